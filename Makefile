@@ -1,0 +1,40 @@
+# `make demo` and `make test` do all their own set-up, in .venv and .tools.
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := agents cluster console core schemas streams
+TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm prometheus
+
+.PHONY: demo test lint types tools
+
+demo: .venv/installed
+	$(BIN)/deadreckon demo $(ARGS)
+
+test: lint tools
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+
+# mypy cannot follow the wheel's mapping of top-level folders to deadreckon.*, so give it links that say the same.
+types: .venv/installed-dev
+	@mkdir -p build/typing/deadreckon
+	@for package in $(PACKAGES); do ln -sfn ../../../$$package build/typing/deadreckon/$$package; done
+	$(BIN)/mypy -p deadreckon -p benchmarks
+
+tools:
+	@if [ -x .tools/bin/kube-apiserver ]; then :; \
+	elif command -v micromamba >/dev/null; then micromamba create -q -y -p "$$PWD/.tools" -c conda-forge $(TOOLS); \
+	else echo "micromamba is not installed, so the tests that need a real API server will skip."; fi
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --disable-pip-version-check -q -c constraints.txt -e .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --disable-pip-version-check -q -c constraints.txt -e '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,1 @@
+"""The Faust app: sequencer, decider and their tables."""

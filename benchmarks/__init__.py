@@ -1,0 +1,1 @@
+"""Measurements, run by hand. None of them is a test."""

@@ -1,0 +1,1 @@
+"""The world that the model observes and acts on."""

@@ -1,0 +1,1 @@
+"""The actuator that runs VMs on one host."""

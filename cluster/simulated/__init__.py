@@ -1,0 +1,1 @@
+"""A cluster in memory that obeys commands, with seeded delays and failures."""

@@ -1,0 +1,3 @@
+from deadreckon.console.main import main
+
+main()

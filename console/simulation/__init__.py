@@ -1,0 +1,1 @@
+"""The whole control plane under seeded faults, in virtual time."""

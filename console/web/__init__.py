@@ -1,0 +1,1 @@
+"""The web page and the read-only routes behind it."""

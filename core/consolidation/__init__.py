@@ -1,0 +1,1 @@
+"""Emptying and removing nodes whose pods fit elsewhere."""

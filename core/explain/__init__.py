@@ -1,0 +1,1 @@
+"""Why the model decided as it did, recomputed on demand."""

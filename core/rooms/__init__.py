@@ -1,0 +1,1 @@
+"""Game-room fleets: rooms, rollouts and allocation."""

@@ -1,0 +1,128 @@
+"""A fleet's declaration. Whatever could break a running fleet is refused here, by field."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from deadreckon.schemas import kubernetes as kube
+from deadreckon.schemas.base import Int64, Json, Name, Schema, quoted, validate
+
+MAX_ROOMS = 100_000
+
+RoomCount = Annotated[int, Field(ge=0, le=MAX_ROOMS)]
+HostPort = Annotated[int, Field(ge=1, le=65535)]
+
+
+def _surge(value: object) -> int | str:
+    match = re.fullmatch(r"([0-9]{1,6})(%?)", str(value).strip())
+    if not match:
+        raise ValueError(f"{quoted(value)} is neither a whole number nor a percentage such as 25%")
+    return match[0] if match[2] else int(match[1])
+
+
+def _label_value(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?", text):
+        raise ValueError(f"{quoted(text)} cannot be a label's value: use up to 63 letters, digits, '.', '_' and '-'")
+    return text
+
+
+def _fleet_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,52}[a-z0-9])?", text):
+        raise ValueError(f"{quoted(text)} cannot start a pod's name: use up to 54 lower-case letters, digits and '-'")
+    return text
+
+
+Surge = Annotated[int | str, BeforeValidator(_surge)]
+
+
+class PortRange(Schema):
+    start: HostPort
+    end: HostPort
+
+    @model_validator(mode="before")
+    @classmethod
+    def _other_spellings(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            value = value.split("-")
+        if isinstance(value, list) and len(value) == 2:
+            return {"start": value[0], "end": value[1]}
+        if isinstance(value, dict) and value.keys() == {"min", "max"}:
+            return {"start": value["min"], "end": value["max"]}
+        return value
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.start > self.end:
+            raise ValueError(f"start {self.start} is above end {self.end}")
+        return self
+
+
+class Autoscaling(Schema):
+    min: RoomCount = 0
+    max: RoomCount = MAX_ROOMS
+    ready_target: float | None = Field(None, ge=0, lt=1, description="The share of rooms to keep ready.")
+    buffer: RoomCount | None = Field(None, description="The number of rooms to keep ready.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.ready_target is not None and self.buffer is not None:
+            raise ValueError("give readyTarget or buffer, not both")
+        if self.min > self.max:
+            raise ValueError(f"min {self.min} is above max {self.max}")
+        return self
+
+
+class Template(Schema):
+    spec: kube.PodSpec
+
+
+class FleetName(Schema):
+    namespace: Name = "default"
+    name: Name
+    uid: str | None = Field(None, description="Of the Fleet object. A new one starts generations afresh.")
+
+
+class FleetDeclared(FleetName):
+    name: Annotated[str, AfterValidator(_fleet_name)]
+    version: Annotated[str, AfterValidator(_label_value)]
+    template: Json = Field(description="A pod template.")
+    replicas: RoomCount = 0
+    generation: Int64 | None = None
+    resource_version: kube.ResourceVersion | None = None
+    max_surge: Surge = "25%"
+    down_surge: Surge = 1
+    port_range: PortRange = PortRange.model_construct(start=7000, end=8000)
+    autoscaling: Autoscaling | None = None
+
+    @field_validator("template")
+    @classmethod
+    def _a_pod_template(cls, template: Json) -> Json:
+        if not validate(Template, template).spec.containers:
+            raise ValueError("spec.containers: a room needs at least one container")
+        return template
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if "replicas" not in self.model_fields_set and self.autoscaling is None:
+            raise ValueError("replicas: is required without autoscaling")
+        needed = len(ports_to_assign(self.template))
+        if needed > self.port_range.end - self.port_range.start + 1:
+            raise ValueError(f"portRange: is too small for a room's {needed} ports")
+        return self
+
+
+def ports_to_assign(template: Json) -> list[Json]:
+    """The template's container ports that still need a host port."""
+    spec = validate(Template, template).spec
+    return [
+        {
+            "container": container.name,
+            "name": port.name,
+            "containerPort": port.container_port,
+            "protocol": port.protocol,
+        }
+        for container in spec.containers
+        for port in container.ports
+        if not port.host_port and not spec.host_network
+    ]

@@ -1,0 +1,92 @@
+"""From whatever a producer or a file holds to validated facts. Kafka records and files share this one path."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from deadreckon.schemas.base import BadInput, Json, parse_time, quoted, validate
+from deadreckon.schemas.events import EVENTS
+from deadreckon.schemas.facts import Fact
+from deadreckon.schemas.kubernetes import KINDS
+from deadreckon.schemas.names import DEFAULT_CLUSTER
+from deadreckon.schemas.objects import fact_of
+
+_WATCH_CHANGES = {"ADDED": "observed", "MODIFIED": "observed", "DELETED": "deleted", "BOOKMARK": "", "ERROR": ""}
+_CLUSTER_NAME = re.compile(r"[^\x00-\x1f\x7f]{1,253}")
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    cluster: str
+    # The event's own time. Files go by it; live, the sequencer's clock counts.
+    time: int | None
+    fact: Fact
+
+
+def unwrap(document: object) -> Iterator[object]:
+    """The events in a JSON document: an event, an array, a watch event, a Kubernetes object or a list of them.
+
+    Objects of kinds that we do not read are skipped. Anything else is passed on, for `admit` to refuse.
+    """
+    if isinstance(document, list):
+        for item in document:
+            yield from unwrap(item)
+    elif not isinstance(document, dict) or ("data" in document and "kind" not in document):
+        yield document
+    elif isinstance(change := document.get("type"), str) and change in _WATCH_CHANGES and "object" in document:
+        if _WATCH_CHANGES[change]:
+            yield from _object_events(document["object"], _WATCH_CHANGES[change])
+    elif isinstance(document.get("kind"), str):
+        yield from _object_events(document, "observed")
+    else:
+        yield document
+
+
+def _object_events(found: object, change: str, listed_kind: str = "") -> Iterator[object]:
+    kind = (found.get("kind") or listed_kind) if isinstance(found, dict) else None
+    if not isinstance(found, dict) or not kind or not isinstance(kind, str):
+        yield found
+    elif kind.endswith("List") and isinstance(items := found.get("items") or [], list):
+        for item in items:
+            yield from _object_events(item, change, kind.removesuffix("List"))
+    elif kind in KINDS and found.get("apiVersion", "v1") in ("v1", "policy/v1", "policy/v1beta1"):
+        yield {"type": f"{KINDS[kind][0]}.{change}", "data": found}
+
+
+def admit(event: object, default_cluster: str = DEFAULT_CLUSTER) -> Admitted:
+    """Validate one event and reduce it to its fact. Raises BadInput, naming the field."""
+    if not isinstance(event, dict):
+        raise BadInput("", f"an event is an object with `type` and `data`, not {quoted(event)}")
+    name = event.get("type")
+    if not isinstance(name, str) or name not in EVENTS:
+        raise BadInput("type", _unknown_type(name))
+    cluster = event.get("cluster") or default_cluster
+    if not isinstance(cluster, str) or not _CLUSTER_NAME.fullmatch(cluster):
+        raise BadInput("cluster", f"{quoted(cluster)} is not a name of 1 to 253 printable characters")
+    try:
+        time = None if event.get("time") is None else parse_time(event["time"])
+    except BadInput as error:
+        raise error.within("time") from None
+    try:
+        return Admitted(cluster, time, {"type": name, "data": _data(name, event.get("data"))})
+    except BadInput as error:
+        raise error.within("data") from None
+
+
+def _data(name: str, data: object) -> Json:
+    event_type = EVENTS[name]
+    if data is None and not event_type.schema.model_fields:
+        return {}
+    if not isinstance(data, dict):
+        raise BadInput("", "is required" if data is None else f"should be an object, not {quoted(data)}")
+    if event_type.kind:
+        return fact_of(event_type.kind, data)
+    return validate(event_type.schema, data).to_json()
+
+
+def _unknown_type(name: object) -> str:
+    if name is None:
+        return "is required"
+    similar = get_close_matches(str(name)[:64], EVENTS, n=1)
+    return f"{quoted(name)} is not an event type" + (f"; did you mean {similar[0]}?" if similar else "")

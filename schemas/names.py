@@ -1,0 +1,33 @@
+"""The labels, annotations, taints and gates that mean something to deadreckon."""
+
+DEFAULT_CLUSTER = "default"
+SCHEDULER = "deadreckon"
+
+HOSTNAME = "kubernetes.io/hostname"
+OPERATING_SYSTEM = "kubernetes.io/os"
+MIRROR_POD = "kubernetes.io/config.mirror"
+
+VM_SLOTS = "deadreckon.io/vm-slots"
+LAUNCHER = "deadreckon.io/launcher"
+
+# Both the annotation that lists a pod's checks and the scheduling gate that waits for them.
+CHECKS = "deadreckon.io/checks"
+KEPTN_CHECKS = ("keptn.sh/pre-deployment-tasks", "keptn.sh/pre-deployment-evaluations")
+WORKLOAD_KEYS = ("keptn.sh/workload", "app.kubernetes.io/name")
+VERSION_KEYS = ("keptn.sh/version", "app.kubernetes.io/version")
+# Set only on the trimmed copy of a pod, which no longer has the fields that the hash covers.
+TEMPLATE_HASH = "deadreckon.io/template-hash"
+
+FLEET = "deadreckon.io/fleet"
+FLEET_VERSION = "deadreckon.io/fleet-version"
+BUSY = "deadreckon.io/busy"
+
+CONSOLIDATE = "deadreckon.io/consolidate"
+DISRUPTED = "deadreckon.io/disrupted"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+# A node annotation: "removing" once its hook may have run, "true" when it is left for someone else to take away.
+DRAINED = "deadreckon.io/drained"
+
+READ_ANNOTATIONS = frozenset(
+    {CHECKS, *KEPTN_CHECKS, *WORKLOAD_KEYS, *VERSION_KEYS, TEMPLATE_HASH, DO_NOT_DISRUPT, DRAINED, MIRROR_POD}
+)

@@ -1,0 +1,1 @@
+"""Kafka topics, the journal, event files, replay and the local broker."""
