@@ -1,0 +1,61 @@
+"""The events in a file, and the policy in a file. A fault raises BadInput that names the file, line and field."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from deadreckon.schemas.base import BadInput, Json, validate
+from deadreckon.schemas.intake import Admitted, admit, unwrap
+from deadreckon.schemas.names import DEFAULT_CLUSTER
+from deadreckon.schemas.policy import Policy
+from deadreckon.streams.documents import Document, read_documents
+from deadreckon.streams.text import TextFile
+
+
+def read_events(path: str | os.PathLike[str], cluster: str = DEFAULT_CLUSTER) -> Iterator[tuple[Json, Admitted]]:
+    """Each event as it was written, and validated. `cluster` is for events that name none; `-` is standard input."""
+    return events_in(read_documents(TextFile.at(path)), cluster)
+
+
+def events_in(documents: Iterable[Document], cluster: str = DEFAULT_CLUSTER) -> Iterator[tuple[Json, Admitted]]:
+    for document in documents:
+        document.check_depth()
+        if is_export_header(document):
+            raise document.fault("starts an exported journal, which can only be replayed, and only on its own")
+        event: Any
+        for event in unwrap(document.value):
+            try:
+                admitted = admit(event, cluster)
+            except BadInput as error:
+                raise _located(document, event, error) from None
+            yield event, admitted
+
+
+def is_export_header(document: Document) -> bool:
+    return isinstance(document.value, dict) and document.value.get("export") == "deadreckon"
+
+
+def _located(document: Document, event: object, error: BadInput) -> BadInput:
+    if not isinstance(event, dict):
+        return document.fault(error, event)
+    data = event.get("data")
+    # An event that `unwrap` made is not in the file: its author wrote `spec`, not `data.spec`.
+    if isinstance(data, dict) and error.field.startswith("data.") and not document.holds(event):
+        error = BadInput(error.field.removeprefix("data."), error.problem)
+    return document.fault(error, event, data)
+
+
+def read_policy(path: str | os.PathLike[str]) -> Policy:
+    """A whole policy in YAML or JSON. What it leaves out takes its default."""
+    file = TextFile.at(path)
+    documents = read_documents(file)
+    document = next(documents, None)
+    if document is None:
+        raise BadInput("", f"{file.name}: holds no policy; write {{}} to mean every default")
+    if second := next(documents, None):
+        raise second.fault("starts a second document, and a policy is one")
+    document.check_depth()
+    try:
+        return validate(Policy, document.value)
+    except BadInput as error:
+        raise document.fault_at(error.field.split("."), error) from None
