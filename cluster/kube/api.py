@@ -1,0 +1,90 @@
+"""What the watcher, the actuator and the launcher need from an API server: raw JSON in, raw JSON out."""
+
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+from urllib.parse import quote
+
+from deadreckon.schemas.base import Json
+
+JSON = "application/json"
+JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+Body = Json | list[Json] | None
+
+
+class ConnectionLost(Exception):
+    """No reply came. The request may have been applied, or still may be."""
+
+
+@dataclass(slots=True)
+class Reply:
+    status: int
+    body: Json
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def message(self) -> str:
+        """The server's own words, on one line."""
+        return " ".join(f"{self.status} {self.body.get('message') or self.body.get('reason') or ''}".split())[:900]
+
+
+class KubeApi(Protocol):
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Body = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+    ) -> Reply:
+        """One attempt. Every HTTP status is a Reply; only ConnectionLost is raised."""
+
+    def watch(self, path: str, params: Mapping[str, str]) -> AsyncGenerator[Json, None]:
+        """Watch events `{type, object}`, until the server ends the stream or ConnectionLost is raised.
+
+        A refused watch yields one event of type ERROR, whose object is a Status with `code`.
+        """
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    kind: str
+    prefix: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        path = f"{self.prefix}/namespaces/{_segment(namespace)}" if namespace else self.prefix
+        path = f"{path}/{self.plural}/{_segment(name)}" if name else f"{path}/{self.plural}"
+        return f"{path}/{subresource}" if subresource else path
+
+
+def _segment(name: str) -> str:
+    """Names arrive in events from any producer, and must stay one segment of the path."""
+    return name.replace(".", "%2E") if name in (".", "..") else quote(name, safe="")
+
+
+NODES = Resource("Node", "/api/v1", "nodes")
+PODS = Resource("Pod", "/api/v1", "pods")
+NAMESPACES = Resource("Namespace", "/api/v1", "namespaces")
+CLAIMS = Resource("PersistentVolumeClaim", "/api/v1", "persistentvolumeclaims")
+VOLUMES = Resource("PersistentVolume", "/api/v1", "persistentvolumes")
+BUDGETS = Resource("PodDisruptionBudget", "/apis/policy/v1", "poddisruptionbudgets")
+EVENTS = Resource("Event", "/apis/events.k8s.io/v1", "events")
+REVISIONS = Resource("ControllerRevision", "/apis/apps/v1", "controllerrevisions")
+FLEETS = Resource("Fleet", "/apis/deadreckon.io/v1alpha1", "fleets")
+KEPTN_VERSIONS = Resource("KeptnWorkloadVersion", "/apis/lifecycle.keptn.sh/v1", "keptnworkloadversions")
+
+
+def backoff(first: float = 0.2, longest: float = 5.0) -> Iterator[float]:
+    """Seconds to wait before each further attempt."""
+    delay = first
+    while True:
+        yield delay
+        delay = min(delay * 2, longest)
