@@ -1,1 +1,98 @@
-"""Real Kafka for tests."""
+"""Real Kafka for tests: from testcontainers where a Docker engine answers, else the local broker.
+
+Set DEADRECKON_TEST_BROKER to the address of a running `deadreckon broker` to skip the start-up while iterating.
+"""
+
+import asyncio
+import os
+import uuid
+from dataclasses import dataclass
+
+import pytest
+
+from deadreckon.schemas.base import BadInput
+
+IMAGE = "confluentinc/cp-kafka:7.9.0"
+
+
+@dataclass(frozen=True)
+class Kafka:
+    address: str
+
+    def connection(self, **settings):
+        """With a topic prefix that nothing else has."""
+        from deadreckon.streams.connection import Connection
+
+        defaults = {"prefix": f"t{uuid.uuid4().hex[:8]}.", "partitions": 2, "session_seconds": 3}
+        return Connection(self.address, **{**defaults, **settings})
+
+
+def environment(connection):
+    """What makes a `deadreckon` subprocess use this connection."""
+    return {
+        "DEADRECKON_BROKER": connection.broker,
+        "DEADRECKON_PREFIX": connection.prefix,
+        "DEADRECKON_SESSION_SECONDS": str(connection.session_seconds),
+        **({"DEADRECKON_PARTITIONS": str(connection.partitions)} if connection.partitions else {}),
+    }
+
+
+async def records_of(connection, topic):
+    """Every record now on one of our topics, partition by partition."""
+    from deadreckon.streams.partitions import open_partition
+    from deadreckon.streams.topics import partition_counts
+
+    found = []
+    for partition in range((await partition_counts(connection))[connection.topic(topic)]):
+        async with open_partition(connection, connection.topic(topic), partition) as log:
+            async for batch in log.batches():
+                found += batch
+    return found
+
+
+async def soon(awaitable, seconds=90):
+    """The limit only ends a test that hangs."""
+    return await asyncio.wait_for(awaitable, seconds)
+
+
+def require_java():
+    from deadreckon.streams.kafka_jars import find_java
+
+    try:
+        return find_java()
+    except BadInput as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+def _docker_answers():
+    import docker
+
+    try:
+        return docker.from_env(timeout=5).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    if address := os.environ.get("DEADRECKON_TEST_BROKER"):
+        yield Kafka(address)
+    elif _docker_answers():
+        from testcontainers.kafka import KafkaContainer
+
+        container = KafkaContainer(IMAGE).with_kraft()
+        container.with_env("KAFKA_AUTO_CREATE_TOPICS_ENABLE", "false")
+        container.with_env("KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS", "500")
+        with container:
+            yield Kafka(container.get_bootstrap_server())
+    else:
+        from deadreckon.streams.local_broker import LocalBroker
+
+        require_java()
+        with LocalBroker(tmp_path_factory.mktemp("kafka")) as broker:
+            yield Kafka(broker.address)
+
+
+@pytest.fixture
+def connection(kafka):
+    return kafka.connection()

@@ -1,0 +1,78 @@
+"""Logs on standard error, as text or JSON lines, with every known secret blotted out."""
+
+import logging
+import os
+import sys
+from datetime import UTC, datetime
+
+import orjson
+
+from deadreckon.schemas.base import BadInput, quoted
+
+_LEVELS = ("debug", "info", "warning", "error")
+# aiokafka logs every failed attempt of an outage that we name once. Its debug level would print SASL messages.
+_LIBRARY_LEVELS = {"aiokafka": logging.CRITICAL, "faust": logging.ERROR, "mode": logging.ERROR}
+_STANDARD_FIELDS = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
+# Blotting out anything shorter would garble ordinary words, and so give the secret away.
+_SHORTEST_SECRET = 6
+
+_secrets: set[str] = set()
+
+
+def conceal(secret: str) -> None:
+    if len(secret) >= _SHORTEST_SECRET:
+        _secrets.update((secret, repr(secret)[1:-1], orjson.dumps(secret).decode()[1:-1]))
+
+
+def _concealed(text: str) -> str:
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
+
+
+def printable(text: str) -> str:
+    """Text of any origin, made unable to forge a line or steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+class TextFormat(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+        line = f"{self.formatTime(record, '%H:%M:%S')} {level}{printable(_concealed(record.getMessage()))}"
+        return f"{line}\n{_concealed(self.formatException(record.exc_info))}" if record.exc_info else line
+
+
+class JsonFormat(logging.Formatter):
+    """What is passed as `extra` becomes fields."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage().encode(errors="backslashreplace").decode(),
+            **{name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS},
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return _concealed(orjson.dumps(line, default=str, option=orjson.OPT_NON_STR_KEYS).decode())
+
+
+def configure_logs() -> None:
+    """By DEADRECKON_LOG_FORMAT and DEADRECKON_LOG_LEVEL. Calling it again does no harm."""
+    level = _choice("DEADRECKON_LOG_LEVEL", "info", _LEVELS)
+    handler = logging.StreamHandler(sys.stderr)
+    as_json = _choice("DEADRECKON_LOG_FORMAT", "text", ("text", "json")) == "json"
+    handler.setFormatter(JsonFormat() if as_json else TextFormat())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("deadreckon").setLevel(level.upper())
+    for library, usual in _LIBRARY_LEVELS.items():
+        logging.getLogger(library).setLevel(logging.INFO if level == "debug" else usual)
+
+
+def _choice(variable: str, default: str, choices: tuple[str, ...]) -> str:
+    chosen = (os.environ.get(variable) or default).lower()
+    if chosen not in choices:
+        raise BadInput(variable, f"{quoted(chosen)} is not one of {', '.join(choices)}")
+    return chosen

@@ -1,0 +1,242 @@
+"""How to reach Kafka, and started aiokafka clients that are closed on leaving their `async with`.
+
+An unreachable broker is named in one line and tried again. Wrong credentials or certificates are not: waiting will
+not mend them. Once started, aiokafka's clients reconnect by themselves.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import re
+import ssl
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import collect_hosts, create_conn
+
+from deadreckon.schemas.base import BadInput, quoted
+from deadreckon.streams.limits import BATCH_BYTES, MAX_MESSAGE_BYTES
+
+log = logging.getLogger(__name__)
+
+DEFAULT_PREFIX = "deadreckon."
+SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+
+_ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?")
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{0,200}")
+_CONNECT_SECONDS = 10
+_CLOSE_SECONDS = 3
+_REFUSED_LOGIN = (
+    errors.SaslAuthenticationFailed,
+    errors.AuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+)
+
+
+class Unreachable(BadInput):
+    """The broker did not answer within the connection's patience."""
+
+
+@dataclass(frozen=True)
+class Connection:
+    # HOST:PORT, or several with commas between.
+    broker: str
+    prefix: str = DEFAULT_PREFIX
+    # For topics that we create. None takes the count of those that exist, or the default.
+    partitions: int | None = None
+    retention_hours: float = 7 * 24
+    # Existing topics, by full name, that are read as input beside our own.
+    extra_topics: tuple[str, ...] = ()
+    # How long a silent member keeps its partitions. Brokers refuse less than 6 unless they are told otherwise.
+    session_seconds: float = 6
+    # How long to try an unreachable broker; None is for ever.
+    patience: float | None = None
+    tls: bool = False
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    sasl_mechanism: str | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if "@" in self.broker:
+            raise BadInput("--broker", "takes no credentials; set DEADRECKON_KAFKA_USERNAME and _PASSWORD")
+        for address in self.broker.split(","):
+            match = _ADDRESS.fullmatch(address)
+            if not match or not 0 < int(match[1] or 9092) < 65536:
+                raise BadInput("--broker", f"{quoted(address)} is not HOST:PORT")
+        for name in (self.prefix, *self.extra_topics):
+            if not _TOPIC.fullmatch(name):
+                raise BadInput("", f"{quoted(name)} cannot be in a topic's name: use letters, digits, '.', '_', '-'")
+        if self.sasl_mechanism not in (None, *SASL_MECHANISMS):
+            choices = ", ".join(SASL_MECHANISMS)
+            raise BadInput("DEADRECKON_KAFKA_SASL_MECHANISM", f"{quoted(self.sasl_mechanism)} is not one of {choices}")
+        if self.sasl_mechanism and not (self.username and self.password):
+            raise BadInput("", "SASL needs DEADRECKON_KAFKA_USERNAME and DEADRECKON_KAFKA_PASSWORD")
+
+    def topic(self, name: str) -> str:
+        return self.prefix + name
+
+    @cached_property
+    def ssl_context(self) -> ssl.SSLContext | None:
+        if not (self.tls or self.ca_file or self.cert_file):
+            return None
+        reading = self.ca_file
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if reading := self.cert_file:
+                context.load_cert_chain(reading, self.key_file, password="")
+        except OSError as error:
+            raise BadInput("", f"cannot use {reading} for TLS to Kafka: {error.strerror}") from None
+        return context
+
+    def client_options(self) -> dict[str, Any]:
+        """Keyword arguments for any aiokafka client."""
+        return {"bootstrap_servers": self.broker.split(","), "client_id": "deadreckon", **self._security()}
+
+    def _security(self) -> dict[str, Any]:
+        transport = "SSL" if self.ssl_context else "PLAINTEXT"
+        if not self.sasl_mechanism:
+            return {"security_protocol": transport, "ssl_context": self.ssl_context}
+        return {
+            "security_protocol": f"SASL_{transport}",
+            "ssl_context": self.ssl_context,
+            "sasl_mechanism": self.sasl_mechanism,
+            "sasl_plain_username": self.username,
+            "sasl_plain_password": self.password,
+        }
+
+    def producer(self, **options: Any) -> contextlib.AbstractAsyncContextManager[AIOKafkaProducer]:
+        """Idempotent, with acks=all: it keeps order, and retries through an outage for as long as that lasts."""
+        options = {
+            "acks": "all",
+            "enable_idempotence": True,
+            "max_batch_size": BATCH_BYTES,
+            "max_request_size": MAX_MESSAGE_BYTES,
+            "request_timeout_ms": 15_000,
+            **self.client_options(),
+            **options,
+        }
+        return self._started(lambda: AIOKafkaProducer(**options), _close_producer)
+
+    def consumer(self, *topics: str, **options: Any) -> contextlib.AbstractAsyncContextManager[AIOKafkaConsumer]:
+        """It commits nothing by itself, and starts at the oldest record."""
+        options = {
+            "enable_auto_commit": False,
+            "auto_offset_reset": "earliest",
+            "isolation_level": "read_committed",
+            "request_timeout_ms": 15_000,
+            "session_timeout_ms": int(self.session_seconds * 1000),
+            "heartbeat_interval_ms": int(self.session_seconds * 1000 / 12),
+            **self.client_options(),
+            **options,
+        }
+        return self._started(lambda: AIOKafkaConsumer(*topics, **options), _close_consumer)
+
+    def admin(self) -> contextlib.AbstractAsyncContextManager[AIOKafkaAdminClient]:
+        return self._started(lambda: AIOKafkaAdminClient(**self.client_options()), AIOKafkaAdminClient.close)
+
+    @contextlib.asynccontextmanager
+    async def _started(self, create: Callable[[], Any], close: Callable[[Any], Awaitable[None]]) -> AsyncIterator[Any]:
+        outage = Outage(self)
+        while True:
+            client = create()
+            try:
+                try:
+                    async with asyncio.timeout(_CONNECT_SECONDS):
+                        await client.start()
+                except (errors.KafkaError, OSError) as error:
+                    cause = await self._diagnose() or describe(error)
+                else:
+                    outage.over()
+                    yield client
+                    return
+            finally:
+                await close(client)
+            await outage.wait(cause)
+
+    async def _diagnose(self) -> str | None:
+        """aiokafka only logs why it could not start, so ask the first broker ourselves."""
+        host, port, _ = collect_hosts(self.broker, randomize=False)[0]
+        try:
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                (await create_conn(host, port, **self._security())).close()
+        except _REFUSED_LOGIN as error:
+            login = f"{self.sasl_mechanism} login of {quoted(self.username)}"
+            raise BadInput("", f"Kafka at {self.broker} refused the {login} ({type(error).__name__})") from None
+        except ssl.SSLCertVerificationError as error:
+            problem = f"{error.verify_message}; set DEADRECKON_KAFKA_CA_FILE to its authority's certificate"
+            raise BadInput("", f"the certificate of Kafka at {self.broker} is not trusted: {problem}") from None
+        except (errors.KafkaError, ssl.SSLError, ConnectionResetError):
+            return "it hung up; check the TLS and SASL settings"
+        except OSError as error:
+            return describe(error)
+        return None
+
+
+class Outage:
+    """Paces the retries of one operation, and says once that it fails and once that it works again."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._since: float | None = None
+        self._pause = 0.1
+
+    def note(self, cause: str) -> None:
+        """Raises Unreachable once the connection's patience has run out."""
+        broker, patience = self._connection.broker, self._connection.patience
+        if self._since is None:
+            self._since = time.monotonic()
+            log.warning("cannot reach Kafka at %s (%s); retrying", broker, cause)
+        if patience is not None and time.monotonic() - self._since >= patience:
+            raise Unreachable("", f"gave up on Kafka at {broker} after {patience:g} s ({cause})")
+
+    async def wait(self, cause: str) -> None:
+        self.note(cause)
+        await asyncio.sleep(self._pause)
+        self._pause = min(self._pause * 2, 1)
+
+    def over(self) -> None:
+        if self._since is not None:
+            log.info("Kafka at %s answers again", self._connection.broker)
+        self._since, self._pause = None, 0.1
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return "no answer"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
+    return " ".join(str(error).split())[:200] or type(error).__name__
+
+
+async def _close_producer(producer: AIOKafkaProducer) -> None:
+    try:
+        async with asyncio.timeout(_CLOSE_SECONDS):
+            await producer.stop()
+    except (TimeoutError, errors.KafkaError):
+        # With the broker away, stop() would flush for ever, and aiokafka has no public way to abandon that.
+        await producer.client.close()
+        with contextlib.suppress(errors.KafkaError):
+            await producer._sender.close()
+        await producer.client.close()
+
+
+async def _close_consumer(consumer: AIOKafkaConsumer) -> None:
+    # stop() runs as its own task because it lets the cancellation of its helper tasks escape.
+    stopping = asyncio.ensure_future(consumer.stop())
+    await asyncio.wait([stopping], timeout=_CLOSE_SECONDS)
+    if not stopping.done() or stopping.cancelled() or stopping.exception():
+        stopping.cancel()
+        if consumer._fetcher:
+            await asyncio.gather(consumer._fetcher.close(), return_exceptions=True)
+        await consumer._client.close()

@@ -1,0 +1,208 @@
+"""One cluster's commands, for whoever applies them.
+
+Feeds of the same cluster and `group` form a Kafka consumer group. The eldest member gets the commands and the others
+stand by; one takes over at once when it leaves, or after the session timeout when it dies. A group that is new starts
+at the oldest retained command. A background task commits the position before the oldest command that is not done,
+together with the id reached, so a repeat is recognised after a restart too.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import OrderedDict, deque
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition, errors
+from aiokafka.coordinator.assignors.abstract import AbstractPartitionAssignor
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
+
+from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.commands import Command
+from deadreckon.streams.connection import Connection, Outage, describe
+from deadreckon.streams.journal import commands_in, read_commands
+from deadreckon.streams.topics import ensure_topics, partition_of
+
+log = logging.getLogger(__name__)
+
+_COMMIT_SECONDS = 0.5
+_COMMIT_TIMEOUT_SECONDS = 3
+_RECORDS_PER_POLL = 500
+
+
+class Mark(NamedTuple):
+    """How far the commands have come. Deciders publish in order, so whatever is not beyond it is a repeat."""
+
+    offset: int = -1
+    position: int = -1
+    time: int = -1
+
+    def covers(self, command: Command) -> bool:
+        # An old id with a newer time is no repeat: the journal was made anew, and its offsets started again.
+        return (command.offset, command.index) <= (self.offset, self.position) and command.time <= self.time
+
+    def after(self, command: Command) -> "Mark":
+        return Mark(command.offset, command.index, max(self.time, command.time))
+
+    def encode(self) -> str:
+        return "/".join(map(str, self))
+
+    @classmethod
+    def decode(cls, text: str) -> "Mark":
+        try:
+            return cls(*map(int, text.split("/")))
+        except (TypeError, ValueError):
+            return cls()
+
+
+class KafkaFeed:
+    def __init__(self, connection: Connection, cluster: str, group: str) -> None:
+        self._connection = connection
+        self._cluster = cluster
+        self._group = f"{connection.prefix}{group}.{cluster}"
+        self._fetched: deque[ConsumerRecord] = deque()
+        self._mark = Mark()
+        self._next_offset = 0
+        # For each command that is not done, where to resume so that it is the first to come again.
+        self._undone: OrderedDict[str, tuple[int, Mark]] = OrderedDict()
+        self._committed = (0, Mark())
+        self._assignments = 0
+        self._resumed_assignment = 0
+
+    @property
+    def leading(self) -> bool:
+        """This member is the one that gets the commands, as far as it knows."""
+        return bool(self._consumer.assignment())
+
+    async def __aenter__(self) -> Self:
+        partitions = await ensure_topics(self._connection, audit=False)
+        self._place = TopicPartition(self._connection.topic("commands"), partition_of(self._cluster, partitions))
+        self._stack = contextlib.AsyncExitStack()
+        self._consumer = await self._stack.enter_async_context(
+            self._connection.consumer(
+                group_id=self._group, partition_assignment_strategy=[_to_the_eldest(self._place, time.time_ns())]
+            )
+        )
+        self._consumer.subscribe([self._place.topic], listener=_Handover(self))
+        self._committer = asyncio.create_task(self._keep_committing())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        async with self._stack:
+            self._committer.cancel()
+            await asyncio.wait([self._committer])
+            await self.commit()
+
+    async def next(self) -> list[Command]:
+        """Safe to cancel: nothing is skipped."""
+        while True:
+            if not self._fetched:
+                self._fetched.extend(await self._poll())
+            while self._fetched and self._resumed_assignment != self._assignments:
+                await self._resume()
+            commands = []
+            while self._fetched:
+                commands += self._new_in(self._fetched.popleft())
+            if commands:
+                return commands
+
+    def done(self, command: Command) -> None:
+        self._undone.pop(command.id, None)
+
+    async def since(self, time: int) -> list[Command]:
+        found = {c.id: c async for c in read_commands(self._connection, self._cluster, since=time) if not c.shadow}
+        return list(found.values())
+
+    async def commit(self) -> None:
+        """A commit that fails only means that some commands come again."""
+        resume = next(iter(self._undone.values()), (self._next_offset, self._mark))
+        if resume <= self._committed or not self.leading or self._resumed_assignment != self._assignments:
+            return
+        with contextlib.suppress(errors.KafkaError, TimeoutError):
+            async with asyncio.timeout(_COMMIT_TIMEOUT_SECONDS):
+                await self._consumer.commit({self._place: (resume[0], resume[1].encode())})
+            self._committed = resume
+
+    def assigned(self) -> None:
+        self._assignments += 1
+
+    async def _keep_committing(self) -> None:
+        while True:
+            await asyncio.sleep(_COMMIT_SECONDS)
+            await self.commit()
+
+    async def _poll(self) -> list[ConsumerRecord]:
+        try:
+            fetched = await self._consumer.getmany(timeout_ms=1000, max_records=_RECORDS_PER_POLL)
+        except errors.InvalidSessionTimeoutError:
+            raise BadInput("DEADRECKON_SESSION_SECONDS", "is outside the range that the broker allows") from None
+        except (errors.GroupAuthorizationFailedError, errors.TopicAuthorizationFailedError) as error:
+            raise BadInput("", f"Kafka does not let us read the commands: {describe(error)}") from None
+        except errors.KafkaError as error:
+            await Outage(self._connection).wait(describe(error))
+            return []
+        return list(fetched.get(self._place, ()))
+
+    async def _resume(self) -> None:
+        """Learn how far the group had come, which may be further than we had."""
+        assignment, outage = self._assignments, Outage(self._connection)
+        while True:
+            try:
+                async with self._connection.admin() as admin:
+                    stored = await admin.list_consumer_group_offsets(self._group, partitions=[self._place])
+                break
+            except (errors.KafkaError, TimeoutError) as error:
+                await outage.wait(describe(error))
+        if (found := stored.get(self._place)) and found.offset >= 0:
+            self._committed = (found.offset, Mark.decode(found.metadata))
+            self._next_offset, self._mark = max((self._next_offset, self._mark), self._committed)
+        self._resumed_assignment = assignment
+
+    def _new_in(self, record: ConsumerRecord) -> list[Command]:
+        new = []
+        for command in commands_in(record, self._cluster):
+            if self._mark.covers(command):
+                continue
+            if not command.shadow:
+                self._undone[command.id] = (record.offset, self._mark)
+                new.append(command)
+            self._mark = self._mark.after(command)
+        self._next_offset = max(self._next_offset, record.offset + 1)
+        return new
+
+
+class _Handover(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, feed: KafkaFeed) -> None:
+        self._feed = feed
+
+    async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        await self._feed.commit()
+
+    def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        self._feed.assigned()
+        if not assigned:
+            log.info("another process applies this cluster's commands; standing by")
+
+
+def _to_the_eldest(place: TopicPartition, born: int) -> type:
+    """Only the cluster's own partition is assigned, and a newcomer does not take it from a member that is at work."""
+
+    class Assignor(AbstractPartitionAssignor):  # type: ignore[misc]
+        name = "eldest"
+
+        @classmethod
+        def metadata(cls, topics: list[str]) -> Any:
+            return ConsumerProtocolMemberMetadata(0, list(topics), born.to_bytes(8))
+
+        @classmethod
+        def assign(cls, cluster: object, members: Mapping[str, Any]) -> dict[str, Any]:
+            eldest = min(members, key=lambda member: (members[member].user_data, member))
+            share = [(place.topic, [place.partition])]
+            return {each: ConsumerProtocolMemberAssignment(0, share if each == eldest else [], b"") for each in members}
+
+        @classmethod
+        def on_assignment(cls, assignment: object) -> None:
+            pass
+
+    return Assignor

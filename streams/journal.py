@@ -1,0 +1,88 @@
+"""One cluster's journal entries and commands, read back from Kafka.
+
+Each reader holds a consumer while it is iterated: use `contextlib.aclosing` to leave early. A range is of Kafka
+offsets, `start` included and `end` not; `since` is a time, and is matched against when records were written. With no
+`end`, a reader stops where the topic ended when it began, unless it is to `follow`.
+"""
+
+import logging
+from collections.abc import AsyncGenerator
+
+import orjson
+from aiokafka import ConsumerRecord
+
+from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.commands import Command
+from deadreckon.schemas.journal import Entry
+from deadreckon.streams.connection import Connection
+from deadreckon.streams.partitions import open_cluster
+
+log = logging.getLogger(__name__)
+
+
+async def read_entries(
+    connection: Connection,
+    cluster: str,
+    *,
+    start: int | None = None,
+    end: int | None = None,
+    since: int | None = None,
+    follow: bool = False,
+) -> AsyncGenerator[Entry]:
+    """Raises HistoryGone if `start` is no longer retained."""
+    async with open_cluster(connection, "journal", cluster) as journal:
+        if since is not None:
+            start = max(start or 0, await journal.offset_at(since))
+        async for batch in journal.batches(start, end, follow=follow):
+            for record in batch:
+                if record.key == cluster.encode():
+                    yield entry_in(record)
+
+
+async def read_commands(
+    connection: Connection,
+    cluster: str,
+    *,
+    start: int | None = None,
+    end: int | None = None,
+    since: int | None = None,
+    follow: bool = False,
+) -> AsyncGenerator[Command]:
+    """As they were published: with repeats, and with shadow commands. Offsets are those of the commands topic."""
+    async with open_cluster(connection, "commands", cluster) as commands:
+        if since is not None:
+            start = max(start or 0, await commands.offset_at(since))
+        async for batch in commands.batches(start, end, follow=follow):
+            for record in batch:
+                for command in commands_in(record, cluster):
+                    yield command
+
+
+async def extent(connection: Connection, cluster: str, topic: str = "journal") -> tuple[int, int]:
+    """The oldest retained offset of the cluster's partition, and the next to be written."""
+    async with open_cluster(connection, topic, cluster) as partition:
+        return partition.first, partition.end
+
+
+def entry_in(record: ConsumerRecord) -> Entry:
+    try:
+        return Entry.decode(record.value, record.offset)
+    except (ValueError, AttributeError) as error:
+        raise BadInput("", f"{_origin(record)} is not a journal entry: {error}") from None
+
+
+def commands_in(record: ConsumerRecord, cluster: str) -> list[Command]:
+    """A record holds one command, or an array of them. One that is neither is a stranger's, and is passed over."""
+    if record.key != cluster.encode():
+        return []
+    try:
+        stored = orjson.loads(record.value)
+        commands = [Command.from_json(each) for each in (stored if isinstance(stored, list) else [stored])]
+    except ValueError as error:
+        log.warning("ignoring %s: %s", _origin(record), error)
+        return []
+    return [command for command in commands if command.cluster == cluster]
+
+
+def _origin(record: ConsumerRecord) -> str:
+    return f"{record.topic} partition {record.partition} offset {record.offset}"

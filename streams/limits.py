@@ -1,0 +1,14 @@
+"""The stated limits on input. Each is well above what a real cluster produces."""
+
+# etcd refuses an object above 1.5 MiB.
+MAX_RECORD_BYTES = 4 * 2**20
+MAX_EVENTS_PER_RECORD = 20_000
+# A pod's managedFields reach about 15 levels.
+MAX_NESTING = 100
+
+# What we pack into one record. It fits a topic that was made beforehand with Kafka's default of 1 MiB.
+BATCH_BYTES = 512 * 2**10
+# Our topics' max.message.bytes: room for a journal entry or a table row made of the largest input.
+MAX_MESSAGE_BYTES = 16 * 2**20
+# Events waiting in one sink. Beyond this, senders wait.
+MAX_QUEUED_BYTES = 16 * 2**20

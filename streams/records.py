@@ -1,0 +1,88 @@
+"""From one Kafka record to its events: CloudEvents in structured or binary mode, arrays, and watch events.
+
+Nothing here raises for bad input, and nothing here knows a Kafka client.
+"""
+
+import codecs
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+import orjson
+
+from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.intake import Admitted, admit, unwrap
+from deadreckon.schemas.names import DEFAULT_CLUSTER
+from deadreckon.streams.limits import MAX_EVENTS_PER_RECORD, MAX_NESTING, MAX_RECORD_BYTES
+
+Headers = Iterable[tuple[str, bytes | None]] | Mapping[str, bytes] | None
+
+_BINARY_ATTRIBUTES = ("ce_type", "ce_time", "ce_cluster")
+_ORJSON_NESTING = 254
+
+
+def read_record(key: bytes | None, value: bytes | None, headers: Headers = None) -> list[Admitted | BadInput]:
+    """One result per event; its index is the event's position. A record that is wrong as a whole gives one."""
+    try:
+        events = events_in(value, headers)
+    except BadInput as error:
+        return [error]
+    return [_admit(event, key) for event in events]
+
+
+def events_in(value: bytes | None, headers: Headers = None) -> list[object]:
+    """The record's events, not yet validated."""
+    if attributes := _binary_attributes(headers):
+        return [{**attributes, "data": parse_json(value) if value else None}]
+    if not value:
+        raise BadInput("", "the record is empty")
+    events = list(islice(unwrap(parse_json(value)), MAX_EVENTS_PER_RECORD + 1))
+    if len(events) > MAX_EVENTS_PER_RECORD:
+        raise BadInput("", f"the record holds more than the limit of {MAX_EVENTS_PER_RECORD} events")
+    return events
+
+
+def parse_json(text: bytes) -> object:
+    """Parse within the limits on size and nesting."""
+    if len(text) > MAX_RECORD_BYTES:
+        raise BadInput("", f"{len(text)} bytes is above the limit of {MAX_RECORD_BYTES}")
+    try:
+        document = orjson.loads(text.removeprefix(codecs.BOM_UTF8))
+    except orjson.JSONDecodeError as error:
+        raise BadInput("", f"not JSON: {error}") from None
+    if text.count(b"{") + text.count(b"[") > MAX_NESTING:
+        check_nesting(document)
+    return document
+
+
+def check_nesting(document: object) -> None:
+    # orjson refuses to write beyond a fixed depth, and finds that far sooner than a walk in Python would.
+    for _ in range(_ORJSON_NESTING - MAX_NESTING):
+        document = [document]
+    try:
+        orjson.dumps(document)
+    except orjson.JSONEncodeError:
+        raise BadInput("", f"nested deeper than the limit of {MAX_NESTING} levels") from None
+
+
+def _binary_attributes(headers: Headers) -> dict[str, str]:
+    if not headers:
+        return {}
+    found = {name.lower(): value for name, value in dict(headers).items() if value is not None}
+    if "ce_type" not in found or found.get("content-type", b"").lower().startswith(b"application/cloudevents"):
+        return {}
+    try:
+        return {name.removeprefix("ce_"): found[name].decode() for name in _BINARY_ATTRIBUTES if name in found}
+    except UnicodeDecodeError:
+        raise BadInput("", "a ce_ header is not UTF-8") from None
+
+
+def _admit(event: object, key: bytes | None) -> Admitted | BadInput:
+    try:
+        named = isinstance(event, dict) and event.get("cluster")
+        return admit(event, key.decode() if key and not named else DEFAULT_CLUSTER)
+    except BadInput as error:
+        return error
+    except UnicodeDecodeError:
+        return BadInput("cluster", "is missing, and the record's key is not UTF-8")
+    except Exception as error:  # Even an event that trips a fault of ours must not stop the stream.
+        return BadInput("", f"cannot be read: {type(error).__name__}")

@@ -1,0 +1,239 @@
+"""The topics: their names and settings, creating those that are missing, and refusing those that would do harm.
+
+Any number of processes may call `ensure_topics` at once. The first record of the `layout` topic fixes the partition
+count for good, because a change would move clusters away from their history.
+"""
+
+import asyncio
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import orjson
+from aiokafka import TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.partitioner import murmur2
+
+from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.events import INPUT_TOPICS
+from deadreckon.schemas.journal import FORMAT
+from deadreckon.streams.connection import Connection, Outage, describe
+from deadreckon.streams.limits import MAX_MESSAGE_BYTES
+
+log = logging.getLogger(__name__)
+
+DEFAULT_PARTITIONS = 4
+TOPICS = (*INPUT_TOPICS, "journal", "commands", "snapshots", "dead-letters")
+LAYOUT = "layout"
+
+_HOUR_MS = 3_600_000
+# A snapshot must outlive the journal entries that follow it; a dead letter must outlive a holiday.
+_EXTRA_RETENTION_HOURS = {"snapshots": 24, "dead-letters": 23 * 24}
+_LEAST_RETENTION_MS = 600_000
+_KAFKA_DEFAULT_MESSAGE_BYTES = 2**20
+_SETTLE_ATTEMPTS = 300
+
+
+@dataclass(frozen=True)
+class Topic:
+    # With its prefix.
+    name: str
+    # None for a compacted topic, which keeps each key's last value for ever.
+    retention_ms: int | None
+
+    def settings(self, replicas: int) -> dict[str, str]:
+        keeping = (
+            # Compaction leaves the open segment alone, and a restore reads all of it.
+            {"cleanup.policy": "compact", "segment.bytes": str(4 * MAX_MESSAGE_BYTES)}
+            if self.retention_ms is None
+            else {"cleanup.policy": "delete", "retention.ms": str(self.retention_ms), "retention.bytes": "-1"}
+        )
+        return {
+            **keeping,
+            "max.message.bytes": str(MAX_MESSAGE_BYTES),
+            "min.insync.replicas": "2" if replicas >= 3 else "1",
+            "unclean.leader.election.enable": "false",
+        }
+
+
+def partition_of(cluster: str, partitions: int) -> int:
+    """Where a plain Java or aiokafka producer puts a record keyed by the cluster."""
+    return int(murmur2(cluster.encode()) & 0x7FFFFFFF) % partitions
+
+
+def input_topics(connection: Connection) -> list[str]:
+    """The full names of what the sequencer reads."""
+    return list(dict.fromkeys([*map(connection.topic, INPUT_TOPICS), *connection.extra_topics]))
+
+
+def our_topics(connection: Connection, changelogs: Sequence[str] = ()) -> list[Topic]:
+    hours = {name: connection.retention_hours + _EXTRA_RETENTION_HOURS.get(name, 0) for name in TOPICS}
+    logs = [Topic(connection.topic(name), int(hours[name] * _HOUR_MS)) for name in TOPICS]
+    return logs + [Topic(name, None) for name in (connection.topic(LAYOUT), *changelogs)]
+
+
+async def ensure_topics(connection: Connection, changelogs: Sequence[str] = (), *, audit: bool = True) -> int:
+    """Create what is missing and return the partition count. `changelogs` are compacted topics, by full name.
+
+    Without `audit`, topics that all exist are taken as they are, but for their counts being equal.
+    """
+    outage = Outage(connection)
+    while True:
+        try:
+            async with connection.admin() as admin:
+                return await _ensure(connection, admin, our_topics(connection, changelogs), audit)
+        except (errors.KafkaError, OSError) as error:
+            if isinstance(error, errors.BrokerResponseError) and not error.retriable:
+                raise BadInput("", f"Kafka at {connection.broker} refused us: {describe(error)}") from None
+            await outage.wait(describe(error))
+
+
+async def partition_counts(connection: Connection) -> dict[str, int]:
+    """Of every topic that we may see. It creates nothing."""
+    async with connection.admin() as admin:
+        return {name: len(replicas) for name, replicas in (await _replicas(admin)).items()}
+
+
+async def _replicas(admin: AIOKafkaAdminClient) -> dict[str, list[int]]:
+    """Each topic's replica count per partition. Asking by name could make the broker create a topic."""
+    described = await admin.describe_topics()
+    return {t["topic"]: [len(each["replicas"]) for each in t["partitions"]] for t in described if t["partitions"]}
+
+
+async def _ensure(connection: Connection, admin: AIOKafkaAdminClient, topics: list[Topic], audit: bool) -> int:
+    existing = await _replicas(admin)
+    if audit and (absent := [name for name in connection.extra_topics if name not in existing]):
+        raise BadInput("", f"the input topic {absent[0]} does not exist on {connection.broker}")
+    count = _common_count(connection, topics, existing)
+    if missing := [topic for topic in topics if topic.name not in existing]:
+        await _create(connection, admin, missing, count)
+        existing = await _await_topics(admin, missing)
+        count = _common_count(connection, topics, existing)
+    if missing or audit:
+        await _check_layout(connection, count)
+    if audit:
+        await _audit(admin, topics, existing)
+    return count
+
+
+def _common_count(connection: Connection, topics: list[Topic], existing: Mapping[str, list[int]]) -> int:
+    counts = {topic.name: len(existing[topic.name]) for topic in topics if topic.name in existing}
+    if not counts:
+        return connection.partitions or DEFAULT_PARTITIONS
+    usual = max(counts, key=lambda name: list(counts.values()).count(counts[name]))
+    for name, count in counts.items():
+        if count != counts[usual]:
+            raise BadInput(
+                "",
+                f"topic {name} has {count} partitions but {usual} has {counts[usual]}, and all must be equal: "
+                f"delete {name} if it holds nothing you need, or start afresh under another --prefix",
+            )
+    if connection.partitions not in (None, counts[usual]):
+        raise BadInput(
+            "DEADRECKON_PARTITIONS",
+            f"is {connection.partitions} but the topics have {counts[usual]}, and that cannot change: "
+            "unset it, or start afresh under another --prefix",
+        )
+    return counts[usual]
+
+
+async def _create(connection: Connection, admin: AIOKafkaAdminClient, topics: list[Topic], count: int) -> None:
+    replicas = min(3, len((await admin.describe_cluster())["brokers"]))
+    wanted = [NewTopic(topic.name, count, replicas, topic_configs=topic.settings(replicas)) for topic in topics]
+    for name, code, message in (await admin.create_topics(wanted)).topic_errors:
+        error = errors.for_code(code)
+        if error.retriable:
+            raise error(name)
+        if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+            remedy = f"create it with {count} partitions, as docs/configuration.md describes"
+            raise BadInput("", f"Kafka at {connection.broker} would not create topic {name} ({message}): {remedy}")
+
+
+async def _await_topics(admin: AIOKafkaAdminClient, topics: list[Topic]) -> dict[str, list[int]]:
+    for _ in range(_SETTLE_ATTEMPTS):
+        existing = await _replicas(admin)
+        if not (unseen := [topic.name for topic in topics if topic.name not in existing]):
+            return existing
+        await asyncio.sleep(0.05)
+    raise errors.UnknownTopicOrPartitionError(unseen[0])
+
+
+async def _check_layout(connection: Connection, count: int) -> None:
+    layout = TopicPartition(connection.topic(LAYOUT), 0)
+    async with connection.consumer(fetch_max_wait_ms=20) as consumer:
+        consumer.assign([layout])
+        if not (await consumer.end_offsets([layout]))[layout]:
+            async with connection.producer() as producer:
+                record = orjson.dumps({"format": FORMAT, "partitions": count})
+                await producer.send_and_wait(layout.topic, record, key=b"layout", partition=0)
+            return
+        async with asyncio.timeout(15):
+            first = orjson.loads((await consumer.getone()).value)["partitions"]
+    if first != count:
+        raise BadInput(
+            "",
+            f"the topics {connection.prefix}* were made with {first} partitions and now have {count}, which parts "
+            "clusters from their history; Kafka cannot undo that, so start afresh under another --prefix",
+        )
+
+
+async def _audit(admin: AIOKafkaAdminClient, topics: list[Topic], replicas: Mapping[str, list[int]]) -> None:
+    by_name = {topic.name: topic for topic in topics}
+    doubts: dict[str, list[str]] = {}
+    for response in await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name) for name in by_name]):
+        for code, _, _, name, entries in response.resources:
+            if errors.for_code(code).retriable:
+                raise errors.for_code(code)(name)
+            if code:
+                doubts.setdefault("settings that we may not read", []).append(name)
+                continue
+            settings = {entry[0]: entry[1] for entry in entries}
+            _refuse_harm(by_name[name], settings, min(replicas[name]))
+            for doubt in _doubts(settings, min(replicas[name])):
+                doubts.setdefault(doubt, []).append(name)
+    for doubt, names in doubts.items():
+        log.warning("%s%s: %s", names[0], f" and {len(names) - 1} more topics" if names[1:] else "", doubt)
+
+
+def _refuse_harm(topic: Topic, settings: Mapping[str, str], replicas: int) -> None:
+    wanted = topic.settings(replicas)
+
+    def number(name: str, default: int) -> int:
+        return int(settings.get(name) or default)
+
+    harms = {
+        "cleanup.policy": (
+            settings.get("cleanup.policy", wanted["cleanup.policy"]) != wanted["cleanup.policy"],
+            "would discard records that are still needed",
+        ),
+        "unclean.leader.election.enable": (
+            settings.get("unclean.leader.election.enable") == "true",
+            "can lose acknowledged records",
+        ),
+        "min.insync.replicas": (
+            number("min.insync.replicas", 1) > replicas,
+            f"is more than its {replicas} replicas",
+        ),
+        "retention.ms": (
+            "retention.ms" in wanted and 0 <= number("retention.ms", -1) < _LEAST_RETENTION_MS,
+            "would not outlast a short outage",
+        ),
+        "max.message.bytes": (
+            number("max.message.bytes", MAX_MESSAGE_BYTES) < _KAFKA_DEFAULT_MESSAGE_BYTES * 0.95,
+            "is too small for our records",
+        ),
+    }
+    for name, (harmful, why) in harms.items():
+        if harmful:
+            remedy = f"kafka-configs.sh --alter --topic {topic.name} --add-config {name}={wanted[name]}"
+            raise BadInput("", f"topic {topic.name} has {name}={settings[name]}, which {why}: run {remedy}")
+
+
+def _doubts(settings: Mapping[str, str], replicas: int) -> list[str]:
+    doubts = []
+    if int(settings.get("max.message.bytes") or MAX_MESSAGE_BYTES) < MAX_MESSAGE_BYTES:
+        doubts.append(f"max.message.bytes is below {MAX_MESSAGE_BYTES}, so a very large object or row will be refused")
+    if replicas >= 3 and settings.get("min.insync.replicas") == "1":
+        doubts.append("min.insync.replicas is 1, so losing one broker can lose acknowledged records")
+    return doubts
