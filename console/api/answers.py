@@ -1,0 +1,73 @@
+"""The decider's answers to one cluster's room requests.
+
+One task follows the commands topic from where it ended on opening, and wakes whoever waits for each answer.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Iterator
+
+from deadreckon.schemas.commands import Command
+from deadreckon.streams.connection import Connection, describe
+from deadreckon.streams.journal import commands_in
+from deadreckon.streams.partitions import Partition, open_cluster
+
+log = logging.getLogger(__name__)
+
+# namespace, fleet, request
+Request = tuple[str, str, str]
+
+_ANSWERS = ("room.allocate", "room.unavailable")
+
+
+class Answers:
+    def __init__(self) -> None:
+        self._waiting: dict[Request, set[asyncio.Future[Command]]] = {}
+
+    @contextlib.contextmanager
+    def expect(self, request: Request) -> Iterator[asyncio.Future[Command]]:
+        """Enter this before the request is sent, or its answer may pass unseen."""
+        answer: asyncio.Future[Command] = asyncio.get_running_loop().create_future()
+        waiters = self._waiting.setdefault(request, set())
+        waiters.add(answer)
+        try:
+            yield answer
+        finally:
+            waiters.remove(answer)
+            if not waiters:
+                del self._waiting[request]
+
+    async def follow(self, commands: Partition, cluster: str) -> None:
+        while True:
+            try:
+                async for batch in commands.batches(commands.end, follow=True):
+                    for record in batch:
+                        if self._waiting and b"room." in (record.value or b""):
+                            for command in commands_in(record, cluster):
+                                self._deliver(command)
+            except Exception as error:
+                log.warning("lost the commands of %s (%s); reading on from their end", cluster, describe(error))
+                await asyncio.sleep(1)
+                with contextlib.suppress(Exception):
+                    await commands.refresh()
+
+    def _deliver(self, command: Command) -> None:
+        data = command.data
+        # "Expired" answers an earlier try with the same key, whose caller has left. This try's answer follows it.
+        if command.type in _ANSWERS and data.get("code") != "Expired":
+            for answer in self._waiting.get((data["namespace"], data["fleet"], data["request"]), ()):
+                if not answer.done():
+                    answer.set_result(command)
+
+
+@contextlib.asynccontextmanager
+async def open_answers(connection: Connection, cluster: str) -> AsyncIterator[Answers]:
+    async with open_cluster(connection, "commands", cluster) as commands:
+        answers = Answers()
+        following = asyncio.create_task(answers.follow(commands, cluster))
+        try:
+            yield answers
+        finally:
+            following.cancel()
+            await asyncio.wait([following])
