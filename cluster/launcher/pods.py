@@ -1,0 +1,170 @@
+"""The kubelet's duties towards this host's pods: their status follows their VMs, and their deletions are finished.
+
+Each pass works from a fresh list, which is short, so a watch serves only to say when to make the next pass.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+
+from deadreckon.cluster.kube.api import PODS, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply, backoff
+from deadreckon.cluster.launcher.machines import Machines, Vm
+from deadreckon.cluster.launcher.records import Plan
+from deadreckon.schemas.base import SECOND, Json, format_time
+
+log = logging.getLogger(__name__)
+
+_RESYNC_SECONDS = 60
+_FINISHED = ("Succeeded", "Failed")
+# What the kubelet reports for a container whose end it did not see.
+_UNKNOWN_EXIT_CODE = 137
+# The pod is gone, or another has taken its name.
+_OVERTAKEN = (404, 409)
+
+
+class HostPods:
+    def __init__(self, node: str, machines: Machines, api: KubeApi, now: Callable[[], int]) -> None:
+        # UIDs whose pods, listed after their launch was recorded, still wanted a VM.
+        self.pending: set[str] = set()
+        self._selector = {"fieldSelector": f"spec.nodeName={node}"}
+        self._machines = machines
+        self._api = api
+        self._now = now
+        self._woken = asyncio.Event()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def follow(self) -> None:
+        delays = backoff()
+        while True:
+            self._woken.clear()
+            try:
+                version = await self._make_pass()
+            except ConnectionLost:
+                version = None
+            if version is None:
+                await asyncio.sleep(next(delays))
+                continue
+            delays = backoff()
+            async with asyncio.TaskGroup() as tasks:
+                watch = tasks.create_task(self._wake_on_change(version))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._woken.wait(), _RESYNC_SECONDS)
+                watch.cancel()
+
+    async def _wake_on_change(self, version: str) -> None:
+        event = None
+        with suppress(ConnectionLost):
+            async with aclosing(self._api.watch(PODS.path(), {**self._selector, "resourceVersion": version})) as events:
+                event = await anext(events, None)
+        if event is None or event["type"] == "ERROR":
+            await asyncio.sleep(1)
+        self.wake()
+
+    async def _make_pass(self) -> str | None:
+        """Returns the list's resourceVersion, or None if something must be tried again."""
+        # A list can prove the absence only of a pod whose launch was recorded before it was asked for.
+        recorded = self._machines.unreported()
+        listed = await self._api.request("GET", PODS.path(), params=self._selector)
+        if not listed.ok:
+            log.warning("cannot list this host's pods: %s", listed.message)
+            return None
+        pods = {pod["metadata"]["uid"]: pod for pod in listed.body.get("items") or ()}
+        self.pending = {vm.plan.uid for vm in recorded if self._is_wanted(vm.plan, pods.get(vm.plan.uid))}
+        settled = [await self._settle(pod) for pod in pods.values()]
+        return str(listed.body["metadata"]["resourceVersion"]) if all(settled) else None
+
+    def _is_wanted(self, plan: Plan, pod: Json | None) -> bool:
+        """Stops a VM that has no pod. The decider asks for that too, unless the host's slots were released."""
+        phase = pod.get("status", {}).get("phase") if pod else None
+        if pod is None or pod["metadata"].get("deletionTimestamp") or phase in _FINISHED:
+            grace = pod["metadata"].get("deletionGracePeriodSeconds") if pod else None
+            self._machines.stop(plan.uid, plan.grace_seconds if grace is None else grace)
+            self._machines.cancel(plan.uid, "its pod ended before it was started", failed=False)
+            return False
+        if phase == "Running":
+            self._machines.cancel(plan.uid, "its pod has had a VM of which this host has no record", failed=True)
+            return False
+        return True
+
+    async def _settle(self, pod: Json) -> bool:
+        metadata = pod["metadata"]
+        uid, namespace, name = metadata["uid"], metadata["namespace"], metadata["name"]
+        deleting = bool(metadata.get("deletionTimestamp"))
+        if deleting and self._machines.get(uid) is None:
+            # A waiter. Record it before it goes, because it may have been given a slot this very moment.
+            self._machines.add(Plan(uid, f"{namespace}/{name}", self._now() / SECOND))
+            self._machines.cancel(uid, "its pod was deleted before it was started", failed=False)
+        vm = self._machines.get(uid)
+        if vm is None:
+            return True
+        replies: list[Reply] = []
+        status, current = _status_of(pod, vm, self._now()), pod.get("status", {})
+        if current.get("phase") not in _FINISHED and _essence(status) != _essence(current):
+            patch = {"metadata": {"uid": uid}, "status": status}
+            path = PODS.path(namespace, name, "status")
+            replies.append(await self._api.request("PATCH", path, patch, content_type=STRATEGIC_PATCH))
+        # With no grace left, only someone's finalizer is keeping the pod.
+        if deleting and vm.progress.phase == "ended" and metadata.get("deletionGracePeriodSeconds") != 0:
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}}
+            replies.append(await self._api.request("DELETE", PODS.path(namespace, name), options))
+        refused = [reply for reply in replies if not reply.ok and reply.status not in _OVERTAKEN]
+        for reply in refused:
+            log.warning("cannot update pod %s/%s: %s", namespace, name, reply.message)
+        return not refused
+
+
+def _essence(status: Json) -> object:
+    ready = [each.get("status") for each in status.get("conditions") or () if each.get("type") == "Ready"]
+    return status.get("phase"), status.get("message") or "", ready
+
+
+def _status_of(pod: Json, vm: Vm, now: int) -> Json:
+    progress = vm.progress
+    running = progress.phase == "running" and progress.started is not None
+    started = _stamp(progress.started) if progress.started else None
+    message: str | None
+    if progress.phase == "ended":
+        succeeded = progress.exit_code == 0 and not progress.failed and progress.started is not None
+        phase, message = "Succeeded" if succeeded else "Failed", progress.message
+        ending = {
+            "exitCode": _UNKNOWN_EXIT_CODE if progress.exit_code is None else progress.exit_code,
+            "reason": "Completed" if succeeded else "Error" if started else "StartError",
+            "message": message,
+            "startedAt": started,
+            "finishedAt": _stamp(progress.finished or now / SECOND),
+        }
+        state: Json = {"terminated": {key: value for key, value in ending.items() if value is not None}}
+    elif started:
+        phase, message, state = "Running", None, {"running": {"startedAt": started}}
+    else:
+        message = "Waiting for a free VM slot" if progress.phase == "waiting" else "Starting the VM"
+        phase, state = "Pending", {"waiting": {"reason": "ContainerCreating", "message": message}}
+    changed = _stamp(now / SECOND)
+    return {
+        "phase": phase,
+        "message": message,
+        "startTime": _stamp(vm.plan.accepted),
+        "conditions": [
+            {"type": kind, "status": str(running), "lastTransitionTime": changed}
+            for kind in ("ContainersReady", "Ready")
+        ],
+        "containerStatuses": [
+            {
+                "name": container["name"],
+                "image": container.get("image", ""),
+                "imageID": "",
+                "restartCount": 0,
+                "ready": running,
+                "started": running,
+                "state": state,
+            }
+            for container in pod["spec"]["containers"]
+        ],
+    }
+
+
+def _stamp(seconds: float) -> str:
+    return format_time(int(seconds) * SECOND)
