@@ -46,26 +46,48 @@ class _Row(Schema):
     value: str
 
 
+class ExportWriter:
+    """Writes the header at once. Give it every entry, then every command, then call `end`."""
+
+    def __init__(self, out: IO[bytes], cluster: str, start: Start | None, commands_expired: bool) -> None:
+        self.entries = 0
+        self.commands = 0
+        self._out = out
+        header: Json = {_HEADER: "deadreckon", "format": FORMAT, "cluster": cluster}
+        if commands_expired:
+            header["commandsExpired"] = True
+        if start:
+            rows = sum(1 for _ in start.rows())
+            header["snapshot"] = {"offset": start.offset, "time": format_time(start.time), "rows": rows}
+        self._write(header)
+        for key, value in start.rows() if start else ():
+            self._write({_ROW: key, "value": value.decode()})
+
+    def entry(self, entry: Entry) -> None:
+        self.entries += 1
+        self._write({"offset": entry.offset, **entry.to_json()})
+
+    def command(self, command: Command) -> None:
+        self.commands += 1
+        self._write(command.to_json())
+
+    def end(self) -> None:
+        self._write({_END: True})
+        self._out.flush()
+
+    def _write(self, line: Json) -> None:
+        self._out.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+
+
 def write_export(history: History, out: IO[bytes]) -> tuple[int, int]:
     """Returns the number of entries and of commands written."""
-
-    def write(line: Json) -> int:
-        out.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
-        return 1
-
-    header = {_HEADER: "deadreckon", "format": FORMAT, "cluster": history.cluster}
-    if history.commands_expired:
-        header["commandsExpired"] = True
-    if start := history.start:
-        rows = sum(1 for _ in start.rows())
-        header["snapshot"] = {"offset": start.offset, "time": format_time(start.time), "rows": rows}
-    write(header)
-    for key, value in start.rows() if start else ():
-        write({_ROW: key, "value": value.decode()})
-    entries = sum(write({"offset": entry.offset, **entry.to_json()}) for entry in history.entries())
-    commands = sum(write(command.to_json()) for command in history.commands())
-    write({_END: True})
-    return entries, commands
+    writer = ExportWriter(out, history.cluster, history.start, history.commands_expired)
+    for entry in history.entries():
+        writer.entry(entry)
+    for command in history.commands():
+        writer.command(command)
+    writer.end()
+    return writer.entries, writer.commands
 
 
 def read_export(file: TextFile, cluster: str | None = None) -> History:

@@ -2,8 +2,8 @@
 
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import groupby, takewhile
 from operator import itemgetter
 
 from deadreckon.schemas.base import BadInput, Json, format_time, parse_time, quoted
@@ -38,15 +38,16 @@ class History:
     start: Start | None = None
     # Retention has removed the oldest commands, so the first entries may have had some that are not here.
     commands_expired: bool = False
+    # The reader cares only about this time and later. Earlier entries are here to build the model.
+    since: int = 0
     # What the reader should know about this source, a sentence each.
-    notes: Sequence[str] = field(default=())
+    notes: Sequence[str] = ()
     # Given an entry that the core choked on: what is wrong with it, if the fault is the source's.
     diagnose: Callable[[Entry], BadInput | None] = lambda _: None
 
     def until(self, time: int) -> "History":
         """Up to and including `time`. Time passes up to it only if the history goes on beyond it."""
-        if self.start and time < self.start.time:
-            raise BadInput("--until", f"this history starts later, at {format_time(self.start.time)}")
+        self._check_reaches(time)
 
         def entries() -> Iterator[Entry]:
             last = None
@@ -59,6 +60,23 @@ class History:
                 yield (last := entry)
 
         return replace(self, entries=entries, commands=lambda: (each for each in self.commands() if each.time <= time))
+
+    def recorded_until(self, time: int) -> "History":
+        """Only whole entries up to `time`, with exactly their commands."""
+        self._check_reaches(time)
+
+        def entries() -> Iterator[Entry]:
+            return takewhile(lambda entry: entry.time <= time, self.entries())
+
+        def commands() -> Iterator[Command]:
+            last = max((entry.offset for entry in entries()), default=-1)
+            return (command for command in self.commands() if command.offset <= last)
+
+        return replace(self, entries=entries, commands=commands)
+
+    def _check_reaches(self, time: int) -> None:
+        if self.start and time < self.start.time:
+            raise BadInput("--until", f"this history starts later, at {format_time(self.start.time)}")
 
     def under(self, policy: Policy) -> "History":
         """With `policy` in force from the first entry, in place of every recorded one."""
@@ -96,12 +114,17 @@ def choose_cluster(found: Collection[str], wanted: str | None) -> str:
     raise BadInput("", f"the source has several clusters; pick one with --cluster: {names}")
 
 
-def history_of(sequences: Iterable[Iterable[tuple[Json, Admitted]]], cluster: str | None = None) -> History:
+def history_of(
+    sequences: Iterable[Iterable[tuple[Json, Admitted]]],
+    cluster: str | None = None,
+    progress: Callable[[int], None] = lambda _: None,
+) -> History:
     """Merge sequences of events by time. Each keeps its own order, and at equal times the earlier one goes first."""
     by_cluster: dict[str, dict[int, list[Admitted]]] = {}
     newest_creation: dict[str, int] = {}
     for number, sequence in enumerate(sequences):
         for event, admitted in sequence:
+            progress(1)
             by_cluster.setdefault(admitted.cluster, {}).setdefault(number, []).append(admitted)
             if admitted.time is None and (created := _creation_time(event)):
                 newest_creation[admitted.cluster] = max(created, newest_creation.get(admitted.cluster, 0))

@@ -1,7 +1,7 @@
 """Folding a history through the core, as the live decider does. Nothing is published."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 
 from deadreckon.core.model import Model
@@ -18,18 +18,22 @@ from deadreckon.streams.text import STANDARD_INPUT, TextFile
 _DATA_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
-def read_history(paths: Sequence[str | os.PathLike[str]], cluster: str | None = None) -> History:
+def read_history(
+    paths: Sequence[str | os.PathLike[str]],
+    cluster: str | None = None,
+    progress: Callable[[int], None] = lambda _: None,
+) -> History:
     """The history in some files of events, or in one export."""
     if [os.fspath(path) for path in paths].count(STANDARD_INPUT) > 1:
         raise BadInput("", "standard input can be read only once")
     if len(paths) != 1:
-        return history_of((read_events(path) for path in paths), cluster)
+        return history_of((read_events(path) for path in paths), cluster, progress)
     file = TextFile.at(paths[0])
     documents = read_documents(file)
     first = list(islice(documents, 1))
     if first and is_export_header(first[0]):
         return read_export(file, cluster)
-    return history_of([events_in(chain(first, documents))], cluster)
+    return history_of([events_in(chain(first, documents))], cluster, progress)
 
 
 def starting_model(history: History) -> Model:

@@ -1,0 +1,166 @@
+"""Histories read from Kafka, outside any consumer group. Nothing is created, committed or published.
+
+A journal is copied into an unnamed temporary export, so that every pass over it sees the same entries, whatever is
+appended or expires meanwhile.
+"""
+
+import tempfile
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from aiokafka import ConsumerRecord
+
+from deadreckon.schemas.base import SECOND, BadInput, Json, quoted
+from deadreckon.schemas.intake import Admitted
+from deadreckon.schemas.names import DEFAULT_CLUSTER
+from deadreckon.streams.connection import Connection
+from deadreckon.streams.exports import ExportWriter, read_export
+from deadreckon.streams.history import History, Start, choose_cluster, history_of
+from deadreckon.streams.journal import commands_in, entry_in
+from deadreckon.streams.log import Gone, Layout, Message, Record, Refused
+from deadreckon.streams.partitions import HistoryGone, Partition, count_of, open_partition
+from deadreckon.streams.records import read_record
+from deadreckon.streams.snapshots import starting_point
+from deadreckon.streams.text import TextFile
+from deadreckon.streams.topics import partition_counts, partition_of
+
+# Told how many more records have been read.
+OnProgress = Callable[[int], None]
+
+LATEST = 2**62
+# Marks the sequencer's copy of a record that came on the wrong partition.
+_FORWARDED = "deadreckon-origin"
+# How far a decider's clock may be behind a sequencer's before the search by time misses a command.
+_CLOCK_SKEW = 3600 * SECOND
+
+
+async def read_journal(
+    connection: Connection, cluster: str | None, start_by: int | None = None, progress: OnProgress = lambda _: None
+) -> History:
+    """From the newest snapshot at or before `start_by`; without it, from as early as the journal allows."""
+    count = await count_of(connection, connection.topic("journal"))
+    if history := await _copy(connection, cluster or DEFAULT_CLUSTER, count, start_by, progress):
+        return history
+    found = {
+        record.key.decode(errors="replace")
+        for partition in range(count)
+        async for record in _records(connection, connection.topic("journal"), partition, None, progress)
+        if record.key
+    }
+    history = await _copy(connection, choose_cluster(found, cluster), count, start_by, progress) if found else None
+    if history is None:
+        raise BadInput("", f"{connection.topic('journal')} on {connection.broker} has no entries yet")
+    return history
+
+
+async def _copy(
+    connection: Connection, cluster: str, count: int, start_by: int | None, progress: OnProgress
+) -> History | None:
+    """None if the journal knows nothing of this cluster."""
+    async with AsyncExitStack() as stack:
+        log = _Reader(connection, stack)
+        partition = partition_of(cluster, count)
+        # Opening fixes each end. With the commands first, none of them is of an entry beyond the journal's end.
+        commands = await log.open(connection.topic("commands"), partition)
+        journal = await log.open(connection.topic("journal"), partition)
+        try:
+            point = await starting_point(log, Layout(connection.topic, lambda _: partition), cluster, start_by)
+        except Gone as error:
+            raise BadInput("", f"the history expired while it was being read: {error}") from None
+        rows = point.rows
+        start = None if rows is None else Start(point.position - 1, point.time, lambda: rows)
+        first_command = await commands.offset_at(point.time - _CLOCK_SKEW) if start else commands.first
+
+        copy = tempfile.TemporaryFile()  # noqa: SIM115 - the TextFile closes it
+        file = TextFile(f"the copy of {connection.topic('journal')}", copy)
+        writer = ExportWriter(copy, cluster, start, commands_expired=first_command == commands.first > 0)
+        async for batch in journal.batches(point.position):
+            progress(len(batch))
+            for record in batch:
+                if record.key == cluster.encode():
+                    writer.entry(entry_in(record))
+        if not writer.entries and not start:
+            return None
+        async for batch in commands.batches(first_command):
+            progress(len(batch))
+            for command in (command for record in batch for command in commands_in(record, cluster)):
+                if command.offset >= point.position:
+                    writer.command(command)
+        writer.end()
+        return read_export(file)
+
+
+async def read_topics(
+    connection: Connection,
+    topics: Sequence[str],
+    cluster: str | None,
+    since: int | None = None,
+    progress: OnProgress = lambda _: None,
+) -> History:
+    """Events that producers once sent, merged by record time. A malformed one is left out, as it would be live."""
+    counts = await partition_counts(connection)
+    names = dict.fromkeys(topic if topic in counts else connection.topic(topic) for topic in topics)
+    for topic in topics:
+        if topic not in counts and connection.topic(topic) not in counts:
+            raise BadInput("--topic", f"there is no topic {quoted(topic)} on {connection.broker}")
+    sequences: list[list[tuple[Json, Admitted]]] = []
+    malformed, first_fault = 0, ""
+    for topic, partition in ((name, partition) for name in names for partition in range(counts[name])):
+        sequences.append([])
+        async for record in _records(connection, topic, partition, since, progress):
+            if any(name == _FORWARDED for name, _ in record.headers):
+                continue
+            for position, event in enumerate(read_record(record.key, record.value, record.headers)):
+                if isinstance(event, BadInput):
+                    malformed += 1
+                    first_fault = first_fault or f"{topic} partition {partition} offset {record.offset}: {event}"
+                    continue
+                event.fact["source"] = (topic, partition, record.offset, position)
+                sequences[-1].append(({}, replace(event, time=max(record.timestamp, 0) * 1000)))
+    history = history_of(sequences, cluster)
+    skipped = [f"Left out {malformed:,} malformed events. The first is in {first_fault}"] if malformed else []
+    return replace(history, notes=[*history.notes, *skipped])
+
+
+async def _records(
+    connection: Connection, topic: str, partition: int, since: int | None, progress: OnProgress
+) -> AsyncIterator[ConsumerRecord]:
+    async with open_partition(connection, topic, partition) as opened:
+        async for batch in opened.batches(None if since is None else await opened.offset_at(since)):
+            progress(len(batch))
+            for record in batch:
+                yield record
+
+
+class _Reader:
+    """The reading half of a `Log`. Each partition's bounds stay as they were when it was first opened."""
+
+    def __init__(self, connection: Connection, stack: AsyncExitStack) -> None:
+        self._connection = connection
+        self._stack = stack
+        self._opened: dict[tuple[str, int], Partition] = {}
+
+    async def open(self, topic: str, partition: int) -> Partition:
+        if (topic, partition) not in self._opened:
+            await count_of(self._connection, topic)
+            opening = open_partition(self._connection, topic, partition)
+            self._opened[topic, partition] = await self._stack.enter_async_context(opening)
+        return self._opened[topic, partition]
+
+    async def append(self, topic: str, partition: int, messages: Sequence[Message]) -> list[int]:
+        raise Refused("a replay never writes")
+
+    async def read(self, topic: str, partition: int, start: int, end: int) -> tuple[list[Record], int]:
+        try:
+            batch: list[ConsumerRecord] = await anext((await self.open(topic, partition)).batches(start, end), [])
+        except HistoryGone as error:
+            raise Gone(str(error)) from None
+        records = [Record(topic, partition, each.offset, each.key, each.value, each.headers) for each in batch]
+        return records, records[-1].offset + 1 if records else end
+
+    async def starts(self, topics: Sequence[str], partition: int) -> dict[str, int]:
+        return {topic: (await self.open(topic, partition)).first for topic in topics}
+
+    async def ends(self, topics: Sequence[str], partition: int) -> dict[str, int]:
+        return {topic: (await self.open(topic, partition)).end for topic in topics}
