@@ -1,5 +1,6 @@
 """What the watcher, the actuator and the launcher need from an API server: raw JSON in, raw JSON out."""
 
+import time
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
@@ -88,3 +89,7 @@ def backoff(first: float = 0.2, longest: float = 5.0) -> Iterator[float]:
     while True:
         yield delay
         delay = min(delay * 2, longest)
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1000

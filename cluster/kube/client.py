@@ -25,6 +25,7 @@ from deadreckon.schemas.base import BadInput, Json
 log = logging.getLogger(__name__)
 
 _CONNECTIONS = 128
+_CHECK_SECONDS = 5
 _RENEW_SECONDS = 60
 _LEAST_RENEW_SECONDS = 2
 # The API server gives up on a request after 60 s, so a reply that takes longer is not coming.
@@ -52,7 +53,7 @@ class Client:
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
         self._refused = asyncio.Event()
-        self._reachable = True
+        self.reachable = True
         self._server = str(credentials.configuration.host).rstrip("/")
         try:
             # For messages: without any user and password that the address has.
@@ -100,6 +101,14 @@ class Client:
                 log.warning("cannot renew the Kubernetes credentials: %s", error)
             self._refused.clear()
             await asyncio.sleep(_LEAST_RENEW_SECONDS)
+
+    async def keep_checking(self) -> None:
+        """Keeps `reachable` true to life for a role that may have nothing to ask for a long time."""
+        while True:
+            with contextlib.suppress(ConnectionLost):
+                if (reply := await self.request("GET", "/version")).status == 401:
+                    log.warning("the API server at %s refuses our credentials: %s", self.address, reply.message)
+            await asyncio.sleep(_CHECK_SECONDS)
 
     async def request(
         self,
@@ -166,14 +175,14 @@ class Client:
         return Reply(502 if status < 300 else status, {"message": content[:200].decode(errors="replace")})
 
     def _reached(self) -> None:
-        if not self._reachable:
-            self._reachable = True
+        if not self.reachable:
+            self.reachable = True
             log.info("the API server at %s answers again", self.address)
 
     def _lost(self, error: Exception) -> ConnectionLost:
         # Some of aiohttp's errors print the request's headers, so only the kind and the system's words are used.
         cause = getattr(error, "certificate_error", None) or getattr(error, "strerror", None) or type(error).__name__
-        if self._reachable:
-            self._reachable = False
+        if self.reachable:
+            self.reachable = False
             log.warning("cannot reach the API server at %s (%s); retrying", self.address, cause)
         return ConnectionLost(f"no reply from {self.address} ({cause})")

@@ -5,6 +5,7 @@ import ctypes
 import http.client
 import json
 import secrets
+import select
 import shutil
 import signal
 import ssl
@@ -103,8 +104,11 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
         )
-        self.start_api_server()
         self.kubeconfig = self.write_kubeconfig("admin", self.token)
+        self.start_api_server()
+        self.namespace("default")
+
+    def _start_controllers(self) -> None:
         if self._controllers:
             self._spawn(
                 "kube-controller-manager",
@@ -115,7 +119,6 @@ class ControlPlane:
                 "--kube-api-burst=500",
                 f"--controllers={','.join(self._controllers)}",
             )
-        self.namespace("default")
 
     def _spawn(self, name: str, *flags: str) -> None:
         with (self.directory / f"{name}.log").open("ab") as log:
@@ -151,7 +154,7 @@ class ControlPlane:
         while True:
             with contextlib.suppress(OSError, http.client.HTTPException):
                 if self.request("GET", "/readyz")[0] == 200:
-                    return
+                    return self._start_controllers()
             for name, process in self.processes.items():
                 if process.poll() is not None or (name == "kube-apiserver" and time.monotonic() > deadline):
                     raise RuntimeError(f"{name} did not start:\n{(self.directory / f'{name}.log').read_text()[-2000:]}")
@@ -159,6 +162,9 @@ class ControlPlane:
 
     def stop_api_server(self) -> None:
         self._kill("kube-apiserver")
+        # Left running, the controllers would back off for up to half a minute after it returns.
+        if self._controllers:
+            self._kill("kube-controller-manager")
 
     def write_kubeconfig(self, name: str, token: str, server: str = "") -> Path:
         cluster = {"server": server or self.url, "certificate-authority": str(self.certificate)}
@@ -187,17 +193,15 @@ class ControlPlane:
         self, method: str, path: str, body: object = None, content_type: str = "application/json"
     ) -> tuple[int, Any]:
         """The status and the decoded body."""
-        # A connection to an API server that has been restarted since is dead.
-        server = self.processes.get("kube-apiserver")
-        connection, connected_to = getattr(self._local, "kept", (None, None))
-        self._local.kept = (None, None)
-        if connection is None or connected_to is not server:
+        connection, self._local.kept = getattr(self._local, "kept", None), None
+        # An idle connection has something to read only when the server has closed it.
+        if connection is None or connection.sock is None or select.select([connection.sock], [], [], 0)[0]:
             connection = self.connection()
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
         connection.request(method, path, None if body is None else json.dumps(body), headers)
         response = connection.getresponse()
         content = response.read()
-        self._local.kept = (connection, server)
+        self._local.kept = connection
         return response.status, json.loads(content) if content.startswith(b"{") else content.decode()
 
     def call(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> Json:
@@ -245,6 +249,23 @@ class ControlPlane:
         done = subprocess.run([*command, *map(str, args)], input=stdin, capture_output=True, text=True, timeout=120)
         assert not check or done.returncode == 0, done.stderr
         return done.stdout if check else done.stdout + done.stderr
+
+    def install(self, crd: Json) -> None:
+        """Create the CRD unless it is there, and wait until its kind is served."""
+        status, reply = self.request("POST", path_of("CustomResourceDefinition"), crd)
+        assert status in (201, 409), reply
+        self._wait_for(path_of(crd["spec"]["names"]["kind"]), 200)
+
+    def uninstall(self, crd: Json) -> None:
+        self.delete("CustomResourceDefinition", crd["metadata"]["name"])
+        self._wait_for(path_of("CustomResourceDefinition", crd["metadata"]["name"]), 404)
+        self._wait_for(path_of(crd["spec"]["names"]["kind"]), 404)
+
+    def _wait_for(self, path: str, status: int) -> None:
+        deadline = time.monotonic() + 90
+        while self.request("GET", path)[0] != status:
+            assert time.monotonic() < deadline, f"{path} never answered {status}"
+            time.sleep(0.1)
 
     def clean(self) -> None:
         """Delete every workload, node and Event. Namespaces, CRDs, priority classes and RBAC stay."""

@@ -1,9 +1,15 @@
 """Fixtures for a real Kubernetes control plane."""
 
 import pytest
+import yaml
 
 from tests.support.control_plane import ControlPlane
 from tests.support.kubelet import Kubelet
+from tests.support.programs import ROOT
+
+
+def fleet_crd():
+    return yaml.safe_load((ROOT / "deploy" / "crds" / "fleets.yaml").read_text())
 
 
 @pytest.fixture(scope="session")

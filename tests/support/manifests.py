@@ -52,3 +52,46 @@ def budget(name: str, **spec: Any) -> Json:
         "metadata": {"name": name},
         "spec": {"selector": {"matchLabels": {"app": name}}, **spec},
     }
+
+
+def fleet(name: str, replicas: int, image: str = "game:1", env: Json | None = None, **spec: Any) -> Json:
+    """Here further keyword arguments go into the Fleet's spec."""
+    room = template()
+    del room["spec"]["schedulerName"]
+    room["spec"]["containers"][0] |= {
+        "image": f"example.invalid/{image}",
+        "ports": [{"name": "game", "containerPort": 7777, "protocol": "UDP"}],
+        "env": [{"name": key, "value": value} for key, value in (env or {}).items()],
+    }
+    return {
+        "apiVersion": "deadreckon.io/v1alpha1",
+        "kind": "Fleet",
+        "metadata": {"name": name},
+        "spec": {"replicas": replicas, "template": room, **spec},
+    }
+
+
+def keptn_crd() -> Json:
+    """Only the name and the status subresource of Keptn's own."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}, "schema": schema}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "keptnworkloadversions.lifecycle.keptn.sh"},
+        "spec": {
+            "group": "lifecycle.keptn.sh",
+            "scope": "Namespaced",
+            "names": {"kind": "KeptnWorkloadVersion", "plural": "keptnworkloadversions"},
+            "versions": [version],
+        },
+    }
+
+
+def keptn_version(app: str, workload: str, version: str, **spec: Any) -> Json:
+    return {
+        "apiVersion": "lifecycle.keptn.sh/v1",
+        "kind": "KeptnWorkloadVersion",
+        "metadata": {"name": f"{app}-{workload}-{version}"},
+        "spec": {"app": app, "workloadName": f"{app}-{workload}", "version": version, **spec},
+    }

@@ -1,0 +1,84 @@
+"""Events on their way to the sink, in order and in batches.
+
+One task has one send in flight, and whatever arrives meanwhile makes the next batch. A full outbox makes
+`put` wait, which stops the watch or the command that feeds it.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+
+import orjson
+
+from deadreckon.schemas.base import BadInput, Json
+from deadreckon.streams.limits import BATCH_BYTES
+from deadreckon.streams.ports import EventSink
+
+log = logging.getLogger(__name__)
+
+_CAPACITY = 2000
+
+
+class Outbox:
+    def __init__(self, sink: EventSink, interval: float) -> None:
+        """Sends start at least `interval` seconds apart: a lone event leaves at once, and a flood in few records."""
+        self._sink = sink
+        self._interval = interval
+        self._events: list[Json] = []
+        self._callbacks: list[Callable[[], None]] = []
+        self._waiting = asyncio.Event()
+        self._room = asyncio.Event()
+
+    async def put(self, events: Sequence[Json], then: Callable[[], None] | None = None) -> None:
+        """`then` is called once these and all earlier events are durable."""
+        while len(self._events) >= _CAPACITY:
+            self._room.clear()
+            await self._room.wait()
+        self._events += events
+        if then:
+            self._callbacks.append(then)
+        self._waiting.set()
+
+    async def flush(self) -> None:
+        durable = asyncio.Event()
+        await self.put((), durable.set)
+        await durable.wait()
+
+    @contextlib.asynccontextmanager
+    async def sending(self) -> AsyncIterator[asyncio.TaskGroup]:
+        """A group with the sending task in it, for the owner's tasks too. Its first failure is raised as itself."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._run())
+                yield tasks
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _run(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            await self._waiting.wait()
+            self._waiting.clear()
+            events, callbacks = self._events, self._callbacks
+            self._events, self._callbacks = [], []
+            self._room.set()
+            started = loop.time()
+            if events:
+                await self._send(events)
+            for callback in callbacks:
+                callback()
+            await asyncio.sleep(max(0.0, started + self._interval - loop.time()))
+
+    async def _send(self, events: list[Json]) -> None:
+        try:
+            await self._sink.send(events)
+        except BadInput as refusal:
+            if all(len(orjson.dumps(event)) <= BATCH_BYTES for event in events):
+                raise
+            if len(events) == 1:
+                log.error("an event is left out: %s", refusal)
+                return
+            # Halving keeps the order, and finds the outsized event in a few sends.
+            await self._send(events[: len(events) // 2])
+            await self._send(events[len(events) // 2 :])

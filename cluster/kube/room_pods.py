@@ -1,0 +1,46 @@
+"""The pod of a room, made from its fleet's template."""
+
+import copy
+
+from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
+
+
+def room_pod(data: Json, template: Json, address: str | None, owners: list[Json]) -> Json:
+    """`data` is that of `room.create`."""
+    given = template.get("metadata") or {}
+    spec = copy.deepcopy(template["spec"])
+    spec["schedulerName"] = spec.get("schedulerName") or names.SCHEDULER
+    # A server that restarts in place has lost its match, and would come back under its old state.
+    spec["restartPolicy"] = spec.get("restartPolicy") or "Never"
+    variables = {
+        "DEADRECKON_FLEET": data["fleet"],
+        "DEADRECKON_ROOM": data["room"],
+        "MAESTRO_SCHEDULER_NAME": data["fleet"],
+        "MAESTRO_ROOM_ID": data["room"],
+        **({"DEADRECKON_API": address} if address else {}),
+    }
+    for container in (*(spec.get("initContainers") or ()), *spec["containers"]):
+        own = [each for each in container.get("env") or () if each.get("name") not in variables]
+        # Ours come first, so that the template's own can refer to them as $(NAME).
+        container["env"] = [{"name": name, "value": value} for name, value in variables.items()] + own
+    for port in data["ports"]:
+        _assign(spec, port)
+    metadata = {
+        "name": data["room"],
+        "labels": {**(given.get("labels") or {}), names.FLEET: data["fleet"], names.FLEET_VERSION: data["version"]},
+        # Checks fall back on a hash of the pod, which its variables would make different for each room.
+        "annotations": {**(given.get("annotations") or {}), names.TEMPLATE_HASH: data["version"]},
+        "ownerReferences": owners,
+    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _assign(spec: Json, chosen: Json) -> None:
+    wanted = (chosen["container"], chosen["containerPort"], chosen["protocol"])
+    for container in spec["containers"]:
+        for port in container.get("ports") or ():
+            found = (container.get("name", ""), port.get("containerPort"), port.get("protocol") or "TCP")
+            if found == wanted and not port.get("hostPort"):
+                port["hostPort"] = chosen["hostPort"]
+                return

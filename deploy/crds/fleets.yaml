@@ -1,0 +1,172 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleets.deadreckon.io
+spec:
+  group: deadreckon.io
+  scope: Namespaced
+  names:
+    kind: Fleet
+    listKind: FleetList
+    plural: fleets
+    singular: fleet
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+        scale:
+          specReplicasPath: .spec.replicas
+          statusReplicasPath: .status.replicas
+          labelSelectorPath: .status.selector
+      additionalPrinterColumns:
+        - {name: Version, type: string, jsonPath: .status.version}
+        - {name: Desired, type: integer, jsonPath: .status.desired}
+        - {name: Ready, type: integer, jsonPath: .status.ready}
+        - {name: Occupied, type: integer, jsonPath: .status.occupied}
+        - {name: Updated, type: integer, jsonPath: .status.updated}
+        - {name: State, type: string, jsonPath: .status.state}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Message, type: string, jsonPath: .status.message, priority: 1}
+        - {name: Failure, type: string, jsonPath: .status.failure.message, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: A set of game rooms, each a pod, that is rolled out and scaled without ending a match.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata:
+              type: object
+              properties:
+                name: {type: string, maxLength: 54}
+            spec:
+              type: object
+              required: [template]
+              x-kubernetes-validations:
+                - rule: has(self.replicas) || has(self.autoscaling)
+                  message: is required without autoscaling
+                  fieldPath: .replicas
+              properties:
+                version:
+                  description: Rooms of any other version are replaced. The default is a hash of the template.
+                  type: string
+                  pattern: '^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'
+                replicas:
+                  description: The number of rooms, when there is no autoscaling.
+                  type: integer
+                  minimum: 0
+                  maximum: 100000
+                maxSurge:
+                  description: Rooms above the desired number during a rollout, as a number or a percentage.
+                  x-kubernetes-int-or-string: true
+                  default: 25%
+                  maxLength: 7
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self >= 0 && self < 1000000 : self.matches('^[0-9]{1,6}%?$')"
+                      message: should be a whole number or a percentage such as 25%
+                downSurge:
+                  description: Ready rooms being deleted at once, as a number or a percentage.
+                  x-kubernetes-int-or-string: true
+                  default: 1
+                  maxLength: 7
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self >= 0 && self < 1000000 : self.matches('^[0-9]{1,6}%?$')"
+                      message: should be a whole number or a percentage such as 25%
+                portRange:
+                  description: The host ports that rooms are given.
+                  type: object
+                  default: {start: 7000, end: 8000}
+                  required: [start, end]
+                  properties:
+                    start: {type: integer, minimum: 1, maximum: 65535}
+                    end: {type: integer, minimum: 1, maximum: 65535}
+                  x-kubernetes-validations:
+                    - rule: self.start <= self.end
+                      message: start is above end
+                autoscaling:
+                  description: Follow the number of occupied rooms.
+                  type: object
+                  properties:
+                    min: {type: integer, minimum: 0, maximum: 100000}
+                    max: {type: integer, minimum: 0, maximum: 100000}
+                    readyTarget:
+                      description: The share of rooms to keep ready.
+                      type: number
+                      minimum: 0
+                      maximum: 1
+                      exclusiveMaximum: true
+                    buffer:
+                      description: The number of rooms to keep ready.
+                      type: integer
+                      minimum: 0
+                      maximum: 100000
+                  x-kubernetes-validations:
+                    - rule: "!(has(self.readyTarget) && has(self.buffer))"
+                      message: give readyTarget or buffer, not both
+                    - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                      message: min is above max
+                template:
+                  description: The pod template of a room. The API server checks the rest when a room is created.
+                  type: object
+                  required: [spec]
+                  properties:
+                    metadata:
+                      type: object
+                      properties:
+                        labels: {type: object, additionalProperties: {type: string}}
+                        annotations: {type: object, additionalProperties: {type: string}}
+                    spec:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      required: [containers]
+                      properties:
+                        containers:
+                          type: array
+                          minItems: 1
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            required: [name, image]
+                            properties:
+                              name: {type: string, minLength: 1, maxLength: 63}
+                              image: {type: string, minLength: 1}
+                              ports:
+                                description: Each port without a hostPort is given one from portRange.
+                                type: array
+                                items:
+                                  type: object
+                                  required: [containerPort]
+                                  properties:
+                                    name: {type: string, maxLength: 15}
+                                    containerPort: {type: integer, minimum: 1, maximum: 65535}
+                                    hostPort: {type: integer, minimum: 0, maximum: 65535}
+                                    hostIP: {type: string}
+                                    protocol: {type: string, enum: [TCP, UDP, SCTP]}
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation in force. It lags behind an edit that was refused.
+                  type: integer
+                  format: int64
+                version: {type: string, description: The version in force.}
+                desired: {type: integer}
+                replicas: {type: integer, description: Rooms not being deleted.}
+                ready: {type: integer, description: Rooms that can be allocated.}
+                occupied: {type: integer, description: Rooms that are occupied or allocated.}
+                updated: {type: integer, description: Rooms of the version in force.}
+                state:
+                  description: Steady, Scaling, RollingOut, Stalled, Refused or Deleting.
+                  type: string
+                message: {type: string, description: Why the fleet is in that state.}
+                failure:
+                  description: Why the API server last refused to create a room.
+                  type: object
+                  properties:
+                    version: {type: string}
+                    message: {type: string}
+                selector: {type: string, description: The label selector of the fleet's pods.}
+                stamp: {type: string, description: Orders writes of this status.}
