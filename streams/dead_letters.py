@@ -91,18 +91,26 @@ class DeadLetter:
         ]
 
 
+class Assembler:
+    """Fed the topic's records, it gives back their letters. One that a restart wrote twice comes once."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._unfinished: dict[str, dict[int, bytes]] = {}
+
+    def add(self, records: Iterable[Record]) -> Iterator[DeadLetter]:
+        for record in records:
+            try:
+                letter = _read(record, self._unfinished)
+            except (KeyError, TypeError, ValueError):
+                continue  # Not written by us.
+            if letter and letter.origin not in self._seen:
+                self._seen.add(letter.origin)
+                yield letter
+
+
 def assemble(records: Iterable[Record]) -> Iterator[DeadLetter]:
-    """The letters among the topic's records. One that a restart wrote twice comes once."""
-    seen: set[str] = set()
-    unfinished: dict[str, dict[int, bytes]] = {}
-    for record in records:
-        try:
-            letter = _read(record, unfinished)
-        except (KeyError, ValueError):
-            continue  # Not written by us.
-        if letter and letter.origin not in seen:
-            seen.add(letter.origin)
-            yield letter
+    return Assembler().add(records)
 
 
 def _read(record: Record, unfinished: dict[str, dict[int, bytes]]) -> DeadLetter | None:

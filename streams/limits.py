@@ -2,6 +2,8 @@
 
 # etcd refuses an object above 1.5 MiB.
 MAX_RECORD_BYTES = 4 * 2**20
+# Leaves room for the envelope.
+MAX_EVENT_BYTES = MAX_RECORD_BYTES - 2048
 MAX_EVENTS_PER_RECORD = 20_000
 # A pod's managedFields reach about 15 levels.
 MAX_NESTING = 100

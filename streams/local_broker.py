@@ -13,7 +13,7 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Self
 
@@ -72,6 +72,7 @@ class LocalBroker:
     """Port 0 picks a free port, which then stays the same through restarts.
 
     `settings` are added to server.properties. `listeners` are further ones, by name, each with its port and protocol.
+    `format_options` go to Kafka's storage tool on the first start.
     """
 
     def __init__(
@@ -81,12 +82,14 @@ class LocalBroker:
         *,
         settings: Mapping[str, str] | None = None,
         listeners: Mapping[str, tuple[int, str]] | None = None,
+        format_options: Sequence[str] = (),
     ) -> None:
         self.data_dir = Path(data_dir).absolute()
         self.port = port
         self.log_file = self.data_dir / "kafka.log"
         self._settings = settings or {}
         self._listeners = listeners or {}
+        self._format_options = format_options
         self._guardian: subprocess.Popen[bytes] | None = None
         self._jvm: psutil.Process | None = None
 
@@ -177,6 +180,7 @@ class LocalBroker:
             return
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         tool = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "--config", str(properties)]
+        tool += self._format_options
         with self.log_file.open("wb") as log:
             if subprocess.run(tool, cwd=self.data_dir, stdout=log, stderr=log, check=False).returncode:
                 raise self._failure("could not format its storage")

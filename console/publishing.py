@@ -1,0 +1,76 @@
+"""What the commands that write share: publishing events, and seeing one of them reach the journal."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Annotated
+
+import typer
+
+from deadreckon.schemas.base import BadInput, Json
+from deadreckon.schemas.events import topic_of
+from deadreckon.schemas.intake import admit
+from deadreckon.streams.connection import Connection
+from deadreckon.streams.journal import extent, read_entries
+from deadreckon.streams.sink import KafkaSink
+
+log = logging.getLogger(__name__)
+
+SOURCE = "/deadreckon/cli"
+DEFAULT_WAIT = 30.0
+Wait = Annotated[
+    float,
+    typer.Option("--wait", min=0, metavar="SECONDS", help="How long to wait for a worker to journal it; 0 does not."),
+]
+
+_EVENTS_PER_SEND = 2000
+
+
+async def publish(
+    connection: Connection, events: Sequence[tuple[str, Json]], progress: Callable[[int], None] = lambda _: None
+) -> None:
+    """Each is a cluster and an event. One topic's are acknowledged before the next topic's are sent."""
+    for cluster, of_cluster in groupby(sorted(events, key=itemgetter(0)), key=itemgetter(0)):
+        async with KafkaSink(connection, cluster, SOURCE) as sink:
+            for _, same_topic in groupby((event for _, event in of_cluster), key=topic_of):
+                run = list(same_topic)
+                for start in range(0, len(run), _EVENTS_PER_SEND):
+                    await sink.send(part := run[start : start + _EVENTS_PER_SEND])
+                    progress(len(part))
+
+
+async def publish_and_confirm(connection: Connection, cluster: str, event: Json, done: str, wait: float) -> None:
+    """Print `done` once the event is in the journal. If no worker puts it there in time, say so and exit 1."""
+    fact = admit(event, cluster).fact
+    async with KafkaSink(connection, cluster, SOURCE) as sink:
+        _, end = await extent(connection, cluster)
+        await sink.send([event])
+    if not wait:
+        print(f"Sent {event['type']}; it takes effect when a worker reads it.")
+        return
+    hint = asyncio.get_running_loop().call_later(2, log.info, "sent; waiting for a worker to journal it")
+    entries = read_entries(connection, cluster, start=end, follow=True)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(wait), contextlib.aclosing(entries):
+            async for entry in entries:
+                if any((each["type"], each["data"]) == (fact["type"], fact["data"]) for each in entry.events):
+                    hint.cancel()
+                    print(f"{done} (cluster {cluster}, journal offset {entry.offset}).")
+                    return
+    log.error(
+        "Kafka has the %s, but no worker journalled it in %g s; it takes effect when one does", fact["type"], wait
+    )
+    raise typer.Exit(1)
+
+
+def event_from_flags(name: str, data: Json) -> Json:
+    """A valid event. A fault is named by its field alone, as the flag is."""
+    event = {"type": name, "data": {field: value for field, value in data.items() if value is not None}}
+    try:
+        admit(event)
+    except BadInput as error:
+        raise BadInput(error.field.removeprefix("data."), error.problem) from None
+    return event
