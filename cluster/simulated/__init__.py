@@ -1,1 +1,1 @@
-"""A cluster in memory that obeys commands, with seeded delays and failures."""
+"""A Kubernetes cluster in memory, with everything that lives in one. It runs in real or in virtual time."""

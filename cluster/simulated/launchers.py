@@ -1,0 +1,69 @@
+"""Launchers that do just as they are told. Unlike the real one they count no slots, so a wrong launch shows."""
+
+from deadreckon.cluster.simulated import manifests, reading
+from deadreckon.cluster.simulated.kubelets import Kubelets, Machines
+from deadreckon.cluster.simulated.store import Change
+from deadreckon.cluster.simulated.world import World
+from deadreckon.schemas import names
+from deadreckon.schemas.commands import Command
+
+
+class Launchers:
+    def __init__(self, world: World, machines: Machines, kubelets: Kubelets) -> None:
+        self._world = world
+        self._machines = machines
+        self._kubelets = kubelets
+        # By UID: how its VM ended, or empty while it runs. A UID on record is never launched again.
+        self._records: dict[str, str] = {}
+        world.store.observe("Pod", self._on_pod)
+
+    def hear(self, command: Command) -> None:
+        """Takes every published command, repeats included."""
+        if command.type not in ("vm.launch", "vm.stop") or not command.data["launcher"]:
+            return
+        data = command.data
+        uid, key, host = data["uid"], (data["namespace"], data["name"]), data["node"]
+        if ending := self._records.get(uid):
+            self._world.report(ending, uid=uid)
+        elif command.type == "vm.stop":
+            self._stop(host, key, uid)
+        elif uid not in self._records:
+            self._records[uid] = ""
+            self._machines.start(host, uid)
+            self._world.soon(self._boot, host, key, uid)
+
+    def _on_pod(self, change: Change) -> None:
+        pod = change.new
+        node = self._world.store.get("Node", ("", reading.node_of(pod)))
+        if node and names.LAUNCHER in reading.labels(node) and reading.terminating(pod) and not change.deleted:
+            self._stop(reading.name(node), (pod["metadata"]["namespace"], reading.name(pod)), reading.uid(pod))
+
+    def _boot(self, host: str, key: tuple[str, str], uid: str) -> None:
+        if self._records[uid]:
+            return
+        if self._world.chance(self._world.mishaps):
+            self._end(host, key, uid, "vm.failed")
+            return
+        self._world.report("vm.started", uid=uid)
+        pod = self._world.store.get("Pod", key)
+        if pod and reading.uid(pod) == uid:
+            self._kubelets.show_running(pod)
+            if seconds := reading.annotations(pod).get(manifests.RUN_SECONDS):
+                self._world.later(float(seconds), self._end, host, key, uid, "vm.stopped")
+
+    def _stop(self, host: str, key: tuple[str, str], uid: str) -> None:
+        self._records.setdefault(uid, "")
+        shutdown = self._world.random.uniform(0, manifests.GRACE_SECONDS)
+        self._world.later(shutdown, self._end, host, key, uid, "vm.stopped")
+
+    def _end(self, host: str, key: tuple[str, str], uid: str, ending: str) -> None:
+        if not self._records[uid]:
+            self._records[uid] = ending
+            self._machines.stop(host, uid)
+            self._world.report(ending, uid=uid)
+        pod = self._world.store.get("Pod", key)
+        if pod and reading.uid(pod) == uid:
+            if reading.terminating(pod):
+                self._world.store.remove(pod)
+            else:
+                self._kubelets.finish(pod, "Failed" if ending == "vm.failed" else "Succeeded")

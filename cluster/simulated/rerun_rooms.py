@@ -1,0 +1,86 @@
+"""The game servers of a rerun. A room never fails, and a match lasts as long as the same request's really did."""
+
+from collections.abc import Callable
+from statistics import median_low
+
+import orjson
+
+from deadreckon.cluster.simulated.agenda import Agenda
+from deadreckon.cluster.simulated.recording import Life, Match, Recording
+from deadreckon.cluster.simulated.rerun_pods import Pods, Tenant
+from deadreckon.schemas import names
+from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.objects import fact_of
+from deadreckon.schemas.policy import Policy
+
+
+class Rooms:
+    def __init__(self, agenda: Agenda, pods: Pods, recording: Recording, policy: Callable[[], Policy]) -> None:
+        self._agenda = agenda
+        self._pods = pods
+        self._policy = policy
+        self._matches = recording.matches
+        lengths = [match.lasts for match in recording.matches.values() if match.lasts is not None]
+        # For a request that got no room at the time.
+        self._typical = Match(median_low(lengths) if lengths else None)
+        self._rooms: dict[tuple[str, str], Tenant] = {}
+        self._occupied: set[tuple[str, str]] = set()
+        self.answers: dict[tuple[str, str, str], bool] = {}
+        pods.on_start = self._serve
+
+    def create(self, order: Json) -> None:
+        if self._living(order["namespace"], order["room"]):
+            return
+        manifest = orjson.loads(orjson.dumps(order["template"]))
+        metadata = manifest.get("metadata") or {}
+        labels = {**(metadata.get("labels") or {}), names.FLEET: order["fleet"], names.FLEET_VERSION: order["version"]}
+        owner = {"kind": "Fleet", "name": order["fleet"], "controller": True}
+        identity = {"namespace": order["namespace"], "name": order["room"], "uid": f"room-{self._agenda.serial()}"}
+        manifest["metadata"] = {**metadata, **identity, "labels": labels, "ownerReferences": [owner]}
+        manifest["spec"]["schedulerName"] = self._policy().placement.scheduler_name
+        pod = fact_of("Pod", manifest)
+        if chosen := [(port["protocol"], port["hostPort"], "") for port in order["ports"]]:
+            pod["shape"]["ports"] = sorted({*pod["shape"].get("ports", ()), *chosen})
+        self._rooms[order["namespace"], order["room"]] = self._pods.arrive(Life({**pod, "created": self._agenda.now}))
+
+    def delete(self, order: Json) -> None:
+        if tenant := self._living(order["namespace"], order["room"]):
+            self._pods.end(tenant)
+
+    def answer(self, answer: Json) -> None:
+        request = answer["namespace"], answer["fleet"], answer["request"]
+        if not self.answers.get(request):
+            self.answers[request] = "room" in answer
+            if "room" in answer:
+                self.play(answer["namespace"], answer["room"], self._matches.get(request, self._typical))
+
+    def play(self, namespace: str, room: str, match: Match) -> None:
+        self._set_occupied(namespace, room, True)
+        if match.lasts is not None:
+            self._agenda.after(match.lasts, lambda: self._set_occupied(namespace, room, False))
+
+    def _set_occupied(self, namespace: str, room: str, occupied: bool) -> None:
+        (self._occupied.add if occupied else self._occupied.discard)((namespace, room))
+        if tenant := self._living(namespace, room):
+            self._report(tenant)
+
+    def _living(self, namespace: str, room: str) -> Tenant | None:
+        tenant = self._rooms.get((namespace, room))
+        return None if tenant is None or tenant.gone else tenant
+
+    def _serve(self, tenant: Tenant) -> None:
+        pod = tenant.pod
+        if names.FLEET in pod.get("labels", {}):
+            self._rooms[pod["namespace"], pod["name"]] = tenant
+            self._ping(tenant, pod["uid"])
+
+    def _ping(self, tenant: Tenant, uid: str) -> None:
+        if uid in self._pods.by_uid:
+            self._report(tenant)
+            self._agenda.after(int(self._policy().rooms.silence_seconds * SECOND / 2), lambda: self._ping(tenant, uid))
+
+    def _report(self, tenant: Tenant) -> None:
+        pod = tenant.pod
+        status = "occupied" if (pod["namespace"], pod["name"]) in self._occupied else "ready"
+        room = {"namespace": pod["namespace"], "fleet": pod["labels"][names.FLEET], "room": pod["name"]}
+        self._agenda.tell("room.reported", {**room, "status": status})
