@@ -1,0 +1,22 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t deadreckon:0.1.0 .
+FROM python:3.11-slim AS build
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md ./
+COPY agents agents
+COPY cluster cluster
+COPY console console
+COPY core core
+COPY schemas schemas
+COPY streams streams
+RUN python -m venv /opt/deadreckon && /opt/deadreckon/bin/pip install --no-cache-dir -c constraints.txt .
+
+# There is no Java here, so every role needs --broker or DEADRECKON_BROKER.
+FROM python:3.11-slim
+RUN useradd --uid 10001 --home-dir /var/lib/deadreckon --create-home deadreckon
+COPY --from=build /opt/deadreckon /opt/deadreckon
+ENV PATH=/opt/deadreckon/bin:$PATH PYTHONUNBUFFERED=1
+USER 10001
+WORKDIR /var/lib/deadreckon
+EXPOSE 8080
+ENTRYPOINT ["deadreckon"]
+CMD ["--help"]

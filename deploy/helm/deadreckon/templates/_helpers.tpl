@@ -1,0 +1,171 @@
+{{- define "deadreckon.name" -}}
+{{- ternary .Release.Name (printf "%s-deadreckon" .Release.Name) (contains "deadreckon" .Release.Name) | trunc 43 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/* For objects outside the namespace, which releases in other namespaces must not clash with. */}}
+{{- define "deadreckon.globalName" -}}
+{{ .Release.Namespace }}-{{ include "deadreckon.name" . }}
+{{- end -}}
+
+{{- define "deadreckon.labels" -}}
+app.kubernetes.io/name: deadreckon
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "deadreckon.metadata" -}}
+{{- $root := index . 0 -}}
+name: {{ include "deadreckon.name" $root }}{{ index . 1 }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- include "deadreckon.labels" $root | nindent 2 }}
+{{- end -}}
+
+{{/* Takes the root and a role. */}}
+{{- define "deadreckon.selector" -}}
+{{ include "deadreckon.labels" (index . 0) }}
+app.kubernetes.io/component: {{ index . 1 }}
+{{- end -}}
+
+{{- define "deadreckon.secretEnv" -}}
+- name: {{ index . 0 }}
+  valueFrom:
+    secretKeyRef: {name: {{ index . 1 | quote }}, key: {{ index . 2 }}, optional: {{ index . 3 }}}
+{{- end -}}
+
+{{/*
+The pod template of every role. Takes a dict of root, role and args, and optionally account, resources, env (plain
+values), needsToken, mounts, volumes and job.
+*/}}
+{{- define "deadreckon.pod" -}}
+{{- $values := .root.Values -}}
+{{- $tls := $values.kafka.tls -}}
+{{- $env := dict
+  "DEADRECKON_BROKER" (required "set kafka.broker to Kafka's HOST:PORT" $values.kafka.broker)
+  "DEADRECKON_PREFIX" $values.kafka.prefix
+  "DEADRECKON_CLUSTER" $values.cluster
+  "DEADRECKON_LOG_FORMAT" $values.logFormat -}}
+{{- if or $tls.enabled $tls.caSecret $tls.clientSecret }}{{ $_ := set $env "DEADRECKON_KAFKA_TLS" "true" }}{{ end -}}
+{{- if $tls.caSecret }}{{ $_ := set $env "DEADRECKON_KAFKA_CA_FILE" "/etc/deadreckon/kafka-ca/ca.crt" }}{{ end -}}
+{{- if $tls.clientSecret -}}
+{{- $_ := set $env "DEADRECKON_KAFKA_CERT_FILE" "/etc/deadreckon/kafka-client/tls.crt" -}}
+{{- $_ := set $env "DEADRECKON_KAFKA_KEY_FILE" "/etc/deadreckon/kafka-client/tls.key" -}}
+{{- end -}}
+{{- if $values.kafka.sasl.secret }}{{ $_ := set $env "DEADRECKON_KAFKA_SASL_MECHANISM" $values.kafka.sasl.mechanism }}{{ end -}}
+metadata:
+  labels:
+    {{- include "deadreckon.selector" (list .root .role) | nindent 4 }}
+  {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString $values.http.port) }}
+  annotations:
+    {{- toYaml (mergeOverwrite (ternary (dict) $scrape (not (empty .job))) $values.podAnnotations) | nindent 4 }}
+spec:
+  {{- if .job }}
+  restartPolicy: Never
+  {{- end }}
+  {{- if .account }}
+  serviceAccountName: {{ .account }}
+  {{- else }}
+  automountServiceAccountToken: false
+  {{- end }}
+  # A Service named deadreckon would add DEADRECKON_* variables of its own.
+  enableServiceLinks: false
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 10001
+    runAsGroup: 10001
+    fsGroup: 10001
+    seccompProfile: {type: RuntimeDefault}
+  imagePullSecrets: {{ toJson $values.image.pullSecrets }}
+  nodeSelector: {{ toJson (mergeOverwrite (dict "kubernetes.io/os" "linux") $values.nodeSelector) }}
+  tolerations: {{ toJson $values.tolerations }}
+  {{- with $values.priorityClassName }}
+  priorityClassName: {{ quote . }}
+  {{- end }}
+  affinity:
+    podAntiAffinity:
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - weight: 100
+          podAffinityTerm:
+            topologyKey: kubernetes.io/hostname
+            labelSelector:
+              matchLabels:
+                {{- include "deadreckon.selector" (list .root .role) | nindent 16 }}
+  containers:
+    - name: {{ .role }}
+      image: {{ printf "%s:%s" $values.image.repository (toString ($values.image.tag | default .root.Chart.AppVersion)) | quote }}
+      imagePullPolicy: {{ $values.image.pullPolicy }}
+      args: {{ toJson (concat .args (ternary (list) (list (printf "--listen=0.0.0.0:%v" $values.http.port)) (not (empty .job)))) }}
+      env:
+        {{- range $name, $value := mergeOverwrite $env (.env | default dict) $values.env }}
+        - {name: {{ quote $name }}, value: {{ quote $value }}}
+        {{- end }}
+        {{- with $values.kafka.sasl.secret }}
+        {{- include "deadreckon.secretEnv" (list "DEADRECKON_KAFKA_USERNAME" . "username" false) | nindent 8 }}
+        {{- include "deadreckon.secretEnv" (list "DEADRECKON_KAFKA_PASSWORD" . "password" false) | nindent 8 }}
+        {{- end }}
+        {{- if and .needsToken $values.http.secret }}
+        {{- include "deadreckon.secretEnv" (list "DEADRECKON_TOKEN" $values.http.secret "token" false) | nindent 8 }}
+        {{- include "deadreckon.secretEnv" (list "DEADRECKON_ROOM_SECRET" $values.http.secret "room-secret" true) | nindent 8 }}
+        {{- end }}
+      {{- if not .job }}
+      ports:
+        - {name: http, containerPort: {{ $values.http.port }}}
+      startupProbe:
+        httpGet: {path: /healthz, port: http}
+        periodSeconds: 2
+        failureThreshold: 150
+      livenessProbe:
+        httpGet: {path: /healthz, port: http}
+        timeoutSeconds: 5
+        failureThreshold: 6
+      readinessProbe:
+        httpGet: {path: /readyz, port: http}
+        periodSeconds: 5
+        timeoutSeconds: 5
+      {{- end }}
+      resources: {{ toJson .resources }}
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
+      volumeMounts:
+        - {name: tmp, mountPath: /tmp}
+        {{- if $tls.caSecret }}
+        - {name: kafka-ca, mountPath: /etc/deadreckon/kafka-ca, readOnly: true}
+        {{- end }}
+        {{- if $tls.clientSecret }}
+        - {name: kafka-client, mountPath: /etc/deadreckon/kafka-client, readOnly: true}
+        {{- end }}
+        {{- range .mounts }}
+        - {{ toJson . }}
+        {{- end }}
+  volumes:
+    - {name: tmp, emptyDir: {}}
+    {{- with $tls.caSecret }}
+    - {name: kafka-ca, secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}}
+    {{- end }}
+    {{- with $tls.clientSecret }}
+    - {name: kafka-client, secret: {secretName: {{ quote . }}}}
+    {{- end }}
+    {{- range .volumes }}
+    - {{ toJson . }}
+    {{- end }}
+{{- end -}}
+
+{{/* Takes the root, the suffix of a ClusterRole's name, and the names of ServiceAccounts. */}}
+{{- define "deadreckon.binding" -}}
+{{- $root := index . 0 -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "deadreckon.globalName" $root }}-{{ index . 1 }}
+  labels:
+    {{- include "deadreckon.labels" $root | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "deadreckon.globalName" $root }}-{{ index . 1 }}
+subjects:
+  {{- range index . 2 }}
+  - {kind: ServiceAccount, name: {{ quote . }}, namespace: {{ quote $root.Release.Namespace }}}
+  {{- end }}
+{{- end -}}

@@ -1,0 +1,75 @@
+{{- $name := include "deadreckon.name" . }}
+# The actuator's, and enough for `deadreckon up`. In shadow mode it can only read.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "deadreckon.metadata" (list . "") | nindent 2 }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "deadreckon.metadata" (list . "-watcher") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "deadreckon.globalName" . }}-read
+  labels:
+    {{- include "deadreckon.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods, namespaces, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [deadreckon.io]
+    resources: [fleets]
+    verbs: [list, watch]
+  - apiGroups: [lifecycle.keptn.sh]
+    resources: [keptnworkloadversions]
+    verbs: [list, watch]
+---
+{{ include "deadreckon.binding" (list . "read" (list $name (printf "%s-watcher" $name))) }}
+{{- if not .Values.shadow }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "deadreckon.globalName" . }}-act
+  labels:
+    {{- include "deadreckon.labels" . | nindent 4 }}
+rules:
+  # Create and delete are for game rooms and for preemption; patch lifts gates and marks busy rooms.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding, pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  # Consolidation.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  # Fleets, their templates, and the budgets that shield their busy rooms.
+  - apiGroups: [deadreckon.io]
+    resources: [fleets]
+    verbs: [get, patch]
+  - apiGroups: [deadreckon.io]
+    resources: [fleets/status]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get, list, create, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [create, delete]
+---
+{{ include "deadreckon.binding" (list . "act" (list $name)) }}
+{{- end }}

@@ -1,0 +1,80 @@
+image:
+  # No image is published: build deploy/Dockerfile and push it where your nodes can pull it.
+  repository: deadreckon
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The key of this cluster's records. Clusters that share a Kafka need different names.
+cluster: default
+
+# Journal and explain, but write nothing to Kubernetes: no actuator, and read-only RBAC.
+shadow: false
+
+# The whole policy, sent on every install and upgrade; what it leaves out takes its default.
+policy: {}
+# Set to false to leave the policy to `deadreckon policy apply`.
+managePolicy: true
+
+kafka:
+  # Required. HOST:PORT, several with commas between.
+  broker: ""
+  prefix: deadreckon.
+  tls:
+    enabled: false
+    # A Secret with the key ca.crt, for a private CA.
+    caSecret: ""
+    # A Secret with the keys tls.crt and tls.key, for mutual TLS.
+    clientSecret: ""
+  sasl:
+    # A Secret with the keys username and password.
+    secret: ""
+    mechanism: SCRAM-SHA-512
+
+http:
+  port: 8080
+  # A Secret with the key token, and optionally room-secret. Without it the API is read-only, and rooms cannot report.
+  secret: ""
+
+worker:
+  # 0 if this cluster's decisions are made by the workers of another release.
+  replicas: 2
+  # The tables are a cache of the journal. Without a volume, each restart rebuilds them from Kafka.
+  storage:
+    enabled: true
+    size: 10Gi
+    className: ""
+  resources:
+    requests: {cpu: 500m, memory: 1Gi}
+    limits: {memory: 2Gi}
+
+watcher:
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
+actuator:
+  # One acts and the rest stand by.
+  replicas: 2
+  # Takes a drained node's machine away. The program must be in the image.
+  removeHook: ""
+  # The HTTP API as game rooms reach it. Defaults to this release's Service.
+  apiUrl: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 512Mi}
+
+# The node names of VM hosts that run `deadreckon launcher`. Each gets a ServiceAccount that can change only its own
+# Node, Lease and pods. Needs Kubernetes 1.30.
+launchers: []
+
+logFormat: json
+# Further environment for every container, such as DEADRECKON_PARTITIONS.
+env: {}
+
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
