@@ -6,7 +6,6 @@ appended or expires meanwhile.
 
 import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from aiokafka import ConsumerRecord
@@ -18,8 +17,8 @@ from deadreckon.streams.connection import Connection
 from deadreckon.streams.exports import ExportWriter, read_export
 from deadreckon.streams.history import History, Start, choose_cluster, history_of
 from deadreckon.streams.journal import commands_in, entry_in
-from deadreckon.streams.log import Gone, Layout, Message, Record, Refused
-from deadreckon.streams.partitions import HistoryGone, Partition, count_of, open_partition
+from deadreckon.streams.kafka_log import KafkaLog, layout_of
+from deadreckon.streams.partitions import count_of, open_partition
 from deadreckon.streams.records import read_record
 from deadreckon.streams.snapshots import starting_point
 from deadreckon.streams.text import TextFile
@@ -58,16 +57,15 @@ async def _copy(
     connection: Connection, cluster: str, count: int, start_by: int | None, progress: OnProgress
 ) -> History | None:
     """None if the journal knows nothing of this cluster."""
-    async with AsyncExitStack() as stack:
-        log = _Reader(connection, stack)
-        partition = partition_of(cluster, count)
-        # Opening fixes each end. With the commands first, none of them is of an entry beyond the journal's end.
-        commands = await log.open(connection.topic("commands"), partition)
-        journal = await log.open(connection.topic("journal"), partition)
-        try:
-            point = await starting_point(log, Layout(connection.topic, lambda _: partition), cluster, start_by)
-        except Gone as error:
-            raise BadInput("", f"the history expired while it was being read: {error}") from None
+    partition = partition_of(cluster, count)
+    await count_of(connection, connection.topic("snapshots"))
+    async with KafkaLog(connection) as log:
+        point = await starting_point(log, layout_of(connection, count), cluster, start_by)
+    # Opening fixes each end. With the commands first, none of them is of an entry beyond the journal's end.
+    async with (
+        open_partition(connection, connection.topic("commands"), partition) as commands,
+        open_partition(connection, connection.topic("journal"), partition) as journal,
+    ):
         rows = point.rows
         start = None if rows is None else Start(point.position - 1, point.time, lambda: rows)
         first_command = await commands.offset_at(point.time - _CLOCK_SKEW) if start else commands.first
@@ -131,36 +129,3 @@ async def _records(
             progress(len(batch))
             for record in batch:
                 yield record
-
-
-class _Reader:
-    """The reading half of a `Log`. Each partition's bounds stay as they were when it was first opened."""
-
-    def __init__(self, connection: Connection, stack: AsyncExitStack) -> None:
-        self._connection = connection
-        self._stack = stack
-        self._opened: dict[tuple[str, int], Partition] = {}
-
-    async def open(self, topic: str, partition: int) -> Partition:
-        if (topic, partition) not in self._opened:
-            await count_of(self._connection, topic)
-            opening = open_partition(self._connection, topic, partition)
-            self._opened[topic, partition] = await self._stack.enter_async_context(opening)
-        return self._opened[topic, partition]
-
-    async def append(self, topic: str, partition: int, messages: Sequence[Message]) -> list[int]:
-        raise Refused("a replay never writes")
-
-    async def read(self, topic: str, partition: int, start: int, end: int) -> tuple[list[Record], int]:
-        try:
-            batch: list[ConsumerRecord] = await anext((await self.open(topic, partition)).batches(start, end), [])
-        except HistoryGone as error:
-            raise Gone(str(error)) from None
-        records = [Record(topic, partition, each.offset, each.key, each.value, each.headers) for each in batch]
-        return records, records[-1].offset + 1 if records else end
-
-    async def starts(self, topics: Sequence[str], partition: int) -> dict[str, int]:
-        return {topic: (await self.open(topic, partition)).first for topic in topics}
-
-    async def ends(self, topics: Sequence[str], partition: int) -> dict[str, int]:
-        return {topic: (await self.open(topic, partition)).end for topic in topics}

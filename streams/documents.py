@@ -7,7 +7,9 @@ from typing import Any
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.streams.json_documents import json_documents, lines_down_to
-from deadreckon.streams.text import MAX_CHARACTERS, MAX_DEPTH, TextFile, fault
+from deadreckon.streams.limits import MAX_NESTING
+from deadreckon.streams.records import check_nesting
+from deadreckon.streams.text import MAX_CHARACTERS, TextFile, fault
 
 # YAML may start with a bracket too, but then its first key is seldom in double quotes.
 _LOOKS_LIKE_JSON = re.compile(r"""(?:[\s\ufeff\x1e]|(?:\#|//)[^\n]*\n)*+(?:\[\s*+)*+(?:\{\s*+["}]|\]|\{?\s*\Z)""")
@@ -42,19 +44,12 @@ class Document:
 
     def check_depth(self) -> None:
         """Call this before handing the value to code that recurses."""
-        if self.yaml_index is None and self.text.count("{") + self.text.count("[") <= MAX_DEPTH:
+        if self.yaml_index is None and self.text.count("{") + self.text.count("[") <= MAX_NESTING:
             return
-        level = [self.value] if isinstance(self.value, dict | list) else []
-        for _ in range(MAX_DEPTH):
-            level = [
-                part
-                for whole in level
-                for part in (whole.values() if type(whole) is dict else whole)
-                if type(part) is dict or type(part) is list
-            ]
-            if not level:
-                return
-        raise self.fault(f"is nested more than {MAX_DEPTH} levels deep")
+        try:
+            check_nesting(self.value)
+        except BadInput as error:
+            raise self.fault(error) from None
 
 
 def read_documents(file: TextFile) -> Iterator[Document]:

@@ -24,7 +24,6 @@ from deadreckon.schemas.base import BadInput, quoted
 STANDARD_INPUT = "-"
 # Of one JSON document or one YAML file. `kubectl get pods -A -o json` for 50,000 pods is about this large.
 MAX_CHARACTERS = 2**30
-MAX_DEPTH = 100
 
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _MARKS = (

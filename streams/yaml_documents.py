@@ -14,7 +14,8 @@ from typing import Any
 import yaml
 
 from deadreckon.schemas.base import BadInput, quoted
-from deadreckon.streams.text import MAX_DEPTH, check_decoded, fault
+from deadreckon.streams.limits import MAX_NESTING
+from deadreckon.streams.text import check_decoded, fault
 
 # Values that aliases may add to one document.
 MAX_ALIASED = 1_000_000
@@ -116,8 +117,8 @@ class _Builder:
             self._alias(str(event.anchor))
 
     def _begin(self, value: object, anchor: str | None) -> None:
-        if len(self._open) >= MAX_DEPTH:
-            raise BadInput("", f"is nested more than {MAX_DEPTH} levels deep")
+        if len(self._open) >= MAX_NESTING:
+            raise BadInput("", f"nested deeper than the limit of {MAX_NESTING} levels")
         holds_text = bool(self._open) and self._open[-1].key in _TEXT_COLLECTIONS
         self._open.append(_Open(value, anchor, holds_text, self._values))
 

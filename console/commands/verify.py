@@ -36,7 +36,7 @@ def command(history: History, as_json: options.JsonOutput = False) -> None:
 def _lines(verdict: Verdict, history: History) -> Iterator[str]:
     if verdict.differing:
         first = verdict.differences[0].offset
-        yield f"Diverged at journal offset {first}. Commands that differ: {verdict.differing:,}; that match: {verdict.matched:,}."
+        yield f"Diverged at journal offset {first}. Commands: {verdict.differing:,} differ, {verdict.matched:,} match."
     else:
         yield f"Verified: {verdict.entries:,} entries lead to the {verdict.matched:,} recorded commands."
     for difference in verdict.differences:
