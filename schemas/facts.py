@@ -95,6 +95,8 @@ class PodFact(ObjectFact):
     checks: NotRequired[Checks]
     graceSeconds: NotRequired[int]
     image: NotRequired[str]
+    # name, host port, protocol; only for a room
+    playerPorts: NotRequired[list[tuple[str, int, str]]]
 
 
 class NodeFact(ObjectFact):

@@ -79,7 +79,7 @@ class NodeSelector(Schema):
 
 
 class PreferredNodes(Schema):
-    weight: int = Field(1, ge=0, le=100)
+    weight: int = Field(1, ge=1, le=100)
     preference: NodeSelectorTerm = NodeSelectorTerm.model_construct()
 
 
@@ -102,7 +102,7 @@ class PodAffinityTerm(Schema):
 
 
 class PreferredPods(Schema):
-    weight: int = Field(1, ge=0, le=100)
+    weight: int = Field(1, ge=1, le=100)
     pod_affinity_term: PodAffinityTerm
 
 

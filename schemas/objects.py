@@ -8,7 +8,7 @@ from deadreckon.schemas import kubernetes as kube
 from deadreckon.schemas.base import Json, parse_time, validate
 from deadreckon.schemas.checks import checks_of
 from deadreckon.schemas.quantity import in_units, thousandths
-from deadreckon.schemas.shapes import node_terms, selector_of, shape_of
+from deadreckon.schemas.shapes import host_port, node_terms, selector_of, shape_of
 
 _KUBELET_MAX_PODS = 110
 _LONGEST_GRACE = 10**8
@@ -84,6 +84,13 @@ def _pod(pod: kube.Pod, raw: Json) -> facts.PodFact:
         fact["graceSeconds"] = min(grace, _LONGEST_GRACE)
     if spec.containers and spec.containers[0].image:
         fact["image"] = spec.containers[0].image
+    if names.FLEET in metadata.labels:
+        fact["playerPorts"] = [
+            (port.name, number, port.protocol)
+            for container in spec.containers
+            for port in container.ports
+            if (number := host_port(port, spec))
+        ]
     return fact
 
 

@@ -86,11 +86,15 @@ def _raise_to(total: Amounts, floor: Amounts) -> None:
         total[name] = max(total.get(name, 0), amount)
 
 
+def host_port(port: kube.ContainerPort, spec: kube.PodSpec) -> int:
+    return port.host_port or (port.container_port if spec.host_network else 0)
+
+
 def _host_ports(spec: kube.PodSpec) -> list[tuple[str, int, str]]:
     ports = set()
     for container in (*spec.containers, *(c for c in spec.init_containers if c.restart_policy == "Always")):
         for port in container.ports:
-            if number := port.host_port or (port.container_port if spec.host_network else 0):
+            if number := host_port(port, spec):
                 ports.add((port.protocol or "TCP", number, "" if port.host_ip == "0.0.0.0" else port.host_ip))
     return sorted(ports)
 

@@ -1,0 +1,52 @@
+"""List markers. Only a complete list proves a deletion, and nothing is decided from half of a first one."""
+
+from deadreckon.schemas.rows import ClusterRow, ListState
+
+# A watcher that keeps dying mid-list leaves one open each time.
+_MOST_OPEN = 8
+NEEDED = ("Node", "Pod")
+KINDS = (*NEEDED, "PodDisruptionBudget", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "Fleet")
+
+
+class Lists:
+    def __init__(self, cluster: ClusterRow) -> None:
+        self._cluster = cluster
+
+    def start(self, kind: str, list_id: str) -> None:
+        if kind not in KINDS:
+            return
+        state = self._cluster.lists.setdefault(kind, ListState())
+        if list_id not in state.open:
+            self._cluster.lists_started += 1
+            state.open[list_id] = self._cluster.lists_started
+        if len(state.open) > _MOST_OPEN:
+            del state.open[min(state.open, key=state.open.__getitem__)]
+
+    def end(self, kind: str, list_id: str) -> int | None:
+        """The list's number, or None if we did not see it start. What was last seen before that number, it lacked."""
+        state = self._cluster.lists.get(kind)
+        if state is None or list_id not in state.open:
+            return None
+        state.complete = True
+        number = state.open[list_id]
+        # Lists that started earlier were abandoned, or have nothing to add.
+        state.open = {other: started for other, started in state.open.items() if started > number}
+        return number
+
+    def mark(self, kind: str) -> int:
+        """What to note on an object seen now; zero when no list is open."""
+        state = self._cluster.lists.get(kind)
+        return max(state.open.values()) if state and state.open else 0
+
+    def complete(self, kind: str) -> bool:
+        state = self._cluster.lists.get(kind)
+        return state is not None and state.complete
+
+    def forget(self, kind: str) -> None:
+        self._cluster.lists.pop(kind, None)
+
+    def missing(self, required: bool) -> list[str]:
+        """The kinds that keep us from acting."""
+        lists = self._cluster.lists
+        unfinished = [kind for kind, state in lists.items() if not state.complete]
+        return sorted([*unfinished, *(kind for kind in NEEDED if required and kind not in lists)])

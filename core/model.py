@@ -1,0 +1,165 @@
+"""One cluster's model. `step` is the whole of its behaviour: a function of the rows and the entry, nothing else."""
+
+from collections.abc import Iterable, Iterator
+
+from deadreckon.core.parts import LIVE_ONLY, Parts
+from deadreckon.core.state import State
+from deadreckon.core.tables import Store
+from deadreckon.core.timers import Timer
+from deadreckon.schemas.commands import Command
+from deadreckon.schemas.facts import Fact
+from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.rows import RowKey
+
+# A live step places at most this many pods, then asks for another entry. A file has no one to ask, so no bound.
+_LIVE_PLACEMENTS = 256
+_UNBOUNDED = 2**62
+
+
+class Model:
+    def __init__(self, cluster: str, rows: Iterable[tuple[RowKey, bytes]] | None = None) -> None:
+        self.cluster = cluster
+        self.parts = Parts(State(cluster, Store(rows)))
+        # Keys that a checkpoint may hold from before the model was reset.
+        self._orphans: set[RowKey] = set()
+        self._allowance = 0
+
+    @classmethod
+    def restore(cls, cluster: str, rows: Iterable[tuple[RowKey, bytes]]) -> "Model":
+        return cls(cluster, rows)
+
+    @property
+    def state(self) -> State:
+        return self.parts.state
+
+    @property
+    def offset(self) -> int:
+        """Of the last entry applied."""
+        return self.state.cluster.offset
+
+    @property
+    def time(self) -> int:
+        return self.state.cluster.time
+
+    @property
+    def revision(self) -> int:
+        return self.state.cluster.revision
+
+    @property
+    def policy(self) -> Policy:
+        return self.state.policy
+
+    @property
+    def paused(self) -> bool:
+        return self.state.cluster.paused
+
+    @property
+    def shadow(self) -> bool:
+        return self.state.cluster.shadow
+
+    @property
+    def acting(self) -> bool:
+        return not self.parts.control.hindrance()
+
+    @property
+    def sources(self) -> dict[tuple[str, int], tuple[int, int]]:
+        """For each input topic and partition, the offset and position of the last event applied."""
+        named = ((key.partition(":"), position) for key, position in self.state.cluster.sources.items())
+        return {(topic, int(partition)): position for (partition, _, topic), position in named}
+
+    def rows(self) -> Iterator[tuple[RowKey, bytes]]:
+        return self.state.store.rows()
+
+    def changed_rows(self) -> dict[RowKey, bytes | None]:
+        """Since the last call or the restore. None is a deletion."""
+        deletions: dict[RowKey, bytes | None] = dict.fromkeys(sorted(self._orphans))
+        self._orphans = set()
+        return deletions | self.state.store.changed_rows()
+
+    def next_deadline(self) -> int | None:
+        """When an entry is needed even if no event comes."""
+        state, cluster = self.state, self.state.cluster
+        if not self.acting:
+            return cluster.ask_again if cluster.awaiting else None
+        if state.queue.first():
+            return cluster.time
+        timer = state.timers.first()
+        return timer[0] + cluster.stood_still if timer else None
+
+    def step(self, entry: Entry) -> list[Command]:
+        events = entry.events
+        if events and events[0]["type"] == "history.lost":
+            self._reset()
+        parts, state, cluster = self.parts, self.state, self.state.cluster
+        is_first = cluster.offset < 0
+        state.begin_step(entry.offset)
+        self._allowance = _LIVE_PLACEMENTS if entry.live else _UNBOUNDED
+        cluster.live = entry.live
+        if is_first:
+            cluster.time = cluster.revised_at = entry.time
+            cluster.logic = entry.logic
+            state.revise_if_quiet()
+        elif cluster.logic != entry.logic:
+            cluster.logic = entry.logic
+            parts.control.await_earlier_commands()
+        self._pass_time(max(entry.time, cluster.time), entry.behind)
+        for position, event in enumerate(events):
+            # Lost history counts only as an entry's first event, where every decider can start from it.
+            if self._is_news(event) and (event["type"] != "history.lost" or position == 0):
+                parts.on_event[event["type"]](event["data"])
+        parts.control.settle()
+        acting = self.acting
+        parts.allocation.answer_all(acting and not cluster.shadow)
+        if acting:
+            self._decide()
+        else:
+            parts.scheduler.absorb()
+        return state.commands
+
+    def _reset(self) -> None:
+        tracer = self.parts.scheduler.tracer
+        self._orphans |= self.state.store.keys()
+        self.parts = Parts(State(self.cluster, Store()))
+        self.parts.scheduler.tracer = tracer
+
+    def _is_news(self, event: Fact) -> bool:
+        if "source" not in event:
+            return True
+        topic, partition, offset, position = event["source"]
+        sources, key = self.state.cluster.sources, f"{partition}:{topic}"
+        if (offset, position) <= sources.get(key, (-1, 0)):
+            return False
+        sources[key] = offset, position
+        return True
+
+    def _pass_time(self, time: int, behind: bool) -> None:
+        """Fire the timers on the way, each at its own deadline; unless we were in no position to see or to act."""
+        state, cluster = self.state, self.state.cluster
+        if behind or not self.acting:
+            cluster.stood_still += time - cluster.time
+        else:
+            while (timer := state.timers.first()) and timer[0] + cluster.stood_still <= time:
+                cluster.time = max(cluster.time, timer[0] + cluster.stood_still)
+                self._decide()
+        cluster.time = time
+
+    def _decide(self) -> None:
+        """Do all that is due now: the timers in their order, with the queue in its place among them."""
+        parts, state = self.parts, self.state
+        scheduler, timers, now = parts.scheduler, state.timers, state.now
+        scheduler.forget_diagnosis()
+        while True:
+            scheduler.absorb()
+            timer = timers.first()
+            due = timer if timer and timer[0] <= now else None
+            may_place = self._allowance > 0 and not (due and due[1] < Timer.PLACEMENT)
+            if may_place and (pod := state.queue.first()):
+                self._allowance -= scheduler.place(pod)
+            elif due:
+                _, kind, key = due
+                timers.cancel(kind, key)
+                if not (state.cluster.shadow and kind in LIVE_ONLY):
+                    parts.on_timer[kind](key)
+            elif not parts.passes.schedule():
+                return

@@ -1,0 +1,126 @@
+"""Rows in memory, and which of them have changed since the last checkpoint."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+from deadreckon.schemas.rows import SECTIONS, ChunkRow, RowKey, decode_row, encode_row
+
+R = TypeVar("R")
+
+
+class Table(dict[str, R], Generic[R]):
+    """One section of a table. Write with `put` and `drop`, and `touch` a row after changing it in place."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # None until someone asks for changes, so that a plain replay keeps no list of them.
+        self.changed: set[str] | None = None
+
+    def touch(self, key: str) -> None:
+        if self.changed is not None:
+            self.changed.add(key)
+
+    def put(self, key: str, row: R) -> R:
+        self[key] = row
+        self.touch(key)
+        return row
+
+    def drop(self, key: str) -> R | None:
+        row = self.pop(key, None)
+        if row is not None:
+            self.touch(key)
+        return row
+
+    def stored(self, key: str) -> object:
+        """The row as it is written."""
+        return self[key]
+
+
+T = TypeVar("T", bound=Table[Any])
+
+
+class Store:
+    """Every section of one model."""
+
+    def __init__(self, rows: Iterable[tuple[RowKey, bytes]] | None = None) -> None:
+        self._sections: dict[str, Table[Any]] = {}
+        self._tracking = rows is not None
+        self._restored: dict[str, dict[str, bytes]] = {}
+        for (_, full_key), stored in rows or ():
+            section, _, key = full_key.partition("/")
+            self._restored.setdefault(section, {})[key] = stored
+
+    def restored(self, section: str) -> Iterator[tuple[str, Any]]:
+        rows = self._restored.pop(section, {})
+        for key in sorted(rows):
+            yield key, decode_row(section, rows.pop(key))
+
+    def attach(self, section: str, table: T) -> T:
+        table.changed = set() if self._tracking else None
+        self._sections[section] = table
+        return table
+
+    def table(self, section: str, _row: type[R]) -> Table[R]:
+        table = self.attach(section, Table[R]())
+        table.update(self.restored(section))
+        return table
+
+    def keys(self) -> set[RowKey]:
+        """Of every row that a checkpoint may hold."""
+        return {
+            _row_key(section, key)
+            for section, table in self._sections.items()
+            for key in (*table, *(table.changed or ()))
+        }
+
+    def rows(self) -> Iterator[tuple[RowKey, bytes]]:
+        for section, table in self._sections.items():
+            for key in sorted(table):
+                yield _row_key(section, key), encode_row(table.stored(key))
+
+    def changed_rows(self) -> dict[RowKey, bytes | None]:
+        changes: dict[RowKey, bytes | None] = {}
+        for section, table in self._sections.items():
+            for key in sorted(table if table.changed is None else table.changed):
+                changes[_row_key(section, key)] = encode_row(table.stored(key)) if key in table else None
+            table.changed = set()
+        return changes
+
+
+def _row_key(section: str, key: str) -> RowKey:
+    return SECTIONS[section][0], f"{section}/{key}"
+
+
+class Recent:
+    """Remembers the newest `capacity` keys. Rows hold them in chunks, so that one write covers many."""
+
+    CHUNK = 128
+
+    def __init__(self, store: Store, section: str, capacity: int) -> None:
+        self._chunks = store.table(section, ChunkRow)
+        self._most_chunks = capacity // self.CHUNK + 1
+        numbers = sorted(map(int, self._chunks))
+        self._newest = numbers[-1] if numbers else 0
+        # key: (its chunk, its value)
+        self._index = {key: (number, value) for number in numbers for key, value in self._chunks[str(number)].items}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._index
+
+    def __getitem__(self, key: str) -> Any:
+        return self._index[key][1]
+
+    def add(self, key: str, value: Any) -> list[Any]:
+        """Returns the values that were forgotten to make room."""
+        chunk = self._chunks.get(str(self._newest))
+        if chunk is None or len(chunk.items) >= self.CHUNK:
+            self._newest += 1
+            chunk = ChunkRow()
+        chunk.items.append((key, value))
+        self._chunks.put(str(self._newest), chunk)
+        self._index[key] = (self._newest, value)
+        oldest = self._newest - self._most_chunks
+        dropped = self._chunks.drop(str(oldest))
+        if dropped is None:
+            return []
+        return [self._index.pop(old)[1] for old, _ in dropped.items if self._index.get(old, (None,))[0] == oldest]
