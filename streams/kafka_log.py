@@ -1,0 +1,149 @@
+"""The `Log` port on Kafka. Its clients start on first use, and are closed on leaving `async with`.
+
+Any number of tasks may call it. An append has one batch in flight at a time, so that a failure never lets a later
+record overtake an earlier one. Table rows and snapshots have a producer of their own, and never delay an entry.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Self
+
+from aiokafka import TopicPartition, errors
+
+from deadreckon.streams.connection import Connection, Outage, describe
+from deadreckon.streams.log import Gone, Layout, Message, Record, Refused
+from deadreckon.streams.topics import partition_of
+
+_REFUSALS = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+_TROUBLE = (errors.KafkaError, OSError)
+_READ_WAIT_MS = 500
+
+
+def layout_of(connection: Connection, partitions: int) -> Layout:
+    return Layout(connection.topic, partitions, lambda cluster: partition_of(cluster, partitions))
+
+
+class _Client:
+    """Started when first needed, and again after it was dropped."""
+
+    def __init__(self, connect: Callable[[], contextlib.AbstractAsyncContextManager[Any]]) -> None:
+        self._connect = connect
+        self._starting = asyncio.Lock()
+        self._stack = contextlib.AsyncExitStack()
+        self._client: Any = None
+        # Done once that client is dropped; aiokafka may never answer those who still wait on it.
+        self.dropped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def get(self) -> Any:
+        async with self._starting:
+            if self._client is None:
+                self._client = await self._stack.enter_async_context(self._connect())
+                self.dropped = asyncio.get_running_loop().create_future()
+            return self._client
+
+    async def drop(self, client: Any = None) -> None:
+        if self._client is not None and client in (None, self._client):
+            stack, self._stack, self._client = self._stack, contextlib.AsyncExitStack(), None
+            self.dropped.set_result(None)
+            with contextlib.suppress(*_TROUBLE):
+                await stack.aclose()
+
+
+class KafkaLog:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._bulky = (connection.topic("snapshots"), connection.topic("table-"))
+        self._outage = Outage(connection)
+        self._reading = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        connection = self._connection
+        self._quick = _Client(connection.producer)
+        self._bulk = _Client(partial(connection.producer, compression_type="lz4"))
+        self._reader = _Client(partial(connection.consumer, auto_offset_reset="none", fetch_max_wait_ms=20))
+        # A broker answers one connection in order, so offsets would wait behind the reader's fetches.
+        self._offsets = _Client(connection.consumer)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.gather(*(each.drop() for each in (self._quick, self._bulk, self._reader, self._offsets)))
+
+    async def warm_up(self) -> None:
+        """Connect now, so that the first event does not wait for it."""
+        producer = await self._quick.get()
+        for name in ("journal", "commands"):
+            await producer.partitions_for(self._connection.topic(name))
+
+    async def append(self, topic: str, partition: int, messages: Sequence[Message]) -> list[int]:
+        lane = self._bulk if topic.startswith(self._bulky) else self._quick
+        offsets: list[int] = []
+        while len(offsets) < len(messages):
+            producer, dropped = await lane.get(), lane.dropped
+            batch, stamp = producer.create_batch(), time.time_ns() // 1_000_000
+            for key, value, headers in messages[len(offsets) :]:
+                if batch.append(timestamp=stamp, key=key, value=value, headers=list(headers)) is None:
+                    break
+            count = batch.record_count()
+            try:
+                sent = await producer.send_batch(batch, topic, partition=partition)
+                await asyncio.wait([sent, dropped], return_when=asyncio.FIRST_COMPLETED)
+                if sent.done() and not sent.cancelled():
+                    first = sent.result().offset
+                    offsets += range(first, first + count)
+                    self._outage.over()
+            except _TROUBLE as error:
+                # A failed batch leaves a hole in an idempotent producer's sequence, which no later batch can cross.
+                await lane.drop(producer)
+                if isinstance(error, _REFUSALS):
+                    raise Refused(f"it is larger than max.message.bytes of topic {topic}") from None
+                await self._outage.wait(f"writing to {topic}: {describe(error)}")
+        return offsets
+
+    async def read(self, topic: str, partition: int, start: int, end: int) -> tuple[list[Record], int]:
+        where = TopicPartition(topic, partition)
+        async with self._reading:
+            consumer = await self._reader.get()
+            try:
+                if consumer.assignment() != {where}:
+                    consumer.assign([where])
+                    consumer.seek(where, start)
+                elif await consumer.position(where) != start:
+                    consumer.seek(where, start)
+                consumer.resume(where)
+                fetched = (await consumer.getmany(where, timeout_ms=_READ_WAIT_MS)).get(where, [])
+                following = min(end, await consumer.position(where))
+                if following == end:
+                    consumer.pause(where)
+            except errors.OffsetOutOfRangeError:
+                await self._reader.drop()
+                raise Gone(f"offset {start} of {topic} partition {partition}") from None
+            except _TROUBLE as error:
+                await self._reader.drop()
+                await self._outage.wait(f"reading {topic}: {describe(error)}")
+                return [], start
+        records = [
+            Record(topic, partition, each.offset, each.key, each.value, each.headers, each.timestamp * 1000)
+            for each in fetched
+            if each.offset < end
+        ]
+        return records, following
+
+    async def starts(self, topics: Sequence[str], partition: int) -> dict[str, int]:
+        return await self._ask("beginning_offsets", topics, partition)
+
+    async def ends(self, topics: Sequence[str], partition: int) -> dict[str, int]:
+        return await self._ask("end_offsets", topics, partition)
+
+    async def _ask(self, question: str, topics: Sequence[str], partition: int) -> dict[str, int]:
+        wanted = [TopicPartition(topic, partition) for topic in topics]
+        while True:
+            try:
+                answer = await getattr(await self._offsets.get(), question)(wanted)
+            except _TROUBLE as error:
+                await self._outage.wait(describe(error))
+            else:
+                self._outage.over()
+                return {where.topic: offset for where, offset in answer.items()}

@@ -1,0 +1,178 @@
+"""Snapshots: a partition's rows in compressed chunks, then a closing record with their offsets and digests.
+
+A snapshot is copied from the tables just after a checkpoint, so the model need not stand still. One that was cut
+short has no closing record and is never read. They bound a rebuild, and let replay start after the journal's first
+entries have expired.
+"""
+
+import asyncio
+import struct
+import zlib
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import orjson
+
+from deadreckon.schemas.base import BadInput, format_time, quoted
+from deadreckon.schemas.journal import FORMAT
+from deadreckon.schemas.rows import RowKey
+from deadreckon.streams.checkpoint import Marker, digest_of, row_hash, yielding
+from deadreckon.streams.log import Gone, Layout, Log, Message, Record, batches, bounds
+from deadreckon.streams.station import Station
+
+Rows = list[tuple[RowKey, bytes]]
+
+# No cluster has this name. A chunk's key is its cluster.
+_CLOSING_KEY = b"\0closing"
+_HEADERS = (("format", str(FORMAT).encode()),)
+# Each row is the lengths of its key and value, then both. A chunk may end anywhere in that stream.
+_LENGTHS = struct.Struct(">II")
+_LARGEST_SEARCH_STEP = 32
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    marker: Marker
+    taken: int
+    # Bytes of rows, before compression.
+    size: int
+    # The offsets of each cluster's chunks.
+    chunks: dict[str, list[int]]
+
+    def encode(self) -> bytes:
+        return orjson.dumps({**self.marker.to_json(), "taken": self.taken, "size": self.size, "chunks": self.chunks})
+
+    @classmethod
+    def decode(cls, record: Record) -> "Snapshot | None":
+        if record.key != _CLOSING_KEY or (marker := Marker.decode(record.value)) is None:
+            return None
+        stored = orjson.loads(record.value or b"")
+        return cls(marker, stored["taken"], stored["size"], stored["chunks"])
+
+
+async def write_snapshot(station: Station, marker: Marker) -> tuple[Snapshot, set[str]]:
+    """Copy the tables, which nobody may write meanwhile. Also returns the clusters whose rows missed their digest."""
+    topic, chunk_bytes = station.layout.topic("snapshots"), station.tuning.chunk_bytes
+    buffers: defaultdict[str, bytearray] = defaultdict(bytearray)
+    sums: defaultdict[str, int] = defaultdict(int)
+    chunks: dict[str, list[int]] = {name: [] for name in marker.clusters}
+    size = 0
+
+    async def flush(name: str, at_least: int) -> None:
+        buffer = buffers[name]
+        while len(buffer) >= at_least:
+            chunk = Message(name.encode(), zlib.compress(buffer[:chunk_bytes], 1), _HEADERS)
+            del buffer[:chunk_bytes]
+            chunks[name] += await station.log.append(topic, station.partition, [chunk])
+
+    async for name, key, value in yielding(station.tables.rows()):
+        if name in chunks:
+            encoded = orjson.dumps(key)
+            buffers[name] += _LENGTHS.pack(len(encoded), len(value)) + encoded + value
+            sums[name] += row_hash(key, value)
+            size += len(value)
+            await flush(name, chunk_bytes)
+    for name in chunks:
+        await flush(name, 1)
+    damaged = {name for name, mark in marker.clusters.items() if digest_of([sums[name]]) != mark.digest}
+    sound = {name: offsets for name, offsets in chunks.items() if name not in damaged}
+    snapshot = Snapshot(marker, station.now(), size, sound)
+    await station.log.append(topic, station.partition, [Message(_CLOSING_KEY, snapshot.encode(), _HEADERS)])
+    return snapshot, damaged
+
+
+async def newest_first(log: Log, layout: Layout, partition: int) -> AsyncIterator[Snapshot]:
+    """The partition's complete snapshots. Their chunks are stepped over, not read."""
+    topic = layout.topic("snapshots")
+    start, end = await bounds(log, topic, partition)
+    step = 1
+    while end > start:
+        first = max(start, end - step)
+        try:
+            records = [record async for batch in batches(log, topic, partition, first, end) for record in batch]
+        except Gone:
+            return
+        end, step = first, min(2 * step, _LARGEST_SEARCH_STEP)
+        for snapshot in filter(None, map(Snapshot.decode, reversed(records))):
+            yield snapshot
+            end, step = min([end, *(offsets[0] for offsets in snapshot.chunks.values() if offsets)]), 1
+
+
+async def read_rows(log: Log, layout: Layout, partition: int, snapshot: Snapshot, cluster: str) -> Rows | None:
+    """One cluster's rows, or None if they are missing or do not add up to their digest."""
+    if (offsets := snapshot.chunks.get(cluster)) is None:
+        return None
+    rows: Rows = []
+    wanted, stream, total = set(offsets), bytearray(), 0
+    span = (offsets[0], offsets[-1] + 1) if offsets else (0, 0)
+    try:
+        async for batch in batches(log, layout.topic("snapshots"), partition, *span):
+            for record in batch:
+                if record.offset in wanted:
+                    stream += zlib.decompress(record.value or b"")
+                    whole = _take_whole_rows(stream)
+                    total += sum(row_hash(*row) for row in whole)
+                    rows += whole
+                    await asyncio.sleep(0)
+    except (Gone, ValueError, zlib.error):
+        return None
+    return rows if digest_of([total]) == snapshot.marker.clusters[cluster].digest else None
+
+
+def _take_whole_rows(stream: bytearray) -> Rows:
+    rows: Rows = []
+    at = 0
+    while (key_at := at + _LENGTHS.size) <= len(stream):
+        key_length, value_length = _LENGTHS.unpack_from(stream, at)
+        if (end := key_at + key_length + value_length) > len(stream):
+            break
+        table, key = orjson.loads(stream[key_at : key_at + key_length])
+        rows.append(((table, key), bytes(stream[key_at + key_length : end])))
+        at = end
+    del stream[:at]
+    return rows
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    """Restore `rows`, or start with a fresh model if there are none, then step the entries from `position` on."""
+
+    rows: Rows | None
+    position: int
+    # Of the last entry that the rows hold.
+    time: int = 0
+
+
+async def starting_point(log: Log, layout: Layout, cluster: str, time: int | None = None) -> StartingPoint:
+    """Where a replay can begin that must reach `time`: as late as possible, or as early as possible without one.
+
+    Raises BadInput when the history needed is gone.
+    """
+    partition = layout.partition_of(cluster)
+    start, end = await bounds(log, layout.topic("journal"), partition)
+    if start == 0 and time is None:
+        return StartingPoint(None, 0)
+    retained = [found async for found in newest_first(log, layout, partition) if start <= found.marker.position <= end]
+    earliest = None
+    for snapshot in retained if time is not None else reversed(retained):
+        mark = snapshot.marker.clusters.get(cluster)
+        if mark is None:
+            # It did not exist yet.
+            return StartingPoint(None, snapshot.marker.position)
+        if time is None and mark.origin >= start and not mark.lost:
+            return StartingPoint(None, mark.origin)
+        if mark.position < start or mark.lost:
+            continue
+        if time is not None and mark.time > time:
+            earliest = mark
+        elif mark.origin == mark.position:
+            return StartingPoint(None, mark.origin)
+        elif (rows := await read_rows(log, layout, partition, snapshot, cluster)) is not None:
+            return StartingPoint(rows, mark.position, mark.time)
+    if start == 0:
+        return StartingPoint(None, 0)
+    if earliest is not None and earliest.origin >= start:
+        return StartingPoint(None, earliest.origin)
+    remains = f"it can be replayed from {format_time(earliest.time)}" if earliest else "no snapshot covers the gap"
+    raise BadInput("", f"the journal of cluster {quoted(cluster)} before offset {start} is gone; {remains}")

@@ -1,0 +1,82 @@
+"""A worker on real Kafka, fed by a plain aiokafka producer."""
+
+import orjson
+import pytest
+from aiokafka.admin import NewTopic
+
+from deadreckon.agents.metrics import metric_names
+from deadreckon.streams.dead_letters import assemble
+from tests.agents.rig import clusters_on, until
+from tests.streams.events import pod
+from tests.support.kafka import environment, records_of
+from tests.support.programs import deadreckon, free_port
+
+pytestmark = pytest.mark.integration
+
+
+async def test_events_are_acted_on_however_they_are_sent_and_bad_ones_do_not_stop_the_stream(rig):
+    theirs = f"{rig.connection.prefix}theirs"
+    async with rig.connection.admin() as admin:
+        await admin.create_topics([NewTopic(theirs, 3, 1)])
+    worker = rig.worker("--input-topic", theirs)
+    (east,) = clusters_on(0)
+    await rig.found(east, "default")
+    await worker.serves(2)
+
+    await rig.send("pods", east, pod("keyed"))
+    await rig.send("pods", east, pod("keyed-on-the-wrong-partition"), partition=1)
+    await rig.send("pods", east, pod("binary")["data"], headers=[("ce_type", b"pod.observed")])
+    await rig.send("pods", east, {"type": "ADDED", "object": {"kind": "Pod", **pod("watched")["data"]}})
+    await rig.send("pods", east, b"\xff not JSON")
+    await rig.send("pods", east, None)
+    await rig.send("pods", east, [{"type": "pod.observd", "data": {}}, pod("beside-a-bad-event")])
+    await rig.send("theirs", east, pod("on-their-topic"), partition=2)
+    for partition in (0, 1):
+        await rig.send("pods", None, {**pod(f"unkeyed-{partition}"), "cluster": east}, partition=partition)
+        await rig.send("pods", None, pod(f"unnamed-{partition}"), partition=partition)
+    rig.acknowledged[east] |= {"keyed", "keyed-on-the-wrong-partition", "binary", "watched", "beside-a-bad-event"}
+    rig.acknowledged[east] |= {"on-their-topic", "unkeyed-0", "unkeyed-1"}
+    rig.acknowledged["default"] |= {"unnamed-0", "unnamed-1"}
+    await rig.all_bound()
+
+    letters = list(assemble(await records_of(rig.connection, "dead-letters")))
+    assert [letter.value for letter in letters[:2]] == [b"\xff not JSON", None]
+    assert "did you mean pod.observed" in letters[2].cause
+    assert await worker.count("dead_letters") == len(letters) == 3
+    assert [record.value for record in await records_of(rig.connection, "theirs")] == [
+        orjson.dumps(pod("on-their-topic"))
+    ]
+    assert await worker.metric("assumed_pods") == {east: 8, "default": 2}
+    exported = await worker.get("/metrics")
+    assert [name for name in metric_names() if f"\n{name}" not in exported] == []
+
+    arguments = ("worker", "--data-dir", worker.folder, "--listen", free_port())
+    second = deadreckon(*arguments, env=environment(rig.connection))
+    assert second.returncode == 2
+    assert "another worker uses" in second.stderr
+    await rig.calm(worker)
+
+
+async def test_a_restart_continues_from_the_tables_without_a_rebuild_or_a_repeat(rig):
+    worker = rig.worker()
+    await rig.found("east")
+    await rig.add_pods("east", 20)
+    await rig.all_bound()
+    await rig.check_revisions(worker)
+    await worker.stop()
+
+    # The tables alone must do.
+    await rig.delete_history("snapshots")
+    await rig.add_pods("east", 5)
+    worker.start()
+    await rig.all_bound()
+
+    async def has_all_pods():
+        return await worker.metric("assumed_pods") == {"east": 25}
+
+    await until(has_all_pods, "the model has the pods of both runs")
+    ids = [command["id"] for command in await rig.commands()]
+    assert len(ids) == len(set(ids))
+    assert await worker.count("rebuilds") == 0
+    assert await worker.count("events") == 5
+    await rig.calm(worker)
