@@ -7,6 +7,7 @@ are unwound when the run ends.
 """
 
 import asyncio
+import contextlib
 import heapq
 from collections import deque
 from collections.abc import Callable, Coroutine
@@ -17,7 +18,7 @@ T = TypeVar("T")
 
 # Callbacks without time passing. Real code that ran this many would be spinning.
 _MOST_CALLBACKS_AT_ONE_TIME = 200_000
-_UNWINDING_ROUNDS = 20
+_UNWINDING_ROUNDS = 5
 
 
 class Stuck(RuntimeError):
@@ -122,8 +123,13 @@ class _Loop:
 
 
 class VirtualLoop(_Loop):
+    def __init__(self) -> None:
+        super().__init__()
+        self._processes: list[Process] = []
+
     def spawn(self, process: Process, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run `coroutine`, and every task and timer that it starts, as `process`."""
+        self._processes.append(process)
         context = Context()
         context.run(_PROCESS.set, process)
         return self.create_task(coroutine, context=context)
@@ -179,20 +185,14 @@ class VirtualLoop(_Loop):
             self._ready.append(callback)
 
     def _unwind(self) -> None:
-        """Close every coroutine now, so that none runs its clean-up during a later run."""
-        tasks, self._tasks = self._tasks, {}
-        for task in tasks.values():
-            for _ in range(_UNWINDING_ROUNDS):
-                if task.done() or _closed(task):
-                    break
-        self._ready.clear()
+        """Cancel every task now, so that none runs its clean-up during a later run. Time does not pass."""
+        for process in self._processes:
+            process.killed = False
+            self.thaw(process)
+        for _ in range(_UNWINDING_ROUNDS):
+            self._tasks = {number: task for number, task in self._tasks.items() if not task.done()}
+            for task in self._tasks.values():
+                task.cancel()
+            with contextlib.suppress(Stuck):
+                self._run_ready()
         self._timers.clear()
-
-
-def _closed(task: asyncio.Task[Any]) -> bool:
-    """False when the coroutine's clean-up tried to wait, and so needs closing again."""
-    try:
-        task.get_coro().close()  # type: ignore[union-attr, unused-ignore]
-    except BaseException:
-        return False
-    return True

@@ -1,0 +1,139 @@
+"""What would have been different: one workload, rerun as it was and as it might have been.
+
+Both sides are reruns, so the simulated cluster's simplifications cancel out, and with nothing changed nothing differs.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
+from difflib import get_close_matches
+from itertools import chain
+
+from deadreckon.cluster.simulated.recording import Life, Recording
+from deadreckon.cluster.simulated.rerun import Rerun
+from deadreckon.cluster.simulated.rerun_pods import Tenant
+from deadreckon.console.simulation.opening import opening_entries
+from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, quoted
+from deadreckon.schemas.commands import Command
+from deadreckon.schemas.policy import Policy
+from deadreckon.streams.history import History
+from deadreckon.streams.replay import replay
+
+_HOUR = 3600 * SECOND
+_PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
+# Commands whose effects are in the history, and must be taken out of it.
+_DISRUPTIONS = ("pod.evict", "node.remove", "room.create", "room.delete", "room.allocate")
+
+
+def record(history: History) -> Recording:
+    return Recording(chain(opening_entries(history), history.entries()), _disruptions(history))
+
+
+def _disruptions(history: History) -> Iterator[Command]:
+    commands: Iterable[Command] = history.commands()
+    if next(history.commands(), None) is None or history.commands_expired:
+        commands = (command for _, caused in replay(history) for command in caused)
+    return (command for command in commands if command.type in _DISRUPTIONS)
+
+
+def compare(
+    recording: Recording,
+    policy: Policy | None,
+    without: Collection[str],
+    on_moment: Callable[[], object] = lambda: None,
+) -> Json:
+    """The report that `whatif --json` prints. `on_moment` is called twice for each of the recording's moments."""
+    for name in without:
+        if name not in recording.nodes:
+            similar = get_close_matches(name[:253], sorted(recording.nodes), n=1)
+            hint = f"; did you mean {quoted(similar[0])}?" if similar else ""
+            raise BadInput("--without-node", f"the source has no node {quoted(name)}{hint}")
+    # A policy would change nothing for pods that another scheduler placed, so both sides then place those too.
+    take_over = policy is not None
+    before = Rerun(recording, take_over=take_over).run(on_moment)
+    after = Rerun(recording, policy, without, take_over).run(on_moment)
+    pods = _differing_pods(recording, before, after)
+    totals = {"before": _totals(before), "after": _totals(after)}
+    moments = recording.moments
+    return {
+        "different": bool(pods) or totals["before"] != totals["after"],
+        "from": format_time(moments[0].time) if moments else None,
+        "to": format_time(moments[-1].time) if moments else None,
+        **totals,
+        "fidelity": _fidelity(recording, before),
+        "pods": pods,
+    }
+
+
+def _totals(rerun: Rerun) -> Json:
+    tenants = rerun.pods.tenants.values()
+    waits = sorted(tenant.waited for tenant in tenants if tenant.ever_waited)
+    return {
+        "placed": sum(bool(tenant.homes) for tenant in tenants),
+        "neverPlaced": sum(tenant.ever_waited and not tenant.homes for tenant in tenants),
+        "pendingAtEnd": len(rerun.pending_at_end),
+        "waitSeconds": {
+            name: waits[math.ceil(len(waits) * percent / 100) - 1] / SECOND if waits else 0.0
+            for name, percent in _PERCENTILES.items()
+        },
+        "nodeHours": rerun.node_time / _HOUR,
+        "nodeHoursInUse": rerun.node_time_in_use / _HOUR,
+        "nodesInUseAtEnd": rerun.pods.nodes_in_use,
+        "evictions": sum(tenant.evictions for tenant in tenants),
+        "requestsWithoutRoom": sum(not given for given in rerun.rooms.answers.values()),
+    }
+
+
+def _fidelity(recording: Recording, before: Rerun) -> Json:
+    """Of the pods that were seen to get a node, how many the unchanged rerun puts on the same one."""
+    placed = [life for life in recording.lives if life.node and "node" not in life.first]
+    same = sum(before.pods.tenants[life].homes[:1] == [life.node] for life in placed)
+    return {"placed": len(placed), "sameNode": same}
+
+
+def _differing_pods(recording: Recording, before: Rerun, after: Rerun) -> list[Json]:
+    recorded = set(recording.lives)
+
+    def by_identity(rerun: Rerun) -> dict[Life | tuple[str, str], Tenant]:
+        # A room that a rerun made is known to the other only by its name.
+        return {
+            life if life in recorded else (life.first["namespace"], life.first["name"]): tenant
+            for life, tenant in rerun.pods.tenants.items()
+        }
+
+    earlier, later = by_identity(before), by_identity(after)
+    differing = []
+    for identity, tenant in (earlier | later).items():
+        was, would_be = _fate(before, earlier.get(identity)), _fate(after, later.get(identity))
+        if change := _change(was, would_be, resident="resident" in tenant.pod):
+            pod = tenant.life.first
+            differing.append(
+                {"namespace": pod["namespace"], "name": pod["name"], "change": change, "before": was, "after": would_be}
+            )
+    return differing
+
+
+def _fate(rerun: Rerun, tenant: Tenant | None) -> Json | None:
+    if tenant is None:
+        return None
+    pending = tenant in rerun.pending_at_end or (tenant.ever_waited and not tenant.homes)
+    fate = {"nodes": tenant.homes, "pending": pending, "waitSeconds": tenant.waited / SECOND}
+    return (
+        fate | {"evictions": tenant.evictions, "lost": tenant.lost} | ({"message": tenant.message} if pending else {})
+    )
+
+
+def _change(was: Json | None, would_be: Json | None, resident: bool) -> str:
+    if was is None or would_be is None:
+        return "absent" if was else "added"
+    if resident:
+        # It comes and goes with its node.
+        return ""
+    if would_be["lost"] and not was["lost"]:
+        return "lost"
+    if was["pending"] != would_be["pending"]:
+        return "pending" if would_be["pending"] else "placed"
+    if was["nodes"] != would_be["nodes"]:
+        return "moved"
+    if was["waitSeconds"] != would_be["waitSeconds"]:
+        return "delayed" if would_be["waitSeconds"] > was["waitSeconds"] else "sooner"
+    return ""

@@ -1,0 +1,86 @@
+"""A what-if report for people."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from deadreckon.console.logs import printable
+from deadreckon.schemas.base import Json
+
+_PODS_SHOWN = 15
+_HEADINGS = {
+    "pending": "Would stay pending",
+    "lost": "Would be evicted, with no controller to replace them",
+    "placed": "Would no longer stay pending",
+    "moved": "Would move",
+    "delayed": "Would wait longer",
+    "sooner": "Would start sooner",
+    "added": "Rooms that would be added",
+    "absent": "Rooms that would not exist",
+}
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:,.1f} s"
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.1f}" if hours >= 100 else f"{hours:.3g}"
+
+
+def _rows(totals: Json) -> Iterator[tuple[str, Any, Callable[[Any], str]]]:
+    count = "{:,}".format
+    yield "pods placed", totals["placed"], count
+    yield "pods never placed", totals["neverPlaced"], count
+    yield "pods pending at the end", totals["pendingAtEnd"], count
+    for name, seconds in totals["waitSeconds"].items():
+        yield f"waiting time, {name}", seconds, _seconds
+    yield "node-hours", totals["nodeHours"], _hours
+    yield "node-hours in use", totals["nodeHoursInUse"], _hours
+    yield "nodes in use at the end", totals["nodesInUseAtEnd"], count
+    yield "evictions", totals["evictions"], count
+    yield "requests without a room", totals["requestsWithoutRoom"], count
+
+
+def describe(report: Json) -> Iterator[str]:
+    if report["from"] is None:
+        yield "No difference: the source holds no events."
+        return
+    span = f"At {report['to']}" if report["from"] == report["to"] else f"From {report['from']} to {report['to']}"
+    yield f"{span}:"
+    yield ""
+    yield f"{'':26}{'unchanged':>16}{'what if':>16}"
+    for (title, was, show), (_, would_be, _) in zip(_rows(report["before"]), _rows(report["after"]), strict=True):
+        yield f"{title:26}{show(was):>16}{show(would_be):>16}{'  *' if was != would_be else ''}"
+    for change, heading in _HEADINGS.items():
+        if pods := [pod for pod in report["pods"] if pod["change"] == change]:
+            yield ""
+            yield f"{heading} ({len(pods):,}):"
+            for pod in pods[:_PODS_SHOWN]:
+                yield printable(f"  {pod['namespace']}/{pod['name']}: {_story(pod)}")
+            if len(pods) > _PODS_SHOWN:
+                yield f"  and {len(pods) - _PODS_SHOWN:,} more; --json lists them all"
+    yield ""
+    fidelity = report["fidelity"]
+    if fidelity["sameNode"] < fidelity["placed"]:
+        yield (
+            f"Both columns are simulated. The unchanged one puts {fidelity['sameNode']:,} of "
+            f"{fidelity['placed']:,} newly placed pods on the node where they really ran."
+        )
+    count = len(report["pods"])
+    pods_differ = f"{count:,} pod{' differs' if count == 1 else 's differ'}." if count else "Only the totals differ."
+    yield pods_differ if report["different"] else "No difference."
+
+
+def _story(pod: Json) -> str:
+    was, would_be = pod["before"], pod["after"]
+    if was is None or would_be is None:
+        return _where(was or would_be)
+    if pod["change"] in ("delayed", "sooner"):
+        return f"{_seconds(was['waitSeconds'])} -> {_seconds(would_be['waitSeconds'])}"
+    why = f" ({would_be['message']})" if would_be.get("message") else ""
+    return f"{_where(was)} -> {_where(would_be)}{why}"
+
+
+def _where(fate: Json) -> str:
+    last = ["gone"] if fate["lost"] else ["pending"] if fate["pending"] else []
+    return ", then ".join([*fate["nodes"], *last]) or "nowhere"
