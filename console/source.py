@@ -24,7 +24,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 # These read no environment by themselves: what is set there for a broker must not change how a file is read.
 Files = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[FILE]...", help="Events, kubectl output or an export; - is standard input."),
+    typer.Argument(metavar="FILE", help="Events, kubectl output or an export; - is standard input."),
 ]
 Broker = Annotated[str | None, typer.Option("--broker", metavar="HOST:PORT", help="Read the journal, not files.")]
 Cluster = Annotated[

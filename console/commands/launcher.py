@@ -27,7 +27,7 @@ from deadreckon.streams.sink import KafkaSink
 
 log = logging.getLogger(__name__)
 
-Main = Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Runs for as long as the VM does.")]
+Main = Annotated[list[str], typer.Argument(metavar="COMMAND", help="Runs for as long as the VM does.")]
 Node = Annotated[str, typer.Option("--node", metavar="NAME", help="This host's name as a Kubernetes Node.")]
 Prepare = Annotated[list[str] | None, typer.Option(metavar="COMMAND", help="Run before the main command. Repeatable.")]
 Cleanup = Annotated[list[str] | None, typer.Option(metavar="COMMAND", help="Run once the VM is gone. Repeatable.")]
