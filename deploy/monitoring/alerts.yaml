@@ -1,0 +1,77 @@
+groups:
+  - name: deadreckon
+    rules:
+      - alert: DeadreckonNoWorker
+        expr: absent(deadreckon_partition_ready == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker is deciding, so no pod is placed and no room is allocated.
+          description: Check that the workers run, reach Kafka, and are scraped.
+      - alert: DeadreckonClusterHalted
+        expr: max by (cluster) (deadreckon_halted) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: A fault in deadreckon stopped all decisions for cluster {{ $labels.cluster }}.
+          description: The worker's log names the journal offset. `deadreckon export` saves the history that reproduces it.
+      - alert: DeadreckonPartitionNotReady
+        expr: max by (partition) (deadreckon_partition_ready) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Partition {{ $labels.partition }} has not been restored in 5 minutes.
+          description: Its clusters get no decisions. The worker's log shows how far the restore has come.
+      - alert: DeadreckonNotActing
+        expr: max by (cluster) (deadreckon_acting + deadreckon_paused + deadreckon_halted) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} waits for its watcher's lists, or for its actuator.
+          description: "`deadreckon state` says which."
+      - alert: DeadreckonBindsUnconfirmed
+        expr: max by (cluster) (deadreckon_assumed_pods) > 0 and on (cluster) max by (cluster) (deadreckon_acting) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} has had unconfirmed binds at every check for 15 minutes.
+          description: Unless pods arrive without a pause, or this is shadow mode, the actuator or the watcher is down.
+      - alert: DeadreckonPaused
+        expr: max by (cluster) (deadreckon_paused) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} has been paused for an hour.
+          description: "`deadreckon resume` lets it act again."
+      - alert: DeadreckonInputLag
+        expr: max by (partition) (deadreckon_input_lag_records) > 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Partition {{ $labels.partition }} is more than 1,000 records behind.
+          description: Give the worker more CPU, or add workers if several clusters share it.
+      - alert: DeadreckonSlowDecisions
+        expr: histogram_quantile(0.99, sum by (le) (rate(deadreckon_decision_latency_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One decision in a hundred takes more than a second.
+          description: The time includes two writes to Kafka, so check the brokers as well as the worker's CPU.
+      - alert: DeadreckonDeadLetters
+        expr: sum(increase(deadreckon_dead_letters_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A producer's records are being refused.
+          description: "`deadreckon dead-letters list` gives the origin and cause of each."
+      - alert: DeadreckonHistoryLost
+        expr: sum(increase(deadreckon_histories_lost_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Needed history was gone, so a cluster was forgotten and listed again.
+          description: Check the retention of the journal and snapshots topics, and send check verdicts again.
+      - alert: DeadreckonNoReadyRooms
+        expr: max by (cluster) (deadreckon_rooms_ready) == 0 and on (cluster) max by (cluster) (deadreckon_rooms) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} has game rooms, and none can be allocated.
+          description: "`kubectl get fleets -A` shows each fleet's state."

@@ -1,0 +1,89 @@
+"""The alert rules and the dashboard, judged by promtool and by the worker's own list of metrics."""
+
+import json
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from deadreckon.agents.metrics import metric_names
+from tests.support.programs import ROOT, program
+
+ALERTS = ROOT / "deploy" / "monitoring" / "alerts.yaml"
+DASHBOARD = ROOT / "deploy" / "monitoring" / "dashboard.json"
+RULES = {rule["alert"]: rule for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]}
+
+# One sample a minute.
+ZERO, ONE, RISING = "0x90", "1x90", "0+60x90"
+HEALTHY = {
+    'deadreckon_partition_ready{partition="0"}': ONE,
+    'deadreckon_input_lag_records{partition="0"}': "3x90",
+    'deadreckon_halted{cluster="c"}': ZERO,
+    'deadreckon_acting{cluster="c"}': ONE,
+    'deadreckon_paused{cluster="c"}': ZERO,
+    'deadreckon_assumed_pods{cluster="c"}': " ".join(["0 4 2"] * 30),
+    'deadreckon_rooms{cluster="c"}': "5x90",
+    'deadreckon_rooms_ready{cluster="c"}': ONE,
+    'deadreckon_decision_latency_seconds_bucket{le="0.1"}': RISING,
+    'deadreckon_decision_latency_seconds_bucket{le="2.5"}': RISING,
+    'deadreckon_decision_latency_seconds_bucket{le="+Inf"}': RISING,
+    "deadreckon_dead_letters_total": "7x90",
+    "deadreckon_histories_lost_total": ZERO,
+}
+# Changes to the series that start with a given text, and exactly the alerts that then fire.
+TROUBLES = [
+    ({}, []),
+    ({"partition_ready": ZERO}, ["NoWorker", "PartitionNotReady"]),
+    ({"halted": ONE, "acting": ZERO}, ["ClusterHalted"]),
+    ({"acting": ZERO}, ["NotActing"]),
+    ({"paused": ONE, "acting": ZERO, "assumed": ONE}, ["Paused"]),
+    ({"assumed": ONE}, ["BindsUnconfirmed"]),
+    ({"input_lag": "5000x90"}, ["InputLag"]),
+    ({'decision_latency_seconds_bucket{le="0.1"': ZERO}, ["SlowDecisions"]),
+    ({"dead_letters": RISING}, ["DeadLetters"]),
+    ({"histories_lost": "0x40 1x50"}, ["HistoryLost"]),
+    ({"rooms_ready": ZERO}, ["NoReadyRooms"]),
+    ({"rooms": ZERO}, []),
+]
+
+
+def promtool(*args):
+    path = program(
+        "promtool", "it comes with Prometheus (Debian, Ubuntu: `apt install prometheus`; `brew install prometheus`)"
+    )
+    done = subprocess.run([path, *map(str, args)], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_each_alert_fires_for_its_trouble_and_no_other(tmp_path):
+    assert {f"Deadreckon{name}" for _, names in TROUBLES for name in names} == RULES.keys()
+    cases = []
+    for changes, firing in TROUBLES:
+        series = dict(HEALTHY)
+        for start, values in changes.items():
+            series |= {name: values for name in HEALTHY if name.startswith(f"deadreckon_{start}")}
+        check = {
+            "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+            "eval_time": "80m",
+            "exp_samples": [{"labels": f'{{alertname="Deadreckon{name}"}}', "value": 1} for name in firing],
+        }
+        inputs = [{"series": name, "values": values} for name, values in series.items()]
+        cases.append({"interval": "1m", "input_series": inputs, "promql_expr_test": [check]})
+    (tmp_path / "cases.yaml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": cases}))
+    promtool("check", "rules", ALERTS)
+    promtool("test", "rules", tmp_path / "cases.yaml")
+
+
+def test_the_dashboards_queries_are_valid(tmp_path):
+    queries = [target["expr"] for panel in json.loads(DASHBOARD.read_text())["panels"] for target in panel["targets"]]
+    rules = [{"record": f"q{n}", "expr": query.replace("$__rate_interval", "5m")} for n, query in enumerate(queries)]
+    (tmp_path / "queries.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
+    promtool("check", "rules", tmp_path / "queries.yaml")
+
+
+@pytest.mark.parametrize("path", [ALERTS, DASHBOARD], ids=lambda path: path.name)
+def test_every_metric_that_is_named_exists(path):
+    named = set(re.findall(r"deadreckon_\w+", path.read_text()))
+    assert named
+    assert named <= metric_names()
