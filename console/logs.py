@@ -1,5 +1,6 @@
 """Logs on standard error, as text or JSON lines, with every known secret blotted out."""
 
+import json
 import logging
 import os
 import sys
@@ -21,7 +22,8 @@ _secrets: set[str] = set()
 
 def conceal(secret: str) -> None:
     if len(secret) >= _SHORTEST_SECRET:
-        _secrets.update((secret, repr(secret)[1:-1], orjson.dumps(secret).decode()[1:-1]))
+        for spelling in (secret, repr(secret)[1:-1]):
+            _secrets.update((spelling, json.dumps(spelling, ensure_ascii=False)[1:-1]))
 
 
 def _concealed(text: str) -> str:

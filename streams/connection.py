@@ -11,7 +11,7 @@ import os
 import re
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
 
 from deadreckon.schemas.base import BadInput, quoted
+from deadreckon.streams.closing import close_client
 from deadreckon.streams.limits import BATCH_BYTES, MAX_MESSAGE_BYTES
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?")
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{0,200}")
 _CONNECT_SECONDS = 10
-_CLOSE_SECONDS = 3
+_DIAGNOSE_SECONDS = 3
 _REFUSED_LOGIN = (
     errors.SaslAuthenticationFailed,
     errors.AuthenticationFailedError,
@@ -126,7 +127,7 @@ class Connection:
             **self.client_options(),
             **options,
         }
-        return self._started(lambda: AIOKafkaProducer(**options), _close_producer)
+        return self._started(lambda: AIOKafkaProducer(**options))
 
     def consumer(self, *topics: str, **options: Any) -> contextlib.AbstractAsyncContextManager[AIOKafkaConsumer]:
         """It commits nothing by itself, and starts at the oldest record."""
@@ -140,13 +141,13 @@ class Connection:
             **self.client_options(),
             **options,
         }
-        return self._started(lambda: AIOKafkaConsumer(*topics, **options), _close_consumer)
+        return self._started(lambda: AIOKafkaConsumer(*topics, **options))
 
     def admin(self) -> contextlib.AbstractAsyncContextManager[AIOKafkaAdminClient]:
-        return self._started(lambda: AIOKafkaAdminClient(**self.client_options()), AIOKafkaAdminClient.close)
+        return self._started(lambda: AIOKafkaAdminClient(**self.client_options()))
 
     @contextlib.asynccontextmanager
-    async def _started(self, create: Callable[[], Any], close: Callable[[Any], Awaitable[None]]) -> AsyncIterator[Any]:
+    async def _started(self, create: Callable[[], Any]) -> AsyncIterator[Any]:
         outage = Outage(self)
         while True:
             client = create()
@@ -161,14 +162,14 @@ class Connection:
                     yield client
                     return
             finally:
-                await close(client)
+                await close_client(client)
             await outage.wait(cause)
 
     async def _diagnose(self) -> str | None:
         """aiokafka only logs why it could not start, so ask the first broker ourselves."""
         host, port, _ = collect_hosts(self.broker, randomize=False)[0]
         try:
-            async with asyncio.timeout(_CLOSE_SECONDS):
+            async with asyncio.timeout(_DIAGNOSE_SECONDS):
                 (await create_conn(host, port, **self._security())).close()
         except _REFUSED_LOGIN as error:
             login = f"{self.sasl_mechanism} login of {quoted(self.username)}"
@@ -217,26 +218,3 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
     return " ".join(str(error).split())[:200] or type(error).__name__
-
-
-async def _close_producer(producer: AIOKafkaProducer) -> None:
-    try:
-        async with asyncio.timeout(_CLOSE_SECONDS):
-            await producer.stop()
-    except (TimeoutError, errors.KafkaError):
-        # With the broker away, stop() would flush for ever, and aiokafka has no public way to abandon that.
-        await producer.client.close()
-        with contextlib.suppress(errors.KafkaError):
-            await producer._sender.close()
-        await producer.client.close()
-
-
-async def _close_consumer(consumer: AIOKafkaConsumer) -> None:
-    # stop() runs as its own task because it lets the cancellation of its helper tasks escape.
-    stopping = asyncio.ensure_future(consumer.stop())
-    await asyncio.wait([stopping], timeout=_CLOSE_SECONDS)
-    if not stopping.done() or stopping.cancelled() or stopping.exception():
-        stopping.cancel()
-        if consumer._fetcher:
-            await asyncio.gather(consumer._fetcher.close(), return_exceptions=True)
-        await consumer._client.close()

@@ -22,7 +22,7 @@ _FAILURES = {
 }
 _ALLOCATION_FAILURES = {
     404: "There is no such fleet.",
-    409: "No room is ready.",
+    409: "No room is ready. Ask again later, with a new Idempotency-Key.",
     503: "Kafka has not acknowledged the request, or the cluster is not acting.",
     504: "No worker decided in time. Ask again with the same Idempotency-Key.",
 }
@@ -32,7 +32,7 @@ _PARAMETERS = {
     "fleet": "The fleet's name, which Maestro calls the scheduler.",
     "room": "The name of the room's pod.",
     "credential": "The room's own, as found in the address that it was given.",
-    "Idempotency-Key": "The same key gets the same room for as long as that room is held.",
+    "Idempotency-Key": "The same key gets the same answer.",
 }
 _READS = {
     "/healthz": "The process runs.",

@@ -18,7 +18,11 @@ SCOPE = "/clusters/{cluster}/namespaces/{namespace}"
 ROOM_SCOPE = SCOPE + "/as/{credential}"
 
 _UNSUPPORTED = "/scheduler/{fleet}/rooms/{room}/{call:roomevent|playerevent|status|address}"
-_UNAVAILABLE = {"NoReadyRoom": 409, "NoSuchFleet": 404}
+_UNAVAILABLE = {
+    "NoReadyRoom": (409, "no room is ready; ask again later, with a new Idempotency-Key"),
+    "NoSuchFleet": (404, "this cluster and namespace have no such fleet"),
+    "NotActing": (503, "the cluster is paused, in shadow mode, or not yet listed"),
+}
 _IDEMPOTENCY_KEY = re.compile(r"[ -~]{1,255}")
 _SUCCESS: Json = {"success": True}
 
@@ -69,7 +73,8 @@ class Writes:
         if answer.shadow:
             raise Refusal(503, "the cluster is in shadow mode, where no room is given out")
         if answer.type == "room.unavailable":
-            raise Refusal(_UNAVAILABLE.get(data["code"], 503), data["reason"])
+            status, meaning = _UNAVAILABLE.get(data["code"], (503, data["reason"]))
+            raise Refusal(status, f"{data['code']}: {meaning}")
         return json_response(
             {"success": True, "roomId": data["room"], "host": data["host"], "ports": data["ports"], "message": ""}
         )

@@ -18,7 +18,10 @@ log = logging.getLogger(__name__)
 def command(
     port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1; 0 picks a free one.")] = 9092,
     data_dir: Annotated[
-        Path | None, typer.Option(help="Where it keeps its topics. Default: in the user's data folder.")
+        Path | None,
+        typer.Option(
+            envvar="DEADRECKON_DATA_DIR", help="Where it keeps its topics. Default: in the user's data folder."
+        ),
     ] = None,
 ) -> None:
     """Run Apache Kafka on loopback until interrupted, and print its address once it is ready."""

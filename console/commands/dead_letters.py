@@ -53,7 +53,9 @@ def show(
     if sys.stdout.isatty():
         print("\n".join(map(printable, value.decode(errors="backslashreplace").splitlines())))
     else:
-        sys.stdout.buffer.write(value)
+        # Under PYTHONUNBUFFERED, sys.stdout.buffer may write only a part and say nothing.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+            output.write(value)
 
 
 @command.command()

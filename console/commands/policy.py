@@ -7,13 +7,12 @@ import typer
 import yaml
 
 from deadreckon.console import options
+from deadreckon.console.current import model_now
 from deadreckon.console.publishing import DEFAULT_WAIT, Wait, publish_and_confirm
 from deadreckon.console.running import finish
-from deadreckon.console.source import Source
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.policy import Policy
 from deadreckon.streams.files import read_policy
-from deadreckon.streams.replay import final_model
 
 command = typer.Typer(help="Read and change the policy.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -31,7 +30,7 @@ def get(
     """Print the policy in force, in a form that `apply` reads."""
     if not broker and not defaults:
         raise typer.BadParameter("give it, or --defaults", param_hint="--broker")
-    settings = _plain(_in_force(broker, cluster, prefix) if broker and not defaults else Policy())
+    settings = _plain(model_now(broker, cluster, prefix).policy if broker and not defaults else Policy())
     print(orjson.dumps(settings).decode() if as_json else yaml.safe_dump(settings, sort_keys=False).rstrip())
 
 
@@ -45,7 +44,7 @@ def diff(
 ) -> None:
     """Print what `apply` would change. Exits 1 if that is anything."""
     wanted = _plain(read_policy(file))
-    current = _plain(_in_force(broker, cluster, prefix))
+    current = _plain(model_now(broker, cluster, prefix).policy)
     changes = {
         f"{section}.{name}": {"from": current[section][name], "to": value}
         for section, settings in wanted.items()
@@ -69,10 +68,6 @@ def apply(
     event = {"type": "policy.changed", "data": read_policy(file).to_json()}
     connection = options.connect(broker, prefix, wait=False)
     finish(publish_and_confirm(connection, cluster, event, "The policy is in force", wait))
-
-
-def _in_force(broker: str, cluster: str, prefix: str) -> Policy:
-    return final_model(Source(broker=broker, cluster=cluster, prefix=prefix).open("end")).policy
 
 
 def _plain(policy: Policy) -> Json:

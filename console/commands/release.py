@@ -5,9 +5,12 @@ from typing import Annotated
 import typer
 
 from deadreckon.console import options
+from deadreckon.console.current import model_now
 from deadreckon.console.logs import printable
 from deadreckon.console.publishing import DEFAULT_WAIT, Wait, event_from_flags, publish_and_confirm
 from deadreckon.console.running import finish
+from deadreckon.core.rooms.rooms import room_key
+from deadreckon.schemas.base import BadInput, quoted
 
 command = typer.Typer(
     help="Free a dead host's VM slots, or a silent room.", no_args_is_help=True, rich_markup_mode=None
@@ -24,6 +27,8 @@ def host(
 ) -> None:
     """Free every VM slot of a host. Do this only if you know that no VM runs on it."""
     event = event_from_flags("host.released", {"node": node})
+    if node not in model_now(broker, cluster, prefix).parts.launches.hosts:
+        raise BadInput("", f"cluster {quoted(cluster)} has no VM host {quoted(node)}")
     connection = options.connect(broker, prefix, wait=False)
     finish(publish_and_confirm(connection, cluster, event, printable(f"Released the slots of {node}"), wait))
 
@@ -40,5 +45,7 @@ def room(
 ) -> None:
     """Stop protecting an occupied room that has gone silent. Do this only if you know that its match is over."""
     event = event_from_flags("room.released", {"namespace": namespace, "fleet": fleet, "room": name})
+    if room_key(namespace, fleet, name) not in model_now(broker, cluster, prefix).parts.rooms.rows:
+        raise BadInput("", f"fleet {quoted(f'{namespace}/{fleet}')} has no room {quoted(name)}")
     connection = options.connect(broker, prefix, wait=False)
     finish(publish_and_confirm(connection, cluster, event, printable(f"Released room {namespace}/{name}"), wait))

@@ -4,13 +4,16 @@ Set DEADRECKON_TEST_BROKER to the address of a running `deadreckon broker` to sk
 """
 
 import asyncio
+import contextlib
 import os
+import subprocess
 import uuid
 from dataclasses import dataclass
 
 import pytest
 
 from deadreckon.schemas.base import BadInput
+from tests.support.programs import DEADRECKON
 
 IMAGE = "confluentinc/cp-kafka:7.9.0"
 
@@ -96,3 +99,16 @@ def kafka(tmp_path_factory):
 @pytest.fixture
 def connection(kafka):
     return kafka.connection()
+
+
+@contextlib.contextmanager
+def running_worker(folder, env, listen="127.0.0.1:0"):
+    """`deadreckon worker` as a process. Gives the path of its log."""
+    log = folder / "worker.log"
+    command = [DEADRECKON, "worker", "--data-dir", folder / "tables", "--listen", listen]
+    with log.open("w") as file, subprocess.Popen(command, env={**os.environ, **env}, stderr=file) as worker:
+        try:
+            yield log
+        finally:
+            worker.terminate()
+            print(log.read_text())

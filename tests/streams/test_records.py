@@ -1,0 +1,108 @@
+import codecs
+from collections import namedtuple
+
+import orjson
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deadreckon.schemas.base import BadInput
+from deadreckon.streams.dead_letters import DeadLetter, assemble
+from deadreckon.streams.limits import BATCH_BYTES, MAX_EVENTS_PER_RECORD, MAX_NESTING, MAX_RECORD_BYTES
+from deadreckon.streams.records import read_record
+from tests.schemas.generators import seeded
+
+NODE = {"kind": "Node", "metadata": {"name": "n1"}}
+OBSERVED = {"type": "node.observed", "data": NODE}
+TICK = {"type": "clock.ticked"}
+
+Record = namedtuple("Record", "key value headers topic partition offset", defaults=((), "in", 1, 7))
+
+
+@pytest.mark.parametrize(
+    ("value", "headers"),
+    [
+        (orjson.dumps(OBSERVED), None),
+        (codecs.BOM_UTF8 + orjson.dumps(OBSERVED, option=orjson.OPT_INDENT_2) + b"\r\n", None),
+        (orjson.dumps([OBSERVED]), []),
+        (orjson.dumps({"type": "ADDED", "object": NODE}), [("traceparent", None)]),
+        (orjson.dumps(NODE), [("ce_type", b"node.observed"), ("content-type", b"application/json")]),
+        (orjson.dumps(OBSERVED), {"ce_type": b"ignored", "content-type": b"application/cloudevents+json"}),
+    ],
+    ids=["structured", "as saved", "array", "watch event", "binary", "structured with ce_ headers"],
+)
+def test_every_form_of_an_event_gives_the_same_fact(value, headers):
+    (event,) = read_record(b"east", value, headers)
+    assert (event.cluster, event.fact["type"], event.fact["data"]["name"]) == ("east", "node.observed", "n1")
+
+
+def test_the_cluster_is_the_events_own_then_the_key_then_default():
+    def cluster(key, event, headers=None):
+        return read_record(key, event and orjson.dumps(event), headers)[0].cluster
+
+    assert cluster(b"\xff", {**TICK, "cluster": "own"}) == "own"
+    assert cluster(b"key", None, [("ce_type", b"clock.ticked"), ("ce_cluster", b"own")]) == "own"
+    assert cluster(b"key", TICK) == "key"
+    assert cluster(None, TICK) == cluster(b"", TICK) == "default"
+    assert "not UTF-8" in str(read_record(b"\xff", orjson.dumps(TICK))[0])
+
+
+def nested(levels):
+    return b'{"type": "clock.ticked", "extra": %b1%b}' % (b"[" * (levels - 1), b"]" * (levels - 1))
+
+
+def padded(size):
+    return orjson.dumps(TICK).ljust(size)
+
+
+def many(count):
+    return orjson.dumps([TICK] * count)
+
+
+@pytest.mark.parametrize(
+    ("make", "limit"), [(nested, MAX_NESTING), (padded, MAX_RECORD_BYTES), (many, MAX_EVENTS_PER_RECORD)]
+)
+def test_a_limit_admits_its_own_value_and_refuses_the_next(make, limit):
+    assert not any(isinstance(result, BadInput) for result in read_record(None, make(limit)))
+    (refusal,) = read_record(None, make(limit + 1))
+    assert f"limit of {limit}" in str(refusal)
+
+
+@pytest.mark.parametrize(
+    "value", [None, b"", b"\xff", b"{", b"[" * 100_000 + b"]" * 100_000, b"NaN", b'"\\ud800"'], ids=range(7)
+)
+def test_a_record_that_is_no_json_event_gives_one_refusal(value):
+    (refusal,) = read_record(None, value)
+    assert isinstance(refusal, BadInput)
+
+
+optional_bytes = st.none() | st.binary(max_size=20)
+any_headers = st.lists(st.tuples(st.sampled_from(["ce_type", "ce_time", "deadreckon.part", "x"]), optional_bytes))
+
+
+@seeded(200)
+@given(optional_bytes, optional_bytes, any_headers)
+def test_any_refused_bytes_come_back_from_their_dead_letter(key, value, headers):
+    results = [*read_record(key, value, headers), BadInput("", "refused")]
+    letter = DeadLetter.of(Record(key, value, headers), results)
+    assert (letter.key, letter.value, letter.headers) == (key, value, tuple(headers))
+    assert list(assemble(Record(*stored) for stored in letter.records())) == [letter]
+
+
+def test_a_bad_event_in_an_array_costs_only_itself():
+    record = Record(None, orjson.dumps([TICK, {"type": "vm.stopped", "data": {}}, TICK]))
+    results = read_record(record.key, record.value)
+    assert [isinstance(result, BadInput) for result in results] == [False, True, False]
+    letter = DeadLetter.of(record, results)
+    assert (letter.origin, letter.positions, letter.cause) == ("in/1/7", (1,), "event 1: data.uid: is required")
+    assert DeadLetter.of(record, [results[0]]) is None
+
+
+@pytest.mark.parametrize("large", ["key", "value", "header"])
+def test_an_oversized_record_is_kept_whole_in_parts_even_if_a_restart_repeats_some(large):
+    parts = {"key": b"k", "value": b"\nv", "header": b"h", large: bytes(range(256)) * 20_000}
+    record = Record(parts["key"], parts["value"], [("x", parts["header"]), ("empty", None)])
+    letter = DeadLetter.of(record, read_record(record.key, record.value))
+    stored = [Record(*each) for each in letter.records()]
+    assert max(len(each.value) for each in stored) <= BATCH_BYTES
+    assert list(assemble([*stored[:3], Record(None, b"a stranger's"), *stored, *stored])) == [letter]
