@@ -17,11 +17,11 @@ def _key(namespace: str, workload: str, version: str) -> str:
 
 
 def _keys(fact: PodFact | None) -> list[str]:
-    """Where the pod's verdicts are, best first. Keptn lower-cases workloads and versions."""
+    """Where the pod's verdicts are, best first. Keptn lower-cases both names, and turns a workload's _ into -."""
     if fact is None or (checks := fact.get("checks")) is None:
         return []
     exact = _key(fact["namespace"], checks["workload"], checks["version"])
-    lowered = _key(fact["namespace"], checks["workload"].lower(), checks["version"].lower())
+    lowered = _key(fact["namespace"], checks["workload"].lower().replace("_", "-"), checks["version"].lower())
     return [exact, lowered] if "keptn" in checks and lowered != exact else [exact]
 
 

@@ -1,0 +1,83 @@
+from deadreckon.core.model import Model
+from tests.support.story import Story, ask, event, fleet, listed, node, pod, serving
+
+
+def live(*pods):
+    return Story(*listed("Node", node("n1", 4)), *listed("Pod", *pods), live=True)
+
+
+def test_a_pause_stops_commands_and_the_clock():
+    story = Story(node("n1"), pod("early")).at(10, event("acting.paused"), pod("late")).at(5000, ask("r"))
+    assert story.model.next_deadline() is None
+    assert story.sent("room.unavailable")[0].code == "NotActing"
+    story.at(6000, event("acting.resumed")).at(6025)
+    assert [(bind.name, bind.second) for bind in story.sent("pod.bind")] == [
+        ("early", 0),
+        ("late", 6000),
+        ("early", 6020),
+    ]
+
+
+def test_an_hour_of_our_own_absence_kills_nothing_and_repeats_nothing():
+    checked = pod("held", annotations={"deadreckon.io/checks": "smoke"})
+    story = Story(node("n1"), pod("p"), checked, *serving("a"), fleet("v1", 1)).at(10)
+    before = len(story.commands)
+    assert len(story.at(3610, behind=True).at(3620).commands) == before
+
+
+def test_time_never_goes_backwards():
+    assert Story(node("n1")).at(50).at(20, pod("p")).times("pod.bind") == [50]
+
+
+def test_shadow_places_any_schedulers_pods_and_promotion_inherits_none_of_it():
+    foreign = pod("foreign", 3, schedulerName="default-scheduler")
+    story = Story(event("mode.changed", mode="shadow"), node("n1", 4), foreign, pod("ours", 3), fleet("v1", 1)).at(100)
+    assert [(each.type, each.shadow) for each in story.commands] == [("pod.bind", True), ("pod.unschedulable", True)]
+    story.at(101, event("mode.changed", mode="live"))
+    assert [(bind.name, bind.shadow) for bind in story.sent("pod.bind")] == [("foreign", True), ("ours", False)]
+    assert story.cpu("n1") == 3000
+    assert story.times("room.create") == [101]
+
+
+def test_a_real_assumption_survives_a_spell_in_shadow():
+    story = Story(node("n1", 4), pod("p", 3)).at(1, event("mode.changed", mode="shadow")).at(99, pod("q", 3))
+    story.at(100, event("mode.changed", mode="live")).at(130)
+    assert [(bind.name, bind.second) for bind in story.sent("pod.bind")] == [("p", 0), ("p", 130)]
+
+
+def test_under_new_logic_nothing_is_placed_until_old_commands_are_answered_and_seen():
+    story = live(pod("p", 3)).at(1, pod("q", 3), logic=2).at(2, *listed("Pod", pod("p", 3), pod("q", 3)), logic=2)
+    barriers = story.at(40, logic=2).sent("cluster.barrier")
+    assert [each.second for each in barriers] == [1, 40]
+    story.at(41, event("barrier.reached", barrier="another"), logic=2)
+    story.at(42, event("barrier.reached", barrier=barriers[0].barrier), logic=2)
+    assert (story.times("cluster.relist"), story.times("pod.bind")) == ([42], [0])
+    # The old logic had in fact given the room to `q`.
+    story.at(43, *listed("Pod", pod("p", 3), pod("q", 3, on="n1")), logic=2).at(200, logic=2)
+    assert (story.times("pod.bind"), story.cpu("n1")) == ([0], 3000)
+
+
+def test_allocations_published_by_other_logic_stand():
+    story = live().at(1, *serving("a", "b"), fleet("v1", 2)).at(2, logic=2)
+    published = [{"fleet": "duel", "room": "a", "request": "r1"}]
+    story.at(
+        3, event("barrier.reached", barrier=story.sent("cluster.barrier")[0].barrier, allocations=published), logic=2
+    )
+    story.at(4, *listed("Pod", *serving("a", "b")), logic=2).at(5, ask("r2"), ask("r1"), logic=2)
+    assert [(each.request, each.room) for each in story.sent("room.allocate")] == [("r2", "b"), ("r1", "a")]
+
+
+def test_lost_history_resets_any_model_to_the_same_one_and_the_revision_still_rises():
+    story = live(pod("p"))
+    revision = story.model.revision
+    story.at(9, event("history.lost", reason="retention", policy={"placement": {"strategy": "pack"}}))
+    fresh = Model("test")
+    assert [command.type for command in fresh.step(story.entries[-1])] == ["cluster.barrier"]
+    assert dict(fresh.rows()) == story.rows
+    assert (story.state["nodes"], story.model.policy.placement.strategy) == ({}, "pack")
+    assert story.model.revision > revision
+
+
+def test_changing_the_scheduler_name_adopts_that_names_pods():
+    story = Story(node("n1"), pod("p", schedulerName="batch"))
+    assert story.at(3, event("policy.changed", placement={"schedulerName": "batch"})).firsts("pod.bind") == {"p": 3}
