@@ -1,15 +1,19 @@
 """The events in a file, and the policy in a file. A fault raises BadInput that names the file, line and field."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from deadreckon.schemas.base import BadInput, Json, validate
+from deadreckon.schemas.base import BadInput, Json, quoted, validate
 from deadreckon.schemas.intake import Admitted, admit, unwrap
+from deadreckon.schemas.kubernetes import KINDS
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.policy import Policy
 from deadreckon.streams.documents import Document, read_documents
 from deadreckon.streams.text import TextFile
+
+_SPELLINGS = {kind.casefold(): kind for kind in (*KINDS, *(f"{kind}List" for kind in KINDS), "List")}
 
 
 def read_events(path: str | os.PathLike[str], cluster: str = DEFAULT_CLUSTER) -> Iterator[tuple[Json, Admitted]]:
@@ -22,6 +26,7 @@ def events_in(documents: Iterable[Document], cluster: str = DEFAULT_CLUSTER) -> 
         document.check_depth()
         if is_export_header(document):
             raise document.fault("starts an exported journal, which can only be replayed, and only on its own")
+        _check_kinds(document, document.value)
         event: Any
         for event in unwrap(document.value):
             try:
@@ -35,9 +40,25 @@ def is_export_header(document: Document) -> bool:
     return isinstance(document.value, dict) and document.value.get("export") == "deadreckon"
 
 
+def _check_kinds(document: Document, found: object) -> None:
+    """Kinds that we do not read are skipped, so a hand-written `kind: pod` would vanish without a word."""
+    if isinstance(found, list):
+        for item in found:
+            _check_kinds(document, item)
+    elif isinstance(found, dict):
+        kind = found.get("kind")
+        if isinstance(kind, str) and kind not in KINDS:
+            meant = _SPELLINGS.get(unicodedata.normalize("NFKC", kind).strip(" .,").casefold(), kind)
+            if meant != kind:
+                raise document.fault(f"kind: {quoted(kind)} is not a kind; did you mean {meant}?", found)
+        _check_kinds(document, found.get("items") or found.get("object"))
+
+
 def _located(document: Document, event: object, error: BadInput) -> BadInput:
     if not isinstance(event, dict):
         return document.fault(error, event)
+    if "metadata" in event and "type" not in event:
+        error = BadInput("kind", "is required")
     data = event.get("data")
     # An event that `unwrap` made is not in the file: its author wrote `spec`, not `data.spec`.
     if isinstance(data, dict) and error.field.startswith("data.") and not document.holds(event):

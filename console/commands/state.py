@@ -38,7 +38,7 @@ def _lines(summary: Json, limit: int | None) -> Iterator[str]:
         yield f"Cluster {summary['cluster']} has no entries up to this point."
         return
     counts = summary["counts"]
-    yield f"Cluster {summary['cluster']} at {summary['time']} (offset {summary['offset']}, revision {summary['revision']})"
+    yield "Cluster {cluster} at {time} (offset {offset}, revision {revision})".format(**summary)
     yield "Nodes: {nodes:,}. Pods: {pods:,} ({pending:,} pending, {assumed:,} assumed, {reserved:,} reserved).".format(
         **counts
     )

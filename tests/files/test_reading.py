@@ -168,6 +168,8 @@ GOOD = lines(observed(node("n1")))
         (b"kind: Pod\nnote: caf\xe9\n", "line 2: is not UTF-8"),
         ("NAME   READY\nweb-1  1/1\n", "line 1: an event is an object"),
         ("kind: Pod\nmetadata: {name: a}\nkind: Pod\n", "line 3: the key 'kind' appears twice"),
+        ("kind: List\nitems:\n- kind: pod\n", "line 3: kind: 'pod' is not a kind; did you mean Pod"),
+        ("metadata: {name: a}\n", "line 1: kind: is required"),
         ("kind: Pod\nmetadata:\n\tname: a\n", "line 3: is not valid YAML"),
         ("kind: Pod\nmetadata:\n  name: {{ .Values.name }}\n", "line 3: .* never rendered"),
         ("kind: Pod\nmetadata: &loop\n  name: *loop\n", "line 3: the alias"),

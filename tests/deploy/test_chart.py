@@ -1,0 +1,133 @@
+"""The Helm chart, against helm, a real API server, and the real command line."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import subprocess
+
+import pytest
+
+from deadreckon.streams.broker_history import read_journal
+from deadreckon.streams.replay import final_model
+from tests.deploy.chart import CHART, helm, kubeconfig_as, render
+from tests.deploy.command_line import check_accepted
+from tests.e2e.deployment import Role, http_request
+from tests.support import manifests
+from tests.support.programs import eventually, free_port, output, program
+
+EVERYTHING = {
+    "cluster": "east",
+    "policy": {"placement": {"strategy": "pack"}, "permits": {"retentionSeconds": 6_048_000}},
+    "kafka": {
+        "broker": "127.0.0.1:1",
+        "tls": {"caSecret": "ca", "clientSecret": "client"},
+        "sasl": {"secret": "kafka"},
+    },
+    "http": {"secret": "api"},
+    "actuator": {"removeHook": "echo {node}"},
+    "launchers": ["mac-1"],
+    "env": {"DEADRECKON_PARTITIONS": 4},
+}
+
+
+def containers(rendered):
+    pods = [each["spec"]["template"]["spec"] for each in rendered if "template" in each.get("spec", {})]
+    return {container["name"]: container for pod in pods for container in pod["containers"]}
+
+
+def test_the_chart_passes_lint_and_refuses_what_it_cannot_use():
+    done = helm("lint", "--strict", CHART, **EVERYTHING)
+    assert done.returncode == 0, done.stdout
+    assert "set kafka.broker" in helm("template", CHART, kafka={}).stderr
+    assert "shadwo" in helm("template", CHART, shadwo=True).stderr
+
+
+def test_every_containers_arguments_and_environment_are_ones_that_its_command_reads():
+    found = containers(render(**EVERYTHING))
+    assert found.keys() == {"worker", "watcher", "actuator", "settings"}
+    for container in found.values():
+        check_accepted(container["args"], {each["name"]: each.get("value", "secret") for each in container["env"]})
+    secrets = {each["name"] for each in found["actuator"]["env"] if "valueFrom" in each}
+    assert secrets == {f"DEADRECKON_{name}" for name in ("KAFKA_USERNAME", "KAFKA_PASSWORD", "TOKEN", "ROOM_SECRET")}
+
+
+def test_shadow_mode_has_no_actuator_and_no_rule_that_writes():
+    rendered = render(**EVERYTHING, shadow=True)
+    assert "actuator" not in containers(rendered)
+    assert {verb for each in rendered for rule in each.get("rules", ()) for verb in rule["verbs"]} == {"list", "watch"}
+
+
+@pytest.mark.integration
+def test_helm_installs_it_into_a_namespace_that_enforces_the_restricted_pod_standard(kube):
+    level = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+    where = ("--namespace", kube.namespace("restricted", level), "--kubeconfig", kube.kubeconfig)
+    # No kubelet would ever run the hook's Job, so that is applied as a dry run.
+    done = helm("install", "deadreckon", CHART, "--no-hooks", *where, **EVERYTHING)
+    try:
+        assert done.returncode == 0, done.stderr
+        assert "PodSecurity" not in done.stderr
+        hooks = [each for each in render("restricted", **EVERYTHING) if "annotations" in each["metadata"]]
+        assert len(hooks) == 2
+        listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": hooks})
+        kube.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=listed)
+        assert kube.get("CustomResourceDefinition", "fleets.deadreckon.io")
+        eventually(lambda: len(kube.items("Pod", "restricted")) == 3, "the Deployments' pods")
+    finally:
+        subprocess.run([program("helm"), "uninstall", "deadreckon", "--no-hooks", *map(str, where)], check=False)
+
+
+@pytest.mark.integration
+def test_a_launchers_account_can_change_only_its_own_node_and_pods(kube):
+    account = kubeconfig_as(kube, "deadreckon-launcher-mac-1", "deadreckon-launchers", launchers=["mac-1", "mac-2"])
+
+    def tries(*args, stdin=None):
+        return kube.kubectl(f"--kubeconfig={account}", *args, "--dry-run=server", stdin=stdin, check=False)
+
+    def deleting(name):
+        return tries("delete", "pod", name, "--wait=false")
+
+    for name, where in (("own", {"nodeName": "mac-1"}), ("others", {"nodeName": "mac-2"}), ("unbound", {})):
+        kube.create(manifests.pod(name, **where))
+    eventually(lambda: "only its own" in deleting("others"), "the admission policy")
+    assert "only its own" in deleting("unbound")
+    assert "deleted" in deleting("own")
+    assert "created" in tries("create", "-f", "-", stdin=json.dumps(manifests.node("mac-1")))
+    assert "only its own" in tries("create", "-f", "-", stdin=json.dumps(manifests.node("mac-2")))
+
+
+@pytest.mark.integration
+def test_the_rendered_containers_run_together_and_bind_a_pod(kube, connection, tmp_path):
+    kafka = {"broker": connection.broker, "prefix": connection.prefix}
+    values = {"cluster": "east", "policy": EVERYTHING["policy"], "kafka": kafka, "http": {"secret": "api"}}
+    rendered = render(**values, env={"DEADRECKON_PARTITIONS": 1})
+    found = containers(rendered)
+    [settings] = [each["data"] for each in rendered if each["kind"] == "ConfigMap"]
+    (tmp_path / "events.json").write_text(settings["events.json"])
+    accounts = {"watcher": kubeconfig_as(kube, "deadreckon-watcher"), "actuator": kubeconfig_as(kube)}
+
+    def as_here(name):
+        """With its mounts in our folder, and without the address that it would listen on."""
+        mounts = "|".join(mount["mountPath"] for mount in found[name]["volumeMounts"])
+        words = [re.sub(mounts, str(tmp_path), word) for word in found[name]["args"] if "--listen" not in word]
+        env = {each["name"]: each.get("value", "a-made-up-secret") for each in found[name]["env"]}
+        return words, {**os.environ, **env, "KUBECONFIG": str(accounts.get(name, tmp_path / "none"))}
+
+    words, env = as_here("settings")
+    output(*words, env=env)
+    kube.create(manifests.node("n1"))
+    kube.create(manifests.pod("a"))
+    with contextlib.ExitStack() as stack:
+        roles = []
+        for name in ("worker", "watcher", "actuator"):
+            words, env = as_here(name)
+            roles.append(Role(words, free_port(), env, tmp_path / f"{name}.log"))
+            stack.callback(roles[-1].kill)
+        for role in roles:
+            role.ready()
+            assert http_request("GET", f"{role.url}/healthz")[0] == 200
+        eventually(lambda: kube.get("Pod", "a")["spec"].get("nodeName") == "n1", "the bind")
+    assert all(json.loads(line) for role in roles for line in role.log.read_text().splitlines())
+    policy = final_model(asyncio.run(read_journal(connection, "east"))).policy
+    assert (policy.placement.strategy, policy.permits.retention_seconds) == ("pack", 6_048_000)

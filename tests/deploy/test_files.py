@@ -1,0 +1,35 @@
+"""The compose file and the launchd agent. Neither is started here: that takes a Docker engine, and a Mac."""
+
+import json
+import plistlib
+import subprocess
+
+from deadreckon.cluster.launcher.recipe import Recipe, split_command
+from tests.deploy.command_line import check_accepted
+from tests.launcher.test_recipe import launch
+from tests.support.programs import ROOT, program
+
+
+def test_the_compose_file_is_valid_publishes_on_loopback_and_runs_real_commands(tmp_path):
+    command = [
+        program("docker-compose"),
+        "-f",
+        ROOT / "deploy" / "compose.yaml",
+        "--profile=*",
+        "config",
+        "--format=json",
+    ]
+    services = json.loads(subprocess.check_output(command, env={"HOME": str(tmp_path)}))["services"]
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
+    for name in ("worker", "watcher", "actuator"):
+        check_accepted(services[name]["command"], services[name]["environment"])
+        assert (ROOT / services[name]["build"]["context"] / services[name]["build"]["dockerfile"]).is_file()
+
+
+def test_the_launchd_agent_is_a_valid_launcher_command():
+    agent = plistlib.loads((ROOT / "deploy" / "launchd" / "io.deadreckon.launcher.plist").read_bytes())
+    given = check_accepted(agent["ProgramArguments"][1:], agent["EnvironmentVariables"])
+    prepare, cleanup = ([split_command(name, text) for text in given[name]] for name in ("prepare", "cleanup"))
+    plan = Recipe(given["main"], prepare, cleanup).plan(launch(uid="7c1e9a40"), 0)
+    assert plan.main == ["tart", "run", "--no-graphics", "build-7c1e9a40"]
+    assert plan.prepare[1] == ["tart", "set", "build-7c1e9a40", "--cpu", "3", "--memory", "8192"]
