@@ -192,9 +192,10 @@ class Actuator:
         """The command is done at once, since the model repeats it until it is answered."""
         uid = command.data["uid"]
         if uid not in self._stopping_vms and len(self._stopping_vms) < _MOST_STOPPING_VMS:
-            seconds = (command.time - self._now()) / SECOND + command.data["graceSeconds"] + self._vm_stop_margin
+            # From now, not from the command's time: clocks that disagree must not shorten the wait.
+            seconds = command.data["graceSeconds"] + self._vm_stop_margin
             self._stopping_vms.add(uid)
-            self._tasks.create_task(self._answer_vm_stop(uid, max(seconds, 0)))
+            self._tasks.create_task(self._answer_vm_stop(uid, seconds))
 
     async def _answer_vm_stop(self, uid: str, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -7,8 +7,10 @@ once, however many requests meet it.
 
 import asyncio
 import contextlib
+import ipaddress
 import logging
 import ssl
+import urllib.request
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -49,6 +51,19 @@ async def connect(kubeconfig: Path | str | None = None, context: str | None = No
         await client.close()
 
 
+def proxy_from_environment(server: URL) -> str | None:
+    """As kubectl reads HTTPS_PROXY and NO_PROXY: the latter may list networks, and loopback is never proxied."""
+    host = server.host or ""
+    proxies = urllib.request.getproxies_environment()
+    if host == "localhost" or urllib.request.proxy_bypass(f"{host}:{server.port}"):
+        return None
+    for network in ("127.0.0.0/8", "::1", *proxies.get("no", "").split(",")):
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(network.strip(), strict=False):
+                return None
+    return proxies.get(server.scheme)
+
+
 class Client:
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
@@ -64,6 +79,8 @@ class Client:
 
     def _open_pool(self) -> None:
         configuration = self._credentials.configuration
+        # Otherwise aiohttp looks for proxies and a .netrc on every request, in a thread, at twice the request's cost.
+        configuration.trust_env = False
         try:
             transport = RESTClientObject(configuration, maxsize=_CONNECTIONS)
         except (ssl.SSLError, OSError) as error:
@@ -71,7 +88,7 @@ class Client:
         self._session: aiohttp.ClientSession = transport.pool_manager
         self._certificate = configuration.cert_file
         self._options: dict[str, Any] = {
-            "proxy": configuration.proxy,
+            "proxy": configuration.proxy or proxy_from_environment(URL(self._server)),
             "server_hostname": configuration.tls_server_name,
             "allow_redirects": False,
         }

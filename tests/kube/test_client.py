@@ -3,9 +3,10 @@ import logging
 import sys
 
 import pytest
+from yarl import URL
 
 from deadreckon.cluster.kube.api import PODS, ConnectionLost
-from deadreckon.cluster.kube.client import connect
+from deadreckon.cluster.kube.client import connect, proxy_from_environment
 from deadreckon.schemas.base import BadInput
 from tests.kube.support import until
 from tests.support.programs import free_port
@@ -79,6 +80,16 @@ def test_a_name_stays_one_segment_of_the_path(name):
     segment = PODS.path("default", name).removeprefix("/api/v1/namespaces/default/pods/")
     assert segment != ".."
     assert not set(segment) & set("/?#")
+
+
+@pytest.mark.parametrize(
+    ("host", "proxied"),
+    [("api.example.invalid", True), ("192.0.2.1", True), ("10.1.2.3", False), ("a.internal", False), ("[::1]", False)],
+)
+def test_the_environments_proxy_is_chosen_as_kubectl_would(monkeypatch, host, proxied):
+    monkeypatch.setenv("https_proxy", "http://proxy.invalid:3128")
+    monkeypatch.setenv("no_proxy", ".internal, 10.0.0.0/8")
+    assert proxy_from_environment(URL(f"https://{host}:6443")) == ("http://proxy.invalid:3128" if proxied else None)
 
 
 @pytest.mark.integration
