@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import faust
+from faust.app.base import BootStrategy
 from faust.tables import TableManager
-from faust.types import TP, StreamT
+from faust.types import TP
 from mode.utils.queues import FlowControlEvent
 
 from deadreckon.agents.assignment import Assignment
 from deadreckon.agents.consumer import FAUST_LOGGER, Transport
+from deadreckon.agents.disk import Disk
 from deadreckon.agents.tables import Table, changelog_topic
 from deadreckon.schemas.rows import TABLES
 from deadreckon.streams.connection import Connection
@@ -46,7 +48,7 @@ class _TableManager(TableManager):
         await self.recovery.start()
 
 
-class _Boot(faust.App.BootStrategy):
+class _Boot(BootStrategy):
     # We write through `KafkaLog`, whose producers are idempotent and say when a record is durable.
     enable_kafka_producer = False
     enable_web = False
@@ -64,7 +66,6 @@ class App(faust.App):
             broker="kafka://",
             datadir=folder,
             tabledir=folder,
-            store="rocksdb://",
             Table=Table,
             TableManager=_TableManager,
             table_standby_replicas=standbys,
@@ -80,7 +81,7 @@ class App(faust.App):
             stream_wait_empty=False,
             web_enabled=False,
         )
-        self.connection = connection
+        self.connection, self.disk = connection, Disk(folder)
         for name in TABLES:
             changelog = self.topic(changelog_topic(connection, name), acks=False, **_RAW)
             self.Table(
@@ -89,17 +90,17 @@ class App(faust.App):
         self.assignment = assignment = Assignment(self, site, forwarder, connection.extra_topics)
 
         @self.agent(self.topic(*input_topics(connection), acks=False, **_RAW), name="sequencer")
-        async def sequencer(stream: StreamT[bytes]) -> None:
+        async def sequencer(stream: faust.Stream[bytes]) -> None:
             async for record in _records(stream):
                 await assignment.offer_input(record)
 
         @self.agent(self.topic(connection.topic("journal"), acks=False, **_RAW), name="decider")
-        async def decider(stream: StreamT[bytes]) -> None:
+        async def decider(stream: faust.Stream[bytes]) -> None:
             async for record in _records(stream):
                 assignment.offer_entry(record)
 
     @cached_property
-    def flow_control(self) -> FlowControlEvent:  # type: ignore[override]
+    def flow_control(self) -> FlowControlEvent:
         return _FlowControl(loop=self.loop)
 
     def _new_transport(self) -> Any:
@@ -122,7 +123,7 @@ class App(faust.App):
         """Faust would close the consumer here, from the wrong thread. It is about to be closed anyway."""
 
 
-async def _records(stream: StreamT[bytes]) -> AsyncIterator[Record]:
+async def _records(stream: faust.Stream[bytes]) -> AsyncIterator[Record]:
     async for event in stream.noack().events():
         message = event.message
         time = int((message.timestamp or 0) * 1000 + 0.5) * 1000

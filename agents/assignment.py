@@ -15,7 +15,8 @@ from typing import Any
 from faust.types import TP
 
 from deadreckon.agents.consumer import GroupOffsets
-from deadreckon.agents.tables import Damaged, PartitionTables
+from deadreckon.agents.disk import Damaged
+from deadreckon.agents.tables import PartitionTables
 from deadreckon.schemas.base import SECOND, BadInput
 from deadreckon.streams.forwarding import Forwarder
 from deadreckon.streams.log import Record, Refused
@@ -133,7 +134,7 @@ class Assignment:
         return asyncio.create_task(keep_up(), name=what)
 
     def _station(self, partition: int) -> Station:
-        return self._site.station(partition, PartitionTables(self._app.tables, self._site.log, partition))
+        return self._site.station(partition, PartitionTables(self._app, self._site.log, partition))
 
     def _owner(self, partition: int) -> Owner:
         if partition not in self.owners:

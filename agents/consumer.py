@@ -116,7 +116,8 @@ class GroupOffsets:
         client = self._consumer.client
 
         async def ask() -> list[int | None]:
-            return await asyncio.gather(*(client.committed(TopicPartition(t, self._partition)) for t in self._topics))
+            places = [TopicPartition(topic, self._partition) for topic in self._topics]
+            return list(await asyncio.gather(*map(client.committed, places)))
 
         offsets = await self._consumer.in_thread(ask())
         return {topic: offset for topic, offset in zip(self._topics, offsets, strict=True) if offset is not None}

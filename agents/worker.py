@@ -90,8 +90,7 @@ class Worker:
                 task.cancel()
             stopping = asyncio.create_task(app.stop())
             await asyncio.wait([stopping, *tasks], timeout=_STOP_SECONDS)
-            for table in app.tables.values():
-                await table.data.stop()
+            app.disk.close()
             self._app = None
 
     @contextlib.contextmanager

@@ -15,8 +15,10 @@ from typing import Literal
 import orjson
 from aiohttp import web
 
-from deadreckon.cluster.kube.actuator import Actuator, RemoveHook, RoomAddress
+from deadreckon.cluster.kube.actuator import Actuator
 from deadreckon.cluster.kube.api import KubeApi
+from deadreckon.cluster.kube.draining import RemoveHook
+from deadreckon.cluster.kube.rooms import RoomAddress
 from deadreckon.cluster.kube.watcher import Watcher
 from deadreckon.console.api.server import serve
 from deadreckon.console.running import together

@@ -82,6 +82,9 @@ class Marker:
     # Of the decider that made the rows.
     logic: int
     clusters: dict[str, Mark]
+    # Set after journal entries were lost that may have been those of clusters not named here: why, and since when.
+    gap: str = ""
+    gap_since: int = 0
 
     def to_json(self) -> Json:
         return {"format": FORMAT, **asdict(self)}
@@ -100,7 +103,7 @@ class Marker:
         check_format(version)
         try:
             marks = {name: Mark(**mark) for name, mark in found["clusters"].items()}
-            return cls(found["position"], found["logic"], marks)
+            return cls(found["position"], found["logic"], marks, found["gap"], found["gap_since"])
         except (AttributeError, KeyError, TypeError):
             return None
 

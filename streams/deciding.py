@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import orjson
 
+from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.commands import Command
 from deadreckon.streams.checkpoint import Ledger, Mark, Marker, write_changes
 from deadreckon.streams.fold import Cluster, Fold
@@ -23,7 +24,9 @@ from deadreckon.streams.station import Station
 logger = logging.getLogger(__name__)
 
 _STRUCTURED = (("content-type", b"application/cloudevents+json"),)
-_PROGRESS_EVERY = 5_000_000
+_PROGRESS_EVERY = 5 * SECOND
+# A cluster that stays silent for longer has no watcher, and a new watcher lists it anyway.
+_GAP_REMEMBERED = 24 * 3600 * SECOND
 # The next checkpoint waits this many times as long as the last one took.
 _CHECKPOINT_REST = 10
 
@@ -126,7 +129,12 @@ class Decider:
             except Exception as error:
                 cluster.halt("its rows could not be written", error)
         marks = {name: cluster.mark for name, cluster in self.fold.clusters.items()}
-        return Frozen(began, Marker(self.fold.position, self.station.logic, marks), changes)
+        fold = self.fold
+        if fold.gap:
+            fold.gap_since = fold.gap_since or began
+            if began - fold.gap_since > _GAP_REMEMBERED:
+                fold.gap = ""
+        return Frozen(began, Marker(fold.position, self.station.logic, marks, fold.gap, fold.gap_since), changes)
 
     def _freeze(self, cluster: Cluster) -> list[RowChange]:
         assert cluster.model is not None

@@ -67,12 +67,13 @@ class Fold:
         self.position = 0
         # Why a cluster that we have never heard of may have a past, if it may.
         self.gap = ""
+        self.gap_since = 0
         self.bytes_applied = 0
         # Set by what no earlier snapshot can be replayed across with the same result.
         self.wants_snapshot = False
 
     def lose_everything(self, reason: str, position: int) -> None:
-        self.gap, self.position = reason, position
+        self.gap, self.gap_since, self.position = reason, 0, position
         for cluster in self.clusters.values():
             cluster.lose(reason, position)
 

@@ -99,7 +99,8 @@ class Layout:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(map(self.topic, INPUT_TOPICS))
+        """`control` first, so that after an outage a pause or a policy comes before the backlog it was meant for."""
+        return tuple(map(self.topic, sorted(INPUT_TOPICS, key=lambda name: name != "control")))
 
 
 async def bounds(log: Log, topic: str, partition: int) -> tuple[int, int]:

@@ -35,12 +35,13 @@ async def recover(station: Station) -> tuple[Fold, Snapshot | None]:
         known = newest.marker
     known = known or Marker(0, station.logic, {})
     fold.clusters = {name: Cluster(name, mark, publish_from=mark.position) for name, mark in known.clusters.items()}
+    fold.gap, fold.gap_since = known.gap, known.gap_since
     if known.position > end:
         fold.lose_everything(f"the journal ends at offset {end}, but was read up to {known.position}", end)
     else:
         fold.position = max(start, known.position)
         if known.position < start:
-            fold.gap = _gone(known.position, start)
+            fold.gap, fold.gap_since = _gone(known.position, start), 0
         for name, cluster in fold.clusters.items():
             intact = ledgers[name].digest == cluster.mark.digest
             await _resume(station, cluster, stored.pop(name, []) if intact else None, start)

@@ -16,7 +16,7 @@ from aiokafka.admin import RecordsToDelete
 from prometheus_client.parser import text_string_to_metric_families
 
 from deadreckon.streams.topics import ensure_topics, partition_of
-from tests.streams.events import NO_LISTS, listed, node, pod
+from tests.streams.events import NO_LISTS, node, pod
 from tests.support.kafka import environment, records_of
 from tests.support.programs import DEADRECKON, deadreckon, free_port
 
@@ -120,10 +120,6 @@ class Rig:
         for cluster in clusters:
             await self.send("control", cluster, NO_LISTS)
             await self.send("nodes", cluster, node(f"{cluster}-node"))
-
-    async def list_again(self, cluster):
-        await self.send("nodes", cluster, listed("Node", node(f"{cluster}-node")))
-        await self.send("pods", cluster, listed("Pod"))
 
     async def add_pods(self, cluster, count=1):
         names = [f"{cluster}-pod-{next(self._numbers)}" for _ in range(count)]

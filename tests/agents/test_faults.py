@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from deadreckon.streams.local_broker import LocalBroker
-from tests.agents.rig import clusters_on, running_rig, until
+from tests.agents.rig import clusters_on, running_rig
 from tests.support.kafka import Kafka, records_of, require_java
 
 pytestmark = pytest.mark.integration
@@ -72,10 +72,8 @@ async def test_a_lost_or_corrupt_tables_folder_is_restored(rig):
     await rig.check_revisions(worker)
 
     await worker.stop()
-    for file in worker.tables.glob("pods-*/*"):
+    for file in worker.tables.glob("*/*"):
         file.write_bytes(b"\xde\xad" * 64)
-    for file in worker.tables.glob("nodes-*/*.log"):
-        file.write_bytes(file.read_bytes()[:-9])
     worker.start()
     await worker.serves(2)
     assert "is damaged" in worker.log
@@ -148,11 +146,7 @@ async def test_deleted_history_is_bridged_by_a_snapshot_or_else_declared_lost(ri
     await rig.delete_history("pods")
     worker.start()
     await worker.counts("histories_lost")
-
-    async def relisting():
-        return [command for command in await rig.commands() if command["type"] == "cluster.relist"]
-
-    await until(relisting, "the watcher is asked to list again")
+    await worker.serves(2)
     (reset,) = [entry for entry in await rig.entries("east") if "history.lost" in str(entry["events"])]
     assert reset["events"][0]["type"] == "history.lost"
     assert reset["events"][0]["data"]["policy"]["placement"]["requireLists"] is False
@@ -161,6 +155,6 @@ async def test_deleted_history_is_bridged_by_a_snapshot_or_else_declared_lost(ri
     assert await records_of(rig.connection, "dead-letters") == []
 
     rig.acknowledged.clear()
-    await rig.list_again("east")
+    await rig.found("east")
     await rig.add_pods("east", 2)
     await rig.calm(worker)
