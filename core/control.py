@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from deadreckon.core.assumptions import Assumptions
 from deadreckon.core.concern import Concern
+from deadreckon.core.lists import NEEDED
 from deadreckon.core.rooms.allocation import Allocation
 from deadreckon.core.state import State, span
 from deadreckon.schemas.base import Json
@@ -59,6 +60,11 @@ class Control:
         if cluster.shadow != (data["mode"] == "shadow"):
             cluster.shadow = not cluster.shadow
             self._start_over(keep_assumed=True)
+            if not cluster.shadow and cluster.live and self._state.policy.placement.require_lists:
+                # The cluster went on while we were restarted, and every pending pod is about to be placed.
+                for kind in NEEDED:
+                    self._state.lists.forget(kind)
+                cluster.awaiting, cluster.ask_again = cluster.awaiting or "promotion", cluster.time
 
     def _start_over(self, keep_assumed: bool) -> None:
         self._assumptions.start_over(keep_assumed)
@@ -99,9 +105,9 @@ class Control:
             return
         if cluster.awaiting == "barrier" and (cluster.shadow or not state.policy.placement.require_lists):
             cluster.awaiting = "lists"
-        if cluster.awaiting == "lists" and not self._missing_lists():
+        if cluster.awaiting != "barrier" and not self._missing_lists():
+            self._start_over(keep_assumed=cluster.awaiting == "promotion")
             cluster.awaiting = ""
-            self._start_over(keep_assumed=False)
         elif cluster.time >= cluster.ask_again:
             repeat = span(state.policy.commands.repeat_seconds)
             if cluster.awaiting == "barrier":

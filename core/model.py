@@ -82,7 +82,7 @@ class Model:
         state, cluster = self.state, self.state.cluster
         if not self.acting:
             return cluster.ask_again if cluster.awaiting else None
-        if state.queue.first():
+        if state.queue.first() and not state.is_relisting:
             return cluster.time
         timer = state.timers.first()
         return timer[0] + cluster.stood_still if timer else None
@@ -149,16 +149,18 @@ class Model:
         parts, state = self.parts, self.state
         scheduler, timers, now = parts.scheduler, state.timers, state.now
         scheduler.forget_diagnosis()
+        is_relisting = state.is_relisting
         while True:
             scheduler.absorb()
             timer = timers.first()
             due = timer if timer and timer[0] <= now else None
-            may_place = self._allowance > 0 and not (due and due[1] < Timer.PLACEMENT)
+            may_place = self._allowance > 0 and not is_relisting and not (due and due[1] < Timer.PLACEMENT)
             if may_place and (pod := state.queue.first()):
                 self._allowance -= scheduler.place(pod)
             elif due:
                 _, kind, key = due
                 timers.cancel(kind, key)
+                is_relisting = is_relisting and state.is_relisting
                 if not (state.cluster.shadow and kind in LIVE_ONLY):
                     parts.on_timer[kind](key)
             elif not parts.passes.schedule():

@@ -7,15 +7,19 @@ import orjson
 
 from deadreckon.core.assumptions import Assumptions
 from deadreckon.core.concern import Concern
+from deadreckon.core.lists import NEEDED
 from deadreckon.core.placement.volumes import VOLUMES_CHANGED
 from deadreckon.core.pods import Pod
 from deadreckon.core.state import State, charged_node
-from deadreckon.schemas.base import Json
+from deadreckon.core.timers import Timer
+from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.facts import DERIVED_UID, NodeFact, PodFact
 from deadreckon.schemas.rows import ObjectRow
 
 # What bears on consolidation, besides a pod's profile and charge.
 _CONSEQUENTIAL = ("phase", "ready", "protected", "node")
+# Placement waits this long for a later list to end. Its watcher may have died while another carries on.
+_RELIST_PATIENCE = 60 * SECOND
 
 
 def load_ledger(state: State) -> None:
@@ -171,13 +175,18 @@ class Modeler:
             concern.node_changed(name, before)
 
     def list_started(self, data: Json) -> None:
-        self._state.lists.start(data["kind"], data["list"])
+        state, kind = self._state, data["kind"]
+        state.lists.start(kind, data["list"])
+        # A watcher lists again when it has missed something, perhaps a pod that fills a node.
+        if state.cluster.live and kind in NEEDED:
+            state.timers.set(Timer.PLACEMENT, kind, state.now + _RELIST_PATIENCE)
 
     def list_ended(self, data: Json) -> None:
         state, kind = self._state, data["kind"]
         number = state.lists.end(kind, data["list"])
         if number is None:
             return
+        state.timers.cancel(Timer.PLACEMENT, kind)
         version = int(data["resourceVersion"] or 2**63 - 1)
         if kind == "Pod":
             lacked = [pod for pod in state.pods.values() if pod.seen < number and pod.fact["version"] <= version]

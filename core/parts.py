@@ -91,6 +91,7 @@ class Parts:
             Timer.VERDICTS: permits.verdicts.expire,
             Timer.ROOM: rollout.review_room,
             Timer.FLEET: rollout.reconcile,
+            Timer.PLACEMENT: _changes_nothing,
             Timer.FLEET_STATUS: self.statuses.publish,
             Timer.MOVE: moves.drop,
             Timer.DRAIN: drains.advance,
@@ -101,5 +102,5 @@ class Parts:
         }
 
 
-def _changes_nothing(_: Json) -> None:
+def _changes_nothing(_: object) -> None:
     pass

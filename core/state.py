@@ -1,6 +1,6 @@
 """The one model that every concern reads within a step, and the few ways in which they all change it."""
 
-from deadreckon.core.lists import Lists
+from deadreckon.core.lists import NEEDED, Lists
 from deadreckon.core.placement.ledger import Ledger
 from deadreckon.core.placement.placer import Placer
 from deadreckon.core.placement.profile import Profile
@@ -54,6 +54,10 @@ class State:
     @property
     def repeat_at(self) -> int:
         return self.now + span(self.policy.commands.repeat_seconds)
+
+    @property
+    def is_relisting(self) -> bool:
+        return any(self.timers.due_at(Timer.PLACEMENT, kind) is not None for kind in NEEDED)
 
     def begin_step(self, offset: int) -> None:
         self.cluster.offset = offset

@@ -25,7 +25,7 @@ class Timer(IntEnum):
     VERDICTS = 9
     ROOM = 10
     FLEET = 11
-    # The queue is served here: what follows sees its placements.
+    # The queue is served here, so what follows sees its placements. As a timer, it holds the queue during a relist.
     PLACEMENT = 12
     FLEET_STATUS = 13
     MOVE = 14

@@ -40,8 +40,8 @@ class ClusterRow:
     policy: Json = field(default_factory=dict)
     shadow: bool = False
     paused: bool = False
-    # After a change of logic or lost history: what we still need before acting, and when to ask again.
-    awaiting: Literal["", "barrier", "lists"] = ""
+    # After a change of logic or mode, or lost history: what we still need before acting, and when to ask again.
+    awaiting: Literal["", "barrier", "lists", "promotion"] = ""
     barrier: str = ""
     ask_again: int = 0
     lists: dict[str, ListState] = field(default_factory=dict)

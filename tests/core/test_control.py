@@ -81,3 +81,18 @@ def test_lost_history_resets_any_model_to_the_same_one_and_the_revision_still_ri
 def test_changing_the_scheduler_name_adopts_that_names_pods():
     story = Story(node("n1"), pod("p", schedulerName="batch"))
     assert story.at(3, event("policy.changed", placement={"schedulerName": "batch"})).firsts("pod.bind") == {"p": 3}
+
+
+def test_going_live_waits_for_fresh_lists():
+    story = live().at(1, event("mode.changed", mode="shadow"), pod("p", 3)).at(2, event("mode.changed", mode="live"))
+    assert story.times("cluster.relist") == [2]
+    story.at(3, *listed("Node", node("n1", 4)), *listed("Pod", pod("p", 3), pod("came-meanwhile", 3, on="n1")))
+    assert [bind.shadow for bind in story.sent("pod.bind")] == [True]
+    assert story.model.acting
+
+
+def test_a_live_relist_holds_placement_until_it_ends_or_seems_abandoned():
+    start, end = listed("Pod")
+    story = live().at(1, start, pod("p", 3)).at(2, pod("unseen-until-now", 3, on="n1"), end)
+    assert story.placed == {}
+    assert story.at(3, listed("Pod")[0], pod("q")).at(70).firsts("pod.bind") == {"q": 63}
