@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, overload
 
 import typer
 
@@ -98,7 +98,14 @@ class Source:
             return finish(read_journal(connection, cluster, since, counter.add))
 
 
-def with_history(command: Callable[..., None] | None = None, *, need: Need = "all") -> Any:
+_Command = Callable[..., None]
+
+
+@overload
+def with_history(command: _Command) -> _Command: ...
+@overload
+def with_history(*, need: Need) -> Callable[[_Command], _Command]: ...
+def with_history(command: _Command | None = None, *, need: Need = "all") -> Any:
     """Give a command the SOURCE options in place of its parameter `history`: `@with_history(need="end")`."""
     if command is None:
         return functools.partial(with_history, need=need)

@@ -52,7 +52,7 @@ def yaml_documents(name: str, text: str) -> Iterator[tuple[object, int]]:
     line = 1
     try:
         for event in yaml.parse(text, _LOADER):
-            line = event.start_mark.line + 1
+            line = event.start_mark.line + 1 if event.start_mark else line
             if isinstance(event, yaml.DocumentEndEvent):
                 yield builder.root, builder.first_line
                 builder = _Builder()
