@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Annotated
 
 import aiohttp
+import psutil
 import typer
 
 from deadreckon.console.running import finish
@@ -53,22 +54,25 @@ def main(
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         address = broker or stack.enter_context(LocalBroker(Path(folder) / "kafka")).address
         connection = Connection(address, f"allocations-{uuid.uuid4().hex[:8]}.")
-        url = stack.enter_context(_worker(connection, Path(folder) / "worker"))
+        url, worker = stack.enter_context(_worker(connection, Path(folder) / "worker"))
         print(f"readying {rooms:,} rooms", file=sys.stderr)
         finish(asyncio.wait_for(_ready_rooms(connection, rooms), SET_UP_SECONDS))
         print(f"allocating them from {callers} callers", file=sys.stderr)
+        cpu_before = sum(worker.cpu_times()[:2])
         seconds, latencies, given = finish(_allocate_all(url, rooms, callers))
+        cpu = sum(worker.cpu_times()[:2]) - cpu_before
     if len(given) != rooms:
         sys.exit(f"{rooms:,} requests got {len(given):,} different rooms")
     percentiles = statistics.quantiles(latencies, n=100, method="inclusive")
     print(f"{rooms:,} allocations in {seconds:.1f} s: {rooms / seconds:,.0f} a second, none given twice")
+    print(f"the worker's CPU, HTTP included: {cpu / rooms * 1000:.2f} ms each")
     print(
         f"latency with {callers} callers: median {percentiles[49] * 1000:.0f} ms, p99 {percentiles[98] * 1000:.0f} ms"
     )
 
 
 @contextlib.contextmanager
-def _worker(connection: Connection, data_dir: Path) -> Iterator[str]:
+def _worker(connection: Connection, data_dir: Path) -> Iterator[tuple[str, psutil.Process]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         listen = f"127.0.0.1:{probe.getsockname()[1]}"
     options = ["--broker", connection.broker, "--prefix", connection.prefix, "--data-dir", str(data_dir)]
@@ -76,7 +80,7 @@ def _worker(connection: Connection, data_dir: Path) -> Iterator[str]:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("DEADRECKON_")}
     with subprocess.Popen(command, env=environment) as worker:
         try:
-            yield f"http://{listen}"
+            yield f"http://{listen}", psutil.Process(worker.pid)
         finally:
             worker.terminate()
 

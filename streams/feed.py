@@ -67,6 +67,7 @@ class KafkaFeed:
         # For each command that is not done, where to resume so that it is the first to come again.
         self._undone: OrderedDict[str, tuple[int, Mark]] = OrderedDict()
         self._committed = (0, Mark())
+        self._outage = Outage(connection)
         self._assignments = 0
         self._resumed_assignment = 0
 
@@ -117,7 +118,7 @@ class KafkaFeed:
     async def commit(self) -> None:
         """A commit that fails only means that some commands come again."""
         resume = next(iter(self._undone.values()), (self._next_offset, self._mark))
-        if resume <= self._committed or not self.leading or self._resumed_assignment != self._assignments:
+        if resume == self._committed or not self.leading or self._resumed_assignment != self._assignments:
             return
         with contextlib.suppress(errors.KafkaError, TimeoutError):
             async with asyncio.timeout(_COMMIT_TIMEOUT_SECONDS):
@@ -140,23 +141,25 @@ class KafkaFeed:
         except (errors.GroupAuthorizationFailedError, errors.TopicAuthorizationFailedError) as error:
             raise BadInput("", f"Kafka does not let us read the commands: {describe(error)}") from None
         except errors.KafkaError as error:
-            await Outage(self._connection).wait(describe(error))
+            await self._outage.wait(describe(error))
             return []
+        self._outage.over()
         return list(fetched.get(self._place, ()))
 
     async def _resume(self) -> None:
         """Learn how far the group had come, which may be further than we had."""
-        assignment, outage = self._assignments, Outage(self._connection)
+        assignment = self._assignments
         while True:
             try:
                 async with self._connection.admin() as admin:
                     stored = await admin.list_consumer_group_offsets(self._group, partitions=[self._place])
                 break
             except (errors.KafkaError, TimeoutError) as error:
-                await outage.wait(describe(error))
+                await self._outage.wait(describe(error))
         if (found := stored.get(self._place)) and found.offset >= 0:
             self._committed = (found.offset, Mark.decode(found.metadata))
-            self._next_offset, self._mark = max((self._next_offset, self._mark), self._committed)
+            self._next_offset, mark = self._committed
+            self._mark = max(self._mark, mark, key=lambda each: (each.time, each))
         self._resumed_assignment = assignment
 
     def _new_in(self, record: ConsumerRecord) -> list[Command]:
@@ -168,7 +171,7 @@ class KafkaFeed:
                 self._undone[command.id] = (record.offset, self._mark)
                 new.append(command)
             self._mark = self._mark.after(command)
-        self._next_offset = max(self._next_offset, record.offset + 1)
+        self._next_offset = record.offset + 1
         return new
 
 

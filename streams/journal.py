@@ -7,6 +7,7 @@ offsets, `start` included and `end` not; `since` is a time, and is matched again
 
 import logging
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 
 import orjson
 from aiokafka import ConsumerRecord
@@ -30,10 +31,8 @@ async def read_entries(
     follow: bool = False,
 ) -> AsyncGenerator[Entry]:
     """Raises HistoryGone if `start` is no longer retained."""
-    async with open_cluster(connection, "journal", cluster) as journal:
-        if since is not None:
-            start = max(start or 0, await journal.offset_at(since))
-        async for batch in journal.batches(start, end, follow=follow):
+    async with aclosing(_batches(connection, "journal", cluster, start, end, since, follow)) as batches:
+        async for batch in batches:
             for record in batch:
                 if record.key == cluster.encode():
                     yield entry_in(record)
@@ -49,13 +48,26 @@ async def read_commands(
     follow: bool = False,
 ) -> AsyncGenerator[Command]:
     """As they were published: with repeats, and with shadow commands. Offsets are those of the commands topic."""
-    async with open_cluster(connection, "commands", cluster) as commands:
+    async with aclosing(_batches(connection, "commands", cluster, start, end, since, follow)) as batches:
+        async for batch in batches:
+            for command in (command for record in batch for command in commands_in(record, cluster)):
+                yield command
+
+
+async def _batches(
+    connection: Connection,
+    topic: str,
+    cluster: str,
+    start: int | None,
+    end: int | None,
+    since: int | None,
+    follow: bool,
+) -> AsyncGenerator[list[ConsumerRecord]]:
+    async with open_cluster(connection, topic, cluster) as partition:
         if since is not None:
-            start = max(start or 0, await commands.offset_at(since))
-        async for batch in commands.batches(start, end, follow=follow):
-            for record in batch:
-                for command in commands_in(record, cluster):
-                    yield command
+            start = max(start or 0, await partition.offset_at(since))
+        async for batch in partition.batches(start, end, follow=follow):
+            yield batch
 
 
 async def extent(connection: Connection, cluster: str, topic: str = "journal") -> tuple[int, int]:

@@ -68,6 +68,8 @@ def kafka_jars() -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not jars.is_dir():
             _say(f"Fetching Apache Kafka {KAFKA_VERSION} (about 45 MB, once) into {jars}")
+            for leftover in cache.glob("fetching-*"):
+                shutil.rmtree(leftover, ignore_errors=True)
             with tempfile.TemporaryDirectory(dir=cache, prefix="fetching-") as scratch:
                 _fetch(Path(scratch)).rename(jars)
     return jars

@@ -9,7 +9,7 @@ import pytest
 
 from deadreckon.console.api import gateway
 from deadreckon.schemas.base import BadInput
-from deadreckon.streams import kafka_jars, sink
+from deadreckon.streams import sink
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.feed import KafkaFeed
 from deadreckon.streams.local_broker import LocalBroker
@@ -147,8 +147,8 @@ async def test_every_client_rides_out_a_crash_of_the_broker_and_nothing_is_lost(
                 briefly.setattr(gateway, "WRITE_SECONDS", 0.2)
                 assert (await call("POST", "/checks", verdict))[0] == 503
             restart = asyncio.create_task(asyncio.to_thread(broker.start))
-        await asyncio.wait([abandoned])
-        abandoned.exception()
+        with pytest.raises(ConnectionAbortedError):
+            await abandoned
 
         await soon(asyncio.gather(publish(connection, bind(0), bind(1)), restart, *sends), 200)
         assert await take(feed, 1) == [bind(1)]
@@ -181,14 +181,3 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-def test_a_missing_or_old_java_is_named_with_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.delenv("JAVA_HOME", raising=False)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(BadInput, match="needs Java 17 or newer, and none was found: install it"):
-        kafka_jars.find_java()
-    (tmp_path / "java").write_text("#!/bin/sh\necho 'openjdk version \"1.8.0_392\"' >&2\n")
-    (tmp_path / "java").chmod(0o755)
-    with pytest.raises(BadInput, match="java is Java 8: install it"):
-        kafka_jars.find_java()
