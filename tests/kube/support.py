@@ -111,9 +111,5 @@ def about(pod):
     return {key: pod["metadata"][key] for key in ("namespace", "name", "uid")}
 
 
-def scheduled_condition(pod):
-    return next((each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled"), {})
-
-
 def reasons(kube, name):
     return [event["reason"] for event in kube.events(name)]

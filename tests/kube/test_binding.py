@@ -6,7 +6,8 @@ import pytest
 from deadreckon.cluster.kube import actuator as actuator_module
 from deadreckon.cluster.kube.api import ConnectionLost, Reply
 from deadreckon.cluster.kube.client import connect
-from tests.kube.support import Meddler, about, actuator, reasons, scheduled_condition, until
+from tests.e2e.truth import scheduled_condition
+from tests.kube.support import Meddler, about, actuator, reasons, until
 from tests.support import manifests
 
 pytestmark = pytest.mark.integration
@@ -165,7 +166,8 @@ async def test_ungating_leaves_other_gates_alone_when_they_shift_at_the_same_mom
 async def test_a_kubelets_vm_is_called_stopped_after_its_grace_and_holds_nothing_up(kube, api):
     vm = {"namespace": "default", "name": "p", "node": "mac"}
     async with actuator(api, vm_stop_margin=0) as (feed, sink):
-        await feed.do("vm.stop", **vm, uid="patient", launcher=False, graceSeconds=3600)
+        patient = feed.make("vm.stop", **vm, uid="patient", launcher=False, graceSeconds=3600)
+        await feed.apply(dataclasses.replace(patient, time=1))
         await feed.do("vm.stop", **vm, uid="launchers", launcher=True, graceSeconds=0)
         await feed.apply(await feed.do("vm.stop", **vm, uid="quick", launcher=False, graceSeconds=1))
         await until(lambda: sink.events, "an answer")

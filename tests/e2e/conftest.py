@@ -1,0 +1,32 @@
+import pytest
+
+from tests.deploy.chart import kubeconfig_as
+from tests.e2e.deployment import Deployment
+from tests.e2e.truth import Ledger
+from tests.support.kubelet import Kubelet
+
+
+@pytest.fixture(scope="session")
+def accounts(control_plane):
+    """A kubeconfig for each of the chart's ServiceAccounts. system:masters would hide a missing rule."""
+    return {
+        "actuator": kubeconfig_as(control_plane),
+        "watcher": kubeconfig_as(control_plane, "deadreckon-watcher"),
+        "shadow": kubeconfig_as(control_plane, namespace="deadreckon-shadow", shadow=True),
+    }
+
+
+@pytest.fixture
+def deployment(kube, accounts, connection, tmp_path):
+    running = Deployment(connection, accounts, tmp_path)
+    yield running
+    print(logs := running.close())
+    assert "Traceback" not in logs
+    assert "is forbidden: User" not in logs
+
+
+@pytest.fixture
+def ledger(kube):
+    """It comes with a kubelet."""
+    with Kubelet(kube, on_change=(kept := Ledger())):
+        yield kept

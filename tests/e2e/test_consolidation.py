@@ -1,0 +1,45 @@
+import shlex
+import sys
+
+import pytest
+
+from tests.e2e.truth import bound, placement
+from tests.support import manifests
+from tests.support.kubelet import Kubelet
+from tests.support.programs import eventually
+
+pytestmark = pytest.mark.integration
+
+QUICK = {"quietSeconds": 1, "intervalSeconds": 0.5, "recheckSeconds": 0.5}
+
+
+def test_a_node_is_drained_within_its_budget_and_then_removed(kube, deployment, tmp_path):
+    healthy, counts = set(), []
+
+    def count_healthy(change, pod):
+        is_up = (
+            change != "DELETED" and pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
+        )
+        (healthy.add if is_up else healthy.discard)(pod["metadata"]["uid"])
+        counts.append(len(healthy))
+
+    hook = shlex.join([sys.executable, "-c", "import sys; open(sys.argv[1], 'x')", f"{tmp_path}/removed-{{node}}"])
+    kube.create(manifests.node("spare", labels={"deadreckon.io/consolidate": "true"}))
+    kube.create(manifests.deployment("web", 3, "1"))
+    kube.create(manifests.budget("web", minAvailable=3))
+    with Kubelet(kube, on_change=count_healthy):
+        deployment.up("--remove-hook", hook, policy={"consolidation": QUICK, "commands": {"repeatSeconds": 2}})
+        eventually(lambda: len(healthy) == 3, "the pods run on the spare node")
+        counts.clear()
+        passes = deployment.state()["consolidation"]["passes"]
+        kube.create(manifests.node("main", cpu="8"))
+        eventually(lambda: deployment.state()["consolidation"]["passes"] > passes, "a pass has looked")
+        assert not deployment.commands("node.cordon", "pod.evict")
+
+        kube.patch("PodDisruptionBudget", "web", {"spec": {"minAvailable": 2}})
+        eventually(lambda: kube.get("Node", "spare") is None, "the node is drained and deleted", 180)
+        eventually(lambda: len(bound(kube)) == 3, "every replacement is bound")
+    assert set(placement(kube).values()) == {"main"}
+    assert min(counts) == 2
+    assert (tmp_path / "removed-spare").exists()
+    deployment.verify()
