@@ -16,6 +16,10 @@ from deadreckon.schemas.rows import RowKey
 _LIVE_PLACEMENTS = 256
 _UNBOUNDED = 2**62
 
+# For `gc.set_threshold` in a process that holds a model: a full collection walks its millions of long-lived objects
+# while every decision waits.
+GC_THRESHOLDS = (10_000, 5, 2_000)
+
 
 class Model:
     def __init__(self, cluster: str, rows: Iterable[tuple[RowKey, bytes]] | None = None) -> None:

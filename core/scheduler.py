@@ -71,7 +71,7 @@ class Scheduler:
         if kept and state.placer.fits(pod.profile, kept):
             node, reason = kept, "room was kept for it here"
         else:
-            node, reason = state.placer.best(pod.profile, strategy == "pack"), f"best fit ({strategy})"
+            node, reason = state.placer.best(pod.profile, strategy), f"best fit ({strategy})"
         if self.tracer:
             self.tracer(pod, node, reason)
         return node, reason

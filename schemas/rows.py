@@ -258,6 +258,7 @@ class ConsolidationRow:
     started_from_revision: int = 0
     cursor: int = 0
     fruitful: bool = False
+    quiet_checked_at: int = 0
 
 
 @dataclass(slots=True)

@@ -23,7 +23,9 @@ from deadreckon.schemas.rows import ConsolidationRow, DryPlanRow, PassOrderRow
 # A slice's allowance, in placements; looking at a node costs a few.
 _SLICE = 256
 _NODE_COST = 2
+_SORTED_PER_PLACEMENT = 16
 _SLICE_PAUSE = SECOND // 20
+_QUIET_CHECK_PAUSE = SECOND // 2
 _DRY_RUN = "dry run"
 
 
@@ -74,13 +76,21 @@ class Passes(Concern):
         return self._state.pods.by_node[name].changed_at + span(self._state.policy.consolidation.quiet_seconds)
 
     def _await_quiet(self, name: str) -> None:
+        """One timer serves every node: thousands turn quiet together a minute after a first list."""
         if name in self.eligible and (quiet_at := self._quiet_at(name)) > self._state.now:
-            self._state.timers.no_later_than(Timer.QUIET, name, quiet_at)
+            earliest = self.progress.quiet_checked_at + _QUIET_CHECK_PAUSE
+            self._state.timers.no_later_than(Timer.QUIET, "", max(quiet_at, earliest))
 
-    def quiet_ran_out(self, name: str) -> None:
-        if name in self.eligible and self._quiet_at(name) <= self._state.now:
-            self._state.revise()
-        self._await_quiet(name)
+    def quiet_ran_out(self, _: str) -> None:
+        state, progress = self._state, self.progress
+        residents, quiet = state.pods.by_node, span(state.policy.consolidation.quiet_seconds)
+        times = {residents[name].changed_at + quiet for name in self.eligible}
+        if any(progress.quiet_checked_at < time <= state.now for time in times):
+            state.revise()
+        progress.quiet_checked_at = state.now
+        self._rows.touch("")
+        if later := [time for time in times if time > state.now]:
+            state.timers.set(Timer.QUIET, "", max(min(later), state.now + _QUIET_CHECK_PAUSE))
 
     def rest_ran_out(self, name: str) -> None:
         if name in self.eligible:
@@ -130,15 +140,17 @@ class Passes(Concern):
     def run_slice(self, _: str) -> None:
         state, progress = self._state, self.progress
         self._rows.touch("")
+        work = 0
         if "" not in self._order:
             progress.passes += 1
             progress.started_at, progress.started_from_revision = state.now, state.cluster.revision
             progress.cursor, progress.fruitful = 0, False
             candidates = [name for name in self.eligible if not self.hesitation(name)] if self.allowance() > 0 else []
             self._order.put("", PassOrderRow(sorted(candidates, key=self.disruption)))
+            work = len(candidates) // _SORTED_PER_PLACEMENT
         order = self._order[""].nodes
         with self._dry_plans_applied() as applied:
-            is_over = self._try_some(order, applied)
+            is_over = self._try_some(order, applied, work)
         if not is_over:
             state.timers.set(Timer.PASS, "", state.now + _SLICE_PAUSE)
             return
@@ -149,10 +161,10 @@ class Passes(Concern):
             if plan.found_in_pass != progress.passes:
                 self.dry_plans.drop(name)
 
-    def _try_some(self, order: list[str], applied: dict[str, list[str]]) -> bool:
+    def _try_some(self, order: list[str], applied: dict[str, list[str]], work: int) -> bool:
         """Returns whether the pass is over."""
         state, progress = self._state, self.progress
-        allowance, work = self.allowance() - len(applied), 0
+        allowance = self.allowance() - len(applied)
         budgets = self._drains.budgets()
         budgets.spend(state.pods[uid].profile for uids in applied.values() for uid in uids)
         while allowance > 0 and progress.cursor < len(order):

@@ -84,8 +84,7 @@ class Planner:
                 for pod in pods:
                     target = kept.get(pod.uid)
                     if target is None or not placer.fits(pod.profile, target):
-                        # Always the fullest node, or the pods would only prop up the next candidate.
-                        target = placer.best(pod.profile, pack=True)
+                        target = placer.best(pod.profile, "gather")
                     if target is None:
                         return Plan({}, f"{pod.full_name} fits on no other node", len(targets) + 1)
                     ledger.charge(load_key(pod.uid), pod.profile, target)

@@ -13,7 +13,7 @@ from deadreckon.core.placement.ledger import Ledger
 from deadreckon.core.placement.neighbours import Obstacle
 from deadreckon.core.placement.node_rules import NodeVerdicts
 from deadreckon.core.placement.profile import PODS, VM_SLOT, NodeRules, Profile, Term
-from deadreckon.core.placement.ranking import NO_FIT, PREFERENCE_UNIT, REPLICA_UNIT, Ranking, base_ranks
+from deadreckon.core.placement.ranking import NO_FIT, PREFERENCE_UNIT, Ranking, Strategy, base_ranks, with_replicas
 from deadreckon.core.placement.volumes import VOLUMES_CHANGED, Refusal, Volumes
 
 CORDONED = "node(s) were unschedulable"
@@ -41,7 +41,7 @@ class Placer:
         self._volumes = volumes
         self._epoch = -1
         self._verdicts = Cache[NodeRules, tuple[NodeVerdicts, Numbers]]()
-        self._rankings = Cache[tuple[NodeVerdicts, tuple[tuple[str, int], ...], bool], Ranking]()
+        self._rankings = Cache[tuple[NodeVerdicts, tuple[tuple[str, int], ...], Strategy], Ranking]()
 
     def rules(self, profile: Profile) -> NodeRules | Refusal:
         if unsupported := profile.shape.get("unsupported"):
@@ -72,16 +72,34 @@ class Placer:
         judged = self._judge(profile)
         return judged[0].allowed if judged else None
 
-    def ranks(self, profile: Profile, pack: bool) -> Numbers | None:
+    def ranks(self, profile: Profile, strategy: Strategy) -> Numbers | None:
         """Per slot; see `ranking`. The caller must not change it."""
+        ranks = self._ranks_apart_from_replicas(profile, strategy)
+        replicas = self._replicas(profile, strategy)
+        return ranks if ranks is None or replicas is None else with_replicas(ranks, replicas)
+
+    def best(self, profile: Profile, strategy: Strategy) -> str | None:
+        ranks = self._ranks_apart_from_replicas(profile, strategy)
+        if ranks is None or ranks[slot := ranks.argmax()] < 0:
+            return None
+        # Replicas only lower a rank, so a winner without any stays the winner.
+        replicas = self._replicas(profile, strategy)
+        if replicas is not None and replicas[slot]:
+            slot = with_replicas(ranks, replicas).argmax()
+        return self._ledger.grid.names[slot]
+
+    def _replicas(self, profile: Profile, strategy: Strategy) -> Numbers | None:
+        return self._ledger.census.count(profile.replicas) if profile.replicas and strategy == "spread" else None
+
+    def _ranks_apart_from_replicas(self, profile: Profile, strategy: Strategy) -> Numbers | None:
         if (judged := self._judge(profile)) is None:
             return None
         ledger = self._ledger
         verdicts, base = judged
-        key = verdicts, profile.needs, pack
+        key = verdicts, profile.needs, strategy
         ranking = self._rankings.find(key)
         if ranking is None:
-            ranking = Ranking(ledger, base, profile.needs, pack)
+            ranking = Ranking(ledger, base, profile.needs, strategy)
             self._rankings.keep(key, ranking)
         ranks = ranking.ranks()
         about = ledger.census.terms_about(profile)
@@ -89,16 +107,7 @@ class Placer:
             ranks = np.where(obstacle.nodes, NO_FIT, ranks)
         if profile.preferred_pods or profile.soft_spread or (about and any(term.weight for term in about)):
             ranks = ranks + neighbours.preference(ledger, profile, verdicts, about, ranks >= 0) * PREFERENCE_UNIT
-        if profile.replicas and not pack:
-            ranks = ranks - np.minimum(ledger.census.count(profile.replicas), 1023) * REPLICA_UNIT
         return ranks
-
-    def best(self, profile: Profile, pack: bool) -> str | None:
-        ranks = self.ranks(profile, pack)
-        if ranks is None:
-            return None
-        slot = ranks.argmax()
-        return self._ledger.grid.names[slot] if ranks[slot] >= 0 else None
 
     def fits(self, profile: Profile, node: str) -> bool:
         ledger = self._ledger

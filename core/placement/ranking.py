@@ -4,7 +4,7 @@ A node's rank is one integer, so that `argmax` picks the winner. From its high b
 the pod states, how few of its replicas are there, the resource score, and the node's name. Below zero, it does not fit.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from deadreckon.core.placement.grid import Numbers
 from deadreckon.core.placement.ledger import OPEN, Ledger
 from deadreckon.core.placement.node_rules import NodeVerdicts
 from deadreckon.core.placement.profile import PODS, VM_SLOT
+
+# `spread` and `pack` go by the share of a node that is in use. `gather` goes by the amount, so it fills large nodes
+# before small ones; consolidation uses it, because the nodes that hold most are the last that it would drain.
+Strategy = Literal["spread", "pack", "gather"]
 
 RESOURCE_UNIT = 1 << 20
 REPLICA_UNIT = 1 << 37
@@ -49,15 +53,22 @@ def base_ranks(ledger: Ledger, verdicts: NodeVerdicts) -> Numbers:
     return np.where(verdicts.allowed, ranks, NO_FIT)
 
 
+def with_replicas(ranks: Numbers, replicas: Numbers) -> Numbers:
+    return ranks - np.minimum(replicas, _MOST_REPLICAS) * REPLICA_UNIT
+
+
 class Ranking:
-    def __init__(self, ledger: Ledger, base: Numbers, needs: tuple[tuple[str, int], ...], pack: bool) -> None:
+    def __init__(self, ledger: Ledger, base: Numbers, needs: tuple[tuple[str, int], ...], strategy: Strategy) -> None:
         amounts = {"cpu": 0, "memory": 0, OPEN: 1, **dict(needs)}
         self._ledger = ledger
         self._rows = np.array([ledger.row(resource) for resource in amounts])
         self._amounts = np.array(list(amounts.values()))[:, None]
         shares = np.array(weights(list(amounts))) * RESOURCE_UNIT
-        self._weights = -shares if pack else shares
-        self._base = base + int(shares.sum()) * _SHARE if pack else base
+        self._weights = -shares if strategy == "pack" else shares
+        self._base = base + int(shares.sum()) * _SHARE if strategy == "pack" else base
+        self._largest: Numbers | None = None
+        if strategy == "gather":
+            self._largest = ledger.allocatable[self._rows].max(1, keepdims=True, where=ledger.grid.present, initial=1)
         self._ranks = base
         self._mark = -1
 
@@ -77,9 +88,11 @@ class Ranking:
         left = free.take(self._rows, 0)
         left -= self._amounts
         short = np.minimum.reduce(left) < 0
-        left *= _SHARE
-        left //= allocatable.take(self._rows, 0)
-        ranks: Numbers = self._weights @ left
+        whole = allocatable.take(self._rows, 0)
+        part, whole = (left, whole) if self._largest is None else (whole - left, self._largest)
+        part *= _SHARE
+        part //= whole
+        ranks: Numbers = self._weights @ part
         ranks += base
         ranks[short] = NO_FIT
         return ranks

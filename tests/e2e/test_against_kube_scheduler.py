@@ -32,7 +32,7 @@ class Mirror:
         state = self.model.state
         profile = state.pods.profiles.of(admit(next(unwrap(stored))).fact["data"])
         fitting = {name for name in state.nodes if state.placer.fits(profile, name)}
-        assert state.placer.best(profile, pack=False) in (fitting or {None})
+        assert state.placer.best(profile, "spread") in (fitting or {None})
         return fitting
 
 

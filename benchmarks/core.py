@@ -1,0 +1,194 @@
+"""The core alone, at full size and at a tenth of it. Each figure is CPU time, in a process of its own.
+
+python -m benchmarks.core [--nodes 5000] [MEASURE ...]
+"""
+
+import argparse
+import gc
+import multiprocessing
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import psutil
+
+from benchmarks.synthetic import HOST, ZONE, Driver, deleted, nodes, pod, shape
+from deadreckon.core.model import GC_THRESHOLDS, Model
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.journal import Entry
+
+PODS_PER_NODE = 30
+BATCH = 250
+
+
+def _batches(events: list[Json]) -> Iterator[list[Json]]:
+    return (events[start : start + BATCH] for start in range(0, len(events), BATCH))
+
+
+def _binds(driver: Driver, events: list[Json]) -> list[tuple[str, str]]:
+    commands = (command for batch in _batches(events) for command in driver.step(batch))
+    return [(command.data["name"], command.data["node"]) for command in commands if command.type == "pod.bind"]
+
+
+def _constraint(kind: str, app: str) -> Json:
+    selecting = {"labelSelector": {"matchLabels": {"app": app}}}
+    if kind == "spread":
+        return {"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": ZONE, **selecting}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOST, **selecting}]}
+    return {"affinity": {"podAntiAffinity": required}} if kind == "anti-affinity" else {}
+
+
+def placements(kind: str, size: int) -> str:
+    driver = Driver()
+    driver.step(nodes(size))
+    apps = [f"app-{number % 60}" for number in range(4 * size)]
+    pods = [pod(f"pod-{i}", shape(i, kind == "own shape"), app, **_constraint(kind, app)) for i, app in enumerate(apps)]
+    driver.spent()
+    placed = len(_binds(driver, pods))
+    assert placed == len(pods)
+    return f"{placed / driver.spent():,.0f} placements a second"
+
+
+def _populate(driver: Driver, size: int, own_shapes: bool = False) -> None:
+    for first in range(0, size * PODS_PER_NODE, 5000):
+        numbers = range(first, min(first + 5000, size * PODS_PER_NODE))
+        driver.step(
+            pod(f"old-{i}", shape(i, own_shapes), f"app-{i % 600}", f"node-{i // PODS_PER_NODE:05}") for i in numbers
+        )
+
+
+def memory(own_shapes: bool, size: int) -> str:
+    before = psutil.Process().memory_info().rss
+    driver = Driver()
+    driver.step(nodes(size))
+    _populate(driver, size, own_shapes)
+    grown, pods = psutil.Process().memory_info().rss - before, size * PODS_PER_NODE
+    return f"{grown / 2**20:,.0f} MiB, {grown / pods:,.0f} B and {driver.spent() / pods * 1e6:.0f} µs a pod"
+
+
+def _life_cycles(driver: Driver, first: int, count: int) -> Iterator[list[Json]]:
+    """Entries that take pods through creation, bind, start and deletion: five events and a placement each."""
+    for start in range(first, first + count, BATCH):
+        make = {f"pod-{i}": partial(pod, f"pod-{i}", shape(i), f"app-{i % 60}") for i in range(start, start + BATCH)}
+        yield [each() for each in make.values()]
+        pods = driver.model.state.pods
+        chosen = {name: scheduling.target for name in make if (scheduling := pods[f"uid-{name}"].scheduling)}
+        assert all(chosen.values())
+        yield [{"type": "binding.succeeded", "data": {"uid": f"uid-{name}", "node": on}} for name, on in chosen.items()]
+        yield [make[name](on, "Pending") for name, on in chosen.items()]
+        yield (running := [make[name](on) for name, on in chosen.items()])
+        yield list(map(deleted, running))
+
+
+def replay(size: int) -> str:
+    """From stored bytes to commands."""
+    driver = Driver()
+    stored, count = [], 0
+    for part in (iter([nodes(size)]), _life_cycles(driver, 0, 8 * size)):
+        for events in part:
+            entry = driver.entry(events, after=0.01)
+            stored.append(entry.encode())
+            driver.model.step(entry)
+            count += len(events)
+    model, began = Model("bench"), time.process_time()
+    for offset, record in enumerate(stored):
+        model.step(Entry.decode(record, offset))
+    return f"{count / (time.process_time() - began):,.0f} events a second"
+
+
+def consolidation(size: int) -> str:
+    """The worst kind of pass: every node is a candidate, and each plan fails only after several placements."""
+    driver = Driver(live=True)
+    driver.step([{"type": "policy.changed", "data": {"placement": {"requireLists": False}}}])
+    # Each node's pods take 20.25 CPUs, so only the smallest of them fit elsewhere.
+    driver.step(nodes(size, "20.5", {"deadreckon.io/consolidate": "true"}))
+    _populate(driver, size)
+    driver.step(after=59)
+    driver.spent()
+    progress = driver.model.parts.passes.progress
+    passes = progress.passes
+    while progress.passes == passes or progress.attempted_at_revision != progress.started_from_revision:
+        driver.step_to_deadline()
+    assert progress.cursor == size
+    longest = max(driver.seconds)
+    return f"{driver.spent():.2f} s for a fruitless pass, longest step {longest * 1000:.0f} ms"
+
+
+def draining(size: int) -> str:
+    """A pass that plans drains for a tenth of the nodes."""
+    driver = Driver(live=True)
+    driver.step([{"type": "policy.changed", "data": {"placement": {"requireLists": False}}}])
+    driver.step(nodes(size, "32", {"deadreckon.io/consolidate": "true"}))
+    _populate(driver, size)
+    driver.step(after=59)
+    driver.spent()
+    while len(driver.model.parts.drains.rows) < size // 10:
+        driver.step_to_deadline()
+    longest = max(driver.seconds)
+    return f"{driver.spent():.2f} s to plan {size // 10} drains, longest step {longest * 1000:.0f} ms"
+
+
+def stuck(own_shapes: bool, size: int) -> str:
+    """The same churn with and without pods that fit nowhere, in alternating rounds."""
+    calm, crowded = Driver(), Driver()
+    for driver in (calm, crowded):
+        driver.step(nodes(size))
+    too_large = [pod(f"big-{i}", {**shape(i, own_shapes), "cpu": "65"}, f"big-{i % 10}") for i in range(2 * size)]
+    assert not _binds(crowded, too_large)
+    calm.spent(), crowded.spent()
+    for first in range(0, 4 * size, 2 * BATCH):
+        for driver in (calm, crowded):
+            for events in _life_cycles(driver, first, 2 * BATCH):
+                driver.step(events, after=0.01)
+    return f"{len(too_large):,} stuck pods leave {calm.spent() / crowded.spent():.0%} of the throughput"
+
+
+def long_life(size: int) -> str:
+    driver, resident = Driver(), []
+    driver.step(nodes(size // 10))
+    rounds = 40 * size
+    for first in range(0, 5 * rounds, rounds):
+        for events in _life_cycles(driver, first, rounds):
+            driver.step(events, after=0.1)
+            driver.model.changed_rows()
+            driver.spent()
+        resident.append(f"{psutil.Process().memory_info().rss / 2**20:.0f}")
+    return f"MiB after each {rounds:,} life cycles: {', '.join(resident)}"
+
+
+MEASURES: dict[str, Callable[[int], str]] = {
+    "placement": partial(placements, "plain"),
+    "placement-own-shapes": partial(placements, "own shape"),
+    "placement-spread": partial(placements, "spread"),
+    "placement-anti-affinity": partial(placements, "anti-affinity"),
+    "replay": replay,
+    "memory": partial(memory, False),
+    "memory-own-shapes": partial(memory, True),
+    "consolidation": consolidation,
+    "draining": draining,
+    "stuck": partial(stuck, False),
+    "stuck-own-shapes": partial(stuck, True),
+    "long-life": long_life,
+}
+
+
+def _measure(name: str, size: int) -> str:
+    gc.set_threshold(*GC_THRESHOLDS)
+    return MEASURES[name](size)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--nodes", type=int, default=5000)
+    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=", ".join(MEASURES))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.measures) - set(MEASURES):
+        parser.error(f"no such measure: {', '.join(sorted(unknown))}")
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for name in arguments.measures or MEASURES:
+            for size in (arguments.nodes // 10, arguments.nodes):
+                print(f"{name:24} {size:6,} nodes  {pool.apply(_measure, (name, size))}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
