@@ -35,6 +35,8 @@ class Weather:
     stalled_watches: float = 0.0
     broken_watches: float = 0.0
     down: bool = False
+    # Kinds whose watches stay open and deliver nothing.
+    silent: frozenset[str] = frozenset()
 
 
 def _copy(value: Any) -> Any:
@@ -118,6 +120,8 @@ class SimulatedApi:
                     woken.clear()
                     await woken.wait()
                     await asyncio.sleep(self._delay(self.weather.stalled_watches))
+                elif kind in self.weather.silent:
+                    await asyncio.sleep(1)
                 elif self.weather.down or world.chance(self.weather.broken_watches):
                     if world.chance(0.7):
                         store.compact()

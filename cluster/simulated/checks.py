@@ -34,6 +34,10 @@ class CheckRunners:
         listed = filter(None, reading.annotations(pod).get(names.CHECKS, "").split(","))
         return [check for check in listed if (labels[WORKLOAD], labels[VERSION], check) not in self._succeeded]
 
+    def report_again(self) -> None:
+        for workload, version, check in sorted(self._succeeded):
+            self.run(workload, version, check, ("succeeded",))
+
     def _count_release(self, change: Change) -> None:
         if change.request == "bind" and names.CHECKS in reading.annotations(change.new):
             self._world.tally["released pods"] += 1

@@ -31,6 +31,8 @@ class Life:
     runs_for: int | None = None
     # Where it really ran first.
     node: str = ""
+    # For a room that a rerun made: what to call it, since its pod's name differs between reruns.
+    alias: str = ""
     # It arrived while we only watched, so another scheduler placed it.
     shadowed: bool = False
     # Pods of this life whose end was our doing.

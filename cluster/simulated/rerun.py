@@ -77,7 +77,7 @@ class Rerun:
         if happening.life:
             self.pods.observe(happening.life, data, happening.type == "pod.deleted")
         elif happening.match:
-            self.rooms.play(data["namespace"], data["room"], happening.match)
+            self.rooms.join(data, happening.match)
         elif happening.type == "node.observed":
             self.pods.observe_node(data)
         elif happening.type == "node.deleted":
@@ -93,7 +93,9 @@ class Rerun:
         agenda, model = self._agenda, self._model
         for _ in range(_MOST_STEPS_AT_ONE_TIME):
             facts, agenda.facts = agenda.facts, []
-            for command in model.step(Entry(model.cluster, model.offset + 1, agenda.now, facts, behind, live)):
+            # Rooms are named after offsets. Going by time keeps one more entry from renaming every later room.
+            offset = max(model.offset + 1, agenda.now)
+            for command in model.step(Entry(model.cluster, offset, agenda.now, facts, behind, live)):
                 self._obey(command)
             agenda.advance(agenda.now)
             deadline = model.next_deadline()

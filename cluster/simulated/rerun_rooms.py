@@ -1,5 +1,6 @@
 """The game servers of a rerun. A room never fails, and a match lasts as long as the same request's really did."""
 
+from collections import Counter
 from collections.abc import Callable
 from statistics import median_low
 
@@ -24,6 +25,7 @@ class Rooms:
         # For a request that got no room at the time.
         self._typical = Match(median_low(lengths) if lengths else None)
         self._rooms: dict[tuple[str, str], Tenant] = {}
+        self._created: Counter[tuple[str, str]] = Counter()
         self._occupied: set[tuple[str, str]] = set()
         self.answers: dict[tuple[str, str, str], bool] = {}
         pods.on_start = self._serve
@@ -41,7 +43,10 @@ class Rooms:
         pod = fact_of("Pod", manifest)
         if chosen := [(port["protocol"], port["hostPort"], "") for port in order["ports"]]:
             pod["shape"]["ports"] = sorted({*pod["shape"].get("ports", ()), *chosen})
-        self._rooms[order["namespace"], order["room"]] = self._pods.arrive(Life({**pod, "created": self._agenda.now}))
+        fleet = order["namespace"], order["fleet"]
+        self._created[fleet] += 1
+        life = Life({**pod, "created": self._agenda.now}, alias=f"{order['fleet']} room {self._created[fleet]}")
+        self._rooms[order["namespace"], order["room"]] = self._pods.arrive(life)
 
     def delete(self, order: Json) -> None:
         if tenant := self._living(order["namespace"], order["room"]):
@@ -52,9 +57,24 @@ class Rooms:
         if not self.answers.get(request):
             self.answers[request] = "room" in answer
             if "room" in answer:
-                self.play(answer["namespace"], answer["room"], self._matches.get(request, self._typical))
+                self._play(answer["namespace"], answer["room"], self._matches.get(request, self._typical))
 
-    def play(self, namespace: str, room: str, match: Match) -> None:
+    def join(self, report: Json, match: Match) -> None:
+        """Players who came without asking us go to their room or, if this rerun has none of that name, an idle one."""
+        namespace, room = report["namespace"], report["room"]
+        if not self._living(namespace, room):
+            idle = (
+                name
+                for (its_namespace, name), tenant in self._rooms.items()
+                if (its_namespace, tenant.pod["labels"][names.FLEET]) == (namespace, report["fleet"])
+                and tenant.pod["phase"] == "Running"
+                and not tenant.gone
+                and (namespace, name) not in self._occupied
+            )
+            room = next(idle, room)
+        self._play(namespace, room, match)
+
+    def _play(self, namespace: str, room: str, match: Match) -> None:
         self._set_occupied(namespace, room, True)
         if match.lasts is not None:
             self._agenda.after(match.lasts, lambda: self._set_occupied(namespace, room, False))

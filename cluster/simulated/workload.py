@@ -45,11 +45,13 @@ class Workload:
                 self.add_mac(launcher)
         if "rooms" in self._concerns:
             autoscaled = {"autoscaling": {"min": 1, "max": 5, "buffer": self._random.randint(1, 2)}}
-            self.add_fleet(self._random.choice(({"replicas": 2}, {"replicas": 3, "maxSurge": 2}, autoscaled)))
+            self.add_fleet(self._random.choice(({"replicas": 3}, {"replicas": 4, "maxSurge": 2}, autoscaled)))
 
     def stir(self) -> None:
-        """Make one change."""
-        self._random.choice(self._changes)()
+        """Make one kind of change, now and then several times at once."""
+        change = self._random.choice(self._changes)
+        for _ in range(self._random.choice((1, 1, 2, 3)) if change in (self.run_job, self.run_vm, self.play) else 1):
+            change()
 
     def add_node(self, cpu: int = 0) -> None:
         labels = {names.CONSOLIDATE: "true"} if "consolidation" in self._concerns else {}
@@ -137,7 +139,7 @@ class Workload:
 
     def resize_fleet(self) -> None:
         for fleet in self._store.all("Fleet"):
-            if self._cluster.chance(0.15):
+            if self._cluster.chance(0.1):
                 self._cluster.server.delete(fleet)
             elif "replicas" in fleet["spec"]:
                 self._store.patch(fleet, {"spec": {"replicas": self._random.randint(1, 4)}})

@@ -30,7 +30,16 @@ _TOLD = (
     ("Decided", ("commands", "pod.bind", "pod.evict", "vm.launch", "pod.reject", "room.allocate", "node.remove")),
     (
         "Survived",
-        ("crashes", "zombies", "outages", "clock jumps", "lost replies", "expired watches", "repeated writes"),
+        (
+            "crashes",
+            "zombies",
+            "upgrades",
+            "outages",
+            "clock jumps",
+            "lost replies",
+            "expired watches",
+            "repeated writes",
+        ),
     ),
 )
 

@@ -5,25 +5,18 @@ from dataclasses import dataclass
 
 from deadreckon.cluster.simulated.api import Weather
 from deadreckon.cluster.simulated.store import Change
-from deadreckon.console.simulation.kafka import KafkaWeather
+from deadreckon.console.simulation.kafka import CLUSTER, KafkaWeather
 from deadreckon.console.simulation.loop import Process, current_process
 from deadreckon.console.simulation.roles import ControlPlane, Role, Wiring
 from deadreckon.console.simulation.tables import Disk
 from deadreckon.schemas.base import SECOND
 from deadreckon.streams.snapshots import Snapshot
 
-FAULTS = {
-    "repeats": "Events, entries and commands are written twice, and some copies arrive late.",
-    "delays": "Writes, requests and watches are slow, so events overtake each other.",
-    "watches": "Watches break and expire, so changes are missed until a relist. Lists come in small pages.",
-    "replies": "API requests fail, lose their replies, or land after the client gave up.",
-    "crashes": "A role is killed before, during or after a write.",
-    "zombies": "A role freezes or is cut off, another takes over, and both run for a while.",
-    "disks": "A worker restarts with lost or damaged tables, and retention removes what snapshots cover.",
-    "clocks": "Every clock jumps, or the worker's alone runs ahead for a while.",
-    "outages": "Kafka, the API server or a role is away for longer than any timer of the policy.",
-    "mishaps": "VMs fail to start, and idle rooms hang.",
-}
+# docs/simulation.md says what each does.
+FAULTS = (
+    *("repeats", "delays", "watches", "replies", "crashes", "zombies"),
+    *("disks", "clocks", "outages", "upgrades", "amnesia", "mishaps"),
+)
 
 
 @dataclass
@@ -52,7 +45,7 @@ class Faults:
         kinds, api, kafka = self._kinds, self._wiring.api.weather, self._kafka.weather
         rate = self._random.choice((0.03, 0.1, 0.25))
         if "repeats" in kinds:
-            kafka.repeated_writes = rate / 2
+            kafka.repeated_writes, kafka.late_copies = rate / 4, rate * 2
         if "delays" in kinds:
             kafka.slow_writes, api.slow_requests, api.stalled_watches = rate / 8, rate, rate
             self._plane.dropped_records = rate / 2
@@ -63,7 +56,11 @@ class Faults:
         if "mishaps" in kinds:
             self._world.mishaps = rate
         incidents = {
+            "delays": (self._silence_watch, 2),
+            "replies": (self._lose_every_reply, 2),
             "crashes": (self._doom, 5),
+            "upgrades": (self._upgrade, 2),
+            "amnesia": (self._lose_history, 1),
             "zombies": (self._make_zombie, 3),
             "disks": (self._damage_disk, 2),
             "clocks": (self._jump, 2),
@@ -108,6 +105,41 @@ class Faults:
     def _incident(self, kind: str, story: str) -> None:
         self._world.tally[kind] += 1
         self._note(story)
+
+    def _silence_watch(self) -> None:
+        weather, seconds = self._wiring.api.weather, self._random.uniform(3, 20)
+        kind = self._random.choice(("Pod", "Pod", "Pod", "Node"))
+        self._incident("silent watches", f"watches of {kind} fall silent for {seconds:.1f} s")
+        weather.silent = frozenset([kind])
+        self._after(seconds, lambda: setattr(weather, "silent", frozenset()))
+        if self._world.chance(0.3):
+            self._after(seconds, self._expire_watches)
+
+    def _expire_watches(self) -> None:
+        self._world.store.compact()
+        self._kill(self._plane.watcher, 0.1)
+
+    def _lose_every_reply(self) -> None:
+        weather, seconds = self._wiring.api.weather, self._random.uniform(2, 10)
+        self._note(f"the API server's replies are all lost for {seconds:.1f} s")
+        usual, weather.lost_replies = min(weather.lost_replies, 0.25), 1
+        self._after(seconds, lambda: setattr(weather, "lost_replies", usual))
+
+    def _upgrade(self) -> None:
+        plane = self._plane
+        if not plane.worker.process.frozen:
+            plane.logic += 1
+            self._incident("upgrades", f"the next worker has logic {plane.logic}")
+            self._kill(plane.worker, self._random.uniform(0.1, 4))
+
+    def _lose_history(self) -> None:
+        plane, kafka = self._plane, self._kafka
+        if not plane.worker.process.frozen and plane.changelog:
+            self._incident("lost histories", "a row is lost, and so is all that it could be rebuilt from")
+            self._kill(plane.worker, self._random.uniform(0.1, 4))
+            plane.changelog.append((CLUSTER, ("revision", "cluster/"), None))
+            for topic in ("journal", "snapshots"):
+                kafka.first[topic] = len(kafka.topics[topic])
 
     def _doom(self) -> None:
         self._doomed[self._pick_role()] = self._random.randint(1, 12)
@@ -159,7 +191,7 @@ class Faults:
         snapshots = [each for each in map(Snapshot.decode, self._kafka.topics["snapshots"]) if each and each.chunks]
         if snapshots and self._world.chance(0.5):
             # Retention is far longer than the time between snapshots, so the oldest one bounds what it removes.
-            self._kafka.first["journal"] = snapshots[0].marker.position
+            self._kafka.first["journal"] = max(snapshots[0].marker.position, self._kafka.first["journal"])
             self._note(f"retention removes the journal before offset {self._kafka.first['journal']}")
 
     def _jump(self) -> None:

@@ -16,23 +16,10 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
 from deadreckon.streams.log import Record
 
-INVARIANTS = {
-    "overcommit": "No bind of ours over-commits a node, or breaks a host port, a taint, a selector or anti-affinity.",
-    "slots": "No host runs more VMs than it has slots, and no pod gets a second VM.",
-    "permits": "No pod is bound or ungated before its checks have succeeded for its version.",
-    "matches": "No room with a match is deleted or evicted by us.",
-    "allocation": "No room is given to a request while another request's match is in it.",
-    "drain": "No node is deleted by us while a pod that we bound runs on it.",
-    "revision": "The revision never decreases.",
-    "events": "Every acknowledged event reaches the journal.",
-    "commands": "A command id never has two contents, and the published commands are those that the journal leads to.",
-    "convergence": "Once faults stop, the cluster reaches what was asked for, and no capacity or slot has leaked.",
-    "crash": "No role raises, halts or spins.",
-}
-
 
 @dataclass(frozen=True)
 class Violation:
+    # Its name in docs/simulation.md.
     invariant: str
     detail: str
 
@@ -60,6 +47,7 @@ class Judge:
         cluster.games.observers.append(self._on_players)
         kafka.observe("journal", self._on_entry)
         kafka.observe("commands", self._on_command)
+        kafka.observe("bindings", self._on_outcomes)
         kafka.observe(
             "dead-letters", lambda record: self._fail("events", f"a valid event was refused: {record.value!r}")
         )
@@ -74,11 +62,11 @@ class Judge:
             if later < earlier:
                 self._fail("revision", f"it fell from {earlier} to {later} by offset {offset}")
 
-    def check_commands(self, offset: int, expected: list[Command]) -> None:
+    def check_commands(self, offset: int, expected: list[Command], all_due: bool) -> None:
         """`expected` is what one decider that never failed gives for the entry at `offset`."""
         for command in expected:
             published = self.commands.get(command.id)
-            if published != orjson.loads(orjson.dumps(command.to_json())):
+            if (published or all_due) and published != orjson.loads(orjson.dumps(command.to_json())):
                 found = f"is {published['type']} {published['data']}" if published else "was never published"
                 self._fail("commands", f"{command.id} should be {command.type} {command.data}, and {found}")
         if surplus := self.commands.get(f"{CLUSTER}/{offset}/{len(expected)}"):
@@ -104,6 +92,14 @@ class Judge:
         if command["type"] == "pod.bind":
             offset = int(command["id"].split("/")[-2])
             self._decided.setdefault((command["data"]["uid"], command["data"]["node"]), offset)
+
+    def _on_outcomes(self, record: Record) -> None:
+        for outcome in orjson.loads(record.value or b""):
+            if outcome["type"] == "binding.rejected":
+                uid, node = outcome["data"]["uid"], outcome["data"]["node"]
+                for pod in (pod for pod in self._store.all("Pod") if reading.uid(pod) == uid):
+                    if reading.node_of(pod) == node or not (reading.node_of(pod) or reading.terminating(pod)):
+                        self._fail("outcomes", f"the bind of {reading.name(pod)} to {node} was called rejected")
 
     def _on_pod(self, change: Change) -> None:
         pod = change.new

@@ -34,6 +34,7 @@ class KafkaWeather:
     longest_delay: float = 6.0
     slow_writes: float = 0.0
     repeated_writes: float = 0.0
+    late_copies: float = 0.0
 
 
 class MemoryKafka:
@@ -123,7 +124,7 @@ class MemorySink:
         for topic, batch in by_topic.items():
             message = Message(CLUSTER.encode(), orjson.dumps(batch))
             await self._kafka.append(topic, 0, [message])
-            if world.chance(self._kafka.weather.repeated_writes):
+            if world.chance(self._kafka.weather.late_copies):
                 # A copy that was given up for lost, and arrives after later records.
                 world.later(
                     world.random.uniform(0, self._kafka.weather.longest_delay), self._kafka.store, topic, message

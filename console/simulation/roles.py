@@ -16,6 +16,7 @@ from deadreckon.console.simulation.loop import Process, VirtualLoop
 from deadreckon.console.simulation.tables import Disk, MemoryTables
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.journal import LOGIC
 from deadreckon.streams.forwarding import Forwarder
 from deadreckon.streams.log import Record, RowChange
 from deadreckon.streams.owner import Owner
@@ -75,11 +76,12 @@ class ControlPlane:
         self._kafka = wiring.kafka
         self._input_offsets: dict[str, int] = {}
         self._feed_offsets: dict[str, int] = {}
-        self._changelog: list[RowChange] = []
+        self.changelog: list[RowChange] = []
         self._owners: dict[Process, Owner] = {}
         # What the next worker finds, and whether it first looks it over as a standby.
         self.disk = Disk()
         self.standby_first = False
+        self.logic = LOGIC
         # Microseconds by which the workers' clocks are ahead of everyone else's.
         self.skew = 0
         # The chance that a worker's consumer drops a record, as Faust does on a rebalance.
@@ -112,10 +114,10 @@ class ControlPlane:
 
     async def _work(self, process: Process) -> None:
         kafka, now = self._kafka, self._wiring.world.now
-        tables = MemoryTables(kafka, self._changelog, self.disk)
+        tables = MemoryTables(kafka, self.changelog, self.disk)
         await kafka.round_trip()
         tables.recover()
-        site = Site(LAYOUT, kafka, lambda: now() + self.skew, self._wiring.tuning, self.counters)
+        site = Site(LAYOUT, kafka, lambda: now() + self.skew, self._wiring.tuning, self.counters, self.logic)
         station = site.station(0, tables)
         if self.standby_first:
             standby = Standby(station)

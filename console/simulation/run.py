@@ -5,6 +5,7 @@ The first violation ends the run. Nothing outside the run is read, so a seed giv
 
 import asyncio
 import contextlib
+import gc
 import hashlib
 import logging
 from collections.abc import Callable, Iterator
@@ -81,12 +82,15 @@ class Run:
         workload = Workload(self._cluster, scenario.concerns)
         workload.populate()
         for _ in range(scenario.changes):
-            self._cluster.later(self._cluster.random.uniform(0, scenario.seconds), workload.stir)
+            self._cluster.later(self._cluster.random.uniform(1.5, scenario.seconds), workload.stir)
         faults.begin(scenario.seconds)
         await asyncio.sleep(scenario.seconds)
         faults.end()
         await asyncio.sleep(max(faults.over_at - self._loop.time(), 0))
         self._say("fault", "the calm begins")
+        if self._plane.counters.histories_lost:
+            # Verdicts are in no Kubernetes object, so after lost history they have to be reported again.
+            self._cluster.checks.report_again()
         await self._converge()
         send_probes(self._cluster)
         await self._converge()
@@ -95,7 +99,7 @@ class Run:
     def _assemble(self) -> Faults:
         scenario = self._scenario
         cluster = self._cluster = SimulatedCluster(scenario.seed, self._now, self._publish)
-        cluster.games.match_seconds = (2, 45)
+        cluster.games.match_seconds = cluster.random.choice(((1, 5), (2, 20), (10, 70)))
         kafka = self._kafka = MemoryKafka(cluster)
         self._sink = MemorySink(kafka)
         if self._on_trace:
@@ -146,8 +150,11 @@ class Run:
         # A worker that ran alone from start to end has already done what this replay does.
         if self._plane.worker.starts > 1:
             model = Model(CLUSTER)
+            # A decider publishes nothing for entries of another logic, or for entries that it never saw.
+            all_due = not (self._cluster.tally["upgrades"] or self._plane.counters.histories_lost)
             for record in entries:
-                judge.check_commands(record.offset, model.step(Entry.decode(record.value or b"", record.offset)))
+                commands = model.step(Entry.decode(record.value or b"", record.offset))
+                judge.check_commands(record.offset, commands, all_due)
                 judge.note_revision(record.offset, model.revision)
         judge.check_revisions()
 
@@ -183,4 +190,9 @@ class Run:
 
 
 def run_seed(seed: int) -> Outcome:
-    return Run(Scenario.of(seed)).execute()
+    # A run is short and small, so its garbage can wait for its end.
+    gc.disable()
+    try:
+        return Run(Scenario.of(seed)).execute()
+    finally:
+        gc.enable()

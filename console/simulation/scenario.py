@@ -25,13 +25,13 @@ class Scenario:
     def of(cls, seed: int) -> "Scenario":
         random = Random(f"scenario {seed}")
         concerns = random.sample(CONCERNS, random.choice((1, 1, 1, 2, 2, 2, 3, 5)))
-        faults = random.sample(list(FAULTS), random.choice((1, 2, 3, 3, 4, 4, 6, len(FAULTS))))
+        faults = random.sample(FAULTS, random.choice((2, 2, 2, 3, 3, 3, 4, 4, 5, 8)))
         return cls(
             seed,
             tuple(concern for concern in CONCERNS if concern in concerns),
             tuple(fault for fault in FAULTS if fault in faults),
             seconds=random.uniform(15, 40),
-            changes=random.randint(6, 12) + 2 * len(concerns),
+            changes=random.choice((5, 8, 12, 12, 24)) + 2 * len(concerns),
             policy=_policy(random),
             # Small enough that a small cluster meets every split: of entries, of checkpoints and of snapshots.
             tuning=Tuning(

@@ -51,7 +51,7 @@ def compare(
     take_over = policy is not None
     before = Rerun(recording, take_over=take_over).run(on_moment)
     after = Rerun(recording, policy, without, take_over).run(on_moment)
-    pods = _differing_pods(recording, before, after)
+    pods = _differing_pods(before, after)
     totals = {"before": _totals(before), "after": _totals(after)}
     moments = recording.moments
     return {
@@ -90,25 +90,19 @@ def _fidelity(recording: Recording, before: Rerun) -> Json:
     return {"placed": len(placed), "sameNode": same}
 
 
-def _differing_pods(recording: Recording, before: Rerun, after: Rerun) -> list[Json]:
-    recorded = set(recording.lives)
-
+def _differing_pods(before: Rerun, after: Rerun) -> list[Json]:
     def by_identity(rerun: Rerun) -> dict[Life | tuple[str, str], Tenant]:
-        # A room that a rerun made is known to the other only by its name.
-        return {
-            life if life in recorded else (life.first["namespace"], life.first["name"]): tenant
-            for life, tenant in rerun.pods.tenants.items()
-        }
+        tenants = rerun.pods.tenants.items()
+        return {(life.first["namespace"], life.alias) if life.alias else life: tenant for life, tenant in tenants}
 
     earlier, later = by_identity(before), by_identity(after)
     differing = []
     for identity, tenant in (earlier | later).items():
         was, would_be = _fate(before, earlier.get(identity)), _fate(after, later.get(identity))
         if change := _change(was, would_be, resident="resident" in tenant.pod):
-            pod = tenant.life.first
-            differing.append(
-                {"namespace": pod["namespace"], "name": pod["name"], "change": change, "before": was, "after": would_be}
-            )
+            life = tenant.life
+            name = {"namespace": life.first["namespace"], "name": life.alias or life.first["name"]}
+            differing.append({**name, "change": change, "before": was, "after": would_be})
     return differing
 
 

@@ -20,7 +20,7 @@ _HEADINGS = {
 
 
 def _seconds(seconds: float) -> str:
-    return f"{seconds:,.1f} s"
+    return f"{seconds:,.1f} s" if seconds >= 10 else f"{seconds:.3g} s"
 
 
 def _hours(hours: float) -> str:

@@ -1,0 +1,249 @@
+"""How many bugs does the simulation catch? Each is planted alone, in a temporary copy of the package.
+
+    python -m benchmarks.planted_bugs [--seeds 500] [--only NAME]...
+
+A bug counts as caught by the first seed that fails with it and passes without it.
+"""
+
+import argparse
+import importlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from deadreckon.schemas.base import Json
+
+PACKAGES = ("agents", "cluster", "console", "core", "schemas", "streams")
+
+
+@dataclass(frozen=True)
+class Bug:
+    name: str
+    story: str
+    file: str
+    right: str
+    wrong: str
+
+
+BUGS = (
+    Bug(
+        "assumption-expires",
+        "An unconfirmed bind is given up on a timer",
+        "core/assumptions.py",
+        'self._send_bind(pod, pod.scheduling, "not yet seen bound")',
+        'self.move(pod, "queued")',
+    ),
+    Bug(
+        "terminating-is-free",
+        "A terminating pod's room is given away at once",
+        "core/state.py",
+        "return pod.scheduling.target if pod.scheduling else pod.home",
+        'return pod.scheduling.target if pod.scheduling else "" if pod.terminating else pod.home',
+    ),
+    Bug(
+        "relist-keeps-ghosts",
+        "A relist does not delete the pods that it lacked",
+        "core/modeler.py",
+        "for pod in sorted(lacked, key=lambda pod: pod.uid):",
+        "for pod in lacked[:0]:",
+    ),
+    Bug(
+        "no-tombstones",
+        "A late observation brings a deleted pod back",
+        "core/modeler.py",
+        'if fact["uid"] in state.tombstones:',
+        "if False:",
+    ),
+    Bug(
+        "slot-freed-early",
+        "A slot is freed when the pod ends, not when its VM does",
+        "core/launches.py",
+        "elif self._state.cluster.shadow:",
+        "elif True:",
+    ),
+    Bug(
+        "failed-vm-leaks",
+        "`vm.failed` does not free the slot",
+        "core/launches.py",
+        "self.vm_stopped(data, failed=True)",
+        "pass",
+    ),
+    Bug(
+        "verdict-of-any-version",
+        "Verdicts are stored without their version",
+        "core/verdicts.py",
+        "orjson.dumps((namespace, workload, version))",
+        "orjson.dumps((namespace, workload))",
+    ),
+    Bug(
+        "late-ready-frees-room",
+        "A room's reports count whatever their sequence",
+        "core/rooms/rooms.py",
+        "or sequence >= room.sequence:",
+        "or True:",
+    ),
+    Bug(
+        "allocation-holds-nothing",
+        "An allocated room stays ready until it reports a match",
+        "core/rooms/allocation.py",
+        "self._rooms.hold(offers[-1], request)",
+        "pass",
+    ),
+    Bug(
+        "rollout-ends-matches",
+        "A rollout deletes old rooms that are busy",
+        "core/rooms/rollout.py",
+        'tally.keys("ready", old=True)',
+        'tally.keys("ready", "busy", old=True)',
+    ),
+    Bug(
+        "row-not-marked",
+        "A changed row is left out of the checkpoint",
+        "core/rooms/rooms.py",
+        "        self.rows.touch(key)\n        if (due_at",
+        "        if (due_at",
+    ),
+    Bug(
+        "digest-unchecked",
+        "Tables are restored without checking their digest",
+        "streams/recovery.py",
+        "intact = ledgers[name].digest == cluster.mark.digest",
+        "intact = True",
+    ),
+    Bug(
+        "catch-up-is-silent",
+        "Commands are not published while catching up",
+        "streams/recovery.py",
+        "publish_from=mark.position",
+        "publish_from=end",
+    ),
+    Bug(
+        "acknowledged-early",
+        "Inputs are committed before their entry is durable",
+        "streams/inputs.py",
+        "        self._room.set()\n        return taken",
+        "        self._room.set()\n        self.advance(taken)\n        await self.commit()\n        return taken",
+    ),
+    Bug(
+        "zombie-skips-entries",
+        "A decider jumps over another sequencer's entries",
+        "streams/deciding.py",
+        "await self.catch_up(record.offset)",
+        "self.fold.position = record.offset",
+    ),
+    Bug(
+        "unknown-is-rejected",
+        "A bind with no clear answer is reported as rejected",
+        "cluster/kube/binding.py",
+        '_answer(command, "unknown", ',
+        '_answer(command, "rejected", ',
+    ),
+    Bug(
+        "conflict-is-rejected",
+        "A 409 is reported as rejected without reading the pod",
+        "cluster/kube/binding.py",
+        'return _bound(command) if node == data["node"] else _rejected(',
+        "return _rejected(",
+    ),
+    Bug(
+        "bind-without-uid",
+        "A bind names its pod without the UID",
+        "cluster/kube/binding.py",
+        '"name": data["name"], "uid": data["uid"], "annotations"',
+        '"name": data["name"], "annotations"',
+    ),
+    Bug(
+        "no-grace-for-vms",
+        "`vm.stop` is answered before the kubelet's VM is down",
+        "cluster/kube/actuator.py",
+        "        await asyncio.sleep(seconds)\n        stopped",
+        "        stopped",
+    ),
+)
+
+
+def source_of(file: str) -> Path:
+    package, _, rest = file.partition("/")
+    return Path(importlib.import_module(f"deadreckon.{package}").__path__[0], rest)
+
+
+def planted(bug: Bug) -> str:
+    """The file's text with the bug in it."""
+    text = source_of(bug.file).read_text()
+    if (count := text.count(bug.right)) != 1:
+        raise SystemExit(f"{bug.name} no longer applies: {bug.file} has {bug.right!r} {count} times, not once")
+    return text.replace(bug.right, bug.wrong)
+
+
+@contextmanager
+def copy_with(bug: Bug | None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="deadreckon-planted-") as folder:
+        root = Path(folder, "deadreckon")
+        for package in PACKAGES:
+            shutil.copytree(source_of(package), root / package, ignore=shutil.ignore_patterns("__pycache__"))
+        (root / "__init__.py").touch()
+        if bug:
+            (root / bug.file).write_text(planted(bug))
+        yield Path(folder)
+
+
+def simulate(copy: Path, seeds: str) -> "closing[Generator[Json, None, None]]":
+    def outcomes() -> Generator[Json, None, None]:
+        command = [sys.executable, "-m", "deadreckon.console", "simulate", "--json", "--seed", seeds]
+        environment = {**os.environ, "PYTHONPATH": str(copy)}
+        with (
+            (copy / "errors").open("w+") as errors,
+            subprocess.Popen(command, cwd=copy, env=environment, stdout=subprocess.PIPE, stderr=errors) as child,
+        ):
+            assert child.stdout
+            try:
+                yield from map(orjson.loads, child.stdout)
+                # The caller stops at the first failure that it is shown, so this one was not a verdict.
+                if child.wait():
+                    raise SystemExit(f"the simulation itself failed:\n{(copy / 'errors').read_text()}")
+            finally:
+                child.kill()
+
+    return closing(outcomes())
+
+
+def first_catch(bug: Bug, seeds: int, clean: Path) -> Json | None:
+    with copy_with(bug) as copy, simulate(copy, f"1-{seeds}") as outcomes:
+        failure = next((outcome for outcome in outcomes if outcome["violation"]), None)
+    if failure:
+        with simulate(clean, str(failure["seed"])) as outcomes:
+            if next(outcomes)["violation"]:
+                raise SystemExit(f"seed {failure['seed']} fails with no bug planted; fix that first")
+    return failure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Plant bugs one at a time, and see which the simulation catches.")
+    parser.add_argument("--seeds", type=int, default=500, help="give up on a bug after this many seeds")
+    parser.add_argument("--only", action="append", choices=[bug.name for bug in BUGS], metavar="NAME")
+    arguments = parser.parse_args()
+    bugs = [bug for bug in BUGS if not arguments.only or bug.name in arguments.only]
+    for bug in bugs:
+        planted(bug)
+    print("| planted bug | in | caught at seed | invariant |\n| --- | --- | --- | --- |", flush=True)
+    caught = 0
+    with copy_with(None) as clean:
+        for number, bug in enumerate(bugs, start=1):
+            print(f"{number} of {len(bugs)}: {bug.name}", file=sys.stderr, flush=True)
+            failure = first_catch(bug, arguments.seeds, clean)
+            caught += bool(failure)
+            verdict = f"{failure['seed']} | {failure['violation']['invariant']}" if failure else "not caught |"
+            print(f"| {bug.story} | `{bug.file}` | {verdict} |", flush=True)
+    print(f"\nCaught {caught} of {len(bugs)} within {arguments.seeds} seeds each.")
+
+
+if __name__ == "__main__":
+    main()
