@@ -95,7 +95,7 @@ class Assignment:
         tasks = [*self._owning.values(), *self._helping]
         finishing = []
         for partition, task in self._owning.items():
-            if (owner := self.owners.get(partition)) and owner.ready:
+            if (owner := self.owners.get(partition)) and owner.inputs.flowing:
                 owner.stop()
                 finishing.append(task)
         for task in tasks:

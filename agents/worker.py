@@ -30,8 +30,9 @@ from deadreckon.streams.topics import ensure_topics
 logger = logging.getLogger(__name__)
 
 _STOP_SECONDS = 10
-# A model holds millions of long-lived objects, and a full collection walks them all while every decision waits.
-_GC_THRESHOLDS = (10_000, 5, 2_000)
+# A young collection should not come before a record's objects are freed anyway. A full one walks a model's millions
+# of objects while every decision waits, so it comes only after much growth.
+_GC_THRESHOLDS = (30_000, 1, 100)
 
 
 class Worker:

@@ -98,7 +98,8 @@ class Inputs:
             self._take_queued(topic, taken)
             if topic not in taken.positions:
                 queue = self._queues[topic]
-                missing_up_to = queue[0][1].offset if queue else self._owed[topic]
+                # Past the first hole, since a transactional producer leaves one after every commit.
+                missing_up_to = max(queue[0][1].offset, queue[-1][1].offset) if queue else self._owed[topic]
                 if topic in self._restarted or missing_up_to > self.positions[topic]:
                     await self._read(topic, missing_up_to, taken)
         self._room.set()

@@ -20,6 +20,7 @@ from deadreckon.streams.topics import partition_of
 _REFUSALS = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 _TROUBLE = (errors.KafkaError, OSError)
 _READ_WAIT_MS = 500
+_OUTAGE_NOTICED_MS = 5000
 
 
 def layout_of(connection: Connection, partitions: int) -> Layout:
@@ -65,7 +66,7 @@ class KafkaLog:
         self._bulk = _Client(partial(connection.producer, compression_type="lz4"))
         self._reader = _Client(partial(connection.consumer, auto_offset_reset="none", fetch_max_wait_ms=20))
         # A broker answers one connection in order, so offsets would wait behind the reader's fetches.
-        self._offsets = _Client(connection.consumer)
+        self._offsets = _Client(partial(connection.consumer, request_timeout_ms=_OUTAGE_NOTICED_MS))
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -42,7 +42,8 @@ class Owner:
 
     @property
     def ready(self) -> bool:
-        return self.inputs.flowing
+        """Restored, caught up, and in touch with Kafka."""
+        return self.inputs.flowing and not self.inputs.absent
 
     def offer_entry(self, record: Record) -> None:
         """A record of the journal. Nearly always our own, and decided already; otherwise another sequencer's."""
