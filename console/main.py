@@ -1,6 +1,7 @@
 """The `deadreckon` command. A subcommand's module is imported only when it runs, so that replay starts fast."""
 
 import importlib
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -78,6 +79,9 @@ def _options(
 def main() -> None:
     # We do no linear algebra, and OpenBLAS would start a thread per core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Under PYTHONUNBUFFERED a large write to a pipe can be cut short without an error.
+    if isinstance(sys.stdout.buffer, io.RawIOBase):
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(sys.stdout.buffer), sys.stdout.encoding, line_buffering=True)
     try:
         _app(next((word for word in sys.argv[1:] if not word.startswith("-")), ""))(prog_name="deadreckon")
     except BadInput as error:

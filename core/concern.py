@@ -11,6 +11,9 @@ class Concern:
     def pod_ended(self, pod: Pod) -> None:
         pass
 
+    def pod_came_and_went(self, pod: Pod, node: str) -> None:
+        """We knew it unbound, and next hear of its end. In between it may have run on this node."""
+
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         """The node is gone if the state no longer has it."""
 

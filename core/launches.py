@@ -13,6 +13,9 @@ from deadreckon.schemas.facts import NodeFact, PodFact
 from deadreckon.schemas.rows import Holder, HostRow
 
 EXCLUDED = "node(s) were left out after failing VM launches"
+UNSURE = "node(s) may still be stopping VMs that were not seen"
+# The default grace period and a margin.
+_DOUBT = 45 * SECOND
 # A VM that dies sooner than this after starting failed to launch; later, its job failed.
 _LAUNCH_WINDOW = 60 * SECOND
 
@@ -26,6 +29,7 @@ class Launches(Concern):
         for name, host in self.hosts.items():
             state.ledger.set_vm_capacity(name, self._capacity(name, host))
             state.ledger.set_closed(name, EXCLUDED, host.excluded)
+            state.ledger.set_closed(name, UNSURE, state.timers.due_at(Timer.UNSURE, name) is not None)
 
     def is_stopping(self, node: str) -> bool:
         host = self.hosts.get(node)
@@ -59,6 +63,7 @@ class Launches(Concern):
             self.hosts.drop(name)
             state.timers.cancel(Timer.EXCLUSION, name)
             state.set_closed(name, EXCLUDED, False)
+            self.end_doubt(name)
         elif host.waiting and len(host.holders) < host.limit:
             state.poke(Timer.HOST, name)
 
@@ -97,6 +102,25 @@ class Launches(Concern):
                     self._state.poke(Timer.VM_STOP, uid)
             self.hosts.touch(name)
             self._state.poke(Timer.HOST, name)
+            if self._is_unguarded(host):
+                self._state.set_closed(name, UNSURE, True)
+                self._state.timers.set(Timer.UNSURE, name, self._state.now + _DOUBT)
+
+    def _is_unguarded(self, host: HostRow) -> bool:
+        """Its kubelet starts whatever we bind, and tells us nothing of a VM whose pod has gone."""
+        return self._state.cluster.live and not self._state.cluster.shadow and not host.launcher
+
+    def end_doubt(self, name: str) -> None:
+        self._state.timers.cancel(Timer.UNSURE, name)
+        self._state.set_closed(name, UNSURE, False)
+
+    def pod_came_and_went(self, pod: Pod, node: str) -> None:
+        host = self.hosts.get(node)
+        if host and self._is_unguarded(host) and not pod.resident and pod.uid not in self._host_of:
+            self._host_of[pod.uid] = node
+            self._hold(pod, host)
+            self._wind_down(pod.uid, host)
+            self._settle(node)
 
     def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
         if not self.hosts:
@@ -132,7 +156,8 @@ class Launches(Concern):
             self._wind_down(uid, host)
 
     def _hold(self, pod: Pod, host: HostRow) -> Holder:
-        host.waiting.remove(pod.uid)
+        if pod.uid in host.waiting:
+            host.waiting.remove(pod.uid)
         fact = pod.fact
         holder = host.holders[pod.uid] = Holder(fact["namespace"], fact["name"], fact.get("graceSeconds", 0), "granted")
         self._state.revise()

@@ -94,24 +94,37 @@ class Modeler:
         self._assumptions.review(pod)
         for concern in self._concerns:
             concern.pod_changed(pod, before)
+            if before and "node" not in before and pod.node and (pod.finished or pod.terminating):
+                concern.pod_came_and_went(pod, pod.node)
 
     def pod_deleted(self, data: Json) -> None:
         pods = self._state.pods
         derived = data["uid"].startswith(DERIVED_UID)
         pod = pods.by_name.get(f"{data['namespace']}/{data['name']}") if derived else pods.get(data["uid"])
         if pod:
-            self._end(pod, data["version"])
+            self._end(pod, data["version"], last_node=data.get("node", "") if data["version"] else None)
         elif data["uid"] not in self._state.tombstones:
             self._bury(data["uid"], data["version"])
 
-    def _end(self, pod: Pod, version: int = 0) -> None:
+    def binding_rejected(self, data: Json) -> None:
+        if not data.get("gone"):
+            self._assumptions.binding_rejected(data)
+        elif pod := self._state.pods.get(data["uid"]):
+            self._end(pod)
+
+    def _end(self, pod: Pod, version: int = 0, last_node: str | None = None) -> None:
+        """`last_node` is where it was when deleted, if we were told."""
         state = self._state
+        if last_node is None:
+            last_node = pod.scheduling.target if pod.scheduling and pod.scheduling.stage == "assumed" else ""
         self._assumptions.forget(pod)
         state.pods.remove(pod, state.now)
         state.charge(pod.uid, pod.profile, "")
         self._bury(pod.uid, max(version, pod.fact["version"]))
         for concern in self._concerns:
             concern.pod_ended(pod)
+            if last_node and not pod.node:
+                concern.pod_came_and_went(pod, last_node)
         self._tidy(pod.home)
 
     def _bury(self, uid: str, version: int) -> None:
@@ -176,6 +189,11 @@ class Modeler:
 
     def list_started(self, data: Json) -> None:
         state, kind = self._state, data["kind"]
+        # A late repeat of both markers, without the pages between them, would delete everything.
+        tombstone = f"list/{kind}/{data['list']}/{data['resourceVersion']}"
+        if tombstone in state.tombstones:
+            return
+        state.bury(tombstone, 0)
         state.lists.start(kind, data["list"])
         # A watcher lists again when it has missed something, perhaps a pod that fills a node.
         if state.cluster.live and kind in NEEDED:

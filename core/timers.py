@@ -5,7 +5,7 @@ happens when the timer fires. So work that a pause holds back is in a row, like 
 """
 
 import heapq
-from enum import IntEnum
+from enum import IntEnum, auto
 
 from deadreckon.core.tables import Store
 from deadreckon.schemas.rows import TimerRow
@@ -14,26 +14,27 @@ from deadreckon.schemas.rows import TimerRow
 class Timer(IntEnum):
     """Timers with the same deadline fire in this order. Rows store the name, so the numbers may change."""
 
-    NOTICE = 1
-    BIND = 2
-    BACKOFF = 3
-    NOMINATION = 4
-    VM_STOP = 5
-    EXCLUSION = 6
-    HOST = 7
-    PERMIT = 8
-    VERDICTS = 9
-    ROOM = 10
-    FLEET = 11
+    NOTICE = auto()
+    BIND = auto()
+    BACKOFF = auto()
+    NOMINATION = auto()
+    VM_STOP = auto()
+    EXCLUSION = auto()
+    UNSURE = auto()
+    HOST = auto()
+    PERMIT = auto()
+    VERDICTS = auto()
+    ROOM = auto()
+    FLEET = auto()
     # The queue is served here, so what follows sees its placements. As a timer, it holds the queue during a relist.
-    PLACEMENT = 12
-    FLEET_STATUS = 13
-    MOVE = 14
-    DRAIN = 15
-    QUIET = 16
-    REST = 17
-    REVISION = 18
-    PASS = 19
+    PLACEMENT = auto()
+    FLEET_STATUS = auto()
+    MOVE = auto()
+    DRAIN = auto()
+    QUIET = auto()
+    REST = auto()
+    REVISION = auto()
+    PASS = auto()
 
 
 _PREFIX = {kind: f"{kind.name.lower()}/" for kind in Timer}

@@ -3,12 +3,21 @@
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 Json = dict[str, Any]
 
 Name = Annotated[str, Field(min_length=1, max_length=512)]
+
+
+def _not_a_fraction(value: object) -> object:
+    if isinstance(value, float):
+        raise ValueError(f"{value} is a number, and as one 1.10 equals 1.1; put the version in quotes")
+    return value
+
+
+Version = Annotated[Name, BeforeValidator(_not_a_fraction)]
 Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
 # Times and durations are whole microseconds; a time counts from the Unix epoch.

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from deadreckon.schemas import kubernetes as kube
-from deadreckon.schemas.base import Int64, Json, Name, Schema
+from deadreckon.schemas.base import Int64, Json, Name, Schema, Version
 from deadreckon.schemas.fleets import FleetDeclared, FleetName
 from deadreckon.schemas.policy import Policy
 
@@ -32,6 +32,10 @@ class BindingOutcome(Schema):
     command: str | None = Field(None, description="The id of the `pod.bind` answered.")
 
 
+class BindingRejected(BindingOutcome):
+    gone: bool | None = Field(None, description="The pod no longer exists. It may have been bound, and run, first.")
+
+
 class VmOutcome(Schema):
     uid: Name = Field(description="Of the pod.")
     reason: str | None = None
@@ -44,7 +48,7 @@ class HostReleased(Schema):
 class CheckReported(Schema):
     namespace: Name = "default"
     workload: Name
-    version: Name
+    version: Version
     check: Name
     status: Literal["pending", "succeeded", "failed"]
     sequence: Int64 | None = None
@@ -117,7 +121,7 @@ EVENTS: dict[str, EventType] = {
     "list.started": EventType(ListMarker, "pods", "A complete list of one kind follows, on that kind's topic."),
     "list.ended": EventType(ListMarker, "pods", "The list is over: what it lacked is deleted."),
     "binding.succeeded": EventType(BindingOutcome, "bindings", "The API server accepted the bind."),
-    "binding.rejected": EventType(BindingOutcome, "bindings", "No copy of the bind can succeed any more."),
+    "binding.rejected": EventType(BindingRejected, "bindings", "No copy of the bind can succeed any more."),
     "binding.unknown": EventType(BindingOutcome, "bindings", "The bind may have happened, or still may."),
     "vm.started": EventType(VmOutcome, "vms", "The pod's VM is running."),
     "vm.failed": EventType(VmOutcome, "vms", "The pod's VM did not start, or died, and is gone."),

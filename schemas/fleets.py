@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from deadreckon.schemas import kubernetes as kube
-from deadreckon.schemas.base import Int64, Json, Name, Schema, quoted, validate
+from deadreckon.schemas.base import Int64, Json, Name, Schema, Version, quoted, validate
 
 MAX_ROOMS = 100_000
 
@@ -85,7 +85,7 @@ class FleetName(Schema):
 
 class FleetDeclared(FleetName):
     name: Annotated[str, AfterValidator(_fleet_name)]
-    version: Annotated[str, AfterValidator(_label_value)]
+    version: Annotated[Version, AfterValidator(_label_value)]
     template: Json = Field(description="A pod template.")
     replicas: RoomCount = 0
     generation: Int64 | None = None

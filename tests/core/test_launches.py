@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.story import Story, event, gone, node, pod
+from tests.support.story import Story, answer, event, gone, listed, node, pod
 
 
 def host(name="mac", **labels):
@@ -85,3 +85,24 @@ def test_a_preemptor_waits_for_its_victims_vm_and_evicts_nobody_else():
     [eviction] = story.sent("pod.evict")
     story.at(1, gone(pinned(eviction.name))).at(20, vm("stopped", eviction.uid))
     assert (len(story.sent("pod.evict")), story.firsts("pod.bind")) == (1, {"vip": 20})
+
+
+@pytest.mark.parametrize(
+    "news",
+    [
+        lambda: listed("Pod", pod("next")),
+        lambda: [gone(pinned("unseen"))],
+        lambda: [pinned("unseen", "Succeeded")],
+        lambda: [answer("rejected", "unseen", "mac", gone=True)],
+    ],
+)
+def test_a_pod_that_may_have_run_unseen_under_a_kubelet_keeps_its_slot_until_stopped(news):
+    lists = *listed("Node", host(**{"deadreckon.io/vm-slots": "1"})), *listed("Pod")
+    story = Story(*lists, pod("unseen"), live=True).at(5, pod("next")).at(5, *news()).at(9, vm("stopped", "unseen"))
+    assert (story.times("vm.stop"), story.firsts("pod.bind")) == ([5], {"unseen": 0, "next": 9})
+
+
+def test_after_lost_history_a_kubelets_host_is_given_time_to_stop_what_we_cannot_see():
+    story = Story(event("history.lost", reason="retention"), live=True)
+    story.at(1, event("barrier.reached", barrier=story.sent("cluster.barrier")[0].barrier))
+    assert story.at(2, *listed("Node", host()), *listed("Pod", pod("p"))).at(60).firsts("pod.bind") == {"p": 47}

@@ -189,3 +189,9 @@ def test_a_live_step_is_bounded_and_asks_for_another():
     story.at(1, *(pod(f"p{i}") for i in range(300)))
     assert (len(story.placed), story.model.next_deadline()) == (256, story.model.time)
     assert len(story.at(1).placed) == 300
+
+
+def test_a_late_repeat_of_a_lists_markers_deletes_nothing():
+    start, resident, end = listed("Pod", pod("x", on="n1"))
+    resident["data"]["metadata"]["resourceVersion"] = "1"
+    assert Story(node("n1"), start, resident, end).at(1, start, end).cpu("n1") == 1000

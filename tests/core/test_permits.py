@@ -1,5 +1,6 @@
 import pytest
 
+from deadreckon.schemas.base import BadInput
 from tests.support.story import Story, event, gone, node, pod
 
 GATE = {"name": "deadreckon.io/checks"}
@@ -88,3 +89,8 @@ def test_verdicts_expire_only_once_their_version_has_no_pods():
     story = Story(node("n1"), verdict("succeeded"), held("old", on="n1"), permits={"retentionSeconds": 100})
     story.at(500, held("p")).at(501, gone(held("old")), gone(held("p"))).at(602, held("q"))
     assert list(story.placed) == ["p"]
+
+
+def test_a_version_that_json_would_round_is_refused():
+    with pytest.raises(BadInput, match=r"data\.version: .*quotes"):
+        Story(verdict("succeeded", version=1.10))
