@@ -17,6 +17,7 @@ from tests.e2e.deployment import Role, http_request
 from tests.support import manifests
 from tests.support.programs import eventually, free_port, output, program
 
+CRD = "fleets.deadreckon.io"
 EVERYTHING = {
     "cluster": "east",
     "policy": {"placement": {"strategy": "pack"}, "permits": {"retentionSeconds": 6_048_000}},
@@ -63,6 +64,7 @@ def test_shadow_mode_has_no_actuator_and_no_rule_that_writes():
 def test_helm_installs_it_into_a_namespace_that_enforces_the_restricted_pod_standard(kube):
     level = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
     where = ("--namespace", kube.namespace("restricted", level), "--kubeconfig", kube.kubeconfig)
+    had_crd = kube.get("CustomResourceDefinition", CRD)
     # No kubelet would ever run the hook's Job, so that is applied as a dry run.
     done = helm("install", "deadreckon", CHART, "--no-hooks", *where, **EVERYTHING)
     try:
@@ -72,10 +74,12 @@ def test_helm_installs_it_into_a_namespace_that_enforces_the_restricted_pod_stan
         assert len(hooks) == 2
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": hooks})
         kube.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=listed)
-        assert kube.get("CustomResourceDefinition", "fleets.deadreckon.io")
+        assert kube.get("CustomResourceDefinition", CRD)
         eventually(lambda: len(kube.items("Pod", "restricted")) == 3, "the Deployments' pods")
     finally:
         subprocess.run([program("helm"), "uninstall", "deadreckon", "--no-hooks", *map(str, where)], check=False)
+        if not had_crd:
+            kube.kubectl("delete", "crd", CRD, "--ignore-not-found")
 
 
 @pytest.mark.integration

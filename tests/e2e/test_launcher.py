@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.deploy.chart import kubeconfig_as
-from tests.launcher.vms import Yard
+from tests.launcher.conftest import yard as yard
 from tests.support import manifests
 from tests.support.control_plane import die_with_parent
 from tests.support.kafka import environment
@@ -17,13 +17,6 @@ from tests.support.programs import DEADRECKON, eventually
 pytestmark = pytest.mark.integration
 
 HOST = "mac-1"
-
-
-@pytest.fixture
-def yard(tmp_path):
-    made = Yard(tmp_path / "yard")
-    yield made
-    made.close()
 
 
 @pytest.fixture

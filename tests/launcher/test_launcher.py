@@ -137,6 +137,20 @@ async def test_a_deletion_is_finished_only_once_the_vm_is_gone(desk, kube, yard)
     assert "started waiter" not in yard.notes()
 
 
+async def test_without_the_api_server_ends_are_reported_and_starts_wait(desk, kube, yard):
+    for name in "ab":
+        desk.pod(name)
+    await desk.order("vm.launch", "a")
+    await until(yard.alive, "a running")
+    kube.stop_api_server()
+    await desk.order("vm.launch", "b")
+    yard.finish("a")
+    await until(lambda: "vm.stopped" in desk.heard("a"), "a's end")
+    assert yard.notes() == ["started a"]
+    kube.start_api_server()
+    await until(lambda: [desk.status(name)["phase"] for name in "ab"] == ["Succeeded", "Running"], "both statuses")
+
+
 async def test_the_node_is_registered_and_made_ready_again(kube, api):
     taint = {"key": "vms", "value": "only", "effect": "NoSchedule"}
     await Registration(Host("mac-7", 2, "8", "16Gi", {"rack": "a"}, [taint]), "one", api, now).register()

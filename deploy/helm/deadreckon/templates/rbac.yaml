@@ -69,7 +69,7 @@ rules:
     verbs: [get, list, create, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [create, delete]
+    verbs: [get, create, delete]
 ---
 {{ include "deadreckon.binding" (list . "act" (list $name)) }}
 {{- end }}
