@@ -41,7 +41,7 @@ class Parts:
         self.statuses = Statuses(state, fleets, rooms)
         self.allocation = allocation = Allocation(state, fleets, rooms)
         self.moves = moves = Moves(state)
-        self.planner = planner = Planner(state, launches, fleets, rooms)
+        self.planner = planner = Planner(state, launches, permits, fleets, rooms)
         self.drains = drains = Drains(state, planner, moves, rooms)
         self.passes = passes = Passes(state, planner, drains)
         self.scheduler = Scheduler(state, assumptions, permits, launches, rooms, moves)

@@ -119,11 +119,10 @@ class Drains(Concern):
 
     def _end(self, name: str) -> None:
         self.rows.drop(name)
-        for uid, move in sorted(self._moves.rows.items()):
+        for pod in sorted(self._state.pods.on(name), key=lambda pod: pod.uid):
             # Room stays kept for a pod that has gone or is going.
-            pod = self._state.pods.get(uid)
-            if move.source == name and pod and not (move.claimable and (pod.terminating or pod.finished)):
-                self._moves.drop(uid)
+            if (move := self._moves.rows.get(pod.uid)) and not (move.claimable and pod.terminating):
+                self._moves.drop(pod.uid)
         self._mark(name)
         self._state.revise()
 

@@ -65,13 +65,14 @@ class Moves(Concern):
         return min(uids, key=lambda uid: (self.rows[uid].fact["name"] != name, self.profile(uid).needs != needs, uid))
 
     def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
-        # Another scheduler placed the replacement.
-        arrived = self._claimable and pod.node and not (before and "node" in before)
-        is_ours = pod.fact["scheduler"] == self._state.policy.placement.scheduler_name
-        if arrived and not is_ours and (uid := self.claimable_by(pod)):
+        if self._claimable and self._arrived_without_us(pod, before) and (uid := self.claimable_by(pod)):
             self.drop(uid)
         if pod.finished and pod.uid in self.rows:
             self.pod_ended(pod)
+
+    def _arrived_without_us(self, pod: Pod, before: PodFact | None) -> bool:
+        is_ours = pod.fact["scheduler"] == self._state.policy.placement.scheduler_name
+        return bool(pod.home) and (before is None or ("node" not in before and not is_ours))
 
     def pod_ended(self, pod: Pod) -> None:
         state, move = self._state, self.rows.get(pod.uid)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from deadreckon.core.budgets import Budgets
 from deadreckon.core.consolidation.moves import load_key
 from deadreckon.core.launches import Launches
+from deadreckon.core.permits import Permits
 from deadreckon.core.pods import Pod
 from deadreckon.core.rooms.fleets import Fleets
 from deadreckon.core.rooms.rooms import Rooms, fleet_key
@@ -24,9 +25,10 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, state: State, launches: Launches, fleets: Fleets, rooms: Rooms) -> None:
+    def __init__(self, state: State, launches: Launches, permits: Permits, fleets: Fleets, rooms: Rooms) -> None:
         self._state = state
         self._launches = launches
+        self._permits = permits
         self._fleets = fleets
         self._rooms = rooms
 
@@ -62,6 +64,8 @@ class Planner:
                 return "is a room of an unknown fleet"
         elif pod.profile.owner is None:
             return "has no controller"
+        if not self._permits.is_cleared(pod):
+            return "has checks that would hold its replacement"
         return f"is marked {names.DO_NOT_DISRUPT}" if "protected" in pod.fact else ""
 
     def plan(self, node: str, budgets: Budgets) -> Plan:

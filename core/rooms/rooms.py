@@ -189,6 +189,10 @@ class Rooms(Concern):
             self.drop(old_key)
         if fleet:
             key, room = self.get_or_add(pod.fact["namespace"], fleet, pod.fact["name"])
+            if before is None and pod.profile.labels.get(names.BUSY) == "true":
+                # We shielded it in a history that is lost. It has a match until it says otherwise.
+                room.shielded = True
+                room.report = room.report or ("" if room.request else "occupied")
             room.uid, room.version = pod.uid, pod.profile.labels.get(names.FLEET_VERSION, "")
             self.refresh(key, pod_changed=True)
 

@@ -37,6 +37,7 @@ def test_a_drain_from_cordon_to_removal_keeps_room_for_the_replacement():
         lambda: [pod("p", on="old", owner=None)],
         lambda: [pod("p", on="old", annotations={"karpenter.sh/do-not-disrupt": "true"})],
         lambda: [candidate(annotations={"karpenter.sh/do-not-disrupt": "true"})],
+        lambda: [pod("p", on="old", annotations={"deadreckon.io/checks": "smoke"})],
         lambda: [pod("p", 5, on="old")],
         lambda: [pod("p", 5)],
         lambda: [pod("p", on="old", nodeSelector={"kubernetes.io/hostname": "old"})],
@@ -147,3 +148,9 @@ def test_a_long_pass_is_sliced_reaches_the_last_node_and_notices_a_change_behind
     cordons = story.firsts("node.cordon", "node")
     assert story.firsts("pod.bind")["urgent"] < cordons["z"] < 61
     assert 70 <= cordons["n000"] < 71
+
+
+@pytest.mark.parametrize("scheduler", ["deadreckon", "default-scheduler"])
+def test_a_replacement_that_arrives_already_bound_ends_the_reservation(scheduler):
+    story = cordoned().at(77, gone(pod("w1")), pod("w2", 3, on="new", schedulerName=scheduler, **WEB))
+    assert story.cpu("new") == 3000

@@ -161,3 +161,10 @@ def test_a_fleet_list_deletes_only_fleets_that_came_from_objects(fields, survive
 def test_stray_reports_and_unknown_fleets_cause_nothing_and_leave_nothing():
     story = arena(ping("nobody"), *serving("orphan"), pod("p", on="n1")).at(1000)
     assert (story.commands, list(story.model.parts.rooms.rows)) == ([], ["default/duel/orphan"])
+
+
+def test_a_room_found_shielded_has_a_match_until_it_says_otherwise():
+    found = room_pod("a")
+    found["data"]["metadata"]["labels"]["deadreckon.io/busy"] = "true"
+    story = arena(found, fleet("v1", 0)).at(900, ping("a"))
+    assert deleted(story) == {"a": 900}
