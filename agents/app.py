@@ -90,12 +90,12 @@ class App(faust.App):
         self.assignment = assignment = Assignment(self, site, forwarder, connection.extra_topics)
 
         @self.agent(self.topic(*input_topics(connection), acks=False, **_RAW), name="sequencer")
-        async def sequencer(stream: faust.Stream[bytes]) -> None:
+        async def sequencer(stream: Any) -> None:
             async for record in _records(stream):
                 await assignment.offer_input(record)
 
         @self.agent(self.topic(connection.topic("journal"), acks=False, **_RAW), name="decider")
-        async def decider(stream: faust.Stream[bytes]) -> None:
+        async def decider(stream: Any) -> None:
             async for record in _records(stream):
                 assignment.offer_entry(record)
 

@@ -161,4 +161,5 @@ class Assignment:
             await asyncio.sleep(wait / SECOND)
             self._app.tables.recovery.flush_buffers()
             await standby.check()
-            wait = tuning.second_look_after if standby.suspects else tuning.standby_check_every
+            # Soon at first, while its copy may still be arriving.
+            wait = tuning.second_look_after if standby.suspects else min(2 * wait, tuning.standby_check_every)
