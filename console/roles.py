@@ -8,7 +8,7 @@ import contextlib
 import logging
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +23,8 @@ from deadreckon.cluster.kube.watcher import Watcher
 from deadreckon.console.api.server import serve
 from deadreckon.console.running import together
 from deadreckon.console.settings import read_settings
+from deadreckon.console.web.remote import RemoteDesk
+from deadreckon.console.web.routes import routes_to
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.policy import Policy
 from deadreckon.streams.connection import Connection
@@ -39,9 +41,12 @@ logger = logging.getLogger(__name__)
 _DECLARE_AGAIN_SECONDS = 20
 
 
-def page_routes(connection: Connection, cluster: str) -> list[web.AbstractRouteDef]:
-    """What every command that runs a worker serves beside the HTTP API."""
-    return []
+@contextlib.asynccontextmanager
+async def page_routes(connection: Connection, cluster: str) -> AsyncIterator[list[web.AbstractRouteDef]]:
+    """The web page, which every command that runs a worker serves beside the HTTP API."""
+    mebibytes = read_settings().page_memory_mib
+    async with contextlib.aclosing(RemoteDesk(connection, cluster, mebibytes and mebibytes * 2**20)) as desk:
+        yield routes_to(desk.ask)
 
 
 async def serve_http(
@@ -51,8 +56,8 @@ async def serve_http(
     ready: Callable[[], bool],
     on_listening: Callable[[str], object] | None = None,
 ) -> None:
-    routes = page_routes(connection, cluster)
-    await serve(listen, connection, cluster, routes=routes, ready=ready, on_listening=on_listening)
+    async with page_routes(connection, cluster) as routes:
+        await serve(listen, connection, cluster, routes=routes, ready=ready, on_listening=on_listening)
 
 
 @contextlib.contextmanager

@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     room_secret: SecretStr | None = None
     room_secret_file: Path | None = None
     allowed_hosts: str = ""
+    page_memory_mib: int | None = Field(None, ge=1, le=10**7)
 
     def secret(self, name: Literal["kafka_password", "token", "room_secret"]) -> str | None:
         """From its variable, else from the file that NAME_FILE names. From then on it is kept out of the logs."""

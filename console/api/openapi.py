@@ -9,6 +9,7 @@ from pydantic.json_schema import models_json_schema
 
 from deadreckon.console.api import writes
 from deadreckon.console.api.bodies import Accepted, Allocated, Failed, Ping
+from deadreckon.console.web.questions import page_paths
 from deadreckon.schemas.base import Json, Schema
 from deadreckon.schemas.events import CheckReported
 
@@ -58,7 +59,7 @@ def openapi() -> Json:
     return {
         "openapi": "3.1.0",
         "info": {"title": "deadreckon", "version": version("deadreckon")},
-        "paths": paths,
+        "paths": paths | page_paths(),
         "components": {"schemas": schemas["$defs"], "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }
 

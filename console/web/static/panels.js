@@ -1,0 +1,112 @@
+// The counts, the lists, the feed and the answers.
+
+import { amount, byId, clock, el, fill, link, number } from "./dom.js";
+
+const SLOTS_DRAWN = 16;
+const STAGES = { stuck: "fits nowhere", backoff: "backing off", nominated: "preempting" };
+const TONES = [
+  [/unschedulable|reject|warn|unavailable/, "bad"],
+  [/evict|delete|cordon|remove|stop|wait|plan/, "warn"],
+  [/bind|launch|allocate|ungate|create/, "good"],
+];
+
+const figure = (name, value, tone = "") => el("div", "", el("dt", "", name), el("dd", tone, value));
+
+export function showCounts(frame) {
+  fill(byId("counts"), frame.counts, (counts) => [
+    figure("Nodes", number(counts.nodes)),
+    figure("Pods", number(counts.pods)),
+    figure("Pending", number(counts.pending), counts.pending ? "warn" : ""),
+    figure("Assumed", number(counts.assumed)),
+    figure("Reserved", number(counts.reserved)),
+    figure("VM slots held", `${number(counts.vm_held)} / ${number(counts.vm_slots)}`),
+    figure("Rooms occupied", `${number(counts.rooms_occupied)} / ${number(counts.rooms)}`),
+    figure("Draining", number(counts.draining)),
+  ]);
+}
+
+function list(id, data, none, row) {
+  fill(byId(id), data, ({ items, total }) => [
+    ...items.map((item) => el("li", "", ...row(item))),
+    total > items.length && el("li", "quiet", `and ${number(total - items.length)} more`),
+    !total && el("li", "quiet", none),
+  ]);
+}
+
+export function showLists(frame) {
+  list("pending", frame.pending, "No pod is pending.", ({ pod, stage, message }) => [
+    el("div", "line", link(`pod/${pod}`), el("span", "badge warn", STAGES[stage] ?? stage)),
+    el("p", "quiet", message),
+  ]);
+  list("permits", frame.permits, "No pod waits for a check.", ({ pod, state, message, left }) => {
+    const badge = left === null ? el("span", "badge bad", state) : el("span", "badge warn", `${Math.ceil(left / 1e6)} s left`);
+    return [el("div", "line", link(`pod/${pod}`), badge), el("p", "quiet", message)];
+  });
+  list("hosts", frame.hosts, "No node hosts VMs.", (host) => {
+    const stopping = host.holders.filter(([, state]) => state === "stopping").length;
+    const words = [`${host.held} of ${host.limit} held`, stopping && `${stopping} stopping`, host.waiting && `${host.waiting} waiting`];
+    return [
+      el("div", "line", link(`node/${host.node}`), el("span", "slots", ...slots(host))),
+      el("p", "quiet", words.filter(Boolean).join(", "), host.excluded && el("span", "bad", ", left out: launches fail")),
+    ];
+  });
+}
+
+function slots({ limit, held, holders }) {
+  return Array.from({ length: Math.min(Math.max(limit, held), SLOTS_DRAWN) }, (_, index) => {
+    if (!holders[index]) return el("span", "slot");
+    const [pod, state] = holders[index];
+    const slot = link(`pod/${pod}`, "");
+    slot.className = `slot ${state}`;
+    slot.title = `${pod}: ${state}`;
+    return slot;
+  });
+}
+
+export function showFeed(frame) {
+  list("feed", { items: frame.feed, total: frame.feed.length }, "No decision yet.", (decision) => {
+    const tone = TONES.find(([pattern]) => pattern.test(decision.type))?.[1] ?? "";
+    const type = el("span", `type ${tone}`, decision.shadow ? `shadow.${decision.type}` : decision.type);
+    const where = decision.node ? ["on ", link(`node/${decision.node}`), ": "] : [];
+    return [
+      el("div", "line", type, decision.subject && link(decision.subject), el("time", "", clock(decision.time))),
+      el("p", "quiet", ...where, decision.reason),
+    ];
+  });
+}
+
+export function showSavings({ headline, saved }) {
+  const shown = Object.entries(saved).filter(([, units]) => units);
+  byId("savings").replaceChildren(
+    el("p", "", headline),
+    el("dl", "", ...shown.map(([name, units]) => figure(name, amount(name, units), "good"))),
+  );
+}
+
+export function answerOf({ headline, offset, time, notes, sections }) {
+  return [
+    el("p", "headline", headline),
+    el("p", "quiet", `At offset ${offset}, ${time}`),
+    ...notes.map((note) => el("p", "warn", note)),
+    ...sections.flatMap((section) => [
+      el("h3", "", section.title),
+      ...section.notes.map((note) => el("p", "", note)),
+      section.rows.length > 0 && el("div", "scroll", table(section)),
+      section.more > 0 && el("p", "quiet", `and ${number(section.more)} more`),
+    ]),
+  ].filter(Boolean);
+}
+
+function table({ heads, rows }) {
+  const columns = [...heads.keys()].filter((column) => rows.some((row) => row[column]));
+  const cell = (value) => {
+    const text = value.name ?? value;
+    return el("td", text.length <= 28 ? "short" : "", value.kind ? link(`${value.kind}/${text}`) : text);
+  };
+  return el(
+    "table",
+    "",
+    heads.some(Boolean) && el("thead", "", el("tr", "", ...columns.map((column) => el("th", "", heads[column])))),
+    el("tbody", "", ...rows.map((row) => el("tr", "", ...columns.map((column) => cell(row[column]))))),
+  );
+}

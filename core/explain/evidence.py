@@ -1,0 +1,187 @@
+"""The events and commands that bear on one subject, picked out of entries as they pass."""
+
+from collections import deque
+
+from deadreckon.core.explain.answer import Answer, Subject
+from deadreckon.schemas import names
+from deadreckon.schemas.base import Json, format_time
+from deadreckon.schemas.commands import Command
+from deadreckon.schemas.facts import Fact
+from deadreckon.schemas.journal import Entry
+
+_KEPT = 200
+_SHOWN = 14
+_BEGINNING = 4
+# Of an entry that led to a command and did not mention the subject.
+_CAUSES = 3
+_SETTINGS = {
+    "policy.changed": "policy",
+    "mode.changed": "mode",
+    "acting.paused": "pause",
+    "acting.resumed": "pause",
+    "history.lost": "loss",
+}
+
+
+class Evidence:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        # The offset of the last entry noted.
+        self.offset = -1
+        # The newest observation of the subject itself; for a room, of its pod.
+        self.last_seen: Json | None = None
+        self.known = False
+        self._trail = deque[Json](maxlen=_KEPT)
+        self._settings: dict[str, Json] = {}
+        # Verdicts and open lists may come before the subject does. For a pod, only its own are shown.
+        self._verdicts = deque[tuple[Json, Json]](maxlen=4096)
+        self._lists: dict[str, Json] = {}
+
+    def note(self, entry: Entry, commands: list[Command]) -> None:
+        self.offset = entry.offset
+        mentioned = False
+        for position, event in enumerate(entry.events):
+            kind, data = event["type"], event["data"]
+            if self._is_about(kind, data):
+                mentioned = self.known = True
+                self._add(_event(entry, position, event))
+            elif kind in _SETTINGS:
+                self._settings[_SETTINGS[kind]] = _event(entry, position, event)
+            elif kind == "check.reported" and data["namespace"] == self._subject.namespace:
+                self._verdicts.append((data, _event(entry, position, event)))
+            elif kind == "list.started":
+                self._lists[data["kind"]] = _event(entry, position, event)
+            elif kind == "list.ended":
+                self._lists.pop(data["kind"], None)
+        ours = [command for command in commands if self._is_for(command)]
+        if ours and not mentioned:
+            self._add_causes(entry, ours)
+        for command in ours:
+            self.known = True
+            self._add(_command(command, len(entry.events)))
+
+    def _add(self, item: Json) -> None:
+        """Heartbeats, pings and repeats would crowd out the rest, so of equals in a row only the first is kept."""
+        if self._trail and all(self._trail[-1][key] == item[key] for key in ("type", "summary")):
+            self._trail[-1]["repeats"] = self._trail[-1].get("repeats", 0) + 1
+        else:
+            self._trail.append(item)
+
+    def _add_causes(self, entry: Entry, commands: list[Command]) -> None:
+        nodes = {command.data["node"] for command in commands if "node" in command.data}
+        if all(command.time < entry.time for command in commands):
+            # A deadline on the way to this entry was the cause.
+            return
+        events = [(position, event) for position, event in enumerate(entry.events) if event["type"] != "clock.ticked"]
+        near = [pair for pair in events if nodes & {pair[1]["data"].get("node"), pair[1]["data"].get("name")}]
+        for position, event in near[-_CAUSES:] or (events if len(events) <= _CAUSES else ()):
+            self._add(_event(entry, position, event))
+
+    def _is_about(self, kind: str, data: Json) -> bool:
+        subject, seen = self._subject, self.last_seen
+        itself = "pod" if subject.kind == "room" else subject.kind
+        if data.get("name") == subject.name and kind.startswith(f"{itself}."):
+            if data.get("namespace", "") != subject.namespace:
+                return False
+            if seen and itself == "pod" and seen["uid"] != data["uid"]:
+                if kind == "pod.deleted" or 0 < data["version"] <= seen["version"]:
+                    return False
+                # Another pod has taken the name.
+                self._trail.clear()
+            self.last_seen = data
+            return True
+        if subject.kind == "node":
+            return data.get("node") == subject.name
+        if subject.kind == "fleet":
+            fleet = data.get("fleet") or (kind == "pod.deleted" and data.get("labels", {}).get(names.FLEET))
+            return fleet == subject.name and data["namespace"] == subject.namespace and data.get("status") != "ready"
+        if "room" in data:
+            return (data["namespace"], data["room"]) == subject[1:]
+        return seen is not None and data.get("uid") == seen["uid"]
+
+    def _is_for(self, command: Command) -> bool:
+        subject, data = self._subject, command.data
+        if subject.kind == "node":
+            return subject.name in (data.get("node"), data.get("kind") == "Node" and data["name"])
+        if data.get("namespace") != subject.namespace:
+            return data.get("preemptor") == subject.full_name
+        if subject.kind == "fleet":
+            return data.get("fleet") == subject.name and not command.type.endswith("shield")
+        return subject.name in (data.get("name"), data.get("room")) or data.get("preemptor") == subject.full_name
+
+    def tell(self, answer: Answer) -> None:
+        checks = (self.last_seen or {}).get("checks")
+        verdicts = [item for data, item in self._verdicts if checks and _is_verdict_on(data, checks)]
+        context = [*self._settings.values(), *self._lists.values(), *verdicts[-_SHOWN:]]
+        items = sorted({(item["offset"], item["order"]): item for item in (*context, *self._trail)}.items())
+        trail = [{key: value for key, value in item.items() if key != "order"} for _, item in items]
+        answer.facts["events"] = [item for item in trail if "id" not in item]
+        answer.facts["commands"] = [item for item in trail if "id" in item]
+        if trail:
+            shown = _digest(trail)
+            note = f"{len(shown)} of {len(trail)}; `why --json` has them all." if len(shown) < len(trail) else ""
+            section = answer.add("Events, and our commands (>)", note)
+            section.table(["Offset", "Time", "What", "Source"], map(_row, shown), len(shown))
+
+
+def _digest(trail: list[Json]) -> list[Json]:
+    """How it began and how it stands, without messages that a later one replaced."""
+    if len(trail) <= _SHOWN:
+        return trail
+    replaced = [item for item in trail if item["type"].endswith(("pod.unschedulable", "fleet.status"))][:-1]
+    rest = [item for item in trail if item not in replaced]
+    return rest[:_BEGINNING] + rest[_BEGINNING:][_BEGINNING - _SHOWN :]
+
+
+def _is_verdict_on(data: Json, checks: Json) -> bool:
+    """In the pod's spelling, or in Keptn's."""
+    workload, version = checks["workload"], checks["version"]
+    spellings = [(workload, version), *([(workload.lower().replace("_", "-"), version.lower())] * ("keptn" in checks))]
+    return (data["workload"], data["version"]) in spellings and data["check"] in checks["names"]
+
+
+def _row(item: Json) -> list[str]:
+    source = "{topic}[{partition}]@{offset}".format(**item["source"]) if item.get("source") else ""
+    repeats = f" (x{item['repeats'] + 1})" if "repeats" in item else ""
+    what = f"{'> ' if 'id' in item else ''}{item['type']} {item['summary']}".rstrip() + repeats
+    return [str(item["offset"]), item["time"][11:23].removesuffix("Z"), what, source]
+
+
+def _event(entry: Entry, position: int, event: Fact) -> Json:
+    source = event.get("source")
+    return {
+        "offset": entry.offset,
+        "order": position,
+        "time": format_time(entry.time),
+        "type": event["type"],
+        "summary": _gist(event["type"], event["data"]),
+        "source": source and dict(zip(("topic", "partition", "offset", "position"), source, strict=True)),
+    }
+
+
+def _command(command: Command, events: int) -> Json:
+    data = command.data
+    target = " to ".join(filter(None, (data.get("name") or data.get("room"), data.get("node"))))
+    return {
+        "offset": command.offset,
+        "order": events + command.index,
+        "id": command.id,
+        "time": format_time(command.time),
+        "type": f"shadow.{command.type}" if command.shadow else command.type,
+        "summary": f"{target} ({data.get('message') or data['reason']})".lstrip(),
+    }
+
+
+def _gist(kind: str, data: Json) -> str:
+    if kind.startswith("pod."):
+        marks = [data["phase"], *(mark for mark in ("ready", "terminating") if mark in data)]
+        return f"{data['name']}{' on ' + data['node'] if 'node' in data else ''} ({', '.join(marks)})"
+    if kind.startswith("node."):
+        marks = [taint[0] for taint in data["taints"]] + ["cordoned"] * data["unschedulable"]
+        marks += ["not ready"] * (not data["ready"])
+        return f"{data['name']} ({', '.join(marks)})" if marks else str(data["name"])
+    if kind == "fleet.declared":
+        size = "autoscaled" if "autoscaling" in data else f"{data['replicas']} replicas"
+        return f"{data['name']} ({data['version']}, {size})"
+    fields = ("kind", "name", "check", "room", "request", "node", "mode", "status", "reason", "message")
+    return " ".join(str(data[field]) for field in fields if data.get(field))

@@ -1,0 +1,143 @@
+"""One question, put to a replay: trace the model, show it each entry, then ask for the answer."""
+
+import difflib
+from collections.abc import Iterable
+
+from deadreckon.core.explain.answer import Answer, Subject
+from deadreckon.core.explain.evidence import Evidence
+from deadreckon.core.explain.fleet import explain_fleet, explain_room
+from deadreckon.core.explain.node import explain_node
+from deadreckon.core.explain.placement import weigh
+from deadreckon.core.explain.pod import explain_pod, tell_decision
+from deadreckon.core.model import Model
+from deadreckon.core.pods import Pod
+from deadreckon.schemas.base import BadInput, Json, format_time, quoted
+from deadreckon.schemas.journal import LOGIC
+
+_SUGGESTED = 5
+_COMPARED = 5000
+
+
+class Unknown(BadInput):
+    """The history has nothing of that name."""
+
+
+class Inquiry:
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.evidence = Evidence(subject)
+        self._placement: Json | None = None
+
+    def trace(self, model: Model) -> None:
+        """From now on, weigh the nodes whenever the model places the subject."""
+
+        def tracer(pod: Pod, node: str | None, reason: str) -> None:
+            if node is None or (pod.fact["namespace"], pod.fact["name"]) != self.subject[1:]:
+                return
+            earlier = self._placement
+            # A pod that takes up its own reservation was really placed when it made it.
+            if not (earlier and earlier["uid"] == pod.uid and pod.scheduling and pod.scheduling.target == node):
+                weighed = weigh(model, pod, node, reason)
+                self._placement = weighed and {**weighed, "uid": pod.uid, "shadow": model.shadow}
+
+        if self.subject.kind in ("pod", "room"):
+            model.parts.scheduler.tracer = tracer
+
+    def answer(self, model: Model) -> Answer:
+        """Raises Unknown. The model decides the same afterwards."""
+        subject = self.subject
+        answer = Answer()
+        answer.facts = {"subject": str(subject), "cluster": model.cluster, "offset": model.offset}
+        answer.facts |= {"time": format_time(model.time), "notes": _notes(model)}
+        if not self._explain(answer, model):
+            self._explain_absence(answer, model)
+        self.evidence.tell(answer)
+        return answer
+
+    def _explain(self, answer: Answer, model: Model) -> bool:
+        kind, name = self.subject.kind, self.subject.full_name
+        if kind == "node" and name in model.state.nodes:
+            explain_node(answer, model, name)
+        elif kind == "fleet" and name in model.parts.fleets.rows:
+            explain_fleet(answer, model, name)
+        elif kind == "pod" and (pod := model.state.pods.by_name.get(name)):
+            explain_pod(answer, model, pod, self._placement_of(pod.uid))
+        elif kind == "room":
+            rooms = model.parts.rooms
+            for room in (room for room in rooms.rows.values() if (room.namespace, room.name) == self.subject[1:]):
+                explain_room(answer, model, room)
+                if pod := rooms.pod_of(room):
+                    of_pod = Answer(facts=answer.facts)
+                    explain_pod(of_pod, model, pod, self._placement_of(pod.uid))
+                    answer.add("Its pod", of_pod.headline)
+                    answer.sections += of_pod.sections
+                break
+        return bool(answer.state)
+
+    def has_placement(self, uid: str) -> bool:
+        return self._placement_of(uid) is not None
+
+    def _placement_of(self, uid: str) -> Json | None:
+        return self._placement if self._placement and self._placement["uid"] == uid else None
+
+    def _explain_absence(self, answer: Answer, model: Model) -> None:
+        subject, seen = self.subject, self.evidence.last_seen or {}
+        is_plain_pod = subject.kind == "room" and subject.full_name in model.state.pods.by_name
+        if not self.evidence.known or is_plain_pod:
+            near = near_names(model, subject)
+            hint = f"; did you mean {', '.join(near)}?" if near else ""
+            raise Unknown("", f"there is no {subject.kind} {quoted(subject.full_name)} in this history{hint}")
+        if subject.kind == "node" and not seen:
+            answer.conclude("unknown", "Pods name it as their node, but the node itself has not been seen.")
+            return
+        where = f" It was last seen on {seen['node']}." if "node" in seen else ""
+        answer.conclude("gone", f"It is gone.{where}")
+        if placement := self._placement_of(seen.get("uid", "")):
+            tell_decision(answer, placement)
+
+
+def _notes(model: Model) -> list[str]:
+    notes = ["In shadow mode: no command is applied."] if model.shadow else []
+    if hindrance := model.parts.control.hindrance():
+        notes.append(f"Not acting: {hindrance}.")
+    if (logic := model.state.cluster.logic) != LOGIC:
+        notes.append(
+            f"Recorded under decision logic {logic} and replayed under {LOGIC}, so it may have gone otherwise."
+        )
+    return notes
+
+
+def _subjects(model: Model) -> dict[str, Iterable[str]]:
+    return {
+        "node": model.state.nodes,
+        "fleet": model.parts.fleets.rows,
+        "room": (f"{room.namespace}/{room.name}" for room in model.parts.rooms.rows.values()),
+        "pod": model.state.pods.by_name,
+    }
+
+
+def search(model: Model, text: str, most: int) -> list[str]:
+    """The subjects that contain `text`: those named exactly so, then the shortest."""
+    text = text.lower()
+    found = (f"{kind}/{name}" for kind, known in _subjects(model).items() for name in known)
+    matching = (subject for subject in found if text in subject.lower())
+    return sorted(matching, key=lambda subject: (not subject.lower().endswith(f"/{text}"), len(subject), subject))[
+        :most
+    ]
+
+
+def near_names(model: Model, subject: Subject) -> list[str]:
+    """The same name elsewhere or as part of another; failing that, a similar one of the same kind."""
+    near = search(model, subject.name, _SUGGESTED)
+    if not near:
+        # Comparing is slow, so among very many only those that start most alike take part.
+        known = sorted(_subjects(model)[subject.kind], key=lambda name: (_unlike(name, subject.full_name), name))
+        short = {name.rpartition("/")[2]: name for name in reversed(known[:_COMPARED])}
+        similar = difflib.get_close_matches(subject.name, short, _SUGGESTED, cutoff=0.5)
+        near = [f"{subject.kind}/{short[name]}" for name in similar]
+    return [name if name.isprintable() else quoted(name) for name in near]
+
+
+def _unlike(name: str, other: str) -> int:
+    """Lower for a longer common prefix."""
+    return -next((at for at, (a, b) in enumerate(zip(name, other, strict=False)) if a != b), len(other))

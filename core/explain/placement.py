@@ -1,0 +1,70 @@
+"""How the nodes ranked for a pod: the winner, the runner-up, what set them apart, and what ruled out the rest."""
+
+import numpy as np
+
+from deadreckon.core.explain import words
+from deadreckon.core.explain.answer import Answer, Link
+from deadreckon.core.explain.obstacles import Obstacles, tell_groups
+from deadreckon.core.model import Model
+from deadreckon.core.placement.ranking import Score
+from deadreckon.core.pods import Pod
+from deadreckon.schemas.base import Json, format_time
+
+_RANKED = 5
+
+
+def weigh(model: Model, pod: Pod, chosen: str | None = None, reason: str = "") -> Json | None:
+    """Of the model as it is, with the pod's own charge lifted. None if the pod fits nowhere."""
+    grid, strategy = model.state.ledger.grid, model.policy.placement.strategy
+    ranks = model.state.placer.ranks(pod.profile, strategy)
+    if ranks is None or not (fitting := int(np.count_nonzero(ranks >= 0))):
+        return None
+    best = [grid.names[slot] for slot in np.argsort(-ranks)[: min(fitting, _RANKED)].tolist()]
+    order = list(dict.fromkeys([chosen or best[0], *best]))[:_RANKED]
+    scores = [{"node": node, **_score(Score.of(int(ranks[grid.slots[node]])))} for node in order]
+    return {
+        "offset": model.offset,
+        "time": format_time(model.time),
+        "node": order[0],
+        "runnerUp": order[1] if fitting > 1 else None,
+        "reason": reason,
+        "strategy": strategy,
+        "nodes": len(grid.slots),
+        "fitting": fitting,
+        "scores": scores,
+        "ruledOut": Obstacles(model, pod.profile).groups(),
+    }
+
+
+def _score(score: Score) -> Json:
+    return {"preference": score.preference, "replicasThere": score.replicas_there, "resources": score.resources / 1000}
+
+
+def tell_placement(answer: Answer, title: str, placement: Json) -> None:
+    scores, packs = placement["scores"], placement["strategy"] == "pack"
+    fitted = f"{placement['fitting']:,} of {words.counted(placement['nodes'], 'node')} could take it."
+    ranks = ["chosen", "runner-up", *[""] * _RANKED]
+    rows = (
+        [rank, Link("node", each["node"]), str(each["preference"]), str(each["replicasThere"]), f"{each['resources']}%"]
+        for rank, each in zip(ranks, scores, strict=False)
+    )
+    heads = ["", "Node", "Preference", "Replicas there", "In use after" if packs else "Free after"]
+    answer.add(title, fitted, _margin(placement)).table(heads, rows, len(scores))
+    tell_groups(answer, "What ruled out the rest", placement["ruledOut"], with_pods=False)
+
+
+def _margin(placement: Json) -> str:
+    if placement["runnerUp"] is None:
+        return ""
+    first, second = placement["scores"][:2]
+    if "kept" in placement["reason"]:
+        return f"Room had been kept for it on {first['node']}, so scores did not count."
+    if first["preference"] != second["preference"]:
+        margin = "it meets the pod's preferences better"
+    elif first["replicasThere"] != second["replicasThere"]:
+        margin = "it has fewer of the pod's replicas"
+    elif first["resources"] != second["resources"]:
+        margin = "it is left fuller (pack)" if placement["strategy"] == "pack" else "it is left emptier (spread)"
+    else:
+        margin = "they tie, and its name comes first"
+    return f"{first['node']} beats {second['node']}: {margin}."
