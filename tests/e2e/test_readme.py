@@ -1,0 +1,100 @@
+"""Runs the README's commands as they are written. Only the ports differ, so that nothing of the user's is reached."""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from platformdirs import user_cache_path
+
+from tests.e2e.deployment import http_request
+from tests.support import manifests
+from tests.support.control_plane import die_with_parent
+from tests.support.programs import DEADRECKON, ROOT, eventually, free_port, program
+
+README = (ROOT / "README.md").read_text()
+
+
+def commands_under(heading):
+    block = re.search(rf"^{heading}\n.*?```sh\n(.*?)```", README, re.MULTILINE | re.DOTALL)[1]
+    return [line for line in block.splitlines() if line.startswith(("deadreckon", "make"))]
+
+
+class Newcomer:
+    def __init__(self, home):
+        self.home = home
+        self.page, self.broker_port = f"127.0.0.1:{free_port()}", str(free_port())
+        self.env = {
+            **os.environ,
+            "PATH": os.pathsep.join([str(Path(DEADRECKON).parent), os.environ["PATH"]]),
+            "XDG_CACHE_HOME": str(user_cache_path()),
+            "DEADRECKON_DATA_DIR": str(home / "data"),
+            "DEADRECKON_LISTEN": self.page,
+        }
+
+    def _words(self, line):
+        return shlex.split(line.replace("9092", self.broker_port).replace("~", str(self.home)), comments=True)
+
+    def types(self, line, status=0):
+        done = subprocess.run(self._words(line), cwd=self.home, env=self.env, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        return done.stdout
+
+    @contextlib.contextmanager
+    def leaves_running(self, line, until):
+        with subprocess.Popen(self._words(line), cwd=self.home, env=self.env, preexec_fn=die_with_parent) as process:
+            try:
+                eventually(lambda: http_request("GET", f"http://{self.page}{until}")[0] == 200, line)
+                yield
+            finally:
+                process.send_signal(signal.SIGINT)
+        assert process.returncode == 0
+
+
+@pytest.mark.integration
+def test_the_demo_and_the_questions(tmp_path):
+    program("java", "install Java 17 or later")
+    newcomer = Newcomer(tmp_path)
+    demo, why, whatif, verify, view = commands_under("## Ask why, and what if")
+    newcomer.types(demo)
+    assert "Insufficient cpu" in newcomer.types(why)
+    assert "node-1" in newcomer.types(whatif, status=1)
+    newcomer.types(verify)
+    with newcomer.leaves_running(view, until="/"):
+        pass
+
+
+@pytest.mark.integration
+def test_shadow_mode(kube, tmp_path):
+    program("java", "install Java 17 or later")
+    for name in ("busy", "idle"):
+        kube.create(manifests.node(name))
+    kube.create(manifests.pod("resident", nodeName="busy", schedulerName="default-scheduler"))
+    pending = kube.create(manifests.pod("pending", "64"))
+    (tmp_path / ".kube").mkdir()
+    shutil.copy(kube.kubeconfig, tmp_path / ".kube" / "config")
+    newcomer = Newcomer(tmp_path)
+    up, state, savings = commands_under("## Try it on your cluster")
+    with newcomer.leaves_running(up, until="/readyz"):
+        eventually(lambda: "Insufficient cpu" in newcomer.types(state), "the pending pod is explained")
+        assert "would remove 1 " in newcomer.types(savings)
+    assert kube.get("Pod", "pending") == pending
+
+
+def test_the_first_commands_are_make_targets():
+    for line in commands_under("# deadreckon"):
+        planned = subprocess.run([*shlex.split(line, comments=True), "-n"], cwd=ROOT, capture_output=True, text=True)
+        assert re.search(r"bin/(deadreckon demo|pytest)", planned.stdout), planned.stderr
+
+
+def test_every_link_leads_to_a_file_and_every_page_is_listed():
+    pages = sorted((ROOT / "docs").glob("*.md"))
+    for page in (ROOT / "README.md", *pages):
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    assert [page.name for page in pages if f"docs/{page.name}" not in README] == []
