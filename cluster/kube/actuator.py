@@ -23,6 +23,7 @@ from deadreckon.cluster.kube.outbox import Outbox
 from deadreckon.cluster.kube.pacing import Pacing
 from deadreckon.cluster.kube.rooms import RoomAddress, Rooms
 from deadreckon.cluster.kube.routes import Lane, Route, routes
+from deadreckon.cluster.kube.surge import SurgeOrder
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.commands import Command
 from deadreckon.streams.limits import BATCH_BYTES, MAX_RECORD_BYTES
@@ -65,6 +66,7 @@ class Actuator:
         self._outbox = Outbox(sink, _SEND_INTERVAL)
         self._tasks: asyncio.TaskGroup
         self._lanes: dict[Lane, deque[Command]] = {}
+        self._surge = SurgeOrder()
         self._notices: asyncio.Queue[tuple[Command, Notice]] = asyncio.Queue(_MOST_NOTICES)
         self._stopping_vms: set[str] = set()
         self._open = 0
@@ -90,6 +92,7 @@ class Actuator:
 
     def _done(self, command: Command) -> None:
         self._feed.done(command)
+        self._surge.done(command)
         self._open -= 1
         self._progress.set()
 
@@ -111,6 +114,7 @@ class Actuator:
 
     def _enqueue(self, command: Command, route: Route) -> None:
         lane = route.lane(command.data)
+        self._surge.queued(command)
         if (waiting := self._lanes.get(lane)) is None:
             self._lanes[lane] = deque([command])
             self._tasks.create_task(self._work(lane))
@@ -123,6 +127,7 @@ class Actuator:
         waiting = self._lanes[lane]
         while waiting:
             command = waiting.popleft()
+            await self._surge.turn(command)
             outcome = await self._apply(command) or Outcome()
             if outcome.events:
                 await self._outbox.put(outcome.events, functools.partial(self._done, command))

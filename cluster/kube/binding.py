@@ -27,7 +27,7 @@ async def bind(calls: Calls) -> Outcome:
     # Admission can answer 404 or 409 too, so only the pod itself is proof.
     pod = await calls.get(PODS, data["namespace"], data["name"], data["uid"])
     if pod is None:
-        return _rejected(command, "the pod is gone")
+        return _rejected(command, "the pod is gone", gone=True)
     if node := pod["spec"].get("nodeName"):
         return _bound(command) if node == data["node"] else _rejected(command, f"the pod is bound to {node}")
     if pod["metadata"].get("deletionTimestamp"):
@@ -41,7 +41,7 @@ def unknown(command: Command, problem: str) -> Outcome:
     notice = Notice("Pod", data, "FailedScheduling", "Binding", note, warning=True, cause=problem)
     # An admission webhook's message can quote the pod, so the log gets only the status.
     status = problem.partition(" ")[0]
-    return Outcome([_answer(command, "unknown", f"HTTP {status}" if status.isdigit() else "no reply")], [notice])
+    return Outcome([_answer(command, "unknown", reason=f"HTTP {status}" if status.isdigit() else "no reply")], [notice])
 
 
 def _bound(command: Command) -> Outcome:
@@ -50,10 +50,10 @@ def _bound(command: Command) -> Outcome:
     return Outcome([_answer(command, "succeeded")], [Notice("Pod", data, "Scheduled", "Binding", note, cause="bound")])
 
 
-def _rejected(command: Command, reason: str) -> Outcome:
-    return Outcome([_answer(command, "rejected", reason)])
+def _rejected(command: Command, reason: str, **details: object) -> Outcome:
+    return Outcome([_answer(command, "rejected", reason=reason, **details)])
 
 
-def _answer(command: Command, result: str, reason: str = "") -> Json:
+def _answer(command: Command, result: str, **details: object) -> Json:
     data = {"uid": command.data["uid"], "node": command.data["node"], "command": command.id}
-    return {"type": f"binding.{result}", "data": {**data, "reason": reason} if reason else data}
+    return {"type": f"binding.{result}", "data": data | details}

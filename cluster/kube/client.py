@@ -198,7 +198,8 @@ class Client:
 
     def _lost(self, error: Exception) -> ConnectionLost:
         # Some of aiohttp's errors print the request's headers, so only the kind and the system's words are used.
-        cause = getattr(error, "certificate_error", None) or getattr(error, "strerror", None) or type(error).__name__
+        root = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
+        cause = getattr(root, "verify_message", None) or getattr(root, "strerror", None) or type(root).__name__
         if self.reachable:
             self.reachable = False
             log.warning("cannot reach the API server at %s (%s); retrying", self.address, cause)

@@ -22,7 +22,8 @@ def deployment(kube, accounts, connection, tmp_path):
     yield running
     print(logs := running.close())
     assert "Traceback" not in logs
-    assert "is forbidden: User" not in logs
+    # An API server that is starting forbids everything until it has read its roles.
+    assert "is forbidden: User" not in logs.partition("cannot reach the API server")[0]
 
 
 @pytest.fixture

@@ -89,9 +89,6 @@ class Deployment:
     def run(self, *arguments):
         return output(*arguments, env=self._env)
 
-    def state(self):
-        return json.loads(self.run("state", "--json", "--broker", self.connection.broker))
-
     def verify(self):
         verdict = json.loads(self.run("verify", "--json", "--broker", self.connection.broker))
         assert verdict["verified"]

@@ -24,22 +24,24 @@ def test_a_node_is_drained_within_its_budget_and_then_removed(kube, deployment, 
         counts.append(len(healthy))
 
     hook = shlex.join([sys.executable, "-c", "import sys; open(sys.argv[1], 'x')", f"{tmp_path}/removed-{{node}}"])
-    kube.create(manifests.node("spare", labels={"deadreckon.io/consolidate": "true"}))
-    kube.create(manifests.deployment("web", 3, "1"))
-    kube.create(manifests.budget("web", minAvailable=3))
+    kube.create(manifests.node("spare", cpu="2", labels={"deadreckon.io/consolidate": "true"}))
+    kube.create(manifests.node("full", cpu="3"))
+    kube.create(manifests.deployment("web", 5, "1"))
+    # It lets one pod go, and the drain would take two.
+    kube.create(manifests.budget("web", minAvailable=4))
     with Kubelet(kube, on_change=count_healthy):
         deployment.up("--remove-hook", hook, policy={"consolidation": QUICK, "commands": {"repeatSeconds": 2}})
-        eventually(lambda: len(healthy) == 3, "the pods run on the spare node")
+        eventually(lambda: len(healthy) == 5, "both nodes are full")
         counts.clear()
-        passes = deployment.state()["consolidation"]["passes"]
         kube.create(manifests.node("main", cpu="8"))
-        eventually(lambda: deployment.state()["consolidation"]["passes"] > passes, "a pass has looked")
+        why = ("why", "node/spare", "--broker", deployment.connection.broker)
+        eventually(lambda: "would exceed the PodDisruptionBudget" in deployment.run(*why), "the budget is in the way")
         assert not deployment.commands("node.cordon", "pod.evict")
 
-        kube.patch("PodDisruptionBudget", "web", {"spec": {"minAvailable": 2}})
-        eventually(lambda: kube.get("Node", "spare") is None, "the node is drained and deleted", 180)
-        eventually(lambda: len(bound(kube)) == 3, "every replacement is bound")
-    assert set(placement(kube).values()) == {"main"}
-    assert min(counts) == 2
+        kube.patch("PodDisruptionBudget", "web", {"spec": {"minAvailable": 3}})
+        eventually(lambda: kube.get("Node", "spare") is None, "the node is drained and deleted")
+        eventually(lambda: len(bound(kube)) == 5, "every replacement is bound")
+    assert set(placement(kube).values()) == {"full", "main"}
+    assert min(counts) >= 3
     assert (tmp_path / "removed-spare").exists()
     deployment.verify()

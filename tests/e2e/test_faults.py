@@ -1,5 +1,4 @@
 import contextlib
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -93,7 +92,7 @@ def test_a_bind_whose_reply_is_dropped_keeps_its_room_until_a_repeat_settles_it(
     kube.create(manifests.node("n", cpu="1"))
     kube.create(manifests.pod("first", "1"))
     kube.create(manifests.pod("second", "1"))
-    (policy := tmp_path / "quick.json").write_text(json.dumps({"commands": {"repeatSeconds": 2}}))
+    (policy := tmp_path / "quick.yaml").write_text("commands: {repeatSeconds: 2}")
     deployment.worker()
     watcher = deployment.watch().ready()
     eventually(lambda: deployment.commands("pod.bind"), "a bind is decided")

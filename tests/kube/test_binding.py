@@ -51,6 +51,7 @@ async def test_a_bind_is_rejected_when_the_pod_is_gone_replaced_terminating_or_e
     async with actuator(api) as (feed, sink):
         await feed.apply(*(feed.make("pod.bind", **pod, node="n") for pod in pods))
     assert answers(sink) == ["rejected"] * 4
+    assert {data["uid"] for data in sink.of("binding.rejected", gone=True)} == {pod["uid"] for pod in pods[:2]}
     assert "nodeName" not in kube.get("Pod", "replaced")["spec"]
 
 

@@ -3,6 +3,9 @@ import logging
 import sys
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from kubernetes_asyncio.config import incluster_config
 from yarl import URL
 
 from deadreckon.cluster.kube.api import PODS, ConnectionLost
@@ -109,3 +112,37 @@ async def test_an_exec_plugin_is_run_again_when_its_credential_is_refused(kube, 
         assert (await api.request("GET", PODS.path())).status == 401
         await until(lambda: kube.token in api._headers["Authorization"], "the new token is in use")
         assert (await api.request("GET", PODS.path())).ok
+
+
+@pytest.mark.integration
+async def test_in_a_pod_the_service_account_is_used_and_its_rotated_token_read(kube, tmp_path, monkeypatch):
+    (token := tmp_path / "token").write_text("outdated")
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(kube.port))
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(kube.certificate))
+    async with connect() as api:
+        token.write_text(f"{kube.token}\n")
+        assert (await api.request("GET", PODS.path())).status == 401
+        await until(lambda: kube.token in api._headers["Authorization"], "the new token is in use")
+        assert (await api.request("GET", PODS.path())).ok
+
+
+@pytest.mark.integration
+async def test_a_server_with_an_untrusted_certificate_is_named_with_that_cause(kube, tmp_path):
+    async with connect(kubeconfig(tmp_path, kube.url)) as api:
+        with pytest.raises(ConnectionLost, match="certificate"):
+            await api.request("GET", "/version")
+
+
+async def test_a_410_status_reads_like_a_410_event_and_a_proxys_page_is_no_success(tmp_path):
+    async def answer(request):
+        return web.Response(status=410 if "watch" in request.query else 200, text="<html>a proxy</html>")
+
+    app = web.Application()
+    app.router.add_route("*", PODS.path(), answer)
+    async with TestServer(app) as proxy, connect(kubeconfig(tmp_path, str(proxy.make_url("")))) as api:
+        [event] = [each async for each in api.watch(PODS.path(), {})]
+        assert (event["type"], event["object"]["code"]) == ("ERROR", 410)
+        assert not (await api.request("POST", PODS.path(), {})).ok

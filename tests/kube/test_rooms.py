@@ -1,9 +1,10 @@
+import asyncio
 import json
 
 import pytest
 
 from deadreckon.cluster.kube.fleet_events import FleetEvents
-from tests.kube.support import actuator, reasons, until
+from tests.kube.support import Meddler, actuator, reasons, until
 from tests.support import manifests
 from tests.support.control_plane import path_of
 from tests.support.kubelet import mark_running
@@ -138,6 +139,21 @@ async def test_deleting_a_room_takes_only_that_room(kube, api):
         assert len(kube.items("Pod")) == 2
         await feed.apply(await feed.do("room.delete", **FLEET, room="f-1", uid=room["uid"]))
     assert [pod["metadata"]["name"] for pod in kube.items("Pod")] == ["stranger"]
+
+
+async def test_a_new_room_does_not_overtake_the_deletion_that_made_way_for_it(kube, api):
+    applied = []
+
+    async def quick_creations(send, method, path):
+        await asyncio.sleep(0 if method == "POST" else 0.2)
+        applied.append(method)
+        return await send()
+
+    plain = {"room": "f-2", "version": "v2", "ports": [], "template": manifests.template()}
+    async with actuator(Meddler(api, quick_creations)) as (feed, _):
+        old = [feed.make(name, **FLEET, room="f-1", uid="u") for name in ("room.unshield", "room.delete")]
+        await feed.apply(*old, feed.make("room.create", **FLEET, **plain))
+    assert applied == ["GET", "DELETE", "POST"]
 
 
 async def test_a_fleet_keeps_its_newest_status_and_goes_only_at_state_deleted(kube, api):
