@@ -22,11 +22,11 @@ class SimulatedCluster(World):
         self.replicas = Replicas(self)
         self.checks = CheckRunners(self)
         self.games = Games(self, self.kubelets)
-        self._launchers = Launchers(self, self.machines, self.kubelets)
+        self.launchers = Launchers(self, self.machines, self.kubelets)
         Budgets(self)
         Janitor(self)
 
     def hear(self, command: Command) -> None:
         """For those who read the commands topic themselves: the launchers and the matchmaker."""
-        self._launchers.hear(command)
+        self.launchers.hear(command)
         self.games.hear(command)

@@ -1,11 +1,17 @@
-"""Launchers that do just as they are told. Unlike the real one they count no slots, so a wrong launch shows."""
+"""Launchers that do just as they are told, so that a wrong launch or a missing stop shows.
 
-from deadreckon.cluster.simulated import manifests, reading
+The real launcher also counts its own slots and stops VMs that have no pod. These do so only once history is lost,
+when the decider cannot know of such VMs and relies on that.
+"""
+
+from deadreckon.cluster.simulated import fit, manifests, reading
 from deadreckon.cluster.simulated.kubelets import Kubelets, Machines
 from deadreckon.cluster.simulated.store import Change
 from deadreckon.cluster.simulated.world import World
 from deadreckon.schemas import names
 from deadreckon.schemas.commands import Command
+
+_REMEMBERED_SECONDS = 3600
 
 
 class Launchers:
@@ -15,6 +21,7 @@ class Launchers:
         self._kubelets = kubelets
         # By UID: how its VM ended, or empty while it runs. A UID on record is never launched again.
         self._records: dict[str, str] = {}
+        self._wary = False
         world.store.observe("Pod", self._on_pod)
 
     def hear(self, command: Command) -> None:
@@ -29,13 +36,30 @@ class Launchers:
             self._stop(host, key, uid)
         elif uid not in self._records:
             self._records[uid] = ""
+            self._launch(host, key, uid)
+
+    def be_wary(self) -> None:
+        self._wary = True
+        for host, running in self._machines.running.items():
+            living = {reading.uid(pod) for pod in fit.tenants(self._world.store, host)}
+            for uid in sorted((running & self._records.keys()) - living):
+                self._stop(host, ("", ""), uid)
+
+    def _launch(self, host: str, key: tuple[str, str], uid: str) -> None:
+        node = self._world.store.get("Node", ("", host))
+        if self._records.get(uid) != "":
+            return
+        if self._wary and node and len(self._machines.running[host]) >= fit.vm_slots(node):
+            self._world.later(1, self._launch, host, key, uid)
+        else:
             self._machines.start(host, uid)
             self._world.soon(self._boot, host, key, uid)
 
     def _on_pod(self, change: Change) -> None:
         pod = change.new
         node = self._world.store.get("Node", ("", reading.node_of(pod)))
-        if node and names.LAUNCHER in reading.labels(node) and reading.terminating(pod) and not change.deleted:
+        unwanted = self._wary if change.deleted else reading.terminating(pod)
+        if node and names.LAUNCHER in reading.labels(node) and unwanted:
             self._stop(reading.name(node), (pod["metadata"]["namespace"], reading.name(pod)), reading.uid(pod))
 
     def _boot(self, host: str, key: tuple[str, str], uid: str) -> None:
@@ -59,6 +83,7 @@ class Launchers:
     def _end(self, host: str, key: tuple[str, str], uid: str, ending: str) -> None:
         if not self._records[uid]:
             self._records[uid] = ending
+            self._world.later(_REMEMBERED_SECONDS, self._records.pop, uid)
             self._machines.stop(host, uid)
             self._world.report(ending, uid=uid)
         pod = self._world.store.get("Pod", key)

@@ -138,11 +138,14 @@ class Workload:
             self._store.patch(fleet, {"spec": {"version": version or self._random.choice(("v1", "v2", "v3"))}})
 
     def resize_fleet(self) -> None:
-        for fleet in self._store.all("Fleet"):
-            if self._cluster.chance(0.1):
-                self._cluster.server.delete(fleet)
-            elif "replicas" in fleet["spec"]:
-                self._store.patch(fleet, {"spec": {"replicas": self._random.randint(1, 4)}})
+        """Or delete it, or declare it anew once it is gone."""
+        fleet = self._store.get("Fleet", (manifests.NAMESPACE, FLEET))
+        if fleet is None:
+            self.add_fleet({"replicas": 2})
+        elif self._cluster.chance(0.15):
+            self._cluster.server.delete(fleet)
+        elif "replicas" in fleet["spec"]:
+            self._store.patch(fleet, {"spec": {"replicas": self._random.randint(1, 4)}})
 
     def _name(self, stem: str) -> str:
         self._serial += 1

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+import orjson
+
 from deadreckon.cluster.simulated.api import Weather
 from deadreckon.cluster.simulated.store import Change
 from deadreckon.console.simulation.kafka import CLUSTER, KafkaWeather
@@ -10,12 +12,13 @@ from deadreckon.console.simulation.loop import Process, current_process
 from deadreckon.console.simulation.roles import ControlPlane, Role, Wiring
 from deadreckon.console.simulation.tables import Disk
 from deadreckon.schemas.base import SECOND
+from deadreckon.streams.log import Message
 from deadreckon.streams.snapshots import Snapshot
 
 # docs/simulation.md says what each does.
 FAULTS = (
     *("repeats", "delays", "watches", "replies", "crashes", "zombies"),
-    *("disks", "clocks", "outages", "upgrades", "amnesia", "mishaps"),
+    *("disks", "clocks", "outages", "upgrades", "amnesia", "pauses", "mishaps"),
 )
 
 
@@ -61,6 +64,7 @@ class Faults:
             "crashes": (self._doom, 5),
             "upgrades": (self._upgrade, 2),
             "amnesia": (self._lose_history, 1),
+            "pauses": (self._pause, 2),
             "zombies": (self._make_zombie, 3),
             "disks": (self._damage_disk, 2),
             "clocks": (self._jump, 2),
@@ -137,9 +141,20 @@ class Faults:
         if not plane.worker.process.frozen and plane.changelog:
             self._incident("lost histories", "a row is lost, and so is all that it could be rebuilt from")
             self._kill(plane.worker, self._random.uniform(0.1, 4))
+            self._world.launchers.be_wary()
             plane.changelog.append((CLUSTER, ("revision", "cluster/"), None))
             for topic in ("journal", "snapshots"):
                 kafka.first[topic] = len(kafka.topics[topic])
+
+    def _pause(self) -> None:
+        def tell(event_type: str) -> None:
+            # Straight into the topic: these two have no sequence, so a late copy of one would be obeyed.
+            self._kafka.store("control", Message(CLUSTER.encode(), orjson.dumps({"type": event_type, "data": {}})))
+
+        seconds = self._random.choice((self._random.uniform(1, 10), self._random.uniform(10, 70)))
+        self._incident("pauses", f"an operator pauses all acting for {seconds:.1f} s")
+        tell("acting.paused")
+        self._after(seconds, lambda: tell("acting.resumed"))
 
     def _doom(self) -> None:
         self._doomed[self._pick_role()] = self._random.randint(1, 12)

@@ -9,7 +9,7 @@ from typing import Any
 from deadreckon.cluster.kube.actuator import Actuator
 from deadreckon.cluster.kube.watcher import Watcher
 from deadreckon.cluster.simulated.api import SimulatedApi
-from deadreckon.cluster.simulated.world import World
+from deadreckon.cluster.simulated.cluster import SimulatedCluster
 from deadreckon.console.simulation.invariants import Violation
 from deadreckon.console.simulation.kafka import CLUSTER, LAYOUT, MemoryFeed, MemoryGroup, MemoryKafka, MemorySink
 from deadreckon.console.simulation.loop import Process, VirtualLoop
@@ -61,7 +61,7 @@ def describe_error(error: BaseException) -> str:
 @dataclass
 class Wiring:
     loop: VirtualLoop
-    world: World
+    world: SimulatedCluster
     kafka: MemoryKafka
     api: SimulatedApi
     report: Callable[[Violation], None]

@@ -88,7 +88,7 @@ class Run:
         faults.end()
         await asyncio.sleep(max(faults.over_at - self._loop.time(), 0))
         self._say("fault", "the calm begins")
-        if self._plane.counters.histories_lost:
+        if self._cluster.tally["lost histories"]:
             # Verdicts are in no Kubernetes object, so after lost history they have to be reported again.
             self._cluster.checks.report_again()
         await self._converge()
@@ -147,6 +147,8 @@ class Run:
         for record in acknowledged:
             if not judge.is_journaled(record):
                 self._report(Violation("events", f"{record.topic} offset {record.offset} never reached the journal"))
+        if self._plane.counters.histories_lost and not self._cluster.tally["lost histories"]:
+            self._report(Violation("events", "history was given up for lost, though all that it needs was retained"))
         # A worker that ran alone from start to end has already done what this replay does.
         if self._plane.worker.starts > 1:
             model = Model(CLUSTER)

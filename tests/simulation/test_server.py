@@ -9,6 +9,7 @@ from deadreckon.cluster.kube.api import BUDGETS, JSON_PATCH, MERGE_PATCH, NODES,
 from deadreckon.cluster.kube.client import connect
 from deadreckon.cluster.simulated import manifests
 from deadreckon.cluster.simulated.api import SimulatedApi
+from deadreckon.cluster.simulated.controllers import Budgets
 from deadreckon.cluster.simulated.world import World
 
 WRONG_UID = "00000000-0000-0000-0000-000000000000"
@@ -25,7 +26,9 @@ async def api(real_server):
         async with connect(str(real_server.kubeconfig), None) as client:
             yield client
     else:
-        yield SimulatedApi(World(1, lambda: 0, print))
+        world = World(1, lambda: 0, print)
+        Budgets(world)
+        yield SimulatedApi(world)
 
 
 async def create(api, name, millicores=100, labels=None, **spec):
@@ -90,6 +93,8 @@ async def test_a_bound_pod_is_deleted_gracefully_and_an_unbound_one_at_once(api)
 async def test_a_budget_holds_back_the_eviction_of_running_pods_only(api):
     budget = {"apiVersion": "policy/v1", **manifests.budget("web", 5)}
     assert (await api.request("POST", BUDGETS.path("default"), budget)).status == 201
+    while "observedGeneration" not in (await api.request("GET", BUDGETS.path("default", "web"))).body["status"]:
+        await asyncio.sleep(0.1)
     for name in ("starting", "running"):
         await create(api, name, labels={"app": "web"}, nodeName="n")
     status = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
