@@ -80,6 +80,10 @@ class Desk:
                 if found := self._savings.find(key):
                     return found
                 copy = Checkpoint.of(run)
+            # The copy takes the cursor's place in memory.
+            del run
+            timeline.drop_cursor()
+            timeline.reclaim()
             body = (await asyncio.to_thread(savings, key[0], copy.rows())).to_json()
             self._savings.keep(key, body)
             return body

@@ -24,6 +24,8 @@ class KafkaTape:
     def __init__(self, log: Log, layout: Layout, cluster: str) -> None:
         self._log, self._layout = log, layout
         self.cluster = cluster
+        # Offsets known to hold none of its entries, so that a quiet cluster does not read a busy one's again and again.
+        self._gap = range(0)
 
     async def origin(self, time: int | None) -> Origin:
         point = await starting_point(self._log, self._layout, self.cluster, time)
@@ -32,15 +34,18 @@ class KafkaTape:
     async def entries(self, position: int) -> AsyncGenerator[Entry]:
         topic, partition = self._layout.topic("journal"), self._layout.partition_of(self.cluster)
         end = (await self._log.ends([topic], partition))[topic]
+        start = self._gap.stop if position in self._gap else position
         try:
-            if position > end:
+            if start > end:
                 raise Gone
-            async for batch in batches(self._log, topic, partition, position, end):
+            async for batch in batches(self._log, topic, partition, start, end):
                 for record in batch:
                     if record.key == self.cluster.encode():
+                        position = record.offset + 1
                         yield _entry(record.value, record.offset)
         except Gone:
             raise HistoryMoved("", f"offset {position} is no longer in {topic}") from None
+        self._gap = range(position, end)
 
 
 def _entry(value: bytes | None, offset: int) -> Entry:

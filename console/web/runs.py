@@ -6,6 +6,7 @@ from bisect import bisect_right, insort
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from deadreckon.console.web.tapes import Origin
 from deadreckon.core.model import Model
@@ -14,6 +15,7 @@ from deadreckon.schemas.journal import Entry
 from deadreckon.schemas.rows import RowKey
 
 _RECENT_ITEMS = 20_000
+_LEAST_UNSAVED = 2000
 _FEED = 60
 # They only restate what other commands and the fleet panel show.
 _UNFED = ("fleet.status", "room.shield", "room.unshield")
@@ -56,7 +58,9 @@ class Run:
     @property
     def is_worth_saving(self) -> bool:
         """Once replaying from the last checkpoint would cost about as much as restoring a new one."""
-        return not self.halted and self.unsaved > max(2000, len(self.model.state.pods) + len(self.model.state.nodes))
+        return not self.halted and self.unsaved > max(
+            _LEAST_UNSAVED, len(self.model.state.pods) + len(self.model.state.nodes)
+        )
 
 
 def _size(entry: Entry, commands: list[Command]) -> int:
@@ -74,7 +78,7 @@ class Checkpoint:
     @classmethod
     def of(cls, run: Run) -> "Checkpoint":
         chunks, rows = [], run.model.rows()
-        while chunk := [row for _, row in zip(range(_ROWS_PER_CHUNK), rows, strict=False)]:
+        while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
             chunks.append(zlib.compress(pickle.dumps(chunk), 1))
         return cls(run.model.time, run.position, chunks, tuple(run.feed))
 

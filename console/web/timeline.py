@@ -5,6 +5,7 @@ up those who watch the present.
 """
 
 import asyncio
+import gc
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -27,6 +28,7 @@ _TRACE_SECONDS = 60
 _YIELD_SECONDS = 0.02
 _CURSOR_KEPT_SECONDS = 60
 _PLACEMENTS_INDEXED = 200_000
+_PODS_WORTH_RECLAIMING = 10_000
 _CLOCK_SKEW = 5 * SECOND
 
 
@@ -83,18 +85,28 @@ class Timeline:
         return head
 
     async def _set_out(self) -> Origin:
-        origin = await self.tape.origin(None)
-        if origin.rows is not None:
-            self.first = origin.time
-        if not self.tape.live:
-            return origin
-        if self.first is None:
-            async for entry in self._entries(origin.position):
+        recent = None
+        if self.tape.live:
+            with suppress(BadInput):
+                recent = await self.tape.origin(time.time_ns() // 1000 - _LOOK_BACK)
+        if recent and recent.rows is None:
+            return recent
+        earliest = await self.tape.origin(None)
+        if earliest.rows is not None:
+            self.first = earliest.time
+        elif recent:
+            async for entry in self._entries(earliest.position):
                 self.first = entry.time
                 break
-        with suppress(BadInput):
-            origin = await self.tape.origin(time.time_ns() // 1000 - _LOOK_BACK)
-        return origin
+        return recent or earliest
+
+    def drop_cursor(self) -> None:
+        self._cursor = None
+
+    def reclaim(self) -> None:
+        """A discarded model is a web of cycles, so its memory is not free for the next until they are collected."""
+        if self._head and len(self._head.model.state.pods) > _PODS_WORTH_RECLAIMING:
+            gc.collect()
 
     def _step(self, run: Run, entry: Entry) -> None:
         for command in run.step(entry):
@@ -112,10 +124,11 @@ class Timeline:
         if is_decision and (earlier is None or earlier[0] <= command.time):
             self._placed.keep(name, (command.time, uid))
 
-    async def _run_from_before(self, moment: int, run: Run | None = None) -> Run:
-        """Whichever is nearest: the given run, a checkpoint, or the tape's own snapshot."""
+    async def _run_from_before(self, moment: int) -> Run:
+        """Whichever is nearest: the cursor, a checkpoint, or the tape's own snapshot. It takes the cursor's place."""
+        run, self._cursor = self._cursor, None
         checkpoint = self.checkpoints.before(moment)
-        if run and (run.model.time > moment or (checkpoint and checkpoint.position > run.position)):
+        if run and (run.halted or run.model.time > moment or (checkpoint and checkpoint.position > run.position)):
             run = None
         position, reached = (run.position, run.model.time) if run else (-1, 0)
         if checkpoint and not run:
@@ -123,17 +136,17 @@ class Timeline:
         if position < 0 or (self.tape.live and moment - reached > _LOOK_BACK):
             origin = await self.tape.origin(moment if moment > (self.first or 0) else None)
             if origin.position > position:
+                del run
+                self.reclaim()
                 return Run(self.tape.cluster, origin)
         if run is None:
             assert checkpoint
+            self.reclaim()
             run = checkpoint.run(self.tape.cluster)
         return run
 
     async def _travel(self, moment: int) -> Run:
-        run, self._cursor = self._cursor, None
-        # Dropped first, so that two models are never in memory for one cursor.
-        run = run if run and run.model.time <= moment and not run.halted else None
-        run = await self._run_from_before(moment, run)
+        run = await self._run_from_before(moment)
         async for entry in self._entries(run.position):
             if entry.time <= moment:
                 self._step(run, entry)
@@ -151,12 +164,13 @@ class Timeline:
         inquiry = Inquiry(subject)
         async with self.at(moment) as run:
             since, end, recent = self._decided_at(subject, run), run.position, list(run.recent)
-        is_whole = since is None or await self._trace(inquiry, since, end, recent)
+            if since is None:
+                return _answer(inquiry, run, recent)
+        # A journey's model must not be held while the trace builds another.
+        del run
+        is_whole = await self._trace(inquiry, since, end, recent)
         async with self.at(moment) as run:
-            for entry, commands in (*recent, *run.recent):
-                if inquiry.evidence.offset < entry.offset <= run.model.offset:
-                    inquiry.evidence.note(entry, commands)
-            answer = inquiry.answer(run.model)
+            answer = _answer(inquiry, run, [*recent, *run.recent])
         if not is_whole:
             answer.facts["notes"].append("Its placement is too far back to replay here; `deadreckon why` finds it.")
         return answer
@@ -180,9 +194,7 @@ class Timeline:
         """Replay from before `since` until the pod is seen on a node. False if that takes too long."""
         evidence, deadline = inquiry.evidence, time.monotonic() + _TRACE_SECONDS
         async with self._cursor_lock:
-            if self._cursor and self._cursor.model.time > since:
-                self._cursor = None
-            run, self._cursor = await self._run_from_before(max(since, (self.first or 0) - 1), self._cursor), None
+            run = await self._run_from_before(max(since, (self.first or 0) - 1))
             for entry, commands in recent:
                 if entry.offset < run.position:
                     evidence.note(entry, commands)
@@ -192,8 +204,18 @@ class Timeline:
                     break
                 evidence.note(entry, run.step(entry))
                 pod = run.model.state.pods.by_name.get(inquiry.subject.full_name)
-                if entry.time > since and pod and pod.node and inquiry.has_placement(pod.uid):
+                is_landed = pod is not None and bool(pod.node or run.model.shadow)
+                if entry.time > since and pod and is_landed and inquiry.has_placement(pod.uid):
                     break
                 if time.monotonic() > deadline:
                     return False
+            run.model.parts.scheduler.tracer = None
+            self._cursor, self._cursor_used = run, time.monotonic()
         return True
+
+
+def _answer(inquiry: Inquiry, run: Run, recent: list[tuple[Entry, list[Command]]]) -> Answer:
+    for entry, commands in recent:
+        if inquiry.evidence.offset < entry.offset <= run.model.offset:
+            inquiry.evidence.note(entry, commands)
+    return inquiry.answer(run.model)

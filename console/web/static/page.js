@@ -16,7 +16,7 @@ const view = { cluster: null, time: null, why: null, resource: "cpu" };
 const map = new NodeMap(byId("map"), byId("pointed"), (name) => change({ why: `node/${name}` }));
 let frame = null;
 let trouble = "";
-let savedAt = -Infinity;
+let savingsDue = 0;
 let opener = null;
 let isDragging = false;
 
@@ -85,8 +85,8 @@ function draw() {
   if (!isHeld) showFeed(frame);
   showTime();
   byId("savings-panel").hidden = frame.mode !== "shadow";
-  if (frame.mode === "shadow" && frame.caughtUp && performance.now() > savedAt + SLOW_POLL_MS) {
-    savedAt = performance.now();
+  if (frame.mode === "shadow" && frame.caughtUp && performance.now() > savingsDue) {
+    savingsDue = Infinity;
     refreshSavings();
   }
 }
@@ -128,7 +128,10 @@ function modeOf({ halted, paused, notActingBecause, mode, offset }) {
 
 const refreshSavings = serial(async () => {
   if (!byId("savings").hasChildNodes()) byId("savings").append(el("p", "quiet", "Working it out…"));
+  const started = performance.now();
   await ask("savings").then(showSavings, (error) => byId("savings").replaceChildren(el("p", "bad", error.message)));
+  // On a large cluster this takes long, and must not keep the replay process busy for ever.
+  if (savingsDue) savingsDue = performance.now() + Math.max(SLOW_POLL_MS, 10 * (performance.now() - started));
 });
 
 const refreshClusters = serial(async () => {
@@ -165,7 +168,7 @@ function followAddress() {
   view.why = given.get("why") || null;
   view.resource = given.get("resource") || "cpu";
   const moved = view.cluster !== before.cluster || view.time !== before.time;
-  if (moved) savedAt = -Infinity;
+  if (moved) savingsDue = 0;
   if (view.cluster !== before.cluster) refreshClusters();
   if (moved || view.resource !== before.resource) refresh();
   if (view.why !== before.why) openAnswer(before.why);
