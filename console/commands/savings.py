@@ -15,7 +15,7 @@ def command(history: History, as_json: options.JsonOutput = False) -> None:
     """Report what consolidation would save if it ran to the end, on unlabelled nodes too. Nothing is changed."""
     model = final_model(history)
     if not model.state.nodes:
-        raise BadInput("", "the source has no nodes; try `kubectl get nodes,pods,pdb -A -o json`")
+        raise BadInput("", "the source has no nodes; try `kubectl get nodes,pods,pdb,pvc,pv -A -o json`")
     with Counter("nodes tried") as counter:
         answer = savings(model.cluster, model.rows(), counter.add)
     print_answer(answer, "Savings", as_json)

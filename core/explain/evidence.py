@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from deadreckon.core.explain import words
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, format_time
@@ -32,6 +33,7 @@ class Evidence:
         self.last_seen: Json | None = None
         self.known = False
         self._trail = deque[Json](maxlen=_KEPT)
+        self._observation: Json | None = None
         self._settings: dict[str, Json] = {}
         # Verdicts and open lists may come before the subject does. For a pod, only its own are shown.
         self._verdicts = deque[tuple[Json, Json]](maxlen=4096)
@@ -44,7 +46,7 @@ class Evidence:
             kind, data = event["type"], event["data"]
             if self._is_about(kind, data):
                 mentioned = self.known = True
-                self._add(_event(entry, position, event))
+                self._add(_event(entry, position, event), is_itself=data is self.last_seen)
             elif kind in _SETTINGS:
                 self._settings[_SETTINGS[kind]] = _event(entry, position, event)
             elif kind == "check.reported" and data["namespace"] == self._subject.namespace:
@@ -60,12 +62,15 @@ class Evidence:
             self.known = True
             self._add(_command(command, len(entry.events)))
 
-    def _add(self, item: Json) -> None:
-        """Heartbeats, pings and repeats would crowd out the rest, so of equals in a row only the first is kept."""
-        if self._trail and all(self._trail[-1][key] == item[key] for key in ("type", "summary")):
-            self._trail[-1]["repeats"] = self._trail[-1].get("repeats", 0) + 1
-        else:
-            self._trail.append(item)
+    def _add(self, item: Json, is_itself: bool = False) -> None:
+        """Heartbeats, pings and repeats would crowd out the rest, so they are only counted."""
+        before = self._observation if is_itself else self._trail[-1] if self._trail else None
+        if before and all(before[key] == item[key] for key in ("type", "summary")):
+            before["repeats"] = before.get("repeats", 0) + 1
+            return
+        self._trail.append(item)
+        if is_itself:
+            self._observation = item
 
     def _add_causes(self, entry: Entry, commands: list[Command]) -> None:
         nodes = {command.data["node"] for command in commands if "node" in command.data}
@@ -88,6 +93,7 @@ class Evidence:
                     return False
                 # Another pod has taken the name.
                 self._trail.clear()
+                self._observation = None
             self.last_seen = data
             return True
         if subject.kind == "node":
@@ -119,7 +125,7 @@ class Evidence:
         answer.facts["commands"] = [item for item in trail if "id" in item]
         if trail:
             shown = _digest(trail)
-            note = f"{len(shown)} of {len(trail)}; `why --json` has them all." if len(shown) < len(trail) else ""
+            note = f"{len(shown)} of {len(trail)}; `why --json` has the others." if len(shown) < len(trail) else ""
             section = answer.add("Events, and our commands (>)", note)
             section.table(["Offset", "Time", "What", "Source"], map(_row, shown), len(shown))
 
@@ -161,7 +167,7 @@ def _event(entry: Entry, position: int, event: Fact) -> Json:
 
 def _command(command: Command, events: int) -> Json:
     data = command.data
-    target = " to ".join(filter(None, (data.get("name") or data.get("room"), data.get("node"))))
+    target = " on ".join(filter(None, (data.get("name") or data.get("room"), data.get("node"))))
     return {
         "offset": command.offset,
         "order": events + command.index,
@@ -179,7 +185,8 @@ def _gist(kind: str, data: Json) -> str:
     if kind.startswith("node."):
         marks = [taint[0] for taint in data["taints"]] + ["cordoned"] * data["unschedulable"]
         marks += ["not ready"] * (not data["ready"])
-        return f"{data['name']} ({', '.join(marks)})" if marks else str(data["name"])
+        size = words.amounts({key: units for key, units in data["allocatable"].items() if key in ("cpu", "memory")})
+        return f"{data['name']} ({', '.join([size, *marks])})"
     if kind == "fleet.declared":
         size = "autoscaled" if "autoscaling" in data else f"{data['replicas']} replicas"
         return f"{data['name']} ({data['version']}, {size})"

@@ -86,7 +86,8 @@ class Inquiry:
         if not self.evidence.known or is_plain_pod:
             near = near_names(model, subject)
             hint = f"; did you mean {', '.join(near)}?" if near else ""
-            raise Unknown("", f"there is no {subject.kind} {quoted(subject.full_name)} in this history{hint}")
+            when = f"up to {format_time(model.time)}" if model.offset >= 0 else "by then, nor any event"
+            raise Unknown("", f"there is no {subject.kind} {quoted(subject.full_name)} {when}{hint}")
         if subject.kind == "node" and not seen:
             answer.conclude("unknown", "Pods name it as their node, but the node itself has not been seen.")
             return

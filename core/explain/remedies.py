@@ -71,10 +71,15 @@ class Remedies:
         }
         found = []
         for kind, search in searches.items():
-            drafts = sorted(filter(None, search), key=lambda draft: draft.weight)
+            drafts = sorted(filter(None, search), key=lambda draft: (draft.weight, self._displaced(draft)))
             if draft := next(filter(self._works, drafts), None):
                 found.append((draft.weight, {"change": kind, "node": draft.node["name"], "steps": draft.steps}))
         return [remedy for _, remedy in sorted(found, key=lambda pair: pair[0])]
+
+    def _displaced(self, draft: _Draft) -> int:
+        """What the removed pods hold, in thousandths of what this one needs."""
+        held = [dict(self._ledger.loads[key][0].needs) for key in draft.removed]
+        return sum(1000 * each.get(name, 0) // amount for each in held for name, amount in self._pod.profile.needs)
 
     def _nearest(self, among: Mask) -> list[str]:
         """By the rules that they fail, then by how much of its requests they lack."""

@@ -25,7 +25,8 @@ _CAUSES = {
     "PodDisruptionBudget": "a PodDisruptionBudget",
     names.DO_NOT_DISRUPT: names.DO_NOT_DISRUPT,
     "VM(s) hold": "VMs",
-    "reserved": "reserved room",
+    "room is reserved": "reserved room",
+    "has reserved room": "reserved room",
     " room": "a busy or unaccounted room",
 }
 
@@ -122,11 +123,11 @@ def _left_alone(model: Model, name: str) -> str:
 
 def _notes(model: Model) -> list[str]:
     state, notes = model.state, []
-    if not state.objects["PodDisruptionBudget"]:
+    if not (state.objects["PodDisruptionBudget"] or state.cluster.live):
         notes.append("The source has no PodDisruptionBudgets. If the cluster has some, add pdb to `kubectl get`.")
     unplaced = (pod for pod in state.pods.unhoused.values() if not (pod.node or pod.finished or pod.terminating))
     if waiting := sum(pod.uid not in state.ledger.loads for pod in unplaced):
-        notes.append(f"No room was left for the {words.counted(waiting, 'pod')} without a node.")
+        notes.append(f"This sets no room aside for the {words.counted(waiting, 'pod')} without a node.")
     return notes
 
 

@@ -44,6 +44,16 @@ def test_the_event_that_made_room_is_named_with_its_source():
     assert [each["id"] for each in found["commands"]] == ["test/1/0", "test/2/0"]
 
 
+def test_repeated_observations_are_counted_and_a_long_story_keeps_its_beginning():
+    story = Story(node("n0", 1), pod("p", 2))
+    for number in range(1, 30):
+        story.at(number, node(f"n{number}", 1)).at(number, pod("p", 2))
+    table = why(story, "pod/p")["sections"][-1]
+    assert len(table["rows"]) == 14
+    assert table["rows"][0][2] == "pod.observed p (Pending) (x30)"
+    assert "0/30 nodes" in table["rows"][-1][2]
+
+
 def test_a_pending_pod_names_the_holders_and_marks_the_unconfirmed():
     story = Story(node("n"), pod("old", 3, on="n"), pod("new", 2), pod("held", 1, annotations=CHECKED))
     found = why(story.at(1, pod("p", 4)), "pod/p")
@@ -66,6 +76,11 @@ def test_a_lower_request_is_the_largest_that_fits_and_comes_first_when_it_is_sli
     assert found["remedies"][0] == {"change": "pod", "node": "a", "steps": ["lower its cpu request from 4 to 3900m"]}
     assert start().at(1, pod("p", "3900m")).placed == {"p": "a"}
     assert start().at(1, pod("p", "3901m")).placed == {}
+
+
+def test_the_smallest_pod_that_makes_room_is_offered_whichever_node_it_is_on():
+    story = Story(node("a"), node("b"), pod("db", 5, on="a"), pod("cache", 4, on="b"), pod("web", 2, on="b"))
+    assert steps(why(story.at(1, pod("p", 4)), "pod/p"))["cluster"] == ["remove or move default/web"]
 
 
 def test_daemon_pods_are_never_offered_for_removal():

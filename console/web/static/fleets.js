@@ -27,6 +27,9 @@ function card({ key, fleet, versions }) {
     swatch.style.background = PALETTE[index % PALETTE.length];
     return el("li", "", swatch, version === fleet.version ? `${version} (current)` : version);
   });
+  // Colours repeat, so only as many versions are named as there are colours, the current one among them.
+  const first = Math.max(Math.min(versions.length - PALETTE.length, versions.indexOf(fleet.version) - 1), 0);
+  const named = legend.slice(first, first + PALETTE.length);
   const canvas = el("canvas");
   canvas.setAttribute("role", "img");
   canvas.setAttribute("aria-label", `Rooms by version over time. ${fleet.updated} of ${fleet.replicas} are current.`);
@@ -37,7 +40,7 @@ function card({ key, fleet, versions }) {
     "",
     el("div", "line", link(`fleet/${key}`), el("span", "quiet", counts), state),
     canvas,
-    el("div", "line", el("ul", "legend", ...legend.slice(-PALETTE.length)), el("span", "quiet", fleet.message)),
+    el("div", "line", el("ul", "legend", ...named), el("span", "quiet", fleet.message)),
   );
 }
 
