@@ -35,7 +35,7 @@ _MOST_OPEN = 50_000
 _MOST_NOTICES = 50_000
 _MOST_STOPPING_VMS = 100_000
 _NOTICE_WRITERS = 12
-_SEND_INTERVAL = 0.05
+_SEND_INTERVAL = 0.025
 # About 3 s of attempts for a command that the model repeats, and about 90 s for one that it does not.
 _ATTEMPTS = 7
 _ATTEMPTS_ONCE = 25

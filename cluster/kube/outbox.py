@@ -18,11 +18,15 @@ from deadreckon.streams.ports import EventSink
 log = logging.getLogger(__name__)
 
 _CAPACITY = 2000
+_MOST_RESTS = 10
 
 
 class Outbox:
     def __init__(self, sink: EventSink, interval: float) -> None:
-        """Sends start at least `interval` seconds apart: a lone event leaves at once, and a flood in few records."""
+        """After a send it rests `interval` seconds per event, up to a limit.
+
+        So a lone event leaves at once, and a flood in few records: each costs several round trips to the broker.
+        """
         self._sink = sink
         self._interval = interval
         self._events: list[Json] = []
@@ -68,7 +72,7 @@ class Outbox:
                 await self._send(events)
             for callback in callbacks:
                 callback()
-            await asyncio.sleep(max(0.0, started + self._interval - loop.time()))
+            await asyncio.sleep(max(0.0, started + self._interval * min(len(events), _MOST_RESTS) - loop.time()))
 
     async def _send(self, events: list[Json]) -> None:
         try:
