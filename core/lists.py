@@ -1,11 +1,26 @@
 """List markers. Only a complete list proves a deletion, and nothing is decided from half of a first one."""
 
+from deadreckon.schemas.base import Json
 from deadreckon.schemas.rows import ClusterRow, ListState
 
 # A watcher that keeps dying mid-list leaves one open each time.
 _MOST_OPEN = 8
 NEEDED = ("Node", "Pod")
 KINDS = (*NEEDED, "PodDisruptionBudget", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "Fleet")
+_TAGGED = "tagged:"
+
+
+def list_key(marker: Json) -> str:
+    return f"{_TAGGED}{marker['list']}" if marker.get("tagged") else str(marker["list"])
+
+
+def is_part_of(key: str, tag: str | None) -> bool:
+    """A late copy of an old observation can arrive during a list. Only a tag tells it from the list's own objects."""
+    return not key.startswith(_TAGGED) or key == f"{_TAGGED}{tag}"
+
+
+def untagged(fact: Json) -> Json:
+    return {field: value for field, value in fact.items() if field != "list"} if "list" in fact else fact
 
 
 class Lists:
@@ -33,10 +48,12 @@ class Lists:
         state.open = {other: started for other, started in state.open.items() if started > number}
         return number
 
-    def mark(self, kind: str) -> int:
-        """What to note on an object seen now; zero when no list is open."""
+    def mark(self, kind: str, tag: str | None = None) -> int:
+        """What to note on an object seen now; zero when it is part of no open list."""
         state = self._cluster.lists.get(kind)
-        return max(state.open.values()) if state and state.open else 0
+        if state is None or not state.open:
+            return 0
+        return max((number for key, number in state.open.items() if is_part_of(key, tag)), default=0)
 
     def complete(self, kind: str) -> bool:
         state = self._cluster.lists.get(kind)

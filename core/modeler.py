@@ -7,7 +7,7 @@ import orjson
 
 from deadreckon.core.assumptions import Assumptions
 from deadreckon.core.concern import Concern
-from deadreckon.core.lists import NEEDED
+from deadreckon.core.lists import NEEDED, list_key, untagged
 from deadreckon.core.placement.volumes import VOLUMES_CHANGED
 from deadreckon.core.pods import Pod
 from deadreckon.core.state import State, charged_node
@@ -40,10 +40,10 @@ class Modeler:
         self._concerns = concerns
 
     def pod_observed(self, data: Json) -> None:
-        state, fact = self._state, cast(PodFact, data)
+        state, fact = self._state, cast(PodFact, untagged(data))
         pods = state.pods
         pod = pods.get(fact["uid"])
-        seen = state.lists.mark("Pod")
+        seen = state.lists.mark("Pod", data.get("list"))
         if pod is None:
             if self._is_new(fact, listing=bool(seen)):
                 pod = Pod(fact, pods.profiles.of(fact))
@@ -83,6 +83,7 @@ class Modeler:
         namesake = state.pods.by_name.get(f"{fact['namespace']}/{fact['name']}")
         if namesake:
             if 0 < version <= namesake.fact["version"]:
+                self._bury(fact["uid"], version)
                 return False
             self._end(namesake)
         return True
@@ -136,14 +137,14 @@ class Modeler:
         if node and node not in self._state.nodes:
             self._state.pods.forget_if_empty(node)
 
-    def object_observed(self, kind: str, fact: Json) -> None:
-        state = self._state
+    def object_observed(self, kind: str, data: Json) -> None:
+        state, fact = self._state, untagged(data)
         table, key = state.objects[kind], _key(fact)
         row = table.get(key)
         tombstone = f"{kind}/{fact['uid']}"
         if tombstone in state.tombstones and fact["version"] <= -state.tombstones[tombstone]:
             return
-        seen = max(state.lists.mark(kind), row.seen if row else 0)
+        seen = max(state.lists.mark(kind, data.get("list")), row.seen if row else 0)
         if row and 0 < fact["version"] < row.fact["version"]:
             if row.fact["uid"] == fact["uid"]:
                 table.put(key, ObjectRow(row.fact, seen))
@@ -194,14 +195,14 @@ class Modeler:
         if tombstone in state.tombstones:
             return
         state.bury(tombstone, 0)
-        state.lists.start(kind, data["list"])
+        state.lists.start(kind, list_key(data))
         # A watcher lists again when it has missed something, perhaps a pod that fills a node.
         if state.cluster.live and kind in NEEDED:
             state.timers.set(Timer.PLACEMENT, kind, state.now + _RELIST_PATIENCE)
 
     def list_ended(self, data: Json) -> None:
         state, kind = self._state, data["kind"]
-        number = state.lists.end(kind, data["list"])
+        number = state.lists.end(kind, list_key(data))
         if number is None:
             return
         state.timers.cancel(Timer.PLACEMENT, kind)

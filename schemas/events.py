@@ -23,6 +23,7 @@ class ListMarker(Schema):
     kind: Name
     list: Name = Field(description="Pairs the start of a list with its end.")
     resource_version: kube.ResourceVersion = ""
+    tagged: bool | None = Field(None, description="Only objects whose field `list` names this list are part of it.")
 
 
 class BindingOutcome(Schema):

@@ -73,6 +73,8 @@ class ObjectFact(TypedDict):
     name: str
     uid: str
     version: int
+    # The tagged list that this observation is part of.
+    list: NotRequired[str]
 
 
 class PodFact(ObjectFact):

@@ -46,15 +46,22 @@ class Entry:
         check_format(stored.get("format"))
         try:
             time = parse_time(stored["time"])
-            return cls(
-                stored["cluster"], offset, time, stored["events"], stored["behind"], stored["live"], stored["logic"]
-            )
+            events = _without_overtaken_reset(stored["events"], offset)
+            return cls(stored["cluster"], offset, time, events, stored["behind"], stored["live"], stored["logic"])
         except KeyError as error:
             raise BadInput(error.args[0], "is required in a journal entry") from None
 
     @classmethod
     def decode(cls, stored: bytes, offset: int) -> "Entry":
         return cls.from_json(orjson.loads(stored), offset)
+
+
+def _without_overtaken_reset(events: list[Fact], offset: int) -> list[Fact]:
+    """A `history.lost` that names an offset counts only there. Elsewhere, its sequencer had missed some entries."""
+    match events:
+        case [{"type": "history.lost", "data": {"offset": expected}}, *_] if expected != offset:
+            return events[1:]
+    return events
 
 
 def check_format(found: object) -> None:

@@ -33,7 +33,10 @@ def trim(kind: str, raw: Json) -> Json:
 
 
 def fact_of(kind: str, raw: Json) -> Json:
-    return dict(_FACTS[kind](validate(kube.KINDS[kind][1], raw), raw))
+    fact = dict(_FACTS[kind](validate(kube.KINDS[kind][1], raw), raw))
+    if isinstance(raw.get("list"), str):
+        fact["list"] = raw["list"]
+    return fact
 
 
 def _identity(metadata: kube.Metadata, namespace: str = "") -> facts.ObjectFact:

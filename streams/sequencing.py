@@ -45,6 +45,8 @@ class _Draft:
     cluster: str
     facts: list[Any] = field(default_factory=list)
     size: int = 0
+    # It starts with a `history.lost` that counts only at the offset where we expect it.
+    fenced: bool = False
 
 
 class Sequencer:
@@ -107,7 +109,8 @@ class Sequencer:
             await self._forwarder.announce_loss(topic, station.partition, reason)
         for name, cluster in self._clusters.items():
             if reason := cluster.mark.lost or "; ".join(taken.losses.values()):
-                self._reset(name, reason)
+                # Another sequencer may reset a lost cluster first, and ours must not wipe what that one has built.
+                self._reset(name, reason).fenced = not taken.losses
         for count, record in enumerate(taken.records):
             if count:
                 await asyncio.sleep(0)
@@ -147,9 +150,11 @@ class Sequencer:
         if away or inputs.absences != self._absences:
             self._absences = inputs.absences
             self._behind.update(self._clusters)
-        messages = []
+        messages: list[Message] = []
         for draft in self._drafts:
             behind = away or draft.cluster in self._behind
+            if draft.fenced:
+                draft.facts[0]["data"]["offset"] = self._decider.fold.position + len(messages)
             entry = Entry(draft.cluster, -1, time, draft.facts, behind, live=True, logic=self._station.logic)
             messages.append(Message(draft.cluster.encode(), entry.encode()))
         self._behind.difference_update(self._open)
@@ -214,8 +219,10 @@ class Sequencer:
         self._drafts.append(draft)
         return draft
 
-    def _reset(self, name: str, reason: str) -> None:
+    def _reset(self, name: str, reason: str) -> _Draft:
         logger.error("cluster %r lost history, so it is forgotten and listed again: %s", name, reason)
         self._station.counters.histories_lost += 1
         settings = self._clusters[name].settings if name in self._clusters else {}
-        self._draft(name).facts.append({"type": HISTORY_LOST, "data": {"reason": reason[:_LONGEST_REASON], **settings}})
+        draft = self._draft(name)
+        draft.facts.append({"type": HISTORY_LOST, "data": {"reason": reason[:_LONGEST_REASON], **settings}})
+        return draft

@@ -14,6 +14,7 @@ from typing import Protocol
 from deadreckon.cluster.kube.api import ConnectionLost, KubeApi, Reply, Resource, backoff
 from deadreckon.cluster.kube.outbox import Outbox
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kubernetes import KINDS
 
 log = logging.getLogger(__name__)
 
@@ -90,9 +91,14 @@ class Reflector:
             if not marker:
                 version = page["metadata"]["resourceVersion"]
                 marker = {"kind": self._resource.kind, "list": self._list_id(), "resourceVersion": version}
+                if self._resource.kind in KINDS:
+                    marker["tagged"] = True
                 events += self._marker("list.started", marker)
             for item in page.get("items") or ():
-                events += self._kind.translator.events(item, deleted=False)
+                for event in self._kind.translator.events(item, deleted=False):
+                    if "tagged" in marker:
+                        event["data"]["list"] = marker["list"]
+                    events.append(event)
                 count += 1
                 if count % _PROGRESS_EVERY == 0:
                     log.info("listed %d %s so far", count, self._resource.plural)

@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from deadreckon.core.lists import is_part_of, list_key, untagged
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
@@ -80,6 +81,7 @@ class Recording:
         self._present: dict[str, dict[tuple[str, str], Json]] = {"pod": {}, "node": {}}
         self._deleted: set[str] = set()
         self._open_lists: dict[tuple[str, str], set[str]] = {}
+        self._lists_seen: set[tuple[str, str, str]] = set()
         self._life_of: dict[str, Life] = {}
         self._started: dict[str, int] = {}
         self._unreplaced: defaultdict[str, deque[tuple[Life, str]]] = defaultdict(deque)
@@ -132,10 +134,12 @@ class Recording:
             self._keep(event_type, data)
 
     def _read_list_marker(self, marker: Json, ended: bool) -> None:
-        subject = marker["kind"].lower()
+        subject, name = marker["kind"].lower(), list_key(marker)
         if not ended:
-            self._open_lists[subject, marker["list"]] = set()
-        elif (listed := self._open_lists.get((subject, marker["list"]))) is not None:
+            if (identity := (subject, name, marker.get("resourceVersion", ""))) not in self._lists_seen:
+                self._lists_seen.add(identity)
+                self._open_lists[subject, name] = set()
+        elif (listed := self._open_lists.get((subject, name))) is not None:
             self._open_lists = {key: seen for key, seen in self._open_lists.items() if key[0] != subject}
             version = int(marker.get("resourceVersion") or 0)
             for found in list(self._present[subject].values()):
@@ -144,9 +148,10 @@ class Recording:
 
     def _read_object(self, subject: str, found: Json, deleted: bool) -> None:
         uid, key = found["uid"], (found.get("namespace", ""), found["name"])
-        for (listed_subject, _), listed in self._open_lists.items():
-            if listed_subject == subject:
+        for (listed_subject, name), listed in self._open_lists.items():
+            if listed_subject == subject and is_part_of(name, found.get("list")):
                 listed.add(uid)
+        found = untagged(found)
         known = self._present[subject].get(key)
         if deleted:
             if subject == "pod" and not uid.startswith(DERIVED_UID):

@@ -195,3 +195,17 @@ def test_a_late_repeat_of_a_lists_markers_deletes_nothing():
     start, resident, end = listed("Pod", pod("x", on="n1"))
     resident["data"]["metadata"]["resourceVersion"] = "1"
     assert Story(node("n1"), start, resident, end).at(1, start, end).cpu("n1") == 1000
+
+
+def test_a_late_repeat_during_a_tagged_list_does_not_keep_a_deleted_pod():
+    ghost, alive = pod("ghost", 3, on="n1"), pod("alive", 1, on="n1")
+    story = Story(node("n1", 5), ghost, alive)
+    started, ended = (event(each["type"], **each["data"], tagged=True) for each in listed("Pod"))
+    story.at(1, started, event("pod.observed", **alive["data"], list=started["data"]["list"]), ghost)
+    story.at(2, pod("newer than the list", "500m", on="n1"), ended)
+    assert story.cpu("n1") == 1500
+
+
+def test_a_superseded_namesake_stays_gone_after_its_successor():
+    old, new = pod("db", uid="old", on="n1"), pod("db", uid="new", on="n1")
+    assert Story(node("n1"), new, old, gone(new), old).cpu("n1") == 0

@@ -6,7 +6,7 @@ import pytest
 
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import SECOND, BadInput
-from deadreckon.schemas.journal import LOGIC
+from deadreckon.schemas.journal import LOGIC, Entry
 from deadreckon.streams.checkpoint import Ledger, Marker
 from deadreckon.streams.log import Message
 from deadreckon.streams.snapshots import starting_point
@@ -232,6 +232,25 @@ async def test_entries_that_expired_before_they_were_checkpointed_reset_the_clus
     (reset,) = bench.resets()
     assert "were deleted before they were decided" in reset["reason"]
     assert successor.model().paused
+
+
+@in_memory
+async def test_a_zombie_s_late_reset_does_not_wipe_the_cluster_again(bench):
+    await (await worked(bench)).stop()
+    bench.rows[0][STRAY] = b"spoils the digest"
+    for topic in ("journal", "snapshots"):
+        bench.expire(topic)
+    successor = await worked(bench, "d")
+    (reset,) = bench.resets()
+    model = successor.model()
+    revision, offset = model.revision, model.offset
+
+    late = Entry("east", -1, model.time - 60 * SECOND, [{"type": "history.lost", "data": reset}], live=True)
+    bench.store("journal", 0, Message(b"east", late.encode()))
+    await sleep(1)
+    assert successor.model() is model
+    assert model.offset > offset
+    assert model.revision >= revision
 
 
 @in_memory
