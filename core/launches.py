@@ -35,6 +35,11 @@ class Launches(Concern):
         host = self.hosts.get(node)
         return host is not None and any(holder.state == "stopping" for holder in host.holders.values())
 
+    def lingering(self, node: str) -> list[str]:
+        """The pods that have gone while their VMs still hold slots."""
+        host, loads = self.hosts.get(node), self._state.ledger.usage(node).loads
+        return sorted(uid for uid in host.holders if uid not in loads) if host else []
+
     def _slots(self, node: NodeFact | None) -> int | None:
         """None for a node that is no host."""
         labels = node["labels"] if node else {}
@@ -127,15 +132,18 @@ class Launches(Concern):
             return
         if self._host_of.get(pod.uid, pod.node) != pod.node:
             self.pod_ended(pod)
+        if before and (left := before.get("node", "")) != pod.node and left in self.hosts:
+            self._settle(left)
         if host := self.hosts.get(pod.node):
             self._follow(pod, pod.node, host)
             self._settle(pod.node)
 
     def pod_ended(self, pod: Pod) -> None:
-        name = self._host_of.get(pod.uid, pod.node)
-        if host := self.hosts.get(name):
-            self._wind_down(pod.uid, host)
+        if name := self._host_of.get(pod.uid):
+            self._wind_down(pod.uid, self.hosts[name])
             self._settle(name)
+        if pod.node != name and pod.node in self.hosts:
+            self._settle(pod.node)
 
     def _follow(self, pod: Pod, name: str, host: HostRow) -> None:
         uid, phase = pod.uid, pod.fact["phase"]
@@ -204,6 +212,10 @@ class Launches(Concern):
                 self._count_failure(name, host, holder)
             self._free(data["uid"], host)
             self._settle(name)
+        elif host is None and (pod := self._state.pods.get(data["uid"])) and pod.node and pod.node not in self.hosts:
+            # Its host is yet to be seen.
+            pod.vm_ended = True
+            self._state.pods.touch(pod)
 
     def vm_failed(self, data: Json) -> None:
         self.vm_stopped(data, failed=True)

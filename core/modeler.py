@@ -192,7 +192,7 @@ class Modeler:
         state, kind = self._state, data["kind"]
         # A late repeat of both markers, without the pages between them, would delete everything.
         tombstone = f"list/{kind}/{data['list']}/{data['resourceVersion']}"
-        if tombstone in state.tombstones:
+        if tombstone in state.tombstones or state.lists.is_too_old(data):
             return
         state.bury(tombstone, 0)
         state.lists.start(kind, list_key(data))

@@ -11,7 +11,7 @@ from deadreckon.core.timers import Timer
 from deadreckon.core.verdicts import Verdicts
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.facts import PodFact
+from deadreckon.schemas.facts import NodeFact, PodFact
 from deadreckon.schemas.rows import Permit
 
 _REJECTED = ("failed", "timed-out")
@@ -91,6 +91,12 @@ class Permits(Concern):
             self.verdicts.follow(pod.uid, pod.fact, None)
         self._state.timers.cancel(Timer.PERMIT, pod.uid)
 
+    def node_changed(self, name: str, before: NodeFact | None) -> None:
+        state = self._state
+        for key in () if name in state.nodes else sorted(state.ledger.usage(name).loads):
+            if (pod := state.pods.get(key)) and pod.scheduling and pod.scheduling.stage == "reserved":
+                self._assumptions.requeue(pod)
+
     def start_over(self) -> None:
         for uid, pod in sorted(self._state.pods.unhoused.items()):
             if "checks" in pod.fact:
@@ -99,6 +105,8 @@ class Permits(Concern):
     def check_reported(self, data: Json) -> None:
         for uid in self.verdicts.record(data):
             pod = self._state.pods[uid]
+            if pod.home:
+                self._state.revise()
             if pod.node or data["check"] not in pod.fact["checks"]["names"]:
                 continue
             if not (pod.permit and pod.permit.state in _REJECTED):
@@ -130,7 +138,7 @@ class Permits(Concern):
         if _is_gated(pod):
             state.emit("pod.ungate", pod.reference(), "every check succeeded")
             state.timers.set(Timer.PERMIT, pod.uid, state.repeat_at)
-        elif stage in ("reserved", "parked"):
+        elif stage in ("reserved", "parked", "stuck"):
             self._assumptions.requeue(pod)
 
     def _wait(self, pod: Pod) -> None:

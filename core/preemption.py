@@ -27,9 +27,10 @@ class Choice(NamedTuple):
 
 
 class Preemption:
-    def __init__(self, state: State, may_evict: Callable[[Pod], bool]) -> None:
+    def __init__(self, state: State, may_evict: Callable[[Pod], bool], lingering: Callable[[str], list[str]]) -> None:
         self._state = state
         self._may_evict = may_evict
+        self._lingering = lingering
 
     def is_possible(self, pod: Pod) -> bool:
         state = self._state
@@ -67,7 +68,8 @@ class Preemption:
         evictable.sort(key=lambda other: (-other.profile.priority, other.fact.get("created", 0), other.full_name))
         refusals = budgets.refusals(other.profile for other in evictable)
         victims, spared = [], []
-        with ledger.without([*leaving, *(other.uid for other in evictable)]):
+        lingering = self._lingering(node)
+        with ledger.without([*leaving, *(other.uid for other in evictable)]), ledger.with_slots(node, len(lingering)):
             if not state.placer.fits(profile, node):
                 return None
             for other in _in_sparing_order(evictable, refusals, pod):
@@ -82,7 +84,9 @@ class Preemption:
         priorities = [victim.profile.priority for victim in victims]
         broken = sum(map(bool, budgets.refusals(victim.profile for victim in victims)))
         uids = [victim.uid for victim in victims]
-        return Choice(broken, max(priorities, default=-(2**32)), len(uids), sum(priorities), node, uids, leaving)
+        return Choice(
+            broken, max(priorities, default=-(2**32)), len(uids), sum(priorities), node, uids, leaving + lingering
+        )
 
 
 def _in_sparing_order(pods: list[Pod], refusals: list[str], preemptor: Pod) -> list[Pod]:

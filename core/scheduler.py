@@ -18,6 +18,7 @@ from deadreckon.schemas.rows import Scheduling
 
 # What a search for victims costs of a live step's allowance, in placements.
 _PREEMPTION_COST = 128
+_NOMINEE_CHECKS = 4096
 
 
 class Scheduler:
@@ -30,7 +31,7 @@ class Scheduler:
         self._launches = launches
         self._rooms = rooms
         self._moves = moves
-        self._preemption = Preemption(state, self._may_evict)
+        self._preemption = Preemption(state, self._may_evict, launches.lingering)
         self._last_diagnosis: tuple[Profile, int, Diagnosis] | None = None
         # For `why`: called with the pod, its node or None, and the reason, while the model is as the decision saw it.
         self.tracer: Callable[[Pod, str | None, str], None] | None = None
@@ -58,6 +59,9 @@ class Scheduler:
         assert node
         if move:
             self._moves.drop(move)
+        if scheduling.target:
+            # Once assumed it is a possible victim, which a reserved pod is not.
+            state.queue.room_freed(node)
         if self._permits.is_cleared(pod):
             self._assumptions.assume(pod, node, reason)
         else:
@@ -109,7 +113,7 @@ class Scheduler:
             )
 
     def _may_evict(self, pod: Pod) -> bool:
-        is_placed = pod.scheduling is None or pod.scheduling.stage == "assumed"
+        is_placed = pod.scheduling is None or pod.scheduling.stage in ("assumed", "nominated")
         return is_placed and not pod.resident and not self._rooms.protection(pod)
 
     def _doomed(self) -> set[str]:
@@ -127,9 +131,14 @@ class Scheduler:
             choice = self._preemption.choose(pod, doomed, self._budgets(doomed))
         if choice is None:
             return False
-        self._evict(pod, choice.victims, doomed)
+        # A lower nominee has nothing to evict: it only loses its place.
+        displaced = [uid for uid in choice.victims if uid in self._assumptions.nominees.get(choice.node, ())]
+        victims = [uid for uid in choice.victims if uid not in displaced]
+        self._evict(pod, victims, doomed)
+        for uid in displaced:
+            self._assumptions.move(state.pods[uid], "queued")
         scheduling = self._assumptions.move(pod, "nominated", choice.node)
-        scheduling.victims, scheduling.evicted_at = sorted([*choice.victims, *choice.leaving]), state.now
+        scheduling.victims, scheduling.evicted_at = sorted([*victims, *choice.leaving]), state.now
         self._nominate(pod, choice.node)
         self._explain(pod, diagnosis, choice.node)
         return True
@@ -153,7 +162,7 @@ class Scheduler:
         if not scheduling.victims or node not in state.nodes or node in state.ledger.closed:
             return False
         # A victim's VM keeps its slot for a while after the pod has gone.
-        return bool(self._remaining_victims(scheduling)) or self._launches.is_stopping(node)
+        return bool(self._remaining_victims(scheduling)) or bool(self._launches.lingering(node))
 
     def _nominate(self, pod: Pod, node: str) -> None:
         state = self._state
@@ -167,7 +176,12 @@ class Scheduler:
 
     def absorb(self) -> None:
         """Wake whoever the latest changes could help."""
-        nominees = self._assumptions.nominees
-        for node in sorted(self._state.queue.absorb()):
-            for uid in sorted(nominees.get(node, ())):
+        state, nominees = self._state, self._assumptions.nominees
+        freed = state.queue.absorb()
+        if not (freed and nominees):
+            return
+        # Beyond this many pairs, room elsewhere is found when a nominee's timer next fires.
+        elsewhere = freed & state.nodes.keys() if len(freed) * len(nominees) <= _NOMINEE_CHECKS else ()
+        for node, uid in sorted((node, uid) for node, uids in nominees.items() for uid in uids):
+            if node in freed or any(state.ledger.has_room(other, state.pods[uid].profile) for other in elsewhere):
                 self._assumptions.retry(uid)

@@ -85,10 +85,12 @@ class Drains(Concern):
 
     def _room_drain(self, pod: Pod) -> RoomDrain:
         drain = self.rows.get(pod.node)
-        return "leaving" if drain and pod.uid in drain.leaving else "cordoned" if self._is_closed(pod.node) else ""
+        if drain and pod.uid in drain.leaving:
+            return "leaving"
+        return "cordoned" if self._is_closed(pod.node) or pod.node not in self._state.nodes else ""
 
     def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
-        if pod.node in self._state.ledger.closed:
+        if pod.node in self._state.ledger.closed or (before and before.get("node", pod.node) != pod.node):
             self._rooms.set_drain(pod, self._room_drain(pod))
             self.pod_ended(pod)
 
@@ -101,7 +103,7 @@ class Drains(Concern):
         node, drain = state.nodes.get(name), self.rows.get(name)
         if drain and (node is None or node["uid"] != drain.node_uid):
             self._end(name)
-        if drain or taint_of(node) != taint_of(before):
+        if drain or node is None or before is None or taint_of(node) != taint_of(before):
             self._mark(name)
         if self._is_closed(name):
             state.poke(Timer.DRAIN, name)
@@ -182,15 +184,14 @@ class Drains(Concern):
             return blockers[0]
         pods = self._planner.movable(name)
         unchecked = [pod for pod in pods if pod.uid not in drain.leaving]
+        # Before asking again, see that the room kept is still there. Their budgets were counted the first time.
+        unmoved = [pod for pod in pods if pod.uid in drain.leaving and pod.uid in self._moves.rows]
+        if unmoved and self._is_due(drain) and (obstacle := self._find_room(name, unmoved, None)):
+            return obstacle
         if unchecked:
-            kept = {pod.uid: move.target for pod in unchecked if (move := self._moves.rows.get(pod.uid))}
-            budgets = self.budgets(apart_from=name)
-            with state.ledger.without(map(load_key, kept)):
-                plan = self._planner.place(name, unchecked, budgets, kept)
-            if plan.obstacle:
-                return plan.obstacle
-            self._keep_room(plan.targets)
-            drain.leaving += plan.targets
+            if obstacle := self._find_room(name, unchecked, self.budgets(apart_from=name)):
+                return obstacle
+            drain.leaving += [pod.uid for pod in unchecked]
             self._mark(name)
         if drain.stage == "settling" or self._is_due(drain):
             drain.stage, drain.acted_at, unchecked = "evicting", state.now, pods
@@ -205,6 +206,13 @@ class Drains(Concern):
             drain.stage = "removing"
             self._remove(node, drain)
         return ""
+
+    def _find_room(self, name: str, pods: list[Pod], budgets: Budgets | None) -> str:
+        kept = {pod.uid: move.target for pod in pods if (move := self._moves.rows.get(pod.uid))}
+        with self._state.ledger.without(map(load_key, kept)):
+            plan = self._planner.place(name, pods, budgets, kept)
+        self._keep_room(plan.targets)
+        return plan.obstacle
 
     def _is_empty(self, name: str) -> bool:
         return all(pod.resident for pod in self._state.pods.on(name))

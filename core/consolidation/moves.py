@@ -67,7 +67,9 @@ class Moves(Concern):
     def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
         if self._claimable and self._arrived_without_us(pod, before) and (uid := self.claimable_by(pod)):
             self.drop(uid)
-        if pod.finished and pod.uid in self.rows:
+        if (move := self.rows.get(pod.uid)) and pod.node != move.source:
+            self.drop(pod.uid)
+        elif move and pod.finished:
             self.pod_ended(pod)
 
     def _arrived_without_us(self, pod: Pod, before: PodFact | None) -> bool:

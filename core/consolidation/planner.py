@@ -73,10 +73,10 @@ class Planner:
             return Plan({}, blockers[0])
         return self.place(node, self.movable(node), budgets, {})
 
-    def place(self, node: str, pods: Sequence[Pod], budgets: Budgets, kept: Mapping[str, str]) -> Plan:
+    def place(self, node: str, pods: Sequence[Pod], budgets: Budgets | None, kept: Mapping[str, str]) -> Plan:
         """Find room for `pods` with the scheduler's own code, keeping targets that still fit. Changes nothing."""
         ledger, placer = self._state.ledger, self._state.placer
-        for pod, refusal in zip(pods, budgets.refusals(pod.profile for pod in pods), strict=True):
+        for pod, refusal in zip(pods, budgets.refusals(pod.profile for pod in pods) if budgets else (), strict=False):
             if refusal:
                 return Plan({}, f"{pod.full_name} {refusal}")
         targets: dict[str, str] = {}

@@ -125,6 +125,16 @@ class Ledger:
             for key, load in lifted:
                 self.charge(key, *load)
 
+    @contextmanager
+    def with_slots(self, node: str, more: int) -> Iterator[None]:
+        """Pretend that this many of a host's VMs have stopped."""
+        capacity = self.vm_capacity.get(node)
+        self.set_vm_capacity(node, None if capacity is None else capacity + more)
+        try:
+            yield
+        finally:
+            self.set_vm_capacity(node, capacity)
+
     def set_closed(self, node: str, reason: str, closed: bool) -> None:
         reasons = self.closed.pop(node, set()) - {reason} | ({reason} if closed else set())
         if reasons:

@@ -115,7 +115,7 @@ class Profiles:
         self._known: WeakValueDictionary[bytes, Profile] = WeakValueDictionary()
 
     def of(self, fact: facts.PodFact) -> Profile:
-        parts = fact["namespace"], fact["shape"], fact.get("labels"), fact.get("owner")
+        parts = fact["namespace"], fact["shape"], fact.get("labels"), fact.get("owner"), fact.get("checks")
         key = orjson.dumps((parts, "resident" in fact, "terminating" in fact), option=orjson.OPT_SORT_KEYS)
         profile = self._known.get(key)
         if profile is None:

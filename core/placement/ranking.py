@@ -54,7 +54,8 @@ def base_ranks(ledger: Ledger, verdicts: NodeVerdicts) -> Numbers:
 
 
 def with_replicas(ranks: Numbers, replicas: Numbers) -> Numbers:
-    return ranks - np.minimum(replicas, _MOST_REPLICAS) * REPLICA_UNIT
+    lowered: Numbers = ranks - np.minimum(replicas, _MOST_REPLICAS) * REPLICA_UNIT
+    return lowered
 
 
 class Ranking:

@@ -53,6 +53,8 @@ class Fleets(Concern):
             return
         if fleet and not _supersedes(data, fleet.declared):
             return
+        if fleet and "generation" in fleet.declared and data.get("uid") == fleet.declared.get("uid"):
+            data = {"generation": fleet.declared["generation"], **data}
         # With its keys sorted, as a restored row has them, so that commands come out the same.
         data = orjson.loads(orjson.dumps(data, option=orjson.OPT_SORT_KEYS))
         if fleet is None:
@@ -64,6 +66,7 @@ class Fleets(Concern):
         fleet.declared, fleet.deleted, fleet.refusal = data, False, ""
         # A person's change applies at once, with no cooldown.
         fleet.desired, fleet.lower_since_at = 0, None
+        state.revise()
         self._changed(key, fleet)
 
     def refused(self, data: Json) -> None:
@@ -87,6 +90,9 @@ class Fleets(Concern):
             declared = {"uid": uid, "version": "", "template": {}, "replicas": 0, "maxSurge": 1, "downSurge": 1}
             fleet = FleetRow(data["namespace"], data["name"], declared, self._state.lists.mark("Fleet"))
         if fleet and (not uid or fleet.declared.get("uid", uid) == uid):
+            if not fleet.deleted:
+                self._state.revise()
+            # Its status goes out again, in case the finalizer is still there.
             fleet.deleted, fleet.status = True, {}
             self._changed(key, fleet)
 
@@ -105,7 +111,6 @@ class Fleets(Concern):
     def _changed(self, key: str, fleet: FleetRow) -> None:
         self.rows.put(key, fleet)
         self._state.poke(Timer.FLEET, key)
-        self._state.revise()
 
     def list_ended(self, kind: str, number: int, version: int) -> None:
         for _, fleet in sorted(self.rows.items()) if kind == "Fleet" else ():

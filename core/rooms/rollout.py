@@ -92,7 +92,9 @@ class Rollout:
 
     def _delete_surplus(self, fleet: FleetRow, tally: Tally, desired: int) -> None:
         for key in tally.keys("starting", old=True):
-            self._delete(key, "old, and not yet serving")
+            # One that served before may be back in a moment, and is all we have if the surge fails.
+            if not self._rooms.rows[key].was_ready or tally.count(*SERVING) >= desired:
+                self._delete(key, "old, and not serving")
         if (excess := tally.count(*LIVING, old=False) - desired) > 0:
             for key in sorted(tally.keys("starting", old=False), key=self._least_advanced)[:excess]:
                 self._delete(key, "more rooms than desired")
@@ -195,13 +197,16 @@ class Rollout:
         room = rooms.rows[key]
         pod = rooms.pod_of(room)
         is_silent = state.now >= room.heard_at + span(state.policy.rooms.silence_seconds)
-        if room.state == "stray" and is_silent:
+        if room.state == "stray" and state.now >= rooms.forgotten_at(room):
             rooms.drop(key)
             return
         if rooms.awaits_command(room) and state.now >= room.commanded_at + span(state.policy.commands.repeat_seconds):
             if not self._repeat(room):
-                rooms.drop(key)
-                return
+                if room.report != "occupied":
+                    rooms.drop(key)
+                    return
+                # It has a match, so its pod exists, however late the watch is.
+                room.created_at, room.deleted = None, ""
             rooms.refresh(key)
         if pod and room.state != "deleting" and room.shielded != (room.state == "busy"):
             room.shielded = not room.shielded

@@ -17,12 +17,13 @@ from deadreckon.core.pods import Pod
 from deadreckon.core.state import State, span
 from deadreckon.core.timers import Timer
 from deadreckon.schemas import names
-from deadreckon.schemas.base import Json
+from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.facts import PodFact
 from deadreckon.schemas.rows import RoomDrain, RoomRow, RoomState
 
 RELEASED = "released"
 _ENDED = ("terminating", "terminated", RELEASED)
+_LONGEST_MATCH = 24 * 3600 * SECOND
 
 
 class Bucket(NamedTuple):
@@ -71,7 +72,8 @@ class Rooms(Concern):
     def protection(self, pod: Pod) -> str:
         """Why the pod must not be disrupted, if it is such a room."""
         room = self.of_pod(pod)
-        if room and room.state == "busy":
+        # Also one whose match began as we deleted it: that deletion may yet expire.
+        if room and (room.state == "busy" or room.report == "occupied"):
             return "is an allocated room" if room.request else "is an occupied room"
         return "is a room that has not reported yet" if room and room.state == "unknown" else ""
 
@@ -166,7 +168,9 @@ class Rooms(Concern):
         due = []
         if pod and room.state != "deleting" and room.shielded != (room.state == "busy"):
             due.append(0)
-        if room.state == "stray" or (room.state == "busy" and room.report == "occupied" and not room.warned):
+        if room.state == "stray":
+            due.append(self.forgotten_at(room))
+        if room.state == "busy" and room.report == "occupied" and not room.warned:
             due.append(silent_at)
         if room.request:
             due.append(room.held_until_at)
@@ -175,6 +179,11 @@ class Rooms(Concern):
         if self.awaits_command(room):
             due.append(room.commanded_at + span(policy.commands.repeat_seconds))
         return min(due, default=None)
+
+    def forgotten_at(self, room: RoomRow) -> int:
+        """When a report whose pod never came is dropped."""
+        patience = span(self._state.policy.rooms.silence_seconds)
+        return room.heard_at + (max(patience, _LONGEST_MATCH) if room.report == "occupied" else patience)
 
     def awaits_command(self, room: RoomRow) -> bool:
         """We have not seen the effect of its `room.create` or `room.delete`."""

@@ -154,3 +154,20 @@ def test_a_long_pass_is_sliced_reaches_the_last_node_and_notices_a_change_behind
 def test_a_replacement_that_arrives_already_bound_ends_the_reservation(scheduler):
     story = cordoned().at(77, gone(pod("w1")), pod("w2", 3, on="new", schedulerName=scheduler, **WEB))
     assert story.cpu("new") == 3000
+
+
+def test_evictions_stop_when_the_room_kept_is_gone():
+    story = cordoned().at(80, gone(node("new"))).at(120)
+    assert (story.times("pod.evict"), story.times("node.uncordon")) == ([76], [106])
+
+
+def test_a_pod_reported_on_another_node_takes_its_reservation_along():
+    story = cordoned().at(62, node("third"), pod("w1", 3, on="third", **WEB))
+    assert story.cpu("new") == 0
+
+
+def test_a_verdict_that_unblocks_a_node_causes_a_pass():
+    story = Story(candidate(), node("new"), pod("p", on="old", annotations={"deadreckon.io/checks": "smoke"}))
+    checks = story.model.state.pods["p"].fact["checks"]
+    story.at(100, event("check.reported", workload="p", version=checks["version"], check="smoke", status="succeeded"))
+    assert story.times("node.cordon") == [100]

@@ -1,5 +1,5 @@
 from deadreckon.core.model import Model
-from tests.support.story import Story, ask, event, fleet, listed, node, pod, serving
+from tests.support.story import Story, ask, event, fleet, listed, next_version, node, pod, serving
 
 
 def live(*pods):
@@ -55,6 +55,17 @@ def test_under_new_logic_nothing_is_placed_until_old_commands_are_answered_and_s
     # The old logic had in fact given the room to `q`.
     story.at(43, *listed("Pod", pod("p", 3), pod("q", 3, on="n1")), logic=2).at(200, logic=2)
     assert (story.times("pod.bind"), story.cpu("n1")) == ([0], 3000)
+
+
+def test_a_list_from_before_the_barrier_does_not_end_the_wait_however_late_it_comes():
+    story = live().at(1, logic=2)
+    old_list = listed("Pod", pod("p", 3))
+    barrier = story.sent("cluster.barrier")[0].barrier
+    story.at(2, event("barrier.reached", barrier=barrier, resourceVersion=next_version()), *old_list, logic=2)
+    assert not story.model.acting
+    story.at(3, *listed("Pod", pod("p", 3, on="n1")), logic=2)
+    assert story.model.acting
+    assert story.sent("pod.bind") == []
 
 
 def test_allocations_published_by_other_logic_stand():

@@ -106,3 +106,24 @@ def test_after_lost_history_a_kubelets_host_is_given_time_to_stop_what_we_cannot
     story = Story(event("history.lost", reason="retention"), live=True)
     story.at(1, event("barrier.reached", barrier=story.sent("cluster.barrier")[0].barrier))
     assert story.at(2, *listed("Node", host()), *listed("Pod", pod("p"))).at(60).firsts("pod.bind") == {"p": 47}
+
+
+def test_no_vm_is_evicted_for_a_slot_that_is_already_being_freed():
+    story = Story(host(), pinned("a", "Running"), pinned("b", "Running")).at(1, gone(pinned("a")))
+    story.at(2, pod("vip", priority=9)).at(9, vm("stopped", "a"))
+    assert (story.sent("pod.evict"), story.firsts("pod.bind")) == ([], {"vip": 9})
+
+
+def test_a_vm_that_ended_before_its_host_was_seen_is_not_launched():
+    assert Story(pinned("a"), vm("failed", "a")).at(1, host()).sent("vm.launch") == []
+
+
+def test_a_pod_reported_on_a_second_node_gives_up_the_first():
+    story = Story(host(), node("n1"), pinned("a")).at(1, vm("stopped", "a")).at(2, pod("a", on="n1"))
+    story.at(3, *(pod(name, nodeSelector={"kubernetes.io/os": "darwin"}) for name in "pqr"))
+    assert story.placed == {"p": "mac", "q": "mac"}
+
+
+def test_a_pod_that_ends_on_a_second_host_leaves_that_hosts_slots_as_they_were():
+    story = Story(host(), host("other"), pinned("a")).at(1, pod("a", on="other", phase="Pending")).at(2, gone(pod("a")))
+    assert list(story.at(3, *map(pod, "pqrs")).placed.values()).count("other") == 2

@@ -94,3 +94,8 @@ def test_verdicts_expire_only_once_their_version_has_no_pods():
 def test_a_version_that_json_would_round_is_refused():
     with pytest.raises(BadInput, match=r"data\.version: .*quotes"):
         Story(verdict("succeeded", version=1.10))
+
+
+def test_a_reservation_leaves_a_deleted_node():
+    story = Story(node("n1"), held("p", 5)).at(1, gone(node("n1"))).at(2, node("n2"), pod("younger", 5))
+    assert story.at(3, verdict("succeeded")).placed == {"p": "n2"}

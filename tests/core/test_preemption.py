@@ -1,4 +1,4 @@
-from tests.support.story import Story, ask, budget, fleet, gone, node, ping, pod, serving
+from tests.support.story import Story, ask, budget, event, fleet, gone, node, ping, pod, serving
 
 
 def evicted(story):
@@ -65,3 +65,20 @@ def test_a_room_is_a_victim_only_when_idle_and_is_then_not_allocated():
 def test_a_preemptor_takes_other_room_that_appears_first():
     story = Story(node("n1", 4), pod("victim", 4, on="n1"), pod("vip", 3, priority=9)).at(5, node("n2")).at(90)
     assert (story.placed, story.times("pod.evict"), story.cpu("n1")) == ({"vip": "n2"}, [0], 4000)
+    assert story.firsts("pod.bind") == {"vip": 5}
+
+
+def test_a_higher_pod_takes_over_a_lower_ones_nomination():
+    low = pod("low", 4, on="n1")
+    story = Story(node("n1", 4), low).at(1, pod("middle", 4, priority=5)).at(2, pod("high", 4, priority=9))
+    assert (story.at(3, gone(low)).placed, evicted(story)) == ({"high": "n1"}, ["low"])
+
+
+def test_a_pod_preempts_once_its_checks_pass_whoever_is_ahead_of_it():
+    def checked(name, version):
+        identity = {"keptn.sh/workload": "api", "keptn.sh/version": version, "deadreckon.io/checks": "smoke"}
+        return pod(name, 4, priority=9, annotations=identity, owner="Job/api")
+
+    story = Story(node("n1", 4), pod("low", 4, on="n1"), checked("a", "1"), checked("b", "2"))
+    story.at(7, event("check.reported", workload="api", version="2", check="smoke", status="succeeded"))
+    assert [(each.preemptor, each.second) for each in story.sent("pod.evict")] == [("default/b", 7)]

@@ -168,3 +168,30 @@ def test_a_room_found_shielded_has_a_match_until_it_says_otherwise():
     found["data"]["metadata"]["labels"]["deadreckon.io/busy"] = "true"
     story = arena(found, fleet("v1", 0)).at(900, ping("a"))
     assert deleted(story) == {"a": 900}
+
+
+def test_word_of_a_match_is_kept_however_late_its_pod_is_seen():
+    story = arena(fleet("v1", 1))
+    name = story.sent("room.create")[0].room
+    story.at(1, ping(name, "occupied"), ping("found", "occupied"), fleet("v2", 0))
+    assert deleted(story.at(500, room_pod(name), room_pod("found")).at(2000)) == {}
+
+
+def test_a_match_that_begins_as_its_room_is_deleted_is_not_preempted_either():
+    story = Story(node("n1", "500m"), *serving("a"), fleet("v1", 0))
+    assert story.at(1, ping("a", "occupied"), pod("vip", "500m", priority=9)).at(99).sent("pod.evict") == []
+
+
+def test_a_readiness_blip_costs_no_old_room_while_the_surge_has_nothing():
+    story = arena(*serving("a"), fleet("v2", 1)).at(5, room_pod("a", ready=False)).at(9, room_pod("a"))
+    assert deleted(story) == {}
+
+
+def test_a_room_on_a_deleted_node_is_not_allocated():
+    story = arena(node("n2"), *serving("a"), *serving("b", on="n2"), fleet("v1", 2)).at(1, gone(node("n1")), ask("r"))
+    assert story.sent("room.allocate")[0].room == "b"
+
+
+def test_a_declaration_without_a_generation_does_not_let_an_old_one_back_in():
+    story = arena(fleet("v2", 0, generation=2), fleet("v2", 0), fleet("v1", 1, generation=1))
+    assert story.sent("room.create") == []
