@@ -1,5 +1,6 @@
 # `make demo` and `make test` do all their own set-up, in .venv and .tools.
 PYTHON ?= python3
+JOBS ?= 3
 BIN := .venv/bin
 PACKAGES := agents cluster console core schemas streams
 TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm docker-compose
@@ -9,8 +10,9 @@ TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernete
 demo: .venv/installed
 	$(BIN)/deadreckon demo $(ARGS)
 
+# Integration tests mostly wait, so more run at once than there are cores. Each process has its own servers.
 test: lint tools
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev types
 	$(BIN)/ruff check .
