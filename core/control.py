@@ -95,7 +95,7 @@ class Control:
         if cluster.awaiting == "barrier" and data["barrier"] == cluster.barrier:
             cluster.awaiting, cluster.ask_again = "lists", cluster.time
             # Only a list that starts now shows what those commands did.
-            self._state.lists.forget("Pod")
+            self._state.lists.start_over_from(int(data.get("resourceVersion") or 0))
             self._allocation.adopt(data["allocations"])
 
     def settle(self) -> None:

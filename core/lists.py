@@ -8,6 +8,8 @@ _MOST_OPEN = 8
 NEEDED = ("Node", "Pod")
 KINDS = (*NEEDED, "PodDisruptionBudget", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "Fleet")
 _TAGGED = "tagged:"
+# Once a barrier is reached, its place in the row holds this and the version at which it was.
+_REACHED = "reached at "
 
 
 def list_key(marker: Json) -> str:
@@ -61,6 +63,18 @@ class Lists:
 
     def forget(self, kind: str) -> None:
         self._cluster.lists.pop(kind, None)
+
+    def start_over_from(self, version: int) -> None:
+        """Await a new list of pods, at this version or later. Older ones may still be queued in their topic."""
+        self.forget("Pod")
+        if version:
+            self._cluster.barrier = f"{_REACHED}{version}"
+
+    def is_too_old(self, marker: Json) -> bool:
+        cluster = self._cluster
+        if marker["kind"] != "Pod" or not cluster.awaiting or not cluster.barrier.startswith(_REACHED):
+            return False
+        return 0 < int(marker["resourceVersion"] or 0) < int(cluster.barrier.removeprefix(_REACHED))
 
     def missing(self, required: bool) -> list[str]:
         """The kinds that keep us from acting."""

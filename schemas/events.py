@@ -97,6 +97,7 @@ class Allocation(RoomName):
 
 class BarrierReached(Schema):
     barrier: Name
+    resource_version: kube.ResourceVersion | None = Field(None, description="An older list of pods is not trusted.")
     allocations: tuple[Allocation, ...] = Field((), description="Every `room.allocate` published in the hold time.")
 
 

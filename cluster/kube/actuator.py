@@ -15,7 +15,7 @@ from collections.abc import Callable
 import orjson
 
 from deadreckon.cluster.kube import binding
-from deadreckon.cluster.kube.api import KubeApi, backoff, wall_clock
+from deadreckon.cluster.kube.api import PODS, KubeApi, backoff, wall_clock
 from deadreckon.cluster.kube.calls import Calls, Expired, Refused, Unsettled
 from deadreckon.cluster.kube.draining import RemoveHook
 from deadreckon.cluster.kube.notices import Notice, Outcome, write_notice
@@ -217,8 +217,19 @@ class Actuator:
             self._warn("barrier", f"waiting for some of {len(allocations)} allocations to end, to fit in one event")
             await asyncio.sleep(10)
             allocations = await self._allocations_since(self._now() - hold)
-        reached = {"type": "barrier.reached", "data": {"barrier": barrier, "allocations": allocations}}
-        await self._outbox.put([reached], functools.partial(self._done, command))
+        data = {"barrier": barrier, "allocations": allocations, "resourceVersion": await self._pods_version(command)}
+        await self._outbox.put([{"type": "barrier.reached", "data": data}], functools.partial(self._done, command))
+
+    async def _pods_version(self, command: Command) -> str:
+        """A list of pods at this version or a later one shows all that we have done."""
+        delays = backoff()
+        while True:
+            try:
+                reply = await self._calls(command, True).send("GET", PODS.path(), params={"limit": "1"})
+                return str(reply.body["metadata"]["resourceVersion"])
+            except (Refused, Unsettled) as failure:
+                self._warn("barrier", f"cannot list pods to answer a barrier: {failure}")
+            await asyncio.sleep(next(delays))
 
     async def _allocations_since(self, time: int) -> list[Json]:
         allocations: dict[tuple[str, ...], Json] = {}

@@ -188,7 +188,9 @@ async def test_a_barrier_is_answered_after_earlier_commands_with_the_recent_allo
         bind = feed.make("pod.bind", **pod, node="n")
         await feed.apply(old, recent, bind, feed.make("cluster.barrier", barrier="b", holdSeconds=300))
     assert [event["type"] for event in sink.events] == ["binding.succeeded", "barrier.reached"]
-    assert sink.of("barrier.reached") == [{"barrier": "b", "allocations": [room]}]
+    (reached,) = sink.of("barrier.reached")
+    assert (reached["barrier"], reached["allocations"]) == ("b", [room])
+    assert int(reached["resourceVersion"]) > 0
 
 
 async def test_shadow_and_malformed_commands_change_nothing_and_stop_nothing(kube, api):
