@@ -91,7 +91,16 @@ class Judge:
             self._fail("commands", f"{command['id']} was {first['type']} {first['data']}, then {command['data']}")
         if command["type"] == "pod.bind":
             offset = int(command["id"].split("/")[-2])
-            self._decided.setdefault((command["data"]["uid"], command["data"]["node"]), offset)
+            data = command["data"]
+            pod = self._store.get("Pod", (data["namespace"], data["name"]))
+            home = (
+                reading.node_of(pod)
+                if data["uid"] in self._bound_by_us and pod and reading.uid(pod) == data["uid"]
+                else ""
+            )
+            if (data["uid"], data["node"]) not in self._decided and home:
+                self._fail("outcomes", f"{data['name']} is sent to {data['node']}, though we bound it to {home}")
+            self._decided.setdefault((data["uid"], data["node"]), offset)
 
     def _on_outcomes(self, record: Record) -> None:
         for outcome in orjson.loads(record.value or b""):
