@@ -89,7 +89,9 @@ class Run:
         await asyncio.sleep(max(faults.over_at - self._loop.time(), 0))
         self._say("fault", "the calm begins")
         if self._cluster.tally["lost histories"]:
-            # Verdicts are in no Kubernetes object, so after lost history they have to be reported again.
+            # Verdicts and an operator's settings are in no Kubernetes object, so they have to be sent again.
+            settings = {"type": "policy.changed", "data": scenario.policy}, {"type": "acting.resumed", "data": {}}
+            await self._sink.send(settings)
             self._cluster.checks.report_again()
         await self._converge()
         send_probes(self._cluster)

@@ -26,11 +26,19 @@ def read_until(demo, pattern):
     pytest.fail(f"the demo ended without printing {pattern}:\n{printed}")
 
 
+def is_alive(process):
+    """A zombie has ended, and only waits for init to collect it."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def finish(demo, children, tmp_path):
     printed = demo.communicate(timeout=120)[0]
     assert demo.returncode == 0, printed
     assert "Traceback" not in printed
-    assert [child for child in children if child.is_running()] == []
+    assert [child for child in children if is_alive(child)] == []
     assert list(tmp_path.glob("deadreckon-demo-*")) == []
     return printed
 
