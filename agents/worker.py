@@ -18,7 +18,7 @@ from prometheus_client import REGISTRY
 from deadreckon.agents.app import App
 from deadreckon.agents.metrics import WorkerMetrics
 from deadreckon.agents.tables import changelog_topic
-from deadreckon.core.model import Model
+from deadreckon.core.model import GC_THRESHOLDS, Model
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.rows import TABLES
 from deadreckon.streams.connection import Connection, describe
@@ -30,9 +30,6 @@ from deadreckon.streams.topics import ensure_topics
 logger = logging.getLogger(__name__)
 
 _STOP_SECONDS = 10
-# A young collection should not come before a record's objects are freed anyway. A full one walks a model's millions
-# of objects while every decision waits, so it comes only after much growth.
-_GC_THRESHOLDS = (30_000, 1, 100)
 
 
 class Worker:
@@ -59,7 +56,7 @@ class Worker:
 
     async def run(self) -> None:
         connection = self._connection
-        gc.set_threshold(*_GC_THRESHOLDS)
+        gc.set_threshold(*GC_THRESHOLDS)
         with _locked(self._folder), self._exporting():
             while True:
                 partitions = await ensure_topics(connection, [changelog_topic(connection, name) for name in TABLES])

@@ -15,6 +15,7 @@ import typer
 
 from deadreckon.console import options
 from deadreckon.console.progress import Counter, counted
+from deadreckon.core.model import GC_THRESHOLDS
 from deadreckon.schemas.base import SECOND, BadInput, parse_time, quoted
 from deadreckon.streams.history import History
 from deadreckon.streams.replay import read_history
@@ -59,6 +60,7 @@ class Source:
     until: Until = None
 
     def open(self, need: Need = "all") -> History:
+        gc.set_threshold(*GC_THRESHOLDS)
         since, until = _time_of("--since", self.since), _time_of("--until", self.until)
         if since is not None and until is not None and until < since:
             raise BadInput("--until", "is before --since")

@@ -17,8 +17,8 @@ _LIVE_PLACEMENTS = 256
 _UNBOUNDED = 2**62
 
 # For `gc.set_threshold` in a process that holds a model: a full collection walks its millions of long-lived objects
-# while every decision waits.
-GC_THRESHOLDS = (10_000, 5, 2_000)
+# while every decision waits, and a young one should seldom catch a batch that is about to be freed.
+GC_THRESHOLDS = (30_000, 1, 100)
 
 
 class Model:

@@ -89,6 +89,9 @@ class Deployment:
     def run(self, *arguments):
         return output(*arguments, env=self._env)
 
+    def state(self):
+        return json.loads(self.run("state", "--json", "--broker", self.connection.broker))
+
     def verify(self):
         verdict = json.loads(self.run("verify", "--json", "--broker", self.connection.broker))
         assert verdict["verified"]
