@@ -42,6 +42,9 @@ COMMANDS = {
 BAD_INPUT = 2
 INTERRUPTED = 130
 
+# Typer exports only this subclass of it.
+_UsageError: Any = typer.BadParameter.__base__
+
 
 def _app(name: str) -> typer.Typer:
     app = typer.Typer(
@@ -76,6 +79,15 @@ def _options(
     pass
 
 
+def _usage_message(error: Any) -> str:
+    message = str(error.format_message())
+    # With no arguments at all, the message is the help.
+    if message.startswith("Usage:"):
+        return message
+    command = error.ctx.command_path if error.ctx else "deadreckon"
+    return f"deadreckon: {' '.join(message.split()).removesuffix('.')}; see `{command} --help`"
+
+
 def main() -> None:
     # We do no linear algebra, and OpenBLAS would start a thread per core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -83,9 +95,13 @@ def main() -> None:
     if isinstance(sys.stdout.buffer, io.RawIOBase):
         sys.stdout = io.TextIOWrapper(io.BufferedWriter(sys.stdout.buffer), sys.stdout.encoding, line_buffering=True)
     try:
-        _app(next((word for word in sys.argv[1:] if not word.startswith("-")), ""))(prog_name="deadreckon")
+        app = _app(next((word for word in sys.argv[1:] if not word.startswith("-")), ""))
+        sys.exit(app(prog_name="deadreckon", standalone_mode=False))
+    except _UsageError as error:
+        print(_usage_message(error), file=sys.stderr)
+        sys.exit(BAD_INPUT)
     except BadInput as error:
         print(f"deadreckon: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, typer.Abort):
         sys.exit(INTERRUPTED)
