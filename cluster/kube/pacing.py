@@ -7,7 +7,7 @@ and a single one while any of the others is in flight: they lag during a burst o
 import asyncio
 from collections import deque
 
-_URGENT = 32
+_URGENT = 96
 _REPORTS_WHEN_IDLE = 16
 
 

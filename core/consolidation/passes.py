@@ -21,7 +21,7 @@ from deadreckon.schemas.facts import NodeFact, PodFact
 from deadreckon.schemas.rows import ConsolidationRow, DryPlanRow, PassOrderRow
 
 # A slice's allowance, in placements; looking at a node costs a few.
-_SLICE = 256
+_SLICE = 128
 _NODE_COST = 2
 _SORTED_PER_PLACEMENT = 16
 _SLICE_PAUSE = SECOND // 20

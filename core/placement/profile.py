@@ -119,6 +119,8 @@ class Profiles:
         key = orjson.dumps((parts, "resident" in fact, "terminating" in fact), option=orjson.OPT_SORT_KEYS)
         profile = self._known.get(key)
         if profile is None:
+            # A copy, because orjson's result keeps its whole buffer of several kilobytes.
+            key = bytes(memoryview(key))
             profile = self._known[key] = Profile(key, fact)
         else:
             # Equal values, so that a thousand replicas keep one copy.
