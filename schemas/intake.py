@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from deadreckon.schemas.base import BadInput, Json, parse_time, quoted, validate
 from deadreckon.schemas.events import EVENTS
@@ -11,13 +11,13 @@ from deadreckon.schemas.facts import Fact
 from deadreckon.schemas.kubernetes import KINDS
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.objects import fact_of
+from deadreckon.schemas.replicas import pod_fact
 
 _WATCH_CHANGES = {"ADDED": "observed", "MODIFIED": "observed", "DELETED": "deleted", "BOOKMARK": "", "ERROR": ""}
 _CLUSTER_NAME = re.compile(r"[^\x00-\x1f\x7f]{1,253}")
 
 
-@dataclass(frozen=True, slots=True)
-class Admitted:
+class Admitted(NamedTuple):
     cluster: str
     # The event's own time. Files go by it; live, the sequencer's clock counts.
     time: int | None
@@ -81,7 +81,7 @@ def _data(name: str, data: object) -> Json:
     if not isinstance(data, dict):
         raise BadInput("", "is required" if data is None else f"should be an object, not {quoted(data)}")
     if event_type.kind:
-        return fact_of(event_type.kind, data)
+        return pod_fact(data) if event_type.kind == "Pod" else fact_of(event_type.kind, data)
     return validate(event_type.schema, data).to_json()
 
 

@@ -115,7 +115,7 @@ async def read_topics(
                     first_fault = first_fault or f"{topic} partition {partition} offset {record.offset}: {event}"
                     continue
                 event.fact["source"] = (topic, partition, record.offset, position)
-                sequences[-1].append(({}, replace(event, time=max(record.timestamp, 0) * 1000)))
+                sequences[-1].append(({}, event._replace(time=max(record.timestamp, 0) * 1000)))
     history = history_of(sequences, cluster)
     skipped = [f"Left out {malformed:,} malformed events. The first is in {first_fault}"] if malformed else []
     return replace(history, notes=[*history.notes, *skipped])
