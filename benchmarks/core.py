@@ -81,12 +81,14 @@ def _life_cycles(driver: Driver, first: int, count: int) -> Iterator[list[Json]]
 
 
 def replay(size: int) -> str:
-    """From stored bytes to commands."""
+    """From stored bytes to commands, with the source offsets that a sequencer adds."""
     driver = Driver()
     stored, count = [], 0
     for part in (iter([nodes(size)]), _life_cycles(driver, 0, 8 * size)):
         for events in part:
             entry = driver.entry(events, after=0.01)
+            for position, fact in enumerate(entry.events):
+                fact["source"] = ("deadreckon.pods", 0, entry.offset, position)
             stored.append(entry.encode())
             driver.model.step(entry)
             count += len(events)

@@ -16,8 +16,6 @@ from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.facts import DERIVED_UID, NodeFact, PodFact
 from deadreckon.schemas.rows import ObjectRow
 
-# What bears on consolidation, besides a pod's profile and charge.
-_CONSEQUENTIAL = ("phase", "ready", "protected", "node")
 # Placement waits this long for a later list to end. Its watcher may have died while another carries on.
 _RELIST_PATIENCE = 60 * SECOND
 
@@ -59,7 +57,7 @@ class Modeler:
         renamed = fact["name"] != before["name"] or fact["namespace"] != before["namespace"]
         if 0 < fact["version"] < before["version"] or (pod.node and "node" not in fact) or renamed:
             return
-        profile = pods.profiles.of(fact)
+        profile = pods.profiles.of(fact, pod.profile)
         reshaped = profile is not pod.profile
         if reshaped and pod.scheduling and pod.scheduling.stage == "stuck":
             # Out of its line while the profile that names the line is still the old one.
@@ -68,7 +66,7 @@ class Modeler:
         pods.replace_fact(pod, fact, profile, state.now)
         if reshaped and pod.scheduling and pod.scheduling.stage in ("queued", "nominated"):
             self._assumptions.requeue(pod)
-        if (old_home or pod.home) and any(fact.get(key) != before.get(key) for key in _CONSEQUENTIAL):
+        if (old_home or pod.home) and _consequential(fact) != _consequential(before):
             state.revise()
         self._pod_changed(pod, before)
         self._tidy(old_home)
@@ -93,9 +91,10 @@ class Modeler:
             self._state.cluster.arrivals += 1
             pod.arrival = self._state.cluster.arrivals
         self._assumptions.review(pod)
+        came_and_went = before and "node" not in before and pod.node and (pod.finished or pod.terminating)
         for concern in self._concerns:
             concern.pod_changed(pod, before)
-            if before and "node" not in before and pod.node and (pod.finished or pod.terminating):
+            if came_and_went:
                 concern.pod_came_and_went(pod, pod.node)
 
     def pod_deleted(self, data: Json) -> None:
@@ -216,6 +215,11 @@ class Modeler:
                 self.object_deleted(kind, {**row.fact, "version": int(data["resourceVersion"] or 0)})
         for concern in self._concerns:
             concern.list_ended(kind, number, version)
+
+
+def _consequential(fact: PodFact) -> tuple[object, ...]:
+    """What bears on consolidation, besides a pod's profile and charge."""
+    return fact["phase"], fact.get("ready"), fact.get("protected"), fact.get("node")
 
 
 def _key(fact: Json) -> str:

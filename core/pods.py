@@ -10,7 +10,19 @@ from deadreckon.schemas.rows import NodePodsRow, Permit, PodRow, Scheduling
 
 
 class Pod:
-    __slots__ = ("arrival", "fact", "finished", "node", "permit", "profile", "scheduling", "seen", "uid", "vm_ended")
+    __slots__ = (
+        "arrival",
+        "fact",
+        "finished",
+        "home",
+        "node",
+        "permit",
+        "profile",
+        "scheduling",
+        "seen",
+        "uid",
+        "vm_ended",
+    )
 
     def __init__(self, fact: PodFact, profile: Profile) -> None:
         self.uid = fact["uid"]
@@ -26,6 +38,8 @@ class Pod:
         self.profile = profile
         self.node = fact.get("node", "")
         self.finished = fact["phase"] in ("Succeeded", "Failed")
+        # The node that it is seen to occupy.
+        self.home = "" if self.finished else self.node
 
     @property
     def full_name(self) -> str:
@@ -38,11 +52,6 @@ class Pod:
     @property
     def resident(self) -> bool:
         return "resident" in self.fact
-
-    @property
-    def home(self) -> str:
-        """The node that it is seen to occupy."""
-        return "" if self.finished else self.node
 
     def reference(self) -> Json:
         return {"namespace": self.fact["namespace"], "name": self.fact["name"], "uid": self.uid}

@@ -47,10 +47,11 @@ class NodeRules(NamedTuple):
 
 
 class Profile:
-    def __init__(self, key: bytes, fact: facts.PodFact) -> None:
+    def __init__(self, key: bytes, traits: object, fact: facts.PodFact) -> None:
         shape = fact["shape"]
         owner = fact.get("owner")
-        self.key = key
+        # What makes pods alike, and the same as bytes.
+        self.traits, self.key = traits, key
         self.shape = shape
         self.namespace = namespace = fact["namespace"]
         self.labels = labels = fact.get("labels", {})
@@ -114,21 +115,22 @@ class Profiles:
     def __init__(self) -> None:
         self._known: WeakValueDictionary[bytes, Profile] = WeakValueDictionary()
 
-    def of(self, fact: facts.PodFact) -> Profile:
+    def of(self, fact: facts.PodFact, likely: Profile | None = None) -> Profile:
         parts = fact["namespace"], fact["shape"], fact.get("labels"), fact.get("owner"), fact.get("checks")
-        key = orjson.dumps((parts, "resident" in fact, "terminating" in fact), option=orjson.OPT_SORT_KEYS)
-        profile = self._known.get(key)
-        if profile is None:
-            # A copy, because orjson's result keeps its whole buffer of several kilobytes.
-            key = bytes(memoryview(key))
-            profile = self._known[key] = Profile(key, fact)
-        else:
-            # Equal values, so that a thousand replicas keep one copy.
-            fact["shape"], fact["namespace"] = profile.shape, profile.namespace
-            if profile.labels:
-                fact["labels"] = profile.labels
-            if profile.owner:
-                fact["owner"] = profile.owner
+        traits = parts, "resident" in fact, "terminating" in fact
+        profile = likely
+        if profile is None or traits != profile.traits:
+            key = orjson.dumps(traits, option=orjson.OPT_SORT_KEYS)
+            if (profile := self._known.get(key)) is None:
+                # A copy, because orjson's result keeps its whole buffer of several kilobytes.
+                key = bytes(memoryview(key))
+                profile = self._known[key] = Profile(key, traits, fact)
+        # Equal values, so that a thousand replicas keep one copy.
+        fact["shape"], fact["namespace"] = profile.shape, profile.namespace
+        if profile.labels:
+            fact["labels"] = profile.labels
+        if profile.owner:
+            fact["owner"] = profile.owner
         return profile
 
 
