@@ -29,26 +29,28 @@ class Lists:
     def __init__(self, cluster: ClusterRow) -> None:
         self._cluster = cluster
 
-    def start(self, kind: str, list_id: str) -> None:
+    def start(self, kind: str, list_id: str, version: int) -> None:
         if kind not in KINDS:
             return
         state = self._cluster.lists.setdefault(kind, ListState())
         if list_id not in state.open:
             self._cluster.lists_started += 1
-            state.open[list_id] = self._cluster.lists_started
+            state.open[list_id], state.versions[list_id] = self._cluster.lists_started, version
         if len(state.open) > _MOST_OPEN:
-            del state.open[min(state.open, key=state.open.__getitem__)]
+            oldest = min(state.open, key=state.open.__getitem__)
+            del state.open[oldest], state.versions[oldest]
 
-    def end(self, kind: str, list_id: str) -> int | None:
-        """The list's number, or None if we did not see it start. What was last seen before that number, it lacked."""
+    def end(self, kind: str, list_id: str) -> tuple[int, int] | None:
+        """Its number and its start's version, if we saw it start. What was last seen before that number, it lacked."""
         state = self._cluster.lists.get(kind)
         if state is None or list_id not in state.open:
             return None
         state.complete = True
-        number = state.open[list_id]
+        number, version = state.open[list_id], state.versions[list_id]
         # Lists that started earlier were abandoned, or have nothing to add.
         state.open = {other: started for other, started in state.open.items() if started > number}
-        return number
+        state.versions = {other: state.versions[other] for other in state.open}
+        return number, version
 
     def mark(self, kind: str, tag: str | None = None) -> int:
         """What to note on an object seen now; zero when it is part of no open list."""

@@ -194,25 +194,26 @@ class Modeler:
         if tombstone in state.tombstones or state.lists.is_too_old(data):
             return
         state.bury(tombstone, 0)
-        state.lists.start(kind, list_key(data))
+        state.lists.start(kind, list_key(data), int(data["resourceVersion"] or 0))
         # A watcher lists again when it has missed something, perhaps a pod that fills a node.
         if state.cluster.live and kind in NEEDED:
             state.timers.set(Timer.PLACEMENT, kind, state.now + _RELIST_PATIENCE)
 
     def list_ended(self, data: Json) -> None:
         state, kind = self._state, data["kind"]
-        number = state.lists.end(kind, list_key(data))
-        if number is None:
+        if (ended := state.lists.end(kind, list_key(data))) is None:
             return
+        number, started_at = ended
         state.timers.cancel(Timer.PLACEMENT, kind)
-        version = int(data["resourceVersion"] or 2**63 - 1)
+        stated = int(data["resourceVersion"] or started_at)
+        version = stated if stated or data["resourceVersion"] else 2**63 - 1
         if kind == "Pod":
             lacked = [pod for pod in state.pods.values() if pod.seen < number and pod.fact["version"] <= version]
             for pod in sorted(lacked, key=lambda pod: pod.uid):
                 self._end(pod)
         for _, row in sorted(state.objects.get(kind, {}).items()):
             if row.seen < number and row.fact["version"] <= version:
-                self.object_deleted(kind, {**row.fact, "version": int(data["resourceVersion"] or 0)})
+                self.object_deleted(kind, {**row.fact, "version": stated})
         for concern in self._concerns:
             concern.list_ended(kind, number, version)
 

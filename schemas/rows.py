@@ -25,6 +25,8 @@ class ListState:
     complete: bool = False
     # list id: the number of that list among all that have started
     open: dict[str, int] = field(default_factory=dict)
+    # open list id: the resourceVersion that its start stated, or zero
+    versions: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

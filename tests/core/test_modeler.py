@@ -143,6 +143,13 @@ def test_a_list_deletes_what_it_lacked_unless_that_is_newer():
     ) == ["n3"]
 
 
+def test_an_end_without_a_version_has_that_of_its_start():
+    missed = pod("missed", 1, on="n1")
+    start, end = listed("Pod")
+    del end["data"]["resourceVersion"]
+    assert Story(node("n1"), missed, pod("newer", 4, on="n1")).at(1, start).at(2, end).cpu("n1") == 4000
+
+
 def test_an_end_without_its_start_proves_nothing():
     story = Story(node("n1"), pod("x", on="n1"))
     assert story.at(1, listed("Pod")[-1]).cpu("n1") == 1000
