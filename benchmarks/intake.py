@@ -1,9 +1,10 @@
 """How many events a second one worker takes in, and how soon it answers a lone one.
 
-    python -m benchmarks.intake [--nodes 5000] [--events 300000]
+    python -m benchmarks.intake [--nodes 5000] [--events 300000] [--unlike]
 
 The events are pods' life cycles on a listed cluster (bound, running, deleted), 500 to a record, and encoded beforehand.
 The clock stops when a pod sent after them has its bind, so it covers the journal, the model and the checkpoints.
+Pods come as 50 replicas each; with --unlike, every pod has a label of its own, as a StatefulSet's have.
 """
 
 import argparse
@@ -28,11 +29,18 @@ def _life_cycles(nodes: int, events: int) -> Iterator[Json]:
         yield pod(number, nodes, change="deleted")
 
 
+def _unlike(event: Json) -> Json:
+    metadata = event["data"]["metadata"]
+    metadata["labels"]["pod"] = metadata["name"]
+    return event
+
+
 async def measure(broker: str, arguments: argparse.Namespace) -> None:
     async with open_bench(broker) as bench:
         worker = bench.add_worker()
         await bench.populate(worker, arguments.nodes, arguments.nodes * _PODS_ALIVE_PER_NODE)
-        records = list(packed(_life_cycles(arguments.nodes, arguments.events)))
+        life_cycles = _life_cycles(arguments.nodes, arguments.events)
+        records = list(packed(map(_unlike, life_cycles) if arguments.unlike else life_cycles))
         async with bench.probing() as probe:
             await probe()
             before, cpu, began = await worker.metric("events_total"), worker.cpu_seconds, time.perf_counter()
@@ -55,4 +63,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--events", type=int, default=300_000)
+    parser.add_argument("--unlike", action="store_true")
     run(parser, measure)
