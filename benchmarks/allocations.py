@@ -56,7 +56,7 @@ def main(
         connection = Connection(address, f"allocations-{uuid.uuid4().hex[:8]}.")
         url, worker = stack.enter_context(_worker(connection, Path(folder) / "worker"))
         print(f"readying {rooms:,} rooms", file=sys.stderr)
-        finish(asyncio.wait_for(_ready_rooms(connection, rooms), SET_UP_SECONDS))
+        finish(_ready_rooms(connection, rooms))
         print(f"allocating them from {callers} callers", file=sys.stderr)
         cpu_before = sum(worker.cpu_times()[:2])
         seconds, latencies, given = finish(_allocate_all(url, rooms, callers))
@@ -87,7 +87,7 @@ def _worker(connection: Connection, data_dir: Path) -> Iterator[tuple[str, psuti
 
 async def _ready_rooms(connection: Connection, rooms: int) -> None:
     fleet = {"name": FLEET, "version": "v1", "replicas": rooms, "template": _TEMPLATE}
-    async with KafkaSink(connection, names.DEFAULT_CLUSTER) as sink:
+    async with asyncio.timeout(SET_UP_SECONDS), KafkaSink(connection, names.DEFAULT_CLUSTER) as sink:
         await sink.send([{"type": "policy.changed", "data": _POLICY}])
         await sink.send([_node(number) for number in range(rooms // ROOMS_PER_NODE + 1)])
         await sink.send([{"type": "fleet.declared", "data": fleet}])

@@ -106,7 +106,8 @@ class Client:
     async def keep_credentials_fresh(self) -> None:
         while True:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._refused.wait(), _RENEW_SECONDS)
+                async with asyncio.timeout(_RENEW_SECONDS):
+                    await self._refused.wait()
             try:
                 await self._credentials.load(afresh=self._refused.is_set())
                 self._set_headers()

@@ -58,7 +58,8 @@ class CommandHook:
         except OSError as error:
             return f"did not start: {error.strerror}"
         try:
-            status = await asyncio.wait_for(process.wait(), self._seconds)
+            async with asyncio.timeout(self._seconds):
+                status = await process.wait()
         except TimeoutError:
             return f"did not finish in {self._seconds:g} s"
         finally:

@@ -51,7 +51,8 @@ class HostPods:
             async with asyncio.TaskGroup() as tasks:
                 watch = tasks.create_task(self._wake_on_change(version))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._woken.wait(), _RESYNC_SECONDS)
+                    async with asyncio.timeout(_RESYNC_SECONDS):
+                        await self._woken.wait()
                 watch.cancel()
 
     async def _wake_on_change(self, version: str) -> None:

@@ -10,6 +10,7 @@ from deadreckon.cluster.kube.client import connect
 from deadreckon.cluster.launcher.launcher import Launcher
 from deadreckon.cluster.launcher.machines import open_machines
 from deadreckon.cluster.launcher.node import Host, Registration
+from deadreckon.cluster.launcher.pods import HostPods
 from deadreckon.cluster.launcher.recipe import Recipe
 from deadreckon.schemas.base import SECOND, BadInput
 from deadreckon.schemas.commands import Command
@@ -180,3 +181,17 @@ async def test_a_kubelets_node_is_not_taken_over(kube, api):
     with pytest.raises(BadInput, match="without the label"):
         await Registration(Host("linux-1", 2, "8", "16Gi"), "one", api, now).register()
     assert kube.get("Node", "linux-1")["status"]["allocatable"]["cpu"] == "4"
+
+
+@pytest.mark.parametrize("turns", range(4))
+async def test_a_cancellation_that_meets_a_wake_up_is_not_lost(api, tmp_path, turns):
+    with open_machines(tmp_path / "data", "default", "mac-1") as machines:
+        pods = HostPods("mac-1", machines, api, now)
+        following = asyncio.create_task(pods.follow())
+        await until(lambda: pods._woken._waiters, "the end of the first pass")
+        pods.wake()
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        following.cancel()
+        await asyncio.wait([following], timeout=10)
+        assert following.cancelled()

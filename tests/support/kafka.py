@@ -55,7 +55,8 @@ async def records_of(connection, topic):
 
 async def soon(awaitable, seconds=90):
     """The limit only ends a test that hangs."""
-    return await asyncio.wait_for(awaitable, seconds)
+    async with asyncio.timeout(seconds):
+        return await awaitable
 
 
 def require_java():
