@@ -7,13 +7,13 @@ or clean-up that takes too long, ends the process at once; nothing is lost that 
 import asyncio
 import logging
 import os
-import signal
 from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 import uvloop
 
 from deadreckon.console.logs import configure_logs
+from deadreckon.console.signals import stop_signals
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +68,8 @@ async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
         task.cancel()
         loop.call_later(CLEAN_UP_SECONDS, give_up, number)
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # nohup has asked for SIGHUP to be ignored.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            loop.add_signal_handler(number, stop, number)
+    for number in stop_signals():
+        loop.add_signal_handler(number, stop, number)
     await asyncio.wait([task])
     if not (signalled and task.cancelled()):
         task.result()

@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from deadreckon.console import options
+from deadreckon.console.signals import stop_signals
 from deadreckon.schemas.base import BadInput
 
 Seconds = Annotated[
@@ -68,10 +69,8 @@ def _run(seconds: float | None, save: str | None, listen: str) -> None:
 
 
 def _stop_on_signals() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # nohup has asked for SIGHUP to be ignored.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+    for number in stop_signals():
+        signal.signal(number, signal.default_int_handler)
 
 
 def _with_free_port(listen: str) -> str:
