@@ -10,9 +10,8 @@ import venv
 import psutil
 import pytest
 
-from tests.launcher.vms import is_alive
 from tests.support.kafka import require_java
-from tests.support.programs import ROOT, eventually, program
+from tests.support.programs import ROOT, eventually, is_alive, program
 
 pytestmark = pytest.mark.integration
 
@@ -81,4 +80,4 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_url_and_leaves_no_process(ins
         assert demo.returncode == 0, (folder / "log").read_text()
         assert "Traceback" not in (folder / "log").read_text()
     assert len(descendants) >= len(demos)
-    assert [each.cmdline() for each in descendants if each.is_running() and is_alive(each.pid)] == []
+    assert [each.cmdline() for each in descendants if is_alive(each)] == []

@@ -8,7 +8,7 @@ import urllib.request
 import psutil
 import pytest
 
-from tests.support.programs import DEADRECKON, deadreckon, eventually
+from tests.support.programs import DEADRECKON, deadreckon, eventually, is_alive
 
 
 def start(tmp_path, *arguments):
@@ -24,14 +24,6 @@ def read_until(demo, pattern):
         if found := re.search(pattern, printed):
             return found
     pytest.fail(f"the demo ended without printing {pattern}:\n{printed}")
-
-
-def is_alive(process):
-    """A zombie has ended, and only waits for init to collect it."""
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def finish(demo, children, tmp_path):

@@ -18,7 +18,7 @@ from tests.api.serving import api
 from tests.streams.test_feed import bind, publish, take, until
 from tests.streams.test_sink import stopped, uids
 from tests.support.kafka import records_of, require_java, running_worker, soon
-from tests.support.programs import DEADRECKON, deadreckon, eventually, free_port, output, program
+from tests.support.programs import DEADRECKON, deadreckon, eventually, free_port, is_alive, output, program
 
 pytestmark = pytest.mark.integration
 
@@ -174,10 +174,3 @@ def test_the_command_refuses_a_port_in_use_and_leaves_no_broker_when_it_is_kille
             process.kill()
     assert len(children) == 2
     eventually(lambda: not any(map(is_alive, children)), "the broker's end")
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

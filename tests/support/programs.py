@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -33,6 +34,14 @@ def output(*args, **kwargs):
     done = deadreckon(*args, **kwargs)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def is_alive(process):
+    """A zombie has ended, and only waits for init to collect it."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def free_port():

@@ -33,7 +33,7 @@ from deadreckon.streams.station import Tuning
 from deadreckon.streams.topics import ensure_topics, partition_of
 from tests.agents.rig import until
 from tests.support.kafka import environment, running_worker
-from tests.support.programs import eventually, free_port
+from tests.support.programs import eventually, free_port, is_alive
 from tests.support.story import event, listed, node, pod
 from tests.web.serving import at, history_of
 
@@ -43,12 +43,6 @@ pytestmark = pytest.mark.integration
 async def send(connection, cluster, *events):
     async with KafkaSink(connection, cluster) as sink:
         await sink.send(events)
-
-
-def is_gone(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 async def test_a_worker_serves_any_cluster_live_from_a_process_that_dies_with_it(page, connection, tmp_path):
@@ -76,7 +70,7 @@ async def test_a_worker_serves_any_cluster_live_from_a_process_that_dies_with_it
         (replayer,) = worker.children()
         assert replayer.nice() > worker.nice() or worker.nice() == 19
         worker.kill()
-        await asyncio.to_thread(eventually, lambda: is_gone(replayer), "the replay process ends")
+        await asyncio.to_thread(eventually, lambda: not is_alive(replayer), "the replay process ends")
         await expect(page.locator("#banners")).to_contain_text("Not up to date: the server does not answer.")
 
 
@@ -154,7 +148,7 @@ async def test_the_replay_process_comes_back_after_a_kill_and_stops_when_idle(co
         status, body = await desk.ask("state", {"resource": "cpu"})
         assert (status, orjson.loads(body)["offset"]) == (200, 1)
         process = psutil.Process(desk.pid)
-        await asyncio.to_thread(eventually, lambda: is_gone(process), "it stops")
+        await asyncio.to_thread(eventually, lambda: not is_alive(process), "it stops")
 
 
 async def test_a_replay_that_outgrows_its_memory_is_stopped_and_says_so(connection):
