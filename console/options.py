@@ -32,7 +32,6 @@ _CLUSTER = typer.Option(
 Broker = Annotated[str, _BROKER]
 OptionalBroker = Annotated[str | None, _BROKER]
 Cluster = Annotated[str, _CLUSTER]
-OptionalCluster = Annotated[str | None, _CLUSTER]
 Prefix = Annotated[
     str,
     typer.Option("--prefix", envvar="DEADRECKON_PREFIX", metavar="TEXT", help="What every topic's name starts with."),

@@ -206,8 +206,7 @@ class Sequencer:
             if len(self._clusters.keys() | self._open.keys()) >= tuning.max_clusters:
                 raise BadInput("cluster", f"a partition serves at most {tuning.max_clusters} clusters")
             if gap := self._decider.fold.gap:
-                self._reset(cluster, gap)
-                draft = self._open[cluster]
+                draft = self._reset(cluster, gap)
         if draft is None or (draft.facts and (fact["type"] == HISTORY_LOST or draft.size + size > tuning.entry_bytes)):
             draft = self._draft(cluster)
         draft.facts.append(orjson.Fragment(encoded))

@@ -76,9 +76,10 @@ class Planner:
     def place(self, node: str, pods: Sequence[Pod], budgets: Budgets | None, kept: Mapping[str, str]) -> Plan:
         """Find room for `pods` with the scheduler's own code, keeping targets that still fit. Changes nothing."""
         ledger, placer = self._state.ledger, self._state.placer
-        for pod, refusal in zip(pods, budgets.refusals(pod.profile for pod in pods) if budgets else (), strict=False):
-            if refusal:
-                return Plan({}, f"{pod.full_name} {refusal}")
+        if budgets:
+            for pod, refusal in zip(pods, budgets.refusals(pod.profile for pod in pods), strict=True):
+                if refusal:
+                    return Plan({}, f"{pod.full_name} {refusal}")
         targets: dict[str, str] = {}
         ledger.set_closed(node, _TRIAL, True)
         # Lifting every charge is slow, and matters only if the pods can be in each other's way.
