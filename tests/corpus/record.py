@@ -1,0 +1,84 @@
+"""Record what this release stores, for every later one to open: python -m tests.corpus.record
+
+It adds a folder named after the format and the logic, and refuses to replace one.
+"""
+
+import asyncio
+import io
+import tempfile
+from pathlib import Path
+
+import orjson
+
+from deadreckon.cluster.launcher.records import Plan, Progress, VmFolder
+from deadreckon.console.simulation.run import Run
+from deadreckon.console.simulation.scenario import Scenario
+from deadreckon.schemas.base import SECOND
+from deadreckon.schemas.journal import FORMAT, LOGIC
+from deadreckon.schemas.policy import Policy
+from deadreckon.streams.exports import write_export
+from deadreckon.streams.history import History, Start
+from deadreckon.streams.snapshots import newest_first, read_rows
+from tests.agents.rocks import open_tables
+from tests.corpus import story
+from tests.corpus.files import CORPUS, write_gzipped, write_records
+from tests.streams.memory import in_memory
+
+FOLDER = CORPUS / f"format-{FORMAT}-logic-{LOGIC}"
+# The first so many seeds of the simulation that have several concerns, and stay on one logic.
+SIMULATED = 12
+
+
+def export(name, history):
+    write_export(history, out := io.BytesIO())
+    write_gzipped(FOLDER / f"{name}.export.jsonl.gz", out.getvalue())
+
+
+@in_memory
+async def record_story(bench):
+    bench._listeners.append(written := asyncio.Queue())
+    with tempfile.TemporaryDirectory() as folder:
+        tables, app = open_tables(bench, Path(folder))
+        worker = bench.worker(tables=tables, checkpoint_every=SECOND, snapshot_every=15 * SECOND)
+        await asyncio.gather(*(getattr(story, name)(story.Teller(bench, name)) for name in story.CLUSTERS))
+        worker.kill()
+        app.disk.close()
+    records = [written.get_nowait() for _ in range(written.qsize())]
+    write_records(FOLDER / "topics.jsonl.gz", [each for each in records if each.topic not in bench.layout.inputs])
+    for name in story.CLUSTERS:
+        export(name, History(name, bench.entries(name).__iter__, bench.commands(cluster=name).__iter__))
+    snapshots = [each async for each in newest_first(bench, bench.layout, 0)]
+    middle = snapshots[len(snapshots) // 2]
+    rows, stored = await read_rows(bench, bench.layout, 0, middle, "east"), middle.marker.clusters["east"]
+    entries, commands = (
+        [each for each in found() if each.offset >= stored.position] for found in (bench.entries, bench.commands)
+    )
+    start = Start(stored.position - 1, stored.time, lambda: rows)
+    export("east-from-a-snapshot", History("east", entries.__iter__, commands.__iter__, start))
+
+
+def record_simulation():
+    scenarios = (Scenario.of(seed) for seed in range(1000))
+    suitable = [each for each in scenarios if len(each.concerns) > 2 and not {"upgrades", "amnesia"} & {*each.faults}]
+    for scenario in suitable[:SIMULATED]:
+        run = Run(scenario)
+        assert run.execute().violation is None
+        export(f"seed-{scenario.seed}", run.history())
+
+
+def record_launcher():
+    (FOLDER / "launcher").mkdir()
+    vm = VmFolder(FOLDER / "launcher" / "vm")
+    vm.save_plan(Plan("uid-1", "ci/build", 1.5, 30, [["clone"]], ["run"], [["delete"]], 600, 2))
+    vm.save_progress(Progress("ended", 1, None, "", 2.5, 9.5, 143, True, "it was stopped"))
+    vm.request_stop(30)
+    vm.mark_reported(10.5)
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir()
+    record_story()
+    record_simulation()
+    record_launcher()
+    (FOLDER / "default-policy.json").write_bytes(orjson.dumps(Policy().to_json(), option=orjson.OPT_INDENT_2) + b"\n")
+    print(f"wrote {FOLDER}")

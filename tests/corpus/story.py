@@ -1,0 +1,183 @@
+"""What the corpus is recorded from: two clusters that between them send every command and fill every row section."""
+
+from asyncio import sleep
+from itertools import groupby
+
+from deadreckon.schemas.events import topic_of
+from tests.support.story import (
+    answer,
+    ask,
+    budget,
+    event,
+    fleet,
+    gone,
+    listed,
+    next_version,
+    node,
+    observed,
+    ping,
+    pod,
+    room_pod,
+)
+
+CLUSTERS = ("east", "west")
+POLICY = {
+    "consolidation": {"quietSeconds": 2, "recheckSeconds": 2, "intervalSeconds": 2, "maxDisruptedPercent": 100},
+    "permits": {"timeoutSeconds": 8},
+}
+HOST = "kubernetes.io/hostname"
+
+
+class Teller:
+    def __init__(self, bench, cluster):
+        self._bench, self._cluster = bench, cluster
+
+    async def __call__(self, *events, wait=1.5):
+        for _, same_topic in groupby(events, key=topic_of):
+            self._bench.send(*same_topic, cluster=self._cluster)
+            await sleep(0.01)
+        await sleep(wait)
+
+    def sent(self, kind):
+        return [command.data for command in self._bench.commands(kind, self._cluster)]
+
+
+def in_pool(name, **fields):
+    return {"nodeSelector": {"pool": name}, **fields}
+
+
+def pool_node(name, pool, cpu=4, **fields):
+    return node(name, cpu, labels={"pool": pool, **fields.pop("labels", {})}, **fields)
+
+
+def spare(name, pool="spare", **fields):
+    return pool_node(name, pool, labels={"deadreckon.io/consolidate": "true"}, **fields)
+
+
+NODES = (
+    *(pool_node(f"web-{zone}", "web", labels={"zone": zone}) for zone in "ab"),
+    pool_node("mac", "mac", labels={"deadreckon.io/vm-slots": "1", "deadreckon.io/launcher": "true"}),
+    pool_node("n1", "games", 16, status={"addresses": [{"type": "ExternalIP", "address": "192.0.2.7"}]}),
+    pool_node("gpu", "gpu"),
+)
+
+
+async def east(tell):
+    await tell(event("policy.changed", **POLICY), *listed("Node", *NODES), *listed("Pod"))
+    for chapter in (_placement, _volumes, _preemption, _launches, _permits, _consolidation, _rooms, _lost_history):
+        await chapter(tell)
+
+
+async def _placement(tell):
+    selecting = {"labelSelector": {"matchLabels": {"app": "web"}}}
+    apart = {
+        "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOST, **selecting}]}
+    }
+    spread = [{"maxSkew": 1, "topologyKey": "zone", **selecting}]
+    web = in_pool(
+        "web", labels={"app": "web"}, owner="ReplicaSet/web", affinity=apart, topologySpreadConstraints=spread
+    )
+    await tell(observed("namespace", "default", labels={"team": "shop"}), *(pod(f"web-{n}", **web) for n in range(3)))
+    await tell(answer("succeeded", "web-0", "web-a"), answer("rejected", "web-1", "web-b"))
+    await tell(pod("web-0", on="web-a", **web), pod("web-1", on="web-b", **web), pod("too-big", 64))
+    await tell(pod("repelled", labels={"app": "web"}, **in_pool("web")), gone(pod("short-lived")))
+
+
+async def _volumes(tell):
+    uses = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
+    await tell(pod("db", **uses))
+    reach = {"required": {"nodeSelectorTerms": [{"matchExpressions": [_is("zone", "b")]}]}}
+    await tell(
+        observed("pv", "disk", spec={"nodeAffinity": reach}),
+        observed("pvc", "data", spec={"volumeName": "disk"}, status={"phase": "Bound"}),
+    )
+    await tell(pod("db", on="web-b", **uses))
+
+
+def _is(key, value):
+    return {"key": key, "operator": "In", "values": [value]}
+
+
+async def _preemption(tell):
+    batch = pod("batch", 3, on="gpu", labels={"app": "batch"})
+    await tell(batch, budget("batch", 0, app="batch"), pod("urgent", 3, **in_pool("gpu", priority=100)))
+    await tell(gone(batch))
+    await tell(pod("urgent", 3, on="gpu", **in_pool("gpu", priority=100)))
+
+
+async def _launches(tell):
+    await tell(*(pod(f"build-{n}", on="mac", phase="Pending") for n in range(2)))
+    await tell(event("vm.started", uid="build-0"), pod("build-0", on="mac", phase="Succeeded"))
+    await tell(event("vm.stopped", uid="build-0"))
+    # A warning that arises during a pause waits in a row.
+    await tell(event("acting.paused"), pool_node("odd", "odd", labels={"deadreckon.io/vm-slots": "two"}), wait=3)
+    await tell(event("acting.resumed"))
+
+
+async def _permits(tell):
+    def release(name, version, **fields):
+        labels = {"app.kubernetes.io/name": "shop", "app.kubernetes.io/version": version}
+        return pod(name, "100m", labels=labels, annotations={"deadreckon.io/checks": "smoke"}, **fields)
+
+    def verdict(version, status):
+        return event("check.reported", workload="shop", version=version, check="smoke", status=status)
+
+    gate = {"schedulingGates": [{"name": "deadreckon.io/checks"}]}
+    await tell(release("shop-2", "2", **gate), *(release(f"shop-{v}", v, **in_pool("web")) for v in "34"))
+    await tell(verdict("2", "succeeded"), verdict("3", "failed"), wait=8)
+
+
+async def _consolidation(tell):
+    def cordoned(name):
+        plan = [each["plan"] for each in tell.sent("node.cordon") if each["node"] == name][-1]
+        return spare(name, taints=[{"key": "deadreckon.io/disrupted", "value": plan, "effect": "NoSchedule"}])
+
+    def api(name, **fields):
+        return pod(name, **in_pool("spare", owner="ReplicaSet/api", **fields))
+
+    pods = api("api-0", on="spare-0"), api("api-1", on="spare-1"), pod("anchor", 8, on="stays")
+    await tell(pool_node("stays", "spare", 16), *pods, spare("spare-0"), spare("spare-1"), wait=5)
+    await tell(cordoned("spare-0"), cordoned("spare-1"), pod("bare", on="spare-1", owner=None), wait=3)
+    await tell(gone(pods[0]), api("api-2"), spare("spare-1"))
+    await tell(gone(spare("spare-0")), api("api-2", on="stays"))
+
+
+async def _rooms(tell):
+    await tell(fleet("v1", 2), event("fleet.refused", name="other", message="replicas: is required"))
+    first = [each["room"] for each in tell.sent("room.create")]
+    await tell(*map(_room, first), *map(ping, first))
+    await tell(ask("match-1"), event("room.requested", fleet="unknown", request="match-2"))
+    taken = tell.sent("room.allocate")[0]["room"]
+    await tell(ping(taken, "occupied"), fleet("v2", 2))
+    await tell(
+        *(each for room in tell.sent("room.create")[2:] for each in (_room(room["room"], "v2"), ping(room["room"])))
+    )
+    await tell(ping(taken), ask("match-3"))
+
+
+def _room(name, version="v1"):
+    return room_pod(name, version, ports=[{"name": "play", "containerPort": 7777, "hostPort": 7000}])
+
+
+async def _lost_history(tell):
+    held = tell.sent("room.allocate")[-1]
+    await tell(event("history.lost", reason="the recording says so", policy=POLICY))
+    allocation = {field: held[field] for field in ("namespace", "fleet", "room", "request")}
+    barrier = tell.sent("cluster.barrier")[-1]["barrier"]
+    await tell(event("barrier.reached", barrier=barrier, allocations=[allocation], resourceVersion=next_version()))
+    await tell(*listed("Node", *NODES), *listed("Pod", _room(held["room"], "v2"), pod("too-big", 64)), fleet("v2", 1))
+    await tell(ask(held["request"]), pod("after-the-last-checkpoint"), wait=0.1)
+
+
+async def west(tell):
+    """In shadow, with a pass that is too long for one slice, and is paused between two."""
+    nodes = [spare(f"node-{n:02}") for n in range(80)]
+    pods = [pod(f"app-{n:02}", 1 + 2 * (n % 8 > 0), on=f"node-{n:02}", owner="ReplicaSet/app") for n in range(80)]
+    await tell(event("mode.changed", mode="shadow"), event("policy.changed", **POLICY))
+    await tell(
+        *listed("Node", *nodes), *listed("Pod", *pods, pod("foreign", schedulerName="default-scheduler")), wait=0
+    )
+    while not tell.sent("node.plan"):
+        await sleep(0.005)
+    await tell(event("acting.paused"), wait=3)
+    await tell(event("acting.resumed"))

@@ -1,0 +1,120 @@
+"""What a release stored must open in this one, whole, and its decisions must replay as they were made."""
+
+import importlib
+from collections import defaultdict
+
+import orjson
+import pytest
+
+from deadreckon.cluster.launcher.records import VmFolder
+from deadreckon.schemas.commands import COMMANDS
+from deadreckon.schemas.journal import FORMAT, LOGIC
+from deadreckon.schemas.rows import SECTIONS
+from deadreckon.streams.deciding import Decider
+from deadreckon.streams.replay import read_history
+from deadreckon.streams.station import Site
+from deadreckon.streams.verification import verify
+from tests.agents.rocks import open_tables
+from tests.corpus.files import CORPUS, RECORDINGS, read_records
+from tests.corpus.python_names import shape_of
+from tests.streams.memory import Bench
+from tests.support.programs import ROOT
+
+TOPICS = [*(folder / "topics.jsonl.gz" for folder in RECORDINGS), *(ROOT / "tests/agents/recorded").iterdir()]
+
+
+def each_of(paths):
+    return pytest.mark.parametrize("path", sorted(paths), ids=lambda path: f"{path.parent.name}/{path.name}")
+
+
+def test_this_release_has_a_recording_of_every_command_and_row_section():
+    records = list(read_records(CORPUS / f"format-{FORMAT}-logic-{LOGIC}" / "topics.jsonl.gz"))
+    commands = {orjson.loads(message.value)["type"] for topic, message in records if topic == "commands"}
+    keys = (message.key.decode() for topic, message in records if topic.startswith("table-"))
+    assert {name.removeprefix("shadow.") for name in commands} == COMMANDS.keys()
+    assert {key.partition("\0")[2].partition("/")[0] for key in keys} == {*SECTIONS, "marker"}
+
+
+@each_of(CORPUS.glob("*/*.export.jsonl.gz"))
+def test_an_export_verifies_in_full(path):
+    history = read_history([path])
+    verdict = verify(history)
+    assert (verdict.differences, verdict.undecided, verdict.expired) == ([], 0, 0)
+    assert verdict.entries == len(list(history.entries()))
+    assert verdict.matched == len({command.id for command in history.commands()})
+
+
+async def taken_over(records, keep, folder):
+    """The commands that a worker publishes when it finds the whole journal, and the other records that are kept."""
+    bench = Bench()
+    tables, app = open_tables(bench, folder)
+    stores = {table.changelog_topic_name: table.data for table in app.tables.values()}
+    for number, (topic, message) in enumerate(records):
+        if topic == "journal" or (topic == "snapshots" and keep(number, topic)):
+            bench.store(topic, 0, message)
+        elif topic in stores and keep(number, topic):
+            stores[topic].put(0, [message[:2]])
+    if any(keep(number, topic) for number, (topic, _) in enumerate(records)):
+        # So that it cannot fall back on the first entries.
+        bench.expire("journal", 1)
+    site = Site(bench.layout, bench, bench.now)
+    decider = await Decider.restore(site.station(0, tables))
+    app.disk.close()
+    assert {(cluster.halted, cluster.mark.lost) for cluster in decider.fold.clusters.values()} == {("", "")}
+    assert site.counters.rebuilds == 0 or not any(keep(0, topic) for topic in stores)
+    return by_cluster(record.value for record in bench.records["commands", 0])
+
+
+def by_cluster(stored):
+    commands = defaultdict(list)
+    for command in map(orjson.loads, stored):
+        commands[command["cluster"]].append(command)
+    return commands
+
+
+def recorded_from(position, records):
+    stored = (message.value for topic, message in records if topic == "commands")
+    return by_cluster(each for each in stored if int(orjson.loads(each)["id"].split("/")[1]) >= position)
+
+
+@each_of(TOPICS)
+async def test_a_journal_alone_leads_to_the_recorded_commands(path, tmp_path):
+    records = list(read_records(path))
+    assert await taken_over(records, lambda *_: False, tmp_path) == recorded_from(0, records)
+
+
+@each_of(TOPICS)
+@pytest.mark.parametrize(("source", "last_key"), [("table-", b"\0marker"), ("snapshots", b"\0closing")])
+async def test_a_worker_goes_on_from_every_checkpoint_and_snapshot(path, source, last_key, tmp_path):
+    records = list(read_records(path))
+    ends = [number for number, (_, message) in enumerate(records) if message.key == last_key]
+    # The oldest recording has its records topic by topic, so only the last of its checkpoints is whole.
+    for end in ends if path.suffix == ".gz" else ends[-1:]:
+        cut = end if path.suffix == ".gz" else len(records)
+
+        def keep(number, topic, cut=cut):
+            return number <= cut and topic.startswith(source)
+
+        position = orjson.loads(records[end][1].value)["position"]
+        assert await taken_over(records, keep, tmp_path / str(end)) == recorded_from(position, records)
+    assert ends
+
+
+@each_of(CORPUS.glob("*/launcher/vm"))
+def test_a_launchers_record_opens(path):
+    vm = VmFolder(path)
+    for opened, name in ((vm.plan(), "plan"), (vm.progress(), "progress")):
+        assert vars(opened).items() >= orjson.loads((path / f"{name}.json").read_bytes()).items()
+    assert (vm.stop_grace(), vm.reported_at()) == (30, 10.5)
+
+
+@each_of(CORPUS.glob("*/python-names.jsonl"))
+def test_released_python_names_keep_their_paths_and_parameters(path):
+    for module, name, released in map(orjson.loads, path.read_bytes().splitlines()):
+        shape = shape_of(getattr(importlib.import_module(module), name))
+        for member, parameters in released.items():
+            now, where = shape[member], f"{module}.{name} {member}"
+            positional = [each for each in parameters if not each.startswith("*")]
+            assert now[: len(positional)] == positional, where
+            assert set(now) >= set(parameters), where
+            assert all(added.endswith("=") for added in set(now) - set(parameters)), where
