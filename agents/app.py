@@ -1,6 +1,6 @@
 """The Faust app: its tables, the sequencer and decider agents, and the rebalances that start and stop their work.
 
-Each agent hands its records to the owner of their partition, which batches them. Neither acknowledges anything to
+Each agent hands its records to the runner of their partition, which batches them. Neither acknowledges anything to
 Faust. All topics have one partition count, so Faust assigns a partition's inputs, journal and tables to one worker.
 """
 
@@ -16,15 +16,15 @@ from faust.tables import TableManager
 from faust.types import TP
 from mode.utils.queues import FlowControlEvent
 
-from deadreckon.agents.assignment import Assignment
-from deadreckon.agents.consumer import FAUST_LOGGER, Transport
-from deadreckon.agents.disk import Disk
-from deadreckon.agents.tables import Table, changelog_topic
+from deadreckon.agents.runtime.assignment import Assignment
+from deadreckon.agents.runtime.consumer import FAUST_LOGGER, Transport
+from deadreckon.agents.runtime.context import WorkerContext
+from deadreckon.agents.runtime.disk import Disk
+from deadreckon.agents.runtime.tables import ChangelogTable, changelog_topic
+from deadreckon.agents.sequencer.forwarding import Forwarder
 from deadreckon.schemas.rows import TABLES
 from deadreckon.streams.connection import Connection
-from deadreckon.streams.forwarding import Forwarder
 from deadreckon.streams.log import Record
-from deadreckon.streams.station import Site
 from deadreckon.streams.topics import input_topics
 
 _RAW: dict[str, Any] = {"key_serializer": "raw", "value_serializer": "raw", "allow_empty": True}
@@ -58,7 +58,9 @@ class App(faust.App):
     logger = FAUST_LOGGER
     BootStrategy = _Boot
 
-    def __init__(self, connection: Connection, site: Site, forwarder: Forwarder, folder: Path, standbys: int) -> None:
+    def __init__(
+        self, connection: Connection, context: WorkerContext, forwarder: Forwarder, folder: Path, standbys: int
+    ) -> None:
         super().__init__(
             connection.topic("workers"),
             loop=asyncio.get_running_loop(),
@@ -66,16 +68,16 @@ class App(faust.App):
             broker="kafka://",
             datadir=folder,
             tabledir=folder,
-            Table=Table,
+            Table=ChangelogTable,
             TableManager=_TableManager,
             table_standby_replicas=standbys,
-            topic_partitions=site.layout.partitions,
+            topic_partitions=context.layout.partitions,
             topic_allow_declare=False,
             topic_disable_leader=True,
             broker_session_timeout=60,
             # Faust gives up on a recovery whose requests take longer.
             broker_request_timeout=120,
-            # `Store` drops a database that is ahead of its changelog, where Faust would crash.
+            # `TableStore` drops a database that is ahead of its changelog, where Faust would crash.
             recovery_consistency_check=False,
             stream_buffer_maxsize=_QUEUED_RECORDS,
             stream_wait_empty=False,
@@ -87,7 +89,7 @@ class App(faust.App):
             self.Table(
                 name, key_type=bytes, value_type=bytes, changelog_topic=changelog, recovery_buffer_size=_QUEUED_RECORDS
             )
-        self.assignment = assignment = Assignment(self, site, forwarder, connection.extra_topics)
+        self.assignment = assignment = Assignment(self, context, forwarder, connection.extra_topics)
 
         @self.agent(self.topic(*input_topics(connection), acks=False, **_RAW), name="sequencer")
         async def sequencer(stream: Any) -> None:

@@ -24,7 +24,7 @@ import aiohttp
 import psutil
 import typer
 
-from deadreckon.console.running import finish
+from deadreckon.console.cli.running import finish
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.streams.connection import Connection

@@ -20,8 +20,8 @@ import psutil
 import uvloop
 
 from benchmarks.synthetic import shape
-from deadreckon.cluster.kube.api import KubeApi
-from deadreckon.cluster.kube.client import connect
+from deadreckon.cluster.client.api import KubeApi
+from deadreckon.cluster.client.https import connect
 from deadreckon.schemas.base import Json
 from tests.support import manifests
 from tests.support.control_plane import ControlPlane, die_with_parent, path_of

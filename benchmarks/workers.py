@@ -51,8 +51,8 @@ def pod(number: int, nodes: int | None, phase: str = "Running", change: str = "o
     workload = number // PODS_PER_WORKLOAD
     app = f"app-{workload}"
     metadata = _metadata(f"{app}-7d9f8b6c5-{number:07}", {"app": app, "pod-template-hash": "7d9f8b6c5"})
-    owner = {"kind": "ReplicaSet", "name": f"{app}-7d9f8b6c5", "uid": _uid(app), "controller": True}
-    metadata |= {"namespace": f"team-{workload % 40}", "ownerReferences": [owner]}
+    runner = {"kind": "ReplicaSet", "name": f"{app}-7d9f8b6c5", "uid": _uid(app), "controller": True}
+    metadata |= {"namespace": f"team-{workload % 40}", "ownerReferences": [runner]}
     requests = {"cpu": f"{100 + workload % 10 * 100}m", "memory": f"{128 + workload % 7 * 128}Mi"}
     container = {"name": "main", "image": f"example.invalid/{app}:1", "resources": {"requests": requests}}
     spec: Json = {"schedulerName": "deadreckon", "containers": [container]}
@@ -154,10 +154,10 @@ class Bench:
     async def populate(self, worker: Worker, nodes: int, pods: int) -> None:
         print(f"listing {nodes:,} nodes and {pods:,} pods", file=sys.stderr)
         for kind, events in (("Node", map(node, range(nodes))), ("Pod", (pod(n, nodes) for n in range(pods)))):
-            marker = {"kind": kind, "list": kind}
-            await self.send(packed([{"type": "list.started", "data": marker}]))
+            checkpoint = {"kind": kind, "list": kind}
+            await self.send(packed([{"type": "list.started", "data": checkpoint}]))
             await self.send(packed(events))
-            await self.send(packed([{"type": "list.ended", "data": marker}]))
+            await self.send(packed([{"type": "list.ended", "data": checkpoint}]))
         await worker.reaches("acting", 1)
         assert (await worker.metric("nodes"), await worker.metric("pods")) == (nodes, pods)
 

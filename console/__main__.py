@@ -1,3 +1,3 @@
-from deadreckon.console.main import main
+from deadreckon.console.cli.main import main
 
 main()

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from deadreckon.core.parts import LIVE_ONLY, Parts
-from deadreckon.core.state import State
-from deadreckon.core.tables import Store
-from deadreckon.core.timers import Timer
+from deadreckon.core.kernel.rows import Store
+from deadreckon.core.kernel.state import State
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.core.kernel.wiring import LIVE_ONLY, Parts
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.facts import Fact
 from deadreckon.schemas.journal import Entry
@@ -64,7 +64,7 @@ class Model:
 
     @property
     def acting(self) -> bool:
-        return not self.parts.control.hindrance()
+        return not self.parts.control.not_acting_reason()
 
     @property
     def sources(self) -> dict[tuple[str, int], tuple[int, int]]:
@@ -118,7 +118,7 @@ class Model:
         if acting:
             self._decide()
         else:
-            parts.scheduler.absorb()
+            parts.scheduler.wake_helped()
         return state.commands
 
     def _reset(self) -> None:
@@ -155,7 +155,7 @@ class Model:
         scheduler.forget_diagnosis()
         is_relisting = state.is_relisting
         while True:
-            scheduler.absorb()
+            scheduler.wake_helped()
             timer = timers.first()
             due = timer if timer and timer[0] <= now else None
             may_place = self._allowance > 0 and not is_relisting and not (due and due[1] < Timer.PLACEMENT)

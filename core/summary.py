@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from deadreckon.core.concerns.fleets.rollout import LIVING
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.inventory.profile import VM_SLOT
 from deadreckon.core.model import Model
-from deadreckon.core.placement.profile import VM_SLOT
-from deadreckon.core.pods import Pod
-from deadreckon.core.rooms.rollout import LIVING
 from deadreckon.schemas.base import Json, format_time
 
 _ALWAYS_SHOWN = ("cpu", "memory", "pods")
@@ -15,8 +15,8 @@ _PENDING = ("gated", "queued", "stuck", "backoff", "parked")
 def gauges(model: Model) -> dict[str, int]:
     """Cheap enough to call every second: nothing here visits the bound pods."""
     parts, state = model.parts, model.state
-    unhoused = state.pods.unhoused.values()
-    stages = Counter[str](pod.scheduling.stage for pod in unhoused if pod.scheduling)
+    off_node = state.pods.off_node.values()
+    stages = Counter[str](pod.scheduling.stage for pod in off_node if pod.scheduling)
     hosts = parts.launches.hosts.values()
     rooms = Counter[str]()
     for buckets in parts.rooms.buckets.values():
@@ -31,7 +31,7 @@ def gauges(model: Model) -> dict[str, int]:
         "vm_slots": sum(host.limit for host in hosts),
         "vm_held": sum(len(host.holders) for host in hosts),
         "vm_waiting": sum(len(host.waiting) for host in hosts),
-        "permits_waiting": sum(pod.permit is not None and pod.permit.state == "waiting" for pod in unhoused),
+        "permits_waiting": sum(pod.permit is not None and pod.permit.state == "waiting" for pod in off_node),
         "rooms": sum(rooms[each] for each in LIVING),
         "rooms_ready": rooms["ready"],
         "rooms_occupied": rooms["busy"],
@@ -43,7 +43,7 @@ def gauges(model: Model) -> dict[str, int]:
 def summarize(model: Model) -> Json:
     parts, state = model.parts, model.state
     progress = parts.passes.progress
-    unhoused = sorted(state.pods.unhoused.values(), key=lambda pod: pod.full_name)
+    off_node = sorted(state.pods.off_node.values(), key=lambda pod: pod.full_name)
     return {
         "cluster": model.cluster,
         "offset": model.offset,
@@ -52,10 +52,10 @@ def summarize(model: Model) -> Json:
         "mode": "shadow" if model.shadow else "live",
         "paused": model.paused,
         "acting": model.acting,
-        "notActingBecause": parts.control.hindrance(),
+        "notActingBecause": parts.control.not_acting_reason(),
         "counts": gauges(model),
         "nodes": {name: node_summary(model, name) for name in sorted(state.nodes)},
-        "unbound": {pod.full_name: _pod_summary(pod) for pod in unhoused if pod.scheduling or pod.permit},
+        "unbound": {pod.full_name: _pod_summary(pod) for pod in off_node if pod.scheduling or pod.permit},
         "fleets": {key: fleet_summary(model, key) for key in sorted(parts.fleets.rows)},
         "consolidation": {
             "passes": progress.passes,

@@ -6,7 +6,9 @@ COPY agents agents
 COPY cluster cluster
 COPY console console
 COPY core core
+COPY history history
 COPY schemas schemas
+COPY simulation simulation
 COPY streams streams
 RUN python -m venv /opt/deadreckon && /opt/deadreckon/bin/pip install --no-cache-dir -c constraints.txt .
 

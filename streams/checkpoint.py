@@ -1,11 +1,11 @@
-"""Checkpoints: the changed rows, then a marker that says what all rows must add up to.
+"""Checkpoints: the changed rows, then a record that says what all rows must add up to.
 
-Nothing makes the writes atomic. A crash between them, or a zombie's late rows, leaves rows that miss the marker's
+Nothing makes the writes atomic. A crash between them, or a zombie's late rows, leaves rows that miss the checkpoint's
 digest, and whoever reads them next rebuilds instead.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import asdict, dataclass, field
 from hashlib import blake2b
 
@@ -14,8 +14,7 @@ import orjson
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.journal import FORMAT, check_format
 from deadreckon.schemas.rows import RowKey
-from deadreckon.streams.log import RowChange, StoredRow
-from deadreckon.streams.station import Station
+from deadreckon.streams.log import StoredRow
 
 _MODULUS = 1 << 128
 _ROWS_BETWEEN_YIELDS = 200
@@ -35,7 +34,7 @@ def digest_of(hashes: Iterable[int]) -> str:
 EMPTY = digest_of([])
 
 
-class Ledger:
+class RowDigests:
     """The hash of every row that the tables hold for one cluster."""
 
     def __init__(self) -> None:
@@ -57,7 +56,7 @@ class Ledger:
 
 
 @dataclass(frozen=True)
-class Mark:
+class ClusterCheckpoint:
     """One cluster's rows, as of a place in the journal."""
 
     # The rows hold every entry before this offset.
@@ -75,13 +74,13 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Marker:
-    """Every cluster of a partition. The commands of all entries before a mark's position are durable."""
+class Checkpoint:
+    """Every cluster of a partition. The commands of all entries before a cluster's position are durable."""
 
     position: int
     # Of the decider that made the rows.
     logic: int
-    clusters: dict[str, Mark]
+    clusters: dict[str, ClusterCheckpoint]
     # Set after journal entries were lost that may have been those of clusters not named here: why, and since when.
     gap: str = ""
     gap_since: int = 0
@@ -93,7 +92,7 @@ class Marker:
         return orjson.dumps(self.to_json())
 
     @classmethod
-    def decode(cls, stored: bytes | None) -> "Marker | None":
+    def decode(cls, stored: bytes | None) -> "Checkpoint | None":
         """None for a missing or damaged one. One of a later format raises BadInput: it is not ours to replace."""
         try:
             found = orjson.loads(stored or b"")
@@ -102,8 +101,8 @@ class Marker:
             return None
         check_format(version)
         try:
-            marks = {name: Mark(**mark) for name, mark in found["clusters"].items()}
-            return cls(found["position"], found["logic"], marks, found["gap"], found["gap_since"])
+            saved_clusters = {name: ClusterCheckpoint(**saved) for name, saved in found["clusters"].items()}
+            return cls(found["position"], found["logic"], saved_clusters, found["gap"], found["gap_since"])
         except (AttributeError, KeyError, TypeError):
             return None
 
@@ -113,17 +112,3 @@ async def yielding(rows: Iterable[StoredRow]) -> AsyncIterator[StoredRow]:
         yield row
         if count % _ROWS_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
-
-
-async def write_changes(station: Station, ledger: Ledger, rows: Sequence[RowChange]) -> None:
-    """Write those of one cluster's frozen rows that differ from the tables, in slices that let decisions through."""
-    pending: list[RowChange] = []
-    size = 0
-    for count, row in enumerate(rows, 1):
-        _, key, value = row
-        if ledger.record(key, value):
-            pending.append(row)
-        size += len(value or b"") + 256
-        if size >= station.tuning.slice_bytes or count == len(rows):
-            await (station.tables.write(pending) if pending else asyncio.sleep(0))
-            pending, size = [], 0

@@ -22,7 +22,7 @@ _CAUSES_KEPT = 10
 _LONGEST_CAUSE = 500
 
 
-class Record(Protocol):
+class RefusedRecord(Protocol):
     """aiokafka's ConsumerRecord and Faust's Message are both this."""
 
     @property
@@ -52,7 +52,7 @@ class DeadLetter:
     positions: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, record: Record, results: Sequence[Admitted | BadInput]) -> "DeadLetter | None":
+    def of(cls, record: RefusedRecord, results: Sequence[Admitted | BadInput]) -> "DeadLetter | None":
         """One letter for all that `read_record` refused in a record, or None if it refused nothing."""
         refused = {position: result for position, result in enumerate(results) if isinstance(result, BadInput)}
         if not refused:
@@ -98,7 +98,7 @@ class Assembler:
         self._seen: set[str] = set()
         self._unfinished: dict[str, dict[int, bytes]] = {}
 
-    def add(self, records: Iterable[Record]) -> Iterator[DeadLetter]:
+    def add(self, records: Iterable[RefusedRecord]) -> Iterator[DeadLetter]:
         for record in records:
             try:
                 letter = _read(record, self._unfinished)
@@ -109,11 +109,11 @@ class Assembler:
                 yield letter
 
 
-def assemble(records: Iterable[Record]) -> Iterator[DeadLetter]:
+def assemble(records: Iterable[RefusedRecord]) -> Iterator[DeadLetter]:
     return Assembler().add(records)
 
 
-def _read(record: Record, unfinished: dict[str, dict[int, bytes]]) -> DeadLetter | None:
+def _read(record: RefusedRecord, unfinished: dict[str, dict[int, bytes]]) -> DeadLetter | None:
     headers = tuple(record.headers or ())
     ours = {name: (value or b"").decode() for name, value in headers[:4]}
     topic, partition, offset = ours[_ORIGIN].split("/")

@@ -84,7 +84,7 @@ def entry_in(record: ConsumerRecord) -> Entry:
 
 
 def commands_in(record: ConsumerRecord, cluster: str) -> list[Command]:
-    """A record holds one command, or an array of them. One that is neither is a stranger's, and is passed over."""
+    """A record holds one command, or an array of them. Anything else is not ours, and is passed over."""
     if record.key != cluster.encode():
         return []
     try:

@@ -73,7 +73,7 @@ class Group(Protocol):
 class Tables(Protocol):
     """One partition of the changelog-backed tables."""
 
-    def marker(self) -> bytes | None: ...
+    def checkpoint(self) -> bytes | None: ...
 
     def rows(self) -> Iterator[StoredRow]:
         """Every row as of this call, whatever is written while iterating."""
@@ -81,7 +81,7 @@ class Tables(Protocol):
     async def write(self, rows: Sequence[RowChange]) -> None:
         """Return once the changelog has them."""
 
-    async def write_marker(self, marker: bytes) -> None: ...
+    async def write_checkpoint(self, checkpoint: bytes) -> None: ...
 
     def get(self, cluster: str, key: RowKey) -> bytes | None: ...
 

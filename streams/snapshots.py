@@ -8,7 +8,6 @@ entries have expired.
 import asyncio
 import struct
 import zlib
-from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
@@ -17,23 +16,22 @@ import orjson
 from deadreckon.schemas.base import BadInput, format_time, quoted
 from deadreckon.schemas.journal import FORMAT
 from deadreckon.schemas.rows import RowKey
-from deadreckon.streams.checkpoint import Marker, digest_of, row_hash, yielding
-from deadreckon.streams.log import Gone, Layout, Log, Message, Record, batches, bounds
-from deadreckon.streams.station import Station
+from deadreckon.streams.checkpoint import Checkpoint, digest_of, row_hash
+from deadreckon.streams.log import Gone, Layout, Log, Record, batches, bounds
 
 Rows = list[tuple[RowKey, bytes]]
 
 # No cluster has this name. A chunk's key is its cluster.
-_CLOSING_KEY = b"\0closing"
-_HEADERS = (("format", str(FORMAT).encode()),)
+CLOSING_KEY = b"\0closing"
+HEADERS = (("format", str(FORMAT).encode()),)
 # Each row is the lengths of its key and value, then both. A chunk may end anywhere in that stream.
-_LENGTHS = struct.Struct(">II")
+LENGTHS = struct.Struct(">II")
 _LARGEST_SEARCH_STEP = 32
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    marker: Marker
+    checkpoint: Checkpoint
     taken: int
     # Bytes of rows, before compression.
     size: int
@@ -41,45 +39,16 @@ class Snapshot:
     chunks: dict[str, list[int]]
 
     def encode(self) -> bytes:
-        return orjson.dumps({**self.marker.to_json(), "taken": self.taken, "size": self.size, "chunks": self.chunks})
+        return orjson.dumps(
+            {**self.checkpoint.to_json(), "taken": self.taken, "size": self.size, "chunks": self.chunks}
+        )
 
     @classmethod
     def decode(cls, record: Record) -> "Snapshot | None":
-        if record.key != _CLOSING_KEY or (marker := Marker.decode(record.value)) is None:
+        if record.key != CLOSING_KEY or (checkpoint := Checkpoint.decode(record.value)) is None:
             return None
         stored = orjson.loads(record.value or b"")
-        return cls(marker, stored["taken"], stored["size"], stored["chunks"])
-
-
-async def write_snapshot(station: Station, marker: Marker) -> tuple[Snapshot, set[str]]:
-    """Copy the tables, which nobody may write meanwhile. Also returns the clusters whose rows missed their digest."""
-    topic, chunk_bytes = station.layout.topic("snapshots"), station.tuning.chunk_bytes
-    buffers: defaultdict[str, bytearray] = defaultdict(bytearray)
-    sums: defaultdict[str, int] = defaultdict(int)
-    chunks: dict[str, list[int]] = {name: [] for name in marker.clusters}
-    size = 0
-
-    async def flush(name: str, at_least: int) -> None:
-        buffer = buffers[name]
-        while len(buffer) >= at_least:
-            chunk = Message(name.encode(), zlib.compress(buffer[:chunk_bytes], 1), _HEADERS)
-            del buffer[:chunk_bytes]
-            chunks[name] += await station.log.append(topic, station.partition, [chunk])
-
-    async for name, key, value in yielding(station.tables.rows()):
-        if name in chunks:
-            encoded = orjson.dumps(key)
-            buffers[name] += _LENGTHS.pack(len(encoded), len(value)) + encoded + value
-            sums[name] += row_hash(key, value)
-            size += len(value)
-            await flush(name, chunk_bytes)
-    for name in chunks:
-        await flush(name, 1)
-    damaged = {name for name, mark in marker.clusters.items() if digest_of([sums[name]]) != mark.digest}
-    sound = {name: offsets for name, offsets in chunks.items() if name not in damaged}
-    snapshot = Snapshot(marker, station.now(), size, sound)
-    await station.log.append(topic, station.partition, [Message(_CLOSING_KEY, snapshot.encode(), _HEADERS)])
-    return snapshot, damaged
+        return cls(checkpoint, stored["taken"], stored["size"], stored["chunks"])
 
 
 async def newest_first(log: Log, layout: Layout, partition: int) -> AsyncIterator[Snapshot]:
@@ -117,14 +86,14 @@ async def read_rows(log: Log, layout: Layout, partition: int, snapshot: Snapshot
                     await asyncio.sleep(0)
     except (Gone, ValueError, zlib.error):
         return None
-    return rows if digest_of([total]) == snapshot.marker.clusters[cluster].digest else None
+    return rows if digest_of([total]) == snapshot.checkpoint.clusters[cluster].digest else None
 
 
 def _take_whole_rows(stream: bytearray) -> Rows:
     rows: Rows = []
     at = 0
-    while (key_at := at + _LENGTHS.size) <= len(stream):
-        key_length, value_length = _LENGTHS.unpack_from(stream, at)
+    while (key_at := at + LENGTHS.size) <= len(stream):
+        key_length, value_length = LENGTHS.unpack_from(stream, at)
         if (end := key_at + key_length + value_length) > len(stream):
             break
         table, key = orjson.loads(stream[key_at : key_at + key_length])
@@ -153,23 +122,25 @@ async def starting_point(log: Log, layout: Layout, cluster: str, time: int | Non
     start, end = await bounds(log, layout.topic("journal"), partition)
     if start == 0 and time is None:
         return StartingPoint(None, 0)
-    retained = [found async for found in newest_first(log, layout, partition) if start <= found.marker.position <= end]
+    retained = [
+        found async for found in newest_first(log, layout, partition) if start <= found.checkpoint.position <= end
+    ]
     earliest = None
     for snapshot in retained if time is not None else reversed(retained):
-        mark = snapshot.marker.clusters.get(cluster)
-        if mark is None:
+        saved = snapshot.checkpoint.clusters.get(cluster)
+        if saved is None:
             # It did not exist yet.
-            return StartingPoint(None, snapshot.marker.position)
-        if time is None and mark.origin >= start and not mark.lost:
-            return StartingPoint(None, mark.origin)
-        if mark.position < start or mark.lost:
+            return StartingPoint(None, snapshot.checkpoint.position)
+        if time is None and saved.origin >= start and not saved.lost:
+            return StartingPoint(None, saved.origin)
+        if saved.position < start or saved.lost:
             continue
-        if time is not None and mark.time > time:
-            earliest = mark
-        elif mark.origin == mark.position:
-            return StartingPoint(None, mark.origin)
+        if time is not None and saved.time > time:
+            earliest = saved
+        elif saved.origin == saved.position:
+            return StartingPoint(None, saved.origin)
         elif (rows := await read_rows(log, layout, partition, snapshot, cluster)) is not None:
-            return StartingPoint(rows, mark.position, mark.time)
+            return StartingPoint(rows, saved.position, saved.time)
     if start == 0:
         return StartingPoint(None, 0)
     if earliest is not None and earliest.origin >= start:

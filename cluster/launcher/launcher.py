@@ -8,11 +8,11 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from deadreckon.cluster.kube.api import KubeApi
+from deadreckon.cluster.client.api import KubeApi
 from deadreckon.cluster.launcher.machines import Machines, Vm
 from deadreckon.cluster.launcher.pods import HostPods
 from deadreckon.cluster.launcher.recipe import Recipe
-from deadreckon.cluster.launcher.records import Plan
+from deadreckon.cluster.launcher.records import VmPlan
 from deadreckon.schemas.base import SECOND, BadInput, Json, validate
 from deadreckon.schemas.commands import Command, VmCommand, VmLaunch
 from deadreckon.streams.ports import CommandFeed, EventSink
@@ -77,7 +77,7 @@ class Launcher:
             self._announced.discard(order.uid)
         else:
             # With no VM this leaves a record all the same, against a launch that is still on its way.
-            self._machines.add(Plan(order.uid, f"{order.namespace}/{order.name}", now))
+            self._machines.add(VmPlan(order.uid, f"{order.namespace}/{order.name}", now))
             self._machines.stop(order.uid, order.grace_seconds)
             self._machines.cancel(order.uid, "stopped before it was started", failed=False)
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from deadreckon.cluster.launcher.records import Plan, Progress, VmFolder, try_lock, write_durably
+from deadreckon.cluster.launcher.records import Progress, VmFolder, VmPlan, try_lock, write_durably
 from deadreckon.schemas.base import BadInput, quoted
 
 # After this, what keeps an old `vm.launch` harmless is that its pod is gone or finished.
@@ -28,7 +28,7 @@ _FORMAT = 1
 
 @dataclass(frozen=True)
 class Vm:
-    plan: Plan
+    plan: VmPlan
     progress: Progress
 
 
@@ -40,7 +40,7 @@ class Machines(Protocol):
     def unreported(self) -> list[Vm]:
         """Those whose end has not been reported, oldest first."""
 
-    def add(self, plan: Plan) -> None:
+    def add(self, plan: VmPlan) -> None:
         """Record a waiting VM. A UID that already has a record keeps it."""
 
     def start(self, uid: str) -> None: ...
@@ -62,7 +62,7 @@ class LocalMachines:
         self.identity = identity
         self._folder = folder
         self._supervisors: dict[str, tuple[subprocess.Popen[bytes], float]] = {}
-        self._unreported: dict[str, Plan] = {}
+        self._unreported: dict[str, VmPlan] = {}
         self._next_pruning = 0.0
         for path in folder.glob("*/"):
             try:
@@ -84,7 +84,7 @@ class LocalMachines:
         plans = sorted(self._unreported.values(), key=lambda plan: plan.accepted)
         return [Vm(plan, self.folder_of(plan.uid).progress()) for plan in plans]
 
-    def add(self, plan: Plan) -> None:
+    def add(self, plan: VmPlan) -> None:
         if self.get(plan.uid) is None:
             self.folder_of(plan.uid).save_plan(plan)
             self._unreported[plan.uid] = plan

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from deadreckon.cluster.kube.api import NODES, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply, Resource, backoff
+from deadreckon.cluster.client.api import NODES, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply, Resource, backoff
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, parse_time, quoted
 from deadreckon.schemas.quantity import thousandths

@@ -8,9 +8,9 @@ import logging
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 
-from deadreckon.cluster.kube.api import PODS, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply, backoff
+from deadreckon.cluster.client.api import PODS, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply, backoff
 from deadreckon.cluster.launcher.machines import Machines, Vm
-from deadreckon.cluster.launcher.records import Plan
+from deadreckon.cluster.launcher.records import VmPlan
 from deadreckon.schemas.base import SECOND, Json, format_time
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class HostPods:
         settled = [await self._settle(pod) for pod in pods.values()]
         return str(listed.body["metadata"]["resourceVersion"]) if all(settled) else None
 
-    def _is_wanted(self, plan: Plan, pod: Json | None) -> bool:
+    def _is_wanted(self, plan: VmPlan, pod: Json | None) -> bool:
         """Stops a VM that has no pod. The decider asks for that too, unless the host's slots were released."""
         phase = pod.get("status", {}).get("phase") if pod else None
         if pod is None or pod["metadata"].get("deletionTimestamp") or phase in _FINISHED:
@@ -96,7 +96,7 @@ class HostPods:
         deleting = bool(metadata.get("deletionTimestamp"))
         if deleting and self._machines.get(uid) is None:
             # A waiter. Record it before it goes, because it may have been given a slot this very moment.
-            self._machines.add(Plan(uid, f"{namespace}/{name}", self._now() / SECOND))
+            self._machines.add(VmPlan(uid, f"{namespace}/{name}", self._now() / SECOND))
             self._machines.cancel(uid, "its pod was deleted before it was started", failed=False)
         vm = self._machines.get(uid)
         if vm is None:

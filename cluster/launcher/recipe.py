@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from deadreckon.cluster.launcher.records import Plan
+from deadreckon.cluster.launcher.records import VmPlan
 from deadreckon.schemas.base import BadInput, quoted
 from deadreckon.schemas.commands import VmLaunch
 
@@ -41,7 +41,7 @@ class Recipe:
     def commands(self) -> list[Sequence[str]]:
         return [*self.prepare, self.main, *self.cleanup]
 
-    def plan(self, launch: VmLaunch, now: float) -> Plan:
+    def plan(self, launch: VmLaunch, now: float) -> VmPlan:
         """A plan that runs nothing, and says why, if a value that the commands use is missing or unsafe."""
         values = {
             # Pods' names repeat, across namespaces and over time, and one pod's clean-up must not hit another's VM.
@@ -73,8 +73,8 @@ class Recipe:
             prepare, cleanup = [*map(filled, self.prepare)], [*map(filled, self.cleanup)]
             main = filled(self.main)
         except BadInput as error:
-            return Plan(launch.uid, pod, now, refusal=str(error))
-        return Plan(
+            return VmPlan(launch.uid, pod, now, refusal=str(error))
+        return VmPlan(
             launch.uid, pod, now, launch.grace_seconds, prepare, main, cleanup, self.step_seconds, self.settle_seconds
         )
 

@@ -16,7 +16,7 @@ Phase = Literal["waiting", "preparing", "running", "cleaning", "ended"]
 
 
 @dataclass(frozen=True)
-class Plan:
+class VmPlan:
     """What to run for one pod. Its presence on disk is what keeps a UID from ever starting a second VM."""
 
     uid: str
@@ -55,11 +55,11 @@ class VmFolder:
         self.path = path
         self.log = path / "output.log"
 
-    def plan(self) -> Plan | None:
+    def plan(self) -> VmPlan | None:
         stored = _read(self.path / "plan.json")
-        return None if stored is None else Plan(**stored)
+        return None if stored is None else VmPlan(**stored)
 
-    def save_plan(self, plan: Plan) -> None:
+    def save_plan(self, plan: VmPlan) -> None:
         self.path.mkdir(exist_ok=True)
         write_durably(self.path / "plan.json", asdict(plan))
         _sync_folder(self.path.parent)

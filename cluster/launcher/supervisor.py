@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from deadreckon.cluster.launcher import process_groups
-from deadreckon.cluster.launcher.records import Phase, Plan, VmFolder
+from deadreckon.cluster.launcher.records import Phase, VmFolder, VmPlan
 
 MAX_LOG_BYTES = 16 * 2**20
 _POLL_SECONDS = 0.1
@@ -34,7 +34,7 @@ class _Ending:
 
 
 class Supervisor:
-    def __init__(self, folder: VmFolder, plan: Plan) -> None:
+    def __init__(self, folder: VmFolder, plan: VmPlan) -> None:
         self._folder = folder
         self._plan = plan
         self._progress = folder.progress()

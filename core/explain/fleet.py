@@ -1,11 +1,11 @@
 """Why a fleet has the rooms that it has, and why a room is in its state."""
 
+from deadreckon.core.concerns.fleets.declarations import demand, surge
+from deadreckon.core.concerns.fleets.rooms import fleet_key
 from deadreckon.core.explain import words
 from deadreckon.core.explain.answer import Answer, Link
+from deadreckon.core.kernel.state import span
 from deadreckon.core.model import Model
-from deadreckon.core.rooms.fleets import demand, surge
-from deadreckon.core.rooms.rooms import fleet_key
-from deadreckon.core.state import span
 from deadreckon.core.summary import fleet_summary
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.rows import FleetRow, RoomRow

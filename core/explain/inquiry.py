@@ -9,8 +9,8 @@ from deadreckon.core.explain.fleet import explain_fleet, explain_room
 from deadreckon.core.explain.node import explain_node
 from deadreckon.core.explain.placement import weigh
 from deadreckon.core.explain.pod import explain_pod, tell_decision
+from deadreckon.core.inventory.pods import Pod
 from deadreckon.core.model import Model
-from deadreckon.core.pods import Pod
 from deadreckon.schemas.base import BadInput, Json, format_time, quoted
 from deadreckon.schemas.journal import LOGIC
 
@@ -99,8 +99,8 @@ class Inquiry:
 
 def _notes(model: Model) -> list[str]:
     notes = ["In shadow mode: no command is applied."] if model.shadow else []
-    if hindrance := model.parts.control.hindrance():
-        notes.append(f"Not acting: {hindrance}.")
+    if not_acting_reason := model.parts.control.not_acting_reason():
+        notes.append(f"Not acting: {not_acting_reason}.")
     if (logic := model.state.cluster.logic) != LOGIC:
         notes.append(
             f"Recorded under decision logic {logic} and replayed under {LOGIC}, so it may have gone otherwise."

@@ -1,12 +1,12 @@
 """What is on a node, and what keeps consolidation from emptying it."""
 
-from deadreckon.core.consolidation.moves import load_key
+from deadreckon.core.concerns.consolidation.moves import load_key
 from deadreckon.core.explain import words
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.explain.obstacles import Obstacles, tell_groups
+from deadreckon.core.inventory.pods import Pod
 from deadreckon.core.model import Model
 from deadreckon.core.placement.volumes import Refusal
-from deadreckon.core.pods import Pod
 from deadreckon.core.summary import node_summary, standing
 
 _LEFT = "the node that it leaves"
@@ -48,11 +48,11 @@ def _tell_prospects(answer: Answer, model: Model, name: str) -> None:
         blockers = [plan.obstacle] if plan.obstacle else []
         moves = {model.state.pods[uid].full_name: target for uid, target in plan.targets.items()}
         if plan.obstacle and plan.placements:
-            _tell_homeless(answer, model, name, pods[plan.placements - 1])
+            _tell_unmovable(answer, model, name, pods[plan.placements - 1])
     waits = [
         "" if policy.enabled else "the policy turns consolidation off",
-        parts.passes.hesitation(name),
-        "" if model.acting else f"we are not acting ({parts.control.hindrance()})",
+        parts.passes.wait_reason(name),
+        "" if model.acting else f"we are not acting ({parts.control.not_acting_reason()})",
     ]
     if name in parts.passes.eligible and parts.passes.allowance() <= 0:
         waits.append(f"no more than {policy.max_disrupted_percent}% of the candidates may be disrupted at once")
@@ -73,7 +73,7 @@ def _tell_prospects(answer: Answer, model: Model, name: str) -> None:
     _tell_moves(answer, "Where its pods would go", moves)
 
 
-def _tell_homeless(answer: Answer, model: Model, name: str, pod: Pod) -> None:
+def _tell_unmovable(answer: Answer, model: Model, name: str, pod: Pod) -> None:
     ledger, title = model.state.ledger, f"Why {pod.full_name} cannot move"
     ledger.set_closed(name, _LEFT, True)
     try:
@@ -139,7 +139,7 @@ def _tell_pods(answer: Answer, model: Model, name: str) -> None:
         pod = model.state.pods.get(key)
         fact = pod.fact if pod else model.parts.moves.rows[key.partition("/")[2]].fact
         charges.append((standing(model, key), f"{fact['namespace']}/{fact['name']}", profile))
-    charges.sort(key=lambda charge: (charge[0] == "confirmed", charge[2].smallness, charge[1]))
+    charges.sort(key=lambda charge: (charge[0] == "confirmed", charge[2].size_order, charge[1]))
     answer.facts["pods"] = [{"pod": pod, "standing": state} for state, pod, _ in charges]
     if charges:
         rows = ([Link("pod", pod), state, words.amounts(profile.shape["requests"])] for state, pod, profile in charges)

@@ -7,13 +7,13 @@ import numpy as np
 
 from deadreckon.core.explain import words
 from deadreckon.core.explain.answer import Answer, Link
+from deadreckon.core.inventory.grid import TAINTS, Mask
+from deadreckon.core.inventory.profile import VM_SLOT, Profile
+from deadreckon.core.inventory.selectors import Query, Requirement, satisfies
 from deadreckon.core.model import Model
 from deadreckon.core.placement import neighbours, placer
-from deadreckon.core.placement.grid import TAINTS, Mask
 from deadreckon.core.placement.neighbours import Obstacle
 from deadreckon.core.placement.node_rules import tolerated
-from deadreckon.core.placement.profile import VM_SLOT, Profile
-from deadreckon.core.placement.selectors import Query, Requirement, satisfies
 from deadreckon.core.placement.volumes import Refusal
 from deadreckon.core.summary import standing
 from deadreckon.schemas.base import Json
@@ -99,7 +99,7 @@ class Obstacles:
             ledger, wanted = self._ledger, dict(self.profile.needs)[resource]
             # Who holds a node that is too small even when empty does not matter. VM capacity is no such size.
             small = {node for node in nodes if resource != VM_SLOT and ledger.capacity(node, resource) < wanted}
-            nodes.sort(key=lambda node: (node in small, -ledger.room(node, resource)))
+            nodes.sort(key=lambda node: (node in small, -ledger.free_on(node, resource)))
             detail = self._shortage(resource, wanted, nodes)
             opened = [node for node in nodes[:_NODES_OPENED] if node not in small]
             pods = [holder for node in opened for holder in self._holders(node, resource)[:_PODS_NAMED]]
@@ -121,9 +121,9 @@ class Obstacles:
         needs, largest = words.amount(resource, wanted), max(ledger.capacity(node, resource) for node in nodes)
         if largest < wanted:
             return f"it needs {needs}; the largest of them has {words.amount(resource, largest)} in all"
-        roomiest = max(nodes, key=lambda node: ledger.room(node, resource))
-        free = words.amount(resource, max(ledger.room(roomiest, resource), 0))
-        return f"it needs {needs}; the most free is {free}, on {roomiest}"
+        emptiest = max(nodes, key=lambda node: ledger.free_on(node, resource))
+        free = words.amount(resource, max(ledger.free_on(emptiest, resource), 0))
+        return f"it needs {needs}; the most free is {free}, on {emptiest}"
 
     def _holders(self, node: str, resource: str) -> list[Json]:
         """Unconfirmed charges come first, because kubectl does not show them; then the largest."""

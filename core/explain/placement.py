@@ -5,9 +5,9 @@ import numpy as np
 from deadreckon.core.explain import words
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.explain.obstacles import Obstacles, tell_groups
+from deadreckon.core.inventory.pods import Pod
 from deadreckon.core.model import Model
 from deadreckon.core.placement.ranking import Score
-from deadreckon.core.pods import Pod
 from deadreckon.schemas.base import Json, format_time
 
 _RANKED = 5

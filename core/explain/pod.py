@@ -6,10 +6,10 @@ from deadreckon.core.explain.node import tell_slots
 from deadreckon.core.explain.obstacles import Obstacles, tell_groups
 from deadreckon.core.explain.placement import tell_placement, weigh
 from deadreckon.core.explain.remedies import Remedies
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.model import Model
 from deadreckon.core.placement.volumes import Refusal
-from deadreckon.core.pods import Pod
-from deadreckon.core.timers import Timer
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 
@@ -124,8 +124,8 @@ def _unplaced(answer: Answer, model: Model, pod: Pod) -> None:
         assert pod.scheduling
         times, when = words.counted(pod.scheduling.rejections, "time"), _when(model, Timer.BACKOFF, pod)
         answer.conclude("backing off", f"Its bind was rejected {times}. It is tried again {when}.")
-    elif hindrance := model.parts.control.hindrance():
-        answer.conclude("held", f"It waits because we are not acting: {hindrance}.")
+    elif not_acting_reason := model.parts.control.not_acting_reason():
+        answer.conclude("held", f"It waits because we are not acting: {not_acting_reason}.")
     elif stage == "queued" and model.state.is_relisting:
         answer.conclude("held", "It waits because nodes or pods are being listed again; for a minute at most.")
     else:

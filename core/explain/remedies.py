@@ -13,14 +13,14 @@ import numpy as np
 
 from deadreckon.core.explain import words
 from deadreckon.core.explain.obstacles import Obstacles
+from deadreckon.core.inventory.grid import Mask
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.inventory.profile import PODS, VM_SLOT
+from deadreckon.core.inventory.selectors import frozen, matches
 from deadreckon.core.model import Model
 from deadreckon.core.placement import neighbours, placer
-from deadreckon.core.placement.grid import Mask
 from deadreckon.core.placement.neighbours import Obstacle
-from deadreckon.core.placement.profile import PODS, VM_SLOT
-from deadreckon.core.placement.selectors import frozen, matches
 from deadreckon.core.placement.volumes import Refusal
-from deadreckon.core.pods import Pod
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.facts import NODE_NAME, NodeFact, PodFact
@@ -36,7 +36,7 @@ _NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 @dataclass
-class _Draft:
+class _Change:
     pod: PodFact
     node: NodeFact
     steps: list[str] = field(default_factory=list)
@@ -76,7 +76,7 @@ class Remedies:
                 found.append((draft.weight, {"change": kind, "node": draft.node["name"], "steps": draft.steps}))
         return [remedy for _, remedy in sorted(found, key=lambda pair: pair[0])]
 
-    def _displaced(self, draft: _Draft) -> int:
+    def _displaced(self, draft: _Change) -> int:
         """What the removed pods hold, in thousandths of what this one needs."""
         held = [dict(self._ledger.loads[key][0].needs) for key in draft.removed]
         return sum(1000 * each.get(name, 0) // amount for each in held for name, amount in self._pod.profile.needs)
@@ -96,10 +96,10 @@ class Remedies:
     def _against(self, node: str) -> Iterator[Obstacle]:
         return (obstacle for obstacle in self._all if obstacle.nodes[self._ledger.grid.slots[node]])
 
-    def _draft(self, node: str) -> _Draft:
-        return _Draft(deepcopy(self._pod.fact), deepcopy(self._state.nodes[node]))
+    def _draft(self, node: str) -> _Change:
+        return _Change(deepcopy(self._pod.fact), deepcopy(self._state.nodes[node]))
 
-    def _works(self, draft: _Draft) -> bool:
+    def _works(self, draft: _Change) -> bool:
         ledger, name = self._ledger, draft.node["name"]
         with ExitStack() as undo:
             undo.enter_context(ledger.without(draft.removed))
@@ -111,12 +111,12 @@ class Remedies:
                 ledger.set_closed(name, reason, False)
             return self._state.placer.fits(self._state.pods.profiles.of(deepcopy(draft.pod)), name)
 
-    def _change_pod(self, node: str) -> _Draft | None:
+    def _change_pod(self, node: str) -> _Change | None:
         draft = self._draft(node)
         shape, skewed = draft.pod["shape"], False
         for obstacle in self._against(node):
             resource = self._obstacles.short_of.get(obstacle.reason)
-            if resource in shape["requests"] and (free := self._ledger.room(node, resource)) > 0:
+            if resource in shape["requests"] and (free := self._ledger.free_on(node, resource)) > 0:
                 wanted = shape["requests"][resource]
                 shape["requests"][resource] = free = free >> 20 << 20 if free >> 24 and resource != "cpu" else free
                 change = f"from {format_quantity(resource, wanted)} to {format_quantity(resource, free)}"
@@ -141,7 +141,7 @@ class Remedies:
                 return None
         return self._allow_skew(draft) if skewed and "spread" in shape else draft
 
-    def _allow_skew(self, draft: _Draft) -> _Draft | None:
+    def _allow_skew(self, draft: _Change) -> _Change | None:
         for added in range(1, _MOST_SKEW_ADDED + 1):
             for spread in draft.pod["shape"]["spread"]:
                 spread["maxSkew"] += 1
@@ -150,7 +150,7 @@ class Remedies:
                 return draft
         return None
 
-    def _change_cluster(self, node: str) -> _Draft | None:
+    def _change_cluster(self, node: str) -> _Change | None:
         draft = self._draft(node)
         for obstacle in self._against(node):
             if obstacle.reason == placer.CORDONED:
@@ -168,17 +168,17 @@ class Remedies:
             elif obstacle.reason not in self._obstacles.short_of:
                 return None
         draft.removed = list(dict.fromkeys(draft.removed))
-        self._make_room(draft, node)
+        self._free_space(draft, node)
         if removed := [self._obstacles.name_of(key) for key in draft.removed]:
             draft.step(f"remove or move {words.listed(removed, most=8)}", _REMOVAL * len(removed))
         return draft
 
-    def _uncordon(self, draft: _Draft) -> None:
+    def _uncordon(self, draft: _Change) -> None:
         draft.node["unschedulable"] = False
         draft.node["taints"] = [taint for taint in draft.node["taints"] if taint[0] != _CORDON]
         draft.step(f"uncordon {draft.node['name']}", _REMOVAL)
 
-    def _untaint(self, draft: _Draft) -> None:
+    def _untaint(self, draft: _Change) -> None:
         name = draft.node["name"]
         for taint in self._obstacles.untolerated(name):
             draft.node["taints"] = [each for each in draft.node["taints"] if tuple(each) != taint]
@@ -190,7 +190,7 @@ class Remedies:
             elif taint[0] != names.DISRUPTED:
                 draft.step(f"remove the taint {words.taint(taint)} from {name}")
 
-    def _label(self, draft: _Draft, like: str) -> list[tuple[str, str]]:
+    def _label(self, draft: _Change, like: str) -> list[tuple[str, str]]:
         """Give the draft's node those of the wanted labels that can be named."""
         rules = self._state.placer.rules(self._pod.profile)
         # A label does not bring a volume within reach of a node that exists.
@@ -203,11 +203,11 @@ class Remedies:
         draft.node["labels"].update(labels)
         return labels
 
-    def _make_room(self, draft: _Draft, node: str) -> None:
+    def _free_space(self, draft: _Change, node: str) -> None:
         """Take whichever pod covers most of what is lacking, and of equals the smallest, until nothing is."""
         ledger, pods = self._ledger, self._state.pods
         loads = {key: dict(profile.needs) for key, profile in ledger.usage(node).loads.items()}
-        lacking = {resource: amount - ledger.room(node, resource) for resource, amount in self._pod.profile.needs}
+        lacking = {resource: amount - ledger.free_on(node, resource) for resource, amount in self._pod.profile.needs}
         for key in draft.removed:
             lacking = _less(lacking, loads.pop(key, {}))
         loads = {key: needs for key, needs in loads.items() if not (key in pods and pods[key].resident)}
@@ -220,7 +220,7 @@ class Remedies:
             draft.removed.append(min(loads, key=merit))
             lacking = _less(lacking, loads.pop(draft.removed[-1]))
 
-    def _add_node(self, like: str) -> _Draft | None:
+    def _add_node(self, like: str) -> _Change | None:
         draft, untolerated = self._draft(like), self._obstacles.untolerated(like)
         node = draft.node
         node["name"] = node["labels"][names.HOSTNAME] = _NEW

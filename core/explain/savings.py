@@ -7,11 +7,11 @@ share of nodes that may be disrupted at once slow consolidation down, and a budg
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from deadreckon.core.budgets import Budgets
 from deadreckon.core.explain import words
 from deadreckon.core.explain.answer import Answer, Link
+from deadreckon.core.inventory.pods import Pod
 from deadreckon.core.model import Model
-from deadreckon.core.pods import Pod
+from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, format_time
 from deadreckon.schemas.rows import RowKey
@@ -70,7 +70,7 @@ def savings(
 def _settle(model: Model) -> None:
     """Assumed pods land, and drains under way are planned again."""
     state, parts = model.state, model.parts
-    for uid, pod in sorted(state.pods.unhoused.items()):
+    for uid, pod in sorted(state.pods.off_node.items()):
         if pod.scheduling and pod.scheduling.stage == "assumed":
             target = pod.scheduling.target
             parts.assumptions.forget(pod)
@@ -125,7 +125,7 @@ def _notes(model: Model) -> list[str]:
     state, notes = model.state, []
     if not (state.objects["PodDisruptionBudget"] or state.cluster.live):
         notes.append("The source has no PodDisruptionBudgets. If the cluster has some, add pdb to `kubectl get`.")
-    unplaced = (pod for pod in state.pods.unhoused.values() if not (pod.node or pod.finished or pod.terminating))
+    unplaced = (pod for pod in state.pods.off_node.values() if not (pod.node or pod.finished or pod.terminating))
     if waiting := sum(pod.uid not in state.ledger.loads for pod in unplaced):
         notes.append(f"This sets no room aside for the {words.counted(waiting, 'pod')} without a node.")
     return notes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from deadreckon.core.placement.selectors import Query, Requirement
+from deadreckon.core.inventory.selectors import Query, Requirement
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.facts import NODE_NAME
 from deadreckon.schemas.quantity import format_quantity

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deadreckon.core.placement.grid import Mask, Numbers
-from deadreckon.core.placement.ledger import Ledger
+from deadreckon.core.inventory.grid import Mask, Numbers
+from deadreckon.core.inventory.ledger import Ledger
+from deadreckon.core.inventory.profile import Profile, Spread, Term
+from deadreckon.core.inventory.selectors import Query
 from deadreckon.core.placement.node_rules import PREFERENCE, NodeVerdicts
-from deadreckon.core.placement.profile import Profile, Spread, Term
-from deadreckon.core.placement.selectors import Query
 
 PORTS = "node(s) didn't have free ports for the requested pod ports"
 SPREAD = "node(s) didn't match pod topology spread constraints"

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from deadreckon.core.placement.grid import TAINTS, UNSCHEDULABLE, Grid, Mask, Numbers
-from deadreckon.core.placement.profile import NodeRules
+from deadreckon.core.inventory.grid import TAINTS, UNSCHEDULABLE, Grid, Mask, Numbers
+from deadreckon.core.inventory.profile import NodeRules
 
 # What a fully met preference is worth. The weights of the kinds are kube-scheduler's.
 PREFERENCE = 100

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deadreckon.core.inventory.grid import Mask, Numbers
+from deadreckon.core.inventory.ledger import Ledger
+from deadreckon.core.inventory.profile import PODS, VM_SLOT, NodeRules, Profile, Term
 from deadreckon.core.placement import neighbours
 from deadreckon.core.placement.cache import Cache
-from deadreckon.core.placement.grid import Mask, Numbers
-from deadreckon.core.placement.ledger import Ledger
 from deadreckon.core.placement.neighbours import Obstacle
 from deadreckon.core.placement.node_rules import NodeVerdicts
-from deadreckon.core.placement.profile import PODS, VM_SLOT, NodeRules, Profile, Term
 from deadreckon.core.placement.ranking import NO_FIT, PREFERENCE_UNIT, Ranking, Strategy, base_ranks, with_replicas
 from deadreckon.core.placement.volumes import VOLUMES_CHANGED, Refusal, Volumes
 
@@ -112,7 +112,7 @@ class Placer:
     def fits(self, profile: Profile, node: str) -> bool:
         ledger = self._ledger
         slot = ledger.grid.slots.get(node)
-        if slot is None or not ledger.has_room(node, profile) or (judged := self._judge(profile)) is None:
+        if slot is None or not ledger.has_space(node, profile) or (judged := self._judge(profile)) is None:
             return False
         found = self._neighbour_obstacles(profile, judged[0], ledger.census.terms_about(profile))
         return bool(judged[0].allowed[slot]) and not any(obstacle.nodes[slot] for obstacle in found)

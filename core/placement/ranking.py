@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from deadreckon.core.placement.grid import Numbers
-from deadreckon.core.placement.ledger import OPEN, Ledger
+from deadreckon.core.inventory.grid import Numbers
+from deadreckon.core.inventory.ledger import OPEN, Ledger
+from deadreckon.core.inventory.profile import PODS, VM_SLOT
 from deadreckon.core.placement.node_rules import NodeVerdicts
-from deadreckon.core.placement.profile import PODS, VM_SLOT
 
 # `spread` and `pack` go by the share of a node that is in use. `gather` goes by the amount, so it fills large nodes
 # before small ones; consolidation uses it, because the nodes that hold most are the last that it would drain.

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from deadreckon.core.placement.profile import Profile
-from deadreckon.core.placement.selectors import Selector, frozen
+from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.selectors import Selector, frozen
 from deadreckon.schemas.rows import ObjectRow
 
 # Wakes the pods that have claims.

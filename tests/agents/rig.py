@@ -16,7 +16,7 @@ from aiokafka.admin import RecordsToDelete
 from prometheus_client.parser import text_string_to_metric_families
 
 from deadreckon.streams.topics import ensure_topics, partition_of
-from tests.streams.events import NO_LISTS, node, pod
+from tests.agents.events import NO_LISTS, node, pod
 from tests.support.kafka import environment, records_of
 from tests.support.programs import DEADRECKON, deadreckon, free_port
 

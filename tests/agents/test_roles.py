@@ -9,14 +9,14 @@ import stat
 import orjson
 import pytest
 
-from deadreckon.agents.metrics import metric_names
-from deadreckon.agents.worker import Worker
-from deadreckon.console import roles
+from deadreckon.agents.runtime.metrics import metric_names
+from deadreckon.agents.runtime.worker import Worker
+from deadreckon.console.cli import roles
 from deadreckon.console.settings import read_settings
 from deadreckon.schemas.base import validate
 from deadreckon.schemas.policy import Policy
+from tests.agents.events import pod
 from tests.agents.rig import until
-from tests.streams.events import pod
 from tests.support.kafka import soon
 from tests.support.programs import ROOT, deadreckon
 

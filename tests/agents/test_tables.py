@@ -1,9 +1,9 @@
 import pytest
 from faust.types import TP
 
-from deadreckon.agents.disk import Damaged
+from deadreckon.agents.runtime.disk import Damaged
+from tests.agents.memory import Bench
 from tests.agents.rocks import open_tables
-from tests.streams.memory import Bench
 
 ROWS = [("east", ("pods", f"pod/{number:04}"), b"%d" % number * 50) for number in range(300)]
 
@@ -12,7 +12,7 @@ ROWS = [("east", ("pods", f"pod/{number:04}"), b"%d" % number * 50) for number i
 async def opened(tmp_path):
     tables, app = open_tables(Bench(), tmp_path)
     await tables.write(ROWS)
-    await tables.write_marker(b"marker")
+    await tables.write_checkpoint(b"checkpoint")
     return tables, app
 
 
@@ -47,7 +47,7 @@ async def test_a_database_that_fails_its_checksum_in_use_is_dropped_and_can_be_w
     flip_a_bit_on_disk(app)
     with pytest.raises(Damaged, match="checksum mismatch"):
         list(tables.rows())
-    assert (list(tables.rows()), tables.marker()) == ([], None)
+    assert (list(tables.rows()), tables.checkpoint()) == ([], None)
     await tables.write(ROWS)
     assert list(tables.rows()) == ROWS
 

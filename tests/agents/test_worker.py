@@ -4,10 +4,10 @@ import orjson
 import pytest
 from aiokafka.admin import NewTopic
 
-from deadreckon.agents.metrics import metric_names
+from deadreckon.agents.runtime.metrics import metric_names
 from deadreckon.streams.dead_letters import assemble
+from tests.agents.events import pod
 from tests.agents.rig import clusters_on, until
-from tests.streams.events import pod
 from tests.support.kafka import environment, records_of
 from tests.support.programs import deadreckon, free_port
 

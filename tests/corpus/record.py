@@ -10,19 +10,19 @@ from pathlib import Path
 
 import orjson
 
-from deadreckon.cluster.launcher.records import Plan, Progress, VmFolder
-from deadreckon.console.simulation.run import Run
-from deadreckon.console.simulation.scenario import Scenario
+from deadreckon.cluster.launcher.records import Progress, VmFolder, VmPlan
+from deadreckon.history.exports import write_export
+from deadreckon.history.history import History, Start
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.journal import FORMAT, LOGIC
 from deadreckon.schemas.policy import Policy
-from deadreckon.streams.exports import write_export
-from deadreckon.streams.history import History, Start
+from deadreckon.simulation.faults.run import Run
+from deadreckon.simulation.faults.scenario import Scenario
 from deadreckon.streams.snapshots import newest_first, read_rows
+from tests.agents.memory import in_memory
 from tests.agents.rocks import open_tables
 from tests.corpus import story
 from tests.corpus.files import CORPUS, write_gzipped, write_records
-from tests.streams.memory import in_memory
 
 FOLDER = CORPUS / f"format-{FORMAT}-logic-{LOGIC}"
 # The first so many seeds of the simulation that have several concerns, and stay on one logic.
@@ -49,7 +49,7 @@ async def record_story(bench):
         export(name, History(name, bench.entries(name).__iter__, bench.commands(cluster=name).__iter__))
     snapshots = [each async for each in newest_first(bench, bench.layout, 0)]
     middle = snapshots[len(snapshots) // 2]
-    rows, stored = await read_rows(bench, bench.layout, 0, middle, "east"), middle.marker.clusters["east"]
+    rows, stored = await read_rows(bench, bench.layout, 0, middle, "east"), middle.checkpoint.clusters["east"]
     entries, commands = (
         [each for each in found() if each.offset >= stored.position] for found in (bench.entries, bench.commands)
     )
@@ -69,7 +69,7 @@ def record_simulation():
 def record_launcher():
     (FOLDER / "launcher").mkdir()
     vm = VmFolder(FOLDER / "launcher" / "vm")
-    vm.save_plan(Plan("uid-1", "ci/build", 1.5, 30, [["clone"]], ["run"], [["delete"]], 600, 2))
+    vm.save_plan(VmPlan("uid-1", "ci/build", 1.5, 30, [["clone"]], ["run"], [["delete"]], 600, 2))
     vm.save_progress(Progress("ended", 1, None, "", 2.5, 9.5, 143, True, "it was stopped"))
     vm.request_stop(30)
     vm.mark_reported(10.5)

@@ -6,18 +6,18 @@ from collections import defaultdict
 import orjson
 import pytest
 
+from deadreckon.agents.decider.decider import Decider
+from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.cluster.launcher.records import VmFolder
+from deadreckon.history.replay import read_history
+from deadreckon.history.verification import verify
 from deadreckon.schemas.commands import COMMANDS
 from deadreckon.schemas.journal import FORMAT, LOGIC
 from deadreckon.schemas.rows import SECTIONS
-from deadreckon.streams.deciding import Decider
-from deadreckon.streams.replay import read_history
-from deadreckon.streams.station import Site
-from deadreckon.streams.verification import verify
+from tests.agents.memory import Bench
 from tests.agents.rocks import open_tables
 from tests.corpus.files import CORPUS, RECORDINGS, read_records
 from tests.corpus.python_names import shape_of
-from tests.streams.memory import Bench
 from tests.support.programs import ROOT
 
 TOPICS = [*(folder / "topics.jsonl.gz" for folder in RECORDINGS), *(ROOT / "tests/agents/recorded").iterdir()]
@@ -57,11 +57,11 @@ async def taken_over(records, keep, folder):
     if any(keep(number, topic) for number, (topic, _) in enumerate(records)):
         # So that it cannot fall back on the first entries.
         bench.expire("journal", 1)
-    site = Site(bench.layout, bench, bench.now)
-    decider = await Decider.restore(site.station(0, tables))
+    context = WorkerContext(bench.layout, bench, bench.now)
+    decider = await Decider.restore(context.for_partition(0, tables))
     app.disk.close()
-    assert {(cluster.halted, cluster.mark.lost) for cluster in decider.fold.clusters.values()} == {("", "")}
-    assert site.counters.rebuilds == 0 or not any(keep(0, topic) for topic in stores)
+    assert {(cluster.halted, cluster.saved.lost) for cluster in decider.fold.clusters.values()} == {("", "")}
+    assert context.counters.rebuilds == 0 or not any(keep(0, topic) for topic in stores)
     return by_cluster(record.value for record in bench.records["commands", 0])
 
 

@@ -5,7 +5,7 @@ from unittest import mock
 
 import typer
 
-from deadreckon.console.main import _app
+from deadreckon.console.cli.main import _app
 from deadreckon.console.settings import ENV_PREFIX, Settings, read_settings
 
 

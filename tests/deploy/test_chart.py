@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from deadreckon.streams.broker_history import read_journal
-from deadreckon.streams.replay import final_model
+from deadreckon.history.broker import read_journal
+from deadreckon.history.replay import final_model
 from tests.deploy.chart import CHART, helm, kubeconfig_as, render
 from tests.deploy.command_line import check_accepted
 from tests.e2e.deployment import Role, http_request

@@ -5,8 +5,8 @@ import plistlib
 import subprocess
 
 from deadreckon.cluster.launcher.recipe import Recipe, split_command
+from tests.cluster.launcher.test_recipe import launch
 from tests.deploy.command_line import check_accepted
-from tests.launcher.test_recipe import launch
 from tests.support.programs import ROOT, program
 
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from deadreckon.agents.metrics import metric_names
+from deadreckon.agents.runtime.metrics import metric_names
 from tests.support.programs import ROOT, program
 
 ALERTS = ROOT / "deploy" / "monitoring" / "alerts.yaml"

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
+from tests.cluster.launcher.conftest import yard as yard
 from tests.deploy.chart import kubeconfig_as
-from tests.launcher.conftest import yard as yard
 from tests.support import manifests
 from tests.support.control_plane import die_with_parent
 from tests.support.kafka import environment

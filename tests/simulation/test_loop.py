@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from deadreckon.console.simulation.loop import Process, Stuck, VirtualLoop
+from deadreckon.simulation.faults.loop import Process, Stuck, VirtualLoop
 
 
 def test_a_year_of_sleep_takes_no_time_and_timers_fire_in_order():

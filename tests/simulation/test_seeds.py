@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 
 from benchmarks import planted_bugs
-from deadreckon.cluster.simulated.workload import CONCERNS
-from deadreckon.console.simulation.campaign import run_seeds
-from deadreckon.console.simulation.faults import FAULTS
+from deadreckon.simulation.cluster.workload import CONCERNS
+from deadreckon.simulation.faults.campaign import run_seeds
+from deadreckon.simulation.faults.faults import FAULTS
 from tests.support.programs import deadreckon, output
 
 QUICK_SET = range(1, 81)

@@ -5,12 +5,12 @@ import contextlib
 
 import pytest
 
-from deadreckon.cluster.kube.api import BUDGETS, JSON_PATCH, MERGE_PATCH, NODES, PODS, STRATEGIC_PATCH, ConnectionLost
-from deadreckon.cluster.kube.client import connect
-from deadreckon.cluster.simulated import manifests
-from deadreckon.cluster.simulated.api import SimulatedApi
-from deadreckon.cluster.simulated.controllers import Budgets
-from deadreckon.cluster.simulated.world import World
+from deadreckon.cluster.client.api import BUDGETS, JSON_PATCH, MERGE_PATCH, NODES, PODS, STRATEGIC_PATCH, ConnectionLost
+from deadreckon.cluster.client.https import connect
+from deadreckon.simulation.cluster import manifests
+from deadreckon.simulation.cluster.api import SimulatedApi
+from deadreckon.simulation.cluster.controllers import BudgetController
+from deadreckon.simulation.cluster.world import World
 
 WRONG_UID = "00000000-0000-0000-0000-000000000000"
 
@@ -27,7 +27,7 @@ async def api(real_server):
             yield client
     else:
         world = World(1, lambda: 0, print)
-        Budgets(world)
+        BudgetController(world)
         yield SimulatedApi(world)
 
 
@@ -160,7 +160,7 @@ async def test_a_request_whose_reply_is_lost_is_still_applied():
     world = World(1, lambda: 0, print)
     api = SimulatedApi(world)
     await create(api, "p")
-    api.weather.lost_replies, api.weather.longest_delay = 1, 0.01
+    api.fault_rates.lost_replies, api.fault_rates.longest_delay = 1, 0.01
     with contextlib.suppress(ConnectionLost):
         assert await bind(api, "p", "n") == 504
     await asyncio.sleep(0.05)

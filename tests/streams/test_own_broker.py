@@ -7,14 +7,14 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from deadreckon.console.api import gateway
+from deadreckon.console.http import gateway
 from deadreckon.schemas.base import BadInput
 from deadreckon.streams import sink
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.feed import KafkaFeed
 from deadreckon.streams.local_broker import LocalBroker
 from deadreckon.streams.sink import KafkaSink
-from tests.api.serving import api
+from tests.console.http.serving import api
 from tests.streams.test_feed import bind, publish, take, until
 from tests.streams.test_sink import stopped, uids
 from tests.support.kafka import records_of, require_java, running_worker, soon

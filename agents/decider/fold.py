@@ -1,0 +1,133 @@
+"""The models of one partition's clusters, and how a journal record moves them.
+
+A cluster is running, halted or lost. It halts when its step raises, and is lost when entries that it needs are gone.
+Either way its model is dropped, its entries are passed over, and the next `history.lost` starts it afresh.
+"""
+
+import logging
+from dataclasses import dataclass, field, replace
+
+from deadreckon.core.model import Model
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.commands import Command
+from deadreckon.schemas.journal import Entry
+from deadreckon.streams.checkpoint import ClusterCheckpoint, RowDigests
+from deadreckon.streams.log import Record
+
+logger = logging.getLogger(__name__)
+
+HISTORY_LOST = "history.lost"
+
+
+@dataclass
+class Cluster:
+    name: str
+    # What the tables hold, or will once the checkpoint under way is written.
+    saved: ClusterCheckpoint
+    model: Model | None = None
+    # Entries before this offset are in the model already.
+    position: int = 0
+    # Commands of entries before this offset were published by an earlier decider.
+    publish_from: int = 0
+    # Of its last entry.
+    logic: int = 0
+    halted: str = ""
+    digests: RowDigests = field(default_factory=RowDigests)
+    # The model did not come from the tables, so the next checkpoint compares every row.
+    rewrite: bool = False
+
+    @property
+    def settings(self) -> Json:
+        if self.model is None:
+            return self.saved.settings
+        mode = "shadow" if self.model.shadow else "live"
+        return {"policy": self.model.policy.to_json(), "mode": mode, "paused": self.model.paused}
+
+    def start_afresh(self, offset: int) -> None:
+        self.saved = ClusterCheckpoint(offset, offset, settings=self.settings)
+        self.model, self.position, self.halted, self.rewrite = Model(self.name), offset, "", True
+
+    def halt(self, doing: str, error: Exception) -> None:
+        """Its checkpoint stays as it was, so the next worker, perhaps a fixed release, tries again from there."""
+        self.model, self.halted = None, f"{doing}: {error!r}"
+        logger.critical("cluster %r is halted, and nothing is decided for it: %s", self.name, doing, exc_info=error)
+
+    def lose(self, reason: str, position: int) -> None:
+        self.saved = replace(self.saved, position=position, settings=self.settings, lost=reason)
+        self.model, self.halted, self.position, self.publish_from = None, "", position, min(position, self.publish_from)
+
+
+class Fold:
+    def __init__(self, logic: int) -> None:
+        self.logic = logic
+        self.clusters: dict[str, Cluster] = {}
+        # Rows in the tables of clusters that we have yet to meet in the journal.
+        self.strays: dict[str, RowDigests] = {}
+        # The next journal offset to read.
+        self.position = 0
+        # Why a cluster that we have never heard of may have a past, if it may.
+        self.gap = ""
+        self.gap_since = 0
+        self.bytes_applied = 0
+        # Set by what no earlier snapshot can be replayed across with the same result.
+        self.wants_snapshot = False
+
+    def lose_everything(self, reason: str, position: int) -> None:
+        self.gap, self.gap_since, self.position = reason, 0, position
+        for cluster in self.clusters.values():
+            cluster.lose(reason, position)
+
+    def apply(self, record: Record) -> list[Command]:
+        """Step the record's cluster, and return the commands that are ours to publish."""
+        self.position = record.offset + 1
+        self.bytes_applied += record.size
+        if not record.key:
+            logger.error("passed over journal offset %d, which names no cluster", record.offset)
+            return []
+        cluster = self._cluster(record.key.decode(errors="replace"), record.offset)
+        if record.offset < cluster.position:
+            return []
+        cluster.position = record.offset + 1
+        try:
+            return self._step(cluster, Entry.decode(record.value or b"", record.offset))
+        except Exception as error:
+            if not cluster.halted and not cluster.saved.lost:
+                cluster.halt(f"the entry at journal offset {record.offset} failed", error)
+            return []
+
+    def _cluster(self, name: str, offset: int) -> Cluster:
+        if name not in self.clusters:
+            cluster = self.clusters[name] = Cluster(
+                name, ClusterCheckpoint(offset, offset), digests=self.strays.pop(name, RowDigests())
+            )
+            if self.gap:
+                cluster.lose(self.gap, offset)
+            else:
+                cluster.start_afresh(offset)
+        return self.clusters[name]
+
+    def _step(self, cluster: Cluster, entry: Entry) -> list[Command]:
+        if entry.events and entry.events[0]["type"] == HISTORY_LOST:
+            cluster.start_afresh(entry.offset)
+            self.wants_snapshot = True
+        if cluster.model is None:
+            cluster.saved = replace(cluster.saved, settings=_settings_after(cluster.saved.settings, entry))
+            return []
+        self.wants_snapshot |= cluster.logic not in (0, entry.logic)
+        cluster.logic = entry.logic
+        commands = cluster.model.step(entry)
+        return commands if entry.logic == self.logic and entry.offset >= cluster.publish_from else []
+
+
+def _settings_after(settings: Json, entry: Entry) -> Json:
+    """What an operator sets while a cluster has no model must still hold after its reset."""
+    settings = dict(settings)
+    for fact in entry.events:
+        match fact["type"]:
+            case "policy.changed":
+                settings["policy"] = fact["data"]
+            case "mode.changed":
+                settings["mode"] = fact["data"]["mode"]
+            case "acting.paused" | "acting.resumed":
+                settings["paused"] = fact["type"] == "acting.paused"
+    return settings

@@ -1,0 +1,102 @@
+"""Finding where each cluster of a partition can go on from: its tables, a snapshot, or its first entry.
+
+Rows count only if they add up to their digest and the journal still has every entry after them.
+"""
+
+import logging
+from collections import defaultdict
+from functools import partial
+
+from deadreckon.agents.decider.fold import Cluster, Fold
+from deadreckon.agents.runtime.context import PartitionContext
+from deadreckon.core.model import Model
+from deadreckon.streams.checkpoint import Checkpoint, ClusterCheckpoint, RowDigests, yielding
+from deadreckon.streams.log import bounds
+from deadreckon.streams.snapshots import Rows, Snapshot, newest_first, read_rows
+
+logger = logging.getLogger(__name__)
+
+
+async def recover(context: PartitionContext) -> tuple[Fold, Snapshot | None]:
+    """A fold that is ready to catch up, and the newest snapshot."""
+    checkpoint = Checkpoint.decode(context.tables.checkpoint())
+    stored: defaultdict[str, Rows] = defaultdict(list)
+    digests_of: defaultdict[str, RowDigests] = defaultdict(RowDigests)
+    async for name, key, value in yielding(context.tables.rows()):
+        stored[name].append((key, value))
+        digests_of[name].record(key, value)
+    # Snapshots first: then no position that we know can be past the journal's end, unless the journal restarted.
+    newest = await anext(newest_first(context.log, context.layout, context.partition), None)
+    start, end = await bounds(context.log, context.journal, context.partition)
+
+    fold = Fold(context.logic)
+    known = checkpoint
+    if newest and (checkpoint is None or checkpoint.position < newest.checkpoint.position <= end):
+        known = newest.checkpoint
+    known = known or Checkpoint(0, context.logic, {})
+    fold.clusters = {name: Cluster(name, saved, publish_from=saved.position) for name, saved in known.clusters.items()}
+    fold.gap, fold.gap_since = known.gap, known.gap_since
+    if known.position > end:
+        fold.lose_everything(f"the journal ends at offset {end}, but was read up to {known.position}", end)
+    else:
+        fold.position = max(start, known.position)
+        if known.position < start:
+            fold.gap, fold.gap_since = _gone(known.position, start), 0
+        for name, cluster in fold.clusters.items():
+            intact = digests_of[name].digest == cluster.saved.digest
+            await _resume(context, cluster, stored.pop(name, []) if intact else None, start)
+        fold.position = min([fold.position, *(each.position for each in fold.clusters.values() if each.model)])
+    # A crash during a cluster's first checkpoint leaves rows that no checkpoint mentions.
+    for name, digests in digests_of.items():
+        if name in fold.clusters:
+            fold.clusters[name].digests = digests
+        else:
+            fold.strays[name] = digests
+    return fold, newest
+
+
+async def _resume(context: PartitionContext, cluster: Cluster, rows: Rows | None, start: int) -> None:
+    saved = cluster.saved
+    if saved.lost or saved.position < start:
+        cluster.lose(saved.lost or _gone(saved.position, start), max(start, saved.position))
+    elif saved.origin == saved.position:
+        cluster.start_afresh(saved.origin)
+    elif rows is not None:
+        await _restore(context, cluster, saved, rows)
+    else:
+        logger.warning("the tables of cluster %r do not match their digest; rebuilding them", cluster.name)
+        context.counters.rebuilds += 1
+        if not await rewind(context, cluster, start):
+            reason = f"its tables are damaged, and no snapshot covers the journal before offset {start}"
+            cluster.lose(reason, saved.position)
+
+
+async def rewind(context: PartitionContext, cluster: Cluster, start: int) -> bool:
+    """Give the cluster the latest model at or before its checkpoint that needs no tables. False if there is none."""
+    saved = cluster.saved
+    cluster.rewrite = True
+    async for snapshot in newest_first(context.log, context.layout, context.partition):
+        older = snapshot.checkpoint.clusters.get(cluster.name)
+        if snapshot.checkpoint.position < max(start, saved.origin + 1):
+            break
+        if older and not older.lost and saved.origin == older.origin and start <= older.position <= saved.position:
+            rows = await read_rows(context.log, context.layout, context.partition, snapshot, cluster.name)
+            if rows:
+                await _restore(context, cluster, older, rows)
+                return True
+    if saved.origin < start:
+        return False
+    cluster.model, cluster.position = Model(cluster.name), saved.origin
+    return True
+
+
+async def _restore(context: PartitionContext, cluster: Cluster, saved: ClusterCheckpoint, rows: Rows) -> None:
+    cluster.position, cluster.logic = saved.position, saved.logic
+    try:
+        cluster.model = await context.offload(partial(Model.restore, cluster.name, rows))
+    except Exception as error:
+        cluster.halt("its rows could not be read", error)
+
+
+def _gone(position: int, start: int) -> str:
+    return f"journal offsets {position} to {start - 1} were deleted before they were decided"

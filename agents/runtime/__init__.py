@@ -1,0 +1,1 @@
+"""What runs the agents: the worker, its partitions, its disk and its metrics."""

@@ -1,0 +1,165 @@
+"""The work that this worker's partitions need: a runner for each active one, a check for each standby.
+
+A rebalance takes every partition away and gives most of them back. So `park` stops each runner after a checkpoint, and
+`resume` runs it again with its models intact if no other worker can have had the partition in between. A runner that
+fails is replaced by a new one, which recovers from the tables.
+"""
+
+import asyncio
+import gc
+import logging
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any
+
+from faust.types import TP
+
+from deadreckon.agents.decider.standby import Standby
+from deadreckon.agents.runtime.consumer import GroupOffsets
+from deadreckon.agents.runtime.context import PartitionContext, WorkerContext
+from deadreckon.agents.runtime.disk import Damaged
+from deadreckon.agents.runtime.partition_runner import PartitionLost, PartitionRunner
+from deadreckon.agents.runtime.tables import PartitionTables
+from deadreckon.agents.sequencer.forwarding import Forwarder
+from deadreckon.agents.sequencer.relay import Relay
+from deadreckon.schemas.base import SECOND, BadInput
+from deadreckon.streams.log import Record, Refused
+
+logger = logging.getLogger(__name__)
+
+# For a last checkpoint. The other workers wait this long at most.
+_PARK_SECONDS = 10
+_LONGEST_PAUSE_SECONDS = 30
+
+
+class Assignment:
+    def __init__(self, app: Any, context: WorkerContext, forwarder: Forwarder, extra_topics: Sequence[str]) -> None:
+        self._app, self._context, self._forwarder = app, context, forwarder
+        self._extra_topics = set(extra_topics) - set(context.layout.inputs)
+        self.runners: dict[int, PartitionRunner] = {}
+        self.relays: dict[tuple[str, int], Relay] = {}
+        self.actives: set[int] = set()
+        self.standbys: set[int] = set()
+        self._relayed: set[tuple[str, int]] = set()
+        self._generation = -1
+        self._runs: dict[int, asyncio.Task[None]] = {}
+        self._helping: list[asyncio.Task[None]] = []
+        self._assigned = self._running = self._closed = False
+
+    @property
+    def ready(self) -> bool:
+        return self._running and all(each in self.runners and self.runners[each].ready for each in self.actives)
+
+    async def offer_input(self, record: Record) -> None:
+        if record.topic in self._extra_topics:
+            reader: PartitionRunner | Relay | None = self.relays.get((record.topic, record.partition))
+        else:
+            reader = self.runners.get(record.partition)
+        if reader is not None:
+            await reader.inputs.offer(record)
+
+    def offer_entry(self, record: Record) -> None:
+        if runner := self.runners.get(record.partition):
+            runner.offer_entry(record)
+
+    def assign(self, assigned: set[TP], generation: int) -> None:
+        journal = self._context.layout.topic("journal")
+        self.actives = {tp.partition for tp in assigned if tp.topic == journal}
+        self.standbys = {tp.partition for tp in assigned if tp.topic in self._app.tables.changelog_topics}
+        self.standbys -= self.actives
+        self._relayed = {(tp.topic, tp.partition) for tp in assigned if tp.topic in self._extra_topics}
+        kept = self.actives if generation == self._generation + 1 else set()
+        self._generation, self._assigned = generation, True
+        self._forget(self.runners.keys() - kept)
+        logger.info("serving partitions %s, and standing by for %s", sorted(self.actives), sorted(self.standbys))
+
+    def _forget(self, partitions: set[int]) -> None:
+        if [self.runners.pop(partition) for partition in partitions]:
+            # A model is full of cycles, and full collections are rare here.
+            asyncio.get_running_loop().call_soon(gc.collect)
+
+    def resume(self) -> None:
+        if self._running or self._closed or not self._assigned:
+            return
+        self._running = True
+        for partition in self.actives:
+            self._runner(partition)
+            self._runs[partition] = self._keep_running(f"partition {partition}", partial(self._run, partition))
+        for partition in self.standbys:
+            self._helping.append(self._keep_running(f"standby {partition}", partial(self._stand_by, partition)))
+        for topic, partition in self._relayed:
+            self._helping.append(self._keep_running(f"{topic} {partition}", partial(self._relay, topic, partition)))
+
+    async def park(self) -> None:
+        self._assigned = self._running = False
+        tasks = [*self._runs.values(), *self._helping]
+        finishing = []
+        for partition, task in self._runs.items():
+            if (runner := self.runners.get(partition)) and runner.inputs.flowing:
+                runner.stop()
+                finishing.append(task)
+        for task in tasks:
+            if task not in finishing:
+                task.cancel()
+        try:
+            if finishing:
+                await asyncio.wait(finishing, timeout=_PARK_SECONDS)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            self._runs, self._helping, self.relays = {}, [], {}
+
+    async def close(self) -> None:
+        self._closed = True
+        await self.park()
+
+    def _keep_running(self, what: str, work: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None]:
+        async def keep_running() -> None:
+            loop, pause = asyncio.get_running_loop(), 0.25
+            while self._running:
+                began = loop.time()
+                try:
+                    await work()
+                except* PartitionLost:
+                    logger.info("%s has moved to another worker", what)
+                except* (BadInput, Damaged, Refused) as failures:
+                    logger.error("%s starts again: %s", what, failures.exceptions[0])
+                except* Exception:
+                    logger.exception("%s failed, and starts again", what)
+                if self._running:
+                    pause = min(2 * pause, _LONGEST_PAUSE_SECONDS) if loop.time() - began < 60 else 0.5
+                    await asyncio.sleep(pause)
+
+        return asyncio.create_task(keep_running(), name=what)
+
+    def _partition_context(self, partition: int) -> PartitionContext:
+        return self._context.for_partition(partition, PartitionTables(self._app, self._context.log, partition))
+
+    def _runner(self, partition: int) -> PartitionRunner:
+        if partition not in self.runners:
+            group = GroupOffsets(self._app.consumer, self._context.layout.inputs, partition)
+            self.runners[partition] = PartitionRunner(self._partition_context(partition), group, self._forwarder)
+        return self.runners[partition]
+
+    async def _run(self, partition: int) -> None:
+        try:
+            await self._runner(partition).run()
+        except BaseException:
+            self._forget({partition})
+            raise
+
+    async def _relay(self, topic: str, partition: int) -> None:
+        group = GroupOffsets(self._app.consumer, [topic], partition)
+        self.relays[topic, partition] = relay = Relay(self._context, group, self._forwarder, topic, partition)
+        await relay.run()
+
+    async def _stand_by(self, partition: int) -> None:
+        standby, tuning = Standby(self._partition_context(partition)), self._context.tuning
+        wait = tuning.second_look_after
+        while True:
+            await asyncio.sleep(wait / SECOND)
+            self._app.tables.recovery.flush_buffers()
+            await standby.check()
+            # Soon at first, while its copy may still be arriving.
+            wait = tuning.second_look_after if standby.suspects else min(2 * wait, tuning.standby_check_every)

@@ -1,0 +1,106 @@
+"""A worker's Prometheus metrics. They are read when scraped, on the event loop, so deciding pays nothing for them."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from prometheus_client import Histogram
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from deadreckon.agents.decider.fold import Cluster
+from deadreckon.agents.runtime.context import Counters
+from deadreckon.core.summary import gauges
+
+if TYPE_CHECKING:
+    from deadreckon.agents.runtime.assignment import Assignment
+
+# By their names in `core.summary.gauges`.
+_MODEL = {
+    "nodes": ("nodes", "Nodes in the model."),
+    "pods": ("pods", "Unfinished pods in the model."),
+    "pending": ("pending_pods", "Pods that wait for a node."),
+    "assumed": ("assumed_pods", "Pods that we bound and have not yet seen bound."),
+    "reserved": ("reserved_pods", "Pods that hold room on a node while they wait."),
+    "vm_slots": ("vm_slots", "VM slots on all hosts."),
+    "vm_held": ("vm_slots_held", "VM slots that a pod holds."),
+    "vm_waiting": ("vm_waiting", "Pods that wait for a VM slot."),
+    "permits_waiting": ("permits_waiting", "Pods that wait for their checks."),
+    "rooms": ("rooms", "Game rooms."),
+    "rooms_ready": ("rooms_ready", "Rooms that can be allocated."),
+    "rooms_occupied": ("rooms_occupied", "Rooms that are occupied or allocated."),
+    "draining": ("draining_nodes", "Nodes that consolidation is disrupting."),
+    "revision": ("revision", "The cluster's revision."),
+}
+_STATES: dict[str, tuple[Callable[[Cluster], object], str]] = {
+    "halted": (lambda cluster: cluster.halted, "1 if a fault in deadreckon stopped all decisions for the cluster."),
+    "acting": (lambda cluster: cluster.model and cluster.model.acting, "0 while paused, unlisted or behind a barrier."),
+    "paused": (lambda cluster: cluster.model and cluster.model.paused, "1 after `deadreckon pause`."),
+}
+_COUNTERS = {
+    "events": "Events appended to the journal.",
+    "entries": "Entries appended to the journal.",
+    "commands": "Commands published, repeats included.",
+    "dead_letters": "Records refused.",
+    "forwarded": "Records forwarded to their cluster's partition.",
+    "checkpoints": "Checkpoints written.",
+    "snapshots": "Snapshots written.",
+    "rebuilds": "Clusters rebuilt because their tables missed their digest.",
+    "repairs": "Clusters whose standby tables were repaired.",
+    "histories_lost": "Clusters forgotten and listed again because needed history was gone.",
+}
+_LATENCY_BUCKETS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+
+class WorkerMetrics(Collector):
+    def __init__(self, assignment: Callable[[], "Assignment | None"]) -> None:
+        self._assignment = assignment
+        self._latency = Histogram(
+            "deadreckon_decision_latency_seconds",
+            "From an event's arrival at the worker until its commands are durable; one sample for each batch.",
+            buckets=_LATENCY_BUCKETS,
+            registry=None,
+        )
+        self.counters = Counters(on_decided=self._latency.observe)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._latency.collect()
+        for name, meaning in _COUNTERS.items():
+            yield CounterMetricFamily(f"deadreckon_{name}", meaning, getattr(self.counters, name))
+        assignment = self._assignment()
+        runners = assignment.runners if assignment else {}
+
+        lag = _gauge("input_lag_records", "Input records that are not in the journal yet.", "partition")
+        ready = _gauge("partition_ready", "1 once the partition is restored and its input flows.", "partition")
+        for partition in sorted(assignment.actives if assignment else ()):
+            runner = runners.get(partition)
+            lag.add_metric([str(partition)], runner.inputs.lag if runner else 0)
+            ready.add_metric([str(partition)], int(bool(runner and runner.ready)))
+        for (topic, partition), relay in assignment.relays.items() if assignment else ():
+            lag.add_metric([f"{topic}/{partition}"], relay.inputs.lag)
+        yield from (lag, ready)
+
+        clusters = [
+            each for runner in runners.values() if runner.decider for each in runner.decider.fold.clusters.values()
+        ]
+        for name, (holds, meaning) in _STATES.items():
+            family = _gauge(name, meaning, "cluster")
+            for cluster in clusters:
+                family.add_metric([cluster.name], int(bool(holds(cluster))))
+            yield family
+        readings = {cluster.name: gauges(cluster.model) for cluster in clusters if cluster.model}
+        for key, (name, meaning) in _MODEL.items():
+            family = _gauge(name, meaning, "cluster")
+            for cluster_name, values in readings.items():
+                family.add_metric([cluster_name], values[key])
+            yield family
+
+
+def _gauge(name: str, meaning: str, label: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"deadreckon_{name}", meaning, labels=[label])
+
+
+def metric_names() -> set[str]:
+    """Every series name that a worker can export, as a query would spell it."""
+    families = list(WorkerMetrics(lambda: None).collect())
+    sampled = {sample.name for family in families for sample in family.samples}
+    return sampled | {family.name for family in families if family.type == "gauge"}

@@ -1,0 +1,119 @@
+"""A worker: the Faust app with its topics, folder, producers and metrics.
+
+`run` goes on until cancelled, then checkpoints and leaves the group. If Faust itself crashes, which a long broker
+outage can make it do, a new app takes its place in the same process.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import gc
+import logging
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from prometheus_client import REGISTRY
+
+from deadreckon.agents.app import App
+from deadreckon.agents.runtime.context import Tuning, WorkerContext
+from deadreckon.agents.runtime.metrics import WorkerMetrics
+from deadreckon.agents.runtime.tables import changelog_topic
+from deadreckon.agents.sequencer.forwarding import Forwarder
+from deadreckon.core.model import GC_THRESHOLDS, Model
+from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.rows import TABLES
+from deadreckon.streams.connection import Connection, describe
+from deadreckon.streams.kafka_log import KafkaLog, layout_of
+from deadreckon.streams.topics import ensure_topics
+
+logger = logging.getLogger(__name__)
+
+_STOP_SECONDS = 10
+
+
+class Worker:
+    def __init__(
+        self, connection: Connection, data_dir: Path, *, standbys: int = 1, tuning: Tuning | None = None
+    ) -> None:
+        self._connection, self._standbys, self._tuning = connection, standbys, tuning or Tuning()
+        # The suffix keeps a prefix such as ".." from naming another folder.
+        self._folder = data_dir.absolute() / f"{connection.prefix}tables"
+        self._app: App | None = None
+        self.metrics = WorkerMetrics(lambda: self._app.assignment if self._app else None)
+
+    @property
+    def ready(self) -> bool:
+        """It is in the group, and each of its partitions is restored, caught up and taking input."""
+        return self._app is not None and self._app.assignment.ready
+
+    def model(self, cluster: str) -> Model | None:
+        """The live model, if this worker has it. Read it without awaiting, and change nothing."""
+        for runner in self._app.assignment.runners.values() if self._app else ():
+            if runner.decider and cluster in runner.decider.fold.clusters:
+                return runner.decider.fold.clusters[cluster].model
+        return None
+
+    async def run(self) -> None:
+        connection = self._connection
+        gc.set_threshold(*GC_THRESHOLDS)
+        with _locked(self._folder), self._exporting():
+            while True:
+                partitions = await ensure_topics(connection, [changelog_topic(connection, name) for name in TABLES])
+                async with KafkaLog(connection) as log:
+                    layout, counters = layout_of(connection, partitions), self.metrics.counters
+                    await log.warm_up()
+                    crash = await self._serve(
+                        WorkerContext(layout, log, _now, self._tuning, counters, offload=asyncio.to_thread)
+                    )
+                logger.error("the worker's consumer failed (%s); starting it again", describe(crash))
+                await asyncio.sleep(1)
+
+    async def _serve(self, context: WorkerContext) -> BaseException:
+        """Until Faust crashes; returns why."""
+        forwarder = Forwarder(context)
+        app = self._app = App(self._connection, context, forwarder, self._folder, self._standbys)
+
+        async def until_crashed() -> None:
+            await app.start()
+            await app._crashed.wait()
+
+        tasks = [asyncio.create_task(until_crashed()), asyncio.create_task(forwarder.run())]
+        try:
+            (ended, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            return ended.exception() or app.crash_reason or RuntimeError("it stopped")
+        finally:
+            await app.assignment.close()
+            for task in tasks:
+                task.cancel()
+            stopping = asyncio.create_task(app.stop())
+            await asyncio.wait([stopping, *tasks], timeout=_STOP_SECONDS)
+            app.disk.close()
+            self._app = None
+
+    @contextlib.contextmanager
+    def _exporting(self) -> Iterator[None]:
+        REGISTRY.register(self.metrics)
+        try:
+            yield
+        finally:
+            REGISTRY.unregister(self.metrics)
+
+
+def _now() -> int:
+    return time.time_ns() // 1000
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = folder.with_name(f"{folder.name}.lock").open("w")
+    except OSError as error:
+        raise BadInput("--data-dir", f"cannot keep tables in {folder}: {error.strerror}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput("--data-dir", f"another worker uses {folder}; give each its own") from None
+        yield

@@ -1,0 +1,1 @@
+"""The agent that fixes the order of events by appending them to the journal."""

@@ -1,0 +1,106 @@
+"""The API calls made for one command: paced, dropped once it expires, and with each failure sorted by its remedy.
+
+A handler reads, checks and writes with a precondition. It never retries a request by itself: it lets `Unsettled`
+through, and is run again from its first read.
+"""
+
+from collections.abc import Callable, Mapping
+
+from deadreckon.cluster.actuator.pacing import Pacing
+from deadreckon.cluster.client.api import JSON, MERGE_PATCH, Body, ConnectionLost, KubeApi, Reply, Resource
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.commands import Command
+
+# 401 and 403 pass too: a credential is renewed, a role is granted, a quota frees up.
+_PASSING = (401, 403, 408, 409, 429)
+
+
+class Unsettled(Exception):
+    """Another attempt may do better. `reply` is None when none came."""
+
+    def __init__(self, message: str, reply: Reply | None = None) -> None:
+        super().__init__(message)
+        self.reply = reply
+
+
+class CallRefused(Exception):
+    """Another attempt would fail in the same way."""
+
+
+class Expired(Exception):
+    """The command's time has passed, and nothing more is written for it."""
+
+
+class Calls:
+    __slots__ = ("_api", "_now", "_pacing", "_urgent", "command", "may_expire")
+
+    def __init__(self, api: KubeApi, pacing: Pacing, now: Callable[[], int], command: Command, urgent: bool) -> None:
+        self._api = api
+        self._pacing = pacing
+        self._now = now
+        self._urgent = urgent
+        self.command = command
+        self.may_expire = True
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: Body = None,
+        *,
+        content_type: str = JSON,
+        params: Mapping[str, str] | None = None,
+        expect: tuple[int, ...] = (),
+    ) -> Reply:
+        """The reply, if it is a success or its status is expected."""
+        await self._pacing.acquire(self._urgent)
+        try:
+            # Only now, since the wait for a turn can be long.
+            if method != "GET" and self.may_expire and self.command.expired(self._now()):
+                raise Expired
+            reply = await self._api.request(method, path, body, params=params, content_type=content_type)
+        except ConnectionLost as lost:
+            raise Unsettled(str(lost)) from None
+        finally:
+            self._pacing.release(self._urgent)
+        # A 404 from a proxy, or from a server that is still starting, does not prove that the object is gone.
+        unproven = reply.status == 404 and reply.body.get("reason") != "NotFound"
+        if reply.ok or (reply.status in expect and not unproven):
+            return reply
+        if unproven or reply.status in _PASSING or reply.status >= 500:
+            raise Unsettled(reply.message, reply)
+        raise CallRefused(reply.message)
+
+    async def get(self, resource: Resource, namespace: str, name: str, uid: str | None = None) -> Json | None:
+        """None when it is gone, or when another object has taken its name."""
+        reply = await self.send("GET", resource.path(namespace, name), expect=(404,))
+        return reply.body if reply.ok and uid in (None, reply.body["metadata"]["uid"]) else None
+
+    async def patch(
+        self, resource: Resource, seen: Json, patch: Json, subresource: str = "", content_type: str = MERGE_PATCH
+    ) -> Json:
+        """Applied only if the object is still exactly as `seen`. Returns it as it is now."""
+        metadata = seen["metadata"]
+        guarded = {**patch, "metadata": {**patch.get("metadata", {}), "resourceVersion": metadata["resourceVersion"]}}
+        path = resource.path(metadata.get("namespace", ""), metadata["name"], subresource)
+        reply = await self.send("PATCH", path, guarded, content_type=content_type, expect=(404,))
+        if not reply.ok:
+            raise Unsettled(reply.message, reply)
+        return reply.body
+
+    async def delete(self, resource: Resource, namespace: str, name: str, uid: str) -> bool:
+        """False when that UID was gone already."""
+        options = {"preconditions": {"uid": uid}}
+        return (await self.send("DELETE", resource.path(namespace, name), options, expect=(404, 409))).ok
+
+
+def stamp(command: Command) -> str:
+    """Stored beside what a command wrote, so that an earlier command that comes late does not undo it."""
+    return f"{command.time}.{command.offset}.{command.index}"
+
+
+def is_outdated(command: Command, stored: str | None) -> bool:
+    try:
+        return tuple(map(int, (stored or "").split("."))) > (command.time, command.offset, command.index)
+    except ValueError:
+        return False

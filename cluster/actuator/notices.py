@@ -1,0 +1,66 @@
+"""Kubernetes Events, in kube-scheduler's form. Each has a name made from its cause, so writing it twice makes one."""
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from deadreckon.cluster.actuator.calls import Calls
+from deadreckon.cluster.client.api import EVENTS
+from deadreckon.schemas import names
+from deadreckon.schemas.base import SECOND, Json
+
+_LONGEST_NOTE = 1024
+_API_VERSIONS = {"Fleet": "deadreckon.io/v1alpha1"}
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    kind: str
+    # Has `name`, `uid` and, but for a node, `namespace`.
+    subject: Json
+    reason: str
+    action: str
+    note: str
+    warning: bool = False
+    # Notices of one object with the same reason and cause are one Event. By default the cause is the command.
+    cause: str = ""
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What is left to do after a handler: events for the log, then notices that may lag or, in a flood, be dropped."""
+
+    events: list[Json] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+
+
+def timestamp(time: int) -> str:
+    return f"{datetime.fromtimestamp(time // SECOND, UTC):%Y-%m-%dT%H:%M:%S}Z"
+
+
+async def write_notice(calls: Calls, notice: Notice) -> None:
+    command, subject = calls.command, notice.subject
+    regarding = {key: subject[key] for key in ("namespace", "name", "uid") if subject.get(key)}
+    identity = f"{subject.get('uid')} {notice.reason} {notice.cause or command.id}"
+    event = {
+        "apiVersion": "events.k8s.io/v1",
+        "kind": "Event",
+        "metadata": {
+            "name": f"{subject['name'][:230].rstrip('.-')}.{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        },
+        "eventTime": f"{timestamp(command.time)[:-1]}.{command.time % SECOND:06d}Z",
+        "reportingController": names.SCHEDULER,
+        "reportingInstance": "deadreckon-actuator",
+        "regarding": {"apiVersion": _API_VERSIONS.get(notice.kind, "v1"), "kind": notice.kind, **regarding},
+        "type": "Warning" if notice.warning else "Normal",
+        "reason": notice.reason,
+        "action": notice.action,
+        "note": notice.note.encode()[:_LONGEST_NOTE].decode(errors="ignore"),
+    }
+    await calls.send("POST", EVENTS.path(subject.get("namespace") or "default"), event, expect=(404, 409))
+
+
+async def warn(calls: Calls) -> None:
+    data = calls.command.data
+    subject = {**data, "namespace": ""} if data["kind"] == "Node" else data
+    await write_notice(calls, Notice(data["kind"], subject, data["code"], "Checking", data["message"], warning=True))

@@ -1,1 +1,0 @@
-"""The Kubernetes watcher and actuator."""

@@ -1,0 +1,1 @@
+"""Publishes a Kubernetes cluster's objects as events."""

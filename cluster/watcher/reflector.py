@@ -1,0 +1,176 @@
+"""Follows one kind: a paged list between markers, then a watch from the list's resourceVersion.
+
+It runs until cancelled and holds no copy of the objects, so its memory is one page. A list that cannot be finished is
+left without its end marker, and so deletes nothing.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from deadreckon.cluster.client.api import ConnectionLost, KubeApi, Reply, Resource, backoff
+from deadreckon.cluster.outbox import Outbox
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.kubernetes import KINDS
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 120
+_PROGRESS_EVERY = 10_000
+# 504 is the answer to a resourceVersion from the future, as after a restore of etcd.
+_LIST_AGAIN = (410, 504)
+
+
+class Translator(Protocol):
+    def events(self, found: Json, *, deleted: bool) -> list[Json]:
+        """What to publish about one object. Never raises."""
+
+    def forget(self) -> None:
+        """A list begins: leave nothing out for having been published before."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    resource: Resource
+    translator: Translator
+    markers: bool = True
+    # For a custom resource: what to say while its CRD is absent.
+    when_absent: str = ""
+    relist_seconds: float | None = None
+
+
+class _Expired(Exception):
+    """The server no longer has the history that a page token or a watch needs."""
+
+
+class _Absent(Exception):
+    """A custom resource is not there for us."""
+
+
+class Reflector:
+    def __init__(
+        self, api: KubeApi, outbox: Outbox, kind: Kind, list_id: Callable[[], str], page_size: int, crd_seconds: float
+    ) -> None:
+        self._api = api
+        self._outbox = outbox
+        self._kind = kind
+        self._resource = kind.resource
+        self._list_id = list_id
+        self._page_size = page_size
+        self._crd_seconds = crd_seconds
+        self._complaint = ""
+        # Set once a list is durable, or the kind is found absent.
+        self.listed = asyncio.Event()
+
+    async def run(self, after: Sequence["Reflector"] = ()) -> None:
+        """No list of this kind ends before those in `after` have."""
+        while True:
+            try:
+                version = await self._list(after)
+                self.listed.set()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(self._kind.relist_seconds):
+                        await self._watch(version)
+            except _Expired:
+                log.info("the history of %s has expired; listing them again", self._resource.plural)
+                await asyncio.sleep(0.5)
+            except _Absent as absent:
+                self._complain(logging.INFO, f"{self._kind.when_absent}: {absent}")
+                self.listed.set()
+                await asyncio.sleep(self._crd_seconds)
+
+    async def _list(self, after: Sequence["Reflector"]) -> str:
+        self._kind.translator.forget()
+        marker: Json = {}
+        events: list[Json] = []
+        count = 0
+        async for page in self._pages():
+            if not marker:
+                version = page["metadata"]["resourceVersion"]
+                marker = {"kind": self._resource.kind, "list": self._list_id(), "resourceVersion": version}
+                if self._resource.kind in KINDS:
+                    marker["tagged"] = True
+                events += self._marker("list.started", marker)
+            for item in page.get("items") or ():
+                for event in self._kind.translator.events(item, deleted=False):
+                    if "tagged" in marker:
+                        event["data"]["list"] = marker["list"]
+                    events.append(event)
+                count += 1
+                if count % _PROGRESS_EVERY == 0:
+                    log.info("listed %d %s so far", count, self._resource.plural)
+            # A CRD can go at any moment, and a list of it left open would stop all acting: send it whole or not at all.
+            if not self._kind.when_absent:
+                await self._outbox.put(events)
+                events = []
+        for other in after:
+            await other.listed.wait()
+        await self._outbox.put(events + self._marker("list.ended", marker))
+        await self._outbox.flush()
+        log.log(
+            logging.INFO if count or self._complaint else logging.DEBUG, "listed %d %s", count, self._resource.plural
+        )
+        self._complaint = ""
+        return str(marker["resourceVersion"])
+
+    def _marker(self, name: str, marker: Json) -> list[Json]:
+        return [{"type": name, "data": marker}] if self._kind.markers else []
+
+    async def _pages(self) -> AsyncIterator[Json]:
+        params = {"limit": str(self._page_size)}
+        while True:
+            page = await self._page(params)
+            yield page
+            if not page["metadata"].get("continue"):
+                return
+            params = {**params, "continue": page["metadata"]["continue"]}
+
+    async def _page(self, params: dict[str, str]) -> Json:
+        delays = backoff()
+        while True:
+            with contextlib.suppress(ConnectionLost):
+                reply = await self._api.request("GET", self._resource.path(), params=params)
+                if reply.ok:
+                    return reply.body
+                if reply.status == 410:
+                    raise _Expired
+                self._refused("list", reply)
+            await asyncio.sleep(next(delays))
+
+    async def _watch(self, version: str) -> None:
+        translator = self._kind.translator
+        params = {"allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS)}
+        delays = backoff()
+        while True:
+            resumed_at = version
+            stream = self._api.watch(self._resource.path(), {**params, "resourceVersion": version})
+            with contextlib.suppress(ConnectionLost):
+                async with contextlib.aclosing(stream):
+                    async for event in stream:
+                        change, found = event["type"], event["object"]
+                        if change == "ERROR":
+                            if found.get("code") in _LIST_AGAIN:
+                                raise _Expired
+                            self._refused("watch", Reply(found.get("code") or 500, found))
+                            break
+                        if change != "BOOKMARK" and (events := translator.events(found, deleted=change == "DELETED")):
+                            await self._outbox.put(events)
+                        version = found["metadata"]["resourceVersion"]
+            if version == resumed_at:
+                await asyncio.sleep(next(delays))
+            else:
+                delays, self._complaint = backoff(), ""
+
+    def _refused(self, verb: str, reply: Reply) -> None:
+        if self._kind.when_absent and reply.status in (403, 404):
+            name = self._resource.kind
+            raise _Absent(f"the {name} CRD is not installed" if reply.status == 404 else reply.message)
+        self._complain(logging.WARNING, f"cannot {verb} {self._resource.plural} ({reply.message}); retrying")
+
+    def _complain(self, level: int, message: str) -> None:
+        if message != self._complaint:
+            self._complaint = message
+            log.log(level, "%s", message)

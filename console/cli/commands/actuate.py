@@ -1,0 +1,44 @@
+"""`deadreckon actuate`: the actuator alone."""
+
+import logging
+
+from deadreckon.cluster.actuator.actuator import Actuator
+from deadreckon.cluster.actuator.hook import CommandHook
+from deadreckon.cluster.client.https import connect
+from deadreckon.console.cli import kube_options, options
+from deadreckon.console.cli.probes import Probes
+from deadreckon.console.cli.running import run, together
+from deadreckon.streams.feed import KafkaFeed
+from deadreckon.streams.sink import KafkaSink
+
+log = logging.getLogger(__name__)
+
+
+def command(
+    broker: options.Broker,
+    kubeconfig: kube_options.Kubeconfig = None,
+    context: kube_options.Context = None,
+    cluster: options.Cluster = options.DEFAULT_CLUSTER,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+    api_url: kube_options.ApiUrl = None,
+    remove_hook: kube_options.RemoveHook = None,
+    listen: kube_options.ProbeListen = None,
+) -> None:
+    """Apply commands to a Kubernetes cluster. Of several actuators for one cluster, one acts and the rest stand by."""
+    connection = options.connect(broker, prefix)
+    addresses = kube_options.room_addresses(api_url, cluster)
+    hook = CommandHook(remove_hook) if remove_hook else None
+    probes = Probes(listen)
+
+    async def actuate() -> None:
+        async with (
+            connect(kubeconfig, context) as api,
+            KafkaSink(connection, cluster, "/deadreckon/actuator") as sink,
+            KafkaFeed(connection, cluster, "actuator") as feed,
+        ):
+            probes.ready = lambda: api.reachable and not sink.stalled
+            log.info("applying the commands of cluster %s to %s", cluster, api.address)
+            actuator = Actuator(api, feed, sink, room_address=addresses, remove_hook=hook)
+            await together(actuator.run(), api.keep_checking())
+
+    run(probes.serve(), actuate())

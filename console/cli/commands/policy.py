@@ -1,0 +1,82 @@
+"""`deadreckon policy`: read, compare and replace the policy in force."""
+
+from typing import Annotated
+
+import orjson
+import typer
+import yaml
+
+from deadreckon.console.cli import options
+from deadreckon.console.cli.current import model_now
+from deadreckon.console.cli.publishing import DEFAULT_WAIT, Wait, publish_and_confirm
+from deadreckon.console.cli.running import finish
+from deadreckon.history.files import read_policy
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.policy import Policy
+
+command = typer.Typer(help="Read and change the policy.", no_args_is_help=True, rich_markup_mode=None)
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A whole policy, in YAML or JSON; - is standard input.")]
+
+
+@command.command()
+def get(
+    broker: options.OptionalBroker = None,
+    cluster: options.Cluster = options.DEFAULT_CLUSTER,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+    defaults: Annotated[bool, typer.Option("--defaults", help="Print the default policy; needs no broker.")] = False,
+    as_json: options.JsonOutput = False,
+) -> None:
+    """Print the policy in force, in a form that `apply` reads."""
+    if not broker and not defaults:
+        raise typer.BadParameter("give it, or --defaults", param_hint="--broker")
+    settings = _plain(model_now(broker, cluster, prefix).policy if broker and not defaults else Policy())
+    print(orjson.dumps(settings).decode() if as_json else yaml.safe_dump(settings, sort_keys=False).rstrip())
+
+
+@command.command()
+def diff(
+    file: File,
+    broker: options.Broker,
+    cluster: options.Cluster = options.DEFAULT_CLUSTER,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+    as_json: options.JsonOutput = False,
+) -> None:
+    """Print what `apply` would change. Exits 1 if that is anything."""
+    wanted = _plain(read_policy(file))
+    current = _plain(model_now(broker, cluster, prefix).policy)
+    changes = {
+        f"{section}.{name}": {"from": current[section][name], "to": value}
+        for section, settings in wanted.items()
+        for name, value in settings.items()
+        if value != current[section][name]
+    }
+    lines = [f"{name}: {_shown(change['from'])} -> {_shown(change['to'])}" for name, change in changes.items()]
+    print(_shown(changes) if as_json else "\n".join(lines) or "No difference.")
+    raise typer.Exit(1 if changes else 0)
+
+
+@command.command()
+def apply(
+    file: File,
+    broker: options.Broker,
+    cluster: options.Cluster = options.DEFAULT_CLUSTER,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+    wait: Wait = DEFAULT_WAIT,
+) -> None:
+    """Replace the policy. What the file leaves out goes back to its default."""
+    event = {"type": "policy.changed", "data": read_policy(file).to_json()}
+    connection = options.connect(broker, prefix, wait=False)
+    finish(publish_and_confirm(connection, cluster, event, "The policy is in force", wait))
+
+
+def _plain(policy: Policy) -> Json:
+    """With 30 for 30.0."""
+    return {
+        section: {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in settings.items()}
+        for section, settings in policy.to_json().items()
+    }
+
+
+def _shown(value: object) -> str:
+    return orjson.dumps(value).decode()

@@ -1,0 +1,51 @@
+"""`deadreckon release`: an operator's word where the evidence will never come."""
+
+from typing import Annotated
+
+import typer
+
+from deadreckon.console.cli import options
+from deadreckon.console.cli.current import model_now
+from deadreckon.console.cli.publishing import DEFAULT_WAIT, Wait, event_from_flags, publish_and_confirm
+from deadreckon.console.cli.running import finish
+from deadreckon.console.logs import printable
+from deadreckon.core.concerns.fleets.rooms import room_key
+from deadreckon.schemas.base import BadInput, quoted
+
+command = typer.Typer(
+    help="Free a dead host's VM slots, or a silent room.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@command.command()
+def host(
+    node: Annotated[str, typer.Argument(metavar="NODE")],
+    broker: options.Broker,
+    cluster: options.Cluster = options.DEFAULT_CLUSTER,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+    wait: Wait = DEFAULT_WAIT,
+) -> None:
+    """Free every VM slot of a host. Do this only if you know that no VM runs on it."""
+    event = event_from_flags("host.released", {"node": node})
+    if node not in model_now(broker, cluster, prefix).parts.launches.hosts:
+        raise BadInput("", f"cluster {quoted(cluster)} has no VM host {quoted(node)}")
+    connection = options.connect(broker, prefix, wait=False)
+    finish(publish_and_confirm(connection, cluster, event, printable(f"Released the slots of {node}"), wait))
+
+
+@command.command()
+def room(
+    fleet: Annotated[str, typer.Argument(metavar="FLEET")],
+    name: Annotated[str, typer.Argument(metavar="ROOM")],
+    broker: options.Broker,
+    namespace: options.Namespace = "default",
+    cluster: options.Cluster = options.DEFAULT_CLUSTER,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+    wait: Wait = DEFAULT_WAIT,
+) -> None:
+    """Stop protecting an occupied room that has gone silent. Do this only if you know that its match is over."""
+    event = event_from_flags("room.released", {"namespace": namespace, "fleet": fleet, "room": name})
+    if room_key(namespace, fleet, name) not in model_now(broker, cluster, prefix).parts.rooms.rows:
+        raise BadInput("", f"fleet {quoted(f'{namespace}/{fleet}')} has no room {quoted(name)}")
+    connection = options.connect(broker, prefix, wait=False)
+    finish(publish_and_confirm(connection, cluster, event, printable(f"Released room {namespace}/{name}"), wait))

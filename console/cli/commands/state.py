@@ -1,0 +1,103 @@
+"""`deadreckon state`."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+import orjson
+import typer
+
+from deadreckon.console.cli import options
+from deadreckon.console.cli.source import with_history
+from deadreckon.console.logs import printable
+from deadreckon.core.summary import summarize
+from deadreckon.history.history import History
+from deadreckon.history.replay import final_model
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.quantity import format_quantity
+
+_ROWS_SHOWN = 30
+
+Everything = Annotated[bool, typer.Option("--all", help=f"Show every row, not the first {_ROWS_SHOWN} of each table.")]
+
+
+@with_history(need="end")
+def command(history: History, everything: Everything = False, as_json: options.JsonOutput = False) -> None:
+    """Print the model at the end of a history, or at --until."""
+    summary = summarize(final_model(history))
+    if as_json:
+        text = orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS)
+    else:
+        text = "\n".join(map(printable, _lines(summary, None if everything else _ROWS_SHOWN))).encode()
+    sys.stdout.buffer.write(text + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def _lines(summary: Json, limit: int | None) -> Iterator[str]:
+    if summary["offset"] < 0:
+        yield f"Cluster {summary['cluster']} has no entries up to this point."
+        return
+    counts = summary["counts"]
+    yield "Cluster {cluster} at {time} (offset {offset}, revision {revision})".format(**summary)
+    yield "Nodes: {nodes:,}. Pods: {pods:,} ({pending:,} pending, {assumed:,} assumed, {reserved:,} reserved).".format(
+        **counts
+    )
+    if summary["mode"] == "shadow":
+        yield "In shadow mode: no command is applied."
+    if not summary["acting"]:
+        yield f"Not acting: {summary['notActingBecause']}."
+
+    consolidation = summary["consolidation"]
+    nodes = [_node_row(name, node, consolidation) for name, node in summary["nodes"].items()]
+    yield from _table(["NODE", "CPU", "MEMORY", "PODS", "OTHER", "VM SLOTS", "NOTES"], nodes, limit)
+    # Those that wait come first: an assumed pod needs no attention.
+    unbound = sorted(summary["unbound"].items(), key=lambda item: item[1]["stage"] == "assumed")
+    pods = [[name, pod["stage"], pod["node"], pod["permit"], pod["message"]] for name, pod in unbound]
+    yield from _table(["UNBOUND POD", "STAGE", "NODE", "CHECKS", "MESSAGE"], pods, limit)
+    columns = ["version", "state", "desired", "replicas", "ready", "occupied", "updated", "message"]
+    fleets = [[name, *(str(fleet.get(key, "")) for key in columns)] for name, fleet in summary["fleets"].items()]
+    yield from _table(["FLEET", *map(str.upper, columns)], fleets, limit)
+    if consolidation["passes"]:
+        yield ""
+        yield f"Consolidation passes: {consolidation['passes']:,}."
+
+
+def _node_row(name: str, node: Json, consolidation: Json) -> list[str]:
+    def used(resource: str) -> str:
+        taken, offered = node["requested"].get(resource, 0), node["allocatable"].get(resource, 0)
+        return f"{_amount(resource, taken)}/{_amount(resource, offered)}"
+
+    other = [
+        f"{resource} {used(resource)}" for resource in node["requested"] if resource not in ("cpu", "memory", "pods")
+    ]
+    notes = [f"{node[kind]['pods']} {kind}" for kind in ("assumed", "reserved") if node[kind]["pods"]]
+    if slots := node.get("vmSlots"):
+        notes += [f"{slots['waiting']} waiting for a slot"] if slots["waiting"] else []
+        notes += ["left out for failed launches"] if slots["excluded"] else []
+    if name in consolidation["draining"]:
+        notes.append(f"consolidation: {consolidation['draining'][name]}")
+    if name in consolidation["dryRun"]:
+        notes.append("could be emptied")
+    held = f"{slots['held']}/{slots['limit']}" if slots else ""
+    return [name, used("cpu"), used("memory"), used("pods"), ", ".join(other), held, ", ".join(notes)]
+
+
+def _amount(resource: str, units: int) -> str:
+    if resource == "cpu":
+        return f"{units / 1000:g}"
+    if resource == "memory" and units >= 2**30:
+        return f"{round(units / 2**30, 1):g}Gi"
+    return format_quantity(resource, units)
+
+
+def _table(heads: list[str], rows: Sequence[list[str]], limit: int | None) -> Iterator[str]:
+    """Without the columns that are empty throughout."""
+    if not rows:
+        return
+    shown = [[printable(cell) for cell in row] for row in (heads, *rows[:limit])]
+    widths = {n: max(len(row[n]) for row in shown) for n in range(len(heads)) if any(row[n] for row in shown[1:])}
+    yield ""
+    for row in shown:
+        yield "  ".join(row[n].ljust(width) for n, width in widths.items()).rstrip()
+    if hidden := len(rows) + 1 - len(shown):
+        yield f"... and {hidden:,} more; --all shows them."

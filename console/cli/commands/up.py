@@ -1,0 +1,88 @@
+"""`deadreckon up`: every role for one cluster, in one process."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from platformdirs import user_data_path
+
+from deadreckon.agents.runtime.worker import Worker
+from deadreckon.cluster.actuator.hook import CommandHook
+from deadreckon.cluster.client.https import connect
+from deadreckon.console.cli import kube_options, options, roles
+from deadreckon.console.cli.running import finish, run, together
+from deadreckon.console.http.listening import parse_listen
+from deadreckon.history.files import read_policy
+
+logger = logging.getLogger(__name__)
+
+
+def command(
+    kubeconfig: kube_options.Kubeconfig = None,
+    context: kube_options.Context = None,
+    policy: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Apply this policy. Without it, the journal's stays in force.")
+    ] = None,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Decide and explain, but write nothing to Kubernetes.")
+    ] = False,
+    broker: options.OptionalBroker = None,
+    broker_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Of the local Kafka that runs without --broker; 0 picks a free one.")
+    ] = 0,
+    data_dir: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="DEADRECKON_DATA_DIR",
+            help="For the tables and the local Kafka. Default: in the user's data folder, one for each API server.",
+        ),
+    ] = None,
+    listen: options.Listen = options.DEFAULT_LISTEN,
+    api_url: kube_options.ApiUrl = None,
+    remove_hook: kube_options.RemoveHook = None,
+    input_topic: options.InputTopics = None,
+    cluster: options.Cluster = options.DEFAULT_CLUSTER,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+) -> None:
+    """Run the worker, the watcher, the actuator and the HTTP API for one cluster, and a local Kafka if need be."""
+    # Whatever can be wrong with the arguments is found before Kafka starts.
+    chosen_policy = read_policy(policy) if policy else None
+    hook = CommandHook(remove_hook) if remove_hook else None
+    parse_listen(listen)
+    kube_options.room_addresses(api_url, cluster)
+    options.connect(broker or "localhost", prefix, input_topics=input_topic)
+    server = finish(_server_address(kubeconfig, context))
+    # Two clusters' histories must never meet in one journal.
+    folder = data_dir or user_data_path("deadreckon") / f"up-{hashlib.sha256(server.encode()).hexdigest()[:12]}"
+    roles.keep_room_secret(folder)
+    logger.info("keeping data for %s in %s", server, folder)
+
+    with contextlib.ExitStack() as stack:
+        local = None if broker else stack.enter_context(roles.local_broker(folder, broker_port))
+        connection = options.connect(local.address if local else broker or "", prefix, input_topics=input_topic)
+        worker = Worker(connection, folder)
+        kubernetes = roles.KubernetesRoles(connection, cluster, shadow=shadow, policy=chosen_policy)
+
+        async def serve() -> None:
+            url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+            async with connect(kubeconfig, context) as api:
+
+                def ready() -> bool:
+                    return worker.ready and kubernetes.ready and api.reachable
+
+                async def watch_and_act() -> None:
+                    await kubernetes.run(api, kube_options.room_addresses(api_url or await url, cluster), hook)
+
+                http = roles.serve_http(listen, connection, cluster, ready, url.set_result)
+                await together(http, worker.run(), watch_and_act(), api.keep_checking())
+
+        run(serve(), *([roles.while_running(local)] if local else []))
+
+
+async def _server_address(kubeconfig: str | None, context: str | None) -> str:
+    async with connect(kubeconfig, context) as api:
+        return api.address

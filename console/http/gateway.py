@@ -1,0 +1,73 @@
+"""From HTTP requests to Kafka and back, each within a deadline. Concurrent requests share records through the sink."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+
+from deadreckon.console.http.answers import open_answers
+from deadreckon.console.http.bodies import HttpError
+from deadreckon.console.http.pool import Pool
+from deadreckon.schemas.base import SECOND, BadInput, Json, format_time
+from deadreckon.schemas.commands import Command
+from deadreckon.streams.connection import Connection
+from deadreckon.streams.sink import KafkaSink
+
+MAX_WRITES_IN_FLIGHT = 10_000
+WRITE_SECONDS = 5.0
+# Long enough for a standby to take over from a worker that died.
+ANSWER_SECONDS = 15.0
+
+_NOT_STORED = "Kafka has not acknowledged this write; it may or may not be stored, and sending it again is safe"
+
+
+class Gateway:
+    def __init__(self, connection: Connection) -> None:
+        self._sinks = Pool(lambda cluster: KafkaSink(connection, cluster, "/deadreckon/http"))
+        self._answers = Pool(lambda cluster: open_answers(connection, cluster))
+        self._in_flight = 0
+
+    async def aclose(self) -> None:
+        await asyncio.gather(self._sinks.aclose(), self._answers.aclose())
+
+    async def write(self, cluster: str, event: Json) -> None:
+        async with self._attempt(), self._sinks.use(cluster) as sink:
+            await _send(sink, event)
+
+    async def allocate(self, cluster: str, namespace: str, fleet: str, key: str) -> Command:
+        answer_by = asyncio.get_running_loop().time() + ANSWER_SECONDS
+        # A tenth is left for the answer's way back, so that no room is held for a caller who has gone.
+        expires = format_time(time.time_ns() // 1000 + int(0.9 * ANSWER_SECONDS * SECOND))
+        request = {"namespace": namespace, "fleet": fleet, "request": key, "expires": expires}
+        async with self._attempt() as deadline, self._sinks.use(cluster) as sink, self._answers.use(cluster) as answers:
+            with answers.expect((namespace, fleet, key)) as answer:
+                await _send(sink, {"type": "room.requested", "data": request})
+                deadline.reschedule(None)
+                try:
+                    async with asyncio.timeout_at(answer_by):
+                        return await answer
+                except TimeoutError:
+                    advice = "is a worker running? Ask again with the same Idempotency-Key"
+                    raise HttpError(504, f"no decision within {ANSWER_SECONDS:g} s; {advice}") from None
+
+    @contextlib.asynccontextmanager
+    async def _attempt(self) -> AsyncIterator[asyncio.Timeout]:
+        if self._in_flight >= MAX_WRITES_IN_FLIGHT:
+            raise HttpError(429, f"{MAX_WRITES_IN_FLIGHT} writes are waiting already, which is the limit")
+        self._in_flight += 1
+        try:
+            async with asyncio.timeout(WRITE_SECONDS) as deadline:
+                yield deadline
+        except (TimeoutError, ConnectionError):
+            raise HttpError(503, _NOT_STORED) from None
+        except BadInput as error:
+            # The request was validated, so this is about our topics or our login.
+            raise HttpError(503, str(error)) from None
+        finally:
+            self._in_flight -= 1
+
+
+async def _send(sink: KafkaSink, event: Json) -> None:
+    if sink.stalled:
+        raise HttpError(503, "Kafka is not answering, so this write was not sent")
+    await sink.send([event])

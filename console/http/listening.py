@@ -1,0 +1,111 @@
+"""The HTTP server itself: its socket, its guard, its errors and its probes. It knows nothing of Kafka."""
+
+import asyncio
+import ipaddress
+import logging
+import os
+import re
+import socket
+from collections.abc import Callable, Iterable
+
+from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
+from aiohttp.typedefs import Handler, Middleware
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from deadreckon.console.http.access import Access
+from deadreckon.console.http.bodies import MAX_BODY_BYTES, HttpError
+from deadreckon.console.settings import read_settings
+from deadreckon.schemas.base import BadInput, quoted
+
+log = logging.getLogger(__name__)
+# aiohttp quotes a request that it cannot parse, and a room's address holds its credential.
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+_LISTEN = re.compile(r"(?:(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*)):)?([0-9]{1,5})")
+
+
+async def serve_routes(
+    listen: str,
+    routes: Iterable[web.AbstractRouteDef],
+    *,
+    ready: Callable[[], bool] = lambda: True,
+    on_listening: Callable[[str], object] | None = None,
+) -> None:
+    """Serve until cancelled. A handler may raise an HttpError, or BadInput for a 400."""
+    with _bind(listen) as listener:
+        host, port = listener.getsockname()[:2]
+        access = _access(ipaddress.ip_address(host).is_loopback)
+        app = web.Application(middlewares=[_guard(access)], client_max_size=MAX_BODY_BYTES)
+        app.add_routes([*_probes(ready), *routes])
+        runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=1)
+        await runner.setup()
+        try:
+            await web.SockSite(runner, listener, backlog=2048).start()
+            url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+            log.info("serving HTTP at %s", url)
+            if not access.loopback and not access.token:
+                log.warning("writes over HTTP are off: set DEADRECKON_TOKEN to allow them beyond loopback")
+            if on_listening:
+                on_listening(url)
+            await asyncio.Future()
+        finally:
+            await runner.cleanup()
+
+
+def parse_listen(listen: str) -> tuple[str, int]:
+    """With no host, it is loopback."""
+    match = _LISTEN.fullmatch(listen.strip())
+    if not match or int(match[3]) > 65535:
+        raise BadInput("--listen", f"{quoted(listen)} is not HOST:PORT")
+    host = match[1] or match[2]
+    return "127.0.0.1" if host in (None, "", "localhost") else host, int(match[3])
+
+
+def _bind(listen: str) -> socket.socket:
+    host, port = parse_listen(listen)
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise BadInput("--listen", f"cannot listen on {host}:{port}: {cause}") from None
+
+
+def _access(loopback: bool) -> Access:
+    settings = read_settings()
+    hosts = frozenset(filter(None, (host.strip().lower() for host in settings.allowed_hosts.split(","))))
+    return Access(loopback, settings.secret("token"), settings.secret_for_rooms(), hosts)
+
+
+def _guard(access: Access) -> Middleware:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            access.check(request)
+            response = await handler(request)
+        except HttpError as refusal:
+            response = refusal.response()
+        except BadInput as error:
+            response = HttpError(400, str(error)).response()
+        except web.HTTPClientError as error:
+            response = HttpError(error.status, error.reason).response()
+            if "Allow" in error.headers:
+                response.headers["Allow"] = error.headers["Allow"]
+        if not response.prepared:
+            response.headers["X-Content-Type-Options"] = "nosniff"
+        return response
+
+    return guard
+
+
+def _probes(ready: Callable[[], bool]) -> list[web.RouteDef]:
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readyz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n") if ready() else web.Response(text="not ready\n", status=503)
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    return [web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)]

@@ -1,0 +1,129 @@
+"""What the page draws of one model. Every list but the nodes has a bound."""
+
+import heapq
+from collections import Counter
+
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.model import Model
+from deadreckon.core.summary import fleet_summary, gauges, standing
+from deadreckon.history.travel.playback import Playback
+from deadreckon.history.travel.series import MOST_FLEETS
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.commands import Command
+
+_LISTED = 50
+_ALWAYS_OFFERED = ("cpu", "memory", "pods")
+
+
+def frame_of(run: Playback, resource: str) -> Json:
+    model = run.model
+    waiting = [pod for pod in model.state.pods.off_node.values() if _is_waiting(pod)]
+    permits = [pod for pod in waiting if pod.permit and pod.permit.state != "released"]
+    pending = [pod for pod in waiting if not (pod.permit and pod.permit.state != "released")]
+    extended = {name for node in model.state.nodes.values() for name in node["allocatable"] if "/" in name}
+    fleets = sorted(model.parts.fleets.rows)
+    return {
+        "mode": "shadow" if model.shadow else "live",
+        "paused": model.paused,
+        "notActingBecause": model.parts.control.not_acting_reason(),
+        "halted": run.halted,
+        "counts": gauges(model),
+        "resource": resource,
+        "resources": [*_ALWAYS_OFFERED, *sorted(extended)[:_LISTED]],
+        "nodes": _nodes(model, resource),
+        "hosts": _hosts(model),
+        "pending": {"total": len(pending), "items": [_pending(pod) for pod in _eldest(pending)]},
+        "permits": {"total": len(permits), "items": [_permit(model, pod) for pod in _eldest(permits)]},
+        "fleets": {"total": len(fleets), "items": [fleet_summary(model, key) for key in fleets[:MOST_FLEETS]]},
+        "feed": [_decision(command) for command in reversed(run.feed)],
+    }
+
+
+def _nodes(model: Model, resource: str) -> list[tuple[str, int, int, int, int, str]]:
+    """Name; allocatable, confirmed, assumed and reserved amounts; and what sets the node apart, if anything."""
+    state, ledger = model.state, model.state.ledger
+    unconfirmed = Counter[tuple[str, str]]()
+    for key in (*state.pods.off_node, *(f"move/{uid}" for uid in model.parts.moves.rows)):
+        if load := ledger.loads.get(key):
+            unconfirmed[load[1], standing(model, key)] += dict(load[0].needs).get(resource, 0)
+    rows = []
+    for name, node in sorted(state.nodes.items()):
+        assumed, reserved = unconfirmed.get((name, "assumed"), 0), unconfirmed.get((name, "reserved"), 0)
+        confirmed = ledger.usage(name).requested.get(resource, 0) - assumed - reserved
+        rows.append((name, node["allocatable"].get(resource, 0), confirmed, assumed, reserved, _mark(model, name)))
+    return rows
+
+
+def _mark(model: Model, name: str) -> str:
+    node = model.state.nodes[name]
+    if drain := model.parts.drains.rows.get(name):
+        return "drained" if drain.stage == "drained" else "draining"
+    if not node["ready"]:
+        return "not ready"
+    if node["unschedulable"]:
+        return "cordoned"
+    return "closed" if name in model.state.ledger.closed else ""
+
+
+def _hosts(model: Model) -> Json:
+    hosts = model.parts.launches.hosts
+    busiest = heapq.nsmallest(
+        _LISTED, hosts.items(), key=lambda item: (not item[1].excluded, -len(item[1].waiting), item[0])
+    )
+    items = [
+        {
+            "node": name,
+            "limit": host.limit,
+            "holders": sorted((f"{each.namespace}/{each.name}", each.state) for each in host.holders.values())[
+                :_LISTED
+            ],
+            "held": len(host.holders),
+            "waiting": len(host.waiting),
+            "excluded": host.excluded,
+        }
+        for name, host in busiest
+    ]
+    return {"total": len(hosts), "items": items}
+
+
+def _is_waiting(pod: Pod) -> bool:
+    if pod.scheduling:
+        return pod.scheduling.stage != "assumed"
+    return pod.permit is not None and pod.permit.state != "released"
+
+
+def _eldest(pods: list[Pod]) -> list[Pod]:
+    return heapq.nsmallest(
+        _LISTED, pods, key=lambda pod: (pod.scheduling.since if pod.scheduling else 0, pod.full_name)
+    )
+
+
+def _pending(pod: Pod) -> Json:
+    assert pod.scheduling
+    return {"pod": pod.full_name, "stage": pod.scheduling.stage, "message": pod.scheduling.message}
+
+
+def _permit(model: Model, pod: Pod) -> Json:
+    assert pod.permit
+    left = pod.permit.deadline_at - model.state.now if pod.permit.state == "waiting" else None
+    return {"pod": pod.full_name, "state": pod.permit.state, "message": pod.permit.message, "left": left}
+
+
+def _decision(command: Command) -> Json:
+    data = command.data
+    if "room" in data or "fleet" in data:
+        kind = "room" if "room" in data else "fleet"
+        subject = f"{kind}/{data['namespace']}/{data[kind]}"
+    elif "name" in data:
+        subject = "/".join(filter(None, (data.get("kind", "pod").lower(), data["namespace"], data["name"])))
+    else:
+        subject = f"node/{data['node']}" if "node" in data else ""
+    return {
+        "id": command.id,
+        "time": command.time,
+        "type": command.type,
+        "shadow": command.shadow,
+        "subject": subject,
+        "node": data.get("node", "") if "name" in data else "",
+        "reason": data.get("message") or data["reason"],
+    }

@@ -1,0 +1,93 @@
+"""Answers the page's questions by replaying journals. Only the clusters asked about last are kept in memory."""
+
+import asyncio
+import logging
+
+import orjson
+
+from deadreckon.console.page.frames import frame_of
+from deadreckon.core.explain.answer import Subject
+from deadreckon.core.explain.inquiry import Unknown, search
+from deadreckon.core.explain.savings import savings
+from deadreckon.core.placement.cache import Cache
+from deadreckon.history.travel.playback import SavedModel
+from deadreckon.history.travel.sources import HistoryMoved, JournalCatalog
+from deadreckon.history.travel.timeline import Timeline
+from deadreckon.schemas.base import BadInput, Json
+
+log = logging.getLogger(__name__)
+
+_CLUSTERS_KEPT = 4
+_FOUND = 12
+
+
+class PageQueries:
+    def __init__(self, catalog: JournalCatalog, cluster: str) -> None:
+        self._catalog = catalog
+        self._cluster = cluster
+        self._timelines = Cache[str, Timeline](_CLUSTERS_KEPT)
+        # One at a time, since each needs a copy of a model.
+        self._saving = asyncio.Lock()
+        self._savings = Cache[tuple[str, int, int], Json](4)
+
+    async def ask(self, question: str, query: Json) -> tuple[int, bytes]:
+        cluster = query.get("cluster") or self._cluster
+        try:
+            try:
+                body = await self._answer(question, cluster, query)
+            except HistoryMoved:
+                self._timelines.pop(cluster, None)
+                body = await self._answer(question, cluster, query)
+        except BadInput as error:
+            return _failure(404 if isinstance(error, Unknown) else 400, str(error))
+        except Exception as error:
+            log.exception("the page's question %s failed", question)
+            # A trial that was cut short may have left a model changed.
+            self._timelines.pop(cluster, None)
+            return _failure(500, f"this is a bug in deadreckon: {error!r}")
+        return 200, orjson.dumps(body)
+
+    async def _answer(self, question: str, cluster: str, query: Json) -> Json:
+        if question == "clusters":
+            return {"own": self._cluster, "clusters": await self._catalog.clusters()}
+        if cluster not in self._timelines:
+            source = await self._catalog.source(cluster)
+            self._timelines.keep(cluster, self._timelines.find(cluster) or Timeline(source))
+        timeline, moment = self._timelines.find(cluster), query.get("time")
+        assert timeline
+        if question == "state":
+            return await self._state(timeline, moment, query["resource"], query.get("have"))
+        if question == "why":
+            return (await timeline.explain(Subject.parse(query["subject"]), moment)).to_json()
+        if question == "search":
+            async with timeline.at(moment) as run:
+                return {"subjects": search(run.model, query["text"], _FOUND)}
+        return await self._saved(timeline, moment)
+
+    async def _state(self, timeline: Timeline, moment: int | None, resource: str, have: int | None) -> Json:
+        async with timeline.at(moment, patient=False) as run:
+            model = run.model
+            body = {"cluster": model.cluster, "offset": model.offset, "time": model.time, "live": timeline.source.live}
+            body |= {"first": timeline.first, "last": timeline.last, "caughtUp": timeline.caught_up or bool(moment)}
+            if have == model.offset and moment is None and not run.halted:
+                return body
+            return body | frame_of(run, resource) | {"series": timeline.series.with_latest(model)}
+
+    async def _saved(self, timeline: Timeline, moment: int | None) -> Json:
+        async with self._saving:
+            async with timeline.at(moment) as run:
+                key = run.model.cluster, run.model.revision, moment or 0
+                if found := self._savings.find(key):
+                    return found
+                copy = SavedModel.of(run)
+            # The copy takes the cursor's place in memory.
+            del run
+            timeline.drop_cursor()
+            timeline.reclaim()
+            body = (await asyncio.to_thread(savings, key[0], copy.rows())).to_json()
+            self._savings.keep(key, body)
+            return body
+
+
+def _failure(status: int, message: str) -> tuple[int, bytes]:
+    return status, orjson.dumps({"success": False, "message": message.encode(errors="replace").decode()})

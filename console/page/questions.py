@@ -1,0 +1,74 @@
+"""What the page may ask. The routes check a query against these, and the OpenAPI document is made from them."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from pydantic import Field
+
+from deadreckon.schemas.base import Json, Schema
+
+# The question's name and its checked parameters, to an HTTP status and a JSON body.
+Ask = Callable[[str, Json], Awaitable[tuple[int, bytes]]]
+
+
+class Clusters(Schema):
+    """The clusters in the journal."""
+
+
+class OfCluster(Schema):
+    cluster: str | None = Field(None, min_length=1, max_length=253, description="Default: the server's own.")
+    time: int | None = Field(None, ge=0, lt=2**58, description="Microseconds since the epoch. Default: the latest.")
+
+
+class StateQuery(OfCluster):
+    """What the page draws: nodes, VM slots, waiting pods, fleets and the latest decisions."""
+
+    resource: str = Field("cpu", max_length=512, description="The resource whose load is given for each node.")
+    have: int | None = Field(None, description="If the model is still at this offset, only the times are sent.")
+
+
+class Why(OfCluster):
+    """As `deadreckon why --json`. 404 if the history has nothing of that name."""
+
+    subject: Annotated[str, Field(max_length=1100, description="KIND/[NAMESPACE/]NAME.")]
+
+
+class Search(OfCluster):
+    """Pods, nodes, rooms and fleets whose names contain a text."""
+
+    text: Annotated[str, Field(max_length=1100, description="Case does not matter.")]
+
+
+class Savings(OfCluster):
+    """As `deadreckon savings --json`."""
+
+
+QUESTIONS: dict[str, type[Schema]] = {
+    "clusters": Clusters,
+    "state": StateQuery,
+    "why": Why,
+    "search": Search,
+    "savings": Savings,
+}
+
+_FAILURES = {
+    "400": "The query is invalid, or that history cannot be replayed.",
+    "429": "Too many questions are waiting.",
+    "503": "The replay process has stopped; the message says why.",
+    "504": "The replay took too long.",
+}
+
+
+def page_paths() -> Json:
+    paths: Json = {"/": {"get": {"summary": "The web page.", "responses": {"200": {"description": "HTML."}}}}}
+    for name, question in QUESTIONS.items():
+        schema = question.model_json_schema()
+        parameters = [
+            {"name": key, "in": "query", "required": key in schema.get("required", ()), "schema": value}
+            for key, value in schema["properties"].items()
+        ]
+        responses = {status: {"description": text} for status, text in {"200": "JSON.", **_FAILURES}.items()}
+        paths[f"/page/{name}"] = {
+            "get": {"summary": question.__doc__, "parameters": parameters, "responses": responses}
+        }
+    return paths

@@ -1,0 +1,1 @@
+"""The subjects that share the model. None imports another."""

@@ -1,0 +1,85 @@
+"""Room kept for the replacements of displaced pods. It is charged like a pod until a replacement claims it."""
+
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.kernel.state import State, span
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.core.scheduling.queue import replacing_tag
+from deadreckon.schemas.facts import PodFact
+from deadreckon.schemas.rows import MoveRow
+
+
+def load_key(uid: str) -> str:
+    return f"move/{uid}"
+
+
+class Moves(Concern):
+    """Keyed by the UID of the displaced pod."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.rows = state.store.table("move", MoveRow)
+        # group: moves that a new pod of that group may take
+        self._claimable: dict[str, set[str]] = {}
+        for uid, move in self.rows.items():
+            state.ledger.charge(load_key(uid), state.pods.profiles.of(move.fact), move.target)
+            if move.claimable:
+                self._claimable.setdefault(self.profile(uid).group, set()).add(uid)
+
+    def profile(self, uid: str) -> Profile:
+        return self._state.ledger.loads[load_key(uid)][0]
+
+    def add(self, pod: Pod, target: str) -> None:
+        self.rows.put(pod.uid, MoveRow(pod.fact, pod.node, target))
+        self._state.charge(load_key(pod.uid), pod.profile, target)
+
+    def open(self, uid: str) -> None:
+        """Its pod has been told to go, so the next new pod of its group is its replacement."""
+        move = self.rows.get(uid)
+        if move and not move.claimable:
+            move.claimable = True
+            self.rows.touch(uid)
+            group = self.profile(uid).group
+            self._claimable.setdefault(group, set()).add(uid)
+            self._state.queue.wake_tagged([replacing_tag(group)])
+
+    def drop(self, uid: str) -> None:
+        move = self.rows.drop(uid)
+        if move is None:
+            return
+        state, profile = self._state, self.profile(uid)
+        if move.claimable:
+            self._claimable[profile.group].remove(uid)
+            if not self._claimable[profile.group]:
+                del self._claimable[profile.group]
+        state.timers.cancel(Timer.MOVE, uid)
+        state.charge(load_key(uid), profile, "")
+
+    def claimable_by(self, pod: Pod) -> str | None:
+        """Its namesake's, as in a StatefulSet; else that of a pod with its needs; else any of its group's."""
+        uids = self._claimable.get(pod.profile.group)
+        if not uids:
+            return None
+        name, needs = pod.fact["name"], pod.profile.needs
+        return min(uids, key=lambda uid: (self.rows[uid].fact["name"] != name, self.profile(uid).needs != needs, uid))
+
+    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+        if self._claimable and self._arrived_without_us(pod, before) and (uid := self.claimable_by(pod)):
+            self.drop(uid)
+        if (move := self.rows.get(pod.uid)) and pod.node != move.source:
+            self.drop(pod.uid)
+        elif move and pod.finished:
+            self.pod_ended(pod)
+
+    def _arrived_without_us(self, pod: Pod, before: PodFact | None) -> bool:
+        is_ours = pod.fact["scheduler"] == self._state.policy.placement.scheduler_name
+        return bool(pod.home) and (before is None or ("node" not in before and not is_ours))
+
+    def pod_ended(self, pod: Pod) -> None:
+        state, move = self._state, self.rows.get(pod.uid)
+        if move and move.claimable:
+            expiry = state.now + span(state.policy.consolidation.timeout_seconds)
+            state.timers.no_later_than(Timer.MOVE, pod.uid, expiry)
+        elif move:
+            self.drop(pod.uid)

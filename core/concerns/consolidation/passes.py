@@ -1,0 +1,220 @@
+"""Looks for nodes to empty, least disruptive first, a slice at a time so that binds do not wait.
+
+A fruitless pass records the revision that it *started* from, so a change during it causes another.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from deadreckon.core.concerns.consolidation.drains import Drains
+from deadreckon.core.concerns.consolidation.moves import load_key
+from deadreckon.core.concerns.consolidation.planner import Planner
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.inventory.profile import VM_SLOT
+from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.kernel.state import State, span
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.core.scheduling.budgets import Budgets
+from deadreckon.schemas import names
+from deadreckon.schemas.base import SECOND
+from deadreckon.schemas.facts import NodeFact, PodFact
+from deadreckon.schemas.rows import ConsolidationRow, DryPlanRow, PassOrderRow
+
+# A slice's allowance, in placements; looking at a node costs a few.
+_SLICE = 128
+_NODE_COST = 2
+_SORTED_PER_PLACEMENT = 16
+_SLICE_PAUSE = SECOND // 20
+_QUIET_CHECK_PAUSE = SECOND // 2
+_DRY_RUN = "dry run"
+
+
+class Passes(Concern):
+    def __init__(self, state: State, planner: Planner, drains: Drains) -> None:
+        self._state = state
+        self._planner = planner
+        self._drains = drains
+        self._rows = state.store.table("consolidation", ConsolidationRow)
+        self.progress = self._rows.get("") or self._rows.put("", ConsolidationRow())
+        self._order = state.store.table("pass", PassOrderRow)
+        self.dry_plans = state.store.table("dry", DryPlanRow)
+        self.eligible = {name for name, node in state.nodes.items() if self._is_eligible(node)}
+
+    @property
+    def _is_dry(self) -> bool:
+        return self._state.policy.consolidation.dry_run or self._state.cluster.shadow
+
+    def _is_eligible(self, node: NodeFact) -> bool:
+        return self._state.cluster.shadow or node["labels"].get(names.CONSOLIDATE) == "true"
+
+    def node_changed(self, name: str, before: NodeFact | None) -> None:
+        node = self._state.nodes.get(name)
+        if node and self._is_eligible(node):
+            self.eligible.add(name)
+            self._await_quiet(name)
+        else:
+            self.eligible.discard(name)
+            self.dry_plans.drop(name)
+
+    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+        self._await_quiet(pod.node)
+
+    def pod_ended(self, pod: Pod) -> None:
+        self._await_quiet(pod.node)
+
+    def policy_changed(self) -> None:
+        self._order.drop("")
+        self._state.timers.cancel(Timer.PASS)
+        for name in sorted(self.dry_plans):
+            self.dry_plans.drop(name)
+        for name in sorted(self._state.nodes):
+            self.node_changed(name, None)
+
+    start_over = policy_changed
+
+    def _quiet_at(self, name: str) -> int:
+        return self._state.pods.by_node[name].changed_at + span(self._state.policy.consolidation.quiet_seconds)
+
+    def _await_quiet(self, name: str) -> None:
+        """One timer serves every node: thousands turn quiet together a minute after a first list."""
+        if name in self.eligible and (quiet_at := self._quiet_at(name)) > self._state.now:
+            earliest = self.progress.quiet_checked_at + _QUIET_CHECK_PAUSE
+            self._state.timers.no_later_than(Timer.QUIET, "", max(quiet_at, earliest))
+
+    def quiet_ran_out(self, _: str) -> None:
+        state, progress = self._state, self.progress
+        node_pods, quiet = state.pods.by_node, span(state.policy.consolidation.quiet_seconds)
+        times = {node_pods[name].changed_at + quiet for name in self.eligible}
+        if any(progress.quiet_checked_at < time <= state.now for time in times):
+            state.revise()
+        progress.quiet_checked_at = state.now
+        self._rows.touch("")
+        if later := [time for time in times if time > state.now]:
+            state.timers.set(Timer.QUIET, "", max(min(later), state.now + _QUIET_CHECK_PAUSE))
+
+    def rest_ran_out(self, name: str) -> None:
+        if name in self.eligible:
+            self._state.revise()
+
+    def schedule(self) -> bool:
+        """Set the timer for a pass if one is called for. Returns whether it did."""
+        state, progress = self._state, self.progress
+        policy = state.policy.consolidation
+        is_wanted = self.eligible and policy.enabled and state.cluster.revision > progress.attempted_at_revision
+        if not is_wanted or state.timers.due_at(Timer.PASS) is not None:
+            return False
+        earliest = state.now if progress.started_at is None else progress.started_at + span(policy.interval_seconds)
+        state.timers.set(Timer.PASS, "", max(earliest, state.now))
+        return True
+
+    def wait_reason(self, name: str) -> str:
+        """Why the node is no candidate just now."""
+        state = self._state
+        if name not in self.eligible:
+            return f"it lacks the label {names.CONSOLIDATE}=true"
+        if name in self._drains.rows or name in state.ledger.closed:
+            return "it is already closed to new pods"
+        if state.nodes[name]["unschedulable"] or not state.nodes[name]["ready"]:
+            return "it is cordoned or not ready, so someone else is dealing with it"
+        if self._quiet_at(name) > state.now:
+            return f"its pods changed less than {state.policy.consolidation.quiet_seconds:g} s ago"
+        if state.timers.due_at(Timer.REST, name) is not None:
+            return "it was recently drained onto or given up on"
+        return ""
+
+    def allowance(self) -> int:
+        """How many more nodes may be disrupted."""
+        drains = self._drains
+        drained = drains.count("drained")
+        most = -(-(len(self.eligible) - drained) * self._state.policy.consolidation.max_disrupted_percent // 100)
+        return most - (len(drains.rows) - drained)
+
+    def disruption(self, name: str) -> tuple[int, int, int, str]:
+        """Fewest pods to move, then least CPU to find, then the smallest node."""
+        state = self._state
+        usage = state.ledger.usage(name).requested
+        # Every pod but the resident ones counts a slot, on any node.
+        moved = usage.get(VM_SLOT, 0)
+        return moved, usage.get("cpu", 0), state.nodes[name]["allocatable"].get("cpu", 0), name
+
+    def run_slice(self, _: str) -> None:
+        state, progress = self._state, self.progress
+        self._rows.touch("")
+        work = 0
+        if "" not in self._order:
+            progress.passes += 1
+            progress.started_at, progress.started_from_revision = state.now, state.cluster.revision
+            progress.cursor, progress.fruitful = 0, False
+            candidates = [name for name in self.eligible if not self.wait_reason(name)] if self.allowance() > 0 else []
+            self._order.put("", PassOrderRow(sorted(candidates, key=self.disruption)))
+            work = len(candidates) // _SORTED_PER_PLACEMENT
+        order = self._order[""].nodes
+        with self._dry_plans_applied() as applied:
+            is_over = self._try_some(order, applied, work)
+        if not is_over:
+            state.timers.set(Timer.PASS, "", state.now + _SLICE_PAUSE)
+            return
+        self._order.drop("")
+        if not progress.fruitful:
+            progress.attempted_at_revision = progress.started_from_revision
+        for name, plan in sorted(self.dry_plans.items()):
+            if plan.found_in_pass != progress.passes:
+                self.dry_plans.drop(name)
+
+    def _try_some(self, order: list[str], applied: dict[str, list[str]], work: int) -> bool:
+        """Returns whether the pass is over."""
+        state, progress = self._state, self.progress
+        allowance = self.allowance() - len(applied)
+        budgets = self._drains.budgets()
+        budgets.spend(state.pods[uid].profile for uids in applied.values() for uid in uids)
+        while allowance > 0 and progress.cursor < len(order):
+            if work >= _SLICE:
+                return False
+            name = order[progress.cursor]
+            progress.cursor += 1
+            work += _NODE_COST
+            if self.wait_reason(name):
+                continue
+            plan = self._planner.plan(name, budgets)
+            work += plan.placements
+            if not plan.obstacle:
+                allowance -= 1
+                work += plan.placements
+                self._adopt(name, plan.targets, budgets, applied)
+        return True
+
+    def _adopt(self, name: str, targets: dict[str, str], budgets: Budgets, applied: dict[str, list[str]]) -> None:
+        state = self._state
+        budgets.spend(state.pods[uid].profile for uid in targets)
+        if not self._is_dry:
+            self.progress.fruitful = True
+            self._drains.begin(name, targets)
+            return
+        reported = self.dry_plans.get(name)
+        self.dry_plans.put(name, DryPlanRow(targets, self.progress.passes))
+        applied[name] = self._apply(name, targets)
+        if reported is None or reported.moves != targets:
+            moves = {state.pods[uid].full_name: target for uid, target in targets.items()}
+            state.emit("node.plan", {"node": name, "moves": moves}, "dry run: its pods fit elsewhere")
+
+    def _apply(self, name: str, targets: dict[str, str]) -> list[str]:
+        ledger, pods = self._state.ledger, self._state.pods
+        ledger.set_closed(name, _DRY_RUN, True)
+        uids = [uid for uid in targets if uid in pods and load_key(uid) not in ledger.loads]
+        for uid in uids:
+            ledger.charge(load_key(uid), pods[uid].profile, targets[uid])
+        return uids
+
+    @contextmanager
+    def _dry_plans_applied(self) -> Iterator[dict[str, list[str]]]:
+        """A dry run's plans must not share room with each other, nor keep any from real pods between slices."""
+        ledger, passes = self._state.ledger, self.progress.passes
+        current = sorted((name, plan.moves) for name, plan in self.dry_plans.items() if plan.found_in_pass == passes)
+        applied = {name: self._apply(name, targets) for name, targets in current}
+        try:
+            yield applied
+        finally:
+            for name, uids in applied.items():
+                ledger.set_closed(name, _DRY_RUN, False)
+                for uid in uids:
+                    ledger.release(load_key(uid))

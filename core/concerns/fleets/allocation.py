@@ -1,0 +1,91 @@
+"""Gives each request one ready room, and the same answer when it comes again."""
+
+import heapq
+
+import orjson
+
+from deadreckon.core.concerns.fleets.declarations import Fleets
+from deadreckon.core.concerns.fleets.rooms import Rooms
+from deadreckon.core.kernel.rows import Recent
+from deadreckon.core.kernel.state import State
+from deadreckon.schemas.base import Json, parse_time
+
+ANSWERS = 50_000
+
+
+class Allocation:
+    def __init__(self, state: State, fleets: Fleets, rooms: Rooms) -> None:
+        self._state = state
+        self._fleets = fleets
+        self._rooms = rooms
+        # request: the answer's own fields, as JSON, which takes a fraction of a dict's memory
+        self._answers = Recent(state.store, "answers", ANSWERS)
+        # Answered once the whole entry is applied, so that a report later in it still counts.
+        self._requests: list[Json] = []
+
+    def requested(self, data: Json) -> None:
+        self._requests.append(data)
+
+    def answer_all(self, acting: bool) -> None:
+        requests, self._requests = self._requests, []
+        offers: dict[str, list[str]] = {}
+        for request in requests:
+            asked = {field: request[field] for field in ("namespace", "fleet", "request")}
+            key, fleet = _answer_key(request), f"{request['namespace']}/{request['fleet']}"
+            if key in self._answers:
+                answer = orjson.loads(self._answers[key])
+            elif not acting:
+                answer = {"code": "NotActing"}
+            elif "expires" in request and parse_time(request["expires"]) < self._state.cluster.time:
+                answer = {"code": "Expired"}
+            else:
+                if fleet not in offers:
+                    offers[fleet] = self._best_rooms(fleet, len(requests))
+                answer = self._decide(fleet, offers[fleet], request["request"])
+                self._remember(key, answer)
+            if "room" in answer:
+                self._state.emit("room.allocate", asked | answer, "ready")
+            else:
+                self._state.emit("room.unavailable", asked | answer, answer["code"])
+
+    def _remember(self, key: str, answer: Json) -> None:
+        self._answers.add(key, orjson.dumps(answer).decode())
+
+    def _best_rooms(self, key: str, most: int) -> list[str]:
+        """The best last: the current version before old ones, then by name."""
+        fleet = self._fleets.rows.get(key)
+        if fleet is None or fleet.deleted:
+            return []
+        found = [
+            (bucket.version != fleet.declared["version"], room)
+            for bucket, rooms in self._rooms.buckets.get(key, {}).items()
+            if bucket.state == "ready" and not bucket.drain
+            for room in heapq.nsmallest(most, rooms)
+        ]
+        return [room for _, room in sorted(found, reverse=True)]
+
+    def _decide(self, key: str, offers: list[str], request: str) -> Json:
+        if not offers:
+            fleet = self._fleets.rows.get(key)
+            return {"code": "NoReadyRoom" if fleet and not fleet.deleted else "NoSuchFleet"}
+        self._rooms.hold(offers[-1], request)
+        return self._address(offers.pop())
+
+    def _address(self, key: str) -> Json:
+        room = self._rooms.rows[key]
+        pod = self._rooms.pod_of(room)
+        node = self._state.nodes.get(pod.node) if pod else None
+        host = (node and node["address"]) or (pod.node if pod else "")
+        return {"room": room.name, "host": host, "ports": self._rooms.ports_of(room)}
+
+    def adopt(self, allocations: list[Json]) -> None:
+        """Other logic published these answers. They stand, whatever ours would have been."""
+        for allocation in allocations:
+            # After lost history its pod is yet to be listed.
+            key, _ = self._rooms.get_or_add(allocation["namespace"], allocation["fleet"], allocation["room"])
+            self._rooms.hold(key, allocation["request"])
+            self._remember(_answer_key(allocation), self._address(key))
+
+
+def _answer_key(request: Json) -> str:
+    return f"{request['namespace']}/{request['fleet']}/{request['request']}"

@@ -1,0 +1,147 @@
+"""Fleet declarations, and how many rooms each fleet should have."""
+
+import math
+from fractions import Fraction
+
+import orjson
+
+from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.kernel.state import State, span
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.rows import FleetRow
+
+
+def surge(amount: int | str, desired: int) -> int:
+    """A number or a percentage of desired, rounded up, at least 1."""
+    return max(amount if isinstance(amount, int) else -(-int(amount.removesuffix("%")) * desired // 100), 1)
+
+
+def demand(declared: Json, occupied: int) -> int:
+    scaling = declared.get("autoscaling")
+    if scaling is None:
+        return int(declared["replicas"])
+    if "readyTarget" in scaling:
+        # Through its decimal spelling: as a float, 10 / (1 - 0.9) is a little over 100.
+        wanted = math.ceil(occupied / (1 - Fraction(str(scaling["readyTarget"]))))
+    else:
+        wanted = occupied + scaling["buffer"] if "buffer" in scaling else declared["replicas"]
+    return int(min(max(wanted, scaling["min"]), scaling["max"]))
+
+
+def _tombstone(uid: str) -> str:
+    return f"Fleet/{uid}"
+
+
+class Fleets(Concern):
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.rows = state.store.table("fleet", FleetRow)
+
+    def _row(self, data: Json) -> tuple[str, FleetRow | None]:
+        key = f"{data['namespace']}/{data['name']}"
+        fleet = self.rows.get(key)
+        if fleet and (seen := self._state.lists.mark("Fleet")) > fleet.seen:
+            fleet.seen = seen
+            self.rows.touch(key)
+        return key, fleet
+
+    def declared(self, data: Json) -> None:
+        state = self._state
+        key, fleet = self._row(data)
+        if "uid" in data and _tombstone(data["uid"]) in state.tombstones:
+            return
+        if fleet and not _supersedes(data, fleet.declared):
+            return
+        if fleet and "generation" in fleet.declared and data.get("uid") == fleet.declared.get("uid"):
+            data = {"generation": fleet.declared["generation"], **data}
+        # With its keys sorted, as a restored row has them, so that commands come out the same.
+        data = orjson.loads(orjson.dumps(data, option=orjson.OPT_SORT_KEYS))
+        if fleet is None:
+            fleet = FleetRow(data["namespace"], data["name"], data, state.lists.mark("Fleet"))
+        elif data == fleet.declared and not fleet.deleted:
+            return
+        if (data["version"], data["template"]) != (fleet.declared["version"], fleet.declared["template"]):
+            fleet.failures_in_a_row = fleet.retry_at = 0
+        fleet.declared, fleet.deleted, fleet.refusal = data, False, ""
+        # A person's change applies at once, with no cooldown.
+        fleet.desired, fleet.lower_since_at = 0, None
+        state.revise()
+        self._changed(key, fleet)
+
+    def refused(self, data: Json) -> None:
+        key, fleet = self._row(data)
+        if fleet is None:
+            self._report_unknown(data, "Refused", data["message"])
+        elif not _supersedes(data, fleet.declared) or fleet.refusal == data["message"]:
+            return
+        else:
+            fleet.refusal = data["message"]
+            self._changed(key, fleet)
+        self._state.warn("Fleet", data, "Refused", data["message"])
+
+    def deleted(self, data: Json) -> None:
+        key, fleet = self._row(data)
+        uid = data.get("uid")
+        if uid and _tombstone(uid) not in self._state.tombstones:
+            self._state.add_tombstone(_tombstone(uid), 0)
+        if fleet is None and uid:
+            # Its rooms may outlive our memory of it, and their matches must still finish first.
+            declared = {"uid": uid, "version": "", "template": {}, "replicas": 0, "maxSurge": 1, "downSurge": 1}
+            fleet = FleetRow(data["namespace"], data["name"], declared, self._state.lists.mark("Fleet"))
+        if fleet and (not uid or fleet.declared.get("uid", uid) == uid):
+            if not fleet.deleted:
+                self._state.revise()
+            # Its status goes out again, in case the finalizer is still there.
+            fleet.deleted, fleet.status = True, {}
+            self._changed(key, fleet)
+
+    def _report_unknown(self, data: Json, condition: str, message: str) -> None:
+        counts = dict.fromkeys(("desired", "replicas", "ready", "occupied", "updated"), 0)
+        status = {
+            "namespace": data["namespace"],
+            "fleet": data["name"],
+            "uid": data.get("uid"),
+            "version": "",
+            **counts,
+        }
+        key = f"{data['namespace']}/{data['name']}"
+        self._state.send_later("fleet.status", key, {**status, "state": condition, "message": message}, condition)
+
+    def _changed(self, key: str, fleet: FleetRow) -> None:
+        self.rows.put(key, fleet)
+        self._state.schedule_now(Timer.FLEET, key)
+
+    def list_ended(self, kind: str, number: int, version: int) -> None:
+        for _, fleet in sorted(self.rows.items()) if kind == "Fleet" else ():
+            # A fleet without a UID came from a producer, not from a Fleet object.
+            uid, its_version = fleet.declared.get("uid"), int(fleet.declared.get("resourceVersion") or 0)
+            if uid and not fleet.deleted and fleet.seen < number and its_version <= version:
+                self.deleted({"namespace": fleet.namespace, "name": fleet.name, "uid": uid})
+
+    def start_over(self) -> None:
+        for key, fleet in sorted(self.rows.items()):
+            fleet.status = {}
+            self._changed(key, fleet)
+
+    def update_desired(self, key: str, occupied: int) -> int:
+        """Up at once; down only to the highest demand of a whole cooldown."""
+        state, fleet = self._state, self.rows[key]
+        wanted = 0 if fleet.deleted else demand(fleet.declared, occupied)
+        cooldown = span(state.policy.rooms.cooldown_seconds)
+        if fleet.lower_since_at is not None and state.now >= fleet.lower_since_at + cooldown:
+            fleet.desired, fleet.lower_since_at = fleet.lower_peak, None
+        if wanted >= fleet.desired or fleet.deleted or not cooldown:
+            fleet.desired, fleet.lower_since_at = wanted, None
+            return wanted
+        if fleet.lower_since_at is None:
+            fleet.lower_since_at, fleet.lower_peak = state.now, wanted
+        fleet.lower_peak = max(fleet.lower_peak, wanted)
+        state.timers.no_later_than(Timer.FLEET, key, fleet.lower_since_at + cooldown)
+        return fleet.desired
+
+
+def _supersedes(data: Json, stored: Json) -> bool:
+    if data.get("uid") and stored.get("uid") and data["uid"] != stored["uid"]:
+        return not 0 < int(data.get("resourceVersion") or 0) < int(stored.get("resourceVersion") or 0)
+    return "generation" not in data or "generation" not in stored or data["generation"] > stored["generation"]

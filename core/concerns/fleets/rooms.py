@@ -1,0 +1,254 @@
+"""Each room's state, from its pod, its reports and its allocation, in whichever order they arrive.
+
+stray     only a report so far
+starting  created or seen, not serving, and certainly without players
+unknown   found running, not created by us, not yet heard from: it may be busy
+ready     its pod is Ready and its last report says so
+busy      occupied, or allocated and held
+failed    ended, silent or too slow to start: to be replaced
+deleting  we sent `room.delete`, or its pod is terminating
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.kernel.state import State, span
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas import names
+from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.facts import PodFact
+from deadreckon.schemas.rows import RoomDrain, RoomRow, RoomState
+
+RELEASED = "released"
+_ENDED = ("terminating", "terminated", RELEASED)
+_LONGEST_MATCH = 24 * 3600 * SECOND
+
+
+class Bucket(NamedTuple):
+    state: RoomState
+    version: str
+    drain: str
+    # A ready room that we deleted: these count against `downSurge`.
+    was_serving: bool
+
+
+def _bucket(room: RoomRow) -> Bucket:
+    return Bucket(room.state, room.version, room.drain, room.deleted == "ready")
+
+
+def fleet_key(room: RoomRow) -> str:
+    return f"{room.namespace}/{room.fleet}"
+
+
+def room_key(namespace: str, fleet: str, name: str) -> str:
+    return f"{namespace}/{fleet}/{name}"
+
+
+def _key_of_pod(fact: PodFact | None) -> str:
+    fleet = fact.get("labels", {}).get(names.FLEET) if fact else None
+    return room_key(fact["namespace"], fleet, fact["name"]) if fact and fleet else ""
+
+
+class Rooms(Concern):
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.rows = state.store.table("room", RoomRow)
+        # fleet: {bucket: room keys}
+        self.buckets: dict[str, dict[Bucket, set[str]]] = {}
+        self._filed: dict[str, Bucket] = {}
+        self._ports: dict[str, list[int]] = {}
+        self.port_use = Counter[int]()
+        for key, room in self.rows.items():
+            self._file(key, room)
+
+    def of_pod(self, pod: Pod) -> RoomRow | None:
+        return self.rows.get(_key_of_pod(pod.fact)) if names.FLEET in pod.profile.labels else None
+
+    def pod_of(self, room: RoomRow) -> Pod | None:
+        return self._state.pods.get(room.uid)
+
+    def protection(self, pod: Pod) -> str:
+        """Why the pod must not be disrupted, if it is such a room."""
+        room = self.of_pod(pod)
+        # Also one whose match began as we deleted it: that deletion may yet expire.
+        if room and (room.state == "busy" or room.report == "occupied"):
+            return "is an allocated room" if room.request else "is an occupied room"
+        return "is a room that has not reported yet" if room and room.state == "unknown" else ""
+
+    def ports_of(self, room: RoomRow) -> list[Json]:
+        pod = self.pod_of(room)
+        ports = pod.fact.get("playerPorts") if pod else None
+        chosen = ((port["name"], port["hostPort"], port["protocol"]) for port in room.ports)
+        return [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in ports or chosen]
+
+    def _file(self, key: str, room: RoomRow) -> None:
+        self._filed[key] = _bucket(room)
+        self.buckets.setdefault(fleet_key(room), {}).setdefault(self._filed[key], set()).add(key)
+        self._ports[key] = [port["port"] for port in self.ports_of(room)]
+        self.port_use.update(self._ports[key])
+
+    def _unfile(self, key: str, room: RoomRow) -> None:
+        if (bucket := self._filed.pop(key, None)) is None:
+            return
+        buckets = self.buckets[fleet_key(room)]
+        buckets[bucket].remove(key)
+        if not buckets[bucket]:
+            del buckets[bucket]
+        if not buckets:
+            del self.buckets[fleet_key(room)]
+        self.port_use.subtract(self._ports.pop(key))
+
+    def get_or_add(self, namespace: str, fleet: str, name: str) -> tuple[str, RoomRow]:
+        key = room_key(namespace, fleet, name)
+        return key, self.rows.get(key) or self.rows.put(key, RoomRow(namespace, fleet, name, self._state.now))
+
+    def drop(self, key: str) -> None:
+        if room := self.rows.drop(key):
+            self._unfile(key, room)
+            self._state.timers.cancel(Timer.ROOM, key)
+            self._state.schedule_now(Timer.FLEET, fleet_key(room))
+
+    def refresh(self, key: str, pod_changed: bool = False) -> None:
+        """Call after any change to the room."""
+        state, room = self._state, self.rows[key]
+        pod = self.pod_of(room)
+        if room.request and (room.report not in ("ready", "") or state.now >= room.held_until_at):
+            room.request = ""
+        if room.report == "occupied" or (pod and "ready" in pod.fact and room.report == "ready"):
+            room.was_ready, room.unready_at = True, None
+        elif room.unready_at is None and pod and "started" in pod.fact:
+            room.unready_at = state.now
+        before, room.state = room.state, self._classify(room, pod)
+        if pod_changed or self._filed.get(key) != _bucket(room):
+            self._unfile(key, room)
+            self._file(key, room)
+            state.schedule_now(Timer.FLEET, fleet_key(room))
+        if before != room.state and pod and pod.home:
+            self._protection_changed(pod, before, room)
+        self.rows.touch(key)
+        if (due_at := self._next_review(room, pod)) is not None:
+            state.timers.no_later_than(Timer.ROOM, key, max(due_at, state.now))
+
+    def _protection_changed(self, pod: Pod, before: RoomState, room: RoomRow) -> None:
+        if {before, room.state} & {"busy", "unknown"}:
+            self._state.revise()
+            # It may have become a possible victim.
+            self._state.queue.space_freed(pod.home)
+            if room.drain:
+                self._state.schedule_now(Timer.DRAIN, pod.home)
+
+    def _classify(self, room: RoomRow, pod: Pod | None) -> RoomState:
+        if room.deleted or (pod and pod.terminating):
+            return "deleting"
+        if pod is None and room.created_at is None:
+            return "stray"
+        if (pod and pod.finished) or room.report in _ENDED:
+            return "failed"
+        if room.request or room.report == "occupied":
+            return "busy"
+        if any(self._state.now >= limit for limit in self._limits(room, pod)):
+            return "failed"
+        if pod and "ready" in pod.fact and room.report == "ready":
+            return "ready"
+        return (
+            "unknown" if pod and "started" in pod.fact and room.created_at is None and not room.report else "starting"
+        )
+
+    def _limits(self, room: RoomRow, pod: Pod | None) -> list[int]:
+        """When an idle room is given up on."""
+        policy = self._state.policy.rooms
+        limits = [room.heard_at + span(policy.silence_seconds)] if room.report and pod else []
+        return limits if room.unready_at is None else [*limits, room.unready_at + span(policy.startup_seconds)]
+
+    def _next_review(self, room: RoomRow, pod: Pod | None) -> int | None:
+        policy = self._state.policy
+        silent_at = room.heard_at + span(policy.rooms.silence_seconds)
+        due = []
+        if pod and room.state != "deleting" and room.shielded != (room.state == "busy"):
+            due.append(0)
+        if room.state == "stray":
+            due.append(self.forgotten_at(room))
+        if room.state == "busy" and room.report == "occupied" and not room.warned:
+            due.append(silent_at)
+        if room.request:
+            due.append(room.held_until_at)
+        if room.state in ("starting", "unknown", "ready"):
+            due += self._limits(room, pod)
+        if self.awaits_command(room):
+            due.append(room.commanded_at + span(policy.commands.repeat_seconds))
+        return min(due, default=None)
+
+    def forgotten_at(self, room: RoomRow) -> int:
+        """When a report whose pod never came is dropped."""
+        patience = span(self._state.policy.rooms.silence_seconds)
+        return room.heard_at + (max(patience, _LONGEST_MATCH) if room.report == "occupied" else patience)
+
+    def awaits_command(self, room: RoomRow) -> bool:
+        """We have not seen the effect of its `room.create` or `room.delete`."""
+        pod = self.pod_of(room)
+        if room.deleted:
+            return not (pod and pod.terminating)
+        return pod is None and room.state in ("starting", "busy")
+
+    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+        fleet = pod.profile.labels.get(names.FLEET)
+        if self.rows and (old_key := _key_of_pod(before)) and old_key != _key_of_pod(pod.fact):
+            self.drop(old_key)
+        if fleet:
+            key, room = self.get_or_add(pod.fact["namespace"], fleet, pod.fact["name"])
+            if before is None and pod.profile.labels.get(names.BUSY) == "true":
+                # We shielded it in a history that is lost. It has a match until it says otherwise.
+                room.shielded = True
+                room.report = room.report or ("" if room.request else "occupied")
+            room.uid, room.version = pod.uid, pod.profile.labels.get(names.FLEET_VERSION, "")
+            self.refresh(key, pod_changed=True)
+
+    def pod_ended(self, pod: Pod) -> None:
+        if names.FLEET in pod.profile.labels:
+            self.drop(_key_of_pod(pod.fact))
+
+    def policy_changed(self) -> None:
+        for key in sorted(self.rows):
+            self.refresh(key)
+
+    def start_over(self) -> None:
+        now = self._state.now
+        for key, room in sorted(self.rows.items()):
+            # Rooms did not report to us meanwhile, and a shield that we noted may never have been sent.
+            room.heard_at, room.unready_at, room.shielded = now, None, room.shielded and room.state != "busy"
+            self.refresh(key)
+
+    def room_reported(self, data: Json) -> None:
+        key, room = self.get_or_add(data["namespace"], data["fleet"], data["room"])
+        room.heard_at, room.warned = self._state.now, False
+        sequence = data.get("sequence")
+        if sequence is None or room.sequence is None or sequence >= room.sequence:
+            room.report = data["status"]
+            room.sequence = room.sequence if sequence is None else sequence
+        self.refresh(key)
+
+    def room_released(self, data: Json) -> None:
+        key = room_key(data["namespace"], data["fleet"], data["room"])
+        if room := self.rows.get(key):
+            room.report = RELEASED
+            self.refresh(key)
+
+    def hold(self, key: str, request: str) -> None:
+        state, room = self._state, self.rows[key]
+        room.request, room.held_until_at = request, state.now + span(state.policy.rooms.hold_seconds)
+        self.refresh(key)
+
+    def set_drain(self, pod: Pod, drain: RoomDrain) -> None:
+        room = self.of_pod(pod)
+        if room and room.drain != drain:
+            room.drain = drain
+            self.refresh(_key_of_pod(pod.fact))
+
+    def evicted(self, pod: Pod) -> None:
+        """A preempted room must not be allocated in the moment before it goes."""
+        room = self.of_pod(pod)
+        if room and not room.deleted:
+            room.deleted, room.commanded_at = "idle", self._state.now
+            self.refresh(_key_of_pod(pod.fact))

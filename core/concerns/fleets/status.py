@@ -1,0 +1,95 @@
+"""A fleet's status, and why it is not yet as declared."""
+
+from deadreckon.core.concerns.fleets.declarations import Fleets
+from deadreckon.core.concerns.fleets.rollout import LIVING, Tally
+from deadreckon.core.concerns.fleets.rooms import Rooms
+from deadreckon.core.kernel.state import State
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.rows import FleetRow
+
+# An unsettled fleet is looked at this often, since a room that cannot be placed tells it nothing.
+_WATCH = 5 * SECOND
+# A deleted fleet is remembered this long, so that a late declaration does not revive it.
+_REMEMBERED = 600 * SECOND
+_OVERDUE = 60 * SECOND
+
+
+class Statuses:
+    def __init__(self, state: State, fleets: Fleets, rooms: Rooms) -> None:
+        self._state = state
+        self._fleets = fleets
+        self._rooms = rooms
+
+    def of(self, key: str) -> Json:
+        fleet = self._fleets.rows[key]
+        tally = Tally(self._rooms, key, fleet)
+        condition, message = self._condition(fleet, tally)
+        declared = fleet.declared
+        return {
+            "namespace": fleet.namespace,
+            "fleet": fleet.name,
+            **{field: declared[field] for field in ("uid", "generation", "version") if field in declared},
+            "desired": fleet.desired,
+            "replicas": tally.count(*LIVING),
+            "ready": tally.count("ready"),
+            "occupied": tally.count("busy"),
+            "updated": sum(map(len, tally.where(lambda b: b.state in LIVING and b.version == declared["version"]))),
+            "state": condition,
+            "message": message,
+        }
+
+    def publish(self, key: str) -> None:
+        state, fleet = self._state, self._fleets.rows.get(key)
+        if fleet is None:
+            return
+        status = self.of(key)
+        if status != fleet.status:
+            fleet.status, fleet.status_at = status, state.now
+            self._fleets.rows.touch(key)
+            state.emit("fleet.status", dict(status), status["state"])
+        if status["state"] == "Deleted" and state.now >= fleet.status_at + _REMEMBERED:
+            self._fleets.rows.drop(key)
+        elif status["state"] == "Deleted":
+            state.timers.set(Timer.FLEET_STATUS, key, fleet.status_at + _REMEMBERED)
+        elif Tally(self._rooms, key, fleet).count("starting", "deleting") or state.now < fleet.retry_at:
+            state.timers.set(Timer.FLEET_STATUS, key, state.now + _WATCH)
+
+    def _condition(self, fleet: FleetRow, tally: Tally) -> tuple[str, str]:
+        old, busy_old = tally.count(*LIVING, old=True), tally.count("busy", old=True)
+        if fleet.deleted:
+            if not tally.count(*LIVING, "failed", "deleting"):
+                return "Deleted", "Every room is gone."
+            return "Deleting", f"Waiting for {tally.count('busy')} occupied and {tally.count('ready')} ready room(s)."
+        if fleet.refusal:
+            return "Refused", f"{fleet.refusal}. The fleet runs on as last accepted."
+        if obstacle := self._obstacle(fleet, tally):
+            return "Stalled", obstacle
+        if old:
+            waiting = f"; {busy_old} of them must finish a match first" if busy_old else ""
+            return "RollingOut", f"{old} old room(s) remain{waiting}."
+        if tally.count("starting", "unknown") or tally.count(*LIVING) != fleet.desired:
+            return "Scaling", f"{tally.count('ready', 'busy')} of {fleet.desired} room(s) serve."
+        return "Steady", ""
+
+    def _obstacle(self, fleet: FleetRow, tally: Tally) -> str:
+        now, rooms = self._state.now, self._rooms
+        if fleet.failures_in_a_row and tally.count("ready", "busy", old=False) < fleet.desired:
+            return f"Rooms have failed {fleet.failures_in_a_row} time(s) in a row; the last: {fleet.last_failure}."
+        for key in tally.keys("starting", old=False):
+            room = rooms.rows[key]
+            pod = rooms.pod_of(room)
+            if pod and pod.scheduling and pod.scheduling.message:
+                return f"{room.name} cannot be placed: {pod.scheduling.message}"
+            if pod and pod.permit and pod.permit.message:
+                return f"{room.name} is held: {pod.permit.message}."
+            if room.created_at is not None and now >= room.created_at + _OVERDUE:
+                if pod is None:
+                    return f"The pod of {room.name} has not appeared; see the Fleet's Events."
+                awaited = "reported ready" if "ready" in pod.fact else "become Ready"
+                return f"{room.name} has not {awaited}."
+        if tally.count("ready", old=True):
+            for key in sorted(key for keys in tally.where(lambda bucket: bucket.was_serving) for key in keys):
+                if now >= rooms.rows[key].commanded_at + _OVERDUE:
+                    return f"{rooms.rows[key].name} is still terminating, and downSurge allows no more deletions."
+        return ""

@@ -1,0 +1,1 @@
+"""VM slots on hosts."""

@@ -1,0 +1,282 @@
+"""VM slots. A slot belongs to a pod's UID, so it cannot be freed twice; a waiter holds none, so it cannot deadlock.
+
+waiting --> launched --> running --> stopping --> freed, only by `vm.stopped`, `vm.failed` or an operator
+"""
+
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.kernel.state import State, doubled, span
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas import names
+from deadreckon.schemas.base import SECOND, Json, quoted
+from deadreckon.schemas.facts import NodeFact, PodFact
+from deadreckon.schemas.rows import Holder, HostRow
+
+EXCLUDED = "node(s) were left out after failing VM launches"
+UNSURE = "node(s) may still be stopping VMs that were not seen"
+# The default grace period and a margin.
+_DOUBT = 45 * SECOND
+# A VM that dies sooner than this after starting failed to launch; later, its job failed.
+_LAUNCH_WINDOW = 60 * SECOND
+
+
+class Launches(Concern):
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.hosts = state.store.table("host", HostRow)
+        # pod uid: the host where it holds a slot or waits for one
+        self._host_of = {uid: name for name, host in self.hosts.items() for uid in (*host.holders, *host.waiting)}
+        for name, host in self.hosts.items():
+            state.ledger.set_vm_capacity(name, self._capacity(name, host))
+            state.ledger.set_closed(name, EXCLUDED, host.excluded)
+            state.ledger.set_closed(name, UNSURE, state.timers.due_at(Timer.UNSURE, name) is not None)
+
+    def is_stopping(self, node: str) -> bool:
+        host = self.hosts.get(node)
+        return host is not None and any(holder.state == "stopping" for holder in host.holders.values())
+
+    def lingering(self, node: str) -> list[str]:
+        """The pods that have gone while their VMs still hold slots."""
+        host, loads = self.hosts.get(node), self._state.ledger.usage(node).loads
+        return sorted(uid for uid in host.holders if uid not in loads) if host else []
+
+    def _slots(self, node: NodeFact | None) -> int | None:
+        """None for a node that is no host."""
+        labels = node["labels"] if node else {}
+        if (text := labels.get(names.VM_SLOTS)) is not None:
+            return int(text) if _is_count(text) else 0
+        if labels.get(names.OPERATING_SYSTEM) == "darwin" or labels.get(names.LAUNCHER) == "true":
+            return self._state.policy.launches.darwin_slots
+        return None
+
+    def _capacity(self, name: str, host: HostRow) -> int | None:
+        """The ledger counts a slot for each charged pod. Correct that to the holders and waiters that there are."""
+        if self._slots(self._state.nodes.get(name)) is None:
+            return None
+        bound = sum(not pod.resident for pod in self._state.pods.on(name))
+        return host.limit + bound - len(host.holders) - len(host.waiting)
+
+    def _settle(self, name: str) -> None:
+        state, host = self._state, self.hosts[name]
+        capacity = self._capacity(name, host)
+        if capacity != state.ledger.vm_capacity.get(name):
+            state.ledger.set_vm_capacity(name, capacity)
+            state.queue.space_freed(name)
+            state.revise()
+        self.hosts.touch(name)
+        if capacity is None and not host.holders:
+            self.hosts.drop(name)
+            state.timers.cancel(Timer.EXCLUSION, name)
+            state.set_closed(name, EXCLUDED, False)
+            self.end_doubt(name)
+        elif host.waiting and len(host.holders) < host.limit:
+            state.schedule_now(Timer.HOST, name)
+
+    def node_changed(self, name: str, before: NodeFact | None) -> None:
+        state = self._state
+        node = state.nodes.get(name)
+        slots = self._slots(node)
+        if slots is None and name not in self.hosts:
+            return
+        host = self.hosts.setdefault(name, HostRow())
+        host.limit = slots or 0
+        if node is None or slots is None:
+            for uid in host.waiting:
+                del self._host_of[uid]
+            host.waiting = []
+        else:
+            host.launcher = node["labels"].get(names.LAUNCHER) == "true"
+            text = node["labels"].get(names.VM_SLOTS, "0")
+            if not _is_count(text) and (before is None or before["labels"].get(names.VM_SLOTS) != text):
+                message = f"{names.VM_SLOTS} is {quoted(text)}, not a whole number, so no new VM starts here"
+                state.warn("Node", dict(node), "BadSlotLabel", message)
+            for pod in sorted(state.pods.on(name), key=lambda pod: pod.arrival):
+                self._follow(pod, name, host)
+        self._settle(name)
+
+    def policy_changed(self) -> None:
+        for name in sorted(self.hosts):
+            self.node_changed(name, self._state.nodes.get(name))
+
+    def start_over(self) -> None:
+        for name, host in sorted(self.hosts.items()):
+            for uid, holder in host.holders.items():
+                if holder.state == "launched":
+                    holder.state = "granted"
+                elif holder.state == "stopping":
+                    self._state.schedule_now(Timer.VM_STOP, uid)
+            self.hosts.touch(name)
+            self._state.schedule_now(Timer.HOST, name)
+            if self._is_unguarded(host):
+                self._state.set_closed(name, UNSURE, True)
+                self._state.timers.set(Timer.UNSURE, name, self._state.now + _DOUBT)
+
+    def _is_unguarded(self, host: HostRow) -> bool:
+        """Its kubelet starts whatever we bind, and tells us nothing of a VM whose pod has gone."""
+        return self._state.cluster.live and not self._state.cluster.shadow and not host.launcher
+
+    def end_doubt(self, name: str) -> None:
+        self._state.timers.cancel(Timer.UNSURE, name)
+        self._state.set_closed(name, UNSURE, False)
+
+    def pod_came_and_went(self, pod: Pod, node: str) -> None:
+        host = self.hosts.get(node)
+        if host and self._is_unguarded(host) and not pod.resident and pod.uid not in self._host_of:
+            self._host_of[pod.uid] = node
+            self._hold(pod, host)
+            self._wind_down(pod.uid, host)
+            self._settle(node)
+
+    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+        if not self.hosts:
+            return
+        if self._host_of.get(pod.uid, pod.node) != pod.node:
+            self.pod_ended(pod)
+        if before and (left := before.get("node", "")) != pod.node and left in self.hosts:
+            self._settle(left)
+        if host := self.hosts.get(pod.node):
+            self._follow(pod, pod.node, host)
+            self._settle(pod.node)
+
+    def pod_ended(self, pod: Pod) -> None:
+        if name := self._host_of.get(pod.uid):
+            self._wind_down(pod.uid, self.hosts[name])
+            self._settle(name)
+        if pod.node != name and pod.node in self.hosts:
+            self._settle(pod.node)
+
+    def _follow(self, pod: Pod, name: str, host: HostRow) -> None:
+        uid, phase = pod.uid, pod.fact["phase"]
+        if uid not in self._host_of:
+            if pod.resident or pod.vm_ended or pod.finished or self._slots(self._state.nodes.get(name)) is None:
+                return
+            self._host_of[uid] = name
+            host.waiting.append(uid)
+        elif self._host_of[uid] != name:
+            return
+        if phase == "Running":
+            self._started(pod, host)
+        holder = host.holders.get(uid)
+        # Where the kubelet runs VMs, the pod's status is the only word on a failed start.
+        if holder and phase == "Failed" and holder.state == "launched" and not host.launcher and not pod.terminating:
+            self._count_failure(name, host, holder)
+        if pod.finished or pod.terminating:
+            self._wind_down(uid, host)
+
+    def _hold(self, pod: Pod, host: HostRow) -> Holder:
+        if pod.uid in host.waiting:
+            host.waiting.remove(pod.uid)
+        fact = pod.fact
+        holder = host.holders[pod.uid] = Holder(fact["namespace"], fact["name"], fact.get("graceSeconds", 0), "granted")
+        self._state.revise()
+        return holder
+
+    def _started(self, pod: Pod, host: HostRow) -> None:
+        holder = host.holders.get(pod.uid) or self._hold(pod, host)
+        if holder.state in ("granted", "launched"):
+            holder.state, holder.started_at = "running", self._state.now
+            holder.failures_before, host.failures_in_a_row = host.failures_in_a_row, 0
+
+    def _wind_down(self, uid: str, host: HostRow) -> None:
+        holder = host.holders.get(uid)
+        if holder is None:
+            if self._host_of.pop(uid, None):
+                host.waiting.remove(uid)
+        elif self._state.cluster.shadow:
+            self._free(uid, host)
+        elif holder.state != "stopping":
+            holder.state = "stopping"
+            self._state.schedule_now(Timer.VM_STOP, uid)
+
+    def _free(self, uid: str, host: HostRow) -> None:
+        state = self._state
+        state.queue.space_freed(self._host_of.pop(uid))
+        del host.holders[uid]
+        state.timers.cancel(Timer.VM_STOP, uid)
+        state.revise()
+        if pod := state.pods.get(uid):
+            pod.vm_ended = True
+            state.pods.touch(pod)
+
+    def vm_started(self, data: Json) -> None:
+        name, pod = self._host_of.get(data["uid"]), self._state.pods.get(data["uid"])
+        if name and pod:
+            self._started(pod, self.hosts[name])
+            self._settle(name)
+
+    def vm_stopped(self, data: Json, failed: bool = False) -> None:
+        name = self._host_of.get(data["uid"], "")
+        host = self.hosts.get(name)
+        if host and (holder := host.holders.get(data["uid"])):
+            if failed:
+                self._count_failure(name, host, holder)
+            self._free(data["uid"], host)
+            self._settle(name)
+        elif host is None and (pod := self._state.pods.get(data["uid"])) and pod.node and pod.node not in self.hosts:
+            # Its host is yet to be seen.
+            pod.vm_ended = True
+            self._state.pods.touch(pod)
+
+    def vm_failed(self, data: Json) -> None:
+        self.vm_stopped(data, failed=True)
+
+    def host_released(self, data: Json) -> None:
+        if host := self.hosts.get(data["node"]):
+            for uid in sorted(host.holders):
+                self._free(uid, host)
+            self._settle(data["node"])
+
+    def _count_failure(self, name: str, host: HostRow, holder: Holder) -> None:
+        state, policy = self._state, self._state.policy.launches
+        if holder.counted_failed:
+            return
+        holder.counted_failed = True
+        host.failed += 1
+        if holder.started_at is not None and state.now - holder.started_at > _LAUNCH_WINDOW:
+            return
+        host.failures_in_a_row = max(host.failures_in_a_row, holder.failures_before) + 1
+        if (beyond := host.failures_in_a_row - policy.failure_threshold) >= 0:
+            pause = doubled(policy.exclusion_seconds, beyond, policy.max_exclusion_seconds)
+            host.excluded = True
+            state.set_closed(name, EXCLUDED, True)
+            state.timers.set(Timer.EXCLUSION, name, state.now + pause)
+            message = (
+                f"{host.failures_in_a_row} VM launches in a row failed; no pod is placed here for {pause / span(1):g} s"
+            )
+            state.warn("Node", dict(state.nodes.get(name) or {"name": name}), "LaunchesFailing", message)
+
+    def end_exclusion(self, name: str) -> None:
+        self.hosts[name].excluded = False
+        self.hosts.touch(name)
+        self._state.set_closed(name, EXCLUDED, False)
+
+    def grant(self, name: str) -> None:
+        state, host = self._state, self.hosts.get(name)
+        if host is None:
+            return
+        while host.waiting and len(host.holders) < host.limit:
+            self._hold(state.pods[host.waiting[0]], host)
+        granted = [state.pods[uid] for uid, holder in host.holders.items() if holder.state == "granted"]
+        for pod in sorted(granted, key=lambda pod: pod.arrival):
+            host.holders[pod.uid].state = "launched"
+            host.launched += 1
+            requests = pod.fact["shape"]["requests"]
+            data = _vm_command(pod.uid, name, host) | {"image": pod.fact.get("image", "")}
+            data |= {"cpu": requests.get("cpu", 0), "memory": requests.get("memory", 0)}
+            state.emit("vm.launch", data, f"{len(host.holders)} of {host.limit} slots held")
+        self.hosts.touch(name)
+
+    def send_stop(self, uid: str) -> None:
+        state, name = self._state, self._host_of[uid]
+        state.emit("vm.stop", _vm_command(uid, name, self.hosts[name]), "its pod finished or was deleted")
+        state.timers.set(Timer.VM_STOP, uid, state.repeat_at)
+
+
+def _is_count(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 7
+
+
+def _vm_command(uid: str, name: str, host: HostRow) -> Json:
+    holder = host.holders[uid]
+    reference = {"namespace": holder.namespace, "name": holder.name, "uid": uid}
+    return {**reference, "node": name, "launcher": host.launcher, "graceSeconds": holder.grace_seconds}

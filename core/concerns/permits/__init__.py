@@ -1,0 +1,1 @@
+"""Pre-deployment checks."""

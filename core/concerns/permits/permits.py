@@ -1,0 +1,174 @@
+"""Pods that wait for their pre-deployment checks, holding a reservation or a scheduling gate.
+
+Nothing polls: a verdict or the one deadline moves a pod on, and only a new verdict revives a rejected one.
+"""
+
+from deadreckon.core.concerns.permits.verdicts import Verdicts
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.kernel.state import State, span
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.core.scheduling.assumptions import Assumptions
+from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.facts import NodeFact, PodFact
+from deadreckon.schemas.rows import Permit
+
+_REJECTED = ("failed", "timed-out")
+
+
+def _is_gated(pod: Pod) -> bool:
+    return names.CHECKS in pod.fact.get("gates", ())
+
+
+class Permits(Concern):
+    def __init__(self, state: State, assumptions: Assumptions) -> None:
+        self._state = state
+        self._assumptions = assumptions
+        self.verdicts = Verdicts(state)
+
+    def _with_status(self, pod: Pod, *statuses: str) -> list[str]:
+        return [name for name, verdict in self.verdicts.of(pod.fact).items() if verdict.status in statuses]
+
+    def is_cleared(self, pod: Pod) -> bool:
+        if "checks" not in pod.fact or self._state.cluster.shadow:
+            return True
+        return "problem" not in pod.fact["checks"] and not self._with_status(pod, "pending", "failed")
+
+    def turns_away(self, pod: Pod) -> bool:
+        """Park a pod that is about to be placed, if its checks have already failed."""
+        if self.is_cleared(pod):
+            return False
+        if (pod.permit and pod.permit.state in _REJECTED) or self._with_status(pod, "failed"):
+            self._assumptions.move(pod, "parked")
+            self.review(pod.uid)
+            return True
+        return False
+
+    def reserve(self, pod: Pod, node: str) -> None:
+        self._assumptions.move(pod, "reserved", node).message = ""
+        if pod.permit:
+            pod.permit.message = ""
+        self.review(pod.uid)
+
+    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+        checks, checks_before = pod.fact.get("checks"), before and before.get("checks")
+        if checks is None and checks_before is None:
+            return
+        if checks != checks_before:
+            self.verdicts.follow(pod.uid, before, pod.fact)
+            self._warn(pod)
+            self._start_afresh(pod)
+        elif before and before.get("gates") != pod.fact.get("gates"):
+            self._state.schedule_now(Timer.PERMIT, pod.uid)
+        if pod.node or pod.finished or pod.terminating:
+            self._drop_permit(pod)
+
+    def _warn(self, pod: Pod) -> None:
+        checks = pod.fact.get("checks")
+        if checks is None or pod.finished or self._state.cluster.shadow:
+            return
+        if problem := checks.get("problem"):
+            self._state.warn("Pod", pod.reference(), "BadChecks", f"{problem}; the pod is not released")
+        # One whose checks have passed may have had the gate, and lost it before we first saw it.
+        elif not (self._assumptions.is_ours(pod) or _is_gated(pod) or self.is_cleared(pod)):
+            message = f"its checks are not enforced: it has another scheduler, and lacks the gate {names.CHECKS}"
+            self._state.warn("Pod", pod.reference(), "ChecksNotEnforced", message)
+
+    def _drop_permit(self, pod: Pod) -> None:
+        pod.permit = None
+        self._state.pods.touch(pod)
+        self._state.timers.cancel(Timer.PERMIT, pod.uid)
+
+    def _start_afresh(self, pod: Pod) -> None:
+        self._drop_permit(pod)
+        if pod.scheduling and pod.scheduling.stage in ("parked", "reserved"):
+            self._assumptions.requeue(pod)
+        self._state.schedule_now(Timer.PERMIT, pod.uid)
+
+    def pod_ended(self, pod: Pod) -> None:
+        if "checks" in pod.fact:
+            self.verdicts.follow(pod.uid, pod.fact, None)
+        self._state.timers.cancel(Timer.PERMIT, pod.uid)
+
+    def node_changed(self, name: str, before: NodeFact | None) -> None:
+        state = self._state
+        for key in () if name in state.nodes else sorted(state.ledger.usage(name).loads):
+            if (pod := state.pods.get(key)) and pod.scheduling and pod.scheduling.stage == "reserved":
+                self._assumptions.requeue(pod)
+
+    def start_over(self) -> None:
+        for uid, pod in sorted(self._state.pods.off_node.items()):
+            if "checks" in pod.fact:
+                self._state.schedule_now(Timer.PERMIT, uid)
+
+    def check_reported(self, data: Json) -> None:
+        for uid in self.verdicts.record(data):
+            pod = self._state.pods[uid]
+            if pod.home:
+                self._state.revise()
+            if pod.node or data["check"] not in pod.fact["checks"]["names"]:
+                continue
+            if not (pod.permit and pod.permit.state in _REJECTED):
+                self._state.schedule_now(Timer.PERMIT, uid)
+            elif not self._with_status(pod, "failed") and "problem" not in pod.fact["checks"]:
+                self._start_afresh(pod)
+
+    def review(self, uid: str) -> None:
+        state = self._state
+        pod = state.pods[uid]
+        stage = pod.scheduling.stage if pod.scheduling else ""
+        is_held = _is_gated(pod) or stage in ("reserved", "parked", "stuck", "nominated")
+        if "checks" not in pod.fact or not is_held or pod.node or pod.finished or pod.terminating:
+            return
+        state.pods.touch(pod)
+        if self.is_cleared(pod):
+            self._release(pod, stage)
+        elif pod.permit and pod.permit.state in _REJECTED:
+            pass
+        elif failed := self._with_status(pod, "failed"):
+            details = "; ".join(filter(None, (self.verdicts.of(pod.fact)[name].message for name in failed)))
+            self._reject(pod, Permit("failed"), "CheckFailed", failed, "failed" + (details and f": {details}"))
+        elif stage == "reserved" or _is_gated(pod):
+            self._wait(pod)
+
+    def _release(self, pod: Pod, stage: str) -> None:
+        state = self._state
+        pod.permit = Permit("released")
+        if _is_gated(pod):
+            state.emit("pod.ungate", pod.reference(), "every check succeeded")
+            state.timers.set(Timer.PERMIT, pod.uid, state.repeat_at)
+        elif stage in ("reserved", "parked", "stuck"):
+            self._assumptions.requeue(pod)
+
+    def _wait(self, pod: Pod) -> None:
+        state = self._state
+        timeout = state.policy.permits.timeout_seconds
+        if pod.permit is None or pod.permit.state != "waiting":
+            pod.permit = Permit("waiting", state.now + span(timeout))
+        permit, pending = pod.permit, self._with_status(pod, "pending")
+        if state.now >= permit.deadline_at:
+            self._reject(pod, Permit("timed-out"), "ChecksTimedOut", pending, f"did not succeed within {timeout:g} s")
+            return
+        state.timers.set(Timer.PERMIT, pod.uid, permit.deadline_at)
+        data = _permit_command(pod, "WaitingForChecks", pending, "has yet to succeed")
+        if data["message"] != permit.message:
+            permit.message = data["message"]
+            state.emit("pod.wait", data, "checks pending")
+
+    def _reject(self, pod: Pod, permit: Permit, code: str, checks: list[str], outcome: str) -> None:
+        data = _permit_command(pod, code, checks, outcome)
+        permit.message = data["message"]
+        pod.permit = permit
+        self._state.timers.cancel(Timer.PERMIT, pod.uid)
+        if pod.scheduling and pod.scheduling.stage != "gated":
+            self._assumptions.move(pod, "parked").message = ""
+        self._state.emit("pod.reject", data, permit.message)
+
+
+def _permit_command(pod: Pod, code: str, checks: list[str], outcome: str) -> Json:
+    stated = pod.fact["checks"]
+    workload, version = stated["workload"], stated["version"]
+    message = stated.get("problem") or f"Check {', '.join(checks)} of {workload} version {version} {outcome}"
+    details = {"workload": workload, "version": version, "checks": checks, "gated": "gates" in pod.fact}
+    return {**pod.reference(), "code": code, "message": message, **details}

@@ -1,0 +1,1 @@
+"""What exists in the cluster, and what is charged to each node."""

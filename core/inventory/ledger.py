@@ -1,0 +1,208 @@
+"""What is charged to each node: bound, assumed and reserved pods alike.
+
+The ledger is derived from rows and is none itself, so a trial can change it freely and then put it back.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+
+from deadreckon.core.inventory.census import Census
+from deadreckon.core.inventory.grid import Grid, Mask, Numbers
+from deadreckon.core.inventory.profile import VM_SLOT, Profile
+from deadreckon.schemas.facts import NodeFact
+from deadreckon.schemas.quantity import LARGEST
+
+# A resource that a node has one of unless it is closed, so that closing one invalidates no cache.
+OPEN = "node open"
+_NOBODY_HAS = 0
+_LOG_LENGTH = 4096
+_NOTHING: Mapping[str, int] = {}
+
+Load = tuple[Profile, str]
+
+
+class Usage:
+    __slots__ = ("loads", "requested")
+
+    def __init__(self) -> None:
+        self.loads: dict[str, Profile] = {}
+        self.requested: dict[str, int] = {}
+
+
+_UNUSED = Usage()
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.grid = Grid()
+        self.census = Census(self.grid)
+        self.loads: dict[str, Load] = {}
+        # priority: {node: loads}
+        self.priorities: dict[int, dict[str, int]] = {}
+        # node: why nothing may be placed there
+        self.closed: dict[str, set[str]] = {}
+        # host: its slots, less those taken beyond one per charged pod
+        self.vm_capacity: dict[str, int] = {}
+        # Rises with every change to what is charged or available.
+        self.version = 0
+        self._usage: dict[str, Usage] = {}
+        self._rows = {OPEN: 1, VM_SLOT: 2}
+        self.allocatable: Numbers = np.ones((3, 0), np.int64)
+        self._free: Numbers = np.zeros((3, 0), np.int64)
+        self._stale: set[str] = set()
+        self._log: list[int] = []
+        self._log_start = 0
+
+    def usage(self, node: str) -> Usage:
+        return self._usage.get(node, _UNUSED)
+
+    def capacity(self, node: str, resource: str) -> int:
+        if resource == VM_SLOT:
+            return self.vm_capacity.get(node, LARGEST)
+        return self.grid.facts[node]["allocatable"].get(resource, 0)
+
+    def free_on(self, node: str, resource: str) -> int:
+        """Negative when the node is over-committed."""
+        return self.capacity(node, resource) - self.usage(node).requested.get(resource, 0)
+
+    def requested_below(self, node: str, priority: int) -> dict[str, int]:
+        """What the node's pods of a lower priority take."""
+        taken: dict[str, int] = {}
+        for profile in self.usage(node).loads.values():
+            for resource, amount in profile.needs if profile.priority < priority else ():
+                taken[resource] = taken.get(resource, 0) + amount
+        return taken
+
+    def has_space(self, node: str, profile: Profile, freed: Mapping[str, int] = _NOTHING) -> bool:
+        return node not in self.closed and all(
+            amount <= self.free_on(node, resource) + freed.get(resource, 0) for resource, amount in profile.needs
+        )
+
+    def could_hold(self, profile: Profile) -> Mask:
+        """Rules out nodes that are too small for the pod even when empty."""
+        large_enough = self.grid.present
+        for resource, amount in profile.needs:
+            large_enough = large_enough & (self.allocatable[self.row(resource)] >= amount)
+        return large_enough
+
+    def charge(self, key: str, profile: Profile, node: str) -> None:
+        self.loads[key] = (profile, node)
+        usage = self._usage.get(node) or self._usage.setdefault(node, Usage())
+        usage.loads[key] = profile
+        self._adjust(usage, profile, node, 1)
+
+    def release(self, key: str) -> Load:
+        profile, node = load = self.loads.pop(key)
+        usage = self._usage[node]
+        del usage.loads[key]
+        self._adjust(usage, profile, node, -1)
+        if not usage.loads:
+            del self._usage[node]
+        return load
+
+    def _adjust(self, usage: Usage, profile: Profile, node: str, change: int) -> None:
+        requested = usage.requested
+        for resource, amount in profile.needs:
+            requested[resource] = requested.get(resource, 0) + change * amount
+        peers = self.priorities.get(profile.priority) or self.priorities.setdefault(profile.priority, {})
+        peers[node] = peers.get(node, 0) + change
+        if not peers[node]:
+            del peers[node]
+            if not peers:
+                del self.priorities[profile.priority]
+        self.census.adjust(profile, node, change)
+        self._changed(node)
+
+    @contextmanager
+    def without(self, keys: Iterable[str]) -> Iterator[None]:
+        """Pretend that these loads are gone."""
+        lifted = [(key, self.release(key)) for key in list(keys) if key in self.loads]
+        try:
+            yield
+        finally:
+            for key, load in lifted:
+                self.charge(key, *load)
+
+    @contextmanager
+    def with_slots(self, node: str, more: int) -> Iterator[None]:
+        """Pretend that this many of a host's VMs have stopped."""
+        capacity = self.vm_capacity.get(node)
+        self.set_vm_capacity(node, None if capacity is None else capacity + more)
+        try:
+            yield
+        finally:
+            self.set_vm_capacity(node, capacity)
+
+    def set_closed(self, node: str, reason: str, closed: bool) -> None:
+        reasons = self.closed.pop(node, set()) - {reason} | ({reason} if closed else set())
+        if reasons:
+            self.closed[node] = reasons
+        self._changed(node)
+
+    def set_vm_capacity(self, node: str, capacity: int | None) -> None:
+        if capacity is None:
+            self.vm_capacity.pop(node, None)
+        else:
+            self.vm_capacity[node] = capacity
+        self._changed(node)
+
+    def put_node(self, fact: NodeFact) -> None:
+        name = fact["name"]
+        if name not in self.grid.slots:
+            self.census.forget_counts()
+        self.grid.put(fact)
+        for resource in fact["allocatable"]:
+            self._rows.setdefault(resource, len(self._rows) + 1)
+        rows, slots = self._free.shape
+        growth = ((0, len(self._rows) + 1 - rows), (0, self.grid.size - slots))
+        if growth != ((0, 0), (0, 0)):
+            self._free = np.pad(self._free, growth)
+            self.allocatable = np.pad(self.allocatable, growth, constant_values=1)
+        slot = self.grid.slots[name]
+        self._free[:, slot] = 0
+        # At least 1, because scores divide by it.
+        self.allocatable[:, slot] = 1
+        for resource, amount in fact["allocatable"].items():
+            self.allocatable[self._rows[resource], slot] = max(amount, 1)
+        self._changed(name)
+
+    def remove_node(self, name: str) -> None:
+        self._free[:, self.grid.slots[name]] = 0
+        self.grid.remove(name)
+        self.census.forget_counts()
+        self.version += 1
+
+    def _changed(self, node: str) -> None:
+        self.version += 1
+        if node in self.grid.slots:
+            self._stale.add(node)
+
+    def row(self, resource: str) -> int:
+        return self._rows.get(resource, _NOBODY_HAS)
+
+    def free(self) -> Numbers:
+        """By resource row and slot; never below zero."""
+        if self._stale:
+            free, rows, grid = self._free, self._rows, self.grid
+            for node in self._stale:
+                if (slot := grid.slots.get(node)) is None:
+                    continue
+                requested = self.usage(node).requested
+                for resource, amount in grid.facts[node]["allocatable"].items():
+                    free[rows[resource], slot] = max(amount - requested.get(resource, 0), 0)
+                free[rows[VM_SLOT], slot] = max(self.free_on(node, VM_SLOT), 0)
+                free[rows[OPEN], slot] = node not in self.closed
+                self._log.append(slot)
+            self._stale.clear()
+            if len(self._log) > _LOG_LENGTH:
+                self._log_start += len(self._log) - _LOG_LENGTH // 2
+                del self._log[: -_LOG_LENGTH // 2]
+        return self._free
+
+    def changed_since(self, mark: int) -> tuple[list[int] | None, int]:
+        """The slots whose `free` changed, or None if that is too long ago; and the mark for next time."""
+        self.free()
+        position = mark - self._log_start
+        return (self._log[position:] if position >= 0 else None), self._log_start + len(self._log)

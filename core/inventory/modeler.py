@@ -1,0 +1,232 @@
+"""Folds observations into the model, whatever their order and however often they come, and tells the concerns."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import orjson
+
+from deadreckon.core.inventory.lists import NEEDED, list_key, untagged
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.kernel.state import State, charged_node
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.core.placement.volumes import VOLUMES_CHANGED
+from deadreckon.core.scheduling.assumptions import Assumptions
+from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.facts import DERIVED_UID, NodeFact, PodFact
+from deadreckon.schemas.rows import ObjectRow
+
+# Placement waits this long for a later list to end. Its watcher may have died while another carries on.
+_RELIST_PATIENCE = 60 * SECOND
+
+
+def load_ledger(state: State) -> None:
+    """After a restore."""
+    for row in state.objects["Node"].values():
+        state.ledger.put_node(cast(NodeFact, row.fact))
+    for name, row in state.objects["Namespace"].items():
+        state.ledger.census.set_namespace(name, row.fact["labels"])
+    for pod in state.pods.values():
+        if node := charged_node(pod):
+            state.ledger.charge(pod.uid, pod.profile, node)
+
+
+class Modeler:
+    def __init__(self, state: State, assumptions: Assumptions, concerns: Sequence[Concern]) -> None:
+        self._state = state
+        self._assumptions = assumptions
+        self._concerns = concerns
+
+    def pod_observed(self, data: Json) -> None:
+        state, fact = self._state, cast(PodFact, untagged(data))
+        pods = state.pods
+        pod = pods.get(fact["uid"])
+        seen = state.lists.mark("Pod", data.get("list"))
+        if pod is None:
+            if self._is_new(fact, listing=bool(seen)):
+                pod = Pod(fact, pods.profiles.of(fact))
+                pod.seen = seen
+                pods.add(pod, state.now)
+                self._pod_changed(pod, None)
+            return
+        if seen > pod.seen:
+            pod.seen = seen
+            pods.touch(pod)
+        before = pod.fact
+        # A pod never leaves its node and never changes its name, so a report that says so is old or wrong.
+        renamed = fact["name"] != before["name"] or fact["namespace"] != before["namespace"]
+        if 0 < fact["version"] < before["version"] or (pod.node and "node" not in fact) or renamed:
+            return
+        profile = pods.profiles.of(fact, pod.profile)
+        reshaped = profile is not pod.profile
+        if reshaped and pod.scheduling and pod.scheduling.stage == "stuck":
+            # Out of its line while the profile that names the line is still the old one.
+            self._assumptions.move(pod, "gated")
+        old_home = pod.home
+        pods.replace_fact(pod, fact, profile, state.now)
+        if reshaped and pod.scheduling and pod.scheduling.stage in ("queued", "nominated"):
+            self._assumptions.requeue(pod)
+        if (old_home or pod.home) and _consequential(fact) != _consequential(before):
+            state.revise()
+        self._pod_changed(pod, before)
+        self._tidy(old_home)
+
+    def _is_new(self, fact: PodFact, listing: bool) -> bool:
+        state, version = self._state, fact["version"]
+        if fact["uid"] in state.tombstones:
+            return False
+        # Older than a deletion that we no longer remember: had it lived, a list or the watch would have shown it.
+        if 0 < version <= state.cluster.forgotten_version and not listing and state.lists.complete("Pod"):
+            return False
+        namesake = state.pods.by_name.get(f"{fact['namespace']}/{fact['name']}")
+        if namesake:
+            if 0 < version <= namesake.fact["version"]:
+                self._add_tombstone(fact["uid"], version)
+                return False
+            self._end(namesake)
+        return True
+
+    def _pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+        if pod.node and (before is None or before.get("node") != pod.node):
+            self._state.cluster.arrivals += 1
+            pod.arrival = self._state.cluster.arrivals
+        self._assumptions.review(pod)
+        came_and_went = before and "node" not in before and pod.node and (pod.finished or pod.terminating)
+        for concern in self._concerns:
+            concern.pod_changed(pod, before)
+            if came_and_went:
+                concern.pod_came_and_went(pod, pod.node)
+
+    def pod_deleted(self, data: Json) -> None:
+        pods = self._state.pods
+        derived = data["uid"].startswith(DERIVED_UID)
+        pod = pods.by_name.get(f"{data['namespace']}/{data['name']}") if derived else pods.get(data["uid"])
+        if pod:
+            self._end(pod, data["version"], last_node=data.get("node", "") if data["version"] else None)
+        elif data["uid"] not in self._state.tombstones:
+            self._add_tombstone(data["uid"], data["version"])
+
+    def binding_rejected(self, data: Json) -> None:
+        if not data.get("gone"):
+            self._assumptions.binding_rejected(data)
+        elif pod := self._state.pods.get(data["uid"]):
+            self._end(pod)
+
+    def _end(self, pod: Pod, version: int = 0, last_node: str | None = None) -> None:
+        """`last_node` is where it was when deleted, if we were told."""
+        state = self._state
+        if last_node is None:
+            last_node = pod.scheduling.target if pod.scheduling and pod.scheduling.stage == "assumed" else ""
+        self._assumptions.forget(pod)
+        state.pods.remove(pod, state.now)
+        state.charge(pod.uid, pod.profile, "")
+        self._add_tombstone(pod.uid, max(version, pod.fact["version"]))
+        for concern in self._concerns:
+            concern.pod_ended(pod)
+            if last_node and not pod.node:
+                concern.pod_came_and_went(pod, last_node)
+        self._tidy(pod.home)
+
+    def _add_tombstone(self, uid: str, version: int) -> None:
+        # A manifest without a UID may be applied again.
+        if not uid.startswith(DERIVED_UID):
+            self._state.add_tombstone(uid, version)
+
+    def _tidy(self, node: str) -> None:
+        if node and node not in self._state.nodes:
+            self._state.pods.forget_if_empty(node)
+
+    def object_observed(self, kind: str, data: Json) -> None:
+        state, fact = self._state, untagged(data)
+        table, key = state.objects[kind], _key(fact)
+        row = table.get(key)
+        tombstone = f"{kind}/{fact['uid']}"
+        if tombstone in state.tombstones and fact["version"] <= -state.tombstones[tombstone]:
+            return
+        seen = max(state.lists.mark(kind, data.get("list")), row.seen if row else 0)
+        if row and 0 < fact["version"] < row.fact["version"]:
+            if row.fact["uid"] == fact["uid"]:
+                table.put(key, ObjectRow(row.fact, seen))
+            return
+        table.put(key, ObjectRow(fact, seen))
+        if row is None or _substance(row.fact) != _substance(fact):
+            self._object_changed(kind, key, row.fact if row else None, fact)
+
+    def object_deleted(self, kind: str, fact: Json) -> None:
+        table, key = self._state.objects[kind], _key(fact)
+        row = table.get(key)
+        is_known = row is not None and (fact["uid"] == row.fact["uid"] or fact["uid"].startswith(DERIVED_UID))
+        if not fact["uid"].startswith(DERIVED_UID):
+            version = max(fact["version"], row.fact["version"] if row and is_known else 0)
+            self._state.add_tombstone(f"{kind}/{fact['uid']}", -version)
+        if row and is_known:
+            table.drop(key)
+            self._object_changed(kind, key, row.fact, None)
+
+    def _object_changed(self, kind: str, key: str, before: Json | None, fact: Json | None) -> None:
+        state = self._state
+        state.revise()
+        if kind == "Node":
+            self._node_changed(key, cast(NodeFact | None, before), cast(NodeFact | None, fact))
+        elif kind == "Namespace":
+            state.ledger.census.set_namespace(key, fact["labels"] if fact else None)
+            state.queue.wake_all()
+        elif kind != "PodDisruptionBudget":
+            state.queue.wake_tagged([VOLUMES_CHANGED])
+
+    def _node_changed(self, name: str, before: NodeFact | None, fact: NodeFact | None) -> None:
+        state = self._state
+        if fact is None:
+            state.ledger.remove_node(name)
+            self._tidy(name)
+        else:
+            state.ledger.put_node(fact)
+            if before is None or before["uid"] != fact["uid"]:
+                state.pods.note_change(name, state.now)
+        state.queue.node_changed(name)
+        for concern in self._concerns:
+            concern.node_changed(name, before)
+
+    def list_started(self, data: Json) -> None:
+        state, kind = self._state, data["kind"]
+        # A late repeat of both markers, without the pages between them, would delete everything.
+        tombstone = f"list/{kind}/{data['list']}/{data['resourceVersion']}"
+        if tombstone in state.tombstones or state.lists.is_too_old(data):
+            return
+        state.add_tombstone(tombstone, 0)
+        state.lists.start(kind, list_key(data), int(data["resourceVersion"] or 0))
+        # A watcher lists again when it has missed something, perhaps a pod that fills a node.
+        if state.cluster.live and kind in NEEDED:
+            state.timers.set(Timer.PLACEMENT, kind, state.now + _RELIST_PATIENCE)
+
+    def list_ended(self, data: Json) -> None:
+        state, kind = self._state, data["kind"]
+        if (ended := state.lists.end(kind, list_key(data))) is None:
+            return
+        number, started_at = ended
+        state.timers.cancel(Timer.PLACEMENT, kind)
+        stated = int(data["resourceVersion"] or started_at)
+        version = stated if stated or data["resourceVersion"] else 2**63 - 1
+        if kind == "Pod":
+            lacked = [pod for pod in state.pods.values() if pod.seen < number and pod.fact["version"] <= version]
+            for pod in sorted(lacked, key=lambda pod: pod.uid):
+                self._end(pod)
+        for _, row in sorted(state.objects.get(kind, {}).items()):
+            if row.seen < number and row.fact["version"] <= version:
+                self.object_deleted(kind, {**row.fact, "version": stated})
+        for concern in self._concerns:
+            concern.list_ended(kind, number, version)
+
+
+def _consequential(fact: PodFact) -> tuple[object, ...]:
+    """What bears on consolidation, besides a pod's profile and charge."""
+    return fact["phase"], fact.get("ready"), fact.get("protected"), fact.get("node")
+
+
+def _key(fact: Json) -> str:
+    return f"{fact['namespace']}/{fact['name']}" if "namespace" in fact else fact["name"]
+
+
+def _substance(fact: Json) -> bytes:
+    """Equal across a heartbeat."""
+    return orjson.dumps({**fact, "version": 0}, option=orjson.OPT_SORT_KEYS)

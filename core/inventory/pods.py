@@ -1,0 +1,150 @@
+"""Every known pod, by UID. Bound, unfinished pods are stored as one row per node, the rest as a row each."""
+
+from collections.abc import Iterable
+
+from deadreckon.core.inventory.profile import Profile, Profiles
+from deadreckon.core.kernel.rows import Store, Table
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.facts import PodFact
+from deadreckon.schemas.rows import NodePodsRow, Permit, PodRow, Scheduling
+
+
+class Pod:
+    __slots__ = (
+        "arrival",
+        "fact",
+        "finished",
+        "home",
+        "node",
+        "permit",
+        "profile",
+        "scheduling",
+        "seen",
+        "uid",
+        "vm_ended",
+    )
+
+    def __init__(self, fact: PodFact, profile: Profile) -> None:
+        self.uid = fact["uid"]
+        self.seen = 0
+        self.arrival = 0
+        self.vm_ended = False
+        self.scheduling: Scheduling | None = None
+        self.permit: Permit | None = None
+        self.update(fact, profile)
+
+    def update(self, fact: PodFact, profile: Profile) -> None:
+        self.fact = fact
+        self.profile = profile
+        self.node = fact.get("node", "")
+        self.finished = fact["phase"] in ("Succeeded", "Failed")
+        # The node that it is seen to occupy.
+        self.home = "" if self.finished else self.node
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.fact['namespace']}/{self.fact['name']}"
+
+    @property
+    def terminating(self) -> bool:
+        return self.profile.terminating
+
+    @property
+    def resident(self) -> bool:
+        return "resident" in self.fact
+
+    def reference(self) -> Json:
+        return {"namespace": self.fact["namespace"], "name": self.fact["name"], "uid": self.uid}
+
+    def row(self) -> PodRow:
+        return PodRow(self.fact, self.seen, self.arrival, self.vm_ended, self.scheduling, self.permit)
+
+
+class NodePods:
+    __slots__ = ("changed_at", "pods")
+
+    def __init__(self, changed_at: int) -> None:
+        self.changed_at = changed_at
+        self.pods: dict[str, Pod] = {}
+
+
+class _OffNode(Table[Pod]):
+    def stored(self, key: str) -> PodRow:
+        return self[key].row()
+
+
+class _ByNode(Table[NodePods]):
+    def stored(self, key: str) -> NodePodsRow:
+        pods = self[key].pods
+        return NodePodsRow(self[key].changed_at, [pods[uid].row() for uid in sorted(pods)])
+
+
+class Pods(dict[str, Pod]):
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self.profiles = Profiles()
+        self.by_name: dict[str, Pod] = {}
+        self.off_node = store.attach("pod", _OffNode())
+        self.by_node = store.attach("bound", _ByNode())
+        for uid, row in store.restored("pod"):
+            self.off_node[uid] = self._restore(row)
+        for node, bound in store.restored("bound"):
+            node_pods = self.by_node[node] = NodePods(bound.changed_at)
+            node_pods.pods = {pod.uid: pod for pod in map(self._restore, bound.pods)}
+
+    def _restore(self, row: PodRow) -> Pod:
+        pod = Pod(row.fact, self.profiles.of(row.fact))
+        pod.seen, pod.arrival, pod.vm_ended = row.seen, row.arrival, row.vm_ended
+        pod.scheduling, pod.permit = row.scheduling, row.permit
+        self[pod.uid] = self.by_name[pod.full_name] = pod
+        return pod
+
+    def on(self, node: str) -> Iterable[Pod]:
+        """Its bound, unfinished pods, in no order."""
+        node_pods = self.by_node.get(node)
+        return node_pods.pods.values() if node_pods else ()
+
+    def touch(self, pod: Pod) -> None:
+        if home := pod.home:
+            self.by_node.touch(home)
+        else:
+            self.off_node.touch(pod.uid)
+
+    def add(self, pod: Pod, now: int) -> None:
+        self[pod.uid] = self.by_name[pod.full_name] = pod
+        self._file(pod, now)
+
+    def remove(self, pod: Pod, now: int) -> None:
+        del self[pod.uid], self.by_name[pod.full_name]
+        self._unfile(pod, pod.home, now)
+
+    def replace_fact(self, pod: Pod, fact: PodFact, profile: Profile, now: int) -> None:
+        old_home = pod.home
+        pod.update(fact, profile)
+        if pod.home == old_home:
+            self.touch(pod)
+        else:
+            self._unfile(pod, old_home, now)
+            self._file(pod, now)
+
+    def _file(self, pod: Pod, now: int) -> None:
+        if home := pod.home:
+            self.note_change(home, now).pods[pod.uid] = pod
+        else:
+            self.off_node.put(pod.uid, pod)
+
+    def _unfile(self, pod: Pod, home: str, now: int) -> None:
+        if home:
+            del self.note_change(home, now).pods[pod.uid]
+        else:
+            self.off_node.drop(pod.uid)
+
+    def note_change(self, node: str, now: int) -> NodePods:
+        """Note that the node's pods have changed."""
+        node_pods = self.by_node.put(node, self.by_node.get(node) or NodePods(now))
+        node_pods.changed_at = now
+        return node_pods
+
+    def forget_if_empty(self, node: str) -> None:
+        if not self.on(node):
+            self.by_node.drop(node)

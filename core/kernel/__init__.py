@@ -1,0 +1,1 @@
+"""What every part of the core stands on, and the wiring that puts the parts together."""

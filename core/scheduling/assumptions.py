@@ -1,0 +1,149 @@
+"""The life of a pod that is ours to place.
+
+    gated --> queued --> assumed --> seen bound: confirmed, and no longer ours
+               ^  |         |
+               |  |         +--> backoff     only `binding.rejected` lifts the charge; time never does
+               |  +--> stuck                 fits nowhere; waits in its line
+               |  +--> nominated             charged to a node whose victims are leaving
+               |  +--> reserved --> parked   charged while its checks run; parked if they fail
+               +-- from any of these
+
+A pod is charged to `target` in whatever stage it has one, so a released permit keeps its room while queued.
+"""
+
+from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.kernel.state import State, doubled
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.rows import Scheduling, Stage
+
+_TIMERS = {"assumed": Timer.BIND, "backoff": Timer.BACKOFF, "nominated": Timer.NOMINATION}
+
+
+class Assumptions:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        # node: the preemptors waiting for it
+        self.nominees: dict[str, set[str]] = {}
+        for pod in state.pods.off_node.values():
+            if pod.scheduling and pod.scheduling.stage == "nominated":
+                self.nominees.setdefault(pod.scheduling.target, set()).add(pod.uid)
+
+    def is_ours(self, pod: Pod) -> bool:
+        state = self._state
+        # In shadow we show what we would do with any scheduler's pods.
+        return state.cluster.shadow or pod.fact["scheduler"] == state.policy.placement.scheduler_name
+
+    def move(self, pod: Pod, stage: Stage, target: str = "") -> Scheduling:
+        state = self._state
+        self._leave_stage(pod)
+        scheduling = pod.scheduling or Scheduling(stage, pod.fact.get("created", state.cluster.time))
+        pod.scheduling = scheduling
+        if target != scheduling.target or stage == "assumed":
+            scheduling.victims = []
+        scheduling.stage, scheduling.target = stage, target
+        if stage == "queued":
+            state.queue.push(pod)
+        elif stage == "stuck":
+            state.queue.join_line(pod)
+        elif stage == "nominated":
+            self.nominees.setdefault(target, set()).add(pod.uid)
+        state.charge_pod(pod)
+        state.pods.touch(pod)
+        return scheduling
+
+    def requeue(self, pod: Pod) -> None:
+        assert pod.scheduling
+        self.move(pod, "queued", pod.scheduling.target)
+
+    def forget(self, pod: Pod) -> None:
+        """The caller settles its charge."""
+        self._leave_stage(pod)
+        pod.scheduling = None
+
+    def _leave_stage(self, pod: Pod) -> None:
+        scheduling = pod.scheduling
+        if scheduling is None:
+            return
+        if timer := _TIMERS.get(scheduling.stage):
+            self._state.timers.cancel(timer, pod.uid)
+        if scheduling.stage == "stuck":
+            self._state.queue.leave_line(pod)
+        elif scheduling.stage == "nominated":
+            self.nominees[scheduling.target].remove(pod.uid)
+            if not self.nominees[scheduling.target]:
+                del self.nominees[scheduling.target]
+
+    def review(self, pod: Pod) -> None:
+        """Bring a pod's stage in line with what was just seen of it, and settle its charge."""
+        scheduling = pod.scheduling
+        if pod.node or pod.finished:
+            self.forget(pod)
+        elif scheduling and scheduling.stage == "assumed":
+            pass
+        elif pod.terminating or not self.is_ours(pod):
+            self.forget(pod)
+        elif "gates" in pod.fact:
+            self.move(pod, "gated")
+        elif scheduling is None or scheduling.stage == "gated":
+            self.move(pod, "queued")
+        self._state.charge_pod(pod)
+
+    def start_over(self, keep_assumed: bool) -> None:
+        """Decide afresh for every unbound pod. What was assumed in shadow never counts."""
+        pods = self._state.pods
+        for uid in sorted(pods.off_node):
+            pod = pods[uid]
+            scheduling = pod.scheduling
+            if scheduling and scheduling.stage == "assumed" and keep_assumed and not scheduling.shadow:
+                self._state.timers.no_later_than(Timer.BIND, uid, self._state.repeat_at)
+            elif scheduling and scheduling.stage not in ("assumed", "parked"):
+                self.move(pod, "gated").message = ""
+            elif scheduling and scheduling.stage == "assumed":
+                self.forget(pod)
+            self.review(pod)
+            pods.touch(pod)
+
+    def assume(self, pod: Pod, node: str, reason: str) -> None:
+        scheduling = self.move(pod, "assumed", node)
+        scheduling.message, scheduling.accepted, scheduling.shadow = "", False, self._state.cluster.shadow
+        self._send_bind(pod, scheduling, reason)
+
+    def _send_bind(self, pod: Pod, scheduling: Scheduling, reason: str) -> None:
+        state = self._state
+        scheduling.command = state.emit("pod.bind", {**pod.reference(), "node": scheduling.target}, reason).id
+        state.timers.set(Timer.BIND, pod.uid, state.repeat_at)
+        state.pods.touch(pod)
+
+    def repeat_bind(self, uid: str) -> None:
+        pod = self._state.pods[uid]
+        assert pod.scheduling
+        self._send_bind(pod, pod.scheduling, "not yet seen bound")
+
+    def retry(self, uid: str) -> None:
+        self.requeue(self._state.pods[uid])
+
+    def _answered(self, data: Json) -> tuple[Pod, Scheduling] | None:
+        pod = self._state.pods.get(data["uid"])
+        if pod and pod.scheduling and pod.scheduling.stage == "assumed" and pod.scheduling.target == data["node"]:
+            return pod, pod.scheduling
+        return None
+
+    def binding_succeeded(self, data: Json) -> None:
+        if answered := self._answered(data):
+            answered[1].accepted = True
+            self._state.pods.touch(answered[0])
+
+    def binding_rejected(self, data: Json) -> None:
+        if (answered := self._answered(data)) is None:
+            return
+        pod, scheduling = answered
+        # A later copy of the bind may still succeed, and will get an answer of its own.
+        if scheduling.accepted or data.get("command", scheduling.command) != scheduling.command:
+            return
+        state, policy = self._state, self._state.policy.placement
+        self.move(pod, "backoff")
+        wait = doubled(policy.backoff_seconds, scheduling.rejections, policy.max_backoff_seconds)
+        state.timers.set(Timer.BACKOFF, pod.uid, state.now + wait)
+        scheduling.rejections += 1
+        self.review(pod)

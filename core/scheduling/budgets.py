@@ -1,0 +1,51 @@
+"""PodDisruptionBudgets, summed over every pod that we mean to evict."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.selectors import matches
+from deadreckon.core.kernel.state import State
+
+
+class Budgets:
+    """A view for one decision. `spoken_for` are the pods whose eviction is already planned."""
+
+    def __init__(self, state: State, spoken_for: Iterable[Profile]) -> None:
+        self._rows = state.objects["PodDisruptionBudget"]
+        self._by_namespace: dict[str, list[str]] = {}
+        for key, row in self._rows.items():
+            self._by_namespace.setdefault(row.fact["namespace"], []).append(key)
+        self._covering: dict[Profile, list[str]] = {}
+        self._spent = Counter[str]()
+        if self._rows:
+            self.spend(spoken_for)
+
+    def covering(self, profile: Profile) -> list[str]:
+        if profile.namespace not in self._by_namespace:
+            return []
+        if profile not in self._covering:
+            keys = self._by_namespace[profile.namespace]
+            found = (key for key in keys if matches(self._rows[key].fact["selector"], profile.labels))
+            self._covering[profile] = sorted(found)
+        return self._covering[profile]
+
+    def spend(self, profiles: Iterable[Profile]) -> None:
+        for profile, pods in Counter(profiles).items():
+            for key in self.covering(profile):
+                self._spent[key] += pods
+
+    def refusals(self, profiles: Iterable[Profile]) -> list[str]:
+        """For each pod in turn, why the Eviction API would refuse it after those before it; empty if it would not."""
+        wanted = Counter[str]()
+        refusals = []
+        for profile in profiles:
+            keys = self.covering(profile)
+            wanted.update(keys)
+            if len(keys) > 1:
+                refusals.append(f"is under several PodDisruptionBudgets ({', '.join(keys)})")
+            elif keys and self._spent[keys[0]] + wanted[keys[0]] > self._rows[keys[0]].fact["allowed"]:
+                refusals.append(f"would exceed the PodDisruptionBudget {keys[0]}")
+            else:
+                refusals.append("")
+        return refusals

@@ -1,0 +1,1 @@
+"""Reading a past from files or a broker, and replaying, verifying or varying it. Nothing here publishes."""

@@ -1,0 +1,131 @@
+"""Histories read from Kafka, outside any consumer group. Nothing is created, committed or published.
+
+A journal is copied into an unnamed temporary export, so that every pass over it sees the same entries, whatever is
+appended or expires meanwhile.
+"""
+
+import tempfile
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
+
+from aiokafka import ConsumerRecord
+
+from deadreckon.history.exports import ExportWriter, read_export
+from deadreckon.history.history import History, Start, choose_cluster, history_of
+from deadreckon.history.text import TextFile
+from deadreckon.schemas.base import SECOND, BadInput, Json, quoted
+from deadreckon.schemas.intake import Admitted
+from deadreckon.schemas.names import DEFAULT_CLUSTER
+from deadreckon.streams.connection import Connection
+from deadreckon.streams.journal import commands_in, entry_in
+from deadreckon.streams.kafka_log import KafkaLog, layout_of
+from deadreckon.streams.partitions import count_of, open_partition
+from deadreckon.streams.records import read_record
+from deadreckon.streams.snapshots import starting_point
+from deadreckon.streams.topics import partition_counts, partition_of
+
+# Told how many more records have been read.
+OnProgress = Callable[[int], None]
+
+LATEST = 2**62
+# Marks the sequencer's copy of a record that came on the wrong partition.
+_FORWARDED = "deadreckon-origin"
+# How far a decider's clock may be behind a sequencer's before the search by time misses a command.
+_CLOCK_SKEW = 3600 * SECOND
+
+
+async def read_journal(
+    connection: Connection, cluster: str | None, start_by: int | None = None, progress: OnProgress = lambda _: None
+) -> History:
+    """From the newest snapshot at or before `start_by`; without it, from as early as the journal allows."""
+    count = await count_of(connection, connection.topic("journal"))
+    if history := await _copy(connection, cluster or DEFAULT_CLUSTER, count, start_by, progress):
+        return history
+    found = {
+        record.key.decode(errors="replace")
+        for partition in range(count)
+        async for record in _records(connection, connection.topic("journal"), partition, None, progress)
+        if record.key
+    }
+    history = await _copy(connection, choose_cluster(found, cluster), count, start_by, progress) if found else None
+    if history is None:
+        raise BadInput("", f"{connection.topic('journal')} on {connection.broker} has no entries yet")
+    return history
+
+
+async def _copy(
+    connection: Connection, cluster: str, count: int, start_by: int | None, progress: OnProgress
+) -> History | None:
+    """None if the journal knows nothing of this cluster."""
+    partition = partition_of(cluster, count)
+    await count_of(connection, connection.topic("snapshots"))
+    async with KafkaLog(connection) as log:
+        point = await starting_point(log, layout_of(connection, count), cluster, start_by)
+    # Opening fixes each end. With the commands first, none of them is of an entry beyond the journal's end.
+    async with (
+        open_partition(connection, connection.topic("commands"), partition) as commands,
+        open_partition(connection, connection.topic("journal"), partition) as journal,
+    ):
+        rows = point.rows
+        start = None if rows is None else Start(point.position - 1, point.time, lambda: rows)
+        first_command = await commands.offset_at(point.time - _CLOCK_SKEW) if start else commands.first
+
+        copy = tempfile.TemporaryFile()  # noqa: SIM115 - the TextFile closes it
+        file = TextFile(f"the copy of {connection.topic('journal')}", copy)
+        writer = ExportWriter(copy, cluster, start, commands_expired=first_command == commands.first > 0)
+        async for batch in journal.batches(point.position):
+            progress(len(batch))
+            for record in batch:
+                if record.key == cluster.encode():
+                    writer.entry(entry_in(record))
+        if not writer.entries and not start:
+            return None
+        async for batch in commands.batches(first_command):
+            progress(len(batch))
+            for command in (command for record in batch for command in commands_in(record, cluster)):
+                if command.offset >= point.position:
+                    writer.command(command)
+        writer.end()
+        return read_export(file)
+
+
+async def read_topics(
+    connection: Connection,
+    topics: Sequence[str],
+    cluster: str | None,
+    since: int | None = None,
+    progress: OnProgress = lambda _: None,
+) -> History:
+    """Events that producers once sent, merged by record time. A malformed one is left out, as it would be live."""
+    counts = await partition_counts(connection)
+    names = dict.fromkeys(topic if topic in counts else connection.topic(topic) for topic in topics)
+    for topic in topics:
+        if topic not in counts and connection.topic(topic) not in counts:
+            raise BadInput("--topic", f"there is no topic {quoted(topic)} on {connection.broker}")
+    sequences: list[list[tuple[Json, Admitted]]] = []
+    malformed, first_fault = 0, ""
+    for topic, partition in ((name, partition) for name in names for partition in range(counts[name])):
+        sequences.append([])
+        async for record in _records(connection, topic, partition, since, progress):
+            if any(name == _FORWARDED for name, _ in record.headers):
+                continue
+            for position, event in enumerate(read_record(record.key, record.value, record.headers)):
+                if isinstance(event, BadInput):
+                    malformed += 1
+                    first_fault = first_fault or f"{topic} partition {partition} offset {record.offset}: {event}"
+                    continue
+                event.fact["source"] = (topic, partition, record.offset, position)
+                sequences[-1].append(({}, event._replace(time=max(record.timestamp, 0) * 1000)))
+    history = history_of(sequences, cluster)
+    skipped = [f"Left out {malformed:,} malformed events. The first is in {first_fault}"] if malformed else []
+    return replace(history, notes=[*history.notes, *skipped])
+
+
+async def _records(
+    connection: Connection, topic: str, partition: int, since: int | None, progress: OnProgress
+) -> AsyncIterator[ConsumerRecord]:
+    async with open_partition(connection, topic, partition) as opened:
+        async for batch in opened.batches(None if since is None else await opened.offset_at(since)):
+            progress(len(batch))
+            for record in batch:
+                yield record

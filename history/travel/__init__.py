@@ -1,0 +1,1 @@
+"""One cluster's model at any time, for the web page."""

@@ -1,0 +1,95 @@
+"""Every cluster's journal and snapshots on Kafka, read outside any consumer group. Nothing is written."""
+
+import contextlib
+import time
+from collections.abc import AsyncGenerator
+
+from deadreckon.history.travel.sources import HistoryMoved, JournalSource, Origin
+from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.journal import Entry
+from deadreckon.streams.connection import Connection
+from deadreckon.streams.kafka_log import layout_of
+from deadreckon.streams.log import Gone, Layout, Log, batches, bounds
+from deadreckon.streams.partitions import count_of
+from deadreckon.streams.snapshots import newest_first, starting_point
+
+# A cluster is found in its partition's newest snapshot, or among this many of its newest entries.
+_ENTRIES_SEARCHED = 500
+_LISTED_FOR_SECONDS = 10
+
+
+class KafkaSource:
+    live = True
+
+    def __init__(self, log: Log, layout: Layout, cluster: str) -> None:
+        self._log, self._layout = log, layout
+        self.cluster = cluster
+        # Offsets known to hold none of its entries, so that a quiet cluster does not read a busy one's again and again.
+        self._gap = range(0)
+
+    async def origin(self, time: int | None) -> Origin:
+        point = await starting_point(self._log, self._layout, self.cluster, time)
+        return Origin(point.rows, point.position, point.time)
+
+    async def entries(self, position: int) -> AsyncGenerator[Entry]:
+        topic, partition = self._layout.topic("journal"), self._layout.partition_of(self.cluster)
+        end = (await self._log.ends([topic], partition))[topic]
+        start = self._gap.stop if position in self._gap else position
+        try:
+            if start > end:
+                raise Gone
+            async for batch in batches(self._log, topic, partition, start, end):
+                for record in batch:
+                    if record.key == self.cluster.encode():
+                        position = record.offset + 1
+                        yield _entry(record.value, record.offset)
+        except Gone:
+            raise HistoryMoved("", f"offset {position} is no longer in {topic}") from None
+        self._gap = range(position, end)
+
+
+def _entry(value: bytes | None, offset: int) -> Entry:
+    try:
+        return Entry.decode(value or b"", offset)
+    except (ValueError, AttributeError) as error:
+        raise BadInput("", f"offset {offset} of the journal is not an entry: {error}") from None
+
+
+class KafkaCatalog:
+    def __init__(self, connection: Connection, log: Log) -> None:
+        self._connection, self._log = connection, log
+        self._layout: Layout | None = None
+        self._names: set[str] = set()
+        self._searched: dict[int, int] = {}
+        self._listed_at = float("-inf")
+
+    async def _laid_out(self) -> Layout:
+        if self._layout is None:
+            await count_of(self._connection, self._connection.topic("snapshots"))
+            count = await count_of(self._connection, self._connection.topic("journal"))
+            self._layout = layout_of(self._connection, count)
+        return self._layout
+
+    async def source(self, cluster: str) -> JournalSource:
+        return KafkaSource(self._log, await self._laid_out(), cluster)
+
+    async def clusters(self) -> list[str]:
+        layout = await self._laid_out()
+        if not self._names or time.monotonic() > self._listed_at + _LISTED_FOR_SECONDS:
+            for partition in range(layout.partitions):
+                with contextlib.suppress(Gone):
+                    await self._search(layout, partition)
+            self._listed_at = time.monotonic()
+        return sorted(self._names)
+
+    async def _search(self, layout: Layout, partition: int) -> None:
+        topic = layout.topic("journal")
+        start, end = await bounds(self._log, topic, partition)
+        start = max(start, self._searched.get(partition, 0))
+        if end - start > _ENTRIES_SEARCHED or (start and partition not in self._searched):
+            async for snapshot in newest_first(self._log, layout, partition):
+                self._names.update(snapshot.checkpoint.clusters)
+                break
+        async for batch in batches(self._log, topic, partition, max(start, end - _ENTRIES_SEARCHED), end):
+            self._names.update(record.key.decode(errors="replace") for record in batch if record.key)
+        self._searched[partition] = end

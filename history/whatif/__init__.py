@@ -1,0 +1,1 @@
+"""A recorded workload, run again under other conditions."""

@@ -1,0 +1,145 @@
+"""What would have been different: one workload, rerun as it was and as it might have been.
+
+Both sides are reruns, so the simulated cluster's simplifications cancel out, and with nothing changed nothing differs.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
+from difflib import get_close_matches
+from itertools import chain
+
+from deadreckon.history.history import History
+from deadreckon.history.replay import replay
+from deadreckon.history.whatif.opening import opening_entries
+from deadreckon.history.whatif.rerun import Rerun
+from deadreckon.history.whatif.rerun_pods import SimulatedPod
+from deadreckon.history.whatif.workload import RecordedPod, Recording
+from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, quoted
+from deadreckon.schemas.commands import Command
+from deadreckon.schemas.policy import Policy
+
+_HOUR = 3600 * SECOND
+_PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
+# Commands whose effects are in the history, and must be taken out of it.
+_DISRUPTIONS = ("pod.evict", "node.remove", "room.create", "room.delete", "room.allocate")
+
+
+def record(history: History) -> Recording:
+    return Recording(chain(opening_entries(history), history.entries()), _disruptions(history))
+
+
+def _disruptions(history: History) -> Iterator[Command]:
+    commands: Iterable[Command] = history.commands()
+    if next(history.commands(), None) is None or history.commands_expired:
+        commands = (command for _, caused in replay(history) for command in caused)
+    return (command for command in commands if command.type in _DISRUPTIONS)
+
+
+def compare(
+    recording: Recording,
+    policy: Policy | None,
+    without: Collection[str],
+    on_moment: Callable[[], object] = lambda: None,
+) -> Json:
+    """The report that `whatif --json` prints. `on_moment` is called twice for each of the recording's moments."""
+    for name in without:
+        if name not in recording.nodes:
+            similar = get_close_matches(name[:253], sorted(recording.nodes), n=1)
+            hint = f"; did you mean {quoted(similar[0])}?" if similar else ""
+            raise BadInput("--without-node", f"the source has no node {quoted(name)}{hint}")
+    # A policy would change nothing for pods that another scheduler placed, so both sides then place those too.
+    take_over = policy is not None
+    before = Rerun(recording, take_over=take_over).run(on_moment)
+    after = Rerun(recording, policy, without, take_over).run(on_moment)
+    pods = _differing_pods(before, after)
+    totals = {"before": _totals(before), "after": _totals(after)}
+    moments = recording.moments
+    return {
+        "different": bool(pods) or totals["before"] != totals["after"],
+        "from": format_time(moments[0].time) if moments else None,
+        "to": format_time(moments[-1].time) if moments else None,
+        **totals,
+        "fidelity": _fidelity(recording, before),
+        "pods": pods,
+    }
+
+
+def _totals(rerun: Rerun) -> Json:
+    simulated_pods = rerun.pods.simulated_pods.values()
+    waits = sorted(simulated.waited for simulated in simulated_pods if simulated.ever_waited)
+    return {
+        "placed": sum(bool(simulated.homes) for simulated in simulated_pods),
+        "neverPlaced": sum(simulated.ever_waited and not simulated.homes for simulated in simulated_pods),
+        "pendingAtEnd": len(rerun.pending_at_end),
+        "waitSeconds": {
+            name: waits[math.ceil(len(waits) * percent / 100) - 1] / SECOND if waits else 0.0
+            for name, percent in _PERCENTILES.items()
+        },
+        "nodeHours": rerun.node_time / _HOUR,
+        "nodeHoursInUse": rerun.node_time_in_use / _HOUR,
+        "nodesInUseAtEnd": rerun.pods.nodes_in_use,
+        "evictions": sum(simulated.evictions for simulated in simulated_pods),
+        "requestsWithoutRoom": sum(not given for given in rerun.rooms.answers.values()),
+    }
+
+
+def _fidelity(recording: Recording, before: Rerun) -> Json:
+    """Of the pods that were seen to get a node, how many the unchanged rerun puts on the same one."""
+    placed = [
+        recorded_pod
+        for recorded_pod in recording.recorded_pods
+        if recorded_pod.node and "node" not in recorded_pod.first
+    ]
+    same = sum(before.pods.simulated_pods[recorded_pod].homes[:1] == [recorded_pod.node] for recorded_pod in placed)
+    return {"placed": len(placed), "sameNode": same}
+
+
+def _differing_pods(before: Rerun, after: Rerun) -> list[Json]:
+    def by_identity(rerun: Rerun) -> dict[RecordedPod | tuple[str, str], SimulatedPod]:
+        simulated_pods = rerun.pods.simulated_pods.items()
+        return {
+            (recorded_pod.first["namespace"], recorded_pod.alias) if recorded_pod.alias else recorded_pod: simulated
+            for recorded_pod, simulated in simulated_pods
+        }
+
+    earlier, later = by_identity(before), by_identity(after)
+    differing = []
+    for identity, simulated in (earlier | later).items():
+        was, would_be = _fate(before, earlier.get(identity)), _fate(after, later.get(identity))
+        if change := _change(was, would_be, resident="resident" in simulated.pod):
+            recorded_pod = simulated.recorded_pod
+            name = {
+                "namespace": recorded_pod.first["namespace"],
+                "name": recorded_pod.alias or recorded_pod.first["name"],
+            }
+            differing.append({**name, "change": change, "before": was, "after": would_be})
+    return differing
+
+
+def _fate(rerun: Rerun, simulated: SimulatedPod | None) -> Json | None:
+    if simulated is None:
+        return None
+    pending = simulated in rerun.pending_at_end or (simulated.ever_waited and not simulated.homes)
+    fate = {"nodes": simulated.homes, "pending": pending, "waitSeconds": simulated.waited / SECOND}
+    return (
+        fate
+        | {"evictions": simulated.evictions, "lost": simulated.lost}
+        | ({"message": simulated.message} if pending else {})
+    )
+
+
+def _change(was: Json | None, would_be: Json | None, resident: bool) -> str:
+    if was is None or would_be is None:
+        return "absent" if was else "added"
+    if resident:
+        # It comes and goes with its node.
+        return ""
+    if would_be["lost"] and not was["lost"]:
+        return "lost"
+    if was["pending"] != would_be["pending"]:
+        return "pending" if would_be["pending"] else "placed"
+    if was["nodes"] != would_be["nodes"]:
+        return "moved"
+    if was["waitSeconds"] != would_be["waitSeconds"]:
+        return "delayed" if would_be["waitSeconds"] > was["waitSeconds"] else "sooner"
+    return ""

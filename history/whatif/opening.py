@@ -1,0 +1,57 @@
+"""The snapshot that a history continues, retold as the events that would lead to it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from deadreckon.history.history import History
+from deadreckon.history.replay import starting_model
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.facts import Fact
+from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.kubernetes import KINDS
+from deadreckon.schemas.rows import decode_row
+
+_Rows = dict[str, list[tuple[str, Any]]]
+
+
+def opening_entries(history: History) -> list[Entry]:
+    """One entry, or none for a history that starts from nothing."""
+    if history.start is None:
+        return []
+    # Refuses a damaged snapshot in the usual words.
+    starting_model(history)
+    rows: _Rows = defaultdict(list)
+    for (_, full_key), stored in sorted(history.start.rows()):
+        section, _, key = full_key.partition("/")
+        rows[section].append((key, decode_row(section, stored)))
+    facts: list[Fact] = [{"type": event_type, "data": data} for event_type, data in _events(rows)]
+    return [Entry(history.cluster, history.start.offset, history.start.time, facts, live=True)]
+
+
+def _events(rows: _Rows) -> Iterator[tuple[str, Json]]:
+    for _, cluster in rows["cluster"]:
+        yield "policy.changed", cluster.policy
+        if cluster.paused:
+            yield "acting.paused", {}
+        for kind in (kind for kind, state in sorted(cluster.lists.items()) if state.complete):
+            for change in ("started", "ended"):
+                yield f"list.{change}", {"kind": kind, "list": "snapshot", "resourceVersion": ""}
+        yield "mode.changed", {"mode": "shadow" if cluster.shadow else "live"}
+    for kind, (word, _) in KINDS.items():
+        yield from ((f"{word}.observed", row.fact) for _, row in rows[kind])
+    for pod in (*(pod for _, row in rows["bound"] for pod in row.pods), *(row for _, row in rows["pod"])):
+        yield "pod.observed", pod.fact
+    for key, row in rows["verdicts"]:
+        version = dict(zip(("namespace", "workload", "version"), orjson.loads(key), strict=True))
+        for check, verdict in sorted(row.checks.items()):
+            yield "check.reported", {**version, "check": check, "status": verdict.status}
+    for _, fleet in rows["fleet"]:
+        if fleet.declared and not fleet.deleted:
+            yield "fleet.declared", fleet.declared
+    for _, room in rows["room"]:
+        if room.state == "busy":
+            name = {"namespace": room.namespace, "fleet": room.fleet, "room": room.name}
+            yield "room.reported", {**name, "status": "occupied"}

@@ -1,0 +1,137 @@
+"""A recorded workload run through the real core again, in a cluster that obeys every command at once.
+
+It works on journal facts, since the journal does not keep the objects that they came from. There is no chance in it:
+the same recording, policy and nodes give the same outcome.
+"""
+
+from collections.abc import Callable, Collection
+
+from deadreckon.core.model import Model
+from deadreckon.history.whatif.agenda import Agenda
+from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
+from deadreckon.history.whatif.rerun_rooms import RerunRooms
+from deadreckon.history.whatif.workload import Recording, WorkloadEntry, WorkloadEvent
+from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, validate
+from deadreckon.schemas.commands import Command
+from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.policy import Policy
+
+_MOST_STEPS_AT_ONE_TIME = 100_000
+
+
+class Rerun:
+    def __init__(
+        self, recording: Recording, policy: Policy | None = None, without: Collection[str] = (), take_over: bool = False
+    ) -> None:
+        """`policy` replaces every recorded one."""
+        self._recording = recording
+        self._fixed_policy = policy
+        self._policy = policy or Policy()
+        self._model = Model("whatif")
+        self._agenda = Agenda()
+        self.pods = RerunPods(self._agenda, without, lambda: self._policy.placement.scheduler_name, take_over)
+        self.rooms = RerunRooms(self._agenda, self.pods, recording, lambda: self._policy)
+        # Nodes times microseconds.
+        self.node_time = 0
+        self.node_time_in_use = 0
+        self.pending_at_end: set[SimulatedPod] = set()
+        if policy:
+            self._agenda.tell("policy.changed", policy.to_json())
+
+    def run(self, on_moment: Callable[[], object] = lambda: None) -> "Rerun":
+        previous = None
+        for moment in self._recording.moments:
+            # While the recorder was away, we would have been away too.
+            while previous and not moment.behind and (due := self._next_due()) is not None and due < moment.time:
+                self._advance(due)
+                self._settle(previous.live, behind=False)
+            self._meet(moment)
+            previous = moment
+            on_moment()
+        for simulated in self.pods.by_uid.values():
+            if simulated.waiting_since is not None:
+                self.pending_at_end.add(simulated)
+                self.pods.stop_waiting(simulated)
+        return self
+
+    def _next_due(self) -> int | None:
+        return min(
+            (due for due in (self._agenda.next_due(), self._model.next_deadline()) if due is not None), default=None
+        )
+
+    def _advance(self, time: int) -> None:
+        passed = max(time - self._agenda.now, 0)
+        self.node_time += passed * len(self.pods.nodes)
+        self.node_time_in_use += passed * self.pods.nodes_in_use
+        self._agenda.advance(time)
+
+    def _meet(self, moment: WorkloadEntry) -> None:
+        self._advance(moment.time)
+        for workload_event in moment.events:
+            self._happen(workload_event)
+        if self._agenda.facts or moment.behind or moment is self._recording.moments[-1]:
+            self._settle(moment.live, moment.behind)
+
+    def _happen(self, workload_event: WorkloadEvent) -> None:
+        data = workload_event.data
+        if workload_event.recorded_pod:
+            self.pods.observe(workload_event.recorded_pod, data, workload_event.type == "pod.deleted")
+        elif workload_event.match:
+            self.rooms.join(data, workload_event.match)
+        elif workload_event.type == "node.observed":
+            self.pods.observe_node(data)
+        elif workload_event.type == "node.deleted":
+            self.pods.delete_node(data["name"], by_us=False)
+        elif workload_event.type != "policy.changed":
+            self._agenda.tell(workload_event.type, data)
+        elif not self._fixed_policy:
+            self._policy = validate(Policy, data)
+            self._agenda.tell(workload_event.type, data)
+
+    def _settle(self, live: bool, behind: bool) -> None:
+        """Step until the core has nothing more to say at this time."""
+        agenda, model = self._agenda, self._model
+        for _ in range(_MOST_STEPS_AT_ONE_TIME):
+            facts, agenda.facts = agenda.facts, []
+            # Rooms are named after offsets. Going by time keeps one more entry from renaming every later room.
+            offset = max(model.offset + 1, agenda.now)
+            for command in model.step(Entry(model.cluster, offset, agenda.now, facts, behind, live)):
+                self._obey(command)
+            agenda.advance(agenda.now)
+            deadline = model.next_deadline()
+            if not agenda.facts and (deadline is None or deadline > agenda.now):
+                return
+        raise BadInput("", f"the cluster never comes to rest at {format_time(agenda.now)} under this policy")
+
+    def _obey(self, command: Command) -> None:
+        data = command.data
+        simulated = self.pods.by_uid.get(data.get("uid", ""))
+        match command.type:
+            case "pod.bind" if simulated:
+                self.pods.bind(simulated, data["node"])
+            case "pod.unschedulable" | "pod.wait" | "pod.reject" if simulated:
+                simulated.message = data["message"]
+            case "pod.ungate" if simulated:
+                self.pods.ungate(simulated)
+            case "pod.evict" if simulated:
+                simulated.evictions += 1
+                self.pods.displace(simulated)
+            case "vm.launch" if simulated:
+                self._agenda.tell("vm.started", {"uid": data["uid"]})
+                self.pods.start(simulated)
+            case "vm.stop":
+                self._stop_vm(data)
+            case "node.cordon" | "node.uncordon":
+                self.pods.cordon(data["node"], data["plan"] if command.type == "node.cordon" else None)
+            case "node.remove":
+                self.pods.delete_node(data["node"], by_us=True)
+            case "room.create":
+                self.rooms.create(data)
+            case "room.delete":
+                self.rooms.delete(data)
+            case "room.allocate" | "room.unavailable":
+                self.rooms.answer(data)
+
+    def _stop_vm(self, order: Json) -> None:
+        delay = 0 if order["launcher"] else order["graceSeconds"] * SECOND
+        self._agenda.after(delay, lambda: self._agenda.tell("vm.stopped", {"uid": order["uid"]}))

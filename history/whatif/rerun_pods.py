@@ -1,0 +1,242 @@
+"""The nodes and pods of a rerun, and what became of each pod.
+
+A pod that another scheduler placed, or that was already placed when first seen, goes where it really went. It is ours
+to place only once that is impossible: the node is gone, cordoned by us, or filled by pods that we put there.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from deadreckon.history.whatif.agenda import Agenda
+from deadreckon.history.whatif.workload import FINISHED, RecordedPod
+from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
+
+_PLACEMENT = ("node", "phase", "ready", "started")
+
+
+@dataclass(eq=False)
+class SimulatedPod:
+    """One recorded pod in one rerun."""
+
+    recorded_pod: RecordedPod
+    pod: Json
+    ours: bool
+    # When it began to wait for a node. None while it has one.
+    waiting_since: int | None = None
+    waited: int = 0
+    ever_waited: bool = False
+    homes: list[str] = field(default_factory=list)
+    evictions: int = 0
+    gone: bool = False
+    # Displaced, with no controller to make it again.
+    lost: bool = False
+    # Why it has no node.
+    message: str = ""
+
+
+class RerunPods:
+    def __init__(self, agenda: Agenda, without: Collection[str], scheduler: Callable[[], str], take_over: bool) -> None:
+        """With `take_over`, the pods that arrived in shadow mode are ours whatever their scheduler."""
+        self._take_over = take_over
+        self._agenda = agenda
+        self._scheduler = scheduler
+        self._absent = set(without)
+        self._cordons: dict[str, str] = {}
+        self._on: defaultdict[str, dict[SimulatedPod, None]] = defaultdict(dict)
+        self._workers: Counter[str] = Counter()
+        self.nodes: dict[str, Json] = {}
+        self.simulated_pods: dict[RecordedPod, SimulatedPod] = {}
+        self.by_uid: dict[str, SimulatedPod] = {}
+        self.on_start: Callable[[SimulatedPod], None] = lambda _: None
+
+    @property
+    def nodes_in_use(self) -> int:
+        return len(self._workers)
+
+    def observe_node(self, node: Json) -> None:
+        if node["name"] not in self._absent:
+            self.nodes[node["name"]] = node
+            plan = self._cordons.get(node["name"])
+            taints = [*node["taints"], *([] if plan is None else [(names.DISRUPTED, plan, "NoSchedule")])]
+            self._agenda.show("node.observed", {**node, "taints": taints})
+
+    def cordon(self, name: str, plan: str | None) -> None:
+        """None takes the cordon off."""
+        self._cordons.pop(name, None)
+        if name in self.nodes:
+            if plan is not None:
+                self._cordons[name] = plan
+            self.observe_node(self.nodes[name])
+
+    def delete_node(self, name: str, by_us: bool) -> None:
+        if (node := self.nodes.pop(name, None)) is None:
+            return
+        self._cordons.pop(name, None)
+        self._agenda.show("node.deleted", node)
+        if by_us:
+            self._absent.add(name)
+        for simulated in list(self._on[name]):
+            # The recording tells what became of the pods that really were there.
+            if by_us or simulated.recorded_pod.node != name:
+                self.displace(simulated)
+
+    def observe(self, recorded_pod: RecordedPod, recorded: Json, deleted: bool) -> None:
+        simulated = self.simulated_pods.get(recorded_pod)
+        if simulated is None:
+            self.arrive(recorded_pod)
+            return
+        over = deleted or recorded["phase"] in FINISHED
+        ending = over or "terminating" in recorded
+        if simulated.gone or (ending and recorded["uid"] in recorded_pod.ended_by_us):
+            return
+        if ending and simulated.ours and recorded_pod.runs_for is not None:
+            # It ends when it has run as long as it really did.
+            return
+        if over:
+            self.end(simulated)
+        elif recorded["uid"] == recorded_pod.first["uid"]:
+            self._change(simulated, recorded)
+        elif ending:
+            self._show(simulated, {**simulated.pod, "terminating": True})
+
+    def arrive(self, recorded_pod: RecordedPod) -> SimulatedPod:
+        first = recorded_pod.first
+        ours = "node" not in first and first["scheduler"] == self._scheduler()
+        simulated = self.simulated_pods[recorded_pod] = self.by_uid[first["uid"]] = SimulatedPod(
+            recorded_pod, _unplaced(first), ours
+        )
+        if ours:
+            self._wait(simulated)
+            self._show(simulated, first)
+        elif self._take_over and recorded_pod.shadowed and "node" not in first and not first.get("resident"):
+            self._adopt(simulated, first)
+        else:
+            self._follow(simulated, first)
+        return simulated
+
+    def bind(self, simulated: SimulatedPod, node: str) -> None:
+        if "node" in simulated.pod:
+            return
+        self._move_in(simulated, node)
+        self._show(simulated, {**simulated.pod, "node": node})
+        if self.nodes[node]["labels"].get(names.LAUNCHER) != "true":
+            self.start(simulated)
+
+    def start(self, simulated: SimulatedPod) -> None:
+        if simulated.ours and simulated.pod["phase"] == "Pending":
+            # The pod was shown bound a moment ago, and need not be shown twice in one entry.
+            facts = self._agenda.facts
+            if facts and facts[-1]["type"] == "pod.observed" and facts[-1]["data"]["uid"] == simulated.pod["uid"]:
+                facts.pop()
+            self._show(simulated, {**simulated.pod, "phase": "Running", "started": True, "ready": True})
+            if (runs_for := simulated.recorded_pod.runs_for) is not None:
+                uid = simulated.pod["uid"]
+                self._agenda.after(runs_for, lambda: self.end(simulated) if uid in self.by_uid else None)
+            self.on_start(simulated)
+
+    def ungate(self, simulated: SimulatedPod) -> None:
+        gates = [gate for gate in simulated.pod.get("gates", ()) if gate != names.CHECKS]
+        self._show(simulated, _with_gates(simulated.pod, gates))
+
+    def displace(self, simulated: SimulatedPod) -> None:
+        """Its controller, if it has one, makes a replacement."""
+        pod = simulated.pod
+        self.end(simulated)
+        if pod.get("resident") or "terminating" in pod:
+            return
+        if "owner" not in pod:
+            simulated.lost = True
+            return
+        simulated.gone = False
+        self._adopt(simulated, {**pod, "uid": f"{simulated.recorded_pod.first['uid']}+{len(simulated.homes)}"})
+
+    def end(self, simulated: SimulatedPod) -> None:
+        self.stop_waiting(simulated)
+        simulated.gone = True
+        del self.by_uid[simulated.pod["uid"]]
+        self._agenda.show("pod.deleted", simulated.pod)
+        if node := simulated.pod.get("node"):
+            del self._on[node][simulated]
+            if not simulated.pod.get("resident"):
+                self._workers[node] -= 1
+                if not self._workers[node]:
+                    del self._workers[node]
+
+    def stop_waiting(self, simulated: SimulatedPod) -> None:
+        if simulated.waiting_since is not None:
+            simulated.waited += self._agenda.now - simulated.waiting_since
+            simulated.waiting_since = None
+
+    def _change(self, simulated: SimulatedPod, recorded: Json) -> None:
+        if not simulated.ours:
+            self._follow(simulated, recorded)
+            return
+        kept = {key: simulated.pod[key] for key in (*_PLACEMENT, "uid", "scheduler", "version") if key in simulated.pod}
+        # Our gate comes off when we say so, and the gates of others when they really did.
+        gates = [gate for gate in simulated.pod.get("gates", ()) if gate in (names.CHECKS, *recorded.get("gates", ()))]
+        changed = _with_gates({**_unplaced(recorded), **kept}, gates)
+        if "checks" not in simulated.pod:
+            changed.pop("checks", None)
+        if changed != simulated.pod:
+            self._show(simulated, changed)
+
+    def _follow(self, simulated: SimulatedPod, recorded: Json) -> None:
+        node = recorded.get("node")
+        if node and "node" not in simulated.pod:
+            if node in self._absent and (recorded.get("resident") or "terminating" in recorded):
+                self.end(simulated)
+                return
+            if not recorded.get("resident") and self._closed_to(recorded, node):
+                self._adopt(simulated, recorded)
+                return
+            self._move_in(simulated, node)
+        elif not node and not simulated.ever_waited:
+            self._wait(simulated)
+        running = simulated.pod["phase"] == "Running"
+        self._show(simulated, recorded)
+        if recorded["phase"] == "Running" and not running:
+            self.on_start(simulated)
+
+    def _closed_to(self, pod: Json, node: str) -> bool:
+        if node in self._absent or node in self._cordons:
+            return True
+        if node not in self.nodes or all(each.recorded_pod.node == node for each in self._on[node]):
+            return False
+        requests = [pod["shape"]["requests"], *(each.pod["shape"]["requests"] for each in self._on[node])]
+        has = self.nodes[node]["allocatable"]
+        return any(sum(each.get(name, 0) for each in requests) > has.get(name, 0) for name in requests[0])
+
+    def _adopt(self, simulated: SimulatedPod, pod: Json) -> None:
+        simulated.ours = True
+        self.by_uid[pod["uid"]] = simulated
+        self._wait(simulated)
+        # Its checks have passed, or were never ours to enforce.
+        released = {key: value for key, value in _unplaced(pod).items() if key != "checks"}
+        gates = [gate for gate in pod.get("gates", ()) if gate != names.CHECKS]
+        self._show(simulated, _with_gates({**released, "scheduler": self._scheduler()}, gates))
+
+    def _wait(self, simulated: SimulatedPod) -> None:
+        simulated.ever_waited = True
+        if simulated.waiting_since is None:
+            simulated.waiting_since = self._agenda.now
+
+    def _move_in(self, simulated: SimulatedPod, node: str) -> None:
+        self.stop_waiting(simulated)
+        simulated.homes.append(node)
+        self._on[node][simulated] = None
+        if not simulated.pod.get("resident"):
+            self._workers[node] += 1
+
+    def _show(self, simulated: SimulatedPod, pod: Json) -> None:
+        simulated.pod = pod
+        self._agenda.show("pod.observed", pod)
+
+
+def _unplaced(pod: Json) -> Json:
+    return {key: value for key, value in pod.items() if key not in _PLACEMENT} | {"phase": "Pending"}
+
+
+def _with_gates(pod: Json, gates: list[str]) -> Json:
+    return {key: value for key, value in pod.items() if key != "gates"} | ({"gates": gates} if gates else {})

@@ -1,0 +1,110 @@
+"""The game servers of a rerun. A room never fails, and a match lasts as long as the same request's really did."""
+
+from collections import Counter
+from collections.abc import Callable
+from statistics import median_low
+
+import orjson
+
+from deadreckon.history.whatif.agenda import Agenda
+from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
+from deadreckon.history.whatif.workload import Match, RecordedPod, Recording
+from deadreckon.schemas import names
+from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.objects import fact_of
+from deadreckon.schemas.policy import Policy
+
+
+class RerunRooms:
+    def __init__(self, agenda: Agenda, pods: RerunPods, recording: Recording, policy: Callable[[], Policy]) -> None:
+        self._agenda = agenda
+        self._pods = pods
+        self._policy = policy
+        self._matches = recording.matches
+        lengths = [match.lasts for match in recording.matches.values() if match.lasts is not None]
+        # For a request that got no room at the time.
+        self._typical = Match(median_low(lengths) if lengths else None)
+        self._rooms: dict[tuple[str, str], SimulatedPod] = {}
+        self._created: Counter[tuple[str, str]] = Counter()
+        self._occupied: set[tuple[str, str]] = set()
+        self.answers: dict[tuple[str, str, str], bool] = {}
+        pods.on_start = self._serve
+
+    def create(self, order: Json) -> None:
+        if self._living(order["namespace"], order["room"]):
+            return
+        manifest = orjson.loads(orjson.dumps(order["template"]))
+        metadata = manifest.get("metadata") or {}
+        labels = {**(metadata.get("labels") or {}), names.FLEET: order["fleet"], names.FLEET_VERSION: order["version"]}
+        owner = {"kind": "Fleet", "name": order["fleet"], "controller": True}
+        identity = {"namespace": order["namespace"], "name": order["room"], "uid": f"room-{self._agenda.serial()}"}
+        manifest["metadata"] = {**metadata, **identity, "labels": labels, "ownerReferences": [owner]}
+        manifest["spec"]["schedulerName"] = self._policy().placement.scheduler_name
+        pod = fact_of("Pod", manifest)
+        if chosen := [(port["protocol"], port["hostPort"], "") for port in order["ports"]]:
+            pod["shape"]["ports"] = sorted({*pod["shape"].get("ports", ()), *chosen})
+        fleet = order["namespace"], order["fleet"]
+        self._created[fleet] += 1
+        recorded_pod = RecordedPod(
+            {**pod, "created": self._agenda.now}, alias=f"{order['fleet']} room {self._created[fleet]}"
+        )
+        self._rooms[order["namespace"], order["room"]] = self._pods.arrive(recorded_pod)
+
+    def delete(self, order: Json) -> None:
+        if simulated := self._living(order["namespace"], order["room"]):
+            self._pods.end(simulated)
+
+    def answer(self, answer: Json) -> None:
+        request = answer["namespace"], answer["fleet"], answer["request"]
+        if not self.answers.get(request):
+            self.answers[request] = "room" in answer
+            if "room" in answer:
+                self._play(answer["namespace"], answer["room"], self._matches.get(request, self._typical))
+
+    def join(self, report: Json, match: Match) -> None:
+        """Players who came without asking us go to their room or, if this rerun has none of that name, an idle one."""
+        namespace, room = report["namespace"], report["room"]
+        if not self._living(namespace, room):
+            idle = (
+                name
+                for (its_namespace, name), simulated in self._rooms.items()
+                if (its_namespace, simulated.pod["labels"][names.FLEET]) == (namespace, report["fleet"])
+                and simulated.pod["phase"] == "Running"
+                and not simulated.gone
+                and (namespace, name) not in self._occupied
+            )
+            room = next(idle, room)
+        self._play(namespace, room, match)
+
+    def _play(self, namespace: str, room: str, match: Match) -> None:
+        self._set_occupied(namespace, room, True)
+        if match.lasts is not None:
+            self._agenda.after(match.lasts, lambda: self._set_occupied(namespace, room, False))
+
+    def _set_occupied(self, namespace: str, room: str, occupied: bool) -> None:
+        (self._occupied.add if occupied else self._occupied.discard)((namespace, room))
+        if simulated := self._living(namespace, room):
+            self._report(simulated)
+
+    def _living(self, namespace: str, room: str) -> SimulatedPod | None:
+        simulated = self._rooms.get((namespace, room))
+        return None if simulated is None or simulated.gone else simulated
+
+    def _serve(self, simulated: SimulatedPod) -> None:
+        pod = simulated.pod
+        if names.FLEET in pod.get("labels", {}):
+            self._rooms[pod["namespace"], pod["name"]] = simulated
+            self._ping(simulated, pod["uid"])
+
+    def _ping(self, simulated: SimulatedPod, uid: str) -> None:
+        if uid in self._pods.by_uid:
+            self._report(simulated)
+            self._agenda.after(
+                int(self._policy().rooms.silence_seconds * SECOND / 2), lambda: self._ping(simulated, uid)
+            )
+
+    def _report(self, simulated: SimulatedPod) -> None:
+        pod = simulated.pod
+        status = "occupied" if (pod["namespace"], pod["name"]) in self._occupied else "ready"
+        room = {"namespace": pod["namespace"], "fleet": pod["labels"][names.FLEET], "room": pod["name"]}
+        self._agenda.tell("room.reported", {**room, "status": status})

@@ -1,0 +1,32 @@
+"""The simulated cluster, put together."""
+
+from collections.abc import Callable
+
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.commands import Command
+from deadreckon.simulation.cluster.checks import CheckRunners
+from deadreckon.simulation.cluster.controllers import BudgetController, GarbageCollector, Replicas
+from deadreckon.simulation.cluster.games import Games
+from deadreckon.simulation.cluster.kubelets import Kubelets, SimulatedVms
+from deadreckon.simulation.cluster.launchers import Launchers
+from deadreckon.simulation.cluster.world import World
+
+
+class SimulatedCluster(World):
+    """Make it inside a running event loop. It is empty until a workload fills it."""
+
+    def __init__(self, seed: int, now: Callable[[], int], publish: Callable[[Json], None]) -> None:
+        super().__init__(seed, now, publish)
+        self.machines = SimulatedVms(self)
+        self.kubelets = Kubelets(self, self.machines)
+        self.replicas = Replicas(self)
+        self.checks = CheckRunners(self)
+        self.games = Games(self, self.kubelets)
+        self.launchers = Launchers(self, self.machines, self.kubelets)
+        BudgetController(self)
+        GarbageCollector(self)
+
+    def hear(self, command: Command) -> None:
+        """For those who read the commands topic themselves: the launchers and the matchmaker."""
+        self.launchers.hear(command)
+        self.games.hear(command)

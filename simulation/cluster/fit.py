@@ -1,0 +1,57 @@
+"""Whether a pod fits a node, worked out plainly from raw objects, for the constraints that the workload uses."""
+
+from collections.abc import Sequence
+
+from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
+from deadreckon.simulation.cluster import reading
+from deadreckon.simulation.cluster.store import ObjectStore
+
+
+def pods_on(store: ObjectStore, node: str) -> list[Json]:
+    """The pods that take up room on a node."""
+    return [pod for pod in store.all("Pod") if reading.node_of(pod) == node and not reading.finished(pod)]
+
+
+def free(node: Json, pods: Sequence[Json], resource: str) -> int:
+    return reading.allocatable(node, resource) - sum(reading.requested(pod, resource) for pod in pods)
+
+
+def obstacle(pod: Json, node: Json, neighbours: Sequence[Json]) -> str:
+    """Why the pod must not join these neighbours on this node. Empty when it may."""
+    for resource in ("cpu", "memory", "pods"):
+        if reading.requested(pod, resource) > max(free(node, neighbours, resource), 0):
+            return f"too little {resource} is left beside {', '.join(map(reading.name, neighbours)) or 'no pod'}"
+    if not reading.selects({"matchLabels": pod["spec"].get("nodeSelector", {})}, node):
+        return "its node selector does not match"
+    tolerated = {toleration.get("key") for toleration in pod["spec"].get("tolerations", ())}
+    for taint in reading.taints(node):
+        # A cordon can overtake a bind in flight, so `is_open` judges that taint.
+        if taint["key"] not in tolerated and taint["key"] != names.DISRUPTED:
+            return f"it does not tolerate {taint['key']}"
+    ports = reading.host_ports(pod)
+    for other in neighbours:
+        if ports and ports & reading.host_ports(other):
+            return f"{reading.name(other)} has its host port"
+        if _repels(pod, other) or _repels(other, pod):
+            return f"anti-affinity keeps it from {reading.name(other)}"
+    return ""
+
+
+def is_open(node: Json) -> bool:
+    return reading.ready(node) and not node["spec"].get("unschedulable") and not is_cordoned(node)
+
+
+def is_cordoned(node: Json) -> bool:
+    return any(taint["key"] == names.DISRUPTED for taint in reading.taints(node))
+
+
+def vm_slots(node: Json) -> int:
+    labels = reading.labels(node)
+    return int(labels.get(names.VM_SLOTS, 2 if labels.get(names.OPERATING_SYSTEM) == "darwin" else 0))
+
+
+def _repels(pod: Json, other: Json) -> bool:
+    anti_affinity = pod["spec"].get("affinity", {}).get("podAntiAffinity", {})
+    terms = anti_affinity.get("requiredDuringSchedulingIgnoredDuringExecution", ())
+    return any(reading.selects(term["labelSelector"], other) for term in terms)

@@ -1,0 +1,87 @@
+"""Manifests for the simulated workload, with the defaults that the API server would fill in."""
+
+from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
+from deadreckon.simulation.cluster.store import merged
+
+NAMESPACE = "default"
+GRACE_SECONDS = 3
+# How long a pod runs before it succeeds. Without this annotation it runs until it is deleted.
+RUN_SECONDS = "simulated.deadreckon.io/run-seconds"
+
+ON_MACS: Json = {
+    "nodeSelector": {names.OPERATING_SYSTEM: "darwin"},
+    "tolerations": [{"key": "macos", "operator": "Exists"}],
+}
+
+
+def node(name: str, cpu: int, labels: dict[str, str] | None = None) -> Json:
+    return {
+        "kind": "Node",
+        "metadata": {
+            "name": name,
+            "labels": {names.HOSTNAME: name, names.OPERATING_SYSTEM: "linux", **(labels or {})},
+        },
+        "spec": {},
+        "status": {
+            "allocatable": {"cpu": str(cpu), "memory": f"{2 * cpu}Gi", "pods": "32"},
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "addresses": [{"type": "InternalDNS", "address": f"{name}.invalid"}],
+        },
+    }
+
+
+def mac(name: str, launcher: bool) -> Json:
+    labels = {names.OPERATING_SYSTEM: "darwin", **({names.LAUNCHER: "true"} if launcher else {})}
+    return merged(node(name, 12, labels), {"spec": {"taints": [{"key": "macos", "effect": "NoSchedule"}]}})
+
+
+def pod_spec(millicores: int, mebibytes: int = 128, ports: list[Json] | None = None) -> Json:
+    container: Json = {
+        "name": "main",
+        "image": "example.invalid/app:1",
+        "resources": {"requests": {"cpu": f"{millicores}m", "memory": f"{mebibytes}Mi"}},
+    }
+    return {
+        "schedulerName": names.SCHEDULER,
+        "terminationGracePeriodSeconds": GRACE_SECONDS,
+        "containers": [{**container, "ports": ports} if ports else container],
+    }
+
+
+def pod(name: str, spec: Json, **metadata: object) -> Json:
+    return {
+        "kind": "Pod",
+        "metadata": {"namespace": NAMESPACE, "name": name, **metadata},
+        "spec": spec,
+        "status": {"phase": "Pending"},
+    }
+
+
+def owned_by(kind: str, name: str) -> list[Json]:
+    return [{"kind": kind, "name": name, "uid": f"uid-{name}", "controller": True}]
+
+
+def apart_from(app: str) -> Json:
+    term = {"topologyKey": names.HOSTNAME, "labelSelector": {"matchLabels": {"app": app}}}
+    return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+
+
+def budget(app: str, min_available: int) -> Json:
+    return {
+        "kind": "PodDisruptionBudget",
+        "metadata": {"namespace": NAMESPACE, "name": app},
+        "spec": {"selector": {"matchLabels": {"app": app}}, "minAvailable": min_available},
+        "status": {},
+    }
+
+
+def fleet(name: str, sizing: Json) -> Json:
+    room = pod_spec(250, ports=[{"name": "game", "containerPort": 7777, "protocol": "UDP"}])
+    return {
+        "apiVersion": "deadreckon.io/v1alpha1",
+        "kind": "Fleet",
+        "metadata": {"namespace": NAMESPACE, "name": name},
+        "spec": {"version": "v1", "template": {"spec": room}, **sizing},
+        "status": {},
+    }

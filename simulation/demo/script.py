@@ -1,0 +1,70 @@
+"""The demo's script: a round of changes every 20 seconds, under a policy whose timers are seconds, not minutes."""
+
+from deadreckon.schemas.base import Json
+from deadreckon.simulation.cluster import checks, fit, manifests, reading
+from deadreckon.simulation.cluster.cluster import SimulatedCluster
+from deadreckon.simulation.cluster.workload import CONCERNS, Workload
+
+POLICY: Json = {
+    "commands": {"repeatSeconds": 5},
+    "permits": {"timeoutSeconds": 15, "retentionSeconds": 600},
+    "rooms": {"cooldownSeconds": 3},
+    "consolidation": {
+        "quietSeconds": 2,
+        "maxDisruptedPercent": 25,
+        "intervalSeconds": 1,
+        "recheckSeconds": 1,
+        "timeoutSeconds": 20,
+        "restSeconds": 3,
+    },
+}
+# Never fits, so that there is always a pending pod to ask `why` about.
+TOO_BIG = "too-big"
+
+_ROUND_SECONDS = 20
+_NODES = 7
+
+
+class DemoScript:
+    def __init__(self, cluster: SimulatedCluster) -> None:
+        self._cluster = cluster
+        self._workload = Workload(cluster, CONCERNS)
+        self._rounds = 0
+        cluster.lag = 0.4
+        cluster.games.match_seconds = (2, 5)
+
+    def set_stage(self) -> None:
+        workload = self._workload
+        self._add_nodes()
+        workload.add_mac(launcher=True)
+        workload.add_mac(launcher=False)
+        for app, replicas in (("web", 10), ("cache", 2), ("proxy", 2)):
+            workload.deploy(app, replicas)
+        workload.add_fleet({"replicas": 6, "maxSurge": 2, "downSurge": 2})
+        self._cluster.store.create(manifests.pod(TOO_BIG, manifests.pod_spec(6000)))
+
+    def play_round(self) -> None:
+        cluster, workload = self._cluster, self._workload
+        self._rounds += 1
+        self._add_nodes()
+        cluster.replicas.scale("web", 10)
+        cluster.later(1, workload.release, checks.SLOWLY_PASSES)
+        cluster.later(3, workload.roll_out, f"v{self._rounds + 1}")
+        cluster.later(3, cluster.replicas.scale, "web", 3)
+        cluster.later(7, workload.release, ("pending", "failed"))
+        cluster.later(13, workload.release, checks.SLOWLY_PASSES)
+        for second in range(0, _ROUND_SECONDS, 5):
+            for change in (workload.run_vm, workload.pin_vm, workload.pin_vm, workload.pin_vm):
+                cluster.later(second, change)
+        for second in range(2, _ROUND_SECONDS, 2):
+            cluster.later(second, workload.play)
+        cluster.later(_ROUND_SECONDS, self.play_round)
+
+    def busiest_node(self) -> str:
+        store = self._cluster.store
+        nodes = [reading.name(node) for node in store.all("Node") if not fit.vm_slots(node)]
+        return max(nodes, key=lambda name: len(fit.pods_on(store, name)))
+
+    def _add_nodes(self) -> None:
+        for _ in range(_NODES - sum(not fit.vm_slots(node) for node in self._cluster.store.all("Node"))):
+            self._workload.add_node(cpu=4)

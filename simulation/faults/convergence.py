@@ -1,0 +1,106 @@
+"""What a calm cluster must come to, read from its objects and machines alone.
+
+A leaked charge or slot shows in no object. So once the cluster is at rest, probes ask for all the room that is really
+free, and must get it.
+"""
+
+from collections.abc import Iterator
+
+from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
+from deadreckon.simulation.cluster import fit, manifests, reading
+from deadreckon.simulation.cluster.cluster import SimulatedCluster
+
+
+def unrest(cluster: SimulatedCluster) -> str:
+    """The first thing that is not yet as it should be. Empty when the cluster has converged."""
+    found = (each for look in (_pods, _machines, _fleets, _nodes) for each in look(cluster))
+    return next(found, "a check still runs" if cluster.checks.unfinished else "")
+
+
+def send_probes(cluster: SimulatedCluster) -> None:
+    """Pods that fill each open node's free CPU, or a Mac's free slots, exactly."""
+    for node in filter(fit.is_open, cluster.store.all("Node")):
+        host = reading.name(node)
+        if fit.vm_slots(node):
+            sizes = [100] * (fit.vm_slots(node) - len(cluster.machines.running[host]))
+        else:
+            sizes = [fit.free(node, fit.pods_on(cluster.store, host), "cpu")]
+        for number, millicores in enumerate(size for size in sizes if size > 0):
+            spec = {**manifests.pod_spec(millicores, 1), **manifests.ON_MACS, "nodeSelector": {names.HOSTNAME: host}}
+            cluster.store.create(manifests.pod(f"probe-{host}-{number}", spec))
+
+
+def _has_room(cluster: SimulatedCluster, pod: Json, node: Json) -> bool:
+    pods_on = fit.pods_on(cluster.store, reading.name(node))
+    if fit.vm_slots(node) and sum(not reading.resident(each) for each in pods_on) >= fit.vm_slots(node):
+        return False
+    return fit.is_open(node) and not fit.obstacle(pod, node, pods_on)
+
+
+def _pods(cluster: SimulatedCluster) -> Iterator[str]:
+    nodes = cluster.store.all("Node")
+    for pod in cluster.store.all("Pod"):
+        name = reading.name(pod)
+        if not reading.active(pod):
+            yield f"{name} is still ending"
+        elif reading.node_of(pod):
+            if reading.phase(pod) == "Pending":
+                yield f"{name} has not started on {reading.node_of(pod)}"
+            elif manifests.RUN_SECONDS in reading.annotations(pod):
+                yield f"{name} has not finished"
+        elif cluster.checks.outstanding(pod):
+            continue
+        elif reading.gates(pod):
+            yield f"{name} is still gated, though its checks have succeeded"
+        elif node := next((node for node in nodes if _has_room(cluster, pod, node)), None):
+            yield f"{name} is pending, though it fits {reading.name(node)}"
+    for wanted in cluster.replicas.sets.values():
+        if (
+            sum(reading.controller(pod).get("name") == wanted.name for pod in cluster.store.all("Pod"))
+            < wanted.replicas
+        ):
+            yield f"{wanted.name} lacks replicas"
+
+
+def _machines(cluster: SimulatedCluster) -> Iterator[str]:
+    for host, running in cluster.machines.running.items():
+        if strays := running - {reading.uid(pod) for pod in fit.pods_on(cluster.store, host)}:
+            yield f"{host} still runs the VM of {min(strays)}, which has ended"
+
+
+def _fleets(cluster: SimulatedCluster) -> Iterator[str]:
+    games = cluster.games
+    if games.waiting or any(room.match for room in games.rooms.values()):
+        yield "a match is not over"
+    pods = [pod for pod in cluster.store.all("Pod") if names.FLEET in reading.labels(pod)]
+    fleets = cluster.store.all("Fleet")
+    if pods and not fleets:
+        yield f"{reading.name(pods[0])} outlives its fleet"
+    for fleet in fleets:
+        spec, name = fleet["spec"], reading.name(fleet)
+        scaling = spec.get("autoscaling")
+        desired = min(max(scaling["buffer"], scaling["min"]), scaling["max"]) if scaling else spec["replicas"]
+        current = [pod for pod in pods if reading.labels(pod)[names.FLEET_VERSION] == spec["version"]]
+        if reading.terminating(fleet):
+            yield f"the fleet {name} is still being deleted"
+        elif hung := [room for room in games.rooms.values() if room.hung]:
+            yield f"{reading.name(hung[0].pod)} hangs, and is not replaced"
+        # A room that fits nowhere rightly stalls a rollout. One that fits is reported above.
+        elif all(map(reading.node_of, pods)) and not len(pods) == len(current) == desired:
+            yield f"{name} wants {desired} rooms of {spec['version']}, and has {len(current)} among {len(pods)}"
+
+
+def _nodes(cluster: SimulatedCluster) -> Iterator[str]:
+    pods = cluster.store.all("Pod")
+    # Room that is reserved or wanted for a pending pod may rightly keep a node.
+    nobody_waits = all(map(reading.node_of, pods))
+    for node in cluster.store.all("Node"):
+        name = reading.name(node)
+        empty = all(map(reading.resident, fit.pods_on(cluster.store, name)))
+        if fit.is_cordoned(node):
+            yield f"{name} is still cordoned"
+        elif not reading.ready(node):
+            yield f"{name} is not ready"
+        elif reading.labels(node).get(names.CONSOLIDATE) and nobody_waits and empty:
+            yield f"{name} is empty, and is not consolidated"

@@ -1,0 +1,160 @@
+"""What must never happen, judged from the simulated cluster and the log as each write lands. No model is consulted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import orjson
+
+from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.commands import Command
+from deadreckon.simulation.cluster import fit, reading
+from deadreckon.simulation.cluster.cluster import SimulatedCluster
+from deadreckon.simulation.cluster.games import Room
+from deadreckon.simulation.cluster.store import Change
+from deadreckon.simulation.faults.kafka import CLUSTER, MemoryKafka
+from deadreckon.streams.log import Record
+
+
+@dataclass(frozen=True)
+class Violation:
+    # Its name in docs/simulation.md.
+    invariant: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.invariant}: {self.detail}"
+
+
+class InvariantChecker:
+    def __init__(self, cluster: SimulatedCluster, kafka: MemoryKafka, report: Callable[[Violation], None]) -> None:
+        self._cluster = cluster
+        self._store = cluster.store
+        self._report = report
+        self.commands: dict[str, Json] = {}
+        # The journal offset that first showed each pod on a node, and that first sent each pod to a node.
+        self._shown_bound: dict[str, int] = {}
+        self._decided: dict[tuple[str, str], int] = {}
+        self._bound_by_us: set[str] = set()
+        self._had_vm: set[str] = set()
+        self._revisions: dict[int, int] = {}
+        self._journaled: set[tuple[str, int]] = set()
+        # First, while the game servers still know of the match that a deletion ends.
+        cluster.store.observe("Pod", self._on_pod, first=True)
+        cluster.store.observe("Node", self._on_node)
+        cluster.machines.observers.append(self._on_vm)
+        cluster.games.observers.append(self._on_players)
+        kafka.observe("journal", self._on_entry)
+        kafka.observe("commands", self._on_command)
+        kafka.observe("bindings", self._on_outcomes)
+        kafka.observe(
+            "dead-letters", lambda record: self._fail("events", f"a valid event was refused: {record.value!r}")
+        )
+
+    def note_revision(self, offset: int, revision: int) -> None:
+        """A decider's revision after the entry at `offset`."""
+        if self._revisions.setdefault(offset, revision) != revision:
+            self._fail("revision", f"it was {self._revisions[offset]} at offset {offset}, and later {revision}")
+
+    def check_revisions(self) -> None:
+        for (_, earlier), (offset, later) in pairwise(sorted(self._revisions.items())):
+            if later < earlier:
+                self._fail("revision", f"it fell from {earlier} to {later} by offset {offset}")
+
+    def check_commands(self, offset: int, expected: list[Command], all_due: bool) -> None:
+        """`expected` is what one decider that never failed gives for the entry at `offset`."""
+        for command in expected:
+            published = self.commands.get(command.id)
+            if (published or all_due) and published != orjson.loads(orjson.dumps(command.to_json())):
+                found = f"is {published['type']} {published['data']}" if published else "was never published"
+                self._fail("commands", f"{command.id} should be {command.type} {command.data}, and {found}")
+        if surplus := self.commands.get(f"{CLUSTER}/{offset}/{len(expected)}"):
+            self._fail("commands", f"the journal does not lead to {surplus['id']}: {surplus['type']} {surplus['data']}")
+
+    def is_journaled(self, record: Record) -> bool:
+        return (record.topic, record.offset) in self._journaled
+
+    def _fail(self, invariant: str, detail: str) -> None:
+        self._report(Violation(invariant, detail))
+
+    def _on_entry(self, record: Record) -> None:
+        for fact in orjson.loads(record.value or b"")["events"]:
+            if source := fact.get("source"):
+                self._journaled.add((source[0], source[2]))
+            if fact["type"] == "pod.observed" and "node" in fact["data"]:
+                self._shown_bound.setdefault(fact["data"]["uid"], record.offset)
+
+    def _on_command(self, record: Record) -> None:
+        command = orjson.loads(record.value or b"")
+        if (first := self.commands.setdefault(command["id"], command)) != command:
+            self._fail("commands", f"{command['id']} was {first['type']} {first['data']}, then {command['data']}")
+        if command["type"] == "pod.bind":
+            offset = int(command["id"].split("/")[-2])
+            data = command["data"]
+            pod = self._store.get("Pod", (data["namespace"], data["name"]))
+            home = (
+                reading.node_of(pod)
+                if data["uid"] in self._bound_by_us and pod and reading.uid(pod) == data["uid"]
+                else ""
+            )
+            if (data["uid"], data["node"]) not in self._decided and home:
+                self._fail("outcomes", f"{data['name']} is sent to {data['node']}, though we bound it to {home}")
+            self._decided.setdefault((data["uid"], data["node"]), offset)
+
+    def _on_outcomes(self, record: Record) -> None:
+        for outcome in orjson.loads(record.value or b""):
+            if outcome["type"] == "binding.rejected":
+                uid, node = outcome["data"]["uid"], outcome["data"]["node"]
+                for pod in (pod for pod in self._store.all("Pod") if reading.uid(pod) == uid):
+                    if reading.node_of(pod) == node or not (reading.node_of(pod) or reading.terminating(pod)):
+                        self._fail("outcomes", f"the bind of {reading.name(pod)} to {node} was called rejected")
+
+    def _on_pod(self, change: Change) -> None:
+        pod = change.new
+        if not change.request or change.old is None:
+            return
+        ungated = names.CHECKS in reading.gates(change.old) and names.CHECKS not in reading.gates(pod)
+        if (change.request == "bind" or ungated) and (outstanding := self._cluster.checks.outstanding(pod)):
+            self._fail("permits", f"{reading.name(pod)} was released before {', '.join(outstanding)} succeeded")
+        if change.request == "bind":
+            self._on_bind(pod)
+        room = self._cluster.games.rooms.get(reading.uid(pod))
+        if room and room.match and change.request in ("delete", "evict"):
+            self._fail("matches", f"{reading.name(pod)} got our {change.request} during {room.match}")
+
+    def _on_bind(self, pod: Json) -> None:
+        host = reading.node_of(pod)
+        decided = self._decided.get((reading.uid(pod), host))
+        if decided is None:
+            self._fail("commands", f"{reading.name(pod)} was bound to {host} without a command")
+            return
+        # A pod that someone else put there counts only if word of it came before we decided.
+        neighbours = [
+            other
+            for other in fit.pods_on(self._store, host)
+            if reading.uid(other) in self._bound_by_us
+            or (other is not pod and self._shown_bound.get(reading.uid(other), decided + 1) <= decided)
+        ]
+        self._bound_by_us.add(reading.uid(pod))
+        node = self._store.get("Node", ("", host))
+        if node and (obstacle := fit.obstacle(pod, node, neighbours)):
+            self._fail("overcommit", f"{reading.name(pod)} was bound to {host}, where {obstacle}")
+
+    def _on_node(self, change: Change) -> None:
+        if change.deleted and change.request:
+            for pod in fit.pods_on(self._store, reading.name(change.new)):
+                if reading.uid(pod) in self._bound_by_us and reading.active(pod):
+                    self._fail("drain", f"{reading.name(change.new)} was deleted under {reading.name(pod)}")
+
+    def _on_vm(self, host: str, uid: str) -> None:
+        running, node = self._cluster.machines.running[host], self._store.get("Node", ("", host))
+        if uid in self._had_vm:
+            self._fail("slots", f"{host} started a second VM for {uid}")
+        self._had_vm.add(uid)
+        if node and len(running) > fit.vm_slots(node):
+            self._fail("slots", f"{host} has {fit.vm_slots(node)} slots and runs {', '.join(sorted(running))}")
+
+    def _on_players(self, room: Room, request: str) -> None:
+        if room.match:
+            self._fail("allocation", f"{reading.name(room.pod)} was given to {request} during {room.match}")

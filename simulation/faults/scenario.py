@@ -1,0 +1,73 @@
+"""What a seed stands for: the concerns in play, the kinds of fault, the policy and the worker's tuning."""
+
+from dataclasses import dataclass
+from random import Random
+
+from deadreckon.agents.runtime.context import Tuning
+from deadreckon.schemas.base import SECOND, Json
+from deadreckon.simulation.cluster.workload import CONCERNS
+from deadreckon.simulation.faults.faults import FAULTS
+
+
+@dataclass(frozen=True)
+class Scenario:
+    seed: int
+    concerns: tuple[str, ...]
+    faults: tuple[str, ...]
+    # How long faults and changes go on, and how many changes the workload makes in that time.
+    seconds: float
+    changes: int
+    policy: Json
+    tuning: Tuning
+    hook: bool
+
+    @classmethod
+    def of(cls, seed: int) -> "Scenario":
+        random = Random(f"scenario {seed}")
+        concerns = random.sample(CONCERNS, random.choice((1, 1, 1, 2, 2, 2, 3, 5)))
+        faults = random.sample(FAULTS, random.choice((2, 2, 2, 3, 3, 3, 4, 4, 5, 8)))
+        return cls(
+            seed,
+            tuple(concern for concern in CONCERNS if concern in concerns),
+            tuple(fault for fault in FAULTS if fault in faults),
+            seconds=random.uniform(15, 40),
+            changes=random.choice((5, 8, 12, 12, 24)) + 2 * len(concerns),
+            policy=_policy(random),
+            # Small enough that a small cluster meets every split: of entries, of checkpoints and of snapshots.
+            tuning=Tuning(
+                entry_bytes=random.choice((1500, 256_000)),
+                slice_bytes=random.choice((1000, 256_000)),
+                chunk_bytes=random.choice((2000, 512_000)),
+                checkpoint_every=random.choice((2, 5, 15)) * SECOND,
+                snapshot_after_bytes=random.choice((10_000, 32_000_000)),
+                audit_every=2 * SECOND,
+            ),
+            hook=random.random() < 0.5,
+        )
+
+
+def _policy(random: Random) -> Json:
+    """Timers are short, so that they run out within a run. A room's hold still outlasts any delay of its report."""
+    return {
+        "placement": {"strategy": random.choice(("spread", "pack")), "maxBackoffSeconds": 4},
+        "commands": {"repeatSeconds": random.choice((4, 10)), "expirySeconds": random.choice((5, 15))},
+        "revision": {"maxQuietSeconds": 60},
+        "launches": {"exclusionSeconds": 5, "maxExclusionSeconds": 20},
+        "permits": {"timeoutSeconds": random.choice((8, 20))},
+        "rooms": {
+            "silenceSeconds": 60,
+            "startupSeconds": 30,
+            "holdSeconds": 50,
+            "cooldownSeconds": 5,
+            "backoffSeconds": 2,
+            "maxBackoffSeconds": 10,
+        },
+        "consolidation": {
+            "quietSeconds": random.choice((1, 6)),
+            "maxDisruptedPercent": random.choice((10, 50)),
+            "intervalSeconds": 3,
+            "recheckSeconds": random.choice((0.5, 4)),
+            "timeoutSeconds": random.choice((12, 30)),
+            "restSeconds": 10,
+        },
+    }

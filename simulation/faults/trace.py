@@ -1,0 +1,55 @@
+"""A run told line by line: what changed in the cluster, what was journaled, and what was commanded."""
+
+from collections.abc import Callable
+
+import orjson
+
+from deadreckon.schemas.base import Json
+from deadreckon.simulation.cluster import fit, reading
+from deadreckon.simulation.cluster.cluster import SimulatedCluster
+from deadreckon.simulation.cluster.store import Change
+from deadreckon.simulation.faults.kafka import MemoryKafka, command_in
+from deadreckon.streams.log import Record
+
+_TELLING = (
+    *("kind", "name", "room", "uid", "node", "phase", "terminating", "status", "state", "request"),
+    *("version", "check", "sequence", "plan", "code", "reason"),
+)
+
+
+def follow(cluster: SimulatedCluster, kafka: MemoryKafka, say: Callable[[str, str], None]) -> None:
+    def on_change(change: Change) -> None:
+        found = change.new
+        state = "gone" if change.deleted else _state(found)
+        cause = f" (our {change.request})" if change.request else ""
+        say("cluster", f"{change.kind} {reading.name(found)} {reading.uid(found)} @{change.version}: {state}{cause}")
+
+    def on_entry(record: Record) -> None:
+        entry = orjson.loads(record.value or b"")
+        place = f"{record.offset}{' behind' if entry['behind'] else ''}"
+        for fact in entry["events"] or [{"type": "(a deadline)", "data": {}}]:
+            say("journal", f"{place}: {fact['type']} {_gist(fact['data'])}")
+
+    def on_command(record: Record) -> None:
+        command = command_in(record)
+        say("command", f"{command.offset}/{command.index}: {command.type} {_gist(command.data)}")
+
+    for kind in ("Node", "Pod", "Fleet"):
+        cluster.store.observe(kind, on_change, first=True)
+    cluster.machines.observers.insert(0, lambda host, uid: say("cluster", f"{host} starts the VM of {uid}"))
+    cluster.games.observers.insert(0, lambda room, match: say("cluster", f"{match} goes to {reading.name(room.pod)}"))
+    kafka.observe("journal", on_entry)
+    kafka.observe("commands", on_command)
+
+
+def _state(found: Json) -> str:
+    ending = ", terminating" if reading.terminating(found) else ""
+    if found["kind"] == "Pod":
+        return f"{reading.phase(found)} on {reading.node_of(found) or 'no node'}{ending}"
+    if found["kind"] == "Node":
+        return "cordoned" if fit.is_cordoned(found) else "ready" if reading.ready(found) else "not ready"
+    return f"{found['spec']['version']}, replicas {found['spec'].get('replicas', 'by autoscaling')}{ending}"
+
+
+def _gist(data: Json) -> str:
+    return " ".join(f"{key}={data[key]}" for key in _TELLING if data.get(key))

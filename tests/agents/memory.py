@@ -1,0 +1,229 @@
+"""Workers in virtual time on a log and tables in memory, for scripted faults. The simulation has the random ones."""
+
+import asyncio
+from collections import defaultdict
+
+import orjson
+
+from deadreckon.agents.runtime.context import Tuning, WorkerContext
+from deadreckon.agents.runtime.partition_runner import PartitionRunner
+from deadreckon.agents.sequencer.forwarding import Forwarder
+from deadreckon.core.model import Model
+from deadreckon.schemas.base import SECOND, parse_time
+from deadreckon.schemas.commands import Command
+from deadreckon.schemas.events import topic_of
+from deadreckon.schemas.journal import LOGIC, Entry
+from deadreckon.simulation.faults.loop import Process, VirtualLoop
+from deadreckon.streams.log import Gone, Layout, Message, Record, Refused
+from tests.agents.events import NO_LISTS, node
+
+CHECKPOINT = ("", ("", ""))
+START = parse_time("2026-01-01T00:00:00Z")
+
+
+def in_memory(test):
+    """Run an async test whose first argument is a Bench."""
+
+    def run():
+        async def main():
+            await test(Bench())
+
+        VirtualLoop().run(main())
+
+    return run
+
+
+class Bench:
+    """Is the `Log`. A cluster whose name ends in 1 lives on partition 1, any other on partition 0."""
+
+    def __init__(self):
+        self.layout = Layout(str, 2, lambda cluster: int(cluster.endswith("1")))
+        self.records = defaultdict(list)
+        self.first = defaultdict(int)
+        self.rows = defaultdict(dict)
+        self.offsets = defaultdict(dict)
+        self.clock_error = 0
+        self.largest_message = 2**24
+        # Called before every write that a worker makes, with the topic's name, "tables", "checkpoint" or "offsets".
+        self.before_write = lambda what: None
+        self._listeners = []
+
+    def now(self):
+        return START + round(asyncio.get_running_loop().time() * SECOND) + self.clock_error
+
+    def store(self, topic, partition, message):
+        records = self.records[topic, partition]
+        records.append(record := Record(topic, partition, len(records), *message, time=self.now()))
+        for listener in self._listeners:
+            listener.put_nowait(record)
+        return record.offset
+
+    def send(self, *events, cluster="east", partition=None, keyed=True):
+        message = Message(
+            cluster.encode() if keyed else None, orjson.dumps([{**e, "cluster": cluster} for e in events])
+        )
+        return self.store(
+            topic_of(events[0]), self.layout.partition_of(cluster) if partition is None else partition, message
+        )
+
+    def found(self, cluster="east"):
+        self.send(NO_LISTS, cluster=cluster)
+        self.send(node("only"), cluster=cluster)
+
+    def expire(self, topic, up_to=None):
+        self.first[topic, 0] = len(self.records[topic, 0]) if up_to is None else up_to
+
+    async def writing(self, what):
+        self.before_write(what)
+        await asyncio.sleep(0.001)
+
+    async def append(self, topic, partition, messages):
+        offsets = []
+        for message in messages:
+            await self.writing(topic)
+            if topic == "journal" and len(message.value) > self.largest_message:
+                raise Refused("too large")
+            offsets.append(self.store(topic, partition, message))
+        return offsets
+
+    async def read(self, topic, partition, start, end):
+        await asyncio.sleep(0.001)
+        if not self.first[topic, partition] <= start <= len(self.records[topic, partition]):
+            raise Gone
+        records = self.records[topic, partition][start : min(end, start + 5)]
+        return records, start + len(records)
+
+    async def starts(self, topics, partition):
+        return {topic: self.first[topic, partition] for topic in topics}
+
+    async def ends(self, topics, partition):
+        return {topic: len(self.records[topic, partition]) for topic in topics}
+
+    def entries(self, cluster="east"):
+        records = self.records["journal", self.layout.partition_of(cluster)]
+        return [Entry.decode(each.value, each.offset) for each in records if each.key == cluster.encode()]
+
+    def commands(self, kind=None, cluster="east"):
+        records = self.records["commands", self.layout.partition_of(cluster)]
+        commands = [Command.from_json(orjson.loads(each.value)) for each in records]
+        return [each for each in commands if each.cluster == cluster and kind in (None, each.type)]
+
+    def bound(self, cluster="east"):
+        return list(dict.fromkeys(each.data["name"] for each in self.commands("pod.bind", cluster)))
+
+    def resets(self, cluster="east"):
+        return [
+            e.events[0]["data"] for e in self.entries(cluster) if e.events and e.events[0]["type"] == "history.lost"
+        ]
+
+    def check_against_replay(self, worker, cluster="east"):
+        """The commands, and the worker's model, are those of one pass over the whole journal."""
+        model = Model(cluster)
+        replayed = {command.id: command.to_json() for entry in self.entries(cluster) for command in model.step(entry)}
+        published = [command.to_json() for command in self.commands(cluster=cluster)]
+        assert {command["id"] for command in published} == replayed.keys()
+        assert all(command == orjson.loads(orjson.dumps(replayed[command["id"]])) for command in published)
+        assert dict(worker.model(cluster).rows()) == dict(model.rows())
+
+    def worker(self, partitions=(0,), logic=LOGIC, tables=None, **tuning):
+        return Worker(self, partitions, logic, tables, Tuning(**tuning))
+
+
+class Tables:
+    def __init__(self, bench, rows):
+        self._bench, self._rows = bench, rows
+
+    def checkpoint(self):
+        return self._rows.get(CHECKPOINT)
+
+    def rows(self):
+        return iter([(*place, value) for place, value in self._rows.items() if place != CHECKPOINT])
+
+    def get(self, cluster, key):
+        return self._rows.get((cluster, key))
+
+    def patch(self, rows):
+        for cluster, key, value in rows:
+            if value is None:
+                self._rows.pop((cluster, key), None)
+            else:
+                self._rows[cluster, key] = value
+
+    async def write(self, rows):
+        await self._bench.writing("tables")
+        self.patch(rows)
+
+    async def write_checkpoint(self, checkpoint):
+        await self._bench.writing("checkpoint")
+        self.patch([(*CHECKPOINT, checkpoint)])
+
+
+class Group:
+    def __init__(self, bench, offsets):
+        self._bench, self._offsets = bench, offsets
+
+    async def committed(self):
+        return dict(self._offsets)
+
+    async def commit(self, positions):
+        await self._bench.writing("offsets")
+        self._offsets.update(positions)
+        return True
+
+
+class Worker:
+    def __init__(self, bench, partitions, logic, tables, tuning):
+        self.context = WorkerContext(bench.layout, bench, bench.now, tuning, logic=logic)
+        self.counters = self.context.counters
+        self.forwarder = Forwarder(self.context)
+        self.runners = {
+            n: PartitionRunner(
+                self.context.for_partition(n, tables or Tables(bench, bench.rows[n])),
+                Group(bench, bench.offsets[n]),
+                self.forwarder,
+            )
+            for n in partitions
+        }
+        # Whether its consumer hands this record over.
+        self.delivers = lambda record: True
+        self._loop, self._process = asyncio.get_running_loop(), Process("worker")
+        self._arrivals = asyncio.Queue()
+        bench._listeners.append(self._arrivals)
+        self._runs = [self.spawn(runner.run()) for runner in self.runners.values()]
+        self.spawn(self.forwarder.run())
+        self.spawn(self._consume())
+
+    def spawn(self, work):
+        return self._loop.spawn(self._process, work)
+
+    async def _consume(self):
+        while record := await self._arrivals.get():
+            if (runner := self.runners.get(record.partition)) and self.delivers(record):
+                if record.topic == "journal":
+                    runner.offer_entry(record)
+                elif record.topic in self.context.layout.inputs:
+                    await runner.inputs.offer(record)
+
+    def cluster(self, name="east"):
+        for run in self._runs:
+            if run.done():
+                run.result()
+        return self.runners[self.context.layout.partition_of(name)].decider.fold.clusters[name]
+
+    def model(self, name="east"):
+        return self.cluster(name).model
+
+    async def stop(self):
+        for runner in self.runners.values():
+            runner.stop()
+        await asyncio.gather(*self._runs)
+        self.kill()
+
+    def kill(self):
+        self._loop.kill(self._process)
+
+    def freeze(self):
+        self._loop.freeze(self._process)
+
+    def thaw(self):
+        self._loop.thaw(self._process)

@@ -1,0 +1,151 @@
+"""Supervisors and their real child processes."""
+
+import subprocess
+
+import pytest
+
+from deadreckon.cluster.launcher import machines as machines_module
+from deadreckon.cluster.launcher.machines import open_machines
+from deadreckon.cluster.launcher.recipe import Recipe
+from deadreckon.cluster.launcher.records import Progress
+from deadreckon.schemas.base import BadInput
+from tests.cluster.launcher.test_recipe import launch
+from tests.cluster.launcher.vms import is_alive
+from tests.support.programs import eventually
+
+
+@pytest.fixture
+def machines(tmp_path):
+    with open_machines(tmp_path / "data", "default", "mac-1") as opened:
+        yield opened
+
+
+def start(machines, yard, image="macos", main=None, **recipe):
+    recipe = {"prepare": [yard.noting("prepared")], "cleanup": [yard.noting("cleaned")], "settle_seconds": 0, **recipe}
+    machines.add(Recipe(main or yard.main, **recipe).plan(launch("a", uid="u", image=image, graceSeconds=1), 0))
+    machines.start("u")
+
+
+def ended(machines):
+    eventually(lambda: machines.tend() or machines.get("u").progress.phase == "ended", "the VM's end")
+    return machines.get("u").progress
+
+
+def running(yard):
+    return eventually(lambda: "started a" in yard.notes() and yard.pid("a"), "the VM's start")
+
+
+def test_commands_run_in_order_and_never_twice_for_one_uid(machines, yard):
+    start(machines, yard)
+    running(yard)
+    start(machines, yard)
+    yard.finish("a")
+    assert (ended(machines).exit_code, ended(machines).failed) == (0, False)
+    machines.mark_reported("u")
+    start(machines, yard)
+    assert ended(machines).exit_code == 0
+    assert yard.notes() == ["prepared a", "started a", "cleaned a"]
+
+
+def test_a_failed_prepare_skips_the_main_command_but_not_the_clean_up(machines, yard):
+    start(machines, yard, prepare=[["sh", "-c", "exit 3"]], cleanup=[["false"], yard.noting("cleaned")])
+    progress = ended(machines)
+    assert (progress.failed, progress.exit_code, progress.started) == (True, 3, None)
+    assert progress.message == "sh exited with code 3; in the clean-up, false exited with code 1"
+    assert yard.notes() == ["cleaned a"]
+
+
+def test_a_prepare_that_hangs_is_ended(machines, yard):
+    start(machines, yard, prepare=[["sleep", "600"]], cleanup=[], step_seconds=0.2)
+    assert (ended(machines).failed, ended(machines).message) == (True, "sleep took more than 0.2 seconds")
+
+
+def test_a_vm_that_dies_at_once_never_counts_as_started(machines, yard):
+    start(machines, yard, "broken", settle_seconds=60)
+    assert (ended(machines).failed, ended(machines).exit_code, ended(machines).started) == (True, 7, None)
+
+
+def test_a_missing_program_is_a_failure(machines, yard):
+    start(machines, yard, main=[str(yard.folder / "absent")])
+    assert ended(machines).message == "absent could not be run: No such file or directory"
+
+
+def test_a_vm_that_ignores_term_is_killed_after_its_grace(machines, yard):
+    start(machines, yard, "stubborn")
+    running(yard)
+    machines.stop("u", 600)
+    eventually(lambda: "ignored a" in yard.notes(), "TERM")
+    assert machines.get("u").progress.phase == "running"
+    machines.stop("u", 0)
+    assert (ended(machines).exit_code, ended(machines).failed, yard.alive()) == (137, False, set())
+    assert yard.notes()[-1] == "cleaned a"
+
+
+def test_a_vm_has_not_ended_while_a_process_of_its_group_lives(machines, yard):
+    start(machines, yard, "forking")
+    running(yard)
+    yard.finish("a")
+    assert ended(machines).exit_code == 0
+    assert not is_alive(yard.pid("a", "child"))
+
+
+def test_an_exit_code_is_kept_while_no_launcher_runs(tmp_path, yard):
+    with open_machines(tmp_path / "data", "default", "mac-1") as first:
+        start(first, yard)
+    running(yard)
+    yard.finish("a", 42)
+    eventually(lambda: "cleaned a" in yard.notes(), "the clean-up")
+    with open_machines(tmp_path / "data", "default", "mac-1") as second:
+        assert [vm.plan.uid for vm in second.unreported()] == ["u"]
+        assert (ended(second).exit_code, ended(second).failed) == (42, True)
+
+
+@pytest.mark.parametrize("leader_too", [False, True])
+def test_a_vm_whose_supervisor_was_killed_is_found_and_can_be_stopped(machines, yard, leader_too):
+    start(machines, yard, "forking")
+    leader = running(yard)
+    yard.kill_supervisor_of("a")
+    if leader_too:
+        yard.finish("a")
+        eventually(lambda: not is_alive(leader), "the leader's end")
+    machines.stop("u", 0)
+    assert ended(machines).exit_code is None
+    assert not is_alive(leader)
+    assert not is_alive(yard.pid("a", "child"))
+    assert yard.notes() == ["prepared a", "started a", "cleaned a"]
+
+
+def test_a_stranger_that_has_the_recorded_pid_is_left_alone(machines, yard):
+    with subprocess.Popen(["sleep", "600"], start_new_session=True) as stranger:
+        try:
+            machines.add(Recipe(yard.main).plan(launch("a", uid="u"), 0))
+            machines.folder_of("u").save_progress(Progress("running", group=stranger.pid, birth="an earlier boot/1"))
+            machines.stop("u", 0)
+            assert "lost" in ended(machines).message
+            assert (stranger.poll(), yard.notes()) == (None, [])
+        finally:
+            stranger.kill()
+
+
+def test_commands_do_not_inherit_the_launchers_credentials(machines, yard, monkeypatch):
+    monkeypatch.setenv("DEADRECKON_KAFKA_PASSWORD", "made-up")
+    start(machines, yard, main=["sh", "-c", 'echo "$DEADRECKON_POD_UID:$DEADRECKON_KAFKA_PASSWORD"'])
+    ended(machines)
+    assert machines.folder_of("u").log.read_text() == "u:\n"
+
+
+def test_old_records_are_removed(machines, yard, monkeypatch):
+    for uid in ("old", "waiting"):
+        machines.add(Recipe(yard.main).plan(launch(uid=uid), 0))
+    machines.cancel("old", "never mind", failed=False)
+    machines.mark_reported("old")
+    monkeypatch.setattr(machines_module, "KEEP_ENDED_SECONDS", -1)
+    machines.tend()
+    assert (machines.get("old"), machines.get("waiting").progress.phase) == (None, "waiting")
+
+
+def test_a_data_folder_serves_one_launcher_and_one_node(tmp_path):
+    with open_machines(tmp_path, "default", "mac-1"), pytest.raises(BadInput, match="another launcher"):
+        open_machines(tmp_path, "default", "mac-1").__enter__()
+    with pytest.raises(BadInput, match="belongs to node 'mac-1'"):
+        open_machines(tmp_path, "default", "mac-2").__enter__()

@@ -1,0 +1,19 @@
+import pytest
+
+from deadreckon.console.cli.main import COMMANDS
+from tests.support.programs import deadreckon, output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["bogus"], "bogus"), (["replay", "--frob"], "--frob"), (["simulate", "--jobs", "many"], "--jobs")],
+)
+def test_wrong_usage_is_one_line_and_exit_2(arguments, cause):
+    done = deadreckon(*arguments)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, cause in line, line.endswith("--help`")) == (2, True, True)
+
+
+def test_the_help_lists_every_command():
+    for text in (output("--help"), deadreckon().stderr):
+        assert [name for name in COMMANDS if f"  {name} " not in text] == []

@@ -1,0 +1,38 @@
+import asyncio
+import contextlib
+
+from deadreckon.console.http.listening import serve_routes
+from deadreckon.console.page.queries import PageQueries
+from deadreckon.console.page.routes import routes_to
+from deadreckon.history.history import History
+from deadreckon.history.travel.sources import HistoryCopy
+from deadreckon.schemas.base import SECOND
+from deadreckon.schemas.intake import admit
+from deadreckon.schemas.journal import Entry
+from tests.support.story import EPOCH
+
+
+def at(second):
+    return EPOCH + round(second * SECOND)
+
+
+def history_of(*moments):
+    """Each moment is a second and its events."""
+    entries = [
+        Entry("test", offset, at(second), [admit(each).fact for each in events])
+        for offset, (second, *events) in enumerate(moments)
+    ]
+    return History("test", lambda: (Entry.decode(entry.encode(), entry.offset) for entry in entries))
+
+
+@contextlib.asynccontextmanager
+async def viewing(history):
+    with contextlib.closing(HistoryCopy(history)) as recording:
+        url = asyncio.get_running_loop().create_future()
+        routes = routes_to(PageQueries(recording, history.cluster).ask)
+        server = asyncio.create_task(serve_routes("127.0.0.1:0", routes, on_listening=url.set_result))
+        try:
+            yield await url
+        finally:
+            server.cancel()
+            await asyncio.wait([server])

@@ -1,0 +1,120 @@
+"""The page in headless Chromium, over recorded histories."""
+
+import re
+import subprocess
+
+import pytest
+from playwright.async_api import expect
+
+from tests.console.page.serving import history_of, viewing
+from tests.history.samples import lines, saved
+from tests.support.programs import DEADRECKON
+from tests.support.story import event, fleet, node, pod, serving, stamp
+
+pytestmark = pytest.mark.integration
+
+MARKUP = '<img src=x onerror="window.ran=1"><b>&amp;#?'
+CHECKED = {"deadreckon.io/checks": "smoke"}
+
+COLOURS = """canvas => {
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  const pixels = {};
+  for (let at = 0; at < data.length; at += 4) {
+    const hex = "#" + [...data.slice(at, at + 3)].map((part) => part.toString(16).padStart(2, "0")).join("");
+    if (data[at + 3] === 255) pixels[hex] = (pixels[hex] ?? 0) + 1;
+  }
+  return pixels;
+}"""
+
+
+async def painted(page, name):
+    """The map's pixels in one of the theme's colours."""
+    colour = await page.evaluate("name => getComputedStyle(document.body).getPropertyValue(name).trim()", f"--{name}")
+    return (await page.locator("#map").evaluate(COLOURS)).get(colour, 0)
+
+
+async def test_view_shows_every_concern_and_travels_in_time(page, tmp_path):
+    mac = node("mac", labels={"deadreckon.io/vm-slots": "1"}, taints=[{"key": "mac", "effect": "NoSchedule"}])
+    moments = {
+        0: [node("n1", 16), mac, *serving("duel-a"), fleet("v1", 1), pod("vm1", on="mac"), pod("old", 2, on="n1")],
+        10: [pod("vm2", on="mac", phase="Pending"), pod("new", 4), pod("held", 2, annotations=CHECKED), fleet("v2", 1)],
+        15: [pod("huge", 64)],
+        20: [event("acting.paused")],
+    }
+    file = saved(tmp_path, lines(*({**each, "time": stamp(at)} for at, events in moments.items() for each in events)))
+    with subprocess.Popen([DEADRECKON, "view", file, "--listen", "127.0.0.1:0"], stdout=subprocess.PIPE) as view:
+        try:
+            await page.goto(view.stdout.readline().decode().removeprefix("Web page: ").strip())
+            await expect(page.locator("#mode")).to_have_text("Paused")
+            await expect(page.locator("#hosts")).to_contain_text("1 of 1 held, 1 waiting")
+            await expect(page.locator("#permits")).to_contain_text("default/held")
+            await expect(page.locator("#fleets .legend")).to_have_text("v1v2 (current)")
+            await expect(page.locator("#feed li").first).to_contain_text("pod.unschedulable")
+            assert await painted(page, "assumed") > await painted(page, "reserved") > 0
+
+            await page.locator("#pending a").click()
+            await expect(page.locator("#answer")).to_contain_text("Add a node like n1, but with cpu 64.")
+            await page.locator("#slider").fill("250")
+            await expect(page.locator("#mode")).to_have_text("Acting")
+            await expect(page.locator("#answer")).to_contain_text("there is no pod 'default/huge'")
+            await page.reload()
+            await expect(page.locator("#clock")).to_contain_text("00:00:05")
+            await expect(page.locator("#pending")).to_have_text("No pod is pending.")
+            assert await painted(page, "assumed") == 0
+
+            light = await page.locator("#map").evaluate(COLOURS)
+            await page.emulate_media(color_scheme="dark")
+            await page.locator("#latest").click()
+            await expect(page.locator("#mode")).to_have_text("Paused")
+            assert await painted(page, "empty") > 0
+            assert light.keys() != (await page.locator("#map").evaluate(COLOURS)).keys()
+        finally:
+            view.terminate()
+    assert view.returncode == 0
+
+
+async def test_markup_in_names_stays_text_and_the_keyboard_reaches_everything(page):
+    history = history_of(
+        (0, event("mode.changed", mode="shadow"), node(MARKUP), node("spare")),
+        (1, pod(MARKUP, 64), pod("settled", on=MARKUP)),
+    )
+    async with viewing(history) as url:
+        await page.goto(url)
+        await expect(page.locator("#banners")).to_contain_text("Shadow mode")
+        await expect(page.locator("#savings")).to_contain_text("would remove 1 of 2 nodes")
+        await expect(page.locator("#pending a")).to_have_text(f"default/{MARKUP}")
+        await page.locator("#pending a").press("Enter")
+        await expect(page.locator("#why-title")).to_have_text(f"Why pod/default/{MARKUP}")
+        await expect(page.locator("#answer .headline")).to_contain_text("It is pending")
+        await page.keyboard.press("Escape")
+        await expect(page.locator("#pending a")).to_be_focused()
+
+        await page.locator("#map").focus()
+        await expect(page.locator("#pointed")).to_contain_text(f"{MARKUP}: of 8 cpu, 1 confirmed")
+        for key in ("ArrowRight", "Enter"):
+            await page.keyboard.press(key)
+        await expect(page.locator("#why-title")).to_have_text("Why node/spare")
+        await page.keyboard.press("/")
+        await page.keyboard.type("settl\n")
+        await expect(page.locator("#answer .headline")).to_contain_text(f"It is bound to {MARKUP}.")
+
+        assert await page.locator("main img, main b").count() == 0
+        assert await page.evaluate("() => window.ran") is None
+        refusal = "() => { try { document.body.innerHTML = '<b>' } catch (error) { return error.name } }"
+        assert await page.evaluate(refusal) == "TypeError"
+
+
+async def test_five_thousand_nodes_fit_one_screen_and_each_can_be_clicked(page):
+    nodes = [node(f"node-{number:04}") for number in range(5000)]
+    async with viewing(history_of((0, *nodes), (1, pod("p", 8)))) as url:
+        await page.goto(url)
+        await expect(page.locator("#pointed")).to_contain_text("5,000 nodes: of 40,000 cpu, 0 confirmed, 8 assumed")
+        box = await page.locator("#map").bounding_box()
+        assert box["y"] + box["height"] < 860
+        assert await page.locator("*").count() < 300
+        await page.locator("#map").click(position={"x": 300, "y": 200})
+        await expect(page.locator("#why-title")).to_have_text(re.compile(r"Why node/node-2\d{3}"))
+        await page.locator("#filter").fill("node-4999")
+        await page.locator("#map").click(position={"x": 20, "y": 20})
+        await expect(page.locator("#why-title")).to_have_text("Why node/node-4999")
+        await expect(page.locator("#answer .headline")).to_contain_text("It has no pod to move")

@@ -1,0 +1,145 @@
+"""The page's replay, without a browser: it must say what the command line says."""
+
+import contextlib
+import random
+from itertools import pairwise
+
+import aiohttp
+import orjson
+import pytest
+
+from deadreckon.console.http.openapi import openapi
+from deadreckon.console.page.frames import frame_of
+from deadreckon.console.page.queries import PageQueries
+from deadreckon.console.page.routes import routes_to
+from deadreckon.core.explain.answer import Subject
+from deadreckon.core.explain.inquiry import Inquiry, search
+from deadreckon.core.summary import summarize
+from deadreckon.history.history import History, Start
+from deadreckon.history.replay import final_model, replay, starting_model
+from deadreckon.history.travel import playback as runs
+from deadreckon.history.travel.series import Series
+from deadreckon.history.travel.sources import HistoryCopy, Origin
+from deadreckon.history.travel.timeline import Timeline
+from deadreckon.schemas.journal import Entry
+from deadreckon.simulation.faults.run import Playback as Simulation
+from deadreckon.simulation.faults.scenario import Scenario
+from tests.console.page.serving import at, history_of, viewing
+from tests.support.story import event, fleet, node, pod
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    simulation = Simulation(Scenario.of(13))
+    simulation.execute()
+    return simulation.history()
+
+
+@pytest.fixture
+def timeline_of(monkeypatch):
+    """With frequent checkpoints and a short memory, as a long history would have them."""
+    monkeypatch.setattr(runs, "_LEAST_UNSAVED", 30)
+    monkeypatch.setattr(runs, "_RECENT_ITEMS", 30)
+    with contextlib.ExitStack() as stack:
+        yield lambda history: Timeline(stack.enter_context(contextlib.closing(HistoryCopy(history))))
+
+
+async def test_travel_in_any_order_gives_the_model_that_until_gives(simulated, timeline_of):
+    timeline = timeline_of(simulated)
+    async with timeline.at(None) as head:
+        assert dict(head.model.rows()) == dict(final_model(simulated).rows())
+    assert len(timeline.checkpoints.kept) > 5
+    for moment in random.Random(1).sample(range(timeline.first, timeline.last), 25):
+        expected = summarize(final_model(simulated.until(moment)))
+        async with timeline.at(moment) as run:
+            found = summarize(run.model)
+        assert {**found, "offset": 0, "time": 0} == {**expected, "offset": 0, "time": 0}
+
+
+async def test_a_deadline_between_two_entries_is_seen_and_leaves_no_trace(timeline_of):
+    history = history_of((0, node("n"), pod("p")), (100, fleet("v1", 1)), (101,))
+    timeline = timeline_of(history)
+    async with timeline.at(at(45)) as run:
+        assert [command.data["reason"] for command in run.feed] == ["best fit (spread)", "not yet seen bound"]
+    async with timeline.at(at(100.5)) as run:
+        assert run.model.parts.rooms.rows.keys() == final_model(history).parts.rooms.rows.keys()
+
+
+async def test_the_page_finds_the_same_placements_as_a_whole_replay(simulated, timeline_of):
+    timeline, placements = timeline_of(simulated), 0
+    for subject in map(Subject.parse, search(final_model(simulated), "", 1000)):
+        inquiry, model = Inquiry(subject), starting_model(simulated)
+        inquiry.trace(model)
+        for entry, commands in replay(simulated, model):
+            inquiry.evidence.note(entry, commands)
+        expected, found = inquiry.answer(model), await timeline.explain(subject, None)
+        assert (found.headline, found.facts.get("placement")) == (expected.headline, expected.facts.get("placement"))
+        placements += "placement" in found.facts
+    assert placements > 10
+
+
+async def test_a_history_that_starts_from_a_snapshot_is_shown_from_there(timeline_of):
+    whole = history_of((0, node("n")), (5, pod("p")), (9, pod("q")))
+    rows = list(final_model(whole.until(at(5))).rows())
+    later = History("test", lambda: iter(list(whole.entries())[2:]), start=Start(1, at(5), lambda: rows))
+    timeline = timeline_of(later)
+    async with timeline.at(at(1)) as run:
+        assert (timeline.first, list(run.model.state.pods)) == (at(5), ["p"])
+    assert (await timeline.explain(Subject.parse("pod/q"), None)).facts["placement"]["offset"] == 2
+
+
+def test_checkpoints_and_samples_stay_within_their_bounds_and_cover_the_whole():
+    run, checkpoints, series = runs.Playback("test", Origin(None, 0)), runs.SavedModels(most_bytes=10_000), Series()
+    for offset in range(2000):
+        series.sample(run.model, at(offset))
+        run.step(Entry("test", offset, at(offset)))
+        checkpoints.save(run)
+    assert sum(len(chunk) for each in checkpoints.kept for chunk in each.chunks) <= 10_000
+    positions = [each.position for each in checkpoints.kept]
+    assert (positions[0], positions[-1]) == (1, 2000)
+    assert max(b - a for a, b in pairwise(positions)) < 400
+    samples = series.with_latest(run.model)
+    assert 100 < len(samples) <= 301
+    assert (samples[0]["time"], samples[-1]["time"]) == (at(0), at(1999))
+
+
+def test_an_entry_that_raises_halts_the_cluster_until_its_history_starts_afresh():
+    first, lost = history_of((0, node("n")), (3, event("history.lost", reason="test"), node("m"))).entries()
+    run = runs.Playback("test", Origin(None, 0))
+    run.step(Entry("test", 0, at(0), [{"type": "pod.observed", "data": {}}]))
+    run.step(first)
+    frame = frame_of(run, "cpu")
+    assert (frame["halted"], frame["nodes"]) == ("the entry at offset 0 raised KeyError('uid')", [])
+    run.step(lost)
+    assert (run.halted, list(run.model.state.nodes)) == ("", ["m"])
+
+
+async def test_a_frame_splits_each_load_by_standing_and_is_not_sent_twice():
+    held = pod("held", 3, annotations={"deadreckon.io/checks": "smoke"})
+    with contextlib.closing(
+        HistoryCopy(history_of((0, node("n"), pod("old", 1, on="n"), pod("new", 2), held)))
+    ) as source:
+        queries = PageQueries(source, "test")
+        frame = orjson.loads((await queries.ask("state", {"resource": "cpu"}))[1])
+        assert frame["nodes"] == [["n", 8000, 1000, 2000, 3000, ""]]
+        assert [each["pod"] for each in frame["permits"]["items"]] == ["default/held"]
+        assert "nodes" not in orjson.loads((await queries.ask("state", {"resource": "cpu", "have": 0}))[1])
+
+
+async def test_bad_questions_get_a_status_and_a_reason():
+    expected = {
+        "state?time=noon": (400, "time: should be a valid integer"),
+        "state?cluster=other": (400, "this history is of 'test'"),
+        "why": (400, "subject: is required"),
+        "why?subject=n": (400, "is not KIND/"),
+        "why?subject=node/nn": (404, "did you mean node/n?"),
+    }
+    async with viewing(history_of((0, node("n")))) as url, aiohttp.ClientSession() as session:
+        for question, (status, reason) in expected.items():
+            response = await session.get(f"{url}/page/{question}")
+            assert response.status == status
+            assert reason in (await response.json())["message"]
+
+
+def test_every_route_of_the_page_is_in_the_openapi_document():
+    assert {route.path for route in routes_to(None) if "/static/" not in route.path} <= openapi()["paths"].keys()

@@ -1,0 +1,216 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from deadreckon.core.model import Model
+from deadreckon.history.history import Start, history_of
+from deadreckon.history.whatif.comparison import compare, record
+from deadreckon.schemas import names
+from deadreckon.schemas.base import SECOND, format_time
+from deadreckon.schemas.intake import admit
+from deadreckon.schemas.policy import Policy
+from deadreckon.simulation.cluster import manifests
+from deadreckon.simulation.cluster.store import merged
+from deadreckon.simulation.faults.run import Run
+from deadreckon.simulation.faults.scenario import Scenario
+from tests.support.programs import deadreckon
+
+PACK = {"placement": {"strategy": "pack"}}
+NO_CONSOLIDATION = {"consolidation": {"enabled": False}}
+
+
+def node(name, cpu=4, **labels):
+    return merged(manifests.node(name, cpu, labels), {"metadata": {"uid": f"uid-{name}"}})
+
+
+def pod(name, cpu=1, on=None, owner="ReplicaSet", scheduler=names.SCHEDULER, phase=None, **spec):
+    spec = {**manifests.pod_spec(cpu * 1000), "schedulerName": scheduler, "nodeName": on or "", **spec}
+    owners = manifests.owned_by(owner, name.partition("-")[0]) if owner else []
+    found = manifests.pod(name, spec, uid=f"uid-{name}", ownerReferences=owners)
+    return merged(found, {"status": {"phase": phase or ("Running" if on else "Pending")}})
+
+
+def event(seconds, data, event_type="observed"):
+    event_type = event_type if "." in event_type else f"{data['kind'].lower()}.{event_type}"
+    return {"type": event_type, "time": format_time(int((1e9 + seconds) * SECOND)), "data": data}
+
+
+def history(*events):
+    return history_of([[(each, admit(each)) for each in events]])
+
+
+def whatif(source, policy=None, without=()):
+    return compare(record(source), None if policy is None else Policy.model_validate(policy), without)
+
+
+def changes(report):
+    return {each["name"]: (each["change"], each["after"] and each["after"]["nodes"]) for each in report["pods"]}
+
+
+def simulated(seed, concerns):
+    run = Run(replace(Scenario.of(seed), concerns=concerns, faults=("watches", "repeats"), changes=25))
+    assert run.execute().violation is None
+    return run.history()
+
+
+def test_packing_moves_a_pod_and_halves_the_node_hours_in_use():
+    source = history(
+        *(event(0, each) for each in (node("a"), node("b"), pod("p-1"), pod("p-2"))), event(3600, {}, "clock.ticked")
+    )
+    report = whatif(source, PACK)
+    assert changes(report) == {"p-2": ("moved", ["a"])}
+    assert (report["before"]["nodeHoursInUse"], report["after"]["nodeHoursInUse"]) == (2, 1)
+    assert report["before"]["nodeHours"] == report["after"]["nodeHours"] == 2
+
+
+def test_a_job_that_starts_later_still_runs_as_long_as_it_really_did():
+    jobs = {"one": "a", "two": "b"}
+    source = history(
+        *(event(0, each) for each in (node("a"), node("b"), pod("one", 4), pod("two", 4))),
+        *(event(0, pod(name, 4, on)) for name, on in jobs.items()),
+        *(event(100, pod(name, 4, on, phase="Succeeded")) for name, on in jobs.items()),
+        event(150, pod("three", 4)),
+        event(1000, {}, "clock.ticked"),
+    )
+    report = whatif(source, without=["b"])
+    assert {each["name"]: each["after"]["waitSeconds"] for each in report["pods"]} == {"two": 100, "three": 50}
+    assert report["after"]["waitSeconds"] == {"p50": 50, "p90": 100, "p99": 100, "max": 100}
+
+
+def test_a_pod_that_was_deleted_goes_when_it_really_went_even_if_it_never_got_a_node():
+    source = history(
+        *(event(0, each) for each in (node("a"), node("b"), pod("one", 4), pod("two", 4))),
+        event(60, pod("two", 4), "deleted"),
+        event(90, {}, "clock.ticked"),
+    )
+    report = whatif(source, without=["b"])
+    assert changes(report) == {"two": ("pending", [])}
+    assert (report["after"]["neverPlaced"], report["after"]["pendingAtEnd"]) == (1, 0)
+    assert "Insufficient cpu" in report["pods"][0]["after"]["message"]
+
+
+def test_an_evicted_pod_is_replaced_if_it_has_a_controller_and_lost_if_not():
+    source = history(
+        *(event(0, each) for each in (node("a", 2), node("b", 2), pod("web-1", 1, "a"), pod("bare", 1, "a", None))),
+        event(10, pod("urgent", 2, priority=100)),
+        event(20, node("c", 2)),
+    )
+    report = whatif(source, without=["b"])
+    assert changes(report) == {"web-1": ("moved", ["a", "c"]), "bare": ("lost", ["a"]), "urgent": ("moved", ["a"])}
+    assert (report["before"]["evictions"], report["after"]["evictions"]) == (0, 2)
+
+
+def test_another_scheduler_s_pod_goes_where_it_went_unless_a_moved_pod_took_its_room():
+    theirs = {"scheduler": "default-scheduler"}
+    source = history(
+        *(event(0, each) for each in (node("a"), node("b"), node("c", 2), pod("big", 3, "b", **theirs))),
+        event(5, pod("late", 2, **theirs)),
+        event(6, pod("late", 2, "a", **theirs)),
+    )
+    assert changes(whatif(source, without=["b"])) == {"big": ("moved", ["a"]), "late": ("moved", ["c"])}
+
+
+def test_a_pod_that_a_relist_lacked_frees_its_room():
+    marker = {"kind": "Pod", "list": "second", "resourceVersion": "50"}
+    source = history(
+        *(event(0, each) for each in (node("a"), node("b"), pod("old", 4, "a"))),
+        event(5, marker, "list.started"),
+        event(5, marker, "list.ended"),
+        event(6, pod("new", 4)),
+    )
+    assert not whatif(source, without=["b"])["after"]["pendingAtEnd"]
+
+
+def test_on_a_shadow_journal_a_policy_applies_to_the_other_scheduler_s_pods():
+    theirs = {"scheduler": "default-scheduler"}
+    source = history(
+        event(0, {"mode": "shadow"}, "mode.changed"),
+        *(event(0, each) for each in (node("a"), node("b"), pod("p-1", **theirs), pod("p-2", **theirs))),
+        *(event(1, pod(name, on="b", **theirs)) for name in ("p-1", "p-2")),
+    )
+    assert not whatif(source)["different"]
+    assert not whatif(source, {})["different"]
+    assert changes(whatif(source, PACK)) == {"p-2": ("moved", ["a"])}
+    assert changes(whatif(source, without=["b"])) == {"p-1": ("moved", ["a"]), "p-2": ("moved", ["a"])}
+
+
+def test_our_recorded_drain_does_not_happen_under_a_policy_without_consolidation():
+    labelled = node("a", **{names.CONSOLIDATE: "true"})
+    taint = {"key": names.DISRUPTED, "effect": "NoSchedule"}
+    source = history(
+        *(event(0, each) for each in (labelled, node("b"), pod("web-1", 1, "a"), pod("other", 1, "b"))),
+        event(71, merged(labelled, {"spec": {"taints": [taint]}})),
+        event(90, pod("web-1", 1, "a"), "deleted"),
+        event(90, pod("web-2")),
+        event(91, pod("web-2", on="b")),
+        event(92, labelled, "deleted"),
+        event(3600, {}, "clock.ticked"),
+    )
+    report = whatif(source, NO_CONSOLIDATION)
+    assert (report["before"]["evictions"], report["after"]["evictions"]) == (1, 0)
+    assert [(each["name"], each["before"]["nodes"], each["after"]["nodes"]) for each in report["pods"]] == [
+        ("web-1", ["a", "b"], ["a"])
+    ]
+    assert report["before"]["nodeHours"] < 1.1
+    assert report["after"]["nodeHours"] == 2
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_a_whole_run_differs_in_nothing_under_its_own_policy(seed):
+    source = simulated(seed, ("placement", "launches", "permits", "rooms", "consolidation"))
+    report = whatif(source, Scenario.of(seed).policy)
+    assert report["before"]["placed"] > 5
+    assert not report["different"]
+    nodes = sorted(record(source).nodes)
+    assert whatif(source, without=nodes)["after"]["placed"] == 0
+
+
+def test_requests_get_rooms_in_the_rerun_and_none_without_nodes():
+    source = simulated(3, ("rooms",))
+    requests = {fact["data"]["request"] for e in source.entries() for fact in e.events if "request" in fact["data"]}
+    report = whatif(source, without=sorted(record(source).nodes))
+    assert report["before"]["requestsWithoutRoom"] < report["after"]["requestsWithoutRoom"] == len(requests)
+
+
+def test_a_history_that_continues_a_snapshot_has_the_snapshot_s_nodes_and_pods():
+    whole = history(*(event(0, each) for each in (node("a"), node("b"), pod("web-1", 3, "a"))), event(9, pod("new", 3)))
+    first, second = whole.entries()
+    model = Model(whole.cluster)
+    model.step(first)
+    source = replace(whole, entries=lambda: iter([second]), start=Start(first.offset, first.time, model.rows))
+    assert changes(whatif(source, without=["a"])) == {"web-1": ("moved", ["b"]), "new": ("pending", [])}
+
+
+@pytest.fixture
+def snapshot(tmp_path):
+    theirs = {"scheduler": "default-scheduler"}
+    pods = [pod("web-1", 1, "a", **theirs), pod("db\x1b[2J", 3, "a", **theirs), pod("logs", 0, "a", "DaemonSet")]
+    items = [node("a"), node("b", 2), *pods, pod("done", 1, "a", phase="Succeeded")]
+    (tmp_path / "cluster.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    return tmp_path / "cluster.json"
+
+
+def test_the_pods_of_a_removed_node_need_a_new_home_but_its_daemon_set_does_not(snapshot):
+    done = deadreckon("whatif", snapshot, "--without-node", "a", "--json")
+    assert done.returncode == 1
+    assert changes(json.loads(done.stdout)) == {"web-1": ("moved", ["b"]), "db\x1b[2J": ("pending", [])}
+    printed = deadreckon("whatif", snapshot, "--without-node", "a").stdout
+    assert "default/web-1: a -> b" in printed
+    assert "\x1b" not in printed
+
+
+def test_nothing_changed_exits_0_and_loads_no_kafka_client(snapshot):
+    command = [sys.executable, "-X", "importtime", "-m", "deadreckon.console", "whatif", snapshot]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "No difference.")
+    assert "deadreckon.core.model" in done.stderr
+    assert "aiokafka" not in done.stderr
+    assert "faust" not in done.stderr
+
+
+def test_an_unknown_node_is_bad_input(snapshot):
+    done = deadreckon("whatif", snapshot, "--without-node", "c")
+    assert (done.returncode, done.stderr) == (2, "deadreckon: --without-node: the source has no node 'c'\n")
