@@ -22,7 +22,7 @@ from deadreckon.history.travel.series import Series
 from deadreckon.history.travel.sources import HistoryCopy, Origin
 from deadreckon.history.travel.timeline import Timeline
 from deadreckon.schemas.journal import Entry
-from deadreckon.simulation.faults.run import Playback as Simulation
+from deadreckon.simulation.faults.run import Run as Simulation
 from deadreckon.simulation.faults.scenario import Scenario
 from tests.console.page.serving import at, history_of, viewing
 from tests.support.story import event, fleet, node, pod

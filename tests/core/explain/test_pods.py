@@ -205,7 +205,7 @@ def test_a_permit_is_followed_from_reservation_to_release_and_keeps_its_first_sc
     found = why(story, "pod/p")
     assert (found["state"], found["checks"]) == ("reserved", {"smoke": "pending"})
     assert "rejected in 4 min" in said(found)
-    found = why(story.at(62, pod("group", 6, on="a"), verdict("succeeded")), "pod/p")
+    found = why(story.at(62, pod("crowd", 6, on="a"), verdict("succeeded")), "pod/p")
     assert (found["state"], found["node"], found["placement"]["offset"]) == ("assumed", "a", 1)
     assert "check.reported" in [each["type"] for each in found["events"]]
 
