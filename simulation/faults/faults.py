@@ -11,7 +11,7 @@ from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.kafka import CLUSTER, KafkaFaultRates
 from deadreckon.simulation.faults.loop import Process, current_process
 from deadreckon.simulation.faults.roles import ControlPlane, Role, Wiring
-from deadreckon.simulation.faults.tables import MemoryDisk
+from deadreckon.simulation.kafka.tables import MemoryDisk
 from deadreckon.streams.log import Message
 from deadreckon.streams.snapshots import Snapshot
 
@@ -144,12 +144,12 @@ class Faults:
             self._world.launchers.be_wary()
             plane.changelog.append((CLUSTER, ("revision", "cluster/"), None))
             for topic in ("journal", "snapshots"):
-                kafka.first[topic] = len(kafka.topics[topic])
+                kafka.expire(topic)
 
     def _pause(self) -> None:
         def tell(event_type: str) -> None:
             # Straight into the topic: these two have no sequence, so a late copy of one would be obeyed.
-            self._kafka.store("control", Message(CLUSTER.encode(), orjson.dumps({"type": event_type, "data": {}})))
+            self._kafka.store("control", 0, Message(CLUSTER.encode(), orjson.dumps({"type": event_type, "data": {}})))
 
         seconds = self._random.choice((self._random.uniform(1, 10), self._random.uniform(10, 70)))
         self._incident("pauses", f"an operator pauses all acting for {seconds:.1f} s")
@@ -203,11 +203,13 @@ class Faults:
         self._expire_journal()
 
     def _expire_journal(self) -> None:
-        snapshots = [each for each in map(Snapshot.decode, self._kafka.topics["snapshots"]) if each and each.chunks]
+        kafka = self._kafka
+        snapshots = [each for each in map(Snapshot.decode, kafka.records["snapshots", 0]) if each and each.chunks]
         if snapshots and self._world.chance(0.5):
             # Retention is far longer than the time between snapshots, so the oldest one bounds what it removes.
-            self._kafka.first["journal"] = max(snapshots[0].checkpoint.position, self._kafka.first["journal"])
-            self._note(f"retention removes the journal before offset {self._kafka.first['journal']}")
+            first = max(snapshots[0].checkpoint.position, kafka.first["journal", 0])
+            kafka.expire("journal", first)
+            self._note(f"retention removes the journal before offset {first}")
 
     def _jump(self) -> None:
         if self._world.chance(0.6):

@@ -18,9 +18,10 @@ from deadreckon.schemas.journal import LOGIC
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.faults.invariants import Violation
-from deadreckon.simulation.faults.kafka import CLUSTER, LAYOUT, MemoryFeed, MemoryGroup, MemoryKafka, MemorySink
+from deadreckon.simulation.faults.kafka import CLUSTER, LAYOUT, MemoryFeed, MemoryKafka, MemorySink
 from deadreckon.simulation.faults.loop import Process, VirtualLoop
-from deadreckon.simulation.faults.tables import MemoryDisk, MemoryTables
+from deadreckon.simulation.kafka.group import MemoryGroup
+from deadreckon.simulation.kafka.tables import MemoryDisk, MemoryTables
 from deadreckon.streams.log import Record, RowChange
 
 
@@ -114,7 +115,7 @@ class ControlPlane:
 
     async def _work(self, process: Process) -> None:
         kafka, now = self._kafka, self._wiring.world.now
-        tables = MemoryTables(kafka, self.changelog, self.disk)
+        tables = MemoryTables(kafka, self.changelog, self.disk, kafka.world.random.shuffle)
         await kafka.round_trip()
         tables.recover()
         worker = WorkerContext(LAYOUT, kafka, lambda: now() + self.skew, self._wiring.tuning, self.counters, self.logic)

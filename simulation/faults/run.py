@@ -59,20 +59,21 @@ class Run:
                 self._loop.run(self._main(), until=lambda: self._violation is not None)
             except Stuck as stuck:
                 self._report(Violation("crash", str(stuck)))
-        topics, counters = self._kafka.topics, self._plane.counters
-        digest = hashlib.sha256(b"\n".join(each.value or b"" for each in (*topics["journal"], *topics["commands"])))
+        journal, commands = self._kafka.records["journal", 0], self._kafka.records["commands", 0]
+        counters = self._plane.counters
+        digest = hashlib.sha256(b"\n".join(each.value or b"" for each in (*journal, *commands)))
         tally = self._cluster.tally
         tally.update(command["type"] for command in self._judge.commands.values())
-        tally.update(entries=len(topics["journal"]), events=counters.events, commands=len(self._judge.commands))
+        tally.update(entries=len(journal), events=counters.events, commands=len(self._judge.commands))
         tally.update(checkpoints=counters.checkpoints, rebuilds=counters.rebuilds, repairs=counters.repairs)
         return RunResult(self._scenario, self._violation, self._loop.time(), digest.hexdigest()[:16], dict(+tally))
 
     def history(self) -> History:
-        topics = self._kafka.topics
+        records = self._kafka.records
         return History(
             CLUSTER,
-            lambda: (Entry.decode(record.value or b"", record.offset) for record in topics["journal"]),
-            lambda: map(command_in, topics["commands"]),
+            lambda: (Entry.decode(record.value or b"", record.offset) for record in records["journal", 0]),
+            lambda: map(command_in, records["commands", 0]),
         )
 
     async def _main(self) -> None:
@@ -142,9 +143,9 @@ class Run:
 
     async def _audit(self) -> None:
         """What can be judged only at the end: that nothing written by now is missing a little later."""
-        topics, judge = self._kafka.topics, self._judge
-        acknowledged = [record for topic in LAYOUT.inputs for record in topics[topic]]
-        entries = list(topics["journal"])
+        records, judge = self._kafka.records, self._judge
+        acknowledged = [record for topic in LAYOUT.inputs for record in records[topic, 0]]
+        entries = list(records["journal", 0])
         await asyncio.sleep(3 * self._scenario.tuning.audit_every / SECOND)
         for record in acknowledged:
             if not judge.is_journaled(record):

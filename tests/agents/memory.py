@@ -1,4 +1,4 @@
-"""Workers in virtual time on a log and tables in memory, for scripted faults. The simulation has the random ones."""
+"""Workers in virtual time on the simulation's in-memory Kafka, with scripted faults in place of its random ones."""
 
 import asyncio
 from collections import defaultdict
@@ -14,10 +14,15 @@ from deadreckon.schemas.commands import Command
 from deadreckon.schemas.events import topic_of
 from deadreckon.schemas.journal import LOGIC, Entry
 from deadreckon.simulation.faults.loop import Process, VirtualLoop
-from deadreckon.streams.log import Gone, Layout, Message, Record, Refused
+from deadreckon.simulation.kafka.group import MemoryGroup as Group
+from deadreckon.simulation.kafka.log import MemoryLog
+from deadreckon.simulation.kafka.tables import CHECKPOINT, MemoryDisk, MemoryTables
+from deadreckon.streams.log import Layout, Message, Refused
 from tests.agents.events import NO_LISTS, node
 
-CHECKPOINT = ("", ("", ""))
+__all__ = ["CHECKPOINT", "Bench", "Group", "Tables", "in_memory"]
+
+LATENCY = 0.001
 START = parse_time("2026-01-01T00:00:00Z")
 
 
@@ -33,30 +38,21 @@ def in_memory(test):
     return run
 
 
-class Bench:
+class Bench(MemoryLog):
     """Is the `Log`. A cluster whose name ends in 1 lives on partition 1, any other on partition 0."""
 
     def __init__(self):
+        super().__init__(self.now, records_per_read=5)
         self.layout = Layout(str, 2, lambda cluster: int(cluster.endswith("1")))
-        self.records = defaultdict(list)
-        self.first = defaultdict(int)
         self.rows = defaultdict(dict)
         self.offsets = defaultdict(dict)
         self.clock_error = 0
         self.largest_message = 2**24
         # Called before every write that a worker makes, with the topic's name, "tables", "checkpoint" or "offsets".
         self.before_write = lambda what: None
-        self._listeners = []
 
     def now(self):
         return START + round(asyncio.get_running_loop().time() * SECOND) + self.clock_error
-
-    def store(self, topic, partition, message):
-        records = self.records[topic, partition]
-        records.append(record := Record(topic, partition, len(records), *message, time=self.now()))
-        for listener in self._listeners:
-            listener.put_nowait(record)
-        return record.offset
 
     def send(self, *events, cluster="east", partition=None, keyed=True):
         message = Message(
@@ -70,34 +66,33 @@ class Bench:
         self.send(NO_LISTS, cluster=cluster)
         self.send(node("only"), cluster=cluster)
 
-    def expire(self, topic, up_to=None):
-        self.first[topic, 0] = len(self.records[topic, 0]) if up_to is None else up_to
+    async def round_trip(self):
+        """Asking for offsets takes no time."""
+
+    async def read(self, topic, partition, start, end):
+        await asyncio.sleep(LATENCY)
+        return await super().read(topic, partition, start, end)
 
     async def writing(self, what):
         self.before_write(what)
-        await asyncio.sleep(0.001)
+        await asyncio.sleep(LATENCY)
+
+    async def write(self, target, pieces, land):
+        await self.writing(target)
+        if target == "journal" and any(len(message.value) > self.largest_message for message in pieces):
+            raise Refused("too large")
+        land(pieces)
+
+    async def try_commit(self, land):
+        await self.writing("offsets")
+        return land()
 
     async def append(self, topic, partition, messages):
+        """A message at a time, so that a test can kill the writer between any two."""
         offsets = []
         for message in messages:
-            await self.writing(topic)
-            if topic == "journal" and len(message.value) > self.largest_message:
-                raise Refused("too large")
-            offsets.append(self.store(topic, partition, message))
+            offsets += await super().append(topic, partition, [message])
         return offsets
-
-    async def read(self, topic, partition, start, end):
-        await asyncio.sleep(0.001)
-        if not self.first[topic, partition] <= start <= len(self.records[topic, partition]):
-            raise Gone
-        records = self.records[topic, partition][start : min(end, start + 5)]
-        return records, start + len(records)
-
-    async def starts(self, topics, partition):
-        return {topic: self.first[topic, partition] for topic in topics}
-
-    async def ends(self, topics, partition):
-        return {topic: len(self.records[topic, partition]) for topic in topics}
 
     def entries(self, cluster="east"):
         records = self.records["journal", self.layout.partition_of(cluster)]
@@ -129,46 +124,9 @@ class Bench:
         return Worker(self, partitions, logic, tables, Tuning(**tuning))
 
 
-class Tables:
-    def __init__(self, bench, rows):
-        self._bench, self._rows = bench, rows
-
-    def checkpoint(self):
-        return self._rows.get(CHECKPOINT)
-
-    def rows(self):
-        return iter([(*place, value) for place, value in self._rows.items() if place != CHECKPOINT])
-
-    def get(self, cluster, key):
-        return self._rows.get((cluster, key))
-
-    def patch(self, rows):
-        for cluster, key, value in rows:
-            if value is None:
-                self._rows.pop((cluster, key), None)
-            else:
-                self._rows[cluster, key] = value
-
-    async def write(self, rows):
-        await self._bench.writing("tables")
-        self.patch(rows)
-
-    async def write_checkpoint(self, checkpoint):
-        await self._bench.writing("checkpoint")
-        self.patch([(*CHECKPOINT, checkpoint)])
-
-
-class Group:
-    def __init__(self, bench, offsets):
-        self._bench, self._offsets = bench, offsets
-
-    async def committed(self):
-        return dict(self._offsets)
-
-    async def commit(self, positions):
-        await self._bench.writing("offsets")
-        self._offsets.update(positions)
-        return True
+def Tables(bench, rows):
+    """Tables whose disk is the dict `rows`. A test changes that to stage damage, so nothing recovers it."""
+    return MemoryTables(bench, [], MemoryDisk(rows))
 
 
 class Worker:
@@ -188,7 +146,7 @@ class Worker:
         self.delivers = lambda record: True
         self._loop, self._process = asyncio.get_running_loop(), Process("worker")
         self._arrivals = asyncio.Queue()
-        bench._listeners.append(self._arrivals)
+        bench.observe(None, self._arrivals.put_nowait)
         self._runs = [self.spawn(runner.run()) for runner in self.runners.values()]
         self.spawn(self.forwarder.run())
         self.spawn(self._consume())

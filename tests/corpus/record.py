@@ -36,15 +36,14 @@ def export(name, history):
 
 @in_memory
 async def record_story(bench):
-    bench._listeners.append(written := asyncio.Queue())
+    bench.observe(None, (written := []).append)
     with tempfile.TemporaryDirectory() as folder:
         tables, app = open_tables(bench, Path(folder))
         worker = bench.worker(tables=tables, checkpoint_every=SECOND, snapshot_every=15 * SECOND)
         await asyncio.gather(*(getattr(story, name)(story.Teller(bench, name)) for name in story.CLUSTERS))
         worker.kill()
         app.disk.close()
-    records = [written.get_nowait() for _ in range(written.qsize())]
-    write_records(FOLDER / "topics.jsonl.gz", [each for each in records if each.topic not in bench.layout.inputs])
+    write_records(FOLDER / "topics.jsonl.gz", [each for each in written if each.topic not in bench.layout.inputs])
     for name in story.CLUSTERS:
         export(name, History(name, bench.entries(name).__iter__, bench.commands(cluster=name).__iter__))
     snapshots = [each async for each in newest_first(bench, bench.layout, 0)]
