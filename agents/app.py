@@ -22,7 +22,7 @@ from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.agents.runtime.disk import Disk
 from deadreckon.agents.runtime.tables import ChangelogTable, changelog_topic
 from deadreckon.agents.sequencer.forwarding import Forwarder
-from deadreckon.schemas.rows import TABLES
+from deadreckon.schemas.stored.rows import TABLES
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.log import Record
 from deadreckon.streams.topics import input_topics

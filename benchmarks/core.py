@@ -15,7 +15,7 @@ import psutil
 from benchmarks.synthetic import HOST, ZONE, Driver, deleted, nodes, pod, shape
 from deadreckon.core.model import GC_THRESHOLDS, Model
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 
 PODS_PER_NODE = 30
 BATCH = 250

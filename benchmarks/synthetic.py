@@ -8,7 +8,7 @@ from deadreckon.core.model import Model
 from deadreckon.schemas.base import SECOND, Json, parse_time
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.intake import admit
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 
 START = parse_time("2026-01-01T00:00:00Z")
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"

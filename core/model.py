@@ -6,11 +6,13 @@ from deadreckon.core.kernel.rows import Store
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.kernel.wiring import LIVE_ONLY, Parts
+from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.facts import Fact
-from deadreckon.schemas.journal import Entry
 from deadreckon.schemas.policy import Policy
-from deadreckon.schemas.rows import RowKey
+from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.rows import RowKey
+from deadreckon.schemas.stored.versions import logic_numbered
 
 # A live step places at most this many pods, then asks for another entry. A file has no one to ask, so no bound.
 _LIVE_PLACEMENTS = 256
@@ -49,6 +51,15 @@ class Model:
     @property
     def revision(self) -> int:
         return self.state.cluster.revision
+
+    @property
+    def logic(self) -> int:
+        """The decision logic in force. Zero before the first entry."""
+        return self.state.cluster.logic
+
+    @property
+    def stated_policy(self) -> Json:
+        return self.state.cluster.policy
 
     @property
     def policy(self) -> Policy:
@@ -92,8 +103,9 @@ class Model:
         return timer[0] + cluster.stood_still if timer else None
 
     def step(self, entry: Entry) -> list[Command]:
-        events = entry.events
-        if events and events[0]["type"] == "history.lost":
+        """Raises TooNew for a logic, an event or a setting that only a later release knows."""
+        events, logic = entry.events, logic_numbered(entry.logic)
+        if self.is_reset_by(entry):
             self._reset()
         parts, state, cluster = self.parts, self.state, self.state.cluster
         is_first = cluster.offset < 0
@@ -102,12 +114,14 @@ class Model:
         cluster.live = entry.live
         if is_first:
             cluster.time = cluster.revised_at = entry.time
-            cluster.logic = entry.logic
+        else:
+            self._pass_time(max(entry.time, cluster.time), entry.behind)
+        if entry.logic > cluster.logic:
+            cluster.logic, state.logic = entry.logic, logic
+            state.store.write_in(logic.format, is_change=True)
+            parts.control.policy_changed(cluster.policy)
+        if is_first:
             state.revise_if_quiet()
-        elif cluster.logic != entry.logic:
-            cluster.logic = entry.logic
-            parts.control.await_earlier_commands()
-        self._pass_time(max(entry.time, cluster.time), entry.behind)
         for position, event in enumerate(events):
             # Lost history counts only as an entry's first event, where every decider can start from it.
             if self._is_news(event) and (event["type"] != "history.lost" or position == 0):
@@ -120,6 +134,19 @@ class Model:
         else:
             parts.scheduler.wake_helped()
         return state.commands
+
+    def is_reset_by(self, entry: Entry) -> bool:
+        """Whether the model would forget everything before this entry."""
+        if not entry.events or entry.events[0]["type"] != "history.lost":
+            return False
+        logic = logic_numbered(max(self.logic, entry.logic))
+        return not (logic.ignores_repeated_reset and self._is_repeat(entry.events[0]))
+
+    def _is_repeat(self, event: Fact) -> bool:
+        if "source" not in event:
+            return False
+        topic, partition, offset, position = event["source"]
+        return (offset, position) <= self.state.cluster.sources.get(f"{partition}:{topic}", (-1, 0))
 
     def _reset(self) -> None:
         tracer = self.parts.scheduler.tracer

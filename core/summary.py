@@ -49,6 +49,7 @@ def summarize(model: Model) -> Json:
         "offset": model.offset,
         "time": format_time(model.time),
         "revision": model.revision,
+        "logic": model.logic,
         "mode": "shadow" if model.shadow else "live",
         "paused": model.paused,
         "acting": model.acting,

@@ -13,8 +13,10 @@ from deadreckon.schemas import facts
 from deadreckon.schemas.base import BadInput, Json, Name, Schema, format_time, parse_time, quoted, validate
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.events import EVENTS
-from deadreckon.schemas.journal import FORMAT, Entry, check_format
 from deadreckon.schemas.kubernetes import Time
+from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.upcasters import EXPORT, upcast
+from deadreckon.schemas.stored.versions import OLDEST_FORMAT
 
 # The key that tells each kind of line from the others.
 _HEADER, _ROW, _ENTRY, _COMMAND, _END = _KINDS = ("export", "row", "events", "specversion", "end")
@@ -53,7 +55,8 @@ class ExportWriter:
         self.entries = 0
         self.commands = 0
         self._out = out
-        header: Json = {_HEADER: "deadreckon", "format": FORMAT, "cluster": cluster}
+        # Each row and entry states its own format.
+        header: Json = {_HEADER: "deadreckon", "format": OLDEST_FORMAT, "cluster": cluster}
         if commands_expired:
             header["commandsExpired"] = True
         if start:
@@ -94,8 +97,7 @@ def read_export(file: TextFile, cluster: str | None = None) -> History:
     """Reads only the header now. The rest is streamed from the file each time it is asked for."""
     first = next(read_documents(file))
     try:
-        check_format(first.value.get("format"))
-        header = validate(_Header, first.value)
+        header = validate(_Header, upcast(EXPORT, first.value, first.value.get("format")))
     except BadInput as error:
         raise first.fault(error) from None
     export = _Export(file, header)

@@ -11,9 +11,9 @@ from deadreckon.schemas.commands import Command
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.facts import Fact
 from deadreckon.schemas.intake import Admitted
-from deadreckon.schemas.journal import Entry
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.stored.entry import Entry
 
 _CLUSTERS_NAMED = 10
 
@@ -55,7 +55,8 @@ class History:
                 if entry.time > time:
                     reached = last.time if last else self.start.time if self.start else time
                     if reached < time:
-                        yield replace(entry, time=time, events=[], logic=(last or entry).logic)
+                        # A logic that this entry raises is not yet in force, and a lower one changes nothing.
+                        yield replace(entry, time=time, events=[], logic=1)
                     return
                 yield (last := entry)
 
@@ -80,7 +81,7 @@ class History:
 
     def under(self, policy: Policy) -> "History":
         """With `policy` in force from the first entry, in place of every recorded one."""
-        data = policy.to_json()
+        data = policy.stated()
 
         def overridden(fact: Fact) -> Fact:
             if fact["type"] == "policy.changed":

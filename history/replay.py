@@ -12,7 +12,7 @@ from deadreckon.history.history import History, history_of
 from deadreckon.history.text import STANDARD_INPUT, TextFile
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 
 # What malformed data makes Python raise.
 _DATA_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)

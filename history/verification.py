@@ -4,13 +4,11 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Literal
 
-import orjson
-
+from deadreckon.core.explain.decisions import content_of
 from deadreckon.history.history import History
-from deadreckon.history.replay import replay
+from deadreckon.history.replay import replay, starting_model
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.journal import LOGIC
 
 # Differences are all counted, but only the first few are kept.
 MAX_SHOWN = 10
@@ -37,11 +35,11 @@ class Verification:
     differing: int = 0
     # The first few, in the order of their ids.
     differences: list[Difference] = field(default_factory=list)
-    # What could not be compared: replayed commands beyond the last recorded one, replayed commands
-    # before the oldest that retention has left, and entries that another version of the logic decided.
+    # What could not be compared: replayed commands beyond the last recorded one, and before the oldest that is left.
     undecided: int = 0
     expired: int = 0
-    other_logic: int = 0
+    # Those that the entries were decided under.
+    logics: set[int] = field(default_factory=set)
 
     def add(self, difference: Difference) -> None:
         self.differing += 1
@@ -73,11 +71,9 @@ def verify(history: History) -> Verification:
         raise BadInput("", "the source has no recorded commands to compare with; verify a journal or an export")
     newest = max(recorded)
 
-    other_logic: set[int] = set()
-    for entry, commands in replay(history):
-        if entry.logic != LOGIC:
-            other_logic.add(entry.offset)
-            continue
+    model = starting_model(history)
+    for _, commands in replay(history, model):
+        verdict.logics.add(model.logic)
         verdict.entries += 1
         for command in commands:
             key = (command.offset, command.index)
@@ -95,19 +91,14 @@ def verify(history: History) -> Verification:
                 verdict.expired += 1
             else:
                 verdict.add(Difference("missing", *key, command))
-    verdict.other_logic = len(other_logic)
     for key in recorded:
-        if key in conflicts or key[0] not in other_logic:
-            verdict.add(Difference("conflict" if key in conflicts else "extra", *key))
-    if not verdict.matched and not verdict.differing:
-        raise BadInput("", f"no recorded command was decided by this release's logic (version {LOGIC})")
+        verdict.add(Difference("conflict" if key in conflicts else "extra", *key))
     _attach_recorded(history, verdict.differences)
     return verdict
 
 
 def _digest(command: Command) -> bytes:
-    content = orjson.dumps([command.type, command.data, command.time, command.shadow], option=orjson.OPT_SORT_KEYS)
-    return hashlib.blake2b(content, digest_size=16).digest()
+    return hashlib.blake2b(content_of(command), digest_size=16).digest()
 
 
 def _attach_recorded(history: History, differences: list[Difference]) -> None:

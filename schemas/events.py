@@ -1,18 +1,25 @@
 """Every event type: the model of its `data`, and the topic it travels on."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from deadreckon.schemas import kubernetes as kube
 from deadreckon.schemas.base import Int64, Json, Name, Schema, Version
 from deadreckon.schemas.fleets import FleetDeclared, FleetName
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.stored.versions import LOGIC
 
 INPUT_TOPICS = ("nodes", "pods", "bindings", "vms", "rooms", "control")
 
 _KIND_TOPICS = {"Node": "nodes", "PersistentVolume": "nodes", "Fleet": "rooms"}
+
+
+def _known_logic(number: int) -> int:
+    if number > LOGIC:
+        raise ValueError(f"this release decides by logic {LOGIC} at most, not {number}; upgrade every worker first")
+    return number
 
 
 class Empty(Schema):
@@ -84,6 +91,10 @@ class ModeChanged(Schema):
     mode: Literal["live", "shadow"]
 
 
+class LogicRaised(Schema):
+    logic: Annotated[int, AfterValidator(_known_logic)] = Field(ge=1)
+
+
 class HistoryLost(Schema):
     reason: str = Field(max_length=1024)
     policy: Policy | None = Field(None, description="The last policy known.")
@@ -140,6 +151,7 @@ EVENTS: dict[str, EventType] = {
     "mode.changed": EventType(ModeChanged, "control", "Act for real, or only in shadow."),
     "acting.paused": EventType(Empty, "control", "Stop all acting, and all timers."),
     "acting.resumed": EventType(Empty, "control", "Act again."),
+    "logic.raised": EventType(LogicRaised, "control", "Every worker knows this decision logic: use it from here on."),
     "history.lost": EventType(HistoryLost, "control", "Needed history is gone: forget the model and list again."),
     "barrier.reached": EventType(BarrierReached, "control", "Every command before a `cluster.barrier` is answered."),
     "clock.ticked": EventType(Empty, "control", "Only time passes."),

@@ -6,11 +6,12 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from deadreckon.schemas.base import BadInput, Json, parse_time, quoted, validate
-from deadreckon.schemas.events import EVENTS
+from deadreckon.schemas.events import EVENTS, HistoryLost
 from deadreckon.schemas.facts import Fact
 from deadreckon.schemas.kubernetes import KINDS
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.objects import fact_of
+from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.replicas import pod_fact
 
 _WATCH_CHANGES = {"ADDED": "observed", "MODIFIED": "observed", "DELETED": "deleted", "BOOKMARK": "", "ERROR": ""}
@@ -82,7 +83,12 @@ def _data(name: str, data: object) -> Json:
         raise BadInput("", "is required" if data is None else f"should be an object, not {quoted(data)}")
     if event_type.kind:
         return pod_fact(data) if event_type.kind == "Pod" else fact_of(event_type.kind, data)
-    return validate(event_type.schema, data).to_json()
+    parsed = validate(event_type.schema, data)
+    if isinstance(parsed, Policy):
+        return parsed.stated()
+    if isinstance(parsed, HistoryLost) and parsed.policy:
+        return parsed.to_json() | {"policy": parsed.policy.stated()}
+    return parsed.to_json()
 
 
 def _unknown_type(name: object) -> str:

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from deadreckon.schemas import names
-from deadreckon.schemas.base import Name, Schema
+from deadreckon.schemas.base import BadInput, Json, Name, Schema, validate
+from deadreckon.schemas.stored.versions import Logic, TooNew
 
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
 # A timer that re-arms itself needs a period above zero.
@@ -76,3 +77,17 @@ class Policy(Section):
     permits: PermitPolicy = Field(default_factory=PermitPolicy)
     rooms: RoomPolicy = Field(default_factory=RoomPolicy)
     consolidation: ConsolidationPolicy = Field(default_factory=ConsolidationPolicy)
+
+    def stated(self) -> Json:
+        """Only what its author wrote. This is what is stored, so that a new key never reaches an older worker."""
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+
+def policy_under(logic: Logic, stated: Json) -> Policy:
+    """A stored policy, with that logic's defaults for what it leaves out."""
+    defaults = {section: {**keys, **stated.get(section, {})} for section, keys in logic.policy_defaults.items()}
+    try:
+        return validate(Policy, stated | defaults)
+    except BadInput as error:
+        # It was valid when it was stored.
+        raise TooNew("policy", f"this release cannot follow the setting {error.field}, which {error.problem}") from None

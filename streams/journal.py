@@ -14,7 +14,7 @@ from aiokafka import ConsumerRecord
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.partitions import open_cluster
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from deadreckon.schemas.events import INPUT_TOPICS
-from deadreckon.schemas.rows import RowKey
+from deadreckon.schemas.stored.rows import RowKey
 
 Headers = Sequence[tuple[str, bytes | None]]
 # cluster, key, and the row; None deletes it.

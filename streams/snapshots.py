@@ -14,16 +14,18 @@ from dataclasses import dataclass
 import orjson
 
 from deadreckon.schemas.base import BadInput, format_time, quoted
-from deadreckon.schemas.journal import FORMAT
-from deadreckon.schemas.rows import RowKey
-from deadreckon.streams.checkpoint import Checkpoint, digest_of, row_hash
+from deadreckon.schemas.stored.checkpoint import Checkpoint
+from deadreckon.schemas.stored.rows import RowKey
+from deadreckon.schemas.stored.versions import OLDEST_FORMAT
+from deadreckon.streams.digests import digest_of, row_hash
 from deadreckon.streams.log import Gone, Layout, Log, Record, batches, bounds
 
 Rows = list[tuple[RowKey, bytes]]
 
 # No cluster has this name. A chunk's key is its cluster.
 CLOSING_KEY = b"\0closing"
-HEADERS = (("format", str(FORMAT).encode()),)
+# Of the framing. Each row, and the closing record, states its own format.
+HEADERS = (("format", str(OLDEST_FORMAT).encode()),)
 # Each row is the lengths of its key and value, then both. A chunk may end anywhere in that stream.
 LENGTHS = struct.Struct(">II")
 _LARGEST_SEARCH_STEP = 32

@@ -17,7 +17,7 @@ from aiokafka.partitioner import murmur2
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.events import INPUT_TOPICS
-from deadreckon.schemas.journal import FORMAT
+from deadreckon.schemas.stored.versions import OLDEST_FORMAT
 from deadreckon.streams.connection import Connection, Outage, describe
 from deadreckon.streams.limits import MAX_MESSAGE_BYTES
 
@@ -165,7 +165,7 @@ async def _check_layout(connection: Connection, count: int) -> None:
         consumer.assign([layout])
         if not (await consumer.end_offsets([layout]))[layout]:
             async with connection.producer() as producer:
-                record = orjson.dumps({"format": FORMAT, "partitions": count})
+                record = orjson.dumps({"format": OLDEST_FORMAT, "partitions": count})
                 await producer.send_and_wait(layout.topic, record, key=b"layout", partition=0)
             return
         async with asyncio.timeout(15):

@@ -18,7 +18,8 @@ from deadreckon.agents.decider.saving import write_changes, write_snapshot
 from deadreckon.agents.runtime.context import PartitionContext
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.commands import Command
-from deadreckon.streams.checkpoint import Checkpoint, ClusterCheckpoint, RowDigests
+from deadreckon.schemas.stored.checkpoint import Checkpoint, ClusterCheckpoint
+from deadreckon.streams.digests import RowDigests
 from deadreckon.streams.log import Gone, Message, Record, Refused, RowChange, bounds
 from deadreckon.streams.snapshots import Snapshot
 

@@ -10,8 +10,10 @@ from dataclasses import dataclass, field, replace
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.journal import Entry
-from deadreckon.streams.checkpoint import ClusterCheckpoint, RowDigests
+from deadreckon.schemas.stored.checkpoint import ClusterCheckpoint
+from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.versions import TooNew, logic_numbered
+from deadreckon.streams.digests import RowDigests
 from deadreckon.streams.log import Record
 
 logger = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ class Cluster:
     position: int = 0
     # Commands of entries before this offset were published by an earlier decider.
     publish_from: int = 0
-    # Of its last entry.
+    # In force after its last entry; zero if none is known.
     logic: int = 0
     halted: str = ""
     digests: RowDigests = field(default_factory=RowDigests)
@@ -41,24 +43,27 @@ class Cluster:
         if self.model is None:
             return self.saved.settings
         mode = "shadow" if self.model.shadow else "live"
-        return {"policy": self.model.policy.to_json(), "mode": mode, "paused": self.model.paused}
+        return {"policy": self.model.stated_policy, "mode": mode, "paused": self.model.paused}
 
     def start_afresh(self, offset: int) -> None:
-        self.saved = ClusterCheckpoint(offset, offset, settings=self.settings)
+        self.saved = ClusterCheckpoint(offset, offset, logic=self.logic, settings=self.settings)
         self.model, self.position, self.halted, self.rewrite = Model(self.name), offset, "", True
 
     def halt(self, doing: str, error: Exception) -> None:
         """Its checkpoint stays as it was, so the next worker, perhaps a fixed release, tries again from there."""
-        self.model, self.halted = None, f"{doing}: {error!r}"
-        logger.critical("cluster %r is halted, and nothing is decided for it: %s", self.name, doing, exc_info=error)
+        is_bug = not isinstance(error, TooNew)
+        self.model, self.halted = None, f"{doing}: {repr(error) if is_bug else error}"
+        message = "cluster %r is halted, and nothing is decided for it: %s"
+        logger.critical(message, self.name, self.halted, exc_info=error if is_bug else None)
 
     def lose(self, reason: str, position: int) -> None:
-        self.saved = replace(self.saved, position=position, settings=self.settings, lost=reason)
+        self.saved = replace(self.saved, position=position, logic=self.logic, settings=self.settings, lost=reason)
         self.model, self.halted, self.position, self.publish_from = None, "", position, min(position, self.publish_from)
 
 
 class Fold:
     def __init__(self, logic: int) -> None:
+        # The newest that this worker knows.
         self.logic = logic
         self.clusters: dict[str, Cluster] = {}
         # Rows in the tables of clusters that we have yet to meet in the journal.
@@ -69,7 +74,7 @@ class Fold:
         self.gap = ""
         self.gap_since = 0
         self.bytes_applied = 0
-        # Set by what no earlier snapshot can be replayed across with the same result.
+        # Set by a reset or a raised logic: a rebuild should not have to start before either.
         self.wants_snapshot = False
 
     def lose_everything(self, reason: str, position: int) -> None:
@@ -107,16 +112,19 @@ class Fold:
         return self.clusters[name]
 
     def _step(self, cluster: Cluster, entry: Entry) -> list[Command]:
-        if entry.events and entry.events[0]["type"] == HISTORY_LOST:
+        logic_numbered(entry.logic, self.logic)
+        starts_with_loss = bool(entry.events) and entry.events[0]["type"] == HISTORY_LOST
+        if starts_with_loss and (cluster.model is None or cluster.model.is_reset_by(entry)):
             cluster.start_afresh(entry.offset)
             self.wants_snapshot = True
         if cluster.model is None:
+            cluster.logic = max(cluster.logic, entry.logic)
             cluster.saved = replace(cluster.saved, settings=_settings_after(cluster.saved.settings, entry))
             return []
-        self.wants_snapshot |= cluster.logic not in (0, entry.logic)
-        cluster.logic = entry.logic
         commands = cluster.model.step(entry)
-        return commands if entry.logic == self.logic and entry.offset >= cluster.publish_from else []
+        self.wants_snapshot |= cluster.logic not in (0, cluster.model.logic)
+        cluster.logic = cluster.model.logic
+        return commands if entry.offset >= cluster.publish_from else []
 
 
 def _settings_after(settings: Json, entry: Entry) -> Json:

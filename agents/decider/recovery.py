@@ -10,7 +10,9 @@ from functools import partial
 from deadreckon.agents.decider.fold import Cluster, Fold
 from deadreckon.agents.runtime.context import PartitionContext
 from deadreckon.core.model import Model
-from deadreckon.streams.checkpoint import Checkpoint, ClusterCheckpoint, RowDigests, yielding
+from deadreckon.schemas.stored.checkpoint import Checkpoint, ClusterCheckpoint
+from deadreckon.schemas.stored.versions import logic_numbered
+from deadreckon.streams.digests import RowDigests, yielding
 from deadreckon.streams.log import bounds
 from deadreckon.streams.snapshots import Rows, Snapshot, newest_first, read_rows
 
@@ -34,7 +36,10 @@ async def recover(context: PartitionContext) -> tuple[Fold, Snapshot | None]:
     if newest and (checkpoint is None or checkpoint.position < newest.checkpoint.position <= end):
         known = newest.checkpoint
     known = known or Checkpoint(0, context.logic, {})
-    fold.clusters = {name: Cluster(name, saved, publish_from=saved.position) for name, saved in known.clusters.items()}
+    fold.clusters = {
+        name: Cluster(name, saved, publish_from=saved.position, logic=saved.logic)
+        for name, saved in known.clusters.items()
+    }
     fold.gap, fold.gap_since = known.gap, known.gap_since
     if known.position > end:
         fold.lose_everything(f"the journal ends at offset {end}, but was read up to {known.position}", end)
@@ -45,6 +50,8 @@ async def recover(context: PartitionContext) -> tuple[Fold, Snapshot | None]:
         for name, cluster in fold.clusters.items():
             intact = digests_of[name].digest == cluster.saved.digest
             await _resume(context, cluster, stored.pop(name, []) if intact else None, start)
+            # Another release may spell an equal row differently, and a standby can only repair what it can spell.
+            cluster.rewrite |= known.logic != context.logic
         fold.position = min([fold.position, *(each.position for each in fold.clusters.values() if each.model)])
     # A crash during a cluster's first checkpoint leaves rows that no checkpoint mentions.
     for name, digests in digests_of.items():
@@ -93,6 +100,7 @@ async def rewind(context: PartitionContext, cluster: Cluster, start: int) -> boo
 async def _restore(context: PartitionContext, cluster: Cluster, saved: ClusterCheckpoint, rows: Rows) -> None:
     cluster.position, cluster.logic = saved.position, saved.logic
     try:
+        logic_numbered(saved.logic or 1, context.logic)
         cluster.model = await context.offload(partial(Model.restore, cluster.name, rows))
     except Exception as error:
         cluster.halt("its rows could not be read", error)

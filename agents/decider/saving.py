@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import orjson
 
 from deadreckon.agents.runtime.context import PartitionContext
-from deadreckon.streams.checkpoint import Checkpoint, RowDigests, digest_of, row_hash, yielding
+from deadreckon.schemas.stored.checkpoint import Checkpoint
+from deadreckon.streams.digests import RowDigests, digest_of, row_hash, yielding
 from deadreckon.streams.log import Message, RowChange
 from deadreckon.streams.snapshots import CLOSING_KEY, HEADERS, LENGTHS, Snapshot
 

@@ -12,7 +12,8 @@ from collections import defaultdict
 from deadreckon.agents.decider.fold import Cluster, Fold
 from deadreckon.agents.decider.recovery import rewind
 from deadreckon.agents.runtime.context import PartitionContext
-from deadreckon.streams.checkpoint import Checkpoint, ClusterCheckpoint, RowDigests, row_hash, yielding
+from deadreckon.schemas.stored.checkpoint import Checkpoint, ClusterCheckpoint
+from deadreckon.streams.digests import RowDigests, row_hash, yielding
 from deadreckon.streams.log import Gone, RowChange, batches, bounds
 
 logger = logging.getLogger(__name__)

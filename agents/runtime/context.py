@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from deadreckon.schemas.base import SECOND
-from deadreckon.schemas.journal import LOGIC
+from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.streams.log import Layout, Log, Tables
 
 KIB = 1024
@@ -70,6 +70,7 @@ class WorkerContext:
     now: Callable[[], int]
     tuning: Tuning = Tuning()
     counters: Counters = field(default_factory=Counters)
+    # The newest logic that this worker knows. Tests and the simulation lower it, to play an older release.
     logic: int = LOGIC
     # Runs seconds of pure computation; a worker gives it a thread, so that its other partitions go on.
     offload: Callable[[Callable[[], Any]], Awaitable[Any]] = _inline

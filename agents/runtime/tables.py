@@ -16,7 +16,7 @@ from faust.types import TP
 
 from deadreckon.agents.runtime.consumer import FAUST_LOGGER
 from deadreckon.agents.runtime.disk import Damaged, Disk
-from deadreckon.schemas.rows import RowKey
+from deadreckon.schemas.stored.rows import RowKey
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.log import Log, Message, RowChange, StoredRow
 

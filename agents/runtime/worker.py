@@ -22,7 +22,7 @@ from deadreckon.agents.runtime.tables import changelog_topic
 from deadreckon.agents.sequencer.forwarding import Forwarder
 from deadreckon.core.model import GC_THRESHOLDS, Model
 from deadreckon.schemas.base import BadInput
-from deadreckon.schemas.rows import TABLES
+from deadreckon.schemas.stored.rows import TABLES
 from deadreckon.streams.connection import Connection, describe
 from deadreckon.streams.kafka_log import KafkaLog, layout_of
 from deadreckon.streams.topics import ensure_topics

@@ -17,7 +17,8 @@ from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_to
 from deadreckon.agents.sequencer.inputs import Inputs, Round
 from deadreckon.schemas.base import SECOND, BadInput
 from deadreckon.schemas.facts import Fact
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.versions import logic_numbered
 from deadreckon.streams.dead_letters import DeadLetter
 from deadreckon.streams.limits import MAX_MESSAGE_BYTES
 from deadreckon.streams.log import Message, Record, Refused
@@ -25,6 +26,7 @@ from deadreckon.streams.records import read_record
 
 logger = logging.getLogger(__name__)
 
+LOGIC_RAISED = "logic.raised"
 _LONGEST_REASON = 1024
 
 
@@ -43,6 +45,7 @@ class JournalClock:
 @dataclass
 class _DraftEntry:
     cluster: str
+    logic: int
     facts: list[Any] = field(default_factory=list)
     size: int = 0
     # It starts with a `history.lost` that counts only at the offset where we expect it.
@@ -73,10 +76,6 @@ class Sequencer:
                         ours = partition == self._context.partition
                         seen[topic] = max(seen.get(topic, -1), offset if ours else -1)
         first = await self._inputs.open(seen)
-        for name, cluster in self._clusters.items():
-            if cluster.model and cluster.logic != self._context.logic:
-                # Begin the hand-over from the other logic now, not at the next event.
-                self._draft(name)
         await self.sequence(first)
         # From here on, a missing offset can only mean that it was lost.
         await self._inputs.confirm()
@@ -155,7 +154,7 @@ class Sequencer:
             behind = away or draft.cluster in self._behind
             if draft.fenced:
                 draft.facts[0]["data"]["offset"] = self._decider.fold.position + len(messages)
-            entry = Entry(draft.cluster, -1, time, draft.facts, behind, live=True, logic=self._context.logic)
+            entry = Entry(draft.cluster, -1, time, draft.facts, behind, live=True, logic=draft.logic)
             messages.append(Message(draft.cluster.encode(), entry.encode()))
         self._behind.difference_update(self._open)
         self._drafts, self._open = [], {}
@@ -207,14 +206,33 @@ class Sequencer:
                 raise BadInput("cluster", f"a partition serves at most {tuning.max_clusters} clusters")
             if gap := self._decider.fold.gap:
                 draft = self._reset(cluster, gap)
-        if draft is None or (draft.facts and (fact["type"] == HISTORY_LOST or draft.size + size > tuning.entry_bytes)):
+        logic = self._raised(cluster, fact["data"]["logic"]) if fact["type"] == LOGIC_RAISED else 0
+        starts_entry = fact["type"] in (HISTORY_LOST, LOGIC_RAISED)
+        if draft is None or (draft.facts and (starts_entry or draft.size + size > tuning.entry_bytes)):
             draft = self._draft(cluster)
+        draft.logic = max(draft.logic, logic)
         draft.facts.append(orjson.Fragment(encoded))
         draft.size += size
         self._context.counters.events += 1
 
+    def _logic_of(self, name: str) -> int:
+        """A cluster keeps its logic until an event raises it. A new one starts at the newest."""
+        if name in self._open:
+            return self._open[name].logic
+        newest = self._context.logic
+        return min(self._clusters[name].logic or newest, newest) if name in self._clusters else newest
+
+    def _raised(self, name: str, logic: int) -> int:
+        try:
+            logic_numbered(logic, self._context.logic)
+        except BadInput as error:
+            raise error.within("data") from None
+        if logic < (current := self._logic_of(name)):
+            raise BadInput("data.logic", f"the cluster is at logic {current}, and a logic is never lowered")
+        return logic
+
     def _draft(self, cluster: str) -> _DraftEntry:
-        draft = self._open[cluster] = _DraftEntry(cluster)
+        draft = self._open[cluster] = _DraftEntry(cluster, self._logic_of(cluster))
         self._drafts.append(draft)
         return draft
 

@@ -10,16 +10,17 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import COMMANDS
 from deadreckon.schemas.events import EVENTS, INPUT_TOPICS, topic_of
 from deadreckon.schemas.facts import Fact
-from deadreckon.schemas.journal import FORMAT
 from deadreckon.schemas.kubernetes import KINDS
 from deadreckon.schemas.policy import Policy
-from deadreckon.schemas.rows import ROWS
+from deadreckon.schemas.stored.rows import ROWS
+from deadreckon.schemas.stored.versions import FORMAT, OLDEST_FORMAT
 
 _DRAFT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 _DEFS = "#/$defs/{model}"
 _TEXT = {"type": "string"}
 _TIME = {"type": "string", "format": "date-time"}
 _CLUSTER = {"type": "string", "minLength": 1, "maxLength": 253, "description": "Also the record's key."}
+_FORMATS = {"type": "integer", "minimum": OLDEST_FORMAT, "maximum": FORMAT}
 _COMPLETE = ["specversion", "id", "source", "type", "time", "cluster", "data"]
 
 
@@ -39,7 +40,7 @@ def policy_schema() -> Json:
 
 def rows_schema() -> Json:
     rows, definitions = _references(ROWS, _DEFS)
-    properties = {"format": {"const": FORMAT}, "row": {"anyOf": list(rows.values())}}
+    properties = {"format": _FORMATS, "row": {"anyOf": list(rows.values())}}
     return {**_DRAFT, "title": "A stored table row", **_object(properties, ["format", "row"]), "$defs": definitions}
 
 
@@ -47,7 +48,7 @@ def asyncapi(prefix: str) -> Json:
     events, commands, definitions = _messages("#/components/schemas/{model}")
     fact, fact_definitions = _references({"fact": Fact}, "#/components/schemas/{model}")
     entry = {
-        "format": {"const": FORMAT},
+        "format": _FORMATS,
         "logic": {"type": "integer"},
         "cluster": _CLUSTER,
         "time": _TIME,

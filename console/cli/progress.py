@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Self
 
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 
 _QUIET_SECONDS = 1.0
 _REFRESH_SECONDS = 0.2

@@ -12,7 +12,9 @@ import typer
 
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.events import topic_of
+from deadreckon.schemas.facts import Fact
 from deadreckon.schemas.intake import admit
+from deadreckon.schemas.policy import Policy
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import extent, read_entries
 from deadreckon.streams.sink import KafkaSink
@@ -56,7 +58,7 @@ async def publish_and_confirm(connection: Connection, cluster: str, event: Json,
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(wait), contextlib.aclosing(entries):
             async for entry in entries:
-                if any((each["type"], each["data"]) == (fact["type"], fact["data"]) for each in entry.events):
+                if any(_says_the_same(each, fact) for each in entry.events):
                     hint.cancel()
                     print(f"{done} (cluster {cluster}, journal offset {entry.offset}).")
                     return
@@ -64,6 +66,13 @@ async def publish_and_confirm(connection: Connection, cluster: str, event: Json,
         "Kafka has the %s, but no worker journalled it in %g s; it takes effect when one does", fact["type"], wait
     )
     raise typer.Exit(1)
+
+
+def _says_the_same(journalled: Fact, sent: Fact) -> bool:
+    """A worker of the first release journals a policy with its defaults filled in."""
+    if journalled["type"] == sent["type"] == "policy.changed":
+        return Policy.model_validate(journalled["data"], extra="ignore") == Policy.model_validate(sent["data"])
+    return (journalled["type"], journalled["data"]) == (sent["type"], sent["data"])
 
 
 def event_from_flags(name: str, data: Json) -> Json:

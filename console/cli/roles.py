@@ -99,7 +99,7 @@ async def declare(
     events: list[Json] = [{"type": "mode.changed", "data": {"mode": mode}}]
     if policy is not None:
         # Whichever is the more careful comes first.
-        events.insert(1 if mode == "shadow" else 0, {"type": "policy.changed", "data": policy.to_json()})
+        events.insert(1 if mode == "shadow" else 0, {"type": "policy.changed", "data": policy.stated()})
     topic = connection.topic("control")
     partition = partition_of(cluster, await ensure_topics(connection, audit=False))
     while True:

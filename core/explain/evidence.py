@@ -1,21 +1,30 @@
 """The events and commands that bear on one subject, picked out of entries as they pass."""
 
 from collections import deque
+from collections.abc import Sequence
 
 from deadreckon.core.explain import words
 from deadreckon.core.explain.answer import Answer, Subject
+from deadreckon.core.explain.decisions import Decision
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, format_time
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.facts import Fact
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 
 _KEPT = 200
 _SHOWN = 14
 _BEGINNING = 4
 # Of an entry that led to a command and did not mention the subject.
 _CAUSES = 3
+_PROVENANCE = {
+    "sent": ("> ", ""),
+    "sent-only": ("> ", " [a replay differs]"),
+    "never-sent": ("~ ", " [never sent]"),
+    "recomputed": ("~ ", ""),
+}
 _SETTINGS = {
+    "logic.raised": "logic",
     "policy.changed": "policy",
     "mode.changed": "mode",
     "acting.paused": "pause",
@@ -32,6 +41,9 @@ class Evidence:
         # The newest observation of the subject itself; for a room, of its pod.
         self.last_seen: Json | None = None
         self.known = False
+        # The first entry, about whatever subject, for which the replay and the record disagree.
+        self.disputed_from: int | None = None
+        self._bind: Decision | None = None
         self._trail = deque[Json](maxlen=_KEPT)
         self._observation: Json | None = None
         self._settings: dict[str, Json] = {}
@@ -39,8 +51,10 @@ class Evidence:
         self._verdicts = deque[tuple[Json, Json]](maxlen=4096)
         self._lists: dict[str, Json] = {}
 
-    def note(self, entry: Entry, commands: list[Command]) -> None:
+    def note(self, entry: Entry, decisions: Sequence[Decision]) -> None:
         self.offset = entry.offset
+        if self.disputed_from is None and any(decision.is_disputed for decision in decisions):
+            self.disputed_from = entry.offset
         mentioned = False
         for position, event in enumerate(entry.events):
             kind, data = event["type"], event["data"]
@@ -55,17 +69,28 @@ class Evidence:
                 self._lists[data["kind"]] = _event(entry, position, event)
             elif kind == "list.ended":
                 self._lists.pop(data["kind"], None)
-        ours = [command for command in commands if self._is_for(command)]
+        ours = [decision for decision in decisions if self._is_for(decision.command)]
         if ours and not mentioned:
-            self._add_causes(entry, ours)
-        for command in ours:
+            self._add_causes(entry, [decision.command for decision in ours])
+        for position, decision in enumerate(ours, len(entry.events)):
             self.known = True
-            self._add(_command(command, len(entry.events)))
+            self._add(_command(decision, position))
+            if decision.command.type == "pod.bind" and self._subject.kind != "node":
+                self._note_bind(decision)
+
+    def _note_bind(self, bind: Decision) -> None:
+        earlier = self.bind_of(bind.command.data["uid"])
+        if bind.provenance != "never-sent" or not (earlier and earlier.was_sent):
+            self._bind = bind
+
+    def bind_of(self, uid: str) -> Decision | None:
+        """The last that was sent for the subject; failing that, the last that the replay made."""
+        return self._bind if self._bind and self._bind.command.data["uid"] == uid else None
 
     def _add(self, item: Json, is_itself: bool = False) -> None:
         """Heartbeats, pings and repeats would crowd out the rest, so they are only counted."""
         before = self._observation if is_itself else self._trail[-1] if self._trail else None
-        if before and all(before[key] == item[key] for key in ("type", "summary")):
+        if before and all(before.get(key) == item.get(key) for key in ("type", "summary", "provenance")):
             before["repeats"] = before.get("repeats", 0) + 1
             return
         self._trail.append(item)
@@ -123,6 +148,16 @@ class Evidence:
         trail = [{key: value for key, value in item.items() if key != "order"} for _, item in items]
         answer.facts["events"] = [item for item in trail if "id" not in item]
         answer.facts["commands"] = [item for item in trail if "id" in item]
+        answer.facts["disputedFrom"] = self.disputed_from
+        if self.disputed_from is not None:
+            answer.facts["notes"].append(
+                f"From offset {self.disputed_from} on, a replay decides otherwise than was recorded, so the model that "
+                "is described here may not be the one that decided. `deadreckon verify` shows the differences."
+            )
+        if any(item["provenance"] == "recomputed" for item in answer.facts["commands"]):
+            answer.facts["notes"].append(
+                "Commands marked ~ are recomputed: the source does not show that they were sent."
+            )
         if trail:
             shown = _digest(trail)
             note = f"{len(shown)} of {len(trail)}; `why --json` has the others." if len(shown) < len(trail) else ""
@@ -149,7 +184,8 @@ def _is_verdict_on(data: Json, checks: Json) -> bool:
 def _row(item: Json) -> list[str]:
     source = "{topic}[{partition}]@{offset}".format(**item["source"]) if item.get("source") else ""
     repeats = f" (x{item['repeats'] + 1})" if "repeats" in item else ""
-    what = f"{'> ' if 'id' in item else ''}{item['type']} {item['summary']}".rstrip() + repeats
+    sign, remark = _PROVENANCE[item["provenance"]] if "id" in item else ("", "")
+    what = f"{sign}{item['type']} {item['summary']}".rstrip() + repeats + remark
     return [str(item["offset"]), item["time"][11:23].removesuffix("Z"), what, source]
 
 
@@ -165,12 +201,13 @@ def _event(entry: Entry, position: int, event: Fact) -> Json:
     }
 
 
-def _command(command: Command, events: int) -> Json:
-    data = command.data
+def _command(decision: Decision, order: int) -> Json:
+    command, data = decision.command, decision.command.data
     target = " on ".join(filter(None, (data.get("name") or data.get("room"), data.get("node"))))
     return {
         "offset": command.offset,
-        "order": events + command.index,
+        "order": order,
+        "provenance": decision.provenance,
         "id": command.id,
         "time": format_time(command.time),
         "type": f"shadow.{command.type}" if command.shadow else command.type,
@@ -190,5 +227,5 @@ def _gist(kind: str, data: Json) -> str:
     if kind == "fleet.declared":
         size = "autoscaled" if "autoscaling" in data else f"{data['replicas']} replicas"
         return f"{data['name']} ({data['version']}, {size})"
-    fields = ("kind", "name", "check", "room", "request", "node", "mode", "status", "reason", "message")
+    fields = ("kind", "name", "check", "room", "request", "node", "mode", "logic", "status", "reason", "message")
     return " ".join(str(data[field]) for field in fields if data.get(field))

@@ -12,7 +12,6 @@ from deadreckon.core.explain.pod import explain_pod, tell_decision
 from deadreckon.core.inventory.pods import Pod
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import BadInput, Json, format_time, quoted
-from deadreckon.schemas.journal import LOGIC
 
 _SUGGESTED = 5
 _COMPARED = 5000
@@ -61,24 +60,29 @@ class Inquiry:
         elif kind == "fleet" and name in model.parts.fleets.rows:
             explain_fleet(answer, model, name)
         elif kind == "pod" and (pod := model.state.pods.by_name.get(name)):
-            explain_pod(answer, model, pod, self._placement_of(pod.uid))
+            explain_pod(answer, model, pod, self._placement_of(pod.uid), self.evidence.bind_of(pod.uid))
         elif kind == "room":
             rooms = model.parts.rooms
             for room in (room for room in rooms.rows.values() if (room.namespace, room.name) == self.subject[1:]):
                 explain_room(answer, model, room)
                 if pod := rooms.pod_of(room):
                     of_pod = Answer(facts=answer.facts)
-                    explain_pod(of_pod, model, pod, self._placement_of(pod.uid))
+                    explain_pod(of_pod, model, pod, self._placement_of(pod.uid), self.evidence.bind_of(pod.uid))
                     answer.add("Its pod", of_pod.headline)
                     answer.sections += of_pod.sections
                 break
         return bool(answer.state)
 
     def has_placement(self, uid: str) -> bool:
-        return self._placement_of(uid) is not None
+        return self._placement is not None and self._placement["uid"] == uid
 
     def _placement_of(self, uid: str) -> Json | None:
-        return self._placement if self._placement and self._placement["uid"] == uid else None
+        """None also where the record shows that the replay's reasoning was not the reasoning of the day."""
+        placement, bind = self._placement, self.evidence.bind_of(uid)
+        if placement is None or placement["uid"] != uid:
+            return None
+        is_refuted = bind and bind.is_disputed and (not bind.was_sent or bind.command.data["node"] != placement["node"])
+        return None if is_refuted else placement
 
     def _explain_absence(self, answer: Answer, model: Model) -> None:
         subject, seen = self.subject, self.evidence.last_seen or {}
@@ -101,10 +105,6 @@ def _notes(model: Model) -> list[str]:
     notes = ["In shadow mode: no command is applied."] if model.shadow else []
     if not_acting_reason := model.parts.control.not_acting_reason():
         notes.append(f"Not acting: {not_acting_reason}.")
-    if (logic := model.state.cluster.logic) != LOGIC:
-        notes.append(
-            f"Recorded under decision logic {logic} and replayed under {LOGIC}, so it may have gone otherwise."
-        )
     return notes
 
 

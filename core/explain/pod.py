@@ -2,6 +2,7 @@
 
 from deadreckon.core.explain import words
 from deadreckon.core.explain.answer import Answer, Link
+from deadreckon.core.explain.decisions import Decision
 from deadreckon.core.explain.node import tell_slots
 from deadreckon.core.explain.obstacles import Obstacles, tell_groups
 from deadreckon.core.explain.placement import tell_placement, weigh
@@ -14,11 +15,13 @@ from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 
 
-def explain_pod(answer: Answer, model: Model, pod: Pod, placement: Json | None) -> None:
-    """`placement` is the decision that gave it a node, if the replay passed one."""
+def explain_pod(answer: Answer, model: Model, pod: Pod, placement: Json | None, bind: Decision | None) -> None:
+    """`placement` is how the replay came to give it a node, and `bind` the command, if the history has them."""
     answer.facts |= {"uid": pod.uid, "node": pod.node or None, "requests": pod.fact["shape"]["requests"]}
     if pod.node:
-        _bound(answer, model, pod, placement)
+        _bound(answer, model, pod, placement, _who_placed(model, pod, placement, bind))
+    elif bind and bind.is_disputed and not (pod.finished or pod.terminating):
+        _disputed(answer, bind)
     elif pod.scheduling and pod.scheduling.target:
         _charged(answer, model, pod, placement)
     else:
@@ -31,17 +34,36 @@ def tell_decision(answer: Answer, placement: Json) -> None:
     tell_placement(answer, f"{title}, decided at offset {placement['offset']} ({placement['time']})", placement)
 
 
-def _bound(answer: Answer, model: Model, pod: Pod, placement: Json | None) -> None:
-    scheduler = pod.fact["scheduler"]
-    if placement and placement["node"] == pod.node and not placement["shadow"]:
-        how = "We placed it there."
+def _who_placed(model: Model, pod: Pod, placement: Json | None, bind: Decision | None) -> str:
+    if bind and bind.provenance != "never-sent":
+        node, is_shadow = bind.command.data["node"], bind.command.shadow
     elif placement:
-        chose = "would have chosen" if placement["shadow"] else "chose"
-        how = f"We {chose} {'the same' if placement['node'] == pod.node else placement['node']}; another bound it."
-    elif scheduler != model.policy.placement.scheduler_name:
-        how = f"We did not place it: its scheduler is {scheduler}."
+        node, is_shadow = placement["node"], placement["shadow"]
+    elif bind:
+        return f"We sent no bind for it, though a replay chooses {bind.command.data['node']}."
+    elif pod.fact["scheduler"] != model.policy.placement.scheduler_name:
+        return f"We did not place it: its scheduler is {pod.fact['scheduler']}."
     else:
-        how = "No decision of ours on it is in this history: it came with its node set, or was placed earlier."
+        return "No decision of ours on it is in this history: it came with its node set, or was placed earlier."
+    choice = "the same" if node == pod.node else node
+    if is_shadow:
+        return f"We would have chosen {choice}; another bound it."
+    if bind and not bind.was_sent:
+        return f"A replay chooses {choice}."
+    return "We placed it there." if bind and node == pod.node else f"We chose {choice}; another bound it."
+
+
+def _disputed(answer: Answer, bind: Decision) -> None:
+    """The replayed model's word on it would be about a past that did not happen."""
+    node = bind.command.data["node"]
+    if bind.was_sent:
+        answer.facts["node"] = node
+        answer.conclude("assumed", f"We sent a bind to {node}, which a replay does not. It is not yet seen bound.")
+    else:
+        answer.conclude("pending", f"It has no node. A replay binds it to {node}, but that bind was never sent.")
+
+
+def _bound(answer: Answer, model: Model, pod: Pod, placement: Json | None, how: str) -> None:
     host = model.parts.launches.hosts.get(pod.node)
     if pod.finished:
         answer.conclude("finished", f"It ran on {pod.node} and has finished ({pod.fact['phase']}). {how}")

@@ -14,7 +14,7 @@ from deadreckon.core.model import Model
 from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, format_time
-from deadreckon.schemas.rows import RowKey
+from deadreckon.schemas.stored.rows import RowKey
 
 _EMPTIED = "emptied"
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")

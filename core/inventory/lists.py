@@ -1,15 +1,13 @@
 """List markers. Only a complete list proves a deletion, and nothing is decided from half of a first one."""
 
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.rows import ClusterRow, ListState
+from deadreckon.schemas.stored.rows import ClusterRow, ListState
 
 # A watcher that keeps dying mid-list leaves one open each time.
 _MOST_OPEN = 8
 NEEDED = ("Node", "Pod")
 KINDS = (*NEEDED, "PodDisruptionBudget", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "Fleet")
 _TAGGED = "tagged:"
-# Once a barrier is reached, its place in the row holds this and the version at which it was.
-_REACHED = "reached at "
 
 
 def list_key(marker: Json) -> str:
@@ -70,13 +68,13 @@ class Lists:
         """Await a new list of pods, at this version or later. Older ones may still be queued in their topic."""
         self.forget("Pod")
         if version:
-            self._cluster.barrier = f"{_REACHED}{version}"
+            self._cluster.barrier, self._cluster.barrier_version = "", version
 
     def is_too_old(self, marker: Json) -> bool:
         cluster = self._cluster
-        if marker["kind"] != "Pod" or not cluster.awaiting or not cluster.barrier.startswith(_REACHED):
+        if marker["kind"] != "Pod" or not cluster.awaiting:
             return False
-        return 0 < int(marker["resourceVersion"] or 0) < int(cluster.barrier.removeprefix(_REACHED))
+        return 0 < int(marker["resourceVersion"] or 0) < cluster.barrier_version
 
     def missing(self, required: bool) -> list[str]:
         """The kinds that keep us from acting."""

@@ -14,7 +14,7 @@ from deadreckon.core.placement.volumes import VOLUMES_CHANGED
 from deadreckon.core.scheduling.assumptions import Assumptions
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.facts import DERIVED_UID, NodeFact, PodFact
-from deadreckon.schemas.rows import ObjectRow
+from deadreckon.schemas.stored.rows import ObjectRow
 
 # Placement waits this long for a later list to end. Its watcher may have died while another carries on.
 _RELIST_PATIENCE = 60 * SECOND

@@ -6,7 +6,7 @@ from deadreckon.core.inventory.profile import Profile, Profiles
 from deadreckon.core.kernel.rows import Store, Table
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.facts import PodFact
-from deadreckon.schemas.rows import NodePodsRow, Permit, PodRow, Scheduling
+from deadreckon.schemas.stored.rows import NodePodsRow, Permit, PodRow, Scheduling
 
 
 class Pod:

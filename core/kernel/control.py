@@ -8,7 +8,7 @@ from deadreckon.core.kernel.concern import Concern
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.scheduling.assumptions import Assumptions
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.policy import policy_under
 
 
 class Control:
@@ -30,16 +30,16 @@ class Control:
         if cluster.paused:
             return "paused"
         if cluster.awaiting == "barrier":
-            return "the decision logic changed, and the actuator has not yet answered the earlier commands"
+            return "history was lost, and the actuator has not yet answered the earlier commands"
         missing = self._missing_lists()
         return f"waiting for a complete list of {', '.join(missing)}" if missing else ""
 
     def policy_changed(self, data: Json) -> None:
         state = self._state
-        before, policy = state.policy, Policy.model_validate(data)
+        before, policy = state.policy, policy_under(state.logic, data)
+        state.policy, state.cluster.policy = policy, data
         if policy == before:
             return
-        state.policy, state.cluster.policy = policy, data
         if policy.placement.scheduler_name != before.placement.scheduler_name:
             self._assumptions.start_over(keep_assumed=True)
         if policy.placement != before.placement:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from deadreckon.schemas.rows import SECTIONS, ChunkRow, RowKey, decode_row, encode_row
+from deadreckon.schemas.base import quoted
+from deadreckon.schemas.stored.rows import SECTIONS, ChunkRow, RowKey, decode_row, encode_row
+from deadreckon.schemas.stored.versions import FORMAT, TooNew
 
 R = TypeVar("R")
 
@@ -44,11 +46,22 @@ class Store:
 
     def __init__(self, rows: Iterable[tuple[RowKey, bytes]] | None = None) -> None:
         self._sections: dict[str, Table[Any]] = {}
+        self._format = FORMAT
         self._tracking = rows is not None
         self._restored: dict[str, dict[str, bytes]] = {}
         for (_, full_key), stored in rows or ():
             section, _, key = full_key.partition("/")
+            if section not in SECTIONS:
+                raise TooNew("row", f"this release does not know the section {quoted(section)}")
             self._restored.setdefault(section, {})[key] = stored
+
+    def write_in(self, stored_format: int, is_change: bool = False) -> None:
+        """After a change every row is written again, so that equal models always have equal digests."""
+        if is_change and stored_format != self._format:
+            for table in self._sections.values():
+                if table.changed is not None:
+                    table.changed.update(table)
+        self._format = stored_format
 
     def restored(self, section: str) -> Iterator[tuple[str, Any]]:
         rows = self._restored.pop(section, {})
@@ -76,13 +89,15 @@ class Store:
     def rows(self) -> Iterator[tuple[RowKey, bytes]]:
         for section, table in self._sections.items():
             for key in sorted(table):
-                yield _row_key(section, key), encode_row(table.stored(key))
+                yield _row_key(section, key), encode_row(table.stored(key), section, self._format)
 
     def changed_rows(self) -> dict[RowKey, bytes | None]:
         changes: dict[RowKey, bytes | None] = {}
         for section, table in self._sections.items():
             for key in sorted(table if table.changed is None else table.changed):
-                changes[_row_key(section, key)] = encode_row(table.stored(key)) if key in table else None
+                changes[_row_key(section, key)] = (
+                    encode_row(table.stored(key), section, self._format) if key in table else None
+                )
             table.changed = set()
         return changes
 

@@ -12,8 +12,9 @@ from deadreckon.core.scheduling.queue import Queue
 from deadreckon.schemas.base import SECOND, Json, format_time
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.kubernetes import KINDS
-from deadreckon.schemas.policy import Policy
-from deadreckon.schemas.rows import ClusterRow, NoticeRow, ObjectRow
+from deadreckon.schemas.policy import policy_under
+from deadreckon.schemas.stored.rows import ClusterRow, NoticeRow, ObjectRow
+from deadreckon.schemas.stored.versions import LOGIC, logic_numbered
 
 TOMBSTONES = 50_000
 
@@ -32,7 +33,9 @@ class State:
         self.store = store
         self._cluster_rows = store.table("cluster", ClusterRow)
         self.cluster = self._cluster_rows.get("") or self._cluster_rows.put("", ClusterRow())
-        self.policy = Policy.model_validate(self.cluster.policy)
+        self.logic = logic_numbered(self.cluster.logic or LOGIC)
+        store.write_in(self.logic.format)
+        self.policy = policy_under(self.logic, self.cluster.policy)
         self.timers = Timers(store)
         self.lists = Lists(self.cluster)
         self.tombstones = Recent(store, "tombstones", TOMBSTONES)

@@ -8,7 +8,7 @@ import heapq
 from enum import IntEnum, auto
 
 from deadreckon.core.kernel.rows import Store
-from deadreckon.schemas.rows import TimerRow
+from deadreckon.schemas.stored.rows import TimerRow
 
 
 class Timer(IntEnum):

@@ -77,6 +77,8 @@ class Parts:
             "acting.resumed": control.resumed,
             "history.lost": control.history_lost,
             "barrier.reached": control.barrier_reached,
+            # The sequencer obeys it, by raising the logic of its entry.
+            "logic.raised": _changes_nothing,
             "clock.ticked": _changes_nothing,
         }
         self.on_timer: dict[Timer, Callable[[str], None]] = {

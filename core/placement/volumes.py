@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import Selector, frozen
-from deadreckon.schemas.rows import ObjectRow
+from deadreckon.schemas.stored.rows import ObjectRow
 
 # Wakes the pods that have claims.
 VOLUMES_CHANGED = " volumes"

@@ -15,7 +15,7 @@ from deadreckon.core.inventory.pods import Pod
 from deadreckon.core.kernel.state import State, doubled
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.rows import Scheduling, Stage
+from deadreckon.schemas.stored.rows import Scheduling, Stage
 
 _TIMERS = {"assumed": Timer.BIND, "backoff": Timer.BACKOFF, "nominated": Timer.NOMINATION}
 

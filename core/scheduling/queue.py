@@ -15,7 +15,7 @@ from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.rows import Store
 from deadreckon.core.placement.placer import Diagnosis, Placer
 from deadreckon.core.scheduling.needs import WaitingNeeds
-from deadreckon.schemas.rows import LineRow
+from deadreckon.schemas.stored.rows import LineRow
 
 Order = tuple[int, int, str, str, str]
 

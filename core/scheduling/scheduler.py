@@ -14,7 +14,7 @@ from deadreckon.core.placement.placer import Diagnosis
 from deadreckon.core.scheduling.assumptions import Assumptions
 from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.core.scheduling.preemption import Preemption
-from deadreckon.schemas.rows import Scheduling
+from deadreckon.schemas.stored.rows import Scheduling
 
 # What a search for victims costs of a live step's allowance, in placements.
 _PREEMPTION_COST = 128

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 
 from deadreckon.history.travel.sources import HistoryMoved, JournalSource, Origin
 from deadreckon.schemas.base import BadInput
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.kafka_log import layout_of
 from deadreckon.streams.log import Gone, Layout, Log, batches, bounds

@@ -11,8 +11,8 @@ from itertools import islice
 from deadreckon.core.model import Model
 from deadreckon.history.travel.sources import Origin
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.journal import Entry
-from deadreckon.schemas.rows import RowKey
+from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.rows import RowKey
 
 _RECENT_ITEMS = 20_000
 _LEAST_UNSAVED = 2000

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 from deadreckon.history.history import History
 from deadreckon.schemas.base import BadInput, format_time, quoted
-from deadreckon.schemas.journal import Entry
-from deadreckon.schemas.rows import RowKey
+from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.rows import RowKey
 
 
 class Origin(NamedTuple):

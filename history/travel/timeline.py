@@ -12,6 +12,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 
 from deadreckon.core.explain.answer import Answer, Subject
+from deadreckon.core.explain.decisions import reconcile
 from deadreckon.core.explain.inquiry import Inquiry
 from deadreckon.core.placement.cache import Cache
 from deadreckon.history.travel.playback import Playback, SavedModels
@@ -19,7 +20,7 @@ from deadreckon.history.travel.series import Series
 from deadreckon.history.travel.sources import JournalSource, Origin
 from deadreckon.schemas.base import SECOND, BadInput
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 
 # For a live journal the head starts from a snapshot about this old, so that the charts have a past.
 _LOOK_BACK = 15 * 60 * SECOND
@@ -154,7 +155,7 @@ class Timeline:
             deadline = run.model.next_deadline()
             if deadline is not None and deadline <= moment and run.model.time < moment and not entry.behind:
                 # Time passes as for `--until`. That takes the next entry's offset, so this run can go no further.
-                run.step(replace(entry, time=moment, events=[], logic=run.model.state.cluster.logic))
+                run.step(replace(entry, time=moment, events=[], logic=run.model.logic))
                 return run
             break
         self._cursor, self._cursor_used = run, time.monotonic()
@@ -197,12 +198,12 @@ class Timeline:
             run = await self._run_from_before(max(since, (self.first or 0) - 1))
             for entry, commands in recent:
                 if entry.offset < run.position:
-                    evidence.note(entry, commands)
+                    evidence.note(entry, reconcile(commands, (), False))
             inquiry.trace(run.model)
             async for entry in self._entries(run.position):
                 if entry.offset >= end:
                     break
-                evidence.note(entry, run.step(entry))
+                evidence.note(entry, reconcile(run.step(entry), (), False))
                 pod = run.model.state.pods.by_name.get(inquiry.subject.full_name)
                 is_landed = pod is not None and bool(pod.node or run.model.shadow)
                 if entry.time > since and pod and is_landed and inquiry.has_placement(pod.uid):
@@ -217,5 +218,5 @@ class Timeline:
 def _answer(inquiry: Inquiry, run: Playback, recent: list[tuple[Entry, list[Command]]]) -> Answer:
     for entry, commands in recent:
         if inquiry.evidence.offset < entry.offset <= run.model.offset:
-            inquiry.evidence.note(entry, commands)
+            inquiry.evidence.note(entry, reconcile(commands, (), False))
     return inquiry.answer(run.model)

@@ -10,9 +10,9 @@ from deadreckon.history.history import History
 from deadreckon.history.replay import starting_model
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.facts import Fact
-from deadreckon.schemas.journal import Entry
 from deadreckon.schemas.kubernetes import KINDS
-from deadreckon.schemas.rows import decode_row
+from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.rows import decode_row
 
 _Rows = dict[str, list[tuple[str, Any]]]
 

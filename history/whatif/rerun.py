@@ -13,8 +13,8 @@ from deadreckon.history.whatif.rerun_rooms import RerunRooms
 from deadreckon.history.whatif.workload import Recording, WorkloadEntry, WorkloadEvent
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, validate
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.journal import Entry
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.stored.entry import Entry
 
 _MOST_STEPS_AT_ONE_TIME = 100_000
 
@@ -36,7 +36,7 @@ class Rerun:
         self.node_time_in_use = 0
         self.pending_at_end: set[SimulatedPod] = set()
         if policy:
-            self._agenda.tell("policy.changed", policy.to_json())
+            self._agenda.tell("policy.changed", policy.stated())
 
     def run(self, on_moment: Callable[[], object] = lambda: None) -> "Rerun":
         previous = None

@@ -14,7 +14,7 @@ from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.facts import DERIVED_UID, Fact
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 
 FINISHED = ("Succeeded", "Failed")
 # Below every version that a rerun gives out, so that the end of a list deletes nothing.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import orjson
 
 from deadreckon.schemas.base import SECOND
+from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.api import FaultRates
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.kafka import CLUSTER, KafkaFaultRates
@@ -132,7 +133,7 @@ class Faults:
     def _upgrade(self) -> None:
         plane = self._plane
         if not plane.worker.process.frozen:
-            plane.logic += 1
+            plane.logic = LOGIC
             self._incident("upgrades", f"the next worker has logic {plane.logic}")
             self._kill(plane.worker, self._random.uniform(0.1, 4))
 

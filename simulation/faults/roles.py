@@ -14,7 +14,7 @@ from deadreckon.cluster.actuator.actuator import Actuator
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.journal import LOGIC
+from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.faults.invariants import Violation

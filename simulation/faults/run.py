@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from deadreckon.core.model import Model
 from deadreckon.history.history import History
 from deadreckon.schemas.base import SECOND, Json, parse_time
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.workload import Workload

@@ -12,7 +12,8 @@ from deadreckon.core.model import Model
 from deadreckon.schemas.base import SECOND, parse_time
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.events import topic_of
-from deadreckon.schemas.journal import LOGIC, Entry
+from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.faults.loop import Process, VirtualLoop
 from deadreckon.simulation.kafka.group import MemoryGroup as Group
 from deadreckon.simulation.kafka.log import MemoryLog

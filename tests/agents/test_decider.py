@@ -7,11 +7,13 @@ import pytest
 from deadreckon.agents.decider.standby import Standby
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import SECOND, BadInput
-from deadreckon.schemas.journal import LOGIC, Entry
-from deadreckon.streams.checkpoint import Checkpoint, RowDigests
+from deadreckon.schemas.stored.checkpoint import Checkpoint
+from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.versions import FORMAT, LOGIC
+from deadreckon.streams.digests import RowDigests
 from deadreckon.streams.log import Message
 from deadreckon.streams.snapshots import starting_point
-from tests.agents.events import NO_LISTS, listed, node, pod
+from tests.agents.events import NO_LISTS, node, pod
 from tests.agents.memory import CHECKPOINT, Tables, in_memory
 
 STRAY = ("east", ("pods", "a zombie's late row"))
@@ -283,24 +285,77 @@ async def test_a_journal_that_starts_again_resets_the_cluster(bench):
 
 
 @in_memory
-async def test_new_logic_publishes_nothing_for_old_entries_and_takes_a_snapshot(bench):
-    bench.send(*listed("Node", node("only")))
-    bench.send(*listed("Pod"))
-    old = bench.worker()
-    await sleep(1)
+async def test_a_new_worker_decides_and_stores_as_the_old_one_until_an_event_raises_the_logic(bench):
+    def formats():
+        stored = (*(each.value for each in bench.records["journal", 0]), *bench.rows[0].values())
+        return {orjson.loads(each)["format"] for each in stored}
+
+    bench.found()
+    old = await worked(bench, "a", logic=1)
     bench.before_write = lambda what: what == "commands" and old.kill()
-    bench.send(pod("decided-by-neither"))
+    bench.send(pod("left-undecided"))
     await sleep(0.1)
     bench.before_write = lambda what: None
-    before = len(bench.commands())
+    await (await worked(bench, "b")).stop()
+    assert ({entry.logic for entry in bench.entries()}, formats()) == ({1}, {1})
 
-    new = await worked(bench, "", logic=LOGIC + 1)
-    logic_of = {entry.offset: entry.logic for entry in bench.entries()}
-    since = bench.commands()[before:]
-    assert [command.type for command in since] == ["cluster.barrier"]
-    assert {logic_of[command.offset] for command in since} == {LOGIC + 1}
-    assert new.counters.snapshots == 1
-    assert (await starting_point(bench, bench.layout, "east", bench.now())).position > since[0].offset
+    await (await worked(bench, "c", logic=1)).stop()
+    bench.send(raised(LOGIC))
+    new = await worked(bench, "d")
+    await new.stop()
+    assert bench.bound() == ["a", "left-undecided", "b", "c", "d"]
+    assert (new.model().logic, bench.entries()[-1].logic, bench.commands("cluster.barrier")) == (LOGIC, LOGIC, [])
+    assert {orjson.loads(each)["format"] for each in bench.rows[0].values()} == {FORMAT}
+    assert (await starting_point(bench, bench.layout, "east", bench.now())).position > bench.commands()[-2].offset
+    bench.check_against_replay(new)
+
+
+def raised(logic):
+    return {"type": "logic.raised", "data": {"logic": logic}}
+
+
+def test_an_older_worker_names_the_logic_that_it_lacks_and_a_newer_one_loses_nothing(caplog):
+    async def story(bench):
+        bench.found()
+        await (await worked(bench, "a")).stop()
+        old = await worked(bench, "b", logic=1)
+        assert old.cluster().halted.endswith(f"decides by logic 1 at most, not {LOGIC}; upgrade deadreckon")
+        await old.stop()
+        assert bench.bound() == ["a"]
+        new = await worked(bench, "c")
+        assert (bench.bound(), new.model().logic) == (["a", "b", "c"], LOGIC)
+        bench.check_against_replay(new)
+
+    in_memory(story)()
+    assert [record.exc_info for record in caplog.records if "is halted" in record.message] == [None]
+
+
+@in_memory
+async def test_a_logic_that_the_worker_lacks_or_a_lower_one_is_a_dead_letter(bench):
+    bench.found()
+    bench.send(raised(LOGIC))
+    await (await worked(bench, "a", logic=1)).stop()
+    bench.send(raised(LOGIC), raised(1), raised(LOGIC + 1))
+    await worked(bench, "b")
+    first, second = (repr(each.headers) for each in bench.records["dead-letters", 0])
+    assert f"decides by logic 1 at most, not {LOGIC}" in first
+    assert "a logic is never lowered" in second
+    assert f"decides by logic {LOGIC} at most, not {LOGIC + 1}" in second
+
+
+@in_memory
+async def test_a_reset_that_is_journalled_again_leaves_the_decider_where_it_was(bench):
+    bench.found()
+    bench.send({"type": "history.lost", "data": {"reason": "by hand", "policy": NO_LISTS["data"]}})
+    worker = await worked(bench, "")
+    bench.send(node("only"))
+    await sleep(1)
+    (reset,) = (each for each in bench.records["journal", 0] if b"history.lost" in each.value)
+    bench.store("journal", 0, Message(reset.key, reset.value))
+    bench.send(pod("a"))
+    await sleep(1)
+    assert (bench.bound(), worker.cluster().saved.origin) == (["a"], reset.offset)
+    bench.check_against_replay(worker)
 
 
 def test_a_step_that_raises_halts_its_cluster_alone_until_a_fixed_release_comes(monkeypatch, caplog):

@@ -14,8 +14,8 @@ from deadreckon.cluster.launcher.records import Progress, VmFolder, VmPlan
 from deadreckon.history.exports import write_export
 from deadreckon.history.history import History, Start
 from deadreckon.schemas.base import SECOND
-from deadreckon.schemas.journal import FORMAT, LOGIC
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.stored.versions import FORMAT, LOGIC
 from deadreckon.simulation.faults.run import Run
 from deadreckon.simulation.faults.scenario import Scenario
 from deadreckon.streams.snapshots import newest_first, read_rows

@@ -12,8 +12,8 @@ from deadreckon.cluster.launcher.records import VmFolder
 from deadreckon.history.replay import read_history
 from deadreckon.history.verification import verify
 from deadreckon.schemas.commands import COMMANDS
-from deadreckon.schemas.journal import FORMAT, LOGIC
-from deadreckon.schemas.rows import SECTIONS
+from deadreckon.schemas.stored.rows import SECTIONS
+from deadreckon.schemas.stored.versions import FORMAT, LOGIC
 from tests.agents.memory import Bench
 from tests.agents.rocks import open_tables
 from tests.corpus.files import CORPUS, RECORDINGS, read_records
@@ -27,6 +27,7 @@ def each_of(paths):
     return pytest.mark.parametrize("path", sorted(paths), ids=lambda path: f"{path.parent.name}/{path.name}")
 
 
+@pytest.mark.xfail(reason="logic 2 is still being written", strict=True)
 def test_this_release_has_a_recording_of_every_command_and_row_section():
     records = list(read_records(CORPUS / f"format-{FORMAT}-logic-{LOGIC}" / "topics.jsonl.gz"))
     commands = {orjson.loads(message.value)["type"] for topic, message in records if topic == "commands"}

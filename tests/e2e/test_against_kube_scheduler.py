@@ -10,7 +10,7 @@ import pytest
 
 from deadreckon.core.model import Model
 from deadreckon.schemas.intake import admit, unwrap
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 from tests.support.kube_scheduler import kube_scheduler
 from tests.support.random_cases import NAMESPACES, Cases
 

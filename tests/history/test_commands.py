@@ -13,6 +13,7 @@ from deadreckon.history.history import History, Start
 from deadreckon.history.replay import final_model, read_history, replay
 from deadreckon.history.verification import verify
 from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.stored.versions import LOGIC
 from tests.history.samples import event, lines, node, observed, pod, saved, stamp
 from tests.support.programs import DEADRECKON, deadreckon, output
 
@@ -184,14 +185,12 @@ def test_verify_excuses_missing_first_commands_only_if_retention_took_some(journ
     assert (verdict.differing, verdict.expired) == (0, 1)
 
 
-def test_verify_passes_over_entries_of_other_logic(journal):
+def test_verify_compares_the_entries_of_every_logic(journal):
     history, commands = journal
-    entries = [replace(entry, logic=99) if entry.offset > 2 else entry for entry in history.entries()]
-    recorded = [*commands[:2], *map(elsewhere, commands[2:])]
-    verdict = verify(recording(replace(history, entries=lambda: iter(entries)), recorded))
-    assert (verdict.differing, verdict.matched, verdict.other_logic) == (0, 2, 3)
-    with pytest.raises(BadInput, match="no recorded command was decided by this release"):
-        verify(recording(replace(history, entries=lambda: iter(entries[3:])), recorded[2:]))
+    entries = [replace(entry, logic=1) if entry.offset <= 2 else entry for entry in history.entries()]
+    recorded = [elsewhere(commands[0]), *commands[1:]]
+    verdict = verify(recording(replace(history, entries=entries.__iter__), recorded))
+    assert (verdict.differing, verdict.matched, verdict.logics) == (1, len(commands) - 1, {1, LOGIC})
 
 
 def test_a_source_with_no_recorded_commands_is_not_verified(story):

@@ -63,5 +63,5 @@ def test_another_policy_replaces_every_recorded_one_and_leaves_the_history_as_it
     history = read_history([saved(tmp_path, lines(at(1, "a"), event("policy.changed", {}, 2), lost))])
     policy = Policy.model_validate({"placement": {"strategy": "pack"}})
     first, second, third = (entry.events[0]["data"] for entry in history.under(policy).entries())
-    assert first == second == third["policy"] == policy.to_json()
+    assert first == second == third["policy"] == policy.stated()
     assert [len(entry.events) for entry in history.entries()] == [1, 1, 1]

@@ -4,7 +4,7 @@ from hypothesis import given
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.intake import admit, unwrap
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 from tests.schemas.generators import damaged, events, json_values, seeded
 
 

@@ -7,7 +7,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.structs import TopicPartition
 
 from deadreckon.schemas.base import BadInput
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import extent, read_entries
 from deadreckon.streams.partitions import HistoryGone

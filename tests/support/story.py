@@ -13,7 +13,8 @@ from deadreckon.core.summary import summarize
 from deadreckon.schemas.base import SECOND, format_time, parse_time
 from deadreckon.schemas.commands import COMMANDS
 from deadreckon.schemas.intake import admit
-from deadreckon.schemas.journal import LOGIC, Entry
+from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.versions import LOGIC
 
 EPOCH = parse_time("2030-06-01T00:00:00Z")
 _resource_versions = itertools.count(1)
@@ -32,15 +33,16 @@ class Sent:
 
 
 class Story:
-    def __init__(self, *events, live=False, **policy):
+    def __init__(self, *events, live=False, logic=LOGIC, **policy):
         self.model = Model("test")
-        self.live = live
+        self.live, self.logic = live, logic
         self.entries = []
         self.commands = []
         self.rows = {}
         self.at(0, *([event("policy.changed", **policy)] if policy else []), *events)
 
-    def at(self, second, *events, behind=False, logic=LOGIC):
+    def at(self, second, *events, behind=False, logic=None):
+        logic = logic or self.logic
         facts = [each["fact"] if "fact" in each else admit(each).fact for each in events]
         entry = Entry("test", len(self.entries), EPOCH + round(second * SECOND), facts, behind, self.live, logic)
         stored = entry.encode()

@@ -65,7 +65,7 @@ def apply(
     wait: Wait = DEFAULT_WAIT,
 ) -> None:
     """Replace the policy. What the file leaves out goes back to its default."""
-    event = {"type": "policy.changed", "data": read_policy(file).to_json()}
+    event = {"type": "policy.changed", "data": read_policy(file).stated()}
     connection = options.connect(broker, prefix, wait=False)
     finish(publish_and_confirm(connection, cluster, event, "The policy is in force", wait))
 

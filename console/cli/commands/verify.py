@@ -12,6 +12,7 @@ from deadreckon.history.history import History
 from deadreckon.history.verification import Verification, verify
 from deadreckon.schemas.base import Json, format_time
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.stored.versions import LOGIC
 
 _MEANINGS = {
     "conflict": "was recorded with two different contents",
@@ -44,6 +45,8 @@ def _lines(verdict: Verification, history: History) -> Iterator[str]:
         yield from (f"  recorded  {_content(each)}" for each in difference.recorded)
         if difference.replayed:
             yield f"  replayed  {_content(difference.replayed)}"
+    if verdict.logics != {LOGIC}:
+        yield f"Each entry was replayed under the logic that decided it: {', '.join(map(str, sorted(verdict.logics)))}."
     if history.start:
         yield f"The replay started from the snapshot at offset {history.start.offset}."
     if verdict.repeats:
@@ -52,10 +55,6 @@ def _lines(verdict: Verification, history: History) -> Iterator[str]:
         yield f"Not compared: {verdict.undecided:,} commands after the last recorded one, taken as not yet decided."
     if verdict.expired:
         yield f"Not compared: {verdict.expired:,} commands before the oldest that retention has left."
-    if verdict.other_logic:
-        yield f"Not compared: {verdict.other_logic:,} entries that another version of the logic decided."
-        if verdict.differing:
-            yield "That version may have left another model behind. Use --since to start after the upgrade."
 
 
 def _content(command: Command) -> str:
@@ -68,13 +67,15 @@ def _as_json(verdict: Verification) -> Json:
         "verified": not verdict.differing,
         "firstDivergentOffset": verdict.differences[0].offset if verdict.differences else None,
         "entries": verdict.entries,
+        "logics": sorted(verdict.logics),
         "matched": verdict.matched,
         "differing": verdict.differing,
         "repeats": verdict.repeats,
         "notCompared": {
             "undecidedCommands": verdict.undecided,
             "expiredCommands": verdict.expired,
-            "otherLogicEntries": verdict.other_logic,
+            # Kept for programs that read it. Entries of every logic are compared.
+            "otherLogicEntries": 0,
         },
         "differences": [
             {

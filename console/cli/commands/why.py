@@ -10,7 +10,8 @@ from deadreckon.console.cli.source import with_history
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Inquiry
 from deadreckon.history.history import History
-from deadreckon.history.replay import replay, starting_model
+from deadreckon.history.recorded import decisions
+from deadreckon.history.replay import starting_model
 
 
 def _checked(text: str) -> str:
@@ -29,6 +30,6 @@ def command(history: History, subject: Name, as_json: options.JsonOutput = False
     """Explain a pod, node, room or fleet at the end of a history, or at --until, by replaying it."""
     inquiry, model = Inquiry(Subject.parse(subject)), starting_model(history)
     inquiry.trace(model)
-    for entry, commands in replay(history, model):
-        inquiry.evidence.note(entry, commands)
+    for entry, decided in decisions(history, model):
+        inquiry.evidence.note(entry, decided)
     print_answer(inquiry.answer(model), str(inquiry.subject), as_json)

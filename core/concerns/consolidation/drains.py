@@ -18,7 +18,7 @@ from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.facts import NodeFact, PodFact
-from deadreckon.schemas.rows import DrainRow, RoomDrain
+from deadreckon.schemas.stored.rows import DrainRow, RoomDrain
 
 DRAINING = "node(s) were being drained"
 _PAST_RETURN = ("removing", "drained")

@@ -7,7 +7,7 @@ from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.queue import replacing_tag
 from deadreckon.schemas.facts import PodFact
-from deadreckon.schemas.rows import MoveRow
+from deadreckon.schemas.stored.rows import MoveRow
 
 
 def load_key(uid: str) -> str:

@@ -18,7 +18,7 @@ from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.facts import NodeFact, PodFact
-from deadreckon.schemas.rows import ConsolidationRow, DryPlanRow, PassOrderRow
+from deadreckon.schemas.stored.rows import ConsolidationRow, DryPlanRow, PassOrderRow
 
 # A slice's allowance, in placements; looking at a node costs a few.
 _SLICE = 128

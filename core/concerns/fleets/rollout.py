@@ -10,7 +10,7 @@ from deadreckon.core.kernel.state import State, doubled, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.fleets import ports_to_assign
-from deadreckon.schemas.rows import FleetRow, RoomRow
+from deadreckon.schemas.stored.rows import FleetRow, RoomRow
 
 LIVING = ("starting", "unknown", "ready", "busy")
 SERVING = ("ready", "busy")

@@ -19,7 +19,7 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.facts import PodFact
-from deadreckon.schemas.rows import RoomDrain, RoomRow, RoomState
+from deadreckon.schemas.stored.rows import RoomDrain, RoomRow, RoomState
 
 RELEASED = "released"
 _ENDED = ("terminating", "terminated", RELEASED)

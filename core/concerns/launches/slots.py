@@ -10,7 +10,7 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, quoted
 from deadreckon.schemas.facts import NodeFact, PodFact
-from deadreckon.schemas.rows import Holder, HostRow
+from deadreckon.schemas.stored.rows import Holder, HostRow
 
 EXCLUDED = "node(s) were left out after failing VM launches"
 UNSURE = "node(s) may still be stopping VMs that were not seen"

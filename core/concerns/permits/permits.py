@@ -12,7 +12,7 @@ from deadreckon.core.scheduling.assumptions import Assumptions
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.facts import NodeFact, PodFact
-from deadreckon.schemas.rows import Permit
+from deadreckon.schemas.stored.rows import Permit
 
 _REJECTED = ("failed", "timed-out")
 

@@ -6,7 +6,7 @@ from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.facts import PodFact
-from deadreckon.schemas.rows import Verdict, VerdictsRow
+from deadreckon.schemas.stored.rows import Verdict, VerdictsRow
 
 _UNREPORTED = Verdict("pending")
 

@@ -16,9 +16,9 @@ from deadreckon.console.settings import Settings
 from deadreckon.schemas.commands import COMMANDS, Command
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.intake import unwrap
-from deadreckon.schemas.journal import FORMAT
 from deadreckon.schemas.policy import Policy
-from deadreckon.schemas.rows import TABLES, HostRow, encode_row
+from deadreckon.schemas.stored.rows import TABLES, HostRow, encode_row
+from deadreckon.schemas.stored.versions import FORMAT
 from deadreckon.streams.topics import LAYOUT, TOPICS
 from tests.schemas.generators import objects, seeded
 from tests.support.programs import ROOT, output

@@ -8,7 +8,7 @@ from deadreckon.history.history import History
 from deadreckon.history.travel.sources import HistoryCopy
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.intake import admit
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 from tests.support.story import EPOCH
 
 

@@ -25,7 +25,7 @@ from deadreckon.history.broker import LATEST, read_journal
 from deadreckon.history.travel import timeline
 from deadreckon.history.travel.kafka_sources import KafkaCatalog
 from deadreckon.schemas.base import SECOND
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.journal import extent
 from deadreckon.streams.kafka_log import KafkaLog
 from deadreckon.streams.log import Message
@@ -82,7 +82,7 @@ async def test_once_the_journals_start_has_expired_the_page_sets_out_from_snapsh
 
     async def place(name):
         async def is_assumed():
-            return (model := worker.model("test")) and name in model.state.digests.loads
+            return (model := worker.model("test")) and name in model.state.ledger.loads
 
         await send(connection, "test", pod(name))
         await until(is_assumed, f"the bind of {name}")

@@ -13,6 +13,7 @@ from deadreckon.console.page.frames import frame_of
 from deadreckon.console.page.queries import PageQueries
 from deadreckon.console.page.routes import routes_to
 from deadreckon.core.explain.answer import Subject
+from deadreckon.core.explain.decisions import reconcile
 from deadreckon.core.explain.inquiry import Inquiry, search
 from deadreckon.core.summary import summarize
 from deadreckon.history.history import History, Start
@@ -21,7 +22,7 @@ from deadreckon.history.travel import playback as runs
 from deadreckon.history.travel.series import Series
 from deadreckon.history.travel.sources import HistoryCopy, Origin
 from deadreckon.history.travel.timeline import Timeline
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 from deadreckon.simulation.faults.run import Run as Simulation
 from deadreckon.simulation.faults.scenario import Scenario
 from tests.console.page.serving import at, history_of, viewing
@@ -71,7 +72,7 @@ async def test_the_page_finds_the_same_placements_as_a_whole_replay(simulated, t
         inquiry, model = Inquiry(subject), starting_model(simulated)
         inquiry.trace(model)
         for entry, commands in replay(simulated, model):
-            inquiry.evidence.note(entry, commands)
+            inquiry.evidence.note(entry, reconcile(commands, (), False))
         expected, found = inquiry.answer(model), await timeline.explain(subject, None)
         assert (found.headline, found.facts.get("placement")) == (expected.headline, expected.facts.get("placement"))
         placements += "placement" in found.facts

@@ -1,9 +1,10 @@
 """Ask about a story. Every question is also a test that explaining leaves the model as it was."""
 
 from deadreckon.core.explain.answer import Subject
+from deadreckon.core.explain.decisions import reconcile
 from deadreckon.core.explain.inquiry import Inquiry
 from deadreckon.core.model import Model
-from deadreckon.schemas.journal import Entry
+from deadreckon.schemas.stored.entry import Entry
 
 
 def why(story, subject):
@@ -12,7 +13,7 @@ def why(story, subject):
     ids = []
     for entry in story.entries:
         commands = model.step(Entry.decode(entry.encode(), entry.offset))
-        inquiry.evidence.note(entry, commands)
+        inquiry.evidence.note(entry, reconcile(commands, commands, True))
         ids += [(command.id, command.data) for command in commands]
     assert ids == [(sent.id, sent.data) for sent in story.commands]
     answer = inquiry.answer(model).to_json()

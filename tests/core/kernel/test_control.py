@@ -1,5 +1,8 @@
+import pytest
+
 from deadreckon.core.model import Model
-from tests.support.story import Story, ask, event, fleet, listed, next_version, node, pod, serving
+from deadreckon.schemas.stored.versions import LOGIC, LOGICS
+from tests.support.story import Story, ask, event, fleet, listed, next_version, node, ping, pod, room_pod, serving
 
 
 def live(*pods):
@@ -45,36 +48,44 @@ def test_a_real_assumption_survives_a_spell_in_shadow():
     assert [(bind.name, bind.second) for bind in story.sent("pod.bind")] == [("p", 0), ("p", 130)]
 
 
-def test_under_new_logic_nothing_is_placed_until_old_commands_are_answered_and_seen():
-    story = live(pod("p", 3)).at(1, pod("q", 3), logic=2).at(2, *listed("Pod", pod("p", 3), pod("q", 3)), logic=2)
-    barriers = story.at(40, logic=2).sent("cluster.barrier")
+LOST = event("history.lost", reason="retention")
+
+
+def test_after_lost_history_nothing_is_placed_until_old_commands_are_answered_and_seen():
+    story = live(pod("p", 3)).at(1, LOST, *listed("Node", node("n1", 4)))
+    barriers = story.at(2, *listed("Pod", pod("p", 3), pod("q", 3))).at(40).sent("cluster.barrier")
     assert [each.second for each in barriers] == [1, 40]
-    story.at(41, event("barrier.reached", barrier="another"), logic=2)
-    story.at(42, event("barrier.reached", barrier=barriers[0].barrier), logic=2)
+    story.at(41, event("barrier.reached", barrier="another"))
+    story.at(42, event("barrier.reached", barrier=barriers[0].barrier))
     assert (story.times("cluster.relist"), story.times("pod.bind")) == ([42], [0])
-    # The old logic had in fact given the room to `q`.
-    story.at(43, *listed("Pod", pod("p", 3), pod("q", 3, on="n1")), logic=2).at(200, logic=2)
+    # A command that is lost with the history had given the space to `q`.
+    story.at(43, *listed("Pod", pod("p", 3), pod("q", 3, on="n1"))).at(200)
     assert (story.times("pod.bind"), story.cpu("n1")) == ([0], 3000)
 
 
-def test_a_list_from_before_the_barrier_does_not_end_the_wait_however_late_it_comes():
-    story = live().at(1, logic=2)
+@pytest.mark.parametrize("logic", LOGICS)
+def test_a_list_from_before_the_barrier_does_not_end_the_wait_however_late_it_comes(logic):
+    story = Story(live=True, logic=logic).at(1, LOST, *listed("Node", node("n1", 4)))
     old_list = listed("Pod", pod("p", 3))
     barrier = story.sent("cluster.barrier")[0].barrier
-    story.at(2, event("barrier.reached", barrier=barrier, resourceVersion=next_version()), *old_list, logic=2)
+    story.at(2, event("barrier.reached", barrier=barrier, resourceVersion=next_version())).at(2, *old_list)
     assert not story.model.acting
-    story.at(3, *listed("Pod", pod("p", 3, on="n1")), logic=2)
+    story.at(3, *listed("Pod", pod("p", 3, on="n1")))
     assert story.model.acting
     assert story.sent("pod.bind") == []
 
 
-def test_allocations_published_by_other_logic_stand():
-    story = live().at(1, *serving("a", "b"), fleet("v1", 2)).at(2, logic=2)
+def after_an_allocation_outlived_history(logic):
+    story = Story(live=True, logic=logic).at(2, LOST)
     published = [{"fleet": "duel", "room": "a", "request": "r1"}]
-    story.at(
-        3, event("barrier.reached", barrier=story.sent("cluster.barrier")[0].barrier, allocations=published), logic=2
-    )
-    story.at(4, *listed("Pod", *serving("a", "b")), logic=2).at(5, ask("r2"), ask("r1"), logic=2)
+    story.at(3, event("barrier.reached", barrier=story.sent("cluster.barrier")[0].barrier, allocations=published))
+    ports = [{"name": "play", "containerPort": 7777, "hostPort": 7001}]
+    rooms = [room_pod("a", ports=ports), ping("a"), *serving("b")]
+    return story.at(4, *listed("Node", node("n1")), *listed("Pod", *rooms), fleet("v1", 2)).at(5, ask("r2"), ask("r1"))
+
+
+def test_allocations_published_before_history_was_lost_stand():
+    story = after_an_allocation_outlived_history(LOGIC)
     assert [(each.request, each.room) for each in story.sent("room.allocate")] == [("r2", "b"), ("r1", "a")]
 
 

@@ -1,0 +1,1 @@
+"""What is stored: entries, rows and checkpoints, their versions, and how older ones are read."""

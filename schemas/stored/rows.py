@@ -1,0 +1,323 @@
+"""Table rows: everything that can influence a command. The core works on these same objects.
+
+A row's key starts with its section's name. Times named `*_at` are on the model's clock, which stands still while
+we are absent or paused. Nothing may depend on the order of a dict's keys: stored rows have them sorted.
+"""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal
+
+import orjson
+from pydantic import TypeAdapter
+
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.facts import PodFact
+from deadreckon.schemas.stored.upcasters import differs_in, downcast, row_of, upcast
+from deadreckon.schemas.stored.versions import FORMAT
+
+# table, key
+RowKey = tuple[str, str]
+TABLES = ("nodes", "pods", "launches", "permits", "rooms", "revision")
+
+
+@dataclass(slots=True)
+class ListState:
+    complete: bool = False
+    # list id: the number of that list among all that have started
+    open: dict[str, int] = field(default_factory=dict)
+    # open list id: the resourceVersion that its start stated, or zero
+    versions: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class ClusterRow:
+    offset: int = -1
+    time: int = 0
+    # How far the model's clock is behind the journal's.
+    stood_still: int = 0
+    logic: int = 0
+    live: bool = False
+    revision: int = 0
+    revised_at: int = 0
+    # As it was stated. What it leaves out takes the default of the logic.
+    policy: Json = field(default_factory=dict)
+    shadow: bool = False
+    paused: bool = False
+    # After lost history or a change of mode: what we still need before acting, and when to ask again.
+    awaiting: Literal["", "barrier", "lists", "promotion"] = ""
+    barrier: str = ""
+    ask_again: int = 0
+    lists: dict[str, ListState] = field(default_factory=dict)
+    lists_started: int = 0
+    arrivals: int = 0
+    # The highest resourceVersion among the deleted pods whose tombstones were dropped.
+    forgotten_version: int = 0
+    # "partition:topic": offset, and position within the record
+    sources: dict[str, tuple[int, int]] = field(default_factory=dict)
+    # The resourceVersion at which the barrier was reached. An older list of pods does not end the wait.
+    barrier_version: int = 0
+
+
+@dataclass(slots=True)
+class TimerRow:
+    due_at: int
+
+
+@dataclass(slots=True)
+class NoticeRow:
+    """A command that waits until we may act."""
+
+    type: str
+    data: Json
+    reason: str
+
+
+@dataclass(slots=True)
+class ChunkRow:
+    """A slice of a bounded, oldest-first memory: tombstones, or answers to room requests."""
+
+    items: list[tuple[str, Any]] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class ObjectRow:
+    fact: Json
+    # How many lists had started when it was last seen during one.
+    seen: int = 0
+
+
+Stage = Literal["gated", "queued", "stuck", "backoff", "reserved", "parked", "nominated", "assumed"]
+
+
+@dataclass(slots=True)
+class Scheduling:
+    """Our work on a pod that is not yet seen bound."""
+
+    stage: Stage
+    # Its age in the queue, on the journal's clock.
+    since: int
+    # The node that it is charged to.
+    target: str = ""
+    message: str = ""
+    rejections: int = 0
+    # The id of the latest copy of its bind, and whether the API server accepted one.
+    command: str = ""
+    accepted: bool = False
+    shadow: bool = False
+    victims: list[str] = field(default_factory=list)
+    evicted_at: int = 0
+
+
+@dataclass(slots=True)
+class Permit:
+    state: Literal["waiting", "failed", "timed-out", "released"]
+    deadline_at: int = 0
+    message: str = ""
+
+
+@dataclass(slots=True)
+class PodRow:
+    fact: PodFact
+    seen: int = 0
+    # Its place among all pods seen arriving on nodes.
+    arrival: int = 0
+    vm_ended: bool = False
+    scheduling: Scheduling | None = None
+    permit: Permit | None = None
+
+
+@dataclass(slots=True)
+class NodePodsRow:
+    """The bound, unfinished pods of one node."""
+
+    changed_at: int
+    pods: list[PodRow]
+
+
+@dataclass(slots=True)
+class LineRow:
+    """What could help a line of identical pods that did not fit."""
+
+    awake: bool = False
+    # Nodes changed, so every pod's message may be out of date.
+    stale: bool = False
+    wants_room: bool = False
+    wants_neighbours: bool = False
+    tags: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Holder:
+    namespace: str
+    name: str
+    grace_seconds: int
+    state: Literal["granted", "launched", "running", "stopping"]
+    started_at: int | None = None
+    failures_before: int = 0
+    counted_failed: bool = False
+
+
+@dataclass(slots=True)
+class HostRow:
+    limit: int = 0
+    launcher: bool = False
+    holders: dict[str, Holder] = field(default_factory=dict)
+    waiting: list[str] = field(default_factory=list)
+    launched: int = 0
+    failed: int = 0
+    failures_in_a_row: int = 0
+    excluded: bool = False
+
+
+@dataclass(slots=True)
+class Verdict:
+    status: Literal["pending", "succeeded", "failed"]
+    sequence: int | None = None
+    message: str = ""
+
+
+@dataclass(slots=True)
+class VerdictsRow:
+    checks: dict[str, Verdict] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class FleetRow:
+    namespace: str
+    name: str
+    # The data of the `fleet.declared` in force.
+    declared: Json
+    seen: int = 0
+    deleted: bool = False
+    refusal: str = ""
+    desired: int = 0
+    # Since when autoscaling has asked for fewer rooms, and the most it has asked for since.
+    lower_since_at: int | None = None
+    lower_peak: int = 0
+    failures_in_a_row: int = 0
+    failed_at: int = 0
+    last_failure: str = ""
+    retry_at: int = 0
+    next_port: int = 0
+    status: Json = field(default_factory=dict)
+    status_at: int = 0
+
+
+RoomState = Literal["stray", "starting", "unknown", "ready", "busy", "failed", "deleting"]
+# Its node is cordoned by a drain; or has passed the recheck too, so the room is to be replaced.
+RoomDrain = Literal["", "cordoned", "leaving"]
+
+
+@dataclass(slots=True)
+class RoomRow:
+    namespace: str
+    fleet: str
+    name: str
+    heard_at: int
+    state: RoomState = "stray"
+    version: str = ""
+    # Of its pod, once seen.
+    uid: str = ""
+    created_at: int | None = None
+    ports: list[Json] = field(default_factory=list)
+    report: str = ""
+    sequence: int | None = None
+    unready_at: int | None = None
+    was_ready: bool = False
+    request: str = ""
+    held_until_at: int = 0
+    drain: RoomDrain = ""
+    # When its `room.create` or `room.delete` was last sent.
+    commanded_at: int = 0
+    deleted: Literal["", "ready", "idle"] = ""
+    shielded: bool = False
+    warned: bool = False
+
+
+@dataclass(slots=True)
+class DrainRow:
+    plan: str
+    node_uid: str
+    started_at: int
+    stage: Literal["cordoning", "settling", "evicting", "removing", "drained"] = "cordoning"
+    # When this stage began or its commands were last sent.
+    acted_at: int = 0
+    leaving: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class MoveRow:
+    """Room kept for the replacement of a pod that a drain displaces."""
+
+    fact: PodFact
+    source: str
+    target: str
+    claimable: bool = False
+
+
+@dataclass(slots=True)
+class ConsolidationRow:
+    passes: int = 0
+    attempted_at_revision: int = 0
+    started_at: int | None = None
+    started_from_revision: int = 0
+    cursor: int = 0
+    fruitful: bool = False
+    quiet_checked_at: int = 0
+
+
+@dataclass(slots=True)
+class PassOrderRow:
+    nodes: list[str]
+
+
+@dataclass(slots=True)
+class DryPlanRow:
+    # pod uid: node
+    moves: dict[str, str]
+    found_in_pass: int
+
+
+# section: (table, row)
+SECTIONS: dict[str, tuple[str, type]] = {
+    "cluster": ("revision", ClusterRow),
+    "timer": ("revision", TimerRow),
+    "notice": ("revision", NoticeRow),
+    "consolidation": ("revision", ConsolidationRow),
+    "pass": ("revision", PassOrderRow),
+    "Node": ("nodes", ObjectRow),
+    "PersistentVolume": ("nodes", ObjectRow),
+    "drain": ("nodes", DrainRow),
+    "move": ("nodes", MoveRow),
+    "dry": ("nodes", DryPlanRow),
+    "pod": ("pods", PodRow),
+    "bound": ("pods", NodePodsRow),
+    "line": ("pods", LineRow),
+    "tombstones": ("pods", ChunkRow),
+    "PodDisruptionBudget": ("pods", ObjectRow),
+    "PersistentVolumeClaim": ("pods", ObjectRow),
+    "Namespace": ("pods", ObjectRow),
+    "host": ("launches", HostRow),
+    "verdicts": ("permits", VerdictsRow),
+    "fleet": ("rooms", FleetRow),
+    "room": ("rooms", RoomRow),
+    "answers": ("rooms", ChunkRow),
+}
+ROWS: dict[str, type] = {row.__name__: row for _, row in SECTIONS.values()}
+
+
+def encode_row(row: object, section: str = "", stored_format: int = FORMAT) -> bytes:
+    if stored_format != FORMAT and differs_in(row_of(section), stored_format):
+        row = downcast(row_of(section), orjson.loads(orjson.dumps(row)), stored_format)
+    return orjson.dumps({"format": stored_format, "row": row}, option=orjson.OPT_SORT_KEYS)
+
+
+def decode_row(section: str, stored: bytes) -> Any:
+    envelope = orjson.loads(stored)
+    return _adapter(section).validate_python(upcast(row_of(section), envelope.get("row"), envelope.get("format")))
+
+
+@cache
+def _adapter(section: str) -> TypeAdapter[Any]:
+    return TypeAdapter(SECTIONS[section][1])

@@ -1,0 +1,67 @@
+"""Records of older formats, brought up to date as they are read, a version at a time.
+
+Each step also has its inverse, because a cluster whose logic is not yet raised is still written in the old format.
+Digests are of the stored bytes, so they are checked before any of this.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.stored.versions import check_format
+
+ENTRY, CHECKPOINT, EXPORT = "entry", "checkpoint", "export"
+
+
+def row_of(section: str) -> str:
+    return f"row {section}"
+
+
+class Migration(NamedTuple):
+    # ENTRY, CHECKPOINT (a snapshot's closing record is one), EXPORT (its header), or `row_of` a section.
+    record: str
+    # The format that `up` leads to, from the one before.
+    format: int
+    up: Callable[[Json], Json]
+    down: Callable[[Json], Json]
+
+
+# Format 1 kept the version at which a barrier was reached in the place of the barrier's name.
+_REACHED = "reached at "
+
+
+def _split_barrier(row: Json) -> Json:
+    if row["barrier"].startswith(_REACHED):
+        return {**row, "barrier": "", "barrier_version": int(row["barrier"].removeprefix(_REACHED))}
+    return {**row, "barrier_version": 0}
+
+
+def _join_barrier(row: Json) -> Json:
+    joined = dict(row)
+    if version := joined.pop("barrier_version"):
+        joined["barrier"] = f"{_REACHED}{version}"
+    return joined
+
+
+# Oldest first. A kind of record that a format left unchanged has no line.
+MIGRATIONS = (Migration(row_of("cluster"), 2, _split_barrier, _join_barrier),)
+
+
+def upcast(record: str, stored: Json, found: Any) -> Json:
+    """`found` is the format that it states. Raises TooNew."""
+    check_format(found)
+    for migration in MIGRATIONS:
+        if migration.record == record and migration.format > found:
+            stored = migration.up(stored)
+    return stored
+
+
+def downcast(record: str, current: Json, wanted: int) -> Json:
+    for migration in reversed(MIGRATIONS):
+        if migration.record == record and migration.format > wanted:
+            current = migration.down(current)
+    return current
+
+
+def differs_in(record: str, wanted: int) -> bool:
+    return any(migration.record == record and migration.format > wanted for migration in MIGRATIONS)

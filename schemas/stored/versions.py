@@ -1,0 +1,69 @@
+"""The versions of the decision logic and of the stored format.
+
+A cluster is decided under one logic until an event raises it, and its records are written in that logic's format. So
+a release behaves as its predecessor until every worker is replaced, and old history replays as it was decided.
+"""
+
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+from deadreckon.schemas.base import BadInput, Json, quoted
+
+
+@dataclass(frozen=True)
+class Logic:
+    """Each gate is false under logic 1. The core asks for a gate by name, and never compares numbers."""
+
+    number: int = 1
+    format: int = 1
+    # Where this logic's default differs from the newest, which is in `Policy`: {section: {key: value}}.
+    policy_defaults: Json = field(default_factory=dict)
+    # A `history.lost` that is journalled again from the same source resets nothing.
+    ignores_repeated_reset: bool = False
+    # An allocation that outlived lost history gets its room's address when it is asked for again.
+    readdresses_allocations: bool = False
+
+
+# A line for each logic, with what it changes. Never edit a line that tests/corpus has a recording of, except to add
+# the `policy_defaults` that a later one gives up; those hold for their own line alone.
+_CHANGES: tuple[dict[str, Any], ...] = (
+    {"number": 2, "format": 2, "ignores_repeated_reset": True, "readdresses_allocations": True},
+)
+_FIRST = Logic()
+
+LOGICS = {
+    logic.number: logic
+    for logic in accumulate(
+        _CHANGES, lambda before, changes: replace(before, **{"policy_defaults": {}, **changes}), initial=_FIRST
+    )
+}
+LOGIC = max(LOGICS)
+FORMAT = LOGICS[LOGIC].format
+# For records that have not changed since, and that every release may read.
+OLDEST_FORMAT = 1
+
+
+class TooNew(BadInput):
+    """A later release made this."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(field, f"{problem}; upgrade deadreckon")
+
+
+def logic_numbered(number: object, newest: int = LOGIC) -> Logic:
+    """`newest` is lower only where a test or the simulation plays an older worker."""
+    if type(number) is not int or number < 1:
+        raise BadInput("logic", f"should be a whole number from 1 up, not {quoted(number)}")
+    if number > newest:
+        raise TooNew("logic", f"this release decides by logic {newest} at most, not {number}")
+    return LOGICS[number]
+
+
+def format_of(logic: int) -> int:
+    return LOGICS[logic].format if logic in LOGICS else FORMAT
+
+
+def check_format(found: object) -> None:
+    if type(found) is not int or not OLDEST_FORMAT <= found <= FORMAT:
+        raise TooNew("format", f"this release reads formats {OLDEST_FORMAT} to {FORMAT}, not {quoted(found)}")
