@@ -7,8 +7,8 @@ Every `open` has its own position, so several threads may read one `TextFile` at
 import codecs
 import gzip
 import io
+import json
 import os
-import re
 import shutil
 import stat
 import sys
@@ -24,21 +24,6 @@ from deadreckon.schemas.base import BadInput, quoted
 STANDARD_INPUT = "-"
 # Of one JSON document or one YAML file. `kubectl get pods -A -o json` for 50,000 pods is about this large.
 MAX_CHARACTERS = 2**30
-
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# Without a mark: JSON and YAML start with an ASCII character, whose zero bytes tell the encoding.
-_UNMARKED = (
-    (rb"\0\0\0[^\0]", "utf-32-be"),
-    (rb"[^\0]\0\0\0", "utf-32-le"),
-    (rb"\0", "utf-16-be"),
-    (rb".\0", "utf-16-le"),
-)
 
 # Bytes that do not decode become a character that no parser accepts, so that the error can name their line.
 _UNDECODABLE = "\udcff"
@@ -85,7 +70,7 @@ class TextFile:
             stream: Any = io.BufferedReader(_Cursor(self._descriptor), 2**20)
             if stream.peek(2).startswith(b"\x1f\x8b"):
                 stream = gzip.GzipFile(fileobj=stream)
-            encoding = _encoding_of(stream.read(4))
+            encoding = json.detect_encoding(stream.read(4))
             stream.seek(0)
             with io.TextIOWrapper(stream, encoding, errors="deadreckon-mark") as text:
                 yield text
@@ -122,10 +107,3 @@ def _copy_of(pipe: IO[bytes]) -> IO[bytes]:
     shutil.copyfileobj(pipe, copy)
     copy.flush()
     return copy
-
-
-def _encoding_of(start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    return next((encoding for pattern, encoding in _UNMARKED if re.match(pattern, start, re.DOTALL)), "utf-8-sig")

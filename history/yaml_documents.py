@@ -7,11 +7,11 @@ schema converts them where a field wants a number or a boolean.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import yaml
+from yaml.composer import Composer
 
 from deadreckon.history.text import check_decoded, fault
 from deadreckon.schemas.base import BadInput, quoted
@@ -20,7 +20,6 @@ from deadreckon.streams.limits import MAX_NESTING
 # Values that aliases may add to one document.
 MAX_ALIASED = 1_000_000
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -31,49 +30,31 @@ _TEXT_COLLECTIONS = frozenset({"labels", "annotations", "nodeSelector", "matchLa
 _TEXT_FIELDS = frozenset({"value", "name", "version"})
 _MODE_FIELDS = frozenset({"mode", "defaultMode"})
 _MERGE = "<<"
-
-
-@dataclass(slots=True)
-class _Open:
-    """A mapping or sequence that is being read."""
-
-    value: Any
-    anchor: str | None
-    holds_text: bool
-    values_before: int
-    # In a mapping: the key whose value comes next.
-    key: str | None = None
+_TEXT_TAG = "tag:yaml.org,2002:str"
 
 
 def yaml_documents(name: str, text: str) -> Iterator[tuple[object, int]]:
     """Each document's value and first line. An empty document is None."""
     check_decoded(name, text, 1)
-    builder = _Builder()
-    line = 1
+    loader = _JsonLoader(text)
     try:
-        for event in yaml.parse(text, _LOADER):
-            line = event.start_mark.line + 1 if event.start_mark else line
-            if isinstance(event, yaml.DocumentEndEvent):
-                yield builder.root, builder.first_line
-                builder = _Builder()
-            else:
-                builder.take(event, line)
+        while loader.check_node():
+            yield loader.get_node(), loader.first_line
     except BadInput as error:
-        raise fault(name, line, error) from None
+        raise fault(name, loader.line, error) from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else line
+        line = error.problem_mark.line + 1 if error.problem_mark else loader.line
         problem = " ".join(filter(None, [error.problem, error.context]))
         raise fault(name, line, f"is not valid YAML: {problem}") from None
-    except yaml.YAMLError:
-        control = re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)
-        line = text.count("\n", 0, control.start()) + 1 if control else line
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
         raise fault(name, line, "holds a control character, so it is neither JSON nor YAML") from None
 
 
 def line_of(text: str, index: int, path: Sequence[str | int]) -> int | None:
     """The line of the value at `path` in a document that `yaml_documents` has read."""
     try:
-        node = next(islice(yaml.compose_all(text, _LOADER), index, None))
+        node = next(islice(yaml.compose_all(text, yaml.CBaseLoader), index, None))
     except yaml.YAMLError:
         # Unlike the standard, PyYAML refuses to build a document that uses an anchor's name twice.
         return None
@@ -89,92 +70,93 @@ def line_of(text: str, index: int, path: Sequence[str | int]) -> int | None:
     return int(mark.line) + 1
 
 
-class _Builder:
-    """Builds one document from the parser's events, without recursion."""
+class _JsonLoader(Composer, yaml.CBaseLoader):
+    """PyYAML's composer over libyaml's parser. libyaml's own composer has no limits, and crashes on deep nesting.
 
-    def __init__(self) -> None:
-        self.root: object = None
-        self.first_line = 0
-        self._open: list[_Open] = []
-        # A collection with its number of values, or a scalar's event: its meaning depends on where it is used.
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = 0
-        self._aliased = 0
+    Each node becomes its value as soon as it is composed, since a whole tree of nodes takes several times the memory.
+    """
 
-    def take(self, event: Any, line: int) -> None:
-        if isinstance(event, yaml.NodeEvent):
-            self.first_line = self.first_line or line
-            self._values += 1
-        if isinstance(event, yaml.ScalarEvent):
-            if event.anchor:
-                self._anchors[event.anchor] = (event, 1)
-            self._scalar(event)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            self._begin({} if isinstance(event, yaml.MappingStartEvent) else [], event.anchor)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            self._end()
-        elif isinstance(event, yaml.AliasEvent):
-            self._alias(str(event.anchor))
+    def __init__(self, text: str) -> None:
+        yaml.CBaseLoader.__init__(self, text)
+        Composer.__init__(self)
+        self.line = self.first_line = 1
 
-    def _begin(self, value: object, anchor: str | None) -> None:
-        if len(self._open) >= MAX_NESTING:
-            raise BadInput("", f"nested deeper than the limit of {MAX_NESTING} levels")
-        holds_text = bool(self._open) and self._open[-1].key in _TEXT_COLLECTIONS
-        self._open.append(_Open(value, anchor, holds_text, self._values))
+    def compose_document(self) -> Any:
+        # For each collection being read: whether it holds only text, and its keys so far.
+        self._open: list[tuple[bool, set[str]]] = []
+        self._anchor_sizes: dict[str, int] = {}
+        self._values = self._aliased = 0
+        return super().compose_document()
 
-    def _end(self) -> None:
-        closed = self._open.pop()
-        if isinstance(closed.value, dict) and _MERGE in closed.value:
-            merged = closed.value.pop(_MERGE)
-            for defaults in merged if isinstance(merged, list) else [merged]:
-                if not isinstance(defaults, dict):
-                    raise BadInput(_MERGE, "should be a mapping or a list of mappings")
-                for key, value in defaults.items():
-                    closed.value.setdefault(key, value)
-        if closed.anchor:
-            self._anchors[closed.anchor] = (closed.value, self._values - closed.values_before)
-        self._add(closed.value)
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        # For a scalar, the second flag says that it is quoted or a block, and has no tag.
+        return _TEXT_TAG if kind is yaml.ScalarNode and implicit[1] else ""
 
-    def _alias(self, anchor: str) -> None:
-        if anchor not in self._anchors:
-            raise BadInput("", f"the alias {quoted(anchor)} comes before the end of its anchor, or has none")
-        value, size = self._anchors[anchor]
-        self._values += size
-        self._aliased += size
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """`index` is a position in a sequence, a key in a mapping, or None for a key itself."""
+        event: Any = self.peek_event()
+        self.line = event.start_mark.line + 1
+        if parent is None:
+            self.first_line = self.line
+        self._values += 1
+        node = self._aliased_node(event) if isinstance(event, yaml.AliasEvent) else self._new_node(event, parent, index)
+        if parent is not None and index is None:
+            return self._key(node)
+        if not isinstance(node, yaml.ScalarNode) or node.tag == _TEXT_TAG:
+            return node.value
+        if self._open and self._open[-1][0]:
+            return None if node.value and node.value in _NULLS else node.value
+        return _plain(node.value, index)
+
+    def _new_node(self, event: Any, parent: Any, index: Any) -> Any:
+        # Named only once it is whole, so that it cannot contain itself, and a name can be used again.
+        anchor, event.anchor = event.anchor, None
+        values_before = self._values
+        is_scalar = isinstance(event, yaml.ScalarEvent)
+        if not is_scalar:
+            if len(self._open) >= MAX_NESTING:
+                raise BadInput("", f"nested deeper than the limit of {MAX_NESTING} levels")
+            self._open.append((index in _TEXT_COLLECTIONS, set()))
+        node: Any = super().compose_node(parent, index)
+        if not is_scalar:
+            self._open.pop()
+        if isinstance(node, yaml.MappingNode):
+            self.line = event.start_mark.line + 1
+            node.value = _merged(dict(node.value))
+        if anchor:
+            self.anchors[anchor] = node
+            self._anchor_sizes[anchor] = 1 if is_scalar else self._values - values_before
+        return node
+
+    def _aliased_node(self, event: Any) -> Any:
+        if event.anchor not in self.anchors:
+            raise BadInput("", f"the alias {quoted(event.anchor)} comes before the end of its anchor, or has none")
+        self._values += self._anchor_sizes[event.anchor]
+        self._aliased += self._anchor_sizes[event.anchor]
         if self._aliased > MAX_ALIASED:
             raise BadInput("", f"aliases expand to more than {MAX_ALIASED:,} values")
-        if isinstance(value, yaml.ScalarEvent):
-            self._scalar(value)
-        else:
-            self._add(value)
+        return super().compose_node(None, 0)
 
-    def _scalar(self, event: Any) -> None:
-        text = event.value
-        parent = self._open[-1] if self._open else None
-        if parent and isinstance(parent.value, dict) and parent.key is None:
-            if text in parent.value:
-                raise BadInput("", f"the key {quoted(text)} appears twice; put a line `---` between two objects")
-            parent.key = text
-        elif event.tag == "tag:yaml.org,2002:str" or (event.style and not event.tag):
-            self._add(text)
-        elif parent and parent.holds_text:
-            self._add(None if text and text in _NULLS else text)
-        else:
-            self._add(_plain(text, parent.key if parent else None))
-
-    def _add(self, value: object) -> None:
-        if not self._open:
-            self.root = value
-        elif isinstance((parent := self._open[-1]).value, list):
-            parent.value.append(value)
-        elif parent.key is None:
+    def _key(self, node: Any) -> Any:
+        if not isinstance(node, yaml.ScalarNode):
             raise BadInput("", "a key should be text; is this a template that was never rendered?")
-        else:
-            parent.value[parent.key] = value
-            parent.key = None
+        if node.value in (keys := self._open[-1][1]):
+            raise BadInput("", f"the key {quoted(node.value)} appears twice; put a line `---` between two objects")
+        keys.add(node.value)
+        return node.value
 
 
-def _plain(text: str, key: str | None) -> object:
+def _merged(mapping: dict[str, object]) -> dict[str, object]:
+    merged = mapping.pop(_MERGE, [])
+    for defaults in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(defaults, dict):
+            raise BadInput(_MERGE, "should be a mapping or a list of mappings")
+        for key, value in defaults.items():
+            mapping.setdefault(key, value)
+    return mapping
+
+
+def _plain(text: str, key: str | int | None) -> object:
     if text in _NULLS:
         return None
     if key in _TEXT_FIELDS:

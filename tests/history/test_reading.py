@@ -135,6 +135,12 @@ items:
     assert (second["name"], second["labels"], second["allocatable"]["cpu"]) == ("b", {"cores": "8"}, 8000)
 
 
+def test_a_yaml_alias_means_the_latest_anchor_of_its_name(folder):
+    item = "- {{kind: Node, metadata: {{name: &n {}, labels: {{same: *n}}}}}}\n"
+    [entry] = entries_in(folder, item.format("a") + item.format("b"))
+    assert [fact["data"]["labels"] for fact in entry.events] == [{"same": "a"}, {"same": "b"}]
+
+
 @pytest.mark.parametrize("layout", ["lines", "blank lines", "pretty", "array", "list", "watch", "yaml", "yaml list"])
 def test_a_bad_value_is_named_by_the_line_of_its_object(folder, layout):
     bad = {"first": "HERE", **pod("b", "lots")}
@@ -174,6 +180,9 @@ GOOD = lines(observed(node("n1")))
         ("kind: Pod\nmetadata:\n  name: {{ .Values.name }}\n", "line 3: .* never rendered"),
         ("kind: Pod\nmetadata: &loop\n  name: *loop\n", "line 3: the alias"),
         ("kind: Pod\n\x01", "line 2: holds a control character"),
+        ("kind: Pod\nnote: ééééééé\x01\n\n\n", "line 2: holds a control character"),
+        ("kind: Pod\nmetadata: {<<: text}\n", "line 2: <<: should be a mapping"),
+        ("kind: &k Secret\n---\nkind: *k\n", "line 3: the alias 'k'"),
         (BOMB, "line 10: aliases expand to more than"),
         ("a: " + "[" * 100_000, "line 1: .*nest"),
         ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(1200)), "nested deeper than"),
