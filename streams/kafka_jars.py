@@ -4,7 +4,6 @@ The jars are resolved once into the user's cache. A file lock lets one process d
 folder appears by a rename, so an interrupted download leaves nothing that looks complete.
 """
 
-import fcntl
 import os
 import re
 import shutil
@@ -12,8 +11,10 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from deadreckon.schemas.base import BadInput
@@ -21,6 +22,7 @@ from deadreckon.schemas.base import BadInput
 KAFKA_VERSION = "4.4.0"
 LEAST_JAVA = 17
 
+_FETCH_WAIT_SECONDS = 1800
 # The logging backend's version follows the slf4j-api that Kafka depends on.
 _ARTIFACTS = (("org.apache.kafka", "kafka_2.13", KAFKA_VERSION), ("org.slf4j", "slf4j-simple", "1.7.36"))
 _INSTALL_JAVA = (
@@ -60,12 +62,7 @@ def kafka_jars() -> Path:
     if jars.is_dir():
         return jars
     cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "kafka.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            _say("Waiting for another process that is fetching Kafka...")
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with _acquire(FileLock(cache / "kafka.lock")):
         if not jars.is_dir():
             _say(f"Fetching Apache Kafka {KAFKA_VERSION} (about 45 MB, once) into {jars}")
             for leftover in cache.glob("fetching-*"):
@@ -73,6 +70,18 @@ def kafka_jars() -> Path:
             with tempfile.TemporaryDirectory(dir=cache, prefix="fetching-") as scratch:
                 _fetch(Path(scratch)).rename(jars)
     return jars
+
+
+def _acquire(lock: FileLock) -> AbstractContextManager[object]:
+    try:
+        return lock.acquire(blocking=False)
+    except Timeout:
+        _say("Waiting for another process that is fetching Kafka...")
+    try:
+        return lock.acquire(timeout=_FETCH_WAIT_SECONDS)
+    except Timeout:
+        problem = f"another process has been fetching Kafka for over {_FETCH_WAIT_SECONDS} s; it holds {lock.lock_file}"
+        raise BadInput("", problem) from None
 
 
 def _fetch(scratch: Path) -> Path:

@@ -6,7 +6,6 @@ until the JVM is gone, so a start right after a kill waits for it. Every method 
 """
 
 import base64
-import fcntl
 import os
 import socket
 import subprocess
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import IO, Self
 
 import psutil
+from filelock import lock_descriptor
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.streams import guardian
@@ -147,11 +147,10 @@ class LocalBroker:
             raise BadInput("", f"cannot keep Kafka's data in {self.data_dir}: {error.strerror}") from None
         deadline = time.monotonic() + guardian.GRACE_SECONDS + 2
         while time.monotonic() < deadline:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Not a FileLock, whose release would also take the lock from the guardian that inherits the descriptor.
+            if lock_descriptor(lock.fileno(), blocking=False):
                 return lock
-            except BlockingIOError:
-                time.sleep(0.1)
+            time.sleep(0.1)
         lock.close()
         raise BadInput("", f"another local Kafka uses {self.data_dir}: stop it, or choose another --data-dir")
 

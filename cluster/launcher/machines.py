@@ -17,7 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from deadreckon.cluster.launcher.records import Progress, VmFolder, VmPlan, try_lock, write_durably
+from filelock import lock_descriptor
+
+from deadreckon.cluster.launcher.records import Progress, VmFolder, VmPlan, write_durably
 from deadreckon.schemas.base import BadInput, quoted
 
 # After this, what keeps an old `vm.launch` harmless is that its pod is gone or finished.
@@ -122,7 +124,7 @@ class LocalMachines:
     def _supervise(self, uid: str) -> None:
         """Give a VM that is under way a supervisor, unless it has one, perhaps from an earlier launcher."""
         folder = self.folder_of(uid)
-        if uid in self._supervisors or (lock := try_lock(folder.path)) is None:
+        if uid in self._supervisors or (lock := _try_lock(folder.path)) is None:
             return
         try:
             if folder.progress().phase in ("waiting", "ended"):
@@ -150,6 +152,16 @@ class LocalMachines:
                 shutil.rmtree(path)
 
 
+def _try_lock(folder: Path) -> int | None:
+    """A descriptor that holds the folder's lock, unless a live process has it. The kernel frees it at any death."""
+    # Not a FileLock, whose release would also take the lock from a supervisor that has inherited the descriptor.
+    descriptor = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    if lock_descriptor(descriptor, blocking=False):
+        return descriptor
+    os.close(descriptor)
+    return None
+
+
 def _without_credentials() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(("DEADRECKON_", "KUBECONFIG"))}
 
@@ -161,7 +173,7 @@ def open_machines(data_dir: Path, cluster: str, node: str) -> Iterator[LocalMach
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         (data_dir / "vms").mkdir(mode=0o700, exist_ok=True)
-        lock = try_lock(data_dir / "vms")
+        lock = _try_lock(data_dir / "vms")
     except OSError as error:
         raise BadInput("--data-dir", f"{data_dir}: {error.strerror}") from None
     if lock is None:

@@ -88,17 +88,6 @@ class VmFolder:
         write_durably(self.path / "reported.json", time)
 
 
-def try_lock(folder: Path) -> int | None:
-    """A descriptor that holds the folder's lock, unless a live process has it. The kernel frees it at any death."""
-    descriptor = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
-
-
 def _read(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())

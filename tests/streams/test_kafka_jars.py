@@ -1,3 +1,4 @@
+import fcntl
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,3 +41,13 @@ def test_a_failed_fetch_leaves_nothing_and_concurrent_starts_fetch_once(tmp_path
         (folder,) = set(pool.map(lambda _: kafka_jars.kafka_jars(), range(3)))
     assert len(fetches) == 2
     assert list(tmp_path.rglob("*.jar")) == [folder / "2.jar"]
+
+
+def test_waiting_for_another_fetch_has_a_deadline(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEADRECKON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(kafka_jars, "_FETCH_WAIT_SECONDS", 0)
+    monkeypatch.setattr(kafka_jars, "_fetch", lambda _: pytest.fail("fetched without the lock"))
+    with (tmp_path / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with pytest.raises(BadInput, match="another process has been fetching Kafka"):
+            kafka_jars.kafka_jars()

@@ -1,5 +1,6 @@
 """Supervisors and their real child processes."""
 
+import fcntl
 import subprocess
 
 import pytest
@@ -98,6 +99,23 @@ def test_an_exit_code_is_kept_while_no_launcher_runs(tmp_path, yard):
     with open_machines(tmp_path / "data", "default", "mac-1") as second:
         assert [vm.plan.uid for vm in second.unreported()] == ["u"]
         assert (ended(second).exit_code, ended(second).failed) == (42, True)
+
+
+def test_a_supervisor_keeps_the_lock_that_it_inherits(machines, yard):
+    start(machines, yard)
+    running(yard)
+    with (machines.folder_of("u").path / "lock").open() as lock, pytest.raises(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def test_no_supervisor_is_started_while_one_of_an_earlier_release_holds_its_flock(machines, yard, monkeypatch):
+    machines.add(Recipe(yard.main).plan(launch("a", uid="u", image="macos"), 0))
+    with (machines.folder_of("u").path / "lock").open("w") as lock, monkeypatch.context() as patch:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        patch.setattr(subprocess, "Popen", lambda *_, **__: pytest.fail("a second supervisor was started"))
+        machines.start("u")
+    machines.tend()
+    assert running(yard)
 
 
 @pytest.mark.parametrize("leader_too", [False, True])
