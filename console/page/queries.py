@@ -4,12 +4,12 @@ import asyncio
 import logging
 
 import orjson
+from cachetools import LRUCache
 
 from deadreckon.console.page.frames import frame_of
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Unknown, search
 from deadreckon.core.explain.savings import savings
-from deadreckon.core.placement.cache import Cache
 from deadreckon.history.travel.playback import SavedModel
 from deadreckon.history.travel.sources import HistoryMoved, JournalCatalog
 from deadreckon.history.travel.timeline import Timeline
@@ -25,10 +25,10 @@ class PageQueries:
     def __init__(self, catalog: JournalCatalog, cluster: str) -> None:
         self._catalog = catalog
         self._cluster = cluster
-        self._timelines = Cache[str, Timeline](_CLUSTERS_KEPT)
+        self._timelines = LRUCache[str, Timeline](_CLUSTERS_KEPT)
         # One at a time, since each needs a copy of a model.
         self._saving = asyncio.Lock()
-        self._savings = Cache[tuple[str, int, int], Json](4)
+        self._savings = LRUCache[tuple[str, int, int], Json](4)
 
     async def ask(self, question: str, query: Json) -> tuple[int, bytes]:
         cluster = query.get("cluster") or self._cluster
@@ -52,9 +52,9 @@ class PageQueries:
             return {"own": self._cluster, "clusters": await self._catalog.clusters()}
         if cluster not in self._timelines:
             source = await self._catalog.source(cluster)
-            self._timelines.keep(cluster, self._timelines.find(cluster) or Timeline(source))
-        timeline, moment = self._timelines.find(cluster), query.get("time")
-        assert timeline
+            # Another question may have opened it meanwhile.
+            self._timelines.setdefault(cluster, Timeline(source))
+        timeline, moment = self._timelines[cluster], query.get("time")
         if question == "state":
             return await self._state(timeline, moment, query["resource"], query.get("have"))
         if question == "why":
@@ -77,7 +77,7 @@ class PageQueries:
         async with self._saving:
             async with timeline.at(moment) as run:
                 key = run.model.cluster, run.model.revision, moment or 0
-                if found := self._savings.find(key):
+                if found := self._savings.get(key):
                     return found
                 copy = SavedModel.of(run)
             # The copy takes the cursor's place in memory.
@@ -85,7 +85,7 @@ class PageQueries:
             timeline.drop_cursor()
             timeline.reclaim()
             body = (await asyncio.to_thread(savings, key[0], copy.rows())).to_json()
-            self._savings.keep(key, body)
+            self._savings[key] = body
             return body
 
 

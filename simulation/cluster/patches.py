@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import jsonpatch
 import orjson
+from jsonpointer import JsonPointerException
 
 from deadreckon.schemas.base import Json
 from deadreckon.simulation.cluster.store import merged
@@ -46,31 +48,10 @@ def _strategic(target: Json, patch: Json) -> Json:
 
 
 def _json_patch(target: Json, operations: list[Json]) -> Json:
+    # jsonpatch's own copy would keep parts that are shared, and so change both.
     result: Json = orjson.loads(orjson.dumps(target))
-    for operation in operations:
-        try:
-            _apply(result, operation)
-        except (IndexError, KeyError, TypeError, ValueError):
-            raise BadPatch(f"{operation.get('op')} of {operation.get('path')} failed") from None
+    try:
+        result = jsonpatch.apply_patch(result, operations, in_place=True)
+    except (jsonpatch.JsonPatchException, JsonPointerException, TypeError) as error:
+        raise BadPatch(f"the patch failed: {error}") from None
     return result
-
-
-def _apply(parent: Any, operation: Json) -> None:
-    *above, last = (part.replace("~1", "/").replace("~0", "~") for part in operation["path"].split("/")[1:])
-    for part in above:
-        parent = parent[int(part) if isinstance(parent, list) else part]
-    in_list = isinstance(parent, list)
-    place = (len(parent) if last == "-" else int(last)) if in_list else last
-    match operation["op"]:
-        case "test" if (parent[place] if in_list else parent.get(place)) == operation["value"]:
-            pass
-        case "remove":
-            del parent[place]
-        case "add" if in_list:
-            parent.insert(place, operation["value"])
-        case "add":
-            parent[place] = operation["value"]
-        case "replace" if in_list or place in parent:
-            parent[place] = operation["value"]
-        case _:
-            raise ValueError
