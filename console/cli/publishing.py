@@ -8,6 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Annotated
 
+import orjson
 import typer
 
 from deadreckon.schemas.base import BadInput, Json
@@ -17,6 +18,8 @@ from deadreckon.schemas.intake import admit
 from deadreckon.schemas.policy import Policy
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import extent, read_entries
+from deadreckon.streams.limits import MAX_EVENT_BYTES
+from deadreckon.streams.records import check_nesting
 from deadreckon.streams.sink import KafkaSink
 
 log = logging.getLogger(__name__)
@@ -29,6 +32,14 @@ Wait = Annotated[
 ]
 
 _EVENTS_PER_SEND = 2000
+
+
+def check_sendable(event: Json) -> None:
+    """A worker would refuse the whole record that held an event beyond the limits."""
+    # It may travel in an array, which is one level more.
+    check_nesting([event])
+    if (size := len(orjson.dumps(event))) > MAX_EVENT_BYTES:
+        raise BadInput("", f"{size} bytes is above the limit of {MAX_EVENT_BYTES}")
 
 
 async def publish(

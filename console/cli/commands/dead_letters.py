@@ -9,7 +9,7 @@ import orjson
 import typer
 
 from deadreckon.console.cli import options
-from deadreckon.console.cli.publishing import publish
+from deadreckon.console.cli.publishing import check_sendable, publish
 from deadreckon.console.cli.running import finish
 from deadreckon.console.logs import printable
 from deadreckon.schemas.base import BadInput, Json, quoted
@@ -75,7 +75,7 @@ def resend(
     events: list[tuple[str, Json]] = []
     invalid = 0
     for letter in finish(_chosen(connection, origins)):
-        for outcome in _second_reading(letter):
+        for outcome in events_to_resend(letter):
             if isinstance(outcome, BadInput):
                 invalid += 1
                 print(printable(f"{letter.origin} is still invalid: {outcome}"), file=sys.stderr)
@@ -86,7 +86,8 @@ def resend(
     raise typer.Exit(1 if invalid else 0)
 
 
-def _second_reading(letter: DeadLetter) -> list[tuple[str, Json] | BadInput]:
+def events_to_resend(letter: DeadLetter) -> list[tuple[str, Json] | BadInput]:
+    """For each refused event: its cluster and the event as it was written, or why it cannot be sent."""
     results = read_record(letter.key, letter.value, letter.headers)
     written: list[Json] = []
     outcomes: list[tuple[str, Json] | BadInput] = []
@@ -95,8 +96,13 @@ def _second_reading(letter: DeadLetter) -> list[tuple[str, Json] | BadInput]:
             continue
         if isinstance(result, BadInput):
             outcomes.append(result)
+            continue
+        written = written or events_in(letter.value, letter.headers)  # type: ignore[assignment]
+        try:
+            check_sendable(written[position])
+        except BadInput as error:
+            outcomes.append(error)
         else:
-            written = written or events_in(letter.value, letter.headers)  # type: ignore[assignment]
             outcomes.append((result.cluster, written[position]))
     return outcomes
 

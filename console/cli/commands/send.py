@@ -3,20 +3,17 @@
 import sys
 from typing import Annotated
 
-import orjson
 import typer
 
 from deadreckon.console.cli import options
 from deadreckon.console.cli.progress import Counter
-from deadreckon.console.cli.publishing import publish
+from deadreckon.console.cli.publishing import check_sendable, publish
 from deadreckon.console.cli.running import finish
 from deadreckon.history.files import read_events
 from deadreckon.schemas.base import BadInput, Json, format_time
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.intake import Admitted
 from deadreckon.schemas.objects import trim
-from deadreckon.streams.limits import MAX_EVENT_BYTES
-from deadreckon.streams.records import check_nesting
 
 
 def command(
@@ -37,7 +34,7 @@ def command(
         for path in files:
             for number, (event, admitted) in enumerate(read_events(path, cluster), start=1):
                 try:
-                    events.append((admitted.cluster, _to_send(event, admitted)))
+                    events.append((admitted.cluster, event_to_send(event, admitted)))
                 except BadInput as error:
                     raise BadInput("", f"{path}, event {number}: {error}") from None
                 counter.add(1)
@@ -57,13 +54,17 @@ def command(
     print(f"Sent {sent:,} event{'' if sent == 1 else 's'}.")
 
 
-def _to_send(event: Json, admitted: Admitted) -> Json:
-    kind = EVENTS[event["type"]].kind
-    outgoing = {"type": event["type"], "data": trim(kind, event["data"]) if kind else admitted.fact["data"]}
+def event_to_send(event: Json, admitted: Admitted) -> Json:
+    """The event without the fields that nobody reads. A worker admits it as the same fact."""
+    data = admitted.fact["data"]
+    if kind := EVENTS[event["type"]].kind:
+        # Without its tag, an object would be deleted at the end of its own list.
+        tag = {"list": data["list"]} if "list" in data else {}
+        data = trim(kind, event["data"]) | tag
+    outgoing = {"type": event["type"], "data": data}
     if admitted.time is not None:
-        outgoing["time"] = format_time(admitted.time)
-    # It may travel in an array, which is one level more.
-    check_nesting([outgoing])
-    if (size := len(orjson.dumps(outgoing))) > MAX_EVENT_BYTES:
-        raise BadInput("", f"{size} bytes is above the limit of {MAX_EVENT_BYTES}")
+        # In UTC, the first hours of 1970 in an eastern zone fall in a year that a worker refuses.
+        in_utc = format_time(admitted.time)
+        outgoing["time"] = in_utc if "1970" <= in_utc < "9000" else event["time"]
+    check_sendable(outgoing)
     return outgoing

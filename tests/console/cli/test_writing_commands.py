@@ -109,6 +109,23 @@ def test_a_sent_pod_is_trimmed_and_bound_once_its_check_is_reported(site):
     assert not any(b"hunter2" in record.value for record in asyncio.run(records_of(site.connection, "pods")))
 
 
+def test_a_sent_list_keeps_the_objects_that_carry_its_tag(site):
+    def cores(count):
+        return {"containers": [{"name": "main", "resources": {"requests": {"cpu": count}}}]}
+
+    marker = {"kind": "Pod", "list": "first", "resourceVersion": "10", "tagged": True}
+    running = pod("running", {"nodeName": "n1", **cores(3)}, resourceVersion="5") | {"list": "first"}
+    listed = [{"type": "list.started", "data": marker}, running, {"type": "list.ended", "data": marker}]
+    later = [pod("large", cores(3), resourceVersion="11"), pod("small", cores(1), resourceVersion="12")]
+    site.run("tagged", "send", "-", stdin=json.dumps([NO_LISTS, node("n1"), *listed, *later]))
+
+    def bound():
+        return {each["name"] for each in site.commands("tagged", "pod.bind")}
+
+    eventually(lambda: "small" in bound(), "the small pod's bind")
+    assert bound() == {"small"}
+
+
 def test_send_sends_nothing_if_any_file_is_bad(connection, tmp_path):
     asyncio.run(ensure_topics(connection))
     (tmp_path / "good.json").write_text(json.dumps(node("n1")))
