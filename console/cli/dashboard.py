@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from deadreckon.console.cli.command_lines import describe
+from deadreckon.console.cli.tables import table_lines
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
@@ -52,7 +53,8 @@ class Dashboard:
         yield show
 
     def _print(self, seconds: float) -> None:
-        print("".join(f"{seconds:4.0f} s  {title:14} {text}\n" for title, text in self._concerns()), flush=True)
+        rows = [[f"{seconds:4.0f} s", title, text] for title, text in self._concerns()]
+        print(*table_lines(["", "", ""], rows), "", sep="\n", flush=True)
 
     def _concerns(self) -> Iterator[tuple[str, str]]:
         cluster, sent = self._cluster, self._commands

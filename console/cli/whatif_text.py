@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from deadreckon.console.cli.tables import table_lines
 from deadreckon.console.logs import printable
 from deadreckon.schemas.base import Json
 
@@ -48,9 +49,11 @@ def describe(report: Json) -> Iterator[str]:
     span = f"At {report['to']}" if report["from"] == report["to"] else f"From {report['from']} to {report['to']}"
     yield f"{span}:"
     yield ""
-    yield f"{'':26}{'unchanged':>16}{'what if':>16}"
-    for (title, was, show), (_, would_be, _) in zip(_rows(report["before"]), _rows(report["after"]), strict=True):
-        yield f"{title:26}{show(was):>16}{show(would_be):>16}{'  *' if was != would_be else ''}"
+    totals = [
+        [title, show(was), show(would_be), "*" if was != would_be else ""]
+        for (title, was, show), (_, would_be, _) in zip(_rows(report["before"]), _rows(report["after"]), strict=True)
+    ]
+    yield from table_lines(["", "unchanged", "what if", ""], totals, right_aligned=(1, 2))
     for change, heading in _HEADINGS.items():
         if pods := [pod for pod in report["pods"] if pod["change"] == change]:
             yield ""

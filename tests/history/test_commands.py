@@ -92,6 +92,16 @@ def test_files_need_neither_faust_nor_a_kafka_client(story):
     assert done.stdout.splitlines()[-1] == "['numpy']"
 
 
+@pytest.mark.parametrize("arguments", [["replay"], ["state", "--json"], ["why", "pod/a", "--json"]])
+def test_output_without_tables_loads_no_table_yaml_or_lock_library(story, arguments):
+    script = (
+        "import atexit, sys; from deadreckon.console.cli.main import main;"
+        "atexit.register(lambda: print(sorted({'rich', 'yaml', 'filelock'} & sys.modules.keys()))); main()"
+    )
+    command = [sys.executable, "-P", "-c", script, *arguments, story]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1] == "[]"
+
+
 def test_an_export_replays_and_verifies_like_its_source(tmp_path, story, journal):
     save_export(journal[0], str(tmp_path / "whole.jsonl"))
     output("export", tmp_path / "whole.jsonl", "--until", stamp(35), "-o", tmp_path / "part.jsonl.gz")

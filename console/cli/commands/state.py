@@ -9,6 +9,7 @@ import typer
 
 from deadreckon.console.cli import options
 from deadreckon.console.cli.source import with_history
+from deadreckon.console.cli.tables import table_lines
 from deadreckon.console.logs import printable
 from deadreckon.core.summary import summarize
 from deadreckon.history.history import History
@@ -91,13 +92,10 @@ def _amount(resource: str, units: int) -> str:
 
 
 def _table(heads: list[str], rows: Sequence[list[str]], limit: int | None) -> Iterator[str]:
-    """Without the columns that are empty throughout."""
     if not rows:
         return
-    shown = [[printable(cell) for cell in row] for row in (heads, *rows[:limit])]
-    widths = {n: max(len(row[n]) for row in shown) for n in range(len(heads)) if any(row[n] for row in shown[1:])}
+    shown = rows[:limit]
     yield ""
-    for row in shown:
-        yield "  ".join(row[n].ljust(width) for n, width in widths.items()).rstrip()
-    if hidden := len(rows) + 1 - len(shown):
+    yield from table_lines(heads, shown)
+    if hidden := len(rows) - len(shown):
         yield f"... and {hidden:,} more; --all shows them."
