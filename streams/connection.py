@@ -11,11 +11,11 @@ import os
 import re
 import ssl
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
@@ -24,8 +24,11 @@ from aiokafka.conn import collect_hosts, create_conn
 from deadreckon.schemas.base import BadInput, quoted
 from deadreckon.streams.closing import close_client
 from deadreckon.streams.limits import BATCH_BYTES, MAX_MESSAGE_BYTES
+from deadreckon.streams.retrying import Errors, Retry
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 DEFAULT_PREFIX = "deadreckon."
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -34,6 +37,7 @@ _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?")
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{0,200}")
 _CONNECT_SECONDS = 10
 _DIAGNOSE_SECONDS = 3
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1.0
 _REFUSED_LOGIN = (
     errors.SaslAuthenticationFailed,
     errors.AuthenticationFailedError,
@@ -44,6 +48,10 @@ _REFUSED_LOGIN = (
 
 class Unreachable(BadInput):
     """The broker did not answer within the connection's patience."""
+
+
+class _NotStarted(Exception):
+    """A client could not connect, for the reason given."""
 
 
 @dataclass(frozen=True)
@@ -148,22 +156,22 @@ class Connection:
 
     @contextlib.asynccontextmanager
     async def _started(self, create: Callable[[], Any]) -> AsyncIterator[Any]:
-        outage = Outage(self)
-        while True:
-            client = create()
+        client = await Outage(self).retry(lambda: self._start(create()), (_NotStarted,))
+        try:
+            yield client
+        finally:
+            await close_client(client)
+
+    async def _start(self, client: Any) -> Any:
+        async with contextlib.AsyncExitStack() as on_failure:
+            on_failure.push_async_callback(close_client, client)
             try:
-                try:
-                    async with asyncio.timeout(_CONNECT_SECONDS):
-                        await client.start()
-                except (errors.KafkaError, OSError) as error:
-                    cause = await self._diagnose() or describe(error)
-                else:
-                    outage.over()
-                    yield client
-                    return
-            finally:
-                await close_client(client)
-            await outage.wait(cause)
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    await client.start()
+            except (errors.KafkaError, OSError) as error:
+                raise _NotStarted(await self._diagnose() or describe(error)) from None
+            on_failure.pop_all()
+        return client
 
     async def _diagnose(self) -> str | None:
         """aiokafka only logs why it could not start, so ask the first broker ourselves."""
@@ -190,7 +198,17 @@ class Outage:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._since: float | None = None
-        self._pause = 0.1
+        self._pause = _FIRST_PAUSE_SECONDS
+
+    async def retry(self, call: Callable[[], Awaitable[T]], on: Errors, doing: str = "") -> T:
+        """Call until it raises none of `on`. Raises Unreachable. `doing` goes before the cause in messages."""
+
+        def note(error: Exception) -> None:
+            self.note(f"{doing}: {describe(error)}" if doing else describe(error))
+
+        result = await Retry(on, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS).run(call, note)
+        self.over()
+        return result
 
     def note(self, cause: str) -> None:
         """Raises Unreachable once the connection's patience has run out."""
@@ -202,14 +220,20 @@ class Outage:
             raise Unreachable("", f"gave up on Kafka at {broker} after {patience:g} s ({cause})")
 
     async def wait(self, cause: str) -> None:
+        """Note the failure and pause, for a caller that has a loop of its own."""
         self.note(cause)
         await asyncio.sleep(self._pause)
-        self._pause = min(self._pause * 2, 1)
+        self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
 
     def over(self) -> None:
         if self._since is not None:
             log.info("Kafka at %s answers again", self._connection.broker)
-        self._since, self._pause = None, 0.1
+        self._since, self._pause = None, _FIRST_PAUSE_SECONDS
+
+
+def is_refusal(error: BaseException) -> bool:
+    """The broker answered, and would answer the same again."""
+    return isinstance(error, errors.BrokerResponseError) and not error.retriable
 
 
 def describe(error: BaseException) -> str:

@@ -99,7 +99,7 @@ class KafkaFeed:
         """Safe to cancel: nothing is skipped."""
         while True:
             if not self._fetched:
-                self._fetched.extend(await self._poll())
+                self._fetched.extend(await self._outage.retry(self._poll, (errors.KafkaError,)))
             while self._fetched and self._resumed_assignment != self._assignments:
                 await self._resume()
             commands = []
@@ -140,27 +140,21 @@ class KafkaFeed:
             raise BadInput("DEADRECKON_SESSION_SECONDS", "is outside the range that the broker allows") from None
         except (errors.GroupAuthorizationFailedError, errors.TopicAuthorizationFailedError) as error:
             raise BadInput("", f"Kafka does not let us read the commands: {describe(error)}") from None
-        except errors.KafkaError as error:
-            await self._outage.wait(describe(error))
-            return []
-        self._outage.over()
         return list(fetched.get(self._place, ()))
 
     async def _resume(self) -> None:
         """Learn how far the group had come, which may be further than we had."""
         assignment = self._assignments
-        while True:
-            try:
-                async with self._connection.admin() as admin:
-                    stored = await admin.list_consumer_group_offsets(self._group, partitions=[self._place])
-                break
-            except (errors.KafkaError, TimeoutError) as error:
-                await self._outage.wait(describe(error))
+        stored = await self._outage.retry(self._stored_offsets, (errors.KafkaError, TimeoutError))
         if (found := stored.get(self._place)) and found.offset >= 0:
             self._committed = (found.offset, Mark.decode(found.metadata))
             self._next_offset, mark = self._committed
             self._mark = max(self._mark, mark, key=lambda each: (each.time, each))
         self._resumed_assignment = assignment
+
+    async def _stored_offsets(self) -> Any:
+        async with self._connection.admin() as admin:
+            return await admin.list_consumer_group_offsets(self._group, partitions=[self._place])
 
     def _new_in(self, record: ConsumerRecord) -> list[Command]:
         new = []

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from aiokafka import TopicPartition, errors
 
-from deadreckon.streams.connection import Connection, Outage, describe
+from deadreckon.streams.connection import Connection, Outage
 from deadreckon.streams.log import Gone, Layout, Message, Record, Refused
 from deadreckon.streams.topics import partition_of
 
@@ -81,30 +81,45 @@ class KafkaLog:
     async def append(self, topic: str, partition: int, messages: Sequence[Message]) -> list[int]:
         lane = self._bulk if topic.startswith(self._bulky) else self._quick
         offsets: list[int] = []
-        while len(offsets) < len(messages):
-            producer, dropped = await lane.get(), lane.dropped
-            batch, stamp = producer.create_batch(), time.time_ns() // 1_000_000
-            for key, value, headers in messages[len(offsets) :]:
-                if batch.append(timestamp=stamp, key=key, value=value, headers=list(headers)) is None:
-                    break
-            count = batch.record_count()
-            try:
-                sent = await producer.send_batch(batch, topic, partition=partition)
-                await asyncio.wait([sent, dropped], return_when=asyncio.FIRST_COMPLETED)
-                if sent.done() and not sent.cancelled():
-                    first = sent.result().offset
-                    offsets += range(first, first + count)
-                    self._outage.over()
-            except _TROUBLE as error:
-                # A failed batch leaves a hole in an idempotent producer's sequence, which no later batch can cross.
-                await lane.drop(producer)
-                if isinstance(error, _REFUSALS):
-                    raise Refused(f"it is larger than max.message.bytes of topic {topic}") from None
-                await self._outage.wait(f"writing to {topic}: {describe(error)}")
+
+        async def append_the_rest() -> None:
+            while len(offsets) < len(messages):
+                offsets.extend(await self._append_batch(lane, topic, partition, messages[len(offsets) :]))
+
+        if messages:
+            await self._outage.retry(append_the_rest, _TROUBLE, f"writing to {topic}")
         return offsets
 
+    async def _append_batch(self, lane: _Client, topic: str, partition: int, messages: Sequence[Message]) -> range:
+        """The offsets of as many messages as fit in one batch, or none if another task dropped the producer."""
+        producer, dropped = await lane.get(), lane.dropped
+        batch, stamp = producer.create_batch(), time.time_ns() // 1_000_000
+        for key, value, headers in messages:
+            if batch.append(timestamp=stamp, key=key, value=value, headers=list(headers)) is None:
+                break
+        count = batch.record_count()
+        try:
+            sent = await producer.send_batch(batch, topic, partition=partition)
+            await asyncio.wait([sent, dropped], return_when=asyncio.FIRST_COMPLETED)
+            if not sent.done() or sent.cancelled():
+                return range(0)
+            first = sent.result().offset
+        except _TROUBLE as error:
+            # A failed batch leaves a hole in an idempotent producer's sequence, which no later batch can cross.
+            await lane.drop(producer)
+            if isinstance(error, _REFUSALS):
+                raise Refused(f"it is larger than max.message.bytes of topic {topic}") from None
+            raise
+        self._outage.over()
+        return range(first, first + count)
+
     async def read(self, topic: str, partition: int, start: int, end: int) -> tuple[list[Record], int]:
-        where = TopicPartition(topic, partition)
+        # A fetch also comes back empty while the broker is away, so it must not end the other calls' outage.
+        fetch = partial(self._fetch, TopicPartition(topic, partition), start, end)
+        return await Outage(self._connection).retry(fetch, _TROUBLE, f"reading {topic}")
+
+    async def _fetch(self, where: TopicPartition, start: int, end: int) -> tuple[list[Record], int]:
+        topic, partition = where
         async with self._reading:
             consumer = await self._reader.get()
             try:
@@ -118,13 +133,11 @@ class KafkaLog:
                 following = min(end, await consumer.position(where))
                 if following == end:
                     consumer.pause(where)
-            except errors.OffsetOutOfRangeError:
-                await self._reader.drop()
-                raise Gone(f"offset {start} of {topic} partition {partition}") from None
             except _TROUBLE as error:
                 await self._reader.drop()
-                await self._outage.wait(f"reading {topic}: {describe(error)}")
-                return [], start
+                if isinstance(error, errors.OffsetOutOfRangeError):
+                    raise Gone(f"offset {start} of {topic} partition {partition}") from None
+                raise
         records = [
             Record(topic, partition, each.offset, each.key, each.value, each.headers, each.timestamp * 1000)
             for each in fetched
@@ -140,11 +153,9 @@ class KafkaLog:
 
     async def _ask(self, question: str, topics: Sequence[str], partition: int) -> dict[str, int]:
         wanted = [TopicPartition(topic, partition) for topic in topics]
-        while True:
-            try:
-                answer = await getattr(await self._offsets.get(), question)(wanted)
-            except _TROUBLE as error:
-                await self._outage.wait(describe(error))
-            else:
-                self._outage.over()
-                return {where.topic: offset for where, offset in answer.items()}
+
+        async def ask() -> dict[str, int]:
+            answer = await getattr(await self._offsets.get(), question)(wanted)
+            return {where.topic: offset for where, offset in answer.items()}
+
+        return await self._outage.retry(ask, _TROUBLE)

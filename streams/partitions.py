@@ -8,7 +8,7 @@ from typing import TypeVar
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
 
 from deadreckon.schemas.base import BadInput
-from deadreckon.streams.connection import Connection, Outage, describe
+from deadreckon.streams.connection import Connection, Outage, describe, is_refusal
 from deadreckon.streams.topics import partition_counts, partition_of
 
 T = TypeVar("T")
@@ -72,14 +72,15 @@ class Partition:
             raise HistoryGone("", f"offset {position} is needed, but {where} {held}") from None
 
     async def _ask(self, request: Callable[[], Awaitable[T]]) -> T:
-        outage = Outage(self._connection)
-        while True:
+        async def ask() -> T:
             try:
                 return await request()
-            except (errors.KafkaError, TimeoutError) as error:
-                if isinstance(error, errors.BrokerResponseError) and not error.retriable:
+            except errors.KafkaError as error:
+                if is_refusal(error):
                     raise BadInput("", f"cannot read {self._place.topic}: {describe(error)}") from None
-                await outage.wait(describe(error))
+                raise
+
+        return await Outage(self._connection).retry(ask, (errors.KafkaError, TimeoutError))
 
 
 @contextlib.asynccontextmanager

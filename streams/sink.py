@@ -156,23 +156,31 @@ class KafkaSink:
     async def _publish(self, topic: str, events: list[bytes]) -> None:
         value, headers = (b"[%b]" % b",".join(events), _SEVERAL_EVENTS) if events[1:] else (events[0], _ONE_EVENT)
         outage = Outage(self._connection)
-        try:
-            while True:
+        failed: AIOKafkaProducer | None = None
+
+        async def attempt() -> None:
+            nonlocal failed
+            if failed:
+                await self._renew(failed)
+            acknowledged = False
+            while not acknowledged:
                 producer = self._producer
                 try:
                     delivery = await producer.send(
                         topic, value, key=self._cluster.encode(), partition=self._partition, headers=headers
                     )
-                    if await self._acknowledged(delivery, producer, topic, outage):
-                        return outage.over()
+                    acknowledged = await self._acknowledged(delivery, producer, topic, outage)
                 except _REFUSALS as error:
                     # The refused batch has used up sequence numbers, so this producer's next would be refused too.
                     await self._renew(producer)
                     raise BadInput("", f"Kafka refused {len(value)} bytes for {topic}: {describe(error)}") from None
-                except errors.KafkaError as error:
+                except errors.KafkaError:
                     self._stalled.add(topic)
-                    await outage.wait(describe(error))
-                    await self._renew(producer)
+                    failed = producer
+                    raise
+
+        try:
+            await outage.retry(attempt, (errors.KafkaError,))
         finally:
             self._stalled.discard(topic)
 

@@ -18,8 +18,9 @@ from aiokafka.partitioner import murmur2
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.events import INPUT_TOPICS
 from deadreckon.schemas.stored.versions import OLDEST_FORMAT
-from deadreckon.streams.connection import Connection, Outage, describe
+from deadreckon.streams.connection import Connection, Outage, describe, is_refusal
 from deadreckon.streams.limits import MAX_MESSAGE_BYTES
+from deadreckon.streams.retrying import Retry
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,8 @@ _HOUR_MS = 3_600_000
 _EXTRA_RETENTION_HOURS = {"snapshots": 24, "dead-letters": 23 * 24}
 _LEAST_RETENTION_MS = 600_000
 _KAFKA_DEFAULT_MESSAGE_BYTES = 2**20
-_SETTLE_ATTEMPTS = 300
+# A new topic takes a moment to show in the brokers' metadata.
+_UNTIL_VISIBLE = Retry((errors.UnknownTopicOrPartitionError,), first_pause=0.05, growth=1, attempts=300)
 
 
 @dataclass(frozen=True)
@@ -78,15 +80,17 @@ async def ensure_topics(connection: Connection, changelogs: Sequence[str] = (), 
 
     Without `audit`, topics that all exist are taken as they are, but for their counts being equal.
     """
-    outage = Outage(connection)
-    while True:
+
+    async def attempt() -> int:
         try:
             async with connection.admin() as admin:
                 return await _ensure(connection, admin, our_topics(connection, changelogs), audit)
-        except (errors.KafkaError, OSError) as error:
-            if isinstance(error, errors.BrokerResponseError) and not error.retriable:
+        except errors.KafkaError as error:
+            if is_refusal(error):
                 raise BadInput("", f"Kafka at {connection.broker} refused us: {describe(error)}") from None
-            await outage.wait(describe(error))
+            raise
+
+    return await Outage(connection).retry(attempt, (errors.KafkaError, OSError))
 
 
 async def partition_counts(connection: Connection) -> dict[str, int]:
@@ -108,7 +112,7 @@ async def _ensure(connection: Connection, admin: AIOKafkaAdminClient, topics: li
     count = _common_count(connection, topics, existing)
     if missing := [topic for topic in topics if topic.name not in existing]:
         await _create(connection, admin, missing, count)
-        existing = await _await_topics(admin, missing)
+        existing = await _UNTIL_VISIBLE.run(lambda: _replicas_including(admin, missing))
         count = _common_count(connection, topics, existing)
     if missing or audit:
         await _check_layout(connection, count)
@@ -150,13 +154,11 @@ async def _create(connection: Connection, admin: AIOKafkaAdminClient, topics: li
             raise BadInput("", f"Kafka at {connection.broker} would not create topic {name} ({message}): {remedy}")
 
 
-async def _await_topics(admin: AIOKafkaAdminClient, topics: list[Topic]) -> dict[str, list[int]]:
-    for _ in range(_SETTLE_ATTEMPTS):
-        existing = await _replicas(admin)
-        if not (unseen := [topic.name for topic in topics if topic.name not in existing]):
-            return existing
-        await asyncio.sleep(0.05)
-    raise errors.UnknownTopicOrPartitionError(unseen[0])
+async def _replicas_including(admin: AIOKafkaAdminClient, topics: list[Topic]) -> dict[str, list[int]]:
+    existing = await _replicas(admin)
+    if unseen := [topic.name for topic in topics if topic.name not in existing]:
+        raise errors.UnknownTopicOrPartitionError(unseen[0])
+    return existing
 
 
 async def _check_layout(connection: Connection, count: int) -> None:

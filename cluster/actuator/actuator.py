@@ -7,6 +7,7 @@ Cancelling `run` ends every task.
 """
 
 import asyncio
+import contextlib
 import functools
 import logging
 from collections import deque
@@ -22,12 +23,13 @@ from deadreckon.cluster.actuator.pacing import Pacing
 from deadreckon.cluster.actuator.rooms import RoomActions, RoomAddress
 from deadreckon.cluster.actuator.routes import Lane, Route, routes
 from deadreckon.cluster.actuator.surge import SurgeOrder
-from deadreckon.cluster.client.api import PODS, KubeApi, backoff, wall_clock
+from deadreckon.cluster.client.api import PODS, KubeApi, wall_clock
 from deadreckon.cluster.outbox import Outbox
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.commands import Command
 from deadreckon.streams.limits import BATCH_BYTES, MAX_RECORD_BYTES
 from deadreckon.streams.ports import CommandFeed, EventSink
+from deadreckon.streams.retrying import Retry
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +38,12 @@ _MOST_NOTICES = 50_000
 _MOST_STOPPING_VMS = 100_000
 _NOTICE_WRITERS = 12
 _SEND_INTERVAL = 0.025
-# About 3 s of attempts for a command that the model repeats, and about 90 s for one that it does not.
-_ATTEMPTS = 7
-_ATTEMPTS_ONCE = 25
+# About 3 s of attempts for a command that the model repeats.
+_RETRY_REPEATED = Retry((Unsettled,), first_pause=0.05, attempts=7)
+# About 90 s for one that it does not, and for as long as the API server is away.
+_RETRY_SENT_ONCE = Retry((Unsettled,), first_pause=0.05, attempts=25, counts=lambda failure: failure.reply is not None)
+_RETRY_NOTICE = Retry((Unsettled,), first_pause=0.5, longest_pause=8, growth=4, attempts=4)
+_RETRY_BARRIER = Retry((CallRefused, Unsettled))
 # The API server's own limit on a request. A bind that got no clear answer can land for this long.
 _DOUBT = 60 * SECOND
 _QUIET = 10 * SECOND
@@ -142,26 +147,22 @@ class Actuator:
 
     async def _apply(self, command: Command) -> Outcome | None:
         route = self._routes[command.type]
-        attempts, delays = _ATTEMPTS_ONCE if route.once else _ATTEMPTS, backoff(0.05)
-        while True:
-            try:
-                return await route.handler(self._calls(command, route.urgent))
-            except Expired:
-                self._warn("expired", f"{command.type} {command.id} has expired, and is dropped")
-                return None
-            except CallRefused as refusal:
-                return self._give_up(command, str(refusal))
-            except Unsettled as failure:
-                attempts -= failure.reply is not None or not route.once
-                if not attempts:
-                    if command.type == "pod.bind" and (failure.reply is None or failure.reply.status >= 500):
-                        self._in_doubt_until = self._now() + _DOUBT
-                    return self._give_up(command, str(failure))
-            except Exception:
-                # Stopping would only bring the same command back, and hold up every other one.
-                log.exception("%s %s could not be applied", command.type, command.id)
-                return None
-            await asyncio.sleep(next(delays))
+        retry = _RETRY_SENT_ONCE if route.once else _RETRY_REPEATED
+        try:
+            return await retry.run(lambda: route.handler(self._calls(command, route.urgent)))
+        except Expired:
+            self._warn("expired", f"{command.type} {command.id} has expired, and is dropped")
+            return None
+        except CallRefused as refusal:
+            return self._give_up(command, str(refusal))
+        except Unsettled as failure:
+            if command.type == "pod.bind" and (failure.reply is None or failure.reply.status >= 500):
+                self._in_doubt_until = self._now() + _DOUBT
+            return self._give_up(command, str(failure))
+        except Exception:
+            # Stopping would only bring the same command back, and hold up every other one.
+            log.exception("%s %s could not be applied", command.type, command.id)
+            return None
 
     def _give_up(self, command: Command, problem: str) -> Outcome | None:
         self._warn(command.type, f"{command.type} {command.id} failed: {problem}")
@@ -183,15 +184,17 @@ class Actuator:
             command, notice = await self._notices.get()
             calls = self._calls(command, False)
             calls.may_expire = False
-            for delay in (0.5, 2, 8, 0):
-                try:
-                    await write_notice(calls, notice)
-                    break
-                except (CallRefused, Unsettled) as failure:
-                    self._warn("Events", f"cannot write an Event: {failure}")
-                    if isinstance(failure, CallRefused) or (failure.reply and failure.reply.status == 403):
-                        break
-                await asyncio.sleep(delay)
+            with contextlib.suppress(Unsettled):
+                await _RETRY_NOTICE.run(functools.partial(self._write_notice, calls, notice))
+
+    async def _write_notice(self, calls: Calls, notice: Notice) -> None:
+        """Raises Unsettled if another attempt is worth making."""
+        try:
+            await write_notice(calls, notice)
+        except (CallRefused, Unsettled) as failure:
+            self._warn("Events", f"cannot write an Event: {failure}")
+            if isinstance(failure, Unsettled) and not (failure.reply and failure.reply.status == 403):
+                raise
 
     def _expect_vm_stop(self, command: Command) -> None:
         """The command is done at once, since the model repeats it until it is answered."""
@@ -222,14 +225,11 @@ class Actuator:
 
     async def _pods_version(self, command: Command) -> str:
         """A list of pods at this version or a later one shows all that we have done."""
-        delays = backoff()
-        while True:
-            try:
-                reply = await self._calls(command, True).send("GET", PODS.path(), params={"limit": "1"})
-                return str(reply.body["metadata"]["resourceVersion"])
-            except (CallRefused, Unsettled) as failure:
-                self._warn("barrier", f"cannot list pods to answer a barrier: {failure}")
-            await asyncio.sleep(next(delays))
+        reply = await _RETRY_BARRIER.run(
+            lambda: self._calls(command, True).send("GET", PODS.path(), params={"limit": "1"}),
+            lambda failure: self._warn("barrier", f"cannot list pods to answer a barrier: {failure}"),
+        )
+        return str(reply.body["metadata"]["resourceVersion"])
 
     async def _allocations_since(self, time: int) -> list[Json]:
         allocations: dict[tuple[str, ...], Json] = {}

@@ -1,7 +1,7 @@
 """What the watcher, the actuator and the launcher need from an API server: raw JSON in, raw JSON out."""
 
 import time
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 from urllib.parse import quote
@@ -81,14 +81,6 @@ EVENTS = Resource("Event", "/apis/events.k8s.io/v1", "events")
 REVISIONS = Resource("ControllerRevision", "/apis/apps/v1", "controllerrevisions")
 FLEETS = Resource("Fleet", "/apis/deadreckon.io/v1alpha1", "fleets")
 KEPTN_VERSIONS = Resource("KeptnWorkloadVersion", "/apis/lifecycle.keptn.sh/v1", "keptnworkloadversions")
-
-
-def backoff(first: float = 0.2, longest: float = 5.0) -> Iterator[float]:
-    """Seconds to wait before each further attempt."""
-    delay = first
-    while True:
-        yield delay
-        delay = min(delay * 2, longest)
 
 
 def wall_clock() -> int:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from deadreckon.cluster.client.api import NODES, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply, Resource, backoff
+from deadreckon.cluster.client.api import NODES, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply, Resource
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, parse_time, quoted
 from deadreckon.schemas.quantity import thousandths
+from deadreckon.streams.retrying import Retry
 
 log = logging.getLogger(__name__)
 
@@ -59,14 +60,13 @@ class Registration:
 
     async def register(self) -> None:
         """Return once the Node is there and the Lease is ours. Raises BadInput if the node is someone else's."""
-        for delay in backoff():
-            try:
-                return await self._renew()
-            except _Refused as error:
+
+        def warn(error: Exception) -> None:
+            # The client itself says when the API server is away.
+            if isinstance(error, _Refused):
                 log.warning("cannot register node %s, and will try again: %s", self._host.name, error)
-            except ConnectionLost:
-                pass
-            await asyncio.sleep(delay)
+
+        await Retry((_Refused, ConnectionLost)).run(self._renew, warn)
 
     async def keep(self) -> None:
         while True:

@@ -8,10 +8,11 @@ import logging
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 
-from deadreckon.cluster.client.api import PODS, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply, backoff
+from deadreckon.cluster.client.api import PODS, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply
 from deadreckon.cluster.launcher.machines import Machines, Vm
 from deadreckon.cluster.launcher.records import VmPlan
 from deadreckon.schemas.base import SECOND, Json, format_time
+from deadreckon.streams.retrying import Retry, TryAgain
 
 log = logging.getLogger(__name__)
 
@@ -37,17 +38,8 @@ class HostPods:
         self._woken.set()
 
     async def follow(self) -> None:
-        delays = backoff()
         while True:
-            self._woken.clear()
-            try:
-                version = await self._make_pass()
-            except ConnectionLost:
-                version = None
-            if version is None:
-                await asyncio.sleep(next(delays))
-                continue
-            delays = backoff()
+            version = await Retry((ConnectionLost,)).run(self._make_pass)
             async with asyncio.TaskGroup() as tasks:
                 watch = tasks.create_task(self._wake_on_change(version))
                 with suppress(TimeoutError):
@@ -64,18 +56,21 @@ class HostPods:
             await asyncio.sleep(1)
         self.wake()
 
-    async def _make_pass(self) -> str | None:
-        """Returns the list's resourceVersion, or None if something must be tried again."""
+    async def _make_pass(self) -> str:
+        """Returns the list's resourceVersion. Raises TryAgain if something was left undone."""
+        self._woken.clear()
         # A list can prove the absence only of a pod whose launch was recorded before it was asked for.
         recorded = self._machines.unreported()
         listed = await self._api.request("GET", PODS.path(), params=self._selector)
         if not listed.ok:
             log.warning("cannot list this host's pods: %s", listed.message)
-            return None
+            raise TryAgain
         pods = {pod["metadata"]["uid"]: pod for pod in listed.body.get("items") or ()}
         self.pending = {vm.plan.uid for vm in recorded if self._is_wanted(vm.plan, pods.get(vm.plan.uid))}
         settled = [await self._settle(pod) for pod in pods.values()]
-        return str(listed.body["metadata"]["resourceVersion"]) if all(settled) else None
+        if not all(settled):
+            raise TryAgain
+        return str(listed.body["metadata"]["resourceVersion"])
 
     def _is_wanted(self, plan: VmPlan, pod: Json | None) -> bool:
         """Stops a VM that has no pod. The decider asks for that too, unless the host's slots were released."""

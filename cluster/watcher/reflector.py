@@ -9,12 +9,14 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
-from deadreckon.cluster.client.api import ConnectionLost, KubeApi, Reply, Resource, backoff
+from deadreckon.cluster.client.api import ConnectionLost, KubeApi, Reply, Resource
 from deadreckon.cluster.outbox import Outbox
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kubernetes import KINDS
+from deadreckon.streams.retrying import Retry, TryAgain
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,7 @@ _WATCH_SECONDS = 120
 _PROGRESS_EVERY = 10_000
 # 504 is the answer to a resourceVersion from the future, as after a restore of etcd.
 _LIST_AGAIN = (410, 504)
+_RETRY = Retry((ConnectionLost,))
 
 
 class Translator(Protocol):
@@ -122,47 +125,45 @@ class Reflector:
     async def _pages(self) -> AsyncIterator[Json]:
         params = {"limit": str(self._page_size)}
         while True:
-            page = await self._page(params)
+            page = await _RETRY.run(partial(self._page, params))
             yield page
             if not page["metadata"].get("continue"):
                 return
             params = {**params, "continue": page["metadata"]["continue"]}
 
     async def _page(self, params: dict[str, str]) -> Json:
-        delays = backoff()
-        while True:
-            with contextlib.suppress(ConnectionLost):
-                reply = await self._api.request("GET", self._resource.path(), params=params)
-                if reply.ok:
-                    return reply.body
-                if reply.status == 410:
-                    raise _Expired
-                self._refused("list", reply)
-            await asyncio.sleep(next(delays))
+        reply = await self._api.request("GET", self._resource.path(), params=params)
+        if reply.ok:
+            return reply.body
+        if reply.status == 410:
+            raise _Expired
+        self._refused("list", reply)
+        raise TryAgain
 
     async def _watch(self, version: str) -> None:
-        translator = self._kind.translator
-        params = {"allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS)}
-        delays = backoff()
         while True:
-            resumed_at = version
-            stream = self._api.watch(self._resource.path(), {**params, "resourceVersion": version})
-            with contextlib.suppress(ConnectionLost):
-                async with contextlib.aclosing(stream):
-                    async for event in stream:
-                        change, found = event["type"], event["object"]
-                        if change == "ERROR":
-                            if found.get("code") in _LIST_AGAIN:
-                                raise _Expired
-                            self._refused("watch", Reply(found.get("code") or 500, found))
-                            break
-                        if change != "BOOKMARK" and (events := translator.events(found, deleted=change == "DELETED")):
-                            await self._outbox.put(events)
-                        version = found["metadata"]["resourceVersion"]
-            if version == resumed_at:
-                await asyncio.sleep(next(delays))
-            else:
-                delays, self._complaint = backoff(), ""
+            version = await _RETRY.run(partial(self._watch_once, version))
+            self._complaint = ""
+
+    async def _watch_once(self, resumed_at: str) -> str:
+        """The version that one stream reached. Raises TryAgain if it brought nothing."""
+        translator, version = self._kind.translator, resumed_at
+        params = {"allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS), "resourceVersion": version}
+        with contextlib.suppress(ConnectionLost):
+            async with contextlib.aclosing(self._api.watch(self._resource.path(), params)) as stream:
+                async for event in stream:
+                    change, found = event["type"], event["object"]
+                    if change == "ERROR":
+                        if found.get("code") in _LIST_AGAIN:
+                            raise _Expired
+                        self._refused("watch", Reply(found.get("code") or 500, found))
+                        break
+                    if change != "BOOKMARK" and (events := translator.events(found, deleted=change == "DELETED")):
+                        await self._outbox.put(events)
+                    version = found["metadata"]["resourceVersion"]
+        if version == resumed_at:
+            raise TryAgain
+        return version
 
     def _refused(self, verb: str, reply: Reply) -> None:
         if self._kind.when_absent and reply.status in (403, 404):

@@ -12,6 +12,7 @@ from deadreckon.schemas.commands import Command
 from deadreckon.streams.connection import Connection, describe
 from deadreckon.streams.journal import commands_in
 from deadreckon.streams.partitions import Partition, open_cluster
+from deadreckon.streams.retrying import Retry
 
 log = logging.getLogger(__name__)
 
@@ -39,18 +40,24 @@ class Answers:
                 del self._waiting[request]
 
     async def follow(self, commands: Partition, cluster: str) -> None:
-        while True:
-            try:
-                async for batch in commands.batches(commands.end, follow=True):
-                    for record in batch:
-                        if self._waiting and b"room." in (record.value or b""):
-                            for command in commands_in(record, cluster):
-                                self._deliver(command)
-            except Exception as error:
-                log.warning("lost the commands of %s (%s); reading on from their end", cluster, describe(error))
-                await asyncio.sleep(1)
+        lost = False
+
+        async def read_on() -> None:
+            if lost:
                 with contextlib.suppress(Exception):
                     await commands.refresh()
+            async for batch in commands.batches(commands.end, follow=True):
+                for record in batch:
+                    if self._waiting and b"room." in (record.value or b""):
+                        for command in commands_in(record, cluster):
+                            self._deliver(command)
+
+        def warn(error: Exception) -> None:
+            nonlocal lost
+            lost = True
+            log.warning("lost the commands of %s (%s); reading on from their end", cluster, describe(error))
+
+        await Retry((Exception,), first_pause=1, growth=1).run(read_on, warn)
 
     def _deliver(self, command: Command) -> None:
         data = command.data

@@ -19,7 +19,9 @@ NO_ROOM = {"code": "Unschedulable", "message": "0/1 nodes are available: 1 Insuf
 
 @pytest.fixture
 def few_attempts(monkeypatch):
-    monkeypatch.setattr(actuator_module, "_ATTEMPTS", 2)
+    monkeypatch.setattr(
+        actuator_module, "_RETRY_REPEATED", dataclasses.replace(actuator_module._RETRY_REPEATED, attempts=2)
+    )
 
 
 def answers(sink):
@@ -131,7 +133,9 @@ async def test_a_pod_bound_between_our_read_and_our_write_is_not_called_unschedu
 
 
 async def test_a_report_that_is_sent_once_outlasts_an_outage(kube, api, monkeypatch):
-    monkeypatch.setattr(actuator_module, "_ATTEMPTS_ONCE", 2)
+    monkeypatch.setattr(
+        actuator_module, "_RETRY_SENT_ONCE", dataclasses.replace(actuator_module._RETRY_SENT_ONCE, attempts=2)
+    )
     lost = [None] * 4
 
     async def down_for_a_while(send, method, path):
