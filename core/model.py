@@ -8,9 +8,8 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.kernel.wiring import LIVE_ONLY, Parts
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.facts import Fact
 from deadreckon.schemas.policy import Policy
-from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.rows import RowKey
 from deadreckon.schemas.stored.versions import logic_numbered
 

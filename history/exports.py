@@ -1,7 +1,7 @@
 """An exported journal: a header, a snapshot's rows, entries, commands and an end mark, as JSON lines."""
 
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
@@ -9,26 +9,18 @@ from pydantic import TypeAdapter, ValidationError
 from deadreckon.history.documents import Document, read_documents
 from deadreckon.history.history import History, Start, choose_cluster
 from deadreckon.history.text import TextFile
-from deadreckon.schemas import facts
 from deadreckon.schemas.base import BadInput, Json, Name, Schema, format_time, parse_time, quoted, validate
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.events import EVENTS
-from deadreckon.schemas.kubernetes import Time
-from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.kinds.metadata import Time
+from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.upcasters import EXPORT, upcast
 from deadreckon.schemas.stored.versions import OLDEST_FORMAT
 
 # The key that tells each kind of line from the others.
-_HEADER, _ROW, _ENTRY, _COMMAND, _END = _KINDS = ("export", "row", "events", "specversion", "end")
+_HEADER, _ROW, _ENTRY, _COMMAND, _END = _LINE_KEYS = ("export", "row", "events", "specversion", "end")
 _ENTRY_FIELDS = {"offset": int, "logic": int, "behind": bool, "live": bool, "events": list}
-_FACT_TYPES: dict[str, Any] = {
-    "Pod": facts.PodFact,
-    "Node": facts.NodeFact,
-    "PodDisruptionBudget": facts.BudgetFact,
-    "PersistentVolumeClaim": facts.ClaimFact,
-    "PersistentVolume": facts.VolumeFact,
-    "Namespace": facts.NamespaceFact,
-}
 
 
 class _Snapshot(Schema):
@@ -124,7 +116,7 @@ class _Export:
             if kind == _END:
                 raise document.fault("follows the end of the export")
             fields = document.value if isinstance(document.value, dict) else ()
-            kind = next((key for key in _KINDS if key in fields), _HEADER)
+            kind = next((key for key in _LINE_KEYS if key in fields), _HEADER)
             if kind == _HEADER:
                 raise document.fault("is neither a row, an entry nor a command")
             if kind == wanted:
@@ -195,8 +187,8 @@ def _flaw_in(fact: Json) -> BadInput | None:
     event_type = EVENTS.get(fact["type"])
     if event_type is None:
         return BadInput("type", f"{quoted(fact['type'])} is not an event type")
-    checks = [("", facts.Fact, fact), ("data", _FACT_TYPES.get(event_type.kind, event_type.schema), fact["data"])]
-    for parent, schema, value in checks:
+    data_schema = KINDS[event_type.kind].fact if event_type.kind else event_type.schema
+    for parent, schema, value in (("", Fact, fact), ("data", data_schema, fact["data"])):
         try:
             TypeAdapter(schema).validate_json(orjson.dumps(value), strict=True)
         except ValidationError as error:

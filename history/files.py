@@ -9,7 +9,7 @@ from deadreckon.history.documents import Document, read_documents
 from deadreckon.history.text import TextFile
 from deadreckon.schemas.base import BadInput, Json, quoted, validate
 from deadreckon.schemas.intake import Admitted, admit, unwrap
-from deadreckon.schemas.kubernetes import KINDS
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.policy import Policy
 

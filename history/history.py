@@ -9,11 +9,10 @@ from operator import itemgetter
 from deadreckon.schemas.base import BadInput, Json, format_time, parse_time, quoted
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.events import EVENTS
-from deadreckon.schemas.facts import Fact
 from deadreckon.schemas.intake import Admitted
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.policy import Policy
-from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.entry import Entry, Fact
 
 _CLUSTERS_NAMED = 10
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from deadreckon.schemas import kubernetes as kube
 from deadreckon.schemas.base import Int64, Json, Name, Schema, Version, quoted, validate
+from deadreckon.schemas.kinds.metadata import ResourceVersion
+from deadreckon.schemas.kinds.pod_spec import PodSpec
 
 MAX_ROOMS = 100_000
 
@@ -74,7 +75,7 @@ class Autoscaling(Schema):
 
 
 class Template(Schema):
-    spec: kube.PodSpec
+    spec: PodSpec
 
 
 class FleetName(Schema):
@@ -89,7 +90,7 @@ class FleetDeclared(FleetName):
     template: Json = Field(description="A pod template.")
     replicas: RoomCount = 0
     generation: Int64 | None = None
-    resource_version: kube.ResourceVersion | None = None
+    resource_version: ResourceVersion | None = None
     max_surge: Surge = "25%"
     down_surge: Surge = 1
     port_range: PortRange = PortRange.model_construct(start=7000, end=8000)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from deadreckon.schemas.base import BadInput, Json, parse_time, quoted, validate
 from deadreckon.schemas.events import EVENTS, HistoryLost
-from deadreckon.schemas.facts import Fact
-from deadreckon.schemas.kubernetes import KINDS
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.objects import fact_of
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.replicas import pod_fact
+from deadreckon.schemas.stored.entry import Fact
 
 _WATCH_CHANGES = {"ADDED": "observed", "MODIFIED": "observed", "DELETED": "deleted", "BOOKMARK": "", "ERROR": ""}
 _CLUSTER_NAME = re.compile(r"[^\x00-\x1f\x7f]{1,253}")
@@ -51,8 +51,8 @@ def _object_events(found: object, change: str, listed_kind: str = "") -> Iterato
     elif kind.endswith("List") and isinstance(items := found.get("items") or [], list):
         for item in items:
             yield from _object_events(item, change, kind.removesuffix("List"))
-    elif kind in KINDS and found.get("apiVersion", "v1") in ("v1", "policy/v1", "policy/v1beta1"):
-        yield {"type": f"{KINDS[kind][0]}.{change}", "data": found}
+    elif kind in KINDS and found.get("apiVersion", "v1") in ("v1", *KINDS[kind].api_versions):
+        yield {"type": f"{KINDS[kind].word}.{change}", "data": found}
 
 
 def admit(event: object, default_cluster: str = DEFAULT_CLUSTER) -> Admitted:

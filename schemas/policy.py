@@ -1,23 +1,23 @@
-"""The policy: every duration, limit and choice that the core obeys. It arrives as an event."""
+"""The policy: every duration, limit and choice that the core obeys. It arrives as an event.
 
-from typing import Annotated, Literal
+What is imported `as` itself is a released name of this module.
+"""
 
-from pydantic import ConfigDict, Field
+from typing import Literal
+
+from pydantic import Field
 
 from deadreckon.schemas import names
-from deadreckon.schemas.base import BadInput, Json, Name, Schema, validate
+from deadreckon.schemas.base import BadInput, Json, Name, validate
+from deadreckon.schemas.concerns.consolidation import ConsolidationPolicy as ConsolidationPolicy
+from deadreckon.schemas.concerns.fleets import RoomPolicy as RoomPolicy
+from deadreckon.schemas.concerns.launches import LaunchPolicy as LaunchPolicy
+from deadreckon.schemas.concerns.permits import PermitPolicy as PermitPolicy
+from deadreckon.schemas.declarations import Period as Period, PolicySection, Seconds as Seconds
 from deadreckon.schemas.stored.versions import Logic, TooNew
 
-Seconds = Annotated[float, Field(ge=0, le=10**9)]
-# A timer that re-arms itself needs a period above zero.
-Period = Annotated[float, Field(ge=0.01, le=10**9)]
 
-
-class Section(Schema):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class PlacementPolicy(Section):
+class PlacementPolicy(PolicySection):
     strategy: Literal["spread", "pack"] = Field("spread", description="Prefer the emptiest node, or the fullest.")
     scheduler_name: Name = Field(names.SCHEDULER, description="The `spec.schedulerName` of the pods that we place.")
     preemption: bool = Field(True, description="Evict lower-priority pods for one that does not fit.")
@@ -26,50 +26,16 @@ class PlacementPolicy(Section):
     max_backoff_seconds: Period = Field(10, description="The longest wait after a rejected bind.")
 
 
-class CommandPolicy(Section):
+class CommandPolicy(PolicySection):
     repeat_seconds: Period = Field(30, description="Send a command again when its effect is not seen for this long.")
     expiry_seconds: Period = Field(30, description="An actuator drops a disruptive command older than this.")
 
 
-class RevisionPolicy(Section):
+class RevisionPolicy(PolicySection):
     max_quiet_seconds: Period = Field(300, description="Raise the revision after this long without a change.")
 
 
-class LaunchPolicy(Section):
-    darwin_slots: int = Field(2, ge=0, le=10_000, description="Slots of a macOS host that has no slot label.")
-    failure_threshold: int = Field(3, ge=1, le=10**6, description="Failed launches in a row that exclude a host.")
-    exclusion_seconds: Period = Field(30, description="The first exclusion; it doubles with each further failure.")
-    max_exclusion_seconds: Period = Field(1800, description="The longest exclusion.")
-
-
-class PermitPolicy(Section):
-    timeout_seconds: Period = Field(300, description="Reject a pod that has waited this long for its checks.")
-    retention_seconds: Period = Field(604_800, description="Keep the verdicts of a version with no pods this long.")
-
-
-class RoomPolicy(Section):
-    silence_seconds: Period = Field(240, description="Replace an idle room that has not reported for this long.")
-    startup_seconds: Period = Field(
-        120, description="Replace a room that is not ready this long after its pod started."
-    )
-    hold_seconds: Period = Field(300, description="Hold an allocated room this long for its `occupied` report.")
-    cooldown_seconds: Seconds = Field(30, description="Autoscale down only after demand has been lower this long.")
-    backoff_seconds: Period = Field(10, description="Wait before replacing rooms that fail again; it doubles.")
-    max_backoff_seconds: Period = Field(300, description="The longest wait before replacing failed rooms.")
-
-
-class ConsolidationPolicy(Section):
-    enabled: bool = Field(True, description="Run passes at all. Only labelled nodes are ever candidates.")
-    dry_run: bool = Field(False, description="Report plans as `node.plan` and change nothing.")
-    quiet_seconds: Seconds = Field(60, description="A node is a candidate once its pods are unchanged for this long.")
-    max_disrupted_percent: int = Field(10, ge=0, le=100, description="Labelled nodes disrupted at once, rounded up.")
-    interval_seconds: Period = Field(10, description="The least time between two passes.")
-    recheck_seconds: Seconds = Field(15, description="Wait between seeing the cordon and checking the plan again.")
-    timeout_seconds: Period = Field(600, description="Give up on a drain that takes longer than this.")
-    rest_seconds: Seconds = Field(300, description="Leave a node alone after draining onto it or giving up on it.")
-
-
-class Policy(Section):
+class Policy(PolicySection):
     placement: PlacementPolicy = Field(default_factory=PlacementPolicy)
     commands: CommandPolicy = Field(default_factory=CommandPolicy)
     revision: RevisionPolicy = Field(default_factory=RevisionPolicy)
@@ -91,3 +57,7 @@ def policy_under(logic: Logic, stated: Json) -> Policy:
     except BadInput as error:
         # It was valid when it was stored.
         raise TooNew("policy", f"this release cannot follow the setting {error.field}, which {error.problem}") from None
+
+
+# A released name.
+Section = PolicySection

@@ -8,7 +8,7 @@ import orjson
 from pydantic import ConfigDict, TypeAdapter
 
 from deadreckon.schemas.base import Json, Name, parse_time
-from deadreckon.schemas.kubernetes import ResourceVersion, Time
+from deadreckon.schemas.kinds.metadata import ResourceVersion, Time
 from deadreckon.schemas.objects import fact_of
 
 _MOST_PATTERNS = 4096

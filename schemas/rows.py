@@ -1,35 +1,25 @@
-"""A released import path. The code is in `schemas.stored`."""
+"""A released import path. The code is in `schemas.stored` and `schemas.concerns`."""
 
+from deadreckon.schemas.concerns.consolidation import ConsolidationRow, DrainRow, DryPlanRow, MoveRow, PassOrderRow
+from deadreckon.schemas.concerns.fleets import FleetRow, RoomDrain, RoomRow, RoomState
+from deadreckon.schemas.concerns.launches import Holder, HostRow
+from deadreckon.schemas.concerns.permits import Permit, Verdict, VerdictsRow
+from deadreckon.schemas.declarations import ChunkRow
 from deadreckon.schemas.stored.rows import (
     ROWS,
     SECTIONS,
     TABLES,
-    ChunkRow,
     ClusterRow,
-    ConsolidationRow,
-    DrainRow,
-    DryPlanRow,
-    FleetRow,
-    Holder,
-    HostRow,
     LineRow,
     ListState,
-    MoveRow,
     NodePodsRow,
     NoticeRow,
     ObjectRow,
-    PassOrderRow,
-    Permit,
     PodRow,
-    RoomDrain,
-    RoomRow,
-    RoomState,
     RowKey,
     Scheduling,
     Stage,
     TimerRow,
-    Verdict,
-    VerdictsRow,
     decode_row,
     encode_row,
 )

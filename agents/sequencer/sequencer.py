@@ -16,8 +16,7 @@ from deadreckon.agents.decider.fold import HISTORY_LOST
 from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_topic, origin_of, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
 from deadreckon.schemas.base import SECOND, BadInput
-from deadreckon.schemas.facts import Fact
-from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.versions import logic_numbered
 from deadreckon.streams.dead_letters import DeadLetter
 from deadreckon.streams.limits import MAX_MESSAGE_BYTES

@@ -14,7 +14,8 @@ from deadreckon.cluster.launcher.pods import HostPods
 from deadreckon.cluster.launcher.recipe import Recipe
 from deadreckon.cluster.launcher.records import VmPlan
 from deadreckon.schemas.base import SECOND, BadInput, Json, validate
-from deadreckon.schemas.commands import Command, VmCommand, VmLaunch
+from deadreckon.schemas.commands import Command
+from deadreckon.schemas.concerns.launches import VmCommand, VmLaunch
 from deadreckon.streams.ports import CommandFeed, EventSink
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from deadreckon.cluster.launcher.records import VmPlan
 from deadreckon.schemas.base import BadInput, quoted
-from deadreckon.schemas.commands import VmLaunch
+from deadreckon.schemas.concerns.launches import VmLaunch
 
 PLACEHOLDERS = ("name", "pod", "namespace", "uid", "image", "cpu", "millicpu", "memory", "memoryBytes")
 

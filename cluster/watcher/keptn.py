@@ -7,7 +7,7 @@ import logging
 
 from deadreckon.cluster.watcher.trimming import describe
 from deadreckon.schemas.base import BadInput, Json, Schema, validate
-from deadreckon.schemas.events import CheckReported
+from deadreckon.schemas.concerns.permits import CheckReported
 
 log = logging.getLogger(__name__)
 

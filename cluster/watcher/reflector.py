@@ -15,7 +15,7 @@ from typing import Protocol
 from deadreckon.cluster.client.api import ConnectionLost, KubeApi, Reply, Resource
 from deadreckon.cluster.outbox import Outbox
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.kubernetes import KINDS
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.streams.retrying import Retry, TryAgain
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 
 from deadreckon.schemas.base import BadInput, Json
-from deadreckon.schemas.kubernetes import KINDS
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.objects import trim
 
 log = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ _CHARGED = ("nodeName", "containers", "initContainers", "resources", "overhead",
 class Trimmed:
     def __init__(self, kind: str) -> None:
         self._kind = kind
-        self._word = KINDS[kind][0]
+        self._word = KINDS[kind].word
 
     def forget(self) -> None:
         pass

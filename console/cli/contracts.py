@@ -7,11 +7,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.commands import COMMANDS
-from deadreckon.schemas.events import EVENTS, INPUT_TOPICS, topic_of
-from deadreckon.schemas.facts import Fact
-from deadreckon.schemas.kubernetes import KINDS
+from deadreckon.schemas.commands import COMMAND_TYPES
+from deadreckon.schemas.events import EVENTS, INPUT_TOPICS, LISTED_KINDS, topic_of
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.stored.entry import Fact
 from deadreckon.schemas.stored.rows import ROWS
 from deadreckon.schemas.stored.versions import FORMAT, OLDEST_FORMAT
 
@@ -90,20 +89,21 @@ def asyncapi(prefix: str) -> Json:
 
 def _topics_of(name: str) -> set[str]:
     """A list's markers travel with its kind."""
-    return {topic_of({"type": name, "data": {"kind": kind}}) for kind in (*KINDS, "Fleet")}
+    return {topic_of({"type": name, "data": {"kind": kind}}) for kind in LISTED_KINDS}
 
 
 def _messages(template: str, *, events: bool = True, commands: bool = True) -> tuple[Json, Json, Json]:
     """The schema of each event and of each command, by type, and the definitions that they refer to."""
     event_models = {name: each.schema for name, each in EVENTS.items() if events}
-    command_models = {name: model for name, (model, _) in COMMANDS.items() if commands}
+    command_models = COMMAND_TYPES if commands else {}
     data, definitions = _references(event_models | command_models, template)
     event_schemas = {
         name: _envelope([name], EVENTS[name].summary, data[name], ["type", "data"] if model.model_fields else ["type"])
         for name, model in event_models.items()
     }
     command_schemas = {
-        name: _envelope([name, f"shadow.{name}"], COMMANDS[name][1], data[name], _COMPLETE) for name in command_models
+        name: _envelope([name, f"shadow.{name}"], COMMAND_TYPES[name].__doc__ or "", data[name], _COMPLETE)
+        for name in command_models
     }
     return event_schemas, command_schemas, definitions
 

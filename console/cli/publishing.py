@@ -13,9 +13,9 @@ import typer
 
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.events import topic_of
-from deadreckon.schemas.facts import Fact
 from deadreckon.schemas.intake import admit
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.stored.entry import Fact
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import extent, read_entries
 from deadreckon.streams.limits import MAX_EVENT_BYTES

@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import Field
 
 from deadreckon.schemas.base import BadInput, Int64, Json, Schema, validate
-from deadreckon.schemas.commands import PlayerPort
+from deadreckon.schemas.concerns.fleets import PlayerPort
 from deadreckon.streams.records import parse_json
 
 S = TypeVar("S", bound=Schema)

@@ -11,7 +11,7 @@ from deadreckon.console.http import writes
 from deadreckon.console.http.bodies import Accepted, Allocated, Failed, Ping
 from deadreckon.console.page.questions import page_paths
 from deadreckon.schemas.base import Json, Schema
-from deadreckon.schemas.events import CheckReported
+from deadreckon.schemas.concerns.permits import CheckReported
 
 _FAILURES = {
     400: "The request is invalid; the message names the field.",

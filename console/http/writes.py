@@ -8,7 +8,7 @@ from aiohttp import web
 from deadreckon.console.http.bodies import HttpError, Ping, json_response, read_body
 from deadreckon.console.http.gateway import Gateway
 from deadreckon.schemas.base import BadInput, Json, quoted
-from deadreckon.schemas.events import CheckReported
+from deadreckon.schemas.concerns.permits import CheckReported
 
 CHECKS = "/checks"
 PING = "/scheduler/{fleet}/rooms/{room}/ping"

@@ -9,8 +9,7 @@ from deadreckon.core.explain.decisions import Decision
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, format_time
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.facts import Fact
-from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.entry import Entry, Fact
 
 _KEPT = 200
 _SHOWN = 14

@@ -8,7 +8,7 @@ from deadreckon.core.kernel.state import span
 from deadreckon.core.model import Model
 from deadreckon.core.summary import fleet_summary
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.stored.rows import FleetRow, RoomRow
+from deadreckon.schemas.concerns.fleets import FleetRow, RoomRow
 
 # Those that need attention come first.
 _STATES = ("failed", "starting", "unknown", "deleting", "busy", "ready", "stray")

@@ -17,7 +17,7 @@ from deadreckon.core.placement.node_rules import tolerated
 from deadreckon.core.placement.volumes import Refusal
 from deadreckon.core.summary import standing
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.facts import NODE_NAME
+from deadreckon.schemas.kinds.selectors import NODE_NAME
 
 _NODES_NAMED = 20
 # Of each group, the pods in the way are listed for this many nodes, and this many on each.

@@ -23,7 +23,9 @@ from deadreckon.core.placement.neighbours import Obstacle
 from deadreckon.core.placement.volumes import Refusal
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.facts import NODE_NAME, NodeFact, PodFact
+from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.pod import PodFact
+from deadreckon.schemas.kinds.selectors import NODE_NAME
 from deadreckon.schemas.quantity import format_quantity
 
 _NODES_TRIED = 32

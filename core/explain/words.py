@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from deadreckon.core.inventory.selectors import Query, Requirement
 from deadreckon.schemas.base import SECOND
-from deadreckon.schemas.facts import NODE_NAME
+from deadreckon.schemas.kinds.selectors import NODE_NAME
 from deadreckon.schemas.quantity import format_quantity
 
 _BYTES = ("memory", "ephemeral-storage", "hugepages-")

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from deadreckon.core.inventory.selectors import Selector, satisfies
 from deadreckon.core.placement.cache import Cache
-from deadreckon.schemas.facts import NODE_NAME, NodeFact
+from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.selectors import NODE_NAME
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.int64]

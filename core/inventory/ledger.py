@@ -11,7 +11,7 @@ import numpy as np
 from deadreckon.core.inventory.census import Census
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.profile import VM_SLOT, Profile
-from deadreckon.schemas.facts import NodeFact
+from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.quantity import LARGEST
 
 # A resource that a node has one of unless it is closed, so that closing one invalidates no cache.

@@ -13,7 +13,9 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.placement.volumes import VOLUMES_CHANGED
 from deadreckon.core.scheduling.assumptions import Assumptions
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.facts import DERIVED_UID, NodeFact, PodFact
+from deadreckon.schemas.kinds.metadata import DERIVED_UID
+from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.stored.rows import ObjectRow
 
 # Placement waits this long for a later list to end. Its watcher may have died while another carries on.

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from deadreckon.core.inventory.profile import Profile, Profiles
 from deadreckon.core.kernel.rows import Store, Table
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.facts import PodFact
-from deadreckon.schemas.stored.rows import NodePodsRow, Permit, PodRow, Scheduling
+from deadreckon.schemas.concerns.permits import Permit
+from deadreckon.schemas.kinds.pod import PodFact
+from deadreckon.schemas.stored.rows import NodePodsRow, PodRow, Scheduling
 
 
 class Pod:

@@ -1,5 +1,6 @@
 from deadreckon.core.inventory.pods import Pod
-from deadreckon.schemas.facts import NodeFact, PodFact
+from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.pod import PodFact
 
 
 class Concern:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from deadreckon.schemas.base import quoted
-from deadreckon.schemas.stored.rows import SECTIONS, ChunkRow, RowKey, decode_row, encode_row
+from deadreckon.schemas.declarations import ChunkRow
+from deadreckon.schemas.stored.rows import SECTIONS, RowKey, decode_row, encode_row
 from deadreckon.schemas.stored.versions import FORMAT, TooNew
 
 R = TypeVar("R")

@@ -11,7 +11,7 @@ from deadreckon.core.placement.volumes import Volumes
 from deadreckon.core.scheduling.queue import Queue
 from deadreckon.schemas.base import SECOND, Json, format_time
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.kubernetes import KINDS
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.policy import policy_under
 from deadreckon.schemas.stored.rows import ClusterRow, NoticeRow, ObjectRow
 from deadreckon.schemas.stored.versions import LOGIC, logic_numbered

@@ -21,7 +21,7 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.assumptions import Assumptions
 from deadreckon.core.scheduling.scheduler import Scheduler
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.kubernetes import KINDS
+from deadreckon.schemas.kinds.registry import KINDS
 
 # Shadow mode only places and plans. These are dropped there, and going live sets them again.
 LIVE_ONLY = frozenset(
@@ -51,8 +51,8 @@ class Parts:
         rollout = Rollout(state, fleets, rooms)
 
         self.on_event: dict[str, Callable[[Json], None]] = {
-            **{f"{word}.observed": partial(modeler.object_observed, kind) for kind, (word, _) in KINDS.items()},
-            **{f"{word}.deleted": partial(modeler.object_deleted, kind) for kind, (word, _) in KINDS.items()},
+            **{f"{each.word}.observed": partial(modeler.object_observed, kind) for kind, each in KINDS.items()},
+            **{f"{each.word}.deleted": partial(modeler.object_deleted, kind) for kind, each in KINDS.items()},
             "pod.observed": modeler.pod_observed,
             "pod.deleted": modeler.pod_deleted,
             "list.started": modeler.list_started,

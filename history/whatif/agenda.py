@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from deadreckon.history.whatif.workload import LIST_VERSION
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.facts import Fact
+from deadreckon.schemas.stored.entry import Fact
 
 
 class Agenda:

@@ -9,9 +9,8 @@ import orjson
 from deadreckon.history.history import History
 from deadreckon.history.replay import starting_model
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.facts import Fact
-from deadreckon.schemas.kubernetes import KINDS
-from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.rows import decode_row
 
 _Rows = dict[str, list[tuple[str, Any]]]
@@ -40,8 +39,8 @@ def _events(rows: _Rows) -> Iterator[tuple[str, Json]]:
             for change in ("started", "ended"):
                 yield f"list.{change}", {"kind": kind, "list": "snapshot", "resourceVersion": ""}
         yield "mode.changed", {"mode": "shadow" if cluster.shadow else "live"}
-    for kind, (word, _) in KINDS.items():
-        yield from ((f"{word}.observed", row.fact) for _, row in rows[kind])
+    for each in KINDS.values():
+        yield from ((f"{each.word}.observed", row.fact) for _, row in rows[each.name])
     for pod in (*(pod for _, row in rows["bound"] for pod in row.pods), *(row for _, row in rows["pod"])):
         yield "pod.observed", pod.fact
     for key, row in rows["verdicts"]:

@@ -13,8 +13,8 @@ from deadreckon.core.inventory.lists import is_part_of, list_key, untagged
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.facts import DERIVED_UID, Fact
-from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.kinds.metadata import DERIVED_UID
+from deadreckon.schemas.stored.entry import Entry, Fact
 
 FINISHED = ("Succeeded", "Failed")
 # Below every version that a rerun gives out, so that the end of a list deletes nothing.

@@ -1,13 +1,23 @@
 """A journal entry, and its stored form on Kafka and in exports."""
 
 from dataclasses import dataclass, field
+from typing import NotRequired
 
 import orjson
+from typing_extensions import TypedDict
 
 from deadreckon.schemas.base import BadInput, Json, format_time, parse_time
-from deadreckon.schemas.facts import Fact
 from deadreckon.schemas.stored.upcasters import ENTRY, downcast, upcast
 from deadreckon.schemas.stored.versions import LOGIC, format_of, logic_numbered
+
+
+class Fact(TypedDict):
+    """One validated event in a journal entry."""
+
+    type: str
+    data: Json
+    # topic, partition, offset, and position within that record
+    source: NotRequired[tuple[str, int, int, int]]
 
 
 @dataclass(slots=True)

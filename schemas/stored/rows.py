@@ -12,7 +12,11 @@ import orjson
 from pydantic import TypeAdapter
 
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.facts import PodFact
+from deadreckon.schemas.concerns.permits import Permit
+from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
+from deadreckon.schemas.declarations import ChunkRow, RowSection
+from deadreckon.schemas.kinds.pod import PodFact
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.upcasters import differs_in, downcast, row_of, upcast
 from deadreckon.schemas.stored.versions import FORMAT
 
@@ -74,13 +78,6 @@ class NoticeRow:
 
 
 @dataclass(slots=True)
-class ChunkRow:
-    """A slice of a bounded, oldest-first memory: tombstones, or answers to room requests."""
-
-    items: list[tuple[str, Any]] = field(default_factory=list)
-
-
-@dataclass(slots=True)
 class ObjectRow:
     fact: Json
     # How many lists had started when it was last seen during one.
@@ -107,13 +104,6 @@ class Scheduling:
     shadow: bool = False
     victims: list[str] = field(default_factory=list)
     evicted_at: int = 0
-
-
-@dataclass(slots=True)
-class Permit:
-    state: Literal["waiting", "failed", "timed-out", "released"]
-    deadline_at: int = 0
-    message: str = ""
 
 
 @dataclass(slots=True)
@@ -147,162 +137,20 @@ class LineRow:
     tags: list[str] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class Holder:
-    namespace: str
-    name: str
-    grace_seconds: int
-    state: Literal["granted", "launched", "running", "stopping"]
-    started_at: int | None = None
-    failures_before: int = 0
-    counted_failed: bool = False
+CLUSTER = RowSection("cluster", "revision", ClusterRow)
+TIMERS = RowSection("timer", "revision", TimerRow)
+NOTICES = RowSection("notice", "revision", NoticeRow)
+OFF_NODE = RowSection("pod", "pods", PodRow)
+BY_NODE = RowSection("bound", "pods", NodePodsRow)
+LINES = RowSection("line", "pods", LineRow)
+TOMBSTONES = RowSection("tombstones", "pods", ChunkRow)
+OBJECTS = {name: RowSection(name, kind.topic, ObjectRow) for name, kind in KINDS.items() if name != "Pod"}
 
-
-@dataclass(slots=True)
-class HostRow:
-    limit: int = 0
-    launcher: bool = False
-    holders: dict[str, Holder] = field(default_factory=dict)
-    waiting: list[str] = field(default_factory=list)
-    launched: int = 0
-    failed: int = 0
-    failures_in_a_row: int = 0
-    excluded: bool = False
-
-
-@dataclass(slots=True)
-class Verdict:
-    status: Literal["pending", "succeeded", "failed"]
-    sequence: int | None = None
-    message: str = ""
-
-
-@dataclass(slots=True)
-class VerdictsRow:
-    checks: dict[str, Verdict] = field(default_factory=dict)
-
-
-@dataclass(slots=True)
-class FleetRow:
-    namespace: str
-    name: str
-    # The data of the `fleet.declared` in force.
-    declared: Json
-    seen: int = 0
-    deleted: bool = False
-    refusal: str = ""
-    desired: int = 0
-    # Since when autoscaling has asked for fewer rooms, and the most it has asked for since.
-    lower_since_at: int | None = None
-    lower_peak: int = 0
-    failures_in_a_row: int = 0
-    failed_at: int = 0
-    last_failure: str = ""
-    retry_at: int = 0
-    next_port: int = 0
-    status: Json = field(default_factory=dict)
-    status_at: int = 0
-
-
-RoomState = Literal["stray", "starting", "unknown", "ready", "busy", "failed", "deleting"]
-# Its node is cordoned by a drain; or has passed the recheck too, so the room is to be replaced.
-RoomDrain = Literal["", "cordoned", "leaving"]
-
-
-@dataclass(slots=True)
-class RoomRow:
-    namespace: str
-    fleet: str
-    name: str
-    heard_at: int
-    state: RoomState = "stray"
-    version: str = ""
-    # Of its pod, once seen.
-    uid: str = ""
-    created_at: int | None = None
-    ports: list[Json] = field(default_factory=list)
-    report: str = ""
-    sequence: int | None = None
-    unready_at: int | None = None
-    was_ready: bool = False
-    request: str = ""
-    held_until_at: int = 0
-    drain: RoomDrain = ""
-    # When its `room.create` or `room.delete` was last sent.
-    commanded_at: int = 0
-    deleted: Literal["", "ready", "idle"] = ""
-    shielded: bool = False
-    warned: bool = False
-
-
-@dataclass(slots=True)
-class DrainRow:
-    plan: str
-    node_uid: str
-    started_at: int
-    stage: Literal["cordoning", "settling", "evicting", "removing", "drained"] = "cordoning"
-    # When this stage began or its commands were last sent.
-    acted_at: int = 0
-    leaving: list[str] = field(default_factory=list)
-
-
-@dataclass(slots=True)
-class MoveRow:
-    """Room kept for the replacement of a pod that a drain displaces."""
-
-    fact: PodFact
-    source: str
-    target: str
-    claimable: bool = False
-
-
-@dataclass(slots=True)
-class ConsolidationRow:
-    passes: int = 0
-    attempted_at_revision: int = 0
-    started_at: int | None = None
-    started_from_revision: int = 0
-    cursor: int = 0
-    fruitful: bool = False
-    quiet_checked_at: int = 0
-
-
-@dataclass(slots=True)
-class PassOrderRow:
-    nodes: list[str]
-
-
-@dataclass(slots=True)
-class DryPlanRow:
-    # pod uid: node
-    moves: dict[str, str]
-    found_in_pass: int
-
-
+_OF_CONCERNS = (section for concern in CONCERN_SCHEMAS for section in concern.rows)
 # section: (table, row)
 SECTIONS: dict[str, tuple[str, type]] = {
-    "cluster": ("revision", ClusterRow),
-    "timer": ("revision", TimerRow),
-    "notice": ("revision", NoticeRow),
-    "consolidation": ("revision", ConsolidationRow),
-    "pass": ("revision", PassOrderRow),
-    "Node": ("nodes", ObjectRow),
-    "PersistentVolume": ("nodes", ObjectRow),
-    "drain": ("nodes", DrainRow),
-    "move": ("nodes", MoveRow),
-    "dry": ("nodes", DryPlanRow),
-    "pod": ("pods", PodRow),
-    "bound": ("pods", NodePodsRow),
-    "line": ("pods", LineRow),
-    "tombstones": ("pods", ChunkRow),
-    "PodDisruptionBudget": ("pods", ObjectRow),
-    "PersistentVolumeClaim": ("pods", ObjectRow),
-    "Namespace": ("pods", ObjectRow),
-    "host": ("launches", HostRow),
-    "verdicts": ("permits", VerdictsRow),
-    "fleet": ("rooms", FleetRow),
-    "room": ("rooms", RoomRow),
-    "answers": ("rooms", ChunkRow),
+    section.name: (section.table, section.row)
+    for section in (CLUSTER, TIMERS, NOTICES, OFF_NODE, BY_NODE, LINES, TOMBSTONES, *OBJECTS.values(), *_OF_CONCERNS)
 }
 ROWS: dict[str, type] = {row.__name__: row for _, row in SECTIONS.values()}
 

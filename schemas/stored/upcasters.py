@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.stored.versions import check_format
 
-ENTRY, CHECKPOINT, EXPORT = "entry", "checkpoint", "export"
+ENTRY = "entry"
+CHECKPOINT = "checkpoint"
+EXPORT = "export"
 
 
 def row_of(section: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from deadreckon.schemas.rows import RowKey
+from deadreckon.schemas.stored.rows import RowKey
 from deadreckon.simulation.kafka.log import MemoryLog
 from deadreckon.streams.log import RowChange, StoredRow
 

@@ -5,8 +5,7 @@ import json
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from deadreckon.history import json_documents
 from deadreckon.history.files import read_events, read_policy

@@ -1,8 +1,7 @@
 from decimal import ROUND_CEILING, Decimal, localcontext
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from deadreckon.schemas.quantity import LARGEST, format_quantity, in_units, thousandths
 from tests.schemas.generators import seeded

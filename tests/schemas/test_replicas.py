@@ -3,8 +3,7 @@ from datetime import UTC, datetime
 
 import orjson
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from deadreckon.schemas import replicas
 from deadreckon.schemas.base import BadInput

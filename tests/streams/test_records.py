@@ -3,8 +3,7 @@ from collections import namedtuple
 
 import orjson
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.streams.dead_letters import DeadLetter, assemble

@@ -5,7 +5,7 @@ The fast one must choose the same node every time.
 
 from collections import Counter
 
-from deadreckon.schemas.facts import NODE_NAME
+from deadreckon.schemas.kinds.selectors import NODE_NAME
 
 
 def holds(selector, labels):

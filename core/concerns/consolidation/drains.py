@@ -17,8 +17,10 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.facts import NodeFact, PodFact
-from deadreckon.schemas.stored.rows import DrainRow, RoomDrain
+from deadreckon.schemas.concerns.consolidation import DrainRow
+from deadreckon.schemas.concerns.fleets import RoomDrain
+from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.pod import PodFact
 
 DRAINING = "node(s) were being drained"
 _PAST_RETURN = ("removing", "drained")

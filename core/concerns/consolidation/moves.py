@@ -6,8 +6,8 @@ from deadreckon.core.kernel.concern import Concern
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.queue import replacing_tag
-from deadreckon.schemas.facts import PodFact
-from deadreckon.schemas.stored.rows import MoveRow
+from deadreckon.schemas.concerns.consolidation import MoveRow
+from deadreckon.schemas.kinds.pod import PodFact
 
 
 def load_key(uid: str) -> str:

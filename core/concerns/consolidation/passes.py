@@ -17,8 +17,9 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND
-from deadreckon.schemas.facts import NodeFact, PodFact
-from deadreckon.schemas.stored.rows import ConsolidationRow, DryPlanRow, PassOrderRow
+from deadreckon.schemas.concerns.consolidation import ConsolidationRow, DryPlanRow, PassOrderRow
+from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.pod import PodFact
 
 # A slice's allowance, in placements; looking at a node costs a few.
 _SLICE = 128

@@ -9,7 +9,7 @@ from deadreckon.core.kernel.concern import Concern
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.stored.rows import FleetRow
+from deadreckon.schemas.concerns.fleets import FleetRow
 
 
 def surge(amount: int | str, desired: int) -> int:

@@ -9,8 +9,8 @@ from deadreckon.core.concerns.fleets.rooms import Bucket, Rooms, fleet_key, room
 from deadreckon.core.kernel.state import State, doubled, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.concerns.fleets import FleetRow, RoomRow
 from deadreckon.schemas.fleets import ports_to_assign
-from deadreckon.schemas.stored.rows import FleetRow, RoomRow
 
 LIVING = ("starting", "unknown", "ready", "busy")
 SERVING = ("ready", "busy")

@@ -18,8 +18,8 @@ from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.facts import PodFact
-from deadreckon.schemas.stored.rows import RoomDrain, RoomRow, RoomState
+from deadreckon.schemas.concerns.fleets import RoomDrain, RoomRow, RoomState
+from deadreckon.schemas.kinds.pod import PodFact
 
 RELEASED = "released"
 _ENDED = ("terminating", "terminated", RELEASED)

@@ -6,7 +6,7 @@ from deadreckon.core.concerns.fleets.rooms import Rooms
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.stored.rows import FleetRow
+from deadreckon.schemas.concerns.fleets import FleetRow
 
 # An unsettled fleet is looked at this often, since a room that cannot be placed tells it nothing.
 _WATCH = 5 * SECOND

@@ -9,8 +9,9 @@ from deadreckon.core.kernel.state import State, doubled, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, quoted
-from deadreckon.schemas.facts import NodeFact, PodFact
-from deadreckon.schemas.stored.rows import Holder, HostRow
+from deadreckon.schemas.concerns.launches import Holder, HostRow
+from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.pod import PodFact
 
 EXCLUDED = "node(s) were left out after failing VM launches"
 UNSURE = "node(s) may still be stopping VMs that were not seen"

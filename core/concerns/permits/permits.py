@@ -11,8 +11,9 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.assumptions import Assumptions
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.facts import NodeFact, PodFact
-from deadreckon.schemas.stored.rows import Permit
+from deadreckon.schemas.concerns.permits import Permit
+from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.pod import PodFact
 
 _REJECTED = ("failed", "timed-out")
 

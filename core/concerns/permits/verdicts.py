@@ -5,8 +5,8 @@ import orjson
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.facts import PodFact
-from deadreckon.schemas.stored.rows import Verdict, VerdictsRow
+from deadreckon.schemas.concerns.permits import Verdict, VerdictsRow
+from deadreckon.schemas.kinds.pod import PodFact
 
 _UNREPORTED = Verdict("pending")
 

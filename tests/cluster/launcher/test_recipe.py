@@ -2,7 +2,7 @@ import pytest
 
 from deadreckon.cluster.launcher.recipe import Recipe, split_command
 from deadreckon.schemas.base import BadInput
-from deadreckon.schemas.commands import VmLaunch
+from deadreckon.schemas.concerns.launches import VmLaunch
 
 
 def launch(name="build", **changes):

@@ -14,10 +14,11 @@ from deadreckon.console.http.openapi import openapi
 from deadreckon.console.http.writes import Writes
 from deadreckon.console.settings import Settings
 from deadreckon.schemas.commands import COMMANDS, Command
+from deadreckon.schemas.concerns.launches import HostRow
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.intake import unwrap
 from deadreckon.schemas.policy import Policy
-from deadreckon.schemas.stored.rows import TABLES, HostRow, encode_row
+from deadreckon.schemas.stored.rows import TABLES, encode_row
 from deadreckon.schemas.stored.versions import FORMAT
 from deadreckon.streams.topics import LAYOUT, TOPICS
 from tests.schemas.generators import objects, seeded

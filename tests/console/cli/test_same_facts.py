@@ -5,8 +5,7 @@ import json
 
 import orjson
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 from deadreckon.console.cli.commands.dead_letters import events_to_resend
 from deadreckon.console.cli.commands.send import event_to_send

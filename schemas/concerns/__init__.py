@@ -1,0 +1,1 @@
+"""What each concern receives, sends, stores and obeys, a file for each."""

@@ -1,0 +1,8 @@
+"""The schemas of every concern. Events, commands and row sections are gathered from here."""
+
+from deadreckon.schemas.concerns.consolidation import CONSOLIDATION
+from deadreckon.schemas.concerns.fleets import FLEETS
+from deadreckon.schemas.concerns.launches import LAUNCHES
+from deadreckon.schemas.concerns.permits import PERMITS
+
+CONCERN_SCHEMAS = (LAUNCHES, PERMITS, FLEETS, CONSOLIDATION)

@@ -1,0 +1,1 @@
+"""The Kubernetes kinds that we watch, a file for each."""

@@ -1,0 +1,36 @@
+"""All that deadreckon needs to know to watch, journal, store and read one Kubernetes kind."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    # As in Kubernetes. It also names the kind's row section, so it never changes.
+    name: str
+    # The first word of its event types.
+    word: str
+    # The first is watched; files may have any.
+    api_versions: tuple[str, ...] = ("v1",)
+    plural: str
+    # The input topic of its events, and the table of its rows.
+    topic: Literal["nodes", "pods"] = "pods"
+    # The fields that we read. No others are published.
+    model: type[KubeObject]
+    fact: type
+    # From the parsed object, and the raw one, to its fact.
+    to_fact: Callable[[Any, Json], ObjectFact]
+    # Nothing is decided until it has been listed, and placement waits while it is listed again.
+    is_needed: bool = False
+    # Given an object that cannot be read: stand-ins that err on the safe side, best first. Metadata is added to them.
+    stand_ins: Callable[[Json], list[Json]] = lambda _: [{}]
+    # Amends the trimmed copy, given that copy, the parsed object and the raw one.
+    trim_further: Callable[[Json, Any, Json], None] = lambda *_: None
+
+    @property
+    def api_group(self) -> str:
+        return self.api_versions[0].rpartition("/")[0]

@@ -1,0 +1,88 @@
+"""Nodes."""
+
+from typing import Literal
+
+from deadreckon.schemas import names
+from deadreckon.schemas.base import Json, Schema
+from deadreckon.schemas.kinds.kind import Kind
+from deadreckon.schemas.kinds.metadata import Condition, KubeObject, ObjectFact, Quantities, identity_of
+from deadreckon.schemas.quantity import in_units, thousandths
+
+_KUBELET_MAX_PODS = 110
+_REACHABLE_FIRST = ("ExternalDNS", "ExternalIP", "InternalDNS", "InternalIP", "Hostname")
+
+
+class Taint(Schema):
+    key: str
+    value: str = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+
+class NodeSpec(Schema):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class Address(Schema):
+    type: str
+    address: str
+
+
+class NodeStatus(Schema):
+    allocatable: Quantities
+    capacity: Quantities
+    conditions: tuple[Condition, ...] = ()
+    addresses: tuple[Address, ...] = ()
+
+
+class Node(KubeObject):
+    spec: NodeSpec = NodeSpec.model_construct()
+    status: NodeStatus = NodeStatus.model_construct(allocatable={}, capacity={})
+
+
+class NodeFact(ObjectFact):
+    labels: dict[str, str]
+    allocatable: dict[str, int]
+    # key, value, effect
+    taints: list[tuple[str, str, str]]
+    unschedulable: bool
+    ready: bool
+    address: str
+    protected: bool
+    drained: Literal["", "removing", "true"]
+
+
+def _fact(node: Node, _: Json) -> NodeFact:
+    metadata, status = node.metadata, node.status
+    allocatable = {
+        name: in_units(name, thousandths(text)) for name, text in (status.allocatable or status.capacity).items()
+    }
+    if allocatable:
+        allocatable.setdefault("pods", _KUBELET_MAX_PODS)
+    addresses = {each.type: each.address for each in reversed(status.addresses)}
+    drained = metadata.annotations.get(names.DRAINED)
+    return {
+        **identity_of(metadata),
+        "labels": dict(sorted(metadata.labels.items())),
+        "allocatable": dict(sorted(allocatable.items())),
+        "taints": [(taint.key, taint.value, taint.effect) for taint in node.spec.taints],
+        "unschedulable": node.spec.unschedulable,
+        "ready": all(condition.holds for condition in status.conditions if condition.type == "Ready"),
+        "address": next((addresses[kind] for kind in _REACHABLE_FIRST if kind in addresses), ""),
+        "protected": "true"
+        in (metadata.annotations.get(names.DO_NOT_DISRUPT), metadata.labels.get(names.DO_NOT_DISRUPT)),
+        "drained": "removing" if drained == "removing" else "true" if drained else "",
+    }
+
+
+NODE = Kind(
+    name="Node",
+    word="node",
+    plural="nodes",
+    topic="nodes",
+    model=Node,
+    fact=NodeFact,
+    to_fact=_fact,
+    is_needed=True,
+    stand_ins=lambda _: [{"spec": {"unschedulable": True}}],
+)

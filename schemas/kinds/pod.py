@@ -1,0 +1,117 @@
+"""Pods. Their spec, shape and checks have a file each beside this one."""
+
+from typing import NotRequired
+
+from deadreckon.schemas import names
+from deadreckon.schemas.base import Json, parse_time
+from deadreckon.schemas.kinds.kind import Kind
+from deadreckon.schemas.kinds.metadata import ObjectFact, identity_of
+from deadreckon.schemas.kinds.pod_checks import Checks, checks_of
+from deadreckon.schemas.kinds.pod_shape import ShapeFact, host_port, shape_of
+from deadreckon.schemas.kinds.pod_spec import Pod
+
+_LONGEST_GRACE = 10**8
+_CHARGED = ("nodeName", "containers", "initContainers", "resources", "overhead", "hostNetwork")
+
+
+class PodFact(ObjectFact):
+    namespace: str
+    scheduler: str
+    phase: str
+    shape: ShapeFact
+    labels: NotRequired[dict[str, str]]
+    node: NotRequired[str]
+    created: NotRequired[int]
+    ready: NotRequired[bool]
+    started: NotRequired[bool]
+    terminating: NotRequired[bool]
+    # kind, name, uid of its controller
+    owner: NotRequired[tuple[str, str, str]]
+    # A DaemonSet or mirror pod: it belongs to its node, and neither moves nor needs a VM.
+    resident: NotRequired[bool]
+    protected: NotRequired[bool]
+    gates: NotRequired[list[str]]
+    checks: NotRequired[Checks]
+    graceSeconds: NotRequired[int]
+    image: NotRequired[str]
+    # name, host port, protocol; only for a room
+    playerPorts: NotRequired[list[tuple[str, int, str]]]
+
+
+def _fact(pod: Pod, raw: Json) -> PodFact:
+    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    namespace = metadata.namespace or "default"
+    identity = identity_of(metadata, namespace)
+    fact: PodFact = {
+        "name": identity["name"],
+        "uid": identity["uid"],
+        "version": identity["version"],
+        "namespace": namespace,
+        "scheduler": spec.scheduler_name or "default-scheduler",
+        "phase": status.phase or "Pending",
+        "shape": shape_of(pod, namespace),
+    }
+    if metadata.labels:
+        fact["labels"] = dict(sorted(metadata.labels.items()))
+    if spec.node_name:
+        fact["node"] = spec.node_name
+    if metadata.creation_timestamp:
+        fact["created"] = parse_time(metadata.creation_timestamp)
+    if any(condition.type == "Ready" and condition.holds for condition in status.conditions):
+        fact["ready"] = True
+    if status.start_time or status.phase == "Running":
+        fact["started"] = True
+    if metadata.deletion_timestamp:
+        fact["terminating"] = True
+    for owner in metadata.owner_references:
+        if owner.controller:
+            fact["owner"] = (owner.kind, owner.name, owner.uid or f"{namespace}/{owner.kind}/{owner.name}")
+    if names.MIRROR_POD in metadata.annotations or fact.get("owner", ("",))[0] in ("DaemonSet", "Node"):
+        fact["resident"] = True
+    if metadata.annotations.get(names.DO_NOT_DISRUPT) == "true":
+        fact["protected"] = True
+    if spec.scheduling_gates:
+        fact["gates"] = [gate.name for gate in spec.scheduling_gates]
+    if checks := checks_of(pod, raw):
+        fact["checks"] = checks
+    if grace := max(spec.termination_grace_period_seconds, metadata.deletion_grace_period_seconds or 0, 0):
+        fact["graceSeconds"] = min(grace, _LONGEST_GRACE)
+    if spec.containers and spec.containers[0].image:
+        fact["image"] = spec.containers[0].image
+    if names.FLEET in metadata.labels:
+        fact["playerPorts"] = [
+            (port.name, number, port.protocol)
+            for container in spec.containers
+            for port in container.ports
+            if (number := host_port(port, spec))
+        ]
+    return fact
+
+
+def _trim(trimmed: Json, pod: Pod, raw: Json) -> None:
+    if checks := checks_of(pod, raw):
+        trimmed["metadata"].setdefault("annotations", {})[names.TEMPLATE_HASH] = checks["version"]
+    if volumes := trimmed.get("spec", {}).get("volumes"):
+        trimmed["spec"]["volumes"] = [volume for volume in volumes if volume.keys() - {"name"}]
+
+
+def _stand_ins(raw: Json) -> list[Json]:
+    """Still charged to its node; without a schedulerName never placed, and without an owner never moved."""
+    spec, status = raw.get("spec") or {}, {"phase": (raw.get("status") or {}).get("phase")}
+    return [
+        *({"spec": {key: spec.get(key) for key in kept}, "status": status} for kept in (_CHARGED, _CHARGED[:1])),
+        {},
+    ]
+
+
+POD = Kind(
+    name="Pod",
+    word="pod",
+    plural="pods",
+    model=Pod,
+    fact=PodFact,
+    to_fact=_fact,
+    is_needed=True,
+    stand_ins=_stand_ins,
+    trim_further=_trim,
+)

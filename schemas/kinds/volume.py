@@ -1,0 +1,47 @@
+"""PersistentVolumes."""
+
+from deadreckon.schemas.base import Json, Schema
+from deadreckon.schemas.kinds.kind import Kind
+from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact, identity_of
+from deadreckon.schemas.kinds.selectors import NodeSelector, Selector, node_terms
+
+_ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
+
+
+class VolumeNodeAffinity(Schema):
+    required: NodeSelector | None = None
+
+
+class VolumeSpec(Schema):
+    node_affinity: VolumeNodeAffinity | None = None
+
+
+class PersistentVolume(KubeObject):
+    spec: VolumeSpec = VolumeSpec.model_construct()
+
+
+class VolumeFact(ObjectFact):
+    nodeAffinity: list[Selector] | None
+
+
+def _fact(volume: PersistentVolume, _: Json) -> VolumeFact:
+    affinity = volume.spec.node_affinity
+    terms = node_terms(affinity.required) if affinity and affinity.required else None
+    labels = volume.metadata.labels
+    # Older volumes state their zones in a label, joined by two underscores.
+    if zones := [(key, "In", tuple(labels[key].split("__"))) for key in _ZONE_LABELS if key in labels]:
+        terms = [zones] if terms is None else [term + zones for term in terms]
+    return {**identity_of(volume.metadata), "nodeAffinity": terms}
+
+
+VOLUME = Kind(
+    name="PersistentVolume",
+    word="pv",
+    plural="persistentvolumes",
+    topic="nodes",
+    model=PersistentVolume,
+    fact=VolumeFact,
+    to_fact=_fact,
+    # No node can reach it.
+    stand_ins=lambda _: [{"spec": {"nodeAffinity": {"required": {}}}}],
+)
