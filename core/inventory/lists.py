@@ -1,61 +1,88 @@
 """List markers. Only a complete list proves a deletion, and nothing is decided from half of a first one."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.events import LISTED_KINDS
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.rows import ClusterRow, ListState
+
+NEEDED = tuple(name for name, kind in KINDS.items() if kind.is_needed)
 
 # A watcher that keeps dying mid-list leaves one open each time.
 _MOST_OPEN = 8
-NEEDED = ("Node", "Pod")
-KINDS = (*NEEDED, "PodDisruptionBudget", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "Fleet")
 _TAGGED = "tagged:"
+_ANY_VERSION = 2**63 - 1
 
 
-def list_key(marker: Json) -> str:
-    return f"{_TAGGED}{marker['list']}" if marker.get("tagged") else str(marker["list"])
+class EndedList(NamedTuple):
+    kind: str
+    # Among all lists that have started.
+    number: int
+    # The resourceVersion that its end stated, else its start; zero if neither did.
+    version: int
+    # What is newer than this was not there to be listed.
+    newest: int
 
-
-def is_part_of(key: str, tag: str | None) -> bool:
-    """A late copy of an old observation can arrive during a list. Only a tag tells it from the list's own objects."""
-    return not key.startswith(_TAGGED) or key == f"{_TAGGED}{tag}"
+    def lacks(self, seen: int, version: int) -> bool:
+        """Whether it proves an object gone. `seen` is the highest `mark` that the object has had."""
+        return seen < self.number and version <= self.newest
 
 
 def untagged(fact: Json) -> Json:
     return {field: value for field, value in fact.items() if field != "list"} if "list" in fact else fact
 
 
-class Lists:
-    def __init__(self, cluster: ClusterRow) -> None:
-        self._cluster = cluster
+def _key(marker: Json) -> str:
+    return f"{_TAGGED}{marker['list']}" if marker.get("tagged") else str(marker["list"])
 
-    def start(self, kind: str, list_id: str, version: int) -> None:
-        if kind not in KINDS:
-            return
+
+class Lists:
+    def __init__(self, cluster: ClusterRow, is_first_time: Callable[[str], bool]) -> None:
+        """`is_first_time` remembers each text that it is given, and says whether it is new."""
+        self._cluster = cluster
+        self._is_first_time = is_first_time
+
+    def start(self, marker: Json) -> bool:
+        """Whether it counts. A late repeat of both markers, without the pages between them, would delete everything."""
+        kind, key, version = marker["kind"], _key(marker), int(marker["resourceVersion"] or 0)
+        if kind == "Pod" and self._cluster.awaiting and 0 < version < self._cluster.barrier_version:
+            return False
+        if not self._is_first_time(f"list/{kind}/{marker['list']}/{marker['resourceVersion']}"):
+            return False
+        if kind not in LISTED_KINDS:
+            return False
         state = self._cluster.lists.setdefault(kind, ListState())
-        if list_id not in state.open:
+        if key not in state.open:
             self._cluster.lists_started += 1
-            state.open[list_id], state.versions[list_id] = self._cluster.lists_started, version
+            state.open[key], state.versions[key] = self._cluster.lists_started, version
         if len(state.open) > _MOST_OPEN:
             oldest = min(state.open, key=state.open.__getitem__)
             del state.open[oldest], state.versions[oldest]
+        return True
 
-    def end(self, kind: str, list_id: str) -> tuple[int, int] | None:
-        """Its number and its start's version, if we saw it start. What was last seen before that number, it lacked."""
-        state = self._cluster.lists.get(kind)
-        if state is None or list_id not in state.open:
+    def end(self, marker: Json) -> EndedList | None:
+        """None unless we saw it start."""
+        state, key = self._cluster.lists.get(marker["kind"]), _key(marker)
+        if state is None or key not in state.open:
             return None
         state.complete = True
-        number, version = state.open[list_id], state.versions[list_id]
+        number, version = state.open[key], int(marker["resourceVersion"] or state.versions[key])
         # Lists that started earlier were abandoned, or have nothing to add.
         state.open = {other: started for other, started in state.open.items() if started > number}
         state.versions = {other: state.versions[other] for other in state.open}
-        return number, version
+        is_stated = version or marker["resourceVersion"]
+        return EndedList(marker["kind"], number, version, version if is_stated else _ANY_VERSION)
 
     def mark(self, kind: str, tag: str | None = None) -> int:
         """What to note on an object seen now; zero when it is part of no open list."""
         state = self._cluster.lists.get(kind)
         if state is None or not state.open:
             return 0
-        return max((number for key, number in state.open.items() if is_part_of(key, tag)), default=0)
+        # A late copy of an old observation can arrive during a list. Only a tag tells it from the list's own objects.
+        own = (number for key, number in state.open.items() if not key.startswith(_TAGGED) or key == f"{_TAGGED}{tag}")
+        return max(own, default=0)
 
     def complete(self, kind: str) -> bool:
         state = self._cluster.lists.get(kind)
@@ -69,12 +96,6 @@ class Lists:
         self.forget("Pod")
         if version:
             self._cluster.barrier, self._cluster.barrier_version = "", version
-
-    def is_too_old(self, marker: Json) -> bool:
-        cluster = self._cluster
-        if marker["kind"] != "Pod" or not cluster.awaiting:
-            return False
-        return 0 < int(marker["resourceVersion"] or 0) < cluster.barrier_version
 
     def missing(self, required: bool) -> list[str]:
         """The kinds that keep us from acting."""

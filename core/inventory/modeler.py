@@ -5,7 +5,7 @@ from typing import cast
 
 import orjson
 
-from deadreckon.core.inventory.lists import NEEDED, list_key, untagged
+from deadreckon.core.inventory.lists import NEEDED, untagged
 from deadreckon.core.inventory.pods import Pod
 from deadreckon.core.kernel.concern import Concern
 from deadreckon.core.kernel.state import State, charged_node
@@ -189,35 +189,26 @@ class Modeler:
         for concern in self._concerns:
             concern.node_changed(name, before)
 
-    def list_started(self, data: Json) -> None:
-        state, kind = self._state, data["kind"]
-        # A late repeat of both markers, without the pages between them, would delete everything.
-        tombstone = f"list/{kind}/{data['list']}/{data['resourceVersion']}"
-        if tombstone in state.tombstones or state.lists.is_too_old(data):
-            return
-        state.add_tombstone(tombstone, 0)
-        state.lists.start(kind, list_key(data), int(data["resourceVersion"] or 0))
+    def list_started(self, marker: Json) -> None:
+        state = self._state
         # A watcher lists again when it has missed something, perhaps a pod that fills a node.
-        if state.cluster.live and kind in NEEDED:
-            state.timers.set(Timer.PLACEMENT, kind, state.now + _RELIST_PATIENCE)
+        if state.lists.start(marker) and state.cluster.live and marker["kind"] in NEEDED:
+            state.timers.set(Timer.PLACEMENT, marker["kind"], state.now + _RELIST_PATIENCE)
 
-    def list_ended(self, data: Json) -> None:
-        state, kind = self._state, data["kind"]
-        if (ended := state.lists.end(kind, list_key(data))) is None:
+    def list_ended(self, marker: Json) -> None:
+        state = self._state
+        if (ended := state.lists.end(marker)) is None:
             return
-        number, started_at = ended
-        state.timers.cancel(Timer.PLACEMENT, kind)
-        stated = int(data["resourceVersion"] or started_at)
-        version = stated if stated or data["resourceVersion"] else 2**63 - 1
-        if kind == "Pod":
-            lacked = [pod for pod in state.pods.values() if pod.seen < number and pod.fact["version"] <= version]
+        state.timers.cancel(Timer.PLACEMENT, ended.kind)
+        if ended.kind == "Pod":
+            lacked = [pod for pod in state.pods.values() if ended.lacks(pod.seen, pod.fact["version"])]
             for pod in sorted(lacked, key=lambda pod: pod.uid):
                 self._end(pod)
-        for _, row in sorted(state.objects.get(kind, {}).items()):
-            if row.seen < number and row.fact["version"] <= version:
-                self.object_deleted(kind, {**row.fact, "version": stated})
+        for _, row in sorted(state.objects.get(ended.kind, {}).items()):
+            if ended.lacks(row.seen, row.fact["version"]):
+                self.object_deleted(ended.kind, {**row.fact, "version": ended.version})
         for concern in self._concerns:
-            concern.list_ended(kind, number, version)
+            concern.list_ended(ended)
 
 
 def _consequential(fact: PodFact) -> tuple[object, ...]:

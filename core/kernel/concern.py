@@ -1,3 +1,4 @@
+from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.inventory.pods import Pod
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
@@ -18,7 +19,7 @@ class Concern:
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         """The node is gone if the state no longer has it."""
 
-    def list_ended(self, kind: str, number: int, version: int) -> None:
+    def list_ended(self, ended: EndedList) -> None:
         pass
 
     def policy_changed(self) -> None:

@@ -37,7 +37,7 @@ class State:
         store.write_in(self.logic.format)
         self.policy = policy_under(self.logic, self.cluster.policy)
         self.timers = Timers(store)
-        self.lists = Lists(self.cluster)
+        self.lists = Lists(self.cluster, self._is_first_time)
         self.tombstones = Recent(store, "tombstones", TOMBSTONES)
         self.objects = {kind: store.table(kind, ObjectRow) for kind in KINDS if kind != "Pod"}
         self.pods = Pods(store)
@@ -104,6 +104,11 @@ class State:
         """Remember a deletion. `version` is negated for other kinds than pods, whose watches run apart."""
         forgotten = self.tombstones.add(key, version)
         self.cluster.forgotten_version = max(self.cluster.forgotten_version, *forgotten, 0)
+
+    def _is_first_time(self, key: str) -> bool:
+        if is_new := key not in self.tombstones:
+            self.add_tombstone(key, 0)
+        return is_new
 
     def revise(self) -> None:
         """Something changed that could alter a consolidation verdict."""

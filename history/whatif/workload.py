@@ -9,12 +9,13 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from deadreckon.core.inventory.lists import is_part_of, list_key, untagged
+from deadreckon.core.inventory.lists import Lists, untagged
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.kinds.metadata import DERIVED_UID
 from deadreckon.schemas.stored.entry import Entry, Fact
+from deadreckon.schemas.stored.rows import ClusterRow
 
 FINISHED = ("Succeeded", "Failed")
 # Below every version that a rerun gives out, so that the end of a list deletes nothing.
@@ -80,8 +81,9 @@ class Recording:
         # By kind, then by namespace and name.
         self._present: dict[str, dict[tuple[str, str], Json]] = {"pod": {}, "node": {}}
         self._deleted: set[str] = set()
-        self._open_lists: dict[tuple[str, str], set[str]] = {}
-        self._lists_seen: set[tuple[str, str, str]] = set()
+        self._lists = Lists(ClusterRow(), self._is_first_time)
+        self._lists_seen: set[str] = set()
+        self._seen: dict[str, int] = {}
         self._recorded_by_uid: dict[str, RecordedPod] = {}
         self._started: dict[str, int] = {}
         self._unreplaced: defaultdict[str, deque[tuple[RecordedPod, str]]] = defaultdict(deque)
@@ -135,24 +137,23 @@ class Recording:
         elif not event_type.startswith(_OUR_DOING):
             self._keep(event_type, data)
 
-    def _read_list_marker(self, marker: Json, ended: bool) -> None:
-        subject, name = marker["kind"].lower(), list_key(marker)
-        if not ended:
-            if (identity := (subject, name, marker.get("resourceVersion", ""))) not in self._lists_seen:
-                self._lists_seen.add(identity)
-                self._open_lists[subject, name] = set()
-        elif (listed := self._open_lists.get((subject, name))) is not None:
-            self._open_lists = {key: seen for key, seen in self._open_lists.items() if key[0] != subject}
-            version = int(marker.get("resourceVersion") or 0)
+    def _is_first_time(self, key: str) -> bool:
+        is_new = key not in self._lists_seen
+        self._lists_seen.add(key)
+        return is_new
+
+    def _read_list_marker(self, marker: Json, is_end: bool) -> None:
+        subject = marker["kind"].lower()
+        if not is_end:
+            self._lists.start(marker)
+        elif ended := self._lists.end(marker):
             for found in list(self._present[subject].values()):
-                if found["uid"] not in listed and (not version or found["version"] <= version):
+                if ended.lacks(self._seen.get(found["uid"], 0), found["version"]):
                     self._read_object(subject, found, True)
 
     def _read_object(self, subject: str, found: Json, deleted: bool) -> None:
         uid, key = found["uid"], (found.get("namespace", ""), found["name"])
-        for (listed_subject, name), listed in self._open_lists.items():
-            if listed_subject == subject and is_part_of(name, found.get("list")):
-                listed.add(uid)
+        self._seen[uid] = max(self._seen.get(uid, 0), self._lists.mark(_KINDS[subject], found.get("list")))
         found = untagged(found)
         known = self._present[subject].get(key)
         if deleted:

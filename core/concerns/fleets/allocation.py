@@ -5,7 +5,7 @@ import heapq
 import orjson
 
 from deadreckon.core.concerns.fleets.declarations import Fleets
-from deadreckon.core.concerns.fleets.rooms import Rooms
+from deadreckon.core.concerns.fleets.rooms import Rooms, room_key
 from deadreckon.core.kernel.rows import Recent
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json, parse_time
@@ -32,8 +32,8 @@ class Allocation:
         for request in requests:
             asked = {field: request[field] for field in ("namespace", "fleet", "request")}
             key, fleet = _answer_key(request), f"{request['namespace']}/{request['fleet']}"
-            if key in self._answers:
-                answer = orjson.loads(self._answers[key])
+            if earlier := self._earlier_answer(request, acting):
+                answer = earlier
             elif not acting:
                 answer = {"code": "NotActing"}
             elif "expires" in request and parse_time(request["expires"]) < self._state.cluster.time:
@@ -47,6 +47,19 @@ class Allocation:
                 self._state.emit("room.allocate", asked | answer, "ready")
             else:
                 self._state.emit("room.unavailable", asked | answer, answer["code"])
+
+    def _earlier_answer(self, request: Json, acting: bool) -> Json | None:
+        if (key := _answer_key(request)) not in self._answers:
+            return None
+        answer: Json = orjson.loads(self._answers[key])
+        if answer.get("host") != "" or not self._state.logic.readdresses_allocations:
+            return answer
+        # It outlived lost history. Its address is known once the lists are in, unless the room is gone by then.
+        room = self._rooms.rows.get(found := room_key(request["namespace"], request["fleet"], answer["room"]))
+        if not (acting and room and self._rooms.pod_of(room)):
+            return None
+        self._remember(key, answer := self._address(found))
+        return answer
 
     def _remember(self, key: str, answer: Json) -> None:
         self._answers.add(key, orjson.dumps(answer).decode())
@@ -79,12 +92,13 @@ class Allocation:
         return {"room": room.name, "host": host, "ports": self._rooms.ports_of(room)}
 
     def adopt(self, allocations: list[Json]) -> None:
-        """Other logic published these answers. They stand, whatever ours would have been."""
+        """These answers were published before history was lost, and they stand."""
         for allocation in allocations:
             # After lost history its pod is yet to be listed.
             key, _ = self._rooms.get_or_add(allocation["namespace"], allocation["fleet"], allocation["room"])
             self._rooms.hold(key, allocation["request"])
-            self._remember(_answer_key(allocation), self._address(key))
+            unknown = {"host": ""} if self._state.logic.readdresses_allocations else {}
+            self._remember(_answer_key(allocation), self._address(key) | unknown)
 
 
 def _answer_key(request: Json) -> str:

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import orjson
 
+from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.kernel.concern import Concern
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
@@ -112,11 +113,11 @@ class Fleets(Concern):
         self.rows.put(key, fleet)
         self._state.schedule_now(Timer.FLEET, key)
 
-    def list_ended(self, kind: str, number: int, version: int) -> None:
-        for _, fleet in sorted(self.rows.items()) if kind == "Fleet" else ():
+    def list_ended(self, ended: EndedList) -> None:
+        for _, fleet in sorted(self.rows.items()) if ended.kind == "Fleet" else ():
             # A fleet without a UID came from a producer, not from a Fleet object.
             uid, its_version = fleet.declared.get("uid"), int(fleet.declared.get("resourceVersion") or 0)
-            if uid and not fleet.deleted and fleet.seen < number and its_version <= version:
+            if uid and not fleet.deleted and ended.lacks(fleet.seen, its_version):
                 self.deleted({"namespace": fleet.namespace, "name": fleet.name, "uid": uid})
 
     def start_over(self) -> None:

@@ -1,6 +1,7 @@
 import pytest
 
 from deadreckon.core.model import Model
+from deadreckon.schemas.intake import admit
 from deadreckon.schemas.stored.versions import LOGIC, LOGICS
 from tests.support.story import Story, ask, event, fleet, listed, next_version, node, ping, pod, room_pod, serving
 
@@ -75,18 +76,45 @@ def test_a_list_from_before_the_barrier_does_not_end_the_wait_however_late_it_co
     assert story.sent("pod.bind") == []
 
 
-def after_an_allocation_outlived_history(logic):
+def after_an_allocation_outlived_history(logic, *rooms):
     story = Story(live=True, logic=logic).at(2, LOST)
     published = [{"fleet": "duel", "room": "a", "request": "r1"}]
     story.at(3, event("barrier.reached", barrier=story.sent("cluster.barrier")[0].barrier, allocations=published))
-    ports = [{"name": "play", "containerPort": 7777, "hostPort": 7001}]
-    rooms = [room_pod("a", ports=ports), ping("a"), *serving("b")]
-    return story.at(4, *listed("Node", node("n1")), *listed("Pod", *rooms), fleet("v1", 2)).at(5, ask("r2"), ask("r1"))
+    host = node("n1", status={"addresses": [{"type": "ExternalIP", "address": "192.0.2.7"}]})
+    story.at(4, ask("r1"))
+    return story.at(5, *listed("Node", host), *listed("Pod", *rooms, *serving("b")), fleet("v1", 2))
 
 
-def test_allocations_published_before_history_was_lost_stand():
-    story = after_an_allocation_outlived_history(LOGIC)
-    assert [(each.request, each.room) for each in story.sent("room.allocate")] == [("r2", "b"), ("r1", "a")]
+def room_a():
+    return room_pod("a", ports=[{"name": "play", "containerPort": 7777, "hostPort": 7001}]), ping("a")
+
+
+def test_an_allocation_from_before_lost_history_stands_and_is_repeated_with_its_address():
+    story = after_an_allocation_outlived_history(LOGIC, *room_a()).at(6, ask("r2"), ask("r1"))
+    other, repeat = story.sent("room.allocate")
+    assert (other.request, other.room, repeat.request, repeat.room) == ("r2", "b", "r1", "a")
+    assert (repeat.host, repeat.ports) == ("192.0.2.7", [{"name": "play", "port": 7001, "protocol": "TCP"}])
+    assert [(each.second, each.code) for each in story.sent("room.unavailable")] == [(4, "NotActing")]
+
+
+def test_a_request_whose_room_went_with_the_history_gets_another():
+    story = after_an_allocation_outlived_history(LOGIC).at(6, ask("r1")).at(7, ask("r1"))
+    assert [(each.room, each.host) for each in story.sent("room.allocate")] == [("b", "192.0.2.7")] * 2
+
+
+def test_logic_1_still_repeats_such_an_allocation_without_an_address():
+    story = after_an_allocation_outlived_history(1, *room_a()).at(6, ask("r1"))
+    assert [(each.room, each.host, each.ports) for each in story.sent("room.allocate")] == [("a", "", [])] * 2
+
+
+@pytest.mark.parametrize(("logic", "nodes"), [(1, []), (LOGIC, ["n1"])])
+def test_from_logic_2_a_reset_that_is_journalled_twice_wipes_the_model_once(logic, nodes):
+    def reset(offset):
+        return {"fact": {**admit(LOST).fact, "source": ("control", 0, offset, 0)}}
+
+    story = Story(node("old"), logic=logic).at(1, reset(7)).at(2, node("n1")).at(3, reset(7))
+    assert list(story.state["nodes"]) == nodes
+    assert story.at(4, reset(8)).state["nodes"] == {}
 
 
 def test_lost_history_resets_any_model_to_the_same_one_and_the_revision_still_rises():
