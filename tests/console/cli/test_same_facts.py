@@ -13,7 +13,7 @@ from deadreckon.console.cli.publishing import publish
 from deadreckon.history.files import read_events
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.events import EVENTS, INPUT_TOPICS, topic_of
-from deadreckon.schemas.intake import unwrap
+from deadreckon.schemas.intake import admit, unwrap
 from deadreckon.streams.dead_letters import DeadLetter
 from deadreckon.streams.limits import MAX_NESTING
 from deadreckon.streams.records import read_record
@@ -31,6 +31,7 @@ EVERY_FIELD = {
     **dict.fromkeys(["tagged", "gone", "paused"], False),
     "kind": "Node",
     "mode": "shadow",
+    "logic": 1,
     "expires": "2026-01-01T01:00:00+01:00",
     "policy": {"placement": {"strategy": "pack"}},
     "allocations": [{"fleet": "arena", "room": "a", "request": "r"}],
@@ -61,6 +62,12 @@ def folder(tmp_path_factory):
 
 def as_a_worker_reads(cluster, event):
     return read_record(cluster.encode(), orjson.dumps([event]))[0]
+
+
+@pytest.mark.parametrize("event", PLAIN_EVENTS, ids=lambda event: event["type"])
+def test_every_event_type_has_a_valid_sample(event):
+    """If a new type fails here, add its required fields to EVERY_FIELD."""
+    assert admit(event).fact["type"] == event["type"]
 
 
 @seeded(500)
