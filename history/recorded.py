@@ -1,27 +1,124 @@
 """A replay in step with the commands that were recorded, so that the two are never confused."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 
-from deadreckon.core.explain.decisions import Decision, reconcile
+from deadreckon.core.explain.decisions import Decision, content_of, reconcile
 from deadreckon.core.model import Model
+from deadreckon.history.command_copy import CommandCopy
 from deadreckon.history.history import History
 from deadreckon.history.replay import replay
-from deadreckon.schemas.commands import Command
+from deadreckon.schemas.base import BadInput, quoted, validate
+from deadreckon.schemas.commands import COMMAND_TYPES, Command
+from deadreckon.schemas.declarations import CommandData
 from deadreckon.schemas.stored.entry import Entry
+
+
+@dataclass
+class Reconciler:
+    """Give it recorded commands until it `is_past` an entry, or there are no more; then ask about that entry.
+
+    A decider publishes in the journal's order. So once a later entry has a command, what is missing was never sent.
+    """
+
+    # The entries up to this offset are done with.
+    closed: int
+    # Commands of the entries up to this offset may be missing, as after retention. None: up to the first one added.
+    whole_after: int | None
+    # The highest id added, as offset and index.
+    newest: tuple[int, int] = (-1, 0)
+    _recorded: dict[int, list[Command]] = field(default_factory=dict)
+
+    def copy(self) -> "Reconciler":
+        return replace(self, _recorded={offset: list(each) for offset, each in self._recorded.items()})
+
+    def add(self, command: Command) -> None:
+        if self.whole_after is None:
+            self.whole_after = command.offset
+        if command.offset > self.closed:
+            self._recorded.setdefault(command.offset, []).append(command)
+            self.newest = max(self.newest, (command.offset, command.index))
+
+    def is_past(self, offset: int) -> bool:
+        return self.newest[0] > offset
+
+    def end_within(self, offset: int, time: int) -> None:
+        """The replay stops at `time`, on the way to the entry at `offset`."""
+        self._recorded[offset] = [command for command in self._recorded.get(offset, ()) if command.time <= time]
+        self.newest = min(self.newest, (offset, 0))
+
+    def so_far(self, offset: int, replayed: Sequence[Command]) -> list[Decision]:
+        """The decisions of one entry. Until the record is past it, a later call may find more of them sent."""
+        recorded = self._recorded.get(offset, [])
+        if recorded == replayed:
+            return [Decision(command, "sent") for command in replayed]
+        is_whole = self.is_past(offset) and self.whole_after is not None and offset > self.whole_after
+        chosen, conflicting = _one_for_each_id(recorded, replayed)
+        found = reconcile(replayed, chosen, is_whole) + [Decision(command, "sent-only") for command in conflicting]
+        for decision in found:
+            if decision.provenance == "sent-only":
+                check_data(decision.command)
+        return sorted(found, key=lambda decision: decision.command.index)
+
+    def close(self, offset: int, replayed: Sequence[Command]) -> list[Decision]:
+        """The last word on an entry. It also takes the commands that name an earlier offset, where no entry was."""
+        found = []
+        for each in sorted(each for each in self._recorded if each < offset):
+            found += self.so_far(each, ())
+            del self._recorded[each]
+        found += self.so_far(offset, replayed)
+        self._recorded.pop(offset, None)
+        self.closed = max(self.closed, offset)
+        return found
+
+    def close_all(self) -> list[Decision]:
+        """The commands that name an offset beyond the history's last entry."""
+        return self.close(self.newest[0], ())
+
+
+def _one_for_each_id(recorded: list[Command], replayed: Sequence[Command]) -> tuple[list[Command], list[Command]]:
+    """Of an id that was sent with several contents, the one that the replay has, else the first; and the others."""
+    contents: dict[int, dict[bytes, Command]] = {}
+    for command in recorded:
+        contents.setdefault(command.index, {}).setdefault(content_of(command), command)
+    expected = {command.index: command for command in replayed}
+    chosen: list[Command] = []
+    conflicting: list[Command] = []
+    for index, versions in contents.items():
+        if index in expected and (content := content_of(expected[index])) in versions:
+            del versions[content]
+            chosen.append(expected[index])
+        else:
+            chosen.append(versions.pop(next(iter(versions))))
+        conflicting += versions.values()
+    return chosen, conflicting
+
+
+def check_data(command: Command) -> None:
+    """Only the record vouches for it, so it may lack what its readers need."""
+    try:
+        validate(COMMAND_TYPES.get(command.type, CommandData), command.data)
+    except BadInput as error:
+        raise BadInput("", f"the recorded command {quoted(command.id)}: {error.within('data')}") from None
 
 
 def decisions(history: History, model: Model | None = None) -> Iterator[tuple[Entry, list[Decision]]]:
     """As `replay`, but each command says whether it was sent."""
-    record = history.commands()
-    upcoming = next(record, None)
-    # Retention may have taken commands up to here.
-    complete_after = upcoming.offset if upcoming and history.commands_expired else -1
+    with closing(CommandCopy(history)) as copy:
+        yield from decisions_against(copy, history, model)
+
+
+def decisions_against(
+    copy: CommandCopy, history: History, model: Model | None = None
+) -> Iterator[tuple[Entry, list[Decision]]]:
+    reconciler = Reconciler(history.start.offset if history.start else -1, copy.whole_after)
+    recorded, entry = copy.read(), None
     for entry, replayed in replay(history, model):
-        sent: dict[int, Command] = {}
-        # Deciders publish in order, so a command of an earlier entry is a repeat.
-        while upcoming and upcoming.offset <= entry.offset:
-            if upcoming.offset == entry.offset:
-                sent.setdefault(upcoming.index, upcoming)
-            upcoming = next(record, None)
-        is_complete = upcoming is not None and entry.offset > complete_after
-        yield entry, reconcile(replayed, list(sent.values()), is_complete) if replayed or sent else []
+        while not reconciler.is_past(entry.offset) and (command := next(recorded, None)):
+            reconciler.add(command)
+        yield entry, reconciler.close(entry.offset, replayed)
+    for command in recorded:
+        reconciler.add(command)
+    if entry and (surplus := reconciler.close_all()):
+        yield replace(entry, events=[]), surplus

@@ -3,20 +3,20 @@
 import heapq
 from collections import Counter
 
+from deadreckon.core.explain.decisions import Decision
 from deadreckon.core.inventory.pods import Pod
 from deadreckon.core.model import Model
 from deadreckon.core.summary import fleet_summary, gauges, standing
 from deadreckon.history.travel.playback import Playback
 from deadreckon.history.travel.series import MOST_FLEETS
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.commands import Command
 
 _LISTED = 50
 _ALWAYS_OFFERED = ("cpu", "memory", "pods")
 
 
-def frame_of(run: Playback, resource: str) -> Json:
-    model = run.model
+def frame_of(playback: Playback, resource: str) -> Json:
+    model = playback.model
     waiting = [pod for pod in model.state.pods.off_node.values() if _is_waiting(pod)]
     permits = [pod for pod in waiting if pod.permit and pod.permit.state != "released"]
     pending = [pod for pod in waiting if not (pod.permit and pod.permit.state != "released")]
@@ -26,7 +26,7 @@ def frame_of(run: Playback, resource: str) -> Json:
         "mode": "shadow" if model.shadow else "live",
         "paused": model.paused,
         "notActingBecause": model.parts.control.not_acting_reason(),
-        "halted": run.halted,
+        "halted": playback.halted,
         "counts": gauges(model),
         "resource": resource,
         "resources": [*_ALWAYS_OFFERED, *sorted(extended)[:_LISTED]],
@@ -35,7 +35,14 @@ def frame_of(run: Playback, resource: str) -> Json:
         "pending": {"total": len(pending), "items": [_pending(pod) for pod in _eldest(pending)]},
         "permits": {"total": len(permits), "items": [_permit(model, pod) for pod in _eldest(permits)]},
         "fleets": {"total": len(fleets), "items": [fleet_summary(model, key) for key in fleets[:MOST_FLEETS]]},
-        "feed": [_decision(command) for command in reversed(run.feed)],
+    }
+
+
+def decisions_of(playback: Playback) -> Json:
+    """These change when a command is published, even if the model does not."""
+    return {
+        "feed": [_decision(decision) for decision in reversed(playback.recent.feed())],
+        "disputedFrom": playback.recent.disputed_from(),
     }
 
 
@@ -50,11 +57,11 @@ def _nodes(model: Model, resource: str) -> list[tuple[str, int, int, int, int, s
     for name, node in sorted(state.nodes.items()):
         assumed, reserved = unconfirmed.get((name, "assumed"), 0), unconfirmed.get((name, "reserved"), 0)
         confirmed = ledger.usage(name).requested.get(resource, 0) - assumed - reserved
-        rows.append((name, node["allocatable"].get(resource, 0), confirmed, assumed, reserved, _mark(model, name)))
+        rows.append((name, node["allocatable"].get(resource, 0), confirmed, assumed, reserved, _condition(model, name)))
     return rows
 
 
-def _mark(model: Model, name: str) -> str:
+def _condition(model: Model, name: str) -> str:
     node = model.state.nodes[name]
     if drain := model.parts.drains.rows.get(name):
         return "drained" if drain.stage == "drained" else "draining"
@@ -109,13 +116,15 @@ def _permit(model: Model, pod: Pod) -> Json:
     return {"pod": pod.full_name, "state": pod.permit.state, "message": pod.permit.message, "left": left}
 
 
-def _decision(command: Command) -> Json:
-    data = command.data
+def _decision(decision: Decision) -> Json:
+    command, data = decision.command, decision.command.data
+    # A recorded command of a later release may name things in any way.
+    namespace = data.get("namespace", "")
     if "room" in data or "fleet" in data:
         kind = "room" if "room" in data else "fleet"
-        subject = f"{kind}/{data['namespace']}/{data[kind]}"
+        subject = f"{kind}/{namespace}/{data[kind]}"
     elif "name" in data:
-        subject = "/".join(filter(None, (data.get("kind", "pod").lower(), data["namespace"], data["name"])))
+        subject = "/".join(filter(None, (data.get("kind", "pod").lower(), namespace, data["name"])))
     else:
         subject = f"node/{data['node']}" if "node" in data else ""
     return {
@@ -123,6 +132,7 @@ def _decision(command: Command) -> Json:
         "time": command.time,
         "type": command.type,
         "shadow": command.shadow,
+        "provenance": decision.provenance,
         "subject": subject,
         "node": data.get("node", "") if "name" in data else "",
         "reason": data.get("message") or data["reason"],

@@ -6,7 +6,7 @@ import logging
 import orjson
 from cachetools import LRUCache
 
-from deadreckon.console.page.frames import frame_of
+from deadreckon.console.page.frames import decisions_of, frame_of
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Unknown, search
 from deadreckon.core.explain.savings import savings
@@ -60,28 +60,29 @@ class PageQueries:
         if question == "why":
             return (await timeline.explain(Subject.parse(query["subject"]), moment)).to_json()
         if question == "search":
-            async with timeline.at(moment) as run:
-                return {"subjects": search(run.model, query["text"], _FOUND)}
+            async with timeline.at(moment) as playback:
+                return {"subjects": search(playback.model, query["text"], _FOUND)}
         return await self._saved(timeline, moment)
 
     async def _state(self, timeline: Timeline, moment: int | None, resource: str, have: int | None) -> Json:
-        async with timeline.at(moment, patient=False) as run:
-            model = run.model
+        async with timeline.at(moment, patient=False) as playback:
+            model = playback.model
             body = {"cluster": model.cluster, "offset": model.offset, "time": model.time, "live": timeline.source.live}
             body |= {"first": timeline.first, "last": timeline.last, "caughtUp": timeline.caught_up or bool(moment)}
-            if have == model.offset and moment is None and not run.halted:
+            body |= {"hasRecord": timeline.source.has_record, "tooNew": timeline.too_new, **decisions_of(playback)}
+            if have == model.offset and moment is None and not playback.halted:
                 return body
-            return body | frame_of(run, resource) | {"series": timeline.series.with_latest(model)}
+            return body | frame_of(playback, resource) | {"series": timeline.series.with_latest(model)}
 
     async def _saved(self, timeline: Timeline, moment: int | None) -> Json:
         async with self._saving:
-            async with timeline.at(moment) as run:
-                key = run.model.cluster, run.model.revision, moment or 0
+            async with timeline.at(moment) as playback:
+                key = playback.model.cluster, playback.model.revision, moment or 0
                 if found := self._savings.get(key):
                     return found
-                copy = SavedModel.of(run)
+                copy = SavedModel.of(playback)
             # The copy takes the cursor's place in memory.
-            del run
+            del playback
             timeline.drop_cursor()
             timeline.reclaim()
             body = (await asyncio.to_thread(savings, key[0], copy.rows())).to_json()

@@ -24,7 +24,7 @@ class StateQuery(OfCluster):
     """What the page draws: nodes, VM slots, waiting pods, fleets and the latest decisions."""
 
     resource: str = Field("cpu", max_length=512, description="The resource whose load is given for each node.")
-    have: int | None = Field(None, description="If the model is still at this offset, only the times are sent.")
+    have: int | None = Field(None, description="If the model is still at this offset, it is not sent again.")
 
 
 class Why(OfCluster):

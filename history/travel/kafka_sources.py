@@ -1,28 +1,38 @@
-"""Every cluster's journal and snapshots on Kafka, read outside any consumer group. Nothing is written."""
+"""Every cluster's journal, snapshots and commands on Kafka, read outside any consumer group. Nothing is written."""
 
 import contextlib
+import logging
 import time
 from collections.abc import AsyncGenerator
 
-from deadreckon.history.travel.sources import HistoryMoved, JournalSource, Origin
-from deadreckon.schemas.base import BadInput
+from deadreckon.history.recorded import check_data
+from deadreckon.history.travel.sources import CommandBatches, CommandsStart, HistoryMoved, JournalSource, Origin
+from deadreckon.schemas.base import SECOND, BadInput
+from deadreckon.schemas.commands import Command
 from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.versions import TooNew
 from deadreckon.streams.connection import Connection
+from deadreckon.streams.journal import commands_in
 from deadreckon.streams.kafka_log import layout_of
 from deadreckon.streams.log import Gone, Layout, Log, batches, bounds
-from deadreckon.streams.partitions import count_of
+from deadreckon.streams.partitions import count_of, open_partition
 from deadreckon.streams.snapshots import newest_first, starting_point
+
+logger = logging.getLogger(__name__)
 
 # A cluster is found in its partition's newest snapshot, or among this many of its newest entries.
 _ENTRIES_SEARCHED = 500
 _LISTED_FOR_SECONDS = 10
+# If a decider's clock is further behind a sequencer's, the first commands of a playback show as recomputed.
+_CLOCK_SKEW = 300 * SECOND
 
 
 class KafkaSource:
     live = True
+    has_record = True
 
-    def __init__(self, log: Log, layout: Layout, cluster: str) -> None:
-        self._log, self._layout = log, layout
+    def __init__(self, connection: Connection, log: Log, layout: Layout, cluster: str) -> None:
+        self._connection, self._log, self._layout = connection, log, layout
         self.cluster = cluster
         # Offsets known to hold none of its entries, so that a quiet cluster does not read a busy one's again and again.
         self._gap = range(0)
@@ -47,10 +57,41 @@ class KafkaSource:
             raise HistoryMoved("", f"offset {position} is no longer in {topic}") from None
         self._gap = range(position, end)
 
+    async def commands_start(self, entry: Entry) -> CommandsStart:
+        topic, partition = self._layout.topic("commands"), self._layout.partition_of(self.cluster)
+        async with open_partition(self._connection, topic, partition) as commands:
+            position = await commands.offset_at(max(0, entry.time - _CLOCK_SKEW))
+        return CommandsStart(position, -1 if position == 0 else None)
+
+    async def commands(self, position: int) -> CommandBatches:
+        topic, partition = self._layout.topic("commands"), self._layout.partition_of(self.cluster)
+        end = (await self._log.ends([topic], partition))[topic]
+        try:
+            if position > end:
+                raise Gone
+            async for batch in batches(self._log, topic, partition, position, end):
+                for record in batch:
+                    position = record.offset + 1
+                    yield list(filter(_is_well_formed, commands_in(record, self.cluster))), position
+        except Gone:
+            raise HistoryMoved("", f"offset {position} is no longer in {topic}") from None
+
+
+def _is_well_formed(command: Command) -> bool:
+    """Another producer's mistake must not take the page down for as long as it is retained."""
+    try:
+        check_data(command)
+    except BadInput as error:
+        logger.warning("ignoring %s", error)
+        return False
+    return True
+
 
 def _entry(value: bytes | None, offset: int) -> Entry:
     try:
         return Entry.decode(value or b"", offset)
+    except TooNew:
+        raise
     except (ValueError, AttributeError) as error:
         raise BadInput("", f"offset {offset} of the journal is not an entry: {error}") from None
 
@@ -65,13 +106,14 @@ class KafkaCatalog:
 
     async def _laid_out(self) -> Layout:
         if self._layout is None:
-            await count_of(self._connection, self._connection.topic("snapshots"))
+            for name in ("snapshots", "commands"):
+                await count_of(self._connection, self._connection.topic(name))
             count = await count_of(self._connection, self._connection.topic("journal"))
             self._layout = layout_of(self._connection, count)
         return self._layout
 
     async def source(self, cluster: str) -> JournalSource:
-        return KafkaSource(self._log, await self._laid_out(), cluster)
+        return KafkaSource(self._connection, self._log, await self._laid_out(), cluster)
 
     async def clusters(self) -> list[str]:
         layout = await self._laid_out()

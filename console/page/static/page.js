@@ -19,6 +19,9 @@ let trouble = "";
 let savingsDue = 0;
 let opener = null;
 let isDragging = false;
+// The ids of the open answer's recomputed commands, and of those that it has been asked again for.
+let awaited = new Set();
+const askedAgain = new Set();
 
 async function ask(question, query = {}) {
   const given = Object.entries({ cluster: view.cluster, time: view.time, ...query }).filter(([, value]) => value !== null);
@@ -59,6 +62,7 @@ const refresh = serial(async (isCurrent) => {
     const answer = await ask("state", { resource: view.resource, have: wanted === drawnFor ? frame.offset : null });
     [frame, drawnFor, trouble] = [{ ...frame, ...answer }, wanted, ""];
     draw();
+    followPublished();
   } catch (error) {
     trouble = error.message;
   }
@@ -69,6 +73,13 @@ const refresh = serial(async (isCurrent) => {
   // A hidden tab asks nothing, so that the replay process can stop.
   if (wait !== null) poll = setTimeout(() => document.hidden || refresh(), wait);
 });
+
+// An answer must not go on calling a command recomputed once the record has it.
+function followPublished() {
+  const settled = frame.feed.filter(({ id, provenance }) => provenance !== "recomputed" && awaited.has(id) && !askedAgain.has(id));
+  for (const { id } of settled) askedAgain.add(id);
+  if (settled.length) refreshAnswer();
+}
 
 function draw() {
   if (!frame) return;
@@ -109,10 +120,16 @@ function showBanners() {
   if (frame) {
     const [tone, mode] = modeOf(frame);
     Object.assign(byId("mode"), { className: `badge ${tone}`, textContent: mode, hidden: false });
+    if (frame.tooNew) banners.push(["bad", `Not up to date: ${frame.tooNew}.`]);
     if (frame.halted) banners.push(["bad", `Halted: ${frame.halted}.`]);
-    else if (frame.first === null) banners.push(["warn", `The history has no entries of cluster ${frame.cluster}.`]);
+    else if (frame.first === null && !frame.tooNew) banners.push(["warn", `The history has no entries of cluster ${frame.cluster}.`]);
     if (frame.paused) banners.push(["bad", "Paused: nothing is decided, and timers stand still, until deadreckon resume."]);
     else if (frame.notActingBecause) banners.push(["bad", `Not acting: ${frame.notActingBecause}.`]);
+    if (frame.disputedFrom !== null && !frame.halted) {
+      const doubt = "so what is drawn may not be the model that decided. deadreckon verify shows the differences.";
+      banners.push(["bad", `From offset ${frame.disputedFrom} on, a replay decides otherwise than was recorded, ${doubt}`]);
+    }
+    if (!frame.hasRecord) banners.push(["warn", "The source has no recorded commands: every decision shown is recomputed, and none was sent."]);
     if (frame.mode === "shadow") banners.push(["warn", "Shadow mode: this is what deadreckon would do. Nothing is applied."]);
     if (!frame.caughtUp) banners.push(["warn", `Replaying the history: at offset ${frame.offset}.`]);
     if (view.time !== null && frame.live) banners.push(["warn", "This is the past. Press Live to follow the cluster again."]);
@@ -149,7 +166,9 @@ const refreshAnswer = serial(async (isCurrent) => {
   answer.classList.add("stale");
   const asked = subject === SAVINGS ? ask("savings") : ask("why", { subject });
   const content = await asked.then(answerOf, (error) => [el("p", "bad", error.message)]);
+  const { commands = [] } = await asked.catch(() => ({}));
   if (!isCurrent()) return;
+  awaited = new Set(commands.filter(({ provenance }) => provenance === "recomputed").map(({ id }) => id));
   answer.replaceChildren(...content);
   answer.classList.remove("stale");
 });
@@ -176,6 +195,8 @@ function followAddress() {
 }
 
 function openAnswer(previous) {
+  awaited.clear();
+  askedAgain.clear();
   if (previous === null) opener = document.activeElement;
   byId("why").hidden = view.why === null;
   byId("why-title").textContent = view.why === SAVINGS ? "Savings" : `Why ${view.why}`;

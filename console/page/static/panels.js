@@ -10,6 +10,13 @@ const TONES = [
   [/bind|launch|allocate|ungate|create/, "good"],
 ];
 
+// A command that was sent, and that the replay agrees with, has no mark.
+const PROVENANCE = {
+  "sent-only": ["bad", "sent; a replay differs"],
+  "never-sent": ["bad", "never sent"],
+  recomputed: ["quiet", "recomputed"],
+};
+
 const figure = (name, value, tone = "") => el("div", "", el("dt", "", name), el("dd", tone, value));
 
 export function showCounts(frame) {
@@ -66,10 +73,13 @@ function slots({ limit, held, holders }) {
 export function showFeed(frame) {
   list("feed", { items: frame.feed, total: frame.feed.length }, "No decision yet.", (decision) => {
     const tone = TONES.find(([pattern]) => pattern.test(decision.type))?.[1] ?? "";
-    const type = el("span", `type ${tone}`, decision.shadow ? `shadow.${decision.type}` : decision.type);
+    const wasSent = decision.provenance.startsWith("sent");
+    const mark = PROVENANCE[decision.provenance];
+    const badge = mark && el("span", `badge ${mark[0]}`, mark[1]);
+    const type = el("span", `type ${wasSent ? tone : `quiet ${decision.provenance}`}`, decision.shadow ? `shadow.${decision.type}` : decision.type);
     const where = decision.node ? ["on ", link(`node/${decision.node}`), ": "] : [];
     return [
-      el("div", "line", type, decision.subject && link(decision.subject), el("time", "", clock(decision.time))),
+      el("div", "line", type, decision.subject && link(decision.subject), badge, el("time", "", clock(decision.time))),
       el("p", "quiet", ...where, decision.reason),
     ];
   });

@@ -74,7 +74,7 @@ async def test_a_worker_serves_any_cluster_live_from_a_process_that_dies_with_it
         await expect(page.locator("#banners")).to_contain_text("Not up to date: the server does not answer.")
 
 
-async def test_once_the_journals_start_has_expired_the_page_sets_out_from_snapshots(connection, tmp_path):
+async def test_once_the_journals_start_has_expired_the_page_starts_from_snapshots(connection, tmp_path):
     await ensure_topics(connection)
     tuning = Tuning(checkpoint_every=SECOND // 5, snapshot_after_bytes=1, snapshot_every=1)
     worker = Worker(connection, tmp_path, tuning=tuning)
@@ -113,8 +113,8 @@ async def test_once_the_journals_start_has_expired_the_page_sets_out_from_snapsh
             with mock.patch.object(timeline, "_LOOK_BACK", look_back):
                 times = timeline.Timeline(await catalog.source("test"))
                 for moment, pods in ((None, {"early", "late"}), (placed_at - 1, {"early"}), (0, {"early"})):
-                    async with times.at(moment) as run:
-                        assert set(run.model.state.pods) == pods
+                    async with times.at(moment) as playback:
+                        assert set(playback.model.state.pods) == pods
                 assert "placement" not in (await times.explain(Subject.parse("pod/early"), None)).facts
 
 
@@ -125,8 +125,8 @@ async def test_a_cluster_that_shares_a_partition_sees_only_its_own_entries_and_m
         for offset, cluster in enumerate(["other", "test", "other", "other", "test"]):
             message = Message(cluster.encode(), Entry(cluster, offset, at(offset)).encode())
             await log.append(connection.topic("journal"), partition, [message])
-            async with times.at(None) as run:
-                seen = [entry.offset for entry, _ in run.recent]
+            async with times.at(None) as playback:
+                seen = [entry.offset for entry, _ in playback.recent.entries()]
         assert seen == [1, 4]
 
 

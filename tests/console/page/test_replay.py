@@ -13,12 +13,12 @@ from deadreckon.console.page.frames import frame_of
 from deadreckon.console.page.queries import PageQueries
 from deadreckon.console.page.routes import routes_to
 from deadreckon.core.explain.answer import Subject
-from deadreckon.core.explain.decisions import reconcile
 from deadreckon.core.explain.inquiry import Inquiry, search
 from deadreckon.core.summary import summarize
 from deadreckon.history.history import History, Start
-from deadreckon.history.replay import final_model, replay, starting_model
-from deadreckon.history.travel import playback as runs
+from deadreckon.history.recorded import decisions
+from deadreckon.history.replay import final_model, starting_model
+from deadreckon.history.travel import playback as playbacks, recent
 from deadreckon.history.travel.series import Series
 from deadreckon.history.travel.sources import HistoryCopy, Origin
 from deadreckon.history.travel.timeline import Timeline
@@ -38,9 +38,9 @@ def simulated():
 
 @pytest.fixture
 def timeline_of(monkeypatch):
-    """With frequent checkpoints and a short memory, as a long history would have them."""
-    monkeypatch.setattr(runs, "_LEAST_UNSAVED", 30)
-    monkeypatch.setattr(runs, "_RECENT_ITEMS", 30)
+    """With frequently saved models and a short memory, as a long history would have them."""
+    monkeypatch.setattr(playbacks, "_LEAST_UNSAVED", 30)
+    monkeypatch.setattr(recent, "_RECENT_ITEMS", 30)
     with contextlib.ExitStack() as stack:
         yield lambda history: Timeline(stack.enter_context(contextlib.closing(HistoryCopy(history))))
 
@@ -49,21 +49,24 @@ async def test_travel_in_any_order_gives_the_model_that_until_gives(simulated, t
     timeline = timeline_of(simulated)
     async with timeline.at(None) as head:
         assert dict(head.model.rows()) == dict(final_model(simulated).rows())
-    assert len(timeline.checkpoints.kept) > 5
+    assert len(timeline.saved_models.kept) > 5
     for moment in random.Random(1).sample(range(timeline.first, timeline.last), 25):
         expected = summarize(final_model(simulated.until(moment)))
-        async with timeline.at(moment) as run:
-            found = summarize(run.model)
+        async with timeline.at(moment) as playback:
+            found = summarize(playback.model)
         assert {**found, "offset": 0, "time": 0} == {**expected, "offset": 0, "time": 0}
 
 
 async def test_a_deadline_between_two_entries_is_seen_and_leaves_no_trace(timeline_of):
     history = history_of((0, node("n"), pod("p")), (100, fleet("v1", 1)), (101,))
     timeline = timeline_of(history)
-    async with timeline.at(at(45)) as run:
-        assert [command.data["reason"] for command in run.feed] == ["best fit (spread)", "not yet seen bound"]
-    async with timeline.at(at(100.5)) as run:
-        assert run.model.parts.rooms.rows.keys() == final_model(history).parts.rooms.rows.keys()
+    async with timeline.at(at(45)) as playback:
+        assert [each.command.data["reason"] for each in playback.recent.feed()] == [
+            "best fit (spread)",
+            "not yet seen bound",
+        ]
+    async with timeline.at(at(100.5)) as playback:
+        assert playback.model.parts.rooms.rows.keys() == final_model(history).parts.rooms.rows.keys()
 
 
 async def test_the_page_finds_the_same_placements_as_a_whole_replay(simulated, timeline_of):
@@ -71,8 +74,8 @@ async def test_the_page_finds_the_same_placements_as_a_whole_replay(simulated, t
     for subject in map(Subject.parse, search(final_model(simulated), "", 1000)):
         inquiry, model = Inquiry(subject), starting_model(simulated)
         inquiry.trace(model)
-        for entry, commands in replay(simulated, model):
-            inquiry.evidence.note(entry, reconcile(commands, (), False))
+        for entry, decided in decisions(simulated, model):
+            inquiry.evidence.note(entry, decided)
         expected, found = inquiry.answer(model), await timeline.explain(subject, None)
         assert (found.headline, found.facts.get("placement")) == (expected.headline, expected.facts.get("placement"))
         placements += "placement" in found.facts
@@ -84,35 +87,39 @@ async def test_a_history_that_starts_from_a_snapshot_is_shown_from_there(timelin
     rows = list(final_model(whole.until(at(5))).rows())
     later = History("test", lambda: iter(list(whole.entries())[2:]), start=Start(1, at(5), lambda: rows))
     timeline = timeline_of(later)
-    async with timeline.at(at(1)) as run:
-        assert (timeline.first, list(run.model.state.pods)) == (at(5), ["p"])
+    async with timeline.at(at(1)) as playback:
+        assert (timeline.first, list(playback.model.state.pods)) == (at(5), ["p"])
     assert (await timeline.explain(Subject.parse("pod/q"), None)).facts["placement"]["offset"] == 2
 
 
-def test_checkpoints_and_samples_stay_within_their_bounds_and_cover_the_whole():
-    run, checkpoints, series = runs.Playback("test", Origin(None, 0)), runs.SavedModels(most_bytes=10_000), Series()
+def test_saved_models_and_samples_stay_within_their_bounds_and_cover_the_whole():
+    playback, saved_models, series = (
+        playbacks.Playback("test", Origin(None, 0)),
+        playbacks.SavedModels(most_bytes=10_000),
+        Series(),
+    )
     for offset in range(2000):
-        series.sample(run.model, at(offset))
-        run.step(Entry("test", offset, at(offset)))
-        checkpoints.save(run)
-    assert sum(len(chunk) for each in checkpoints.kept for chunk in each.chunks) <= 10_000
-    positions = [each.position for each in checkpoints.kept]
+        series.sample(playback.model, at(offset))
+        playback.step(Entry("test", offset, at(offset)))
+        saved_models.save(playback)
+    assert sum(len(chunk) for each in saved_models.kept for chunk in each.chunks) <= 10_000
+    positions = [each.position for each in saved_models.kept]
     assert (positions[0], positions[-1]) == (1, 2000)
     assert max(b - a for a, b in pairwise(positions)) < 400
-    samples = series.with_latest(run.model)
+    samples = series.with_latest(playback.model)
     assert 100 < len(samples) <= 301
     assert (samples[0]["time"], samples[-1]["time"]) == (at(0), at(1999))
 
 
 def test_an_entry_that_raises_halts_the_cluster_until_its_history_starts_afresh():
     first, lost = history_of((0, node("n")), (3, event("history.lost", reason="test"), node("m"))).entries()
-    run = runs.Playback("test", Origin(None, 0))
-    run.step(Entry("test", 0, at(0), [{"type": "pod.observed", "data": {}}]))
-    run.step(first)
-    frame = frame_of(run, "cpu")
+    playback = playbacks.Playback("test", Origin(None, 0))
+    playback.step(Entry("test", 0, at(0), [{"type": "pod.observed", "data": {}}]))
+    playback.step(first)
+    frame = frame_of(playback, "cpu")
     assert (frame["halted"], frame["nodes"]) == ("the entry at offset 0 raised KeyError('uid')", [])
-    run.step(lost)
-    assert (run.halted, list(run.model.state.nodes)) == ("", ["m"])
+    playback.step(lost)
+    assert (playback.halted, list(playback.model.state.nodes)) == ("", ["m"])
 
 
 async def test_a_frame_splits_each_load_by_standing_and_is_not_sent_twice():
