@@ -73,6 +73,13 @@ class _NeverRead(defaultdict[TP, None]):
         return None
 
 
+class _ResumedPartitions(set[TP]):
+    """aiokafka takes an empty set for every partition, and Faust drops what is then fetched from paused ones."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
 class Consumer(driver.Consumer):
     logger = FAUST_LOGGER
 
@@ -80,6 +87,7 @@ class Consumer(driver.Consumer):
         super().__init__(*args, **kwargs)
         # Faust drops records below the highest offset it has read, even when a topic has started again from zero.
         self._read_offset = _NeverRead()  # type: ignore[assignment]
+        self._active_partitions = _ResumedPartitions()
 
     def _new_consumer_thread(self) -> Any:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)

@@ -1,10 +1,14 @@
 """A worker on real Kafka, fed by a plain aiokafka producer."""
 
+import asyncio
+
 import orjson
 import pytest
 from aiokafka.admin import NewTopic
+from faust.types import TP
 
 from deadreckon.agents.runtime.metrics import metric_names
+from deadreckon.agents.runtime.worker import Worker
 from deadreckon.streams.dead_letters import assemble
 from tests.agents.events import pod
 from tests.agents.rig import clusters_on, until
@@ -80,3 +84,30 @@ async def test_a_restart_continues_from_the_tables_without_a_rebuild_or_a_repeat
     assert await worker.count("rebuilds") == 0
     assert await worker.count("events") == 5
     await rig.calm(worker)
+
+
+async def test_a_fetch_under_way_takes_no_record_once_every_partition_is_paused(rig):
+    """Faust pauses them all just before it starts a standby, and would drop the standby's first rows."""
+    worker = Worker(rig.connection, rig.folder)
+    running = asyncio.create_task(worker.run())
+
+    async def is_ready():
+        return worker.ready
+
+    try:
+        await until(is_ready, "the worker is ready")
+        consumer, place = worker._app.consumer, TP(rig.connection.topic("pods"), 0)
+        for _ in range(5):
+            consumer.pause_partitions(consumer.assignment())
+            offset = (await rig.send("pods", "east", [], partition=0)).offset
+            await asyncio.sleep(0.5)
+            assert await consumer.in_thread(consumer.client.position(place)) == offset
+            consumer.resume_partitions([place])
+
+            async def fetched(offset=offset):
+                return await consumer.in_thread(consumer.client.position(place)) > offset
+
+            await until(fetched, "the record is fetched")
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
