@@ -2,6 +2,8 @@
 #   docker compose -f deploy/compose.yaml up
 # With a watcher and an actuator for a real cluster too:
 #   DEADRECKON_KUBECONFIG=$PWD/kubeconfig docker compose -f deploy/compose.yaml --profile kubernetes up
+# After a new release has replaced the worker, and once you will not go back:
+#   docker compose -f deploy/compose.yaml exec worker deadreckon upgrade --all-clusters
 # This Kafka is not replicated and asks for no credentials, so both ports are published on loopback only.
 name: deadreckon
 

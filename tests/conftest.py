@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.support.kafka", "tests.support.kubernetes"]
+pytest_plugins = ["tests.support.kafka", "tests.support.kubernetes", "tests.support.released"]

@@ -16,7 +16,9 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 from mode.threads import WorkerThread
 
+from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.streams.connection import Connection
+from deadreckon.streams.worker_group import worker_client_id
 
 T = TypeVar("T")
 
@@ -44,7 +46,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         connection: Connection = self.app.connection  # type: ignore[attr-defined]
         session_ms = int(connection.session_seconds * 1000)
         return AIOKafkaConsumer(
-            **connection.client_options(),
+            **connection.client_options() | {"client_id": worker_client_id(LOGIC)},
             group_id=self.app.conf.id,
             partition_assignment_strategy=[self.app.assignor],
             enable_auto_commit=False,

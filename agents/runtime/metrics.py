@@ -87,6 +87,10 @@ class WorkerMetrics(Collector):
             for cluster in clusters:
                 family.add_metric([cluster.name], int(bool(holds(cluster))))
             yield family
+        logics = _gauge("logic", "The decision logic that the cluster is on.", "cluster")
+        for cluster in clusters:
+            logics.add_metric([cluster.name], cluster.logic)
+        yield logics
         readings = {cluster.name: gauges(cluster.model) for cluster in clusters if cluster.model}
         for key, (name, meaning) in _MODEL.items():
             family = _gauge(name, meaning, "cluster")

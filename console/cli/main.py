@@ -26,6 +26,7 @@ COMMANDS = {
     "policy": "Read and change the policy.",
     "pause": "Stop all acting.",
     "resume": "Act again after a pause.",
+    "upgrade": "Raise the decision logic, once every worker knows it.",
     "dead-letters": "List and resend refused records.",
     "replay": "Print the commands that a history leads to.",
     "state": "Print the model at a point in a history.",

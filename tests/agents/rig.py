@@ -36,14 +36,14 @@ async def until(probe, what, seconds=90):
 
 
 class WorkerProcess:
-    def __init__(self, connection, folder, *arguments):
+    def __init__(self, connection, folder, *arguments, program=DEADRECKON):
         self.connection, self.folder, self.arguments = connection, folder, arguments
         self.log_file = folder.with_suffix(".log")
-        self.start()
+        self.start(program)
 
-    def start(self):
-        self.address = f"127.0.0.1:{free_port()}"
-        command = [DEADRECKON, "worker", "--data-dir", self.folder, "--listen", self.address, *self.arguments]
+    def start(self, program=DEADRECKON):
+        self.program, self.address = program, f"127.0.0.1:{free_port()}"
+        command = [program, "worker", "--data-dir", self.folder, "--listen", self.address, *self.arguments]
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(command, env={**os.environ, **environment(self.connection)}, stderr=log)
 
@@ -106,8 +106,9 @@ class Rig:
         self._revisions = defaultdict(int)
         self._load = None
 
-    def worker(self, *arguments):
-        self.workers.append(WorkerProcess(self.connection, self.folder / f"worker-{len(self.workers)}", *arguments))
+    def worker(self, *arguments, program=DEADRECKON):
+        folder = self.folder / f"worker-{len(self.workers)}"
+        self.workers.append(WorkerProcess(self.connection, folder, *arguments, program=program))
         return self.workers[-1]
 
     async def send(self, topic, cluster, value, **options):

@@ -6,15 +6,19 @@ import json
 import os
 import re
 import subprocess
+from dataclasses import replace
 
 import pytest
 
+from deadreckon.console.cli.publishing import DEFAULT_WAIT
 from deadreckon.history.broker import read_journal
 from deadreckon.history.replay import final_model
+from deadreckon.schemas.stored.versions import LOGIC
 from tests.deploy.chart import CHART, helm, kubeconfig_as, render
 from tests.deploy.command_line import check_accepted
 from tests.e2e.deployment import Role, http_request
 from tests.support import manifests
+from tests.support.kafka import start_on_logic
 from tests.support.programs import eventually, free_port, output, program
 
 CRD = "fleets.deadreckon.io"
@@ -47,11 +51,32 @@ def test_the_chart_passes_lint_and_refuses_what_it_cannot_use():
 
 def test_every_containers_arguments_and_environment_are_ones_that_its_command_reads():
     found = containers(render(**EVERYTHING))
-    assert found.keys() == {"worker", "watcher", "actuator", "settings"}
+    assert found.keys() == {"worker", "watcher", "actuator", "settings", "upgrade"}
     for container in found.values():
         check_accepted(container["args"], {each["name"]: each.get("value", "secret") for each in container["env"]})
     secrets = {each["name"] for each in found["actuator"]["env"] if "valueFrom" in each}
     assert secrets == {f"DEADRECKON_{name}" for name in ("KAFKA_USERNAME", "KAFKA_PASSWORD", "TOKEN", "ROOM_SECRET")}
+
+
+def test_the_logic_is_raised_after_an_upgrade_once_every_replica_is_new_and_never_by_a_rollback():
+    [job] = [each for each in render(worker={"replicas": 3}) if each["metadata"]["name"] == "deadreckon-upgrade"]
+    assert job["metadata"]["annotations"]["helm.sh/hook"] == "post-install,post-upgrade"
+    container = containers([job])["upgrade"]
+    given = check_accepted(container["args"], {each["name"]: each["value"] for each in container["env"]})
+    assert (given["all_clusters"], given["workers"]) == (True, 3)
+    helms_timeout = 300
+    assert given["wait"] + DEFAULT_WAIT < job["spec"]["activeDeadlineSeconds"] < helms_timeout
+    assert job["spec"]["backoffLimit"] == 0
+
+
+def test_the_logic_is_left_alone_when_it_is_held_or_the_workers_are_another_releases():
+    assert "upgrade" not in containers(render(holdLogic=True))
+    assert "upgrade" not in containers(render(worker={"replicas": 0}))
+
+
+def test_values_reused_from_a_chart_that_had_none_about_the_logic_give_the_defaults():
+    assert render(holdLogic=None, logicWaitSeconds=None) == render()
+    assert "--wait=900" in containers(render(logicWaitSeconds=900))["upgrade"]["args"]
 
 
 def test_shadow_mode_has_no_actuator_and_no_rule_that_writes():
@@ -71,7 +96,7 @@ def test_helm_installs_it_into_a_namespace_that_enforces_the_restricted_pod_stan
         assert done.returncode == 0, done.stderr
         assert "PodSecurity" not in done.stderr
         hooks = [each for each in render("restricted", **EVERYTHING) if "annotations" in each["metadata"]]
-        assert len(hooks) == 2
+        assert len(hooks) == 3
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": hooks})
         kube.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=listed)
         assert kube.get("CustomResourceDefinition", CRD)
@@ -102,10 +127,10 @@ def test_a_launchers_account_can_change_only_its_own_node_and_pods(kube):
 
 
 @pytest.mark.integration
-def test_the_rendered_containers_run_together_and_bind_a_pod(kube, connection, tmp_path):
+def test_the_rendered_containers_run_together_bind_a_pod_and_raise_the_logic(kube, connection, tmp_path):
     kafka = {"broker": connection.broker, "prefix": connection.prefix}
     values = {"cluster": "east", "policy": EVERYTHING["policy"], "kafka": kafka, "http": {"secret": "api"}}
-    rendered = render(**values, env={"DEADRECKON_PARTITIONS": 1})
+    rendered = render(**values, worker={"replicas": 1}, env={"DEADRECKON_PARTITIONS": 1})
     found = containers(rendered)
     [settings] = [each["data"] for each in rendered if each["kind"] == "ConfigMap"]
     (tmp_path / "events.json").write_text(settings["events.json"])
@@ -120,6 +145,7 @@ def test_the_rendered_containers_run_together_and_bind_a_pod(kube, connection, t
 
     words, env = as_here("settings")
     output(*words, env=env)
+    asyncio.run(start_on_logic(replace(connection, partitions=1), 1, "east"))
     kube.create(manifests.node("n1"))
     kube.create(manifests.pod("a"))
     with contextlib.ExitStack() as stack:
@@ -132,6 +158,8 @@ def test_the_rendered_containers_run_together_and_bind_a_pod(kube, connection, t
             role.ready()
             assert http_request("GET", f"{role.url}/healthz")[0] == 200
         eventually(lambda: kube.get("Pod", "a")["spec"].get("nodeName") == "n1", "the bind")
+        words, env = as_here("upgrade")
+        assert output(*words, env=env) == f"Cluster east is raised from logic 1 to {LOGIC}.\n"
     assert all(json.loads(line) for role in roles for line in role.log.read_text().splitlines())
     policy = final_model(asyncio.run(read_journal(connection, "east"))).policy
     assert (policy.placement.strategy, policy.permits.retention_seconds) == ("pack", 6_048_000)

@@ -2,6 +2,7 @@
 
 import json
 import plistlib
+import re
 import subprocess
 
 from deadreckon.cluster.launcher.recipe import Recipe, split_command
@@ -24,6 +25,11 @@ def test_the_compose_file_is_valid_publishes_on_loopback_and_runs_real_commands(
     for name in ("worker", "watcher", "actuator"):
         check_accepted(services[name]["command"], services[name]["environment"])
         assert (ROOT / services[name]["build"]["context"] / services[name]["build"]["dockerfile"]).is_file()
+
+
+def test_the_compose_file_gives_a_real_command_for_raising_the_logic():
+    [words] = re.findall(r"exec worker deadreckon (.+)", (ROOT / "deploy" / "compose.yaml").read_text())
+    assert check_accepted(words.split(), {"DEADRECKON_BROKER": "127.0.0.1:1"})["all_clusters"]
 
 
 def test_the_launchd_agent_is_a_valid_launcher_command():

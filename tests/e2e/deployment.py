@@ -31,10 +31,10 @@ def http_request(method, url, body=None, headers=None):
 
 
 class Role:
-    def __init__(self, arguments, port, env, log):
+    def __init__(self, arguments, port, env, log, program=DEADRECKON):
         self.url = f"http://127.0.0.1:{port}"
         self.log = log
-        command = [DEADRECKON, *map(str, arguments), f"--listen=127.0.0.1:{port}"]
+        command = [program, *map(str, arguments), f"--listen=127.0.0.1:{port}"]
         with log.open("wb") as file:
             self.process = subprocess.Popen(command, stdout=file, stderr=file, env=env, preexec_fn=die_with_parent)
 
@@ -66,19 +66,22 @@ class Deployment:
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
 
-    def _start(self, *arguments, port=None):
+    def _start(self, *arguments, port=None, program=DEADRECKON):
         log = self._folder / f"{len(self.roles)}-{arguments[0]}.log"
-        self.roles.append(Role(arguments, port or free_port(), {**os.environ, **self._env}, log))
+        self.roles.append(Role(arguments, port or free_port(), {**os.environ, **self._env}, log, program))
         return self.roles[-1]
 
-    def up(self, *flags, policy=None):
+    def up(self, *flags, policy=None, program=DEADRECKON):
         (policy_file := self._folder / "policy.json").write_text(json.dumps(policy or {}))
         account = self.accounts["shadow" if "--shadow" in flags else "actuator"]
         files = ("--kubeconfig", account, "--policy", policy_file, "--data-dir", self._folder / "data")
-        return self._start("up", *files, *flags, port=self._port).ready()
+        return self._start("up", *files, *flags, port=self._port, program=program).ready()
 
     def worker(self):
         return self._start("worker", "--data-dir", self._folder / "data", port=self._port)
+
+    def second_worker(self, program):
+        return self._start("worker", "--data-dir", self._folder / "second", program=program)
 
     def watch(self):
         return self._start("watch", "--kubeconfig", self.accounts["watcher"])

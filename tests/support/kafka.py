@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import os
 import subprocess
+import time
 import uuid
 from dataclasses import dataclass
 
@@ -51,6 +52,18 @@ async def records_of(connection, topic):
             async for batch in log.batches():
                 found += batch
     return found
+
+
+async def start_on_logic(connection, logic, *clusters):
+    """Give each cluster the first entry that a worker of that logic would."""
+    from deadreckon.schemas.stored.entry import Entry
+    from deadreckon.streams.topics import ensure_topics
+
+    await ensure_topics(connection)
+    async with connection.producer() as producer:
+        for cluster in clusters:
+            entry = Entry(cluster, -1, time.time_ns() // 1000, live=True, logic=logic)
+            await producer.send_and_wait(connection.topic("journal"), entry.encode(), key=cluster.encode())
 
 
 async def soon(awaitable, seconds=90):

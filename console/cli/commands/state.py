@@ -39,7 +39,7 @@ def _lines(summary: Json, limit: int | None) -> Iterator[str]:
         yield f"Cluster {summary['cluster']} has no entries up to this point."
         return
     counts = summary["counts"]
-    yield "Cluster {cluster} at {time} (offset {offset}, revision {revision})".format(**summary)
+    yield "Cluster {cluster} at {time} (offset {offset}, revision {revision}, logic {logic})".format(**summary)
     yield "Nodes: {nodes:,}. Pods: {pods:,} ({pending:,} pending, {assumed:,} assumed, {reserved:,} reserved).".format(
         **counts
     )

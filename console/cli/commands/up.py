@@ -15,6 +15,7 @@ from deadreckon.cluster.actuator.hook import CommandHook
 from deadreckon.cluster.client.https import connect
 from deadreckon.console.cli import kube_options, options, roles
 from deadreckon.console.cli.running import finish, run, together
+from deadreckon.console.cli.upgrading import raise_logic_or_warn
 from deadreckon.console.http.listening import parse_listen
 from deadreckon.history.files import read_policy
 
@@ -29,6 +30,14 @@ def command(
     ] = None,
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Decide and explain, but write nothing to Kubernetes.")
+    ] = False,
+    hold_logic: Annotated[
+        bool,
+        typer.Option(
+            "--hold-logic",
+            envvar="DEADRECKON_HOLD_LOGIC",
+            help="Leave the cluster on its decision logic, so that the previous release can still take over.",
+        ),
     ] = False,
     broker: options.OptionalBroker = None,
     broker_port: Annotated[
@@ -77,8 +86,17 @@ def command(
                 async def watch_and_act() -> None:
                     await kubernetes.run(api, kube_options.room_addresses(api_url or await url, cluster), hook)
 
+                async def raise_logic_when_ready() -> None:
+                    # A release that never gets ready can still be rolled back.
+                    while not ready():
+                        await asyncio.sleep(0.5)
+                    await raise_logic_or_warn(connection, cluster)
+                    # The first role to end would end the others.
+                    await asyncio.Future()
+
                 http = roles.serve_http(listen, connection, cluster, ready, url.set_result)
-                await together(http, worker.run(), watch_and_act(), api.keep_checking())
+                raising = [] if hold_logic else [raise_logic_when_ready()]
+                await together(http, worker.run(), watch_and_act(), api.keep_checking(), *raising)
 
         run(serve(), *([roles.while_running(local)] if local else []))
 

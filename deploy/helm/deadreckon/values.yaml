@@ -17,6 +17,12 @@ policy: {}
 # Set to false to leave the policy to `deadreckon policy apply`.
 managePolicy: true
 
+# Once every worker is replaced, a Job raises all clusters to the new release's decision logic, and older workers can no
+# longer serve them. Set this to keep `helm rollback` possible, and upgrade again without it when you are satisfied.
+holdLogic: false
+# How long that Job waits for the workers. Keep Helm's --timeout (5 minutes) at least a minute longer.
+logicWaitSeconds: 240
+
 kafka:
   # Required. HOST:PORT, several with commas between.
   broker: ""
