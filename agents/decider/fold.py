@@ -2,6 +2,7 @@
 
 A cluster is running, halted or lost. It halts when its step raises, and is lost when entries that it needs are gone.
 Either way its model is dropped, its entries are passed over, and the next `history.lost` starts it afresh.
+Only a later release goes on with a cluster that is halted for its logic.
 """
 
 import logging
@@ -34,6 +35,8 @@ class Cluster:
     # In force after its last entry; zero if none is known.
     logic: int = 0
     halted: str = ""
+    # It is halted because its logic is beyond ours, so we cannot even tell whether a `history.lost` resets it.
+    too_new: bool = False
     digests: RowDigests = field(default_factory=RowDigests)
     # The model did not come from the tables, so the next checkpoint compares every row.
     rewrite: bool = False
@@ -52,6 +55,7 @@ class Cluster:
     def halt(self, doing: str, error: Exception) -> None:
         """Its checkpoint stays as it was, so the next worker, perhaps a fixed release, tries again from there."""
         is_bug = not isinstance(error, TooNew)
+        self.too_new = isinstance(error, TooNew) and error.field in ("logic", "format")
         self.model, self.halted = None, f"{doing}: {repr(error) if is_bug else error}"
         message = "cluster %r is halted, and nothing is decided for it: %s"
         logger.critical(message, self.name, self.halted, exc_info=error if is_bug else None)
@@ -59,6 +63,7 @@ class Cluster:
     def lose(self, reason: str, position: int) -> None:
         self.saved = replace(self.saved, position=position, logic=self.logic, settings=self.settings, lost=reason)
         self.model, self.halted, self.position, self.publish_from = None, "", position, min(position, self.publish_from)
+        self.too_new = False
 
 
 class Fold:
@@ -114,7 +119,7 @@ class Fold:
     def _step(self, cluster: Cluster, entry: Entry) -> list[Command]:
         logic_numbered(entry.logic, self.logic)
         starts_with_loss = bool(entry.events) and entry.events[0]["type"] == HISTORY_LOST
-        if starts_with_loss and (cluster.model is None or cluster.model.is_reset_by(entry)):
+        if starts_with_loss and not cluster.too_new and (cluster.model is None or cluster.model.is_reset_by(entry)):
             cluster.start_afresh(entry.offset)
             self.wants_snapshot = True
         if cluster.model is None:

@@ -358,6 +358,25 @@ async def test_a_reset_that_is_journalled_again_leaves_the_decider_where_it_was(
     bench.check_against_replay(worker)
 
 
+@in_memory
+async def test_an_older_worker_leaves_a_reset_of_a_raised_cluster_to_a_newer_one(bench):
+    """It would take a repeated reset for a new one, and send commands that the cluster's logic does not."""
+    bench.found()
+    bench.send({"type": "history.lost", "data": {"reason": "by hand", "policy": NO_LISTS["data"]}})
+    await (await worked(bench, "")).stop()
+    bench.send(node("only"))
+    await (await worked(bench, "a")).stop()
+    bench.offsets[0]["control"] -= 1
+    sent = bench.commands()
+    old = await worked(bench, "b", logic=1)
+    await old.stop()
+    assert (len(bench.resets()), bench.commands()) == (2, sent)
+    assert old.cluster().halted
+    new = await worked(bench, "c")
+    assert (bench.bound(), new.model().logic) == (["a", "b", "c"], LOGIC)
+    bench.check_against_replay(new)
+
+
 def test_a_step_that_raises_halts_its_cluster_alone_until_a_fixed_release_comes(monkeypatch, caplog):
     step = Model.step
 
