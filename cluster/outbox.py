@@ -32,13 +32,13 @@ class Outbox:
         self._events: list[Json] = []
         self._callbacks: list[Callable[[], None]] = []
         self._waiting = asyncio.Event()
-        self._room = asyncio.Event()
+        self._has_space = asyncio.Event()
 
     async def put(self, events: Sequence[Json], then: Callable[[], None] | None = None) -> None:
         """`then` is called once these and all earlier events are durable."""
         while len(self._events) >= _CAPACITY:
-            self._room.clear()
-            await self._room.wait()
+            self._has_space.clear()
+            await self._has_space.wait()
         self._events += events
         if then:
             self._callbacks.append(then)
@@ -66,7 +66,7 @@ class Outbox:
             self._waiting.clear()
             events, callbacks = self._events, self._callbacks
             self._events, self._callbacks = [], []
-            self._room.set()
+            self._has_space.set()
             started = loop.time()
             if events:
                 await self._send(events)

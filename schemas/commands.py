@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from deadreckon.schemas.base import BadInput, Json, Schema, format_time, parse_time, quoted, validate
+from deadreckon.schemas.base import BadInput, Json, Schema, format_time, parse_time, quoted
 from deadreckon.schemas.concerns.consolidation import (
     NodeDisruption as NodeDisruption,
     NodePlan as NodePlan,
@@ -35,6 +35,7 @@ from deadreckon.schemas.declarations import (
     OnPod as OnPod,
     OnPodAndNode as OnPodAndNode,
 )
+from deadreckon.schemas.handwritten import read_payload
 from deadreckon.schemas.stored.versions import TooNew
 
 
@@ -61,7 +62,7 @@ class Command:
         """Its data, typed. Raises TooNew for a type that we do not know, and BadInput for data that does not fit it."""
         if self.type not in COMMAND_TYPES:
             raise TooNew("type", f"this release does not know the command {quoted(self.type)}")
-        return validate(COMMAND_TYPES[self.type], self.data)
+        return read_payload(COMMAND_TYPES[self.type], self.data)
 
     def to_json(self) -> Json:
         return {

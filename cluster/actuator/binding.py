@@ -4,56 +4,60 @@
 terminating or bound elsewhere. Each of these is final. Every other failure is `binding.unknown`.
 """
 
-from deadreckon.cluster.actuator.calls import Calls, Unsettled
-from deadreckon.cluster.actuator.notices import Notice, Outcome
+from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled
+from deadreckon.cluster.actuator.notices import Notice, Outcome, subject_of
 from deadreckon.cluster.client.api import PODS
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.commands import Command
+from deadreckon.schemas.commands import Command, PodBind
 
 COMMAND = "deadreckon.io/command"
 
 
-async def bind(calls: Calls) -> Outcome:
-    command, data = calls.command, calls.command.data
+async def bind(calls: Calls, order: PodBind) -> Outcome:
+    command = calls.command
     binding = {
         "apiVersion": "v1",
         "kind": "Binding",
-        "metadata": {"name": data["name"], "uid": data["uid"], "annotations": {COMMAND: command.id}},
-        "target": {"apiVersion": "v1", "kind": "Node", "name": data["node"]},
+        "metadata": {"name": order.name, "uid": order.uid, "annotations": {COMMAND: command.id}},
+        "target": {"apiVersion": "v1", "kind": "Node", "name": order.node},
     }
-    reply = await calls.send("POST", PODS.path(data["namespace"], data["name"], "binding"), binding, expect=(404, 409))
+    reply = await calls.send("POST", PODS.path(order.namespace, order.name, "binding"), binding, expect=(404, 409))
     if reply.ok:
-        return _bound(command)
+        return _bound(command, order)
     # Admission can answer 404 or 409 too, so only the pod itself is proof.
-    pod = await calls.get(PODS, data["namespace"], data["name"], data["uid"])
+    pod = await calls.get(PODS, order.namespace, order.name, order.uid)
     if pod is None:
-        return _rejected(command, "the pod is gone", gone=True)
+        return _rejected(command, order, "the pod is gone", gone=True)
     if node := pod["spec"].get("nodeName"):
-        return _bound(command) if node == data["node"] else _rejected(command, f"the pod is bound to {node}")
+        return (
+            _bound(command, order) if node == order.node else _rejected(command, order, f"the pod is bound to {node}")
+        )
     if pod["metadata"].get("deletionTimestamp"):
-        return _rejected(command, "the pod is being deleted")
+        return _rejected(command, order, "the pod is being deleted")
     raise Unsettled(reply.message, reply)
 
 
-def unknown(command: Command, problem: str) -> Outcome:
-    data = command.data
-    note = f"Binding to {data['node']} failed, and will be repeated: {problem}"
-    notice = Notice("Pod", data, "FailedScheduling", "Binding", note, warning=True, cause=problem)
+def failed(command: Command, order: PodBind, failure: CallRefused | Unsettled) -> Outcome:
+    problem = str(failure)
+    note = f"Binding to {order.node} failed, and will be repeated: {problem}"
+    notice = Notice("Pod", subject_of(order), "FailedScheduling", "Binding", note, warning=True, cause=problem)
     # An admission webhook's message can quote the pod, so the log gets only the status.
     status = problem.partition(" ")[0]
-    return Outcome([_answer(command, "unknown", reason=f"HTTP {status}" if status.isdigit() else "no reply")], [notice])
+    answer = _answer(command, order, "unknown", reason=f"HTTP {status}" if status.isdigit() else "no reply")
+    in_doubt = isinstance(failure, Unsettled) and (failure.reply is None or failure.reply.status >= 500)
+    return Outcome([answer], [notice], in_doubt)
 
 
-def _bound(command: Command) -> Outcome:
-    data = command.data
-    note = f"Successfully assigned {data['namespace']}/{data['name']} to {data['node']}"
-    return Outcome([_answer(command, "succeeded")], [Notice("Pod", data, "Scheduled", "Binding", note, cause="bound")])
+def _bound(command: Command, order: PodBind) -> Outcome:
+    note = f"Successfully assigned {order.namespace}/{order.name} to {order.node}"
+    notice = Notice("Pod", subject_of(order), "Scheduled", "Binding", note, cause="bound")
+    return Outcome([_answer(command, order, "succeeded")], [notice])
 
 
-def _rejected(command: Command, reason: str, **details: object) -> Outcome:
-    return Outcome([_answer(command, "rejected", reason=reason, **details)])
+def _rejected(command: Command, order: PodBind, reason: str, **details: object) -> Outcome:
+    return Outcome([_answer(command, order, "rejected", reason=reason, **details)])
 
 
-def _answer(command: Command, result: str, **details: object) -> Json:
-    data = {"uid": command.data["uid"], "node": command.data["node"], "command": command.id}
+def _answer(command: Command, order: PodBind, result: str, **details: object) -> Json:
+    data = {"uid": order.uid, "node": order.node, "command": command.id}
     return {"type": f"binding.{result}", "data": data | details}

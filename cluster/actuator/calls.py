@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 from deadreckon.cluster.actuator.pacing import Pacing
 from deadreckon.cluster.client.api import JSON, MERGE_PATCH, Body, ConnectionLost, KubeApi, Reply, Resource
-from deadreckon.schemas.base import Json
+from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.commands import Command
 
 # 401 and 403 pass too: a credential is renewed, a role is granted, a quota frees up.
@@ -56,7 +56,7 @@ class Calls:
         await self._pacing.acquire(self._urgent)
         try:
             # Only now, since the wait for a turn can be long.
-            if method != "GET" and self.may_expire and self.command.expired(self._now()):
+            if method != "GET" and self.may_expire and self._has_expired():
                 raise Expired
             reply = await self._api.request(method, path, body, params=params, content_type=content_type)
         except ConnectionLost as lost:
@@ -70,6 +70,12 @@ class Calls:
         if unproven or reply.status in _PASSING or reply.status >= 500:
             raise Unsettled(reply.message, reply)
         raise CallRefused(reply.message)
+
+    def _has_expired(self) -> bool:
+        try:
+            return self.command.expired(self._now())
+        except BadInput as error:
+            raise error.within("expires") from None
 
     async def get(self, resource: Resource, namespace: str, name: str, uid: str | None = None) -> Json | None:
         """None when it is gone, or when another object has taken its name."""

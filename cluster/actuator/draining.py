@@ -2,11 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 
-from deadreckon.cluster.actuator.calls import Calls
-from deadreckon.cluster.actuator.notices import Notice, Outcome, timestamp
+from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled
+from deadreckon.cluster.actuator.notices import Notice, Outcome, subject_of, timestamp
 from deadreckon.cluster.client.api import NODES, PODS, STRATEGIC_PATCH
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.commands import Command, PodEvict
+from deadreckon.schemas.concerns.consolidation import NodeCordon, NodeRemove, NodeUncordon, OnNode
 
 # Takes the machine of this Node away, or raises Unsettled.
 RemoveHook = Callable[[Json], Awaitable[None]]
@@ -24,67 +26,64 @@ def _drained(node: Json) -> str | None:
     return (node["metadata"].get("annotations") or {}).get(names.DRAINED)
 
 
-async def _node(calls: Calls) -> Json | None:
-    return await calls.get(NODES, "", calls.command.data["node"], calls.command.data["uid"])
+async def _node(calls: Calls, order: OnNode) -> Json | None:
+    return await calls.get(NODES, "", order.node, order.uid)
 
 
 def _noted(node: Json, reason: str, note: str) -> Outcome:
     return Outcome(notices=[Notice("Node", node["metadata"], reason, "Consolidating", note)])
 
 
-async def cordon(calls: Calls) -> Outcome | None:
-    data = calls.command.data
-    node = await _node(calls)
+async def cordon(calls: Calls, order: NodeCordon) -> Outcome | None:
+    node = await _node(calls, order)
     if node is None or _plan_of(node) is not None:
         return None
-    taint = {"key": names.DISRUPTED, "value": data["plan"], "effect": "NoSchedule"}
+    taint = {"key": names.DISRUPTED, "value": order.plan, "effect": "NoSchedule"}
     await calls.patch(NODES, node, {"spec": {"taints": [*_taints(node), taint]}})
-    return _noted(node, "Cordoned", data["reason"])
+    return _noted(node, "Cordoned", order.reason)
 
 
-async def uncordon(calls: Calls) -> Outcome | None:
-    data = calls.command.data
-    node = await _node(calls)
-    if node is None or _plan_of(node) != data["plan"] or _drained(node):
+async def uncordon(calls: Calls, order: NodeUncordon) -> Outcome | None:
+    node = await _node(calls, order)
+    if node is None or _plan_of(node) != order.plan or _drained(node):
         return None
     others = [taint for taint in _taints(node) if taint["key"] != names.DISRUPTED]
     await calls.patch(NODES, node, {"spec": {"taints": others}})
-    return _noted(node, "Uncordoned", data["reason"])
+    return _noted(node, "Uncordoned", order.reason)
 
 
-async def evict(calls: Calls) -> Outcome | None:
-    data = calls.command.data
-    if data.get("plan") is not None:
-        node = await calls.get(NODES, "", data["node"])
-        if node is None or _plan_of(node) != data["plan"]:
+async def evict(calls: Calls, order: PodEvict) -> Outcome | None:
+    subject = subject_of(order)
+    if order.plan is not None:
+        node = await calls.get(NODES, "", order.node)
+        if node is None or _plan_of(node) != order.plan:
             return None
-    if data.get("force"):
-        gone = await _delete_victim(calls)
+    if order.force:
+        gone = await _delete_victim(calls, order)
     else:
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
-            "metadata": {"name": data["name"], "namespace": data["namespace"]},
-            "deleteOptions": {"preconditions": {"uid": data["uid"]}},
+            "metadata": {"name": order.name, "namespace": order.namespace},
+            "deleteOptions": {"preconditions": {"uid": order.uid}},
         }
-        path = PODS.path(data["namespace"], data["name"], "eviction")
+        path = PODS.path(order.namespace, order.name, "eviction")
         reply = await calls.send("POST", path, eviction, expect=(404, 409, 429))
         if reply.status == 429:
             # Usually a budget. The model repeats the command for as long as it still wants the pod gone.
-            blocked = Notice("Pod", data, "EvictionBlocked", "Evicting", reply.message, True, data.get("plan") or "-")
+            blocked = Notice("Pod", subject, "EvictionBlocked", "Evicting", reply.message, True, order.plan or "-")
             return Outcome(notices=[blocked])
         gone = reply.ok
     if not gone:
         return None
-    if data.get("preemptor"):
-        note = f"Preempted by pod {data['preemptor']} on node {data['node']}"
-        return Outcome(notices=[Notice("Pod", data, "Preempted", "Preempting", note, cause="evicted")])
-    return Outcome(notices=[Notice("Pod", data, "Evicted", "Evicting", data["reason"], cause="evicted")])
+    if order.preemptor:
+        note = f"Preempted by pod {order.preemptor} on node {order.node}"
+        return Outcome(notices=[Notice("Pod", subject, "Preempted", "Preempting", note, cause="evicted")])
+    return Outcome(notices=[Notice("Pod", subject, "Evicted", "Evicting", order.reason, cause="evicted")])
 
 
-async def _delete_victim(calls: Calls) -> bool:
-    data = calls.command.data
-    pod = await calls.get(PODS, data["namespace"], data["name"], data["uid"])
+async def _delete_victim(calls: Calls, order: PodEvict) -> bool:
+    pod = await calls.get(PODS, order.namespace, order.name, order.uid)
     if pod is None or pod["metadata"].get("deletionTimestamp"):
         return False
     # The Eviction API would have set this. A Job's failure policy reads it.
@@ -96,15 +95,14 @@ async def _delete_victim(calls: Calls) -> bool:
         "lastTransitionTime": timestamp(calls.command.time),
     }
     await calls.patch(PODS, pod, {"status": {"conditions": [condition]}}, "status", STRATEGIC_PATCH)
-    return await calls.delete(PODS, data["namespace"], data["name"], data["uid"])
+    return await calls.delete(PODS, order.namespace, order.name, order.uid)
 
 
-async def remove(hook: RemoveHook | None, calls: Calls) -> Outcome | None:
-    data = calls.command.data
-    node = await _node(calls)
-    if node is None or _plan_of(node) != data["plan"] or _drained(node) not in (None, "removing"):
+async def remove(hook: RemoveHook | None, calls: Calls, order: NodeRemove) -> Outcome | None:
+    node = await _node(calls, order)
+    if node is None or _plan_of(node) != order.plan or _drained(node) not in (None, "removing"):
         return None
-    if staying := await _first_occupant(calls, data["node"]):
+    if staying := await _first_occupant(calls, order.node):
         return _noted(node, "RemovalSkipped", f"The node is not empty: {staying} is on it")
     # Its machine may be half gone already, so the only safe way is forward, however late.
     calls.may_expire = _drained(node) is None
@@ -116,8 +114,13 @@ async def remove(hook: RemoveHook | None, calls: Calls) -> Outcome | None:
         await calls.patch(NODES, node, {"metadata": {"annotations": {names.DRAINED: "removing"}}})
         calls.may_expire = False
     await hook(node)
-    await calls.delete(NODES, "", data["node"], data["uid"])
-    return _noted(node, "Removed", data["reason"])
+    await calls.delete(NODES, "", order.node, order.uid)
+    return _noted(node, "Removed", order.reason)
+
+
+def removal_failed(_: Command, order: NodeRemove, failure: CallRefused | Unsettled) -> Outcome:
+    node = {"name": order.node, "uid": order.uid}
+    return Outcome(notices=[Notice("Node", node, "RemovalFailed", "Consolidating", str(failure), warning=True)])
 
 
 async def _first_occupant(calls: Calls, node: str) -> str:

@@ -8,6 +8,8 @@ from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.client.api import EVENTS
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.commands import ObjectWarning
+from deadreckon.schemas.declarations import OnPod
 
 _LONGEST_NOTE = 1024
 _API_VERSIONS = {"Fleet": "deadreckon.io/v1alpha1"}
@@ -32,6 +34,12 @@ class Outcome:
 
     events: list[Json] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    # A request got no clear answer and may still land, so no barrier is answered for a while.
+    in_doubt: bool = False
+
+
+def subject_of(found: OnPod | ObjectWarning) -> Json:
+    return {"namespace": found.namespace, "name": found.name, "uid": found.uid}
 
 
 def timestamp(time: int) -> str:
@@ -60,7 +68,6 @@ async def write_notice(calls: Calls, notice: Notice) -> None:
     await calls.send("POST", EVENTS.path(subject.get("namespace") or "default"), event, expect=(404, 409))
 
 
-async def warn(calls: Calls) -> None:
-    data = calls.command.data
-    subject = {**data, "namespace": ""} if data["kind"] == "Node" else data
-    await write_notice(calls, Notice(data["kind"], subject, data["code"], "Checking", data["message"], warning=True))
+async def warn(calls: Calls, warning: ObjectWarning) -> None:
+    subject = subject_of(warning) | ({"namespace": ""} if warning.kind == "Node" else {})
+    await write_notice(calls, Notice(warning.kind, subject, warning.code, "Checking", warning.message, warning=True))

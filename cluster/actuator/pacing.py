@@ -16,12 +16,12 @@ class Pacing:
         self._in_flight = {True: 0, False: 0}
         self._waiting: dict[bool, deque[asyncio.Future[None]]] = {True: deque(), False: deque()}
 
-    def _has_room(self, urgent: bool) -> bool:
+    def _has_free_slot(self, urgent: bool) -> bool:
         limit = _URGENT if urgent else 1 if self._in_flight[True] else _REPORTS_WHEN_IDLE
         return self._in_flight[urgent] < limit
 
     async def acquire(self, urgent: bool) -> None:
-        if self._has_room(urgent) and not self._waiting[urgent]:
+        if self._has_free_slot(urgent) and not self._waiting[urgent]:
             self._in_flight[urgent] += 1
             return
         turn = asyncio.get_running_loop().create_future()
@@ -36,7 +36,7 @@ class Pacing:
     def release(self, urgent: bool) -> None:
         self._in_flight[urgent] -= 1
         for kind, waiting in self._waiting.items():
-            while waiting and self._has_room(kind):
+            while waiting and self._has_free_slot(kind):
                 turn = waiting.popleft()
                 if not turn.cancelled():
                     self._in_flight[kind] += 1

@@ -4,43 +4,43 @@ import copy
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.concerns.fleets import RoomCreate, RoomPort
 
 
-def room_pod(data: Json, template: Json, address: str | None, owners: list[Json]) -> Json:
-    """`data` is that of `room.create`."""
+def room_pod(order: RoomCreate, template: Json, address: str | None, owners: list[Json]) -> Json:
     given = template.get("metadata") or {}
     spec = copy.deepcopy(template["spec"])
     spec["schedulerName"] = spec.get("schedulerName") or names.SCHEDULER
     # A server that restarts in place has lost its match, and would come back under its old state.
     spec["restartPolicy"] = spec.get("restartPolicy") or "Never"
     variables = {
-        "DEADRECKON_FLEET": data["fleet"],
-        "DEADRECKON_ROOM": data["room"],
-        "MAESTRO_SCHEDULER_NAME": data["fleet"],
-        "MAESTRO_ROOM_ID": data["room"],
+        "DEADRECKON_FLEET": order.fleet,
+        "DEADRECKON_ROOM": order.room,
+        "MAESTRO_SCHEDULER_NAME": order.fleet,
+        "MAESTRO_ROOM_ID": order.room,
         **({"DEADRECKON_API": address} if address else {}),
     }
     for container in (*(spec.get("initContainers") or ()), *spec["containers"]):
         own = [each for each in container.get("env") or () if each.get("name") not in variables]
         # Ours come first, so that the template's own can refer to them as $(NAME).
         container["env"] = [{"name": name, "value": value} for name, value in variables.items()] + own
-    for port in data["ports"]:
+    for port in order.ports:
         _assign(spec, port)
     metadata = {
-        "name": data["room"],
-        "labels": {**(given.get("labels") or {}), names.FLEET: data["fleet"], names.FLEET_VERSION: data["version"]},
+        "name": order.room,
+        "labels": {**(given.get("labels") or {}), names.FLEET: order.fleet, names.FLEET_VERSION: order.version},
         # Checks fall back on a hash of the pod, which its variables would make different for each room.
-        "annotations": {**(given.get("annotations") or {}), names.TEMPLATE_HASH: data["version"]},
+        "annotations": {**(given.get("annotations") or {}), names.TEMPLATE_HASH: order.version},
         "ownerReferences": owners,
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _assign(spec: Json, chosen: Json) -> None:
-    wanted = (chosen["container"], chosen["containerPort"], chosen["protocol"])
+def _assign(spec: Json, chosen: RoomPort) -> None:
+    wanted = (chosen.container, chosen.container_port, chosen.protocol)
     for container in spec["containers"]:
         for port in container.get("ports") or ():
             found = (container.get("name", ""), port.get("containerPort"), port.get("protocol") or "TCP")
             if found == wanted and not port.get("hostPort"):
-                port["hostPort"] = chosen["hostPort"]
+                port["hostPort"] = chosen.host_port
                 return

@@ -10,6 +10,7 @@ from deadreckon.cluster.client.api import BUDGETS, FLEETS, PODS
 from deadreckon.cluster.watcher.fleet_events import TEMPLATE_DIGEST
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.concerns.fleets import FleetStatus, OnRoom, RoomCreate, RoomDelete, RoomShield, RoomUnshield
 from deadreckon.schemas.fleets import MAX_ROOMS
 
 # The address, with its credential, at which this namespace's fleet's room reports.
@@ -20,7 +21,7 @@ _SHIELD_STAMP = "deadreckon.io/shield-stamp"
 _ADDED_PROTECTION = "deadreckon.io/added-do-not-disrupt"
 _BUDGET_RECHECK = 60 * SECOND
 _REMEMBERED_BUDGETS = 10_000
-_STATUS = ("version", "desired", "replicas", "ready", "occupied", "updated", "state", "message")
+_STATUS = {"version", "desired", "replicas", "ready", "occupied", "updated", "state", "message"}
 
 
 def budget_name(fleet: str) -> str:
@@ -34,43 +35,40 @@ class RoomActions:
         # When each fleet's budget was last known to exist.
         self._budgets: dict[tuple[str, str, str], int] = {}
 
-    async def create(self, calls: Calls) -> Outcome | None:
-        data = calls.command.data
-        namespace, fleet, uid, template = data["namespace"], data["fleet"], data.get("fleetUid"), data["template"]
+    async def create(self, calls: Calls, order: RoomCreate) -> Outcome | None:
+        namespace, fleet, uid, template = order.namespace, order.fleet, order.fleet_uid, order.template
         digest = ((template.get("metadata") or {}).get("annotations") or {}).get(TEMPLATE_DIGEST)
-        address = self._address(namespace, fleet, data["room"]) if self._address else None
+        address = self._address(namespace, fleet, order.room) if self._address else None
         if not (uid and digest):
-            await calls.send("POST", PODS.path(namespace), room_pod(data, template, address, []), expect=(409,))
+            await calls.send("POST", PODS.path(namespace), room_pod(order, template, address, []), expect=(409,))
             return None
         try:
-            if template := await self._templates.find(calls, namespace, fleet, uid, digest):
-                pod = room_pod(data, template, address, owned_by(fleet, uid))
+            if whole := await self._templates.find(calls, namespace, fleet, uid, digest):
+                pod = room_pod(order, whole, address, owned_by(fleet, uid))
                 # Strict, so that a misspelt field of the template is refused by name and not silently dropped.
                 strict = {"fieldValidation": "Strict"}
                 reply = await calls.send("POST", PODS.path(namespace), pod, params=strict, expect=(403, 409))
                 if reply.status == 403:
                     raise CallRefused(reply.message)
         except (AttributeError, KeyError, TypeError):
-            return await _report_failure(calls, "the template is not shaped like a pod's")
+            return await _report_failure(calls, order, "the template is not shaped like a pod's")
         except CallRefused as refusal:
-            return await _report_failure(calls, str(refusal))
+            return await _report_failure(calls, order, str(refusal))
         return None
 
-    async def delete(self, calls: Calls) -> None:
-        data = calls.command.data
-        uid = data.get("uid")
-        if not uid and (pod := await _pod_of(calls)):
+    async def delete(self, calls: Calls, order: RoomDelete) -> None:
+        uid = order.uid
+        if not uid and (pod := await _pod_of(calls, order)):
             uid = pod["metadata"]["uid"]
         if uid:
-            await calls.delete(PODS, data["namespace"], data["room"], uid)
+            await calls.delete(PODS, order.namespace, order.room, uid)
 
-    async def shield(self, calls: Calls) -> None:
-        """`room.shield` and `room.unshield`."""
-        pod = await _pod_of(calls)
+    async def shield(self, calls: Calls, order: RoomShield | RoomUnshield) -> None:
+        pod = await _pod_of(calls, order)
         annotations = (pod["metadata"].get("annotations") or {}) if pod else {}
         if pod is None or is_outdated(calls.command, annotations.get(_SHIELD_STAMP)):
             return
-        busy = calls.command.type == "room.shield"
+        busy = isinstance(order, RoomShield)
         changes: Json = {_SHIELD_STAMP: stamp(calls.command)}
         if busy and names.DO_NOT_DISRUPT not in annotations:
             changes |= {names.DO_NOT_DISRUPT: "true", _ADDED_PROTECTION: "true"}
@@ -80,10 +78,10 @@ class RoomActions:
         await calls.patch(PODS, pod, {"metadata": {"labels": labels, "annotations": changes}})
         if busy:
             owners = [each for each in pod["metadata"].get("ownerReferences") or () if each["kind"] == "Fleet"]
-            await self._ensure_budget(calls, owners)
+            await self._ensure_budget(calls, order, owners)
 
-    async def _ensure_budget(self, calls: Calls, owners: list[Json]) -> None:
-        namespace, fleet, time = calls.command.data["namespace"], calls.command.data["fleet"], calls.command.time
+    async def _ensure_budget(self, calls: Calls, order: OnRoom, owners: list[Json]) -> None:
+        namespace, fleet, time = order.namespace, order.fleet, calls.command.time
         key = (namespace, fleet, owners[0]["uid"] if owners else "")
         if key in self._budgets and time < self._budgets[key] + _BUDGET_RECHECK:
             return
@@ -102,31 +100,30 @@ class RoomActions:
             self._budgets.clear()
         self._budgets[key] = time
 
-    async def status(self, calls: Calls) -> None:
-        data = calls.command.data
-        fleet = await calls.get(FLEETS, data["namespace"], data["fleet"], data["uid"]) if data.get("uid") else None
-        if data["state"] == "Deleted":
-            await self._let_go(calls, fleet)
+    async def status(self, calls: Calls, order: FleetStatus) -> None:
+        fleet = await calls.get(FLEETS, order.namespace, order.fleet, order.uid) if order.uid else None
+        if order.state == "Deleted":
+            await self._finish_deletion(calls, order, fleet)
         elif fleet and not is_outdated(calls.command, (fleet.get("status") or {}).get("stamp")):
-            await self._write_status(calls, fleet)
+            await self._write_status(calls, order, fleet)
 
-    async def _write_status(self, calls: Calls, fleet: Json) -> None:
-        data, before = calls.command.data, fleet.get("status") or {}
-        if data["state"] != "Refused" and data.get("generation") == fleet["metadata"]["generation"]:
+    async def _write_status(self, calls: Calls, order: FleetStatus, fleet: Json) -> None:
+        before = fleet.get("status") or {}
+        if order.state != "Refused" and order.generation == fleet["metadata"]["generation"]:
             await self._templates.keep(calls, fleet)
         fleet = await add_finalizer(calls, fleet)
-        status = {key: data[key] for key in _STATUS} | {
-            "observedGeneration": data.get("generation"),
-            "selector": f"{names.FLEET}={data['fleet']}",
+        status = order.model_dump(include=_STATUS, warnings=False) | {
+            "observedGeneration": order.generation,
+            "selector": f"{names.FLEET}={order.fleet}",
             "stamp": stamp(calls.command),
         }
         failure = before.get("failure") or {}
-        if data["state"] == "Steady" or failure.get("version") != data["version"]:
+        if order.state == "Steady" or failure.get("version") != order.version:
             status["failure"] = None
         await calls.patch(FLEETS, fleet, {"status": status}, "status")
 
-    async def _let_go(self, calls: Calls, fleet: Json | None) -> None:
-        namespace, name, uid = (calls.command.data.get(key) or "" for key in ("namespace", "fleet", "uid"))
+    async def _finish_deletion(self, calls: Calls, order: FleetStatus, fleet: Json | None) -> None:
+        namespace, name, uid = order.namespace, order.fleet, order.uid or ""
         if fleet and not fleet["metadata"].get("deletionTimestamp"):
             return
         self._budgets.pop((namespace, name, uid), None)
@@ -139,20 +136,18 @@ class RoomActions:
             await calls.patch(FLEETS, fleet, {"metadata": {"finalizers": [f for f in finalizers if f != FINALIZER]}})
 
 
-async def _pod_of(calls: Calls) -> Json | None:
-    data = calls.command.data
-    pod = await calls.get(PODS, data["namespace"], data["room"], data.get("uid"))
-    return pod if pod and (pod["metadata"].get("labels") or {}).get(names.FLEET) == data["fleet"] else None
+async def _pod_of(calls: Calls, order: OnRoom) -> Json | None:
+    pod = await calls.get(PODS, order.namespace, order.room, order.uid)
+    return pod if pod and (pod["metadata"].get("labels") or {}).get(names.FLEET) == order.fleet else None
 
 
-async def _report_failure(calls: Calls, problem: str) -> Outcome | None:
-    data = calls.command.data
-    fleet = await calls.get(FLEETS, data["namespace"], data["fleet"], data["fleetUid"])
+async def _report_failure(calls: Calls, order: RoomCreate, problem: str) -> Outcome | None:
+    fleet = await calls.get(FLEETS, order.namespace, order.fleet, order.fleet_uid)
     if fleet is None:
         return None
     # The same words for every room, so that a fleet of a thousand makes one write and one Event.
-    failure = {"version": data["version"], "message": problem.replace(data["room"], "ROOM")}
+    failure = {"version": order.version, "message": problem.replace(order.room, "ROOM")}
     if (fleet.get("status") or {}).get("failure") != failure:
         await calls.patch(FLEETS, fleet, {"status": {"failure": failure}}, "status")
-    note = f"Cannot create rooms of version {data['version']}: {failure['message']}"
+    note = f"Cannot create rooms of version {order.version}: {failure['message']}"
     return Outcome(notices=[Notice("Fleet", fleet["metadata"], "FailedCreate", "Creating", note, True, cause=note)])

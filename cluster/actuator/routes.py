@@ -1,71 +1,104 @@
-"""For each command: its handler, the object whose commands it keeps order with, and how hard to try."""
+"""Who applies each command. A new command needs one line here."""
 
-import functools
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from deadreckon.cluster.actuator import binding, draining, notices, pending
+from deadreckon.cluster.actuator.barriers import Barriers
 from deadreckon.cluster.actuator.calls import Calls
-from deadreckon.cluster.actuator.notices import Outcome
 from deadreckon.cluster.actuator.rooms import RoomActions
-from deadreckon.schemas.base import Json
+from deadreckon.cluster.actuator.route import InlineRoute, Lane, P, Route
+from deadreckon.cluster.actuator.vm_stops import VmStops
+from deadreckon.schemas.commands import Barrier, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
+from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon, OnNode
+from deadreckon.schemas.concerns.fleets import (
+    FleetCommand,
+    FleetStatus,
+    OnRoom,
+    RoomAllocate,
+    RoomCreate,
+    RoomDelete,
+    RoomShield,
+    RoomUnavailable,
+    RoomUnshield,
+)
+from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
+from deadreckon.schemas.concerns.permits import PodReject, PodUngate, PodWait
+from deadreckon.schemas.declarations import CommandData, OnPod
 
-Lane = tuple[str, ...]
+Routes = dict[type[CommandData], Route[Any] | InlineRoute[Any]]
+
+# The commands that have no route, and whom each is for.
+FOR_OTHERS: dict[type[CommandData], str] = {
+    VmLaunch: "the launcher",
+    RoomAllocate: "the HTTP gateway",
+    RoomUnavailable: "the HTTP gateway",
+    NodePlan: "nobody",
+}
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
-    handler: Callable[[Calls], Awaitable[Outcome | None]]
-    lane: Callable[[Json], Lane]
-    # False for what only reports, and gives way to binds.
-    urgent: bool = True
-    # The model does not send it again, so an outage is waited out.
-    once: bool = False
-    # A later command of this type that waits in the same lane makes this one pointless.
-    latest_wins: bool = False
+def routes(
+    rooms: RoomActions,
+    hook: draining.RemoveHook | None,
+    barriers: Barriers,
+    vm_stops: VmStops,
+    on_relist: Callable[[], None] | None,
+) -> Routes:
+    table: Routes = {}
+
+    # In a literal of the table's type, mypy would infer Any and not check a handler against its command.
+    def add(route: Route[P] | InlineRoute[P]) -> None:
+        table[route.command] = route
+
+    async def relist(_: Calls, __: Relist) -> None:
+        """For a watcher in this process. One that runs alone reads the commands itself."""
+        if on_relist:
+            on_relist()
+
+    remove = partial(draining.remove, hook)
+    add(Route(PodBind, binding.bind, _pod, on_failure=binding.failed))
+    add(Route(PodUnschedulable, pending.unschedulable, _pod_status, urgent=False, once=True, latest_wins=True))
+    add(Route(PodWait, pending.wait, _pod_status, urgent=False, once=True, latest_wins=True))
+    add(Route(PodReject, pending.reject, _pod_status, urgent=False, once=True))
+    add(Route(PodUngate, pending.ungate, _pod))
+    add(Route(PodEvict, draining.evict, _victim))
+    add(Route(NodeCordon, draining.cordon, _node, once=True))
+    add(Route(NodeUncordon, draining.uncordon, _node, once=True))
+    add(Route(NodeRemove, remove, _node, once=True, latest_wins=True, on_failure=draining.removal_failed))
+    add(Route(RoomCreate, rooms.create, _room, uses_surge=_fleet))
+    add(Route(RoomDelete, rooms.delete, _room, frees_surge=_fleet))
+    add(Route(RoomShield, rooms.shield, _room, once=True))
+    add(Route(RoomUnshield, rooms.shield, _room, once=True))
+    add(Route(FleetStatus, rooms.status, _fleet, urgent=False, once=True, latest_wins=True))
+    add(Route(ObjectWarning, notices.warn, _pod_status, urgent=False, once=True))
+    add(InlineRoute(Barrier, barriers.answer))
+    add(InlineRoute(VmStop, vm_stops.expect))
+    add(InlineRoute(Relist, relist))
+    return table
 
 
-def _pod(data: Json) -> Lane:
-    return ("pod", data["uid"])
+def _pod(pod: OnPod) -> Lane:
+    return ("pod", pod.uid)
 
 
-def _pod_status(data: Json) -> Lane:
+def _pod_status(subject: OnPod | ObjectWarning) -> Lane:
     """A lane of its own, so that a bind never waits behind a report."""
-    return ("status", data["uid"])
+    return ("status", subject.uid)
 
 
-def _node(data: Json) -> Lane:
-    return ("node", data["node"])
+def _node(order: OnNode | PodEvict) -> Lane:
+    return ("node", order.node)
 
 
-def _victim(data: Json) -> Lane:
+def _victim(eviction: PodEvict) -> Lane:
     """A drain's evictions keep order with its cordon and uncordon."""
-    return _pod(data) if data.get("plan") is None else _node(data)
+    return _pod(eviction) if eviction.plan is None else _node(eviction)
 
 
-def _room(data: Json) -> Lane:
-    return ("room", data["namespace"], data["room"])
+def _room(order: OnRoom | RoomCreate) -> Lane:
+    return ("room", order.namespace, order.room)
 
 
-def _fleet(data: Json) -> Lane:
-    return ("fleet", data["namespace"], data["fleet"])
-
-
-def routes(rooms: RoomActions, hook: draining.RemoveHook | None) -> dict[str, Route]:
-    return {
-        "pod.bind": Route(binding.bind, _pod),
-        "pod.unschedulable": Route(pending.explain, _pod_status, urgent=False, once=True, latest_wins=True),
-        "pod.wait": Route(pending.explain, _pod_status, urgent=False, once=True, latest_wins=True),
-        "pod.reject": Route(pending.explain, _pod_status, urgent=False, once=True),
-        "pod.ungate": Route(pending.ungate, _pod),
-        "pod.evict": Route(draining.evict, _victim),
-        "node.cordon": Route(draining.cordon, _node, once=True),
-        "node.uncordon": Route(draining.uncordon, _node, once=True),
-        "node.remove": Route(functools.partial(draining.remove, hook), _node, once=True, latest_wins=True),
-        "room.create": Route(rooms.create, _room),
-        "room.delete": Route(rooms.delete, _room),
-        "room.shield": Route(rooms.shield, _room, once=True),
-        "room.unshield": Route(rooms.shield, _room, once=True),
-        "fleet.status": Route(rooms.status, _fleet, urgent=False, once=True, latest_wins=True),
-        "object.warn": Route(notices.warn, _pod_status, urgent=False, once=True),
-    }
+def _fleet(order: FleetCommand) -> Lane:
+    return ("fleet", order.namespace, order.fleet)

@@ -5,33 +5,30 @@ A command only ever waits for commands that came before it, so nothing can deadl
 """
 
 import asyncio
+from typing import Any
 
-from deadreckon.schemas.commands import Command
-
-
-def _fleet(command: Command) -> str:
-    return f"{command.data.get('namespace')}/{command.data.get('fleet')}"
+from deadreckon.cluster.actuator.route import Job, Lane, P
 
 
 class SurgeOrder:
     def __init__(self) -> None:
-        # Commands are told apart by identity, because one that comes twice has the same id.
-        self._deletions: dict[str, dict[int, asyncio.Event]] = {}
-        self._ahead: dict[int, list[asyncio.Event]] = {}
+        self._deletions: dict[Lane, dict[Job[Any], asyncio.Event]] = {}
+        self._ahead: dict[Job[Any], list[asyncio.Event]] = {}
 
-    def queued(self, command: Command) -> None:
-        if command.type == "room.delete":
-            self._deletions.setdefault(_fleet(command), {}).setdefault(id(command), asyncio.Event())
-        elif command.type == "room.create" and (deletions := self._deletions.get(_fleet(command))):
-            self._ahead.setdefault(id(command), list(deletions.values()))
+    def queued(self, job: Job[P]) -> None:
+        if job.route.frees_surge:
+            self._deletions.setdefault(job.route.frees_surge(job.payload), {})[job] = asyncio.Event()
+        elif job.route.uses_surge and (deletions := self._deletions.get(job.route.uses_surge(job.payload))):
+            self._ahead[job] = list(deletions.values())
 
-    async def turn(self, command: Command) -> None:
-        for deletion in self._ahead.get(id(command), ()):
+    async def turn(self, job: Job[P]) -> None:
+        for deletion in self._ahead.get(job, ()):
             await deletion.wait()
 
-    def done(self, command: Command) -> None:
-        self._ahead.pop(id(command), None)
-        if command.type == "room.delete" and id(command) in (deletions := self._deletions.get(_fleet(command), {})):
-            deletions.pop(id(command)).set()
-            if not deletions:
-                del self._deletions[_fleet(command)]
+    def done(self, job: Job[P]) -> None:
+        self._ahead.pop(job, None)
+        if job.route.frees_surge:
+            fleet = job.route.frees_surge(job.payload)
+            self._deletions[fleet].pop(job).set()
+            if not self._deletions[fleet]:
+                del self._deletions[fleet]

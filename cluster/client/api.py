@@ -7,6 +7,10 @@ from typing import Protocol
 from urllib.parse import quote
 
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.budget import BUDGET
+from deadreckon.schemas.kinds.kind import Kind
+from deadreckon.schemas.kinds.node import NODE
+from deadreckon.schemas.kinds.pod import POD
 
 JSON = "application/json"
 JSON_PATCH = "application/json-patch+json"
@@ -57,11 +61,20 @@ class KubeApi(Protocol):
 @dataclass(frozen=True, slots=True)
 class Resource:
     kind: str
-    prefix: str
+    api_version: str
     plural: str
 
+    @classmethod
+    def of(cls, kind: Kind) -> "Resource":
+        return cls(kind.name, kind.api_versions[0], kind.plural)
+
+    @property
+    def api_group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        path = f"{self.prefix}/namespaces/{_segment(namespace)}" if namespace else self.prefix
+        prefix = f"/apis/{self.api_version}" if self.api_group else f"/api/{self.api_version}"
+        path = f"{prefix}/namespaces/{_segment(namespace)}" if namespace else prefix
         path = f"{path}/{self.plural}/{_segment(name)}" if name else f"{path}/{self.plural}"
         return f"{path}/{subresource}" if subresource else path
 
@@ -71,16 +84,13 @@ def _segment(name: str) -> str:
     return name.replace(".", "%2E") if name in (".", "..") else quote(name, safe="")
 
 
-NODES = Resource("Node", "/api/v1", "nodes")
-PODS = Resource("Pod", "/api/v1", "pods")
-NAMESPACES = Resource("Namespace", "/api/v1", "namespaces")
-CLAIMS = Resource("PersistentVolumeClaim", "/api/v1", "persistentvolumeclaims")
-VOLUMES = Resource("PersistentVolume", "/api/v1", "persistentvolumes")
-BUDGETS = Resource("PodDisruptionBudget", "/apis/policy/v1", "poddisruptionbudgets")
-EVENTS = Resource("Event", "/apis/events.k8s.io/v1", "events")
-REVISIONS = Resource("ControllerRevision", "/apis/apps/v1", "controllerrevisions")
-FLEETS = Resource("Fleet", "/apis/deadreckon.io/v1alpha1", "fleets")
-KEPTN_VERSIONS = Resource("KeptnWorkloadVersion", "/apis/lifecycle.keptn.sh/v1", "keptnworkloadversions")
+NODES = Resource.of(NODE)
+PODS = Resource.of(POD)
+BUDGETS = Resource.of(BUDGET)
+EVENTS = Resource("Event", "events.k8s.io/v1", "events")
+REVISIONS = Resource("ControllerRevision", "apps/v1", "controllerrevisions")
+FLEETS = Resource("Fleet", "deadreckon.io/v1alpha1", "fleets")
+KEPTN_VERSIONS = Resource("KeptnWorkloadVersion", "lifecycle.keptn.sh/v1", "keptnworkloadversions")
 
 
 def wall_clock() -> int:

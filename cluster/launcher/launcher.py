@@ -13,9 +13,9 @@ from deadreckon.cluster.launcher.machines import Machines, Vm
 from deadreckon.cluster.launcher.pods import HostPods
 from deadreckon.cluster.launcher.recipe import Recipe
 from deadreckon.cluster.launcher.records import VmPlan
-from deadreckon.schemas.base import SECOND, BadInput, Json, validate
-from deadreckon.schemas.commands import Command
-from deadreckon.schemas.concerns.launches import VmCommand, VmLaunch
+from deadreckon.cluster.payloads import PayloadReader
+from deadreckon.schemas.base import SECOND, BadInput, Json
+from deadreckon.schemas.concerns.launches import VmCommand, VmLaunch, VmStop
 from deadreckon.streams.ports import CommandFeed, EventSink
 
 log = logging.getLogger(__name__)
@@ -43,6 +43,7 @@ class Launcher:
         self._sink = sink
         self._now = now
         self._pods = HostPods(node, machines, api, now)
+        self._payloads = PayloadReader(now)
         self._announced: set[str] = set()
 
     async def run(self) -> None:
@@ -56,19 +57,16 @@ class Launcher:
     async def _obey(self) -> None:
         while True:
             for command in await self._feed.next():
-                if command.type in ("vm.launch", "vm.stop") and self._is_ours(command):
+                order = self._payloads.read(command) if command.type in (VmLaunch.TYPE, VmStop.TYPE) else None
+                if isinstance(order, VmCommand) and order.launcher and order.node == self._node:
                     try:
-                        await self._take(command)
+                        await self._take(order)
                     except BadInput as error:
-                        log.warning("ignoring command %s: %s", command.id, error)
+                        self._payloads.warn_malformed(command, error)
                 self._feed.done(command)
 
-    def _is_ours(self, command: Command) -> bool:
-        return command.data.get("node") == self._node and bool(command.data.get("launcher")) and not command.shadow
-
-    async def _take(self, command: Command) -> None:
+    async def _take(self, order: VmCommand) -> None:
         now = self._now() / SECOND
-        order = validate(VmLaunch if command.type == "vm.launch" else VmCommand, command.data)
         known = self._machines.get(order.uid)
         if known and known.progress.phase == "ended":
             # Whoever asks again has missed the answer.

@@ -15,7 +15,7 @@ from deadreckon.streams.retrying import Retry
 
 log = logging.getLogger(__name__)
 
-LEASES = Resource("Lease", "/apis/coordination.k8s.io/v1", "leases")
+LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
 LEASE_NAMESPACE = "kube-node-lease"
 LEASE_SECONDS = 40
 RENEW_SECONDS = 10

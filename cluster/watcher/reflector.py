@@ -15,7 +15,6 @@ from typing import Protocol
 from deadreckon.cluster.client.api import ConnectionLost, KubeApi, Reply, Resource
 from deadreckon.cluster.outbox import Outbox
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.streams.retrying import Retry, TryAgain
 
 log = logging.getLogger(__name__)
@@ -36,10 +35,16 @@ class Translator(Protocol):
 
 
 @dataclass(frozen=True)
-class Kind:
+class Subscription:
+    """What to follow, and how to publish it."""
+
     resource: Resource
     translator: Translator
     markers: bool = True
+    # Each listed object names its list.
+    tagged: bool = False
+    # Its list ends after those of the kinds that are not needed.
+    is_needed: bool = False
     # For a custom resource: what to say while its CRD is absent.
     when_absent: str = ""
     relist_seconds: float | None = None
@@ -55,12 +60,18 @@ class _Absent(Exception):
 
 class Reflector:
     def __init__(
-        self, api: KubeApi, outbox: Outbox, kind: Kind, list_id: Callable[[], str], page_size: int, crd_seconds: float
+        self,
+        api: KubeApi,
+        outbox: Outbox,
+        subscription: Subscription,
+        list_id: Callable[[], str],
+        page_size: int,
+        crd_seconds: float,
     ) -> None:
         self._api = api
         self._outbox = outbox
-        self._kind = kind
-        self._resource = kind.resource
+        self._subscription = subscription
+        self._resource = subscription.resource
         self._list_id = list_id
         self._page_size = page_size
         self._crd_seconds = crd_seconds
@@ -75,18 +86,18 @@ class Reflector:
                 version = await self._list(after)
                 self.listed.set()
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(self._kind.relist_seconds):
+                    async with asyncio.timeout(self._subscription.relist_seconds):
                         await self._watch(version)
             except _Expired:
                 log.info("the history of %s has expired; listing them again", self._resource.plural)
                 await asyncio.sleep(0.5)
             except _Absent as absent:
-                self._complain(logging.INFO, f"{self._kind.when_absent}: {absent}")
+                self._complain(logging.INFO, f"{self._subscription.when_absent}: {absent}")
                 self.listed.set()
                 await asyncio.sleep(self._crd_seconds)
 
     async def _list(self, after: Sequence["Reflector"]) -> str:
-        self._kind.translator.forget()
+        self._subscription.translator.forget()
         marker: Json = {}
         events: list[Json] = []
         count = 0
@@ -94,11 +105,11 @@ class Reflector:
             if not marker:
                 version = page["metadata"]["resourceVersion"]
                 marker = {"kind": self._resource.kind, "list": self._list_id(), "resourceVersion": version}
-                if self._resource.kind in KINDS:
+                if self._subscription.tagged:
                     marker["tagged"] = True
                 events += self._marker("list.started", marker)
             for item in page.get("items") or ():
-                for event in self._kind.translator.events(item, deleted=False):
+                for event in self._subscription.translator.events(item, deleted=False):
                     if "tagged" in marker:
                         event["data"]["list"] = marker["list"]
                     events.append(event)
@@ -106,7 +117,7 @@ class Reflector:
                 if count % _PROGRESS_EVERY == 0:
                     log.info("listed %d %s so far", count, self._resource.plural)
             # A CRD can go at any moment, and a list of it left open would stop all acting: send it whole or not at all.
-            if not self._kind.when_absent:
+            if not self._subscription.when_absent:
                 await self._outbox.put(events)
                 events = []
         for other in after:
@@ -120,7 +131,7 @@ class Reflector:
         return str(marker["resourceVersion"])
 
     def _marker(self, name: str, marker: Json) -> list[Json]:
-        return [{"type": name, "data": marker}] if self._kind.markers else []
+        return [{"type": name, "data": marker}] if self._subscription.markers else []
 
     async def _pages(self) -> AsyncIterator[Json]:
         params = {"limit": str(self._page_size)}
@@ -147,7 +158,7 @@ class Reflector:
 
     async def _watch_once(self, resumed_at: str) -> str:
         """The version that one stream reached. Raises TryAgain if it brought nothing."""
-        translator, version = self._kind.translator, resumed_at
+        translator, version = self._subscription.translator, resumed_at
         params = {"allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS), "resourceVersion": version}
         with contextlib.suppress(ConnectionLost):
             async with contextlib.aclosing(self._api.watch(self._resource.path(), params)) as stream:
@@ -166,7 +177,7 @@ class Reflector:
         return version
 
     def _refused(self, verb: str, reply: Reply) -> None:
-        if self._kind.when_absent and reply.status in (403, 404):
+        if self._subscription.when_absent and reply.status in (403, 404):
             name = self._resource.kind
             raise _Absent(f"the {name} CRD is not installed" if reply.status == 404 else reply.message)
         self._complain(logging.WARNING, f"cannot {verb} {self._resource.plural} ({reply.message}); retrying")

@@ -9,18 +9,14 @@ import asyncio
 import itertools
 from collections.abc import Callable
 
-from deadreckon.cluster.client import api as resources
 from deadreckon.cluster.client.api import KubeApi, wall_clock
 from deadreckon.cluster.outbox import Outbox
-from deadreckon.cluster.watcher.fleet_events import FleetEvents
-from deadreckon.cluster.watcher.keptn import KeptnVerdicts
-from deadreckon.cluster.watcher.reflector import Kind, Reflector
-from deadreckon.cluster.watcher.trimming import Trimmed
+from deadreckon.cluster.watcher.reflector import Reflector
+from deadreckon.cluster.watcher.subscriptions import subscriptions
+from deadreckon.schemas.commands import Relist
 from deadreckon.streams.ports import CommandFeed, EventSink
 
 _SEND_INTERVAL = 0.01
-# The model forgets the verdicts of a version without pods, and Keptn does not run its checks again for a rollback.
-_KEPTN_RELIST_SECONDS = 3600
 
 
 class Watcher:
@@ -38,21 +34,14 @@ class Watcher:
         # Whether every kind has been listed once.
         self.listed = False
         lists = itertools.count(1)
-
-        def reflector(kind: Kind) -> Reflector:
-            return Reflector(api, self._outbox, kind, lambda: f"{now()}-{next(lists)}", page_size, crd_seconds)
-
-        def built_in(*kinds: resources.Resource) -> list[Reflector]:
-            return [reflector(Kind(resource, Trimmed(resource.kind))) for resource in kinds]
-
-        keptn = Kind(resources.KEPTN_VERSIONS, KeptnVerdicts(), False, "Keptn is not followed", _KEPTN_RELIST_SECONDS)
-        self._first = [
-            *built_in(resources.NAMESPACES, resources.BUDGETS, resources.CLAIMS, resources.VOLUMES),
-            reflector(Kind(resources.FLEETS, FleetEvents(), when_absent="fleets are off")),
+        reflectors = [
+            (each, Reflector(api, self._outbox, each, lambda: f"{now()}-{next(lists)}", page_size, crd_seconds))
+            for each in subscriptions()
         ]
-        # The model starts to act when these two lists have ended, so they end last.
-        self._last = built_in(resources.NODES, resources.PODS)
-        self._keptn = reflector(keptn)
+        # The model starts to act when the lists of the needed kinds have ended, so they end last.
+        self._first = [reflector for each, reflector in reflectors if each.markers and not each.is_needed]
+        self._last = [reflector for each, reflector in reflectors if each.is_needed]
+        self._unmarked = [reflector for each, reflector in reflectors if not each.markers]
 
     def relist(self) -> None:
         """List every kind again, after any list under way: one that starts over each time might never end."""
@@ -62,7 +51,7 @@ class Watcher:
         """Obey `cluster.relist`. The feed must not be the actuator's."""
         while True:
             for command in await feed.next():
-                if command.type == "cluster.relist":
+                if command.type == Relist.TYPE:
                     self.relist()
                 feed.done(command)
 
@@ -75,7 +64,7 @@ class Watcher:
         self._relist.clear()
         async with asyncio.TaskGroup() as tasks:
             running = []
-            for each in (*self._first, *self._last, self._keptn):
+            for each in (*self._first, *self._last, *self._unmarked):
                 each.listed.clear()
                 running.append(tasks.create_task(each.run(after=self._first if each in self._last else ())))
             for each in self._last:

@@ -11,8 +11,13 @@ from deadreckon.history.whatif.agenda import Agenda
 from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
 from deadreckon.history.whatif.rerun_rooms import RerunRooms
 from deadreckon.history.whatif.workload import Recording, WorkloadEntry, WorkloadEvent
-from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, validate
-from deadreckon.schemas.commands import Command
+from deadreckon.schemas.base import SECOND, BadInput, format_time, validate
+from deadreckon.schemas.commands import PodBind, PodEvict, PodUnschedulable
+from deadreckon.schemas.concerns.consolidation import NodeCordon, NodeRemove, NodeUncordon
+from deadreckon.schemas.concerns.fleets import RoomAnswer, RoomCreate, RoomDelete
+from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
+from deadreckon.schemas.concerns.permits import PodPermit, PodUngate
+from deadreckon.schemas.declarations import CommandData, OnPod
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.stored.entry import Entry
 
@@ -96,42 +101,43 @@ class Rerun:
             # Rooms are named after offsets. Going by time keeps one more entry from renaming every later room.
             offset = max(model.offset + 1, agenda.now)
             for command in model.step(Entry(model.cluster, offset, agenda.now, facts, behind, live)):
-                self._obey(command)
+                self._obey(command.payload())
             agenda.advance(agenda.now)
             deadline = model.next_deadline()
             if not agenda.facts and (deadline is None or deadline > agenda.now):
                 return
         raise BadInput("", f"the cluster never comes to rest at {format_time(agenda.now)} under this policy")
 
-    def _obey(self, command: Command) -> None:
-        data = command.data
-        simulated = self.pods.by_uid.get(data.get("uid", ""))
-        match command.type:
-            case "pod.bind" if simulated:
-                self.pods.bind(simulated, data["node"])
-            case "pod.unschedulable" | "pod.wait" | "pod.reject" if simulated:
-                simulated.message = data["message"]
-            case "pod.ungate" if simulated:
+    def _obey(self, order: CommandData) -> None:
+        simulated = self.pods.by_uid.get(order.uid) if isinstance(order, OnPod) else None
+        match order:
+            case PodBind() if simulated:
+                self.pods.bind(simulated, order.node)
+            case PodUnschedulable() | PodPermit() if simulated:
+                simulated.message = order.message
+            case PodUngate() if simulated:
                 self.pods.ungate(simulated)
-            case "pod.evict" if simulated:
+            case PodEvict() if simulated:
                 simulated.evictions += 1
                 self.pods.displace(simulated)
-            case "vm.launch" if simulated:
-                self._agenda.tell("vm.started", {"uid": data["uid"]})
+            case VmLaunch() if simulated:
+                self._agenda.tell("vm.started", {"uid": order.uid})
                 self.pods.start(simulated)
-            case "vm.stop":
-                self._stop_vm(data)
-            case "node.cordon" | "node.uncordon":
-                self.pods.cordon(data["node"], data["plan"] if command.type == "node.cordon" else None)
-            case "node.remove":
-                self.pods.delete_node(data["node"], by_us=True)
-            case "room.create":
-                self.rooms.create(data)
-            case "room.delete":
-                self.rooms.delete(data)
-            case "room.allocate" | "room.unavailable":
-                self.rooms.answer(data)
+            case VmStop():
+                self._stop_vm(order)
+            case NodeCordon():
+                self.pods.cordon(order.node, order.plan)
+            case NodeUncordon():
+                self.pods.cordon(order.node, None)
+            case NodeRemove():
+                self.pods.delete_node(order.node, by_us=True)
+            case RoomCreate():
+                self.rooms.create(order)
+            case RoomDelete():
+                self.rooms.delete(order)
+            case RoomAnswer():
+                self.rooms.answer(order)
 
-    def _stop_vm(self, order: Json) -> None:
-        delay = 0 if order["launcher"] else order["graceSeconds"] * SECOND
-        self._agenda.after(delay, lambda: self._agenda.tell("vm.stopped", {"uid": order["uid"]}))
+    def _stop_vm(self, order: VmStop) -> None:
+        delay = 0 if order.launcher else order.grace_seconds * SECOND
+        self._agenda.after(delay, lambda: self._agenda.tell("vm.stopped", {"uid": order.uid}))

@@ -11,6 +11,7 @@ from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
 from deadreckon.history.whatif.workload import Match, RecordedPod, Recording
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.concerns.fleets import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.objects import fact_of
 from deadreckon.schemas.policy import Policy
 
@@ -30,36 +31,36 @@ class RerunRooms:
         self.answers: dict[tuple[str, str, str], bool] = {}
         pods.on_start = self._serve
 
-    def create(self, order: Json) -> None:
-        if self._living(order["namespace"], order["room"]):
+    def create(self, order: RoomCreate) -> None:
+        if self._living(order.namespace, order.room):
             return
-        manifest = orjson.loads(orjson.dumps(order["template"]))
+        manifest = orjson.loads(orjson.dumps(order.template))
         metadata = manifest.get("metadata") or {}
-        labels = {**(metadata.get("labels") or {}), names.FLEET: order["fleet"], names.FLEET_VERSION: order["version"]}
-        owner = {"kind": "Fleet", "name": order["fleet"], "controller": True}
-        identity = {"namespace": order["namespace"], "name": order["room"], "uid": f"room-{self._agenda.serial()}"}
+        labels = {**(metadata.get("labels") or {}), names.FLEET: order.fleet, names.FLEET_VERSION: order.version}
+        owner = {"kind": "Fleet", "name": order.fleet, "controller": True}
+        identity = {"namespace": order.namespace, "name": order.room, "uid": f"room-{self._agenda.serial()}"}
         manifest["metadata"] = {**metadata, **identity, "labels": labels, "ownerReferences": [owner]}
         manifest["spec"]["schedulerName"] = self._policy().placement.scheduler_name
         pod = fact_of("Pod", manifest)
-        if chosen := [(port["protocol"], port["hostPort"], "") for port in order["ports"]]:
+        if chosen := [(port.protocol, port.host_port, "") for port in order.ports]:
             pod["shape"]["ports"] = sorted({*pod["shape"].get("ports", ()), *chosen})
-        fleet = order["namespace"], order["fleet"]
+        fleet = order.namespace, order.fleet
         self._created[fleet] += 1
         recorded_pod = RecordedPod(
-            {**pod, "created": self._agenda.now}, alias=f"{order['fleet']} room {self._created[fleet]}"
+            {**pod, "created": self._agenda.now}, alias=f"{order.fleet} room {self._created[fleet]}"
         )
-        self._rooms[order["namespace"], order["room"]] = self._pods.arrive(recorded_pod)
+        self._rooms[order.namespace, order.room] = self._pods.arrive(recorded_pod)
 
-    def delete(self, order: Json) -> None:
-        if simulated := self._living(order["namespace"], order["room"]):
+    def delete(self, order: RoomDelete) -> None:
+        if simulated := self._living(order.namespace, order.room):
             self._pods.end(simulated)
 
-    def answer(self, answer: Json) -> None:
-        request = answer["namespace"], answer["fleet"], answer["request"]
+    def answer(self, answer: RoomAnswer) -> None:
+        request = answer.namespace, answer.fleet, answer.request
         if not self.answers.get(request):
-            self.answers[request] = "room" in answer
-            if "room" in answer:
-                self._play(answer["namespace"], answer["room"], self._matches.get(request, self._typical))
+            self.answers[request] = isinstance(answer, RoomAllocate)
+            if isinstance(answer, RoomAllocate):
+                self._play(answer.namespace, answer.room, self._matches.get(request, self._typical))
 
     def join(self, report: Json, match: Match) -> None:
         """Players who came without asking us go to their room or, if this rerun has none of that name, an idle one."""

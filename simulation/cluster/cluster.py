@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.concerns.fleets import RoomAnswer
+from deadreckon.schemas.concerns.launches import VmCommand
 from deadreckon.simulation.cluster.checks import CheckRunners
 from deadreckon.simulation.cluster.controllers import BudgetController, GarbageCollector, Replicas
 from deadreckon.simulation.cluster.games import Games
@@ -28,5 +30,8 @@ class SimulatedCluster(World):
 
     def hear(self, command: Command) -> None:
         """For those who read the commands topic themselves: the launchers and the matchmaker."""
-        self.launchers.hear(command)
-        self.games.hear(command)
+        match command.payload():
+            case VmCommand() as order:
+                self.launchers.hear(order)
+            case RoomAnswer() as answer:
+                self.games.hear(answer)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, format_time
-from deadreckon.schemas.commands import Command
+from deadreckon.schemas.concerns.fleets import RoomAllocate, RoomAnswer
 from deadreckon.simulation.cluster import manifests, reading
 from deadreckon.simulation.cluster.kubelets import Kubelets
 from deadreckon.simulation.cluster.store import Change
@@ -45,15 +45,15 @@ class Games:
         self._world.later(self.patience_seconds, self._ask, fleet, request)
         self._world.later(2 * self.patience_seconds, self.waiting.discard, request)
 
-    def hear(self, command: Command) -> None:
-        """Takes every published command, repeats included."""
-        request = command.data.get("request")
+    def hear(self, answer: RoomAnswer) -> None:
+        """Takes every published answer, repeats included."""
+        request = answer.request
         if request not in self.waiting:
             return
         self.waiting.remove(request)
-        if command.type != "room.allocate":
+        if not isinstance(answer, RoomAllocate):
             return
-        pod = self._world.store.get("Pod", (command.data["namespace"], command.data["room"]))
+        pod = self._world.store.get("Pod", (answer.namespace, answer.room))
         # The players find nobody there when the room has crashed or hung since its last report.
         if pod and (room := self.rooms.get(reading.uid(pod))) and not room.hung:
             for observer in self.observers:

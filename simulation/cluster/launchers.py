@@ -5,7 +5,7 @@ when the decider cannot know of such VMs and relies on that.
 """
 
 from deadreckon.schemas import names
-from deadreckon.schemas.commands import Command
+from deadreckon.schemas.concerns.launches import VmCommand, VmStop
 from deadreckon.simulation.cluster import fit, manifests, reading
 from deadreckon.simulation.cluster.kubelets import Kubelets, SimulatedVms
 from deadreckon.simulation.cluster.store import Change
@@ -24,15 +24,14 @@ class Launchers:
         self._wary = False
         world.store.observe("Pod", self._on_pod)
 
-    def hear(self, command: Command) -> None:
-        """Takes every published command, repeats included."""
-        if command.type not in ("vm.launch", "vm.stop") or not command.data["launcher"]:
+    def hear(self, order: VmCommand) -> None:
+        """Takes every published launch and stop, repeats included."""
+        if not order.launcher:
             return
-        data = command.data
-        uid, key, host = data["uid"], (data["namespace"], data["name"]), data["node"]
+        uid, key, host = order.uid, (order.namespace, order.name), order.node
         if ending := self._records.get(uid):
             self._world.report(ending, uid=uid)
-        elif command.type == "vm.stop":
+        elif isinstance(order, VmStop):
             self._stop(host, key, uid)
         elif uid not in self._records:
             self._records[uid] = ""

@@ -1,6 +1,6 @@
 """The API server's answers, as a real 1.34 server gives them. Each request is applied at once and whole.
 
-Like the real one it checks next to nothing on a bind: not the node's room, its taints, or that it exists.
+Like the real one it checks next to nothing on a bind: not the node's capacity, its taints, or that it exists.
 """
 
 import re
@@ -9,24 +9,20 @@ from typing import Any
 from urllib.parse import unquote
 
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.simulation.cluster import reading
 from deadreckon.simulation.cluster.patches import BadPatch, patched
 from deadreckon.simulation.cluster.store import Key, ObjectStore, key_of, merged
 
 Answer = tuple[int, Json]
 
-# plural: (apiVersion, kind)
-RESOURCES = {
-    "nodes": ("v1", "Node"),
-    "pods": ("v1", "Pod"),
-    "namespaces": ("v1", "Namespace"),
-    "persistentvolumes": ("v1", "PersistentVolume"),
-    "persistentvolumeclaims": ("v1", "PersistentVolumeClaim"),
-    "events": ("v1", "Event"),
-    "poddisruptionbudgets": ("policy/v1", "PodDisruptionBudget"),
-    "leases": ("coordination.k8s.io/v1", "Lease"),
-    "controllerrevisions": ("apps/v1", "ControllerRevision"),
-    "fleets": ("deadreckon.io/v1alpha1", "Fleet"),
+# Each kind that is served, by its plural.
+_SERVED = {
+    **{kind.plural: kind.name for kind in KINDS.values()},
+    "events": "Event",
+    "leases": "Lease",
+    "controllerrevisions": "ControllerRevision",
+    "fleets": "Fleet",
 }
 _PATH = re.compile(
     r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/(?P<namespace>[^/]+)(?=/))?/(?P<plural>[^/]+)"
@@ -46,10 +42,10 @@ class StatusError(Exception):
 def route(path: str) -> tuple[str, Key, str]:
     """The kind, the namespace and name (either may be empty), and the subresource."""
     found = _PATH.fullmatch(path)
-    if not found or found["plural"] not in RESOURCES:
+    if not found or found["plural"] not in _SERVED:
         raise StatusError(404, "the server could not find the requested resource")
     key = unquote(found["namespace"] or ""), unquote(found["name"] or "")
-    return RESOURCES[found["plural"]][1], key, found["part"] or ""
+    return _SERVED[found["plural"]], key, found["part"] or ""
 
 
 def wanted_by(namespace: str, params: Mapping[str, Any]) -> Callable[[Json], bool]:

@@ -190,7 +190,8 @@ async def test_a_barrier_is_answered_after_earlier_commands_with_the_recent_allo
         recent = feed.make("room.allocate", **room, host="h", ports=[])
         old = dataclasses.replace(recent, time=1, data={**recent.data, "request": "old"})
         bind = feed.make("pod.bind", **pod, node="n")
-        await feed.apply(old, recent, bind, feed.make("cluster.barrier", barrier="b", holdSeconds=300))
+        broken = dataclasses.replace(recent, data={})
+        await feed.apply(old, broken, recent, bind, feed.make("cluster.barrier", barrier="b", holdSeconds=300))
     assert [event["type"] for event in sink.events] == ["binding.succeeded", "barrier.reached"]
     (reached,) = sink.of("barrier.reached")
     assert (reached["barrier"], reached["allocations"]) == ("b", [room])

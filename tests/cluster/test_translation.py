@@ -5,11 +5,12 @@ from deadreckon.cluster.watcher.keptn import KeptnVerdicts
 from deadreckon.cluster.watcher.trimming import Trimmed
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.intake import admit
+from deadreckon.schemas.kinds.registry import KINDS
 from tests.support import manifests
 
 
 def fact(kind, found):
-    [event] = Trimmed(kind).events(found, deleted=False)
+    [event] = Trimmed(KINDS[kind]).events(found, deleted=False)
     return admit(event).fact["data"]
 
 
@@ -24,6 +25,12 @@ def test_an_unreadable_pending_pod_is_not_ours_to_place():
 
 def test_an_unreadable_node_takes_no_pods():
     assert fact("Node", manifests.node("n", cpu="plenty"))["unschedulable"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_unreadable_object_of_any_kind_has_a_stand_in(kind):
+    metadata = {"name": "x", "uid": "u", "resourceVersion": "7", "labels": "unreadable"}
+    assert {"name": "x", "uid": "u", "version": 7}.items() <= fact(kind, {"metadata": metadata}).items()
 
 
 def workload_version(status, tasks=("smoke",), evaluations=()):

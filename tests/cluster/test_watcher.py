@@ -7,6 +7,7 @@ import pytest
 
 from deadreckon.cluster.client.api import PODS, ConnectionLost, Reply
 from deadreckon.cluster.watcher.watcher import Watcher
+from deadreckon.schemas.events import LISTED_KINDS
 from tests.cluster.support import Feed, Meddler, Sink, running, until
 from tests.support import manifests
 from tests.support.kubernetes import fleet_crd
@@ -48,7 +49,7 @@ async def test_nodes_and_pods_are_not_called_listed_before_every_other_kind(kube
 
     async with watching(Meddler(api, slow_budgets)) as (_, sink):
         ended = [marker["kind"] for marker in sink.of("list.ended")]
-    assert len(ended) == 7
+    assert sorted(ended) == sorted(LISTED_KINDS)
     assert set(ended[-2:]) == {"Node", "Pod"}
 
 

@@ -1,0 +1,69 @@
+"""`cluster.barrier`: tells a model that has lost its history what the commands before the loss have done."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import orjson
+
+from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled
+from deadreckon.cluster.actuator.notices import Outcome
+from deadreckon.cluster.client.api import PODS
+from deadreckon.cluster.payloads import PayloadReader
+from deadreckon.cluster.warning_log import WarningLog
+from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.commands import Barrier
+from deadreckon.schemas.concerns.fleets import RoomAllocate
+from deadreckon.streams.limits import BATCH_BYTES, MAX_RECORD_BYTES
+from deadreckon.streams.ports import CommandFeed
+from deadreckon.streams.retrying import Retry
+
+_RETRY = Retry((CallRefused, Unsettled))
+
+
+class Barriers:
+    def __init__(
+        self,
+        feed: CommandFeed,
+        until_settled: Callable[[], Awaitable[None]],
+        now: Callable[[], int],
+        warnings: WarningLog,
+        payloads: PayloadReader,
+    ) -> None:
+        """`until_settled` returns once no earlier command can change anything any more."""
+        self._feed = feed
+        self._until_settled = until_settled
+        self._now = now
+        self._warnings = warnings
+        self._payloads = payloads
+
+    async def answer(self, calls: Calls, barrier: Barrier) -> Outcome:
+        # No further back than the epoch, whatever the command says.
+        hold = int(min(max(0, barrier.hold_seconds * SECOND), calls.command.time))
+        await self._until_settled()
+        allocations = await self._allocations_since(calls.command.time - hold)
+        while len(orjson.dumps(allocations)) > MAX_RECORD_BYTES - BATCH_BYTES:
+            # Leaving one out could give its room away twice. None is made meanwhile, and the oldest run out.
+            self._warnings.warn(
+                "barrier", f"waiting for some of {len(allocations)} allocations to end, to fit in one event"
+            )
+            await asyncio.sleep(10)
+            allocations = await self._allocations_since(self._now() - hold)
+        version = await self._pods_version(calls)
+        data = {"barrier": barrier.barrier, "allocations": allocations, "resourceVersion": version}
+        return Outcome([{"type": "barrier.reached", "data": data}])
+
+    async def _pods_version(self, calls: Calls) -> str:
+        """A list of pods at this version or a later one shows all that we have done."""
+        reply = await _RETRY.run(
+            lambda: calls.send("GET", PODS.path(), params={"limit": "1"}),
+            lambda failure: self._warnings.warn("barrier", f"cannot list pods to answer a barrier: {failure}"),
+        )
+        return str(reply.body["metadata"]["resourceVersion"])
+
+    async def _allocations_since(self, time: int) -> list[Json]:
+        allocations: dict[tuple[str, ...], Json] = {}
+        for earlier in await self._feed.since(time):
+            if earlier.type == RoomAllocate.TYPE and isinstance(given := self._payloads.read(earlier), RoomAllocate):
+                allocation = given.model_dump(include={"namespace", "fleet", "room", "request"})
+                allocations[tuple(allocation.values())] = allocation
+        return list(allocations.values())

@@ -1,0 +1,28 @@
+"""All that the watcher reads: every declared kind, and two custom resources that have events of their own."""
+
+from deadreckon.cluster.client.api import FLEETS, KEPTN_VERSIONS, Resource
+from deadreckon.cluster.watcher.fleet_events import FleetEvents
+from deadreckon.cluster.watcher.keptn import KeptnVerdicts
+from deadreckon.cluster.watcher.reflector import Subscription
+from deadreckon.cluster.watcher.trimming import Trimmed
+from deadreckon.schemas.kinds.registry import KINDS
+
+# The model forgets the verdicts of a version without pods, and Keptn does not run its checks again for a rollback.
+_KEPTN_RELIST_SECONDS = 3600
+
+
+def subscriptions() -> list[Subscription]:
+    return [
+        *(
+            Subscription(Resource.of(kind), Trimmed(kind), tagged=True, is_needed=kind.is_needed)
+            for kind in KINDS.values()
+        ),
+        Subscription(FLEETS, FleetEvents(), when_absent="fleets are off"),
+        Subscription(
+            KEPTN_VERSIONS,
+            KeptnVerdicts(),
+            markers=False,
+            when_absent="Keptn is not followed",
+            relist_seconds=_KEPTN_RELIST_SECONDS,
+        ),
+    ]
