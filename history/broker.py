@@ -8,8 +8,6 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 
-from aiokafka import ConsumerRecord
-
 from deadreckon.history.exports import ExportWriter, read_export
 from deadreckon.history.history import History, Start, choose_cluster, history_of
 from deadreckon.history.text import TextFile
@@ -19,6 +17,7 @@ from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import commands_in, entry_in
 from deadreckon.streams.kafka_log import KafkaLog, layout_of
+from deadreckon.streams.log import Record
 from deadreckon.streams.partitions import count_of, open_partition
 from deadreckon.streams.records import read_record
 from deadreckon.streams.snapshots import starting_point
@@ -115,7 +114,7 @@ async def read_topics(
                     first_fault = first_fault or f"{topic} partition {partition} offset {record.offset}: {event}"
                     continue
                 event.fact["source"] = (topic, partition, record.offset, position)
-                sequences[-1].append(({}, event._replace(time=max(record.timestamp, 0) * 1000)))
+                sequences[-1].append(({}, event._replace(time=max(record.time, 0))))
     history = history_of(sequences, cluster)
     skipped = [f"Left out {malformed:,} malformed events. The first is in {first_fault}"] if malformed else []
     return replace(history, notes=[*history.notes, *skipped])
@@ -123,7 +122,7 @@ async def read_topics(
 
 async def _records(
     connection: Connection, topic: str, partition: int, since: int | None, progress: OnProgress
-) -> AsyncIterator[ConsumerRecord]:
+) -> AsyncIterator[Record]:
     async with open_partition(connection, topic, partition) as opened:
         async for batch in opened.batches(None if since is None else await opened.offset_at(since)):
             progress(len(batch))

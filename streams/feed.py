@@ -14,7 +14,7 @@ from collections import OrderedDict, deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition, errors
+from aiokafka import ConsumerRebalanceListener, TopicPartition, errors
 from aiokafka.coordinator.assignors.abstract import AbstractPartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 
@@ -22,6 +22,8 @@ from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.commands import Command
 from deadreckon.streams.connection import Connection, Outage, describe
 from deadreckon.streams.journal import commands_in, read_commands
+from deadreckon.streams.kafka_log import record_of
+from deadreckon.streams.log import Record
 from deadreckon.streams.topics import ensure_topics, partition_of
 
 log = logging.getLogger(__name__)
@@ -61,7 +63,7 @@ class KafkaFeed:
         self._connection = connection
         self._cluster = cluster
         self._group = f"{connection.prefix}{group}.{cluster}"
-        self._fetched: deque[ConsumerRecord] = deque()
+        self._fetched: deque[Record] = deque()
         self._mark = Mark()
         self._next_offset = 0
         # For each command that is not done, where to resume so that it is the first to come again.
@@ -133,14 +135,14 @@ class KafkaFeed:
             await asyncio.sleep(_COMMIT_SECONDS)
             await self.commit()
 
-    async def _poll(self) -> list[ConsumerRecord]:
+    async def _poll(self) -> list[Record]:
         try:
             fetched = await self._consumer.getmany(timeout_ms=1000, max_records=_RECORDS_PER_POLL)
         except errors.InvalidSessionTimeoutError:
             raise BadInput("DEADRECKON_SESSION_SECONDS", "is outside the range that the broker allows") from None
         except (errors.GroupAuthorizationFailedError, errors.TopicAuthorizationFailedError) as error:
             raise BadInput("", f"Kafka does not let us read the commands: {describe(error)}") from None
-        return list(fetched.get(self._place, ()))
+        return list(map(record_of, fetched.get(self._place, ())))
 
     async def _resume(self) -> None:
         """Learn how far the group had come, which may be further than we had."""
@@ -156,7 +158,7 @@ class KafkaFeed:
         async with self._connection.admin() as admin:
             return await admin.list_consumer_group_offsets(self._group, partitions=[self._place])
 
-    def _new_in(self, record: ConsumerRecord) -> list[Command]:
+    def _new_in(self, record: Record) -> list[Command]:
         new = []
         for command in commands_in(record, self._cluster):
             if self._mark.covers(command):

@@ -10,12 +10,12 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 import orjson
-from aiokafka import ConsumerRecord
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.connection import Connection
+from deadreckon.streams.log import Record
 from deadreckon.streams.partitions import open_cluster
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ async def _batches(
     end: int | None,
     since: int | None,
     follow: bool,
-) -> AsyncGenerator[list[ConsumerRecord]]:
+) -> AsyncGenerator[list[Record]]:
     async with open_cluster(connection, topic, cluster) as partition:
         if since is not None:
             start = max(start or 0, await partition.offset_at(since))
@@ -76,19 +76,19 @@ async def extent(connection: Connection, cluster: str, topic: str = "journal") -
         return partition.first, partition.end
 
 
-def entry_in(record: ConsumerRecord) -> Entry:
+def entry_in(record: Record) -> Entry:
     try:
-        return Entry.decode(record.value, record.offset)
+        return Entry.decode(record.value or b"", record.offset)
     except (ValueError, AttributeError) as error:
         raise BadInput("", f"{_origin(record)} is not a journal entry: {error}") from None
 
 
-def commands_in(record: ConsumerRecord, cluster: str) -> list[Command]:
+def commands_in(record: Record, cluster: str) -> list[Command]:
     """A record holds one command, or an array of them. Anything else is not ours, and is passed over."""
     if record.key != cluster.encode():
         return []
     try:
-        stored = orjson.loads(record.value)
+        stored = orjson.loads(record.value or b"")
         commands = [Command.from_json(each) for each in (stored if isinstance(stored, list) else [stored])]
     except ValueError as error:
         log.warning("ignoring %s: %s", _origin(record), error)
@@ -96,5 +96,5 @@ def commands_in(record: ConsumerRecord, cluster: str) -> list[Command]:
     return [command for command in commands if command.cluster == cluster]
 
 
-def _origin(record: ConsumerRecord) -> str:
+def _origin(record: Record) -> str:
     return f"{record.topic} partition {record.partition} offset {record.offset}"

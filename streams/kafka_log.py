@@ -7,13 +7,14 @@ record overtake an earlier one. Table rows and snapshots have a producer of thei
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
-from aiokafka import TopicPartition, errors
+from aiokafka import ConsumerRecord, TopicPartition, errors
 
-from deadreckon.streams.connection import Connection, Outage
+from deadreckon.schemas.base import BadInput
+from deadreckon.streams.connection import Connection, Outage, describe, is_refusal
 from deadreckon.streams.log import Gone, Layout, Message, Record, Refused
 from deadreckon.streams.topics import partition_of
 
@@ -25,6 +26,15 @@ _OUTAGE_NOTICED_MS = 5000
 
 def layout_of(connection: Connection, partitions: int) -> Layout:
     return Layout(connection.topic, partitions, lambda cluster: partition_of(cluster, partitions))
+
+
+def record_of(fetched: ConsumerRecord[bytes, bytes]) -> Record:
+    time = fetched.timestamp * 1000
+    return Record(fetched.topic, fetched.partition, fetched.offset, fetched.key, fetched.value, fetched.headers, time)
+
+
+def _unreadable(topics: Sequence[str], error: Exception) -> BadInput:
+    return BadInput("", f"cannot read {', '.join(topics)}: {describe(error)}")
 
 
 class _Client:
@@ -54,8 +64,13 @@ class _Client:
 
 
 class KafkaLog:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, *, fetch_wait_ms: int = 20, fail_on_refusal: bool = False) -> None:
+        """A read of another partition queues behind a fetch that waits, for up to `fetch_wait_ms`.
+
+        With `fail_on_refusal`, a read that Kafka refuses raises BadInput. Without, it waits for that to be mended.
+        """
         self._connection = connection
+        self._fetch_wait_ms, self._fail_on_refusal = fetch_wait_ms, fail_on_refusal
         self._bulky = (connection.topic("snapshots"), connection.topic("table-"))
         self._outage = Outage(connection)
         self._reading = asyncio.Lock()
@@ -64,7 +79,9 @@ class KafkaLog:
         connection = self._connection
         self._quick = _Client(connection.producer)
         self._bulk = _Client(partial(connection.producer, compression_type="lz4"))
-        self._reader = _Client(partial(connection.consumer, auto_offset_reset="none", fetch_max_wait_ms=20))
+        self._reader = _Client(
+            partial(connection.consumer, auto_offset_reset="none", fetch_max_wait_ms=self._fetch_wait_ms)
+        )
         # A broker answers one connection in order, so offsets would wait behind the reader's fetches.
         self._offsets = _Client(partial(connection.consumer, request_timeout_ms=_OUTAGE_NOTICED_MS))
         return self
@@ -137,25 +154,34 @@ class KafkaLog:
                 await self._reader.drop()
                 if isinstance(error, errors.OffsetOutOfRangeError):
                     raise Gone(f"offset {start} of {topic} partition {partition}") from None
+                if self._fail_on_refusal and isinstance(error, errors.KafkaError) and not error.retriable:
+                    raise _unreadable([topic], error) from None
                 raise
-        records = [
-            Record(topic, partition, each.offset, each.key, each.value, each.headers, each.timestamp * 1000)
-            for each in fetched
-            if each.offset < end
-        ]
-        return records, following
+        return [record_of(each) for each in fetched if each.offset < end], following
 
     async def starts(self, topics: Sequence[str], partition: int) -> dict[str, int]:
-        return await self._ask("beginning_offsets", topics, partition)
+        wanted = [TopicPartition(topic, partition) for topic in topics]
+        return await self._ask(topics, lambda consumer: consumer.beginning_offsets(wanted))
 
     async def ends(self, topics: Sequence[str], partition: int) -> dict[str, int]:
-        return await self._ask("end_offsets", topics, partition)
-
-    async def _ask(self, question: str, topics: Sequence[str], partition: int) -> dict[str, int]:
         wanted = [TopicPartition(topic, partition) for topic in topics]
+        return await self._ask(topics, lambda consumer: consumer.end_offsets(wanted))
 
-        async def ask() -> dict[str, int]:
-            answer = await getattr(await self._offsets.get(), question)(wanted)
-            return {where.topic: offset for where, offset in answer.items()}
+    async def offset_at(self, topic: str, partition: int, time: int) -> int | None:
+        times = {TopicPartition(topic, partition): max(time // 1000, 0)}
+        found = (await self._ask([topic], lambda consumer: consumer.offsets_for_times(times)))[topic]
+        return None if found is None else int(found.offset)
+
+    async def _ask(self, topics: Sequence[str], question: Callable[[Any], Awaitable[Any]]) -> dict[str, Any]:
+        """The answer for each topic."""
+
+        async def ask() -> dict[str, Any]:
+            try:
+                answer = await question(await self._offsets.get())
+            except errors.KafkaError as error:
+                if self._fail_on_refusal and is_refusal(error):
+                    raise _unreadable(topics, error) from None
+                raise
+            return {where.topic: value for where, value in answer.items()}
 
         return await self._outage.retry(ask, _TROUBLE)

@@ -59,6 +59,9 @@ class Log(Protocol):
     async def ends(self, topics: Sequence[str], partition: int) -> dict[str, int]:
         """The offset after the last durable record."""
 
+    async def offset_at(self, topic: str, partition: int, time: int) -> int | None:
+        """Of the first retained record written at or after `time`, if any. Kafka compares whole milliseconds."""
+
 
 class Group(Protocol):
     """The consumer group's offsets on one partition of the input topics."""

@@ -70,3 +70,8 @@ class MemoryLog(ABC):
     async def ends(self, topics: Sequence[str], partition: int) -> dict[str, int]:
         await self.round_trip()
         return {topic: len(self.records[topic, partition]) for topic in topics}
+
+    async def offset_at(self, topic: str, partition: int, time: int) -> int | None:
+        await self.round_trip()
+        retained = self.records[topic, partition][self.first[topic, partition] :]
+        return next((record.offset for record in retained if record.time // 1000 >= time // 1000), None)
