@@ -22,7 +22,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
 
 from deadreckon.schemas.base import BadInput, quoted
-from deadreckon.streams.closing import close_client
+from deadreckon.streams.aiokafka_private import close_client
 from deadreckon.streams.limits import BATCH_BYTES, MAX_MESSAGE_BYTES
 from deadreckon.streams.retrying import Errors, Retry
 

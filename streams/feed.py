@@ -11,7 +11,7 @@ import contextlib
 import logging
 import time
 from collections import OrderedDict, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from aiokafka import ConsumerRebalanceListener, TopicPartition, errors
@@ -171,7 +171,7 @@ class KafkaFeed:
         return new
 
 
-class _Handover(ConsumerRebalanceListener):  # type: ignore[misc]
+class _Handover(ConsumerRebalanceListener):
     def __init__(self, feed: KafkaFeed) -> None:
         self._feed = feed
 
@@ -187,11 +187,11 @@ class _Handover(ConsumerRebalanceListener):  # type: ignore[misc]
 def _to_the_eldest(place: TopicPartition, born: int) -> type:
     """Only the cluster's own partition is assigned, and a newcomer does not take it from a member that is at work."""
 
-    class Assignor(AbstractPartitionAssignor):  # type: ignore[misc]
+    class Assignor(AbstractPartitionAssignor):
         name = "eldest"
 
         @classmethod
-        def metadata(cls, topics: list[str]) -> Any:
+        def metadata(cls, topics: Iterable[str]) -> Any:
             return ConsumerProtocolMemberMetadata(0, list(topics), born.to_bytes(8))
 
         @classmethod

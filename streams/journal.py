@@ -31,10 +31,11 @@ async def read_entries(
     follow: bool = False,
 ) -> AsyncGenerator[Entry]:
     """Raises HistoryGone if `start` is no longer retained."""
+    key = cluster.encode()
     async with aclosing(_batches(connection, "journal", cluster, start, end, since, follow)) as batches:
         async for batch in batches:
             for record in batch:
-                if record.key == cluster.encode():
+                if record.key == key:
                     yield entry_in(record)
 
 

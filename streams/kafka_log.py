@@ -14,6 +14,7 @@ from typing import Any, Self
 from aiokafka import ConsumerRecord, TopicPartition, errors
 
 from deadreckon.schemas.base import BadInput
+from deadreckon.streams.aiokafka_private import track_topics
 from deadreckon.streams.connection import Connection, Outage, describe, is_refusal
 from deadreckon.streams.log import Gone, Layout, Message, Record, Refused
 from deadreckon.streams.topics import partition_of
@@ -176,8 +177,10 @@ class KafkaLog:
         """The answer for each topic."""
 
         async def ask() -> dict[str, Any]:
+            consumer = await self._offsets.get()
+            track_topics(consumer, topics)
             try:
-                answer = await question(await self._offsets.get())
+                answer = await question(consumer)
             except errors.KafkaError as error:
                 if self._fail_on_refusal and is_refusal(error):
                     raise _unreadable(topics, error) from None

@@ -8,6 +8,7 @@ import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import orjson
 from aiokafka import TopicPartition, errors
@@ -145,7 +146,8 @@ def _common_count(connection: Connection, topics: list[Topic], existing: Mapping
 async def _create(connection: Connection, admin: AIOKafkaAdminClient, topics: list[Topic], count: int) -> None:
     replicas = min(3, len((await admin.describe_cluster())["brokers"]))
     wanted = [NewTopic(topic.name, count, replicas, topic_configs=topic.settings(replicas)) for topic in topics]
-    for name, code, message in (await admin.create_topics(wanted)).topic_errors:
+    response: Any = await admin.create_topics(wanted)
+    for name, code, message in response.topic_errors:
         error = errors.for_code(code)
         if error.retriable:
             raise error(name)
@@ -171,7 +173,7 @@ async def _check_layout(connection: Connection, count: int) -> None:
                 await producer.send_and_wait(layout.topic, record, key=b"layout", partition=0)
             return
         async with asyncio.timeout(15):
-            first = orjson.loads((await consumer.getone()).value)["partitions"]
+            first = orjson.loads((await consumer.getone()).value or b"")["partitions"]
     if first != count:
         raise BadInput(
             "",
@@ -183,7 +185,9 @@ async def _check_layout(connection: Connection, count: int) -> None:
 async def _audit(admin: AIOKafkaAdminClient, topics: list[Topic], replicas: Mapping[str, list[int]]) -> None:
     by_name = {topic.name: topic for topic in topics}
     doubts: dict[str, list[str]] = {}
-    for response in await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name) for name in by_name]):
+    resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in by_name]
+    responses: list[Any] = await admin.describe_configs(resources)
+    for response in responses:
         for code, _, _, name, entries in response.resources:
             if errors.for_code(code).retriable:
                 raise errors.for_code(code)(name)
