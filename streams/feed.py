@@ -22,7 +22,7 @@ from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.commands import Command
 from deadreckon.streams.connection import Connection, Outage, describe
 from deadreckon.streams.journal import commands_in, read_commands
-from deadreckon.streams.kafka_log import record_of
+from deadreckon.streams.kafka_log import records_from
 from deadreckon.streams.log import Record
 from deadreckon.streams.topics import ensure_topics, partition_of
 
@@ -142,7 +142,7 @@ class KafkaFeed:
             raise BadInput("DEADRECKON_SESSION_SECONDS", "is outside the range that the broker allows") from None
         except (errors.GroupAuthorizationFailedError, errors.TopicAuthorizationFailedError) as error:
             raise BadInput("", f"Kafka does not let us read the commands: {describe(error)}") from None
-        return list(map(record_of, fetched.get(self._place, ())))
+        return records_from(fetched.get(self._place, []))
 
     async def _resume(self) -> None:
         """Learn how far the group had come, which may be further than we had."""

@@ -7,11 +7,12 @@ record overtake an earlier one. Table rows and snapshots have a producer of thei
 import asyncio
 import contextlib
 import time
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
-from aiokafka import ConsumerRecord, TopicPartition, errors
+from aiokafka import TopicPartition, errors
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.streams.aiokafka_private import track_topics
@@ -29,9 +30,14 @@ def layout_of(connection: Connection, partitions: int) -> Layout:
     return Layout(connection.topic, partitions, lambda cluster: partition_of(cluster, partitions))
 
 
-def record_of(fetched: ConsumerRecord[bytes, bytes]) -> Record:
-    time = fetched.timestamp * 1000
-    return Record(fetched.topic, fetched.partition, fetched.offset, fetched.key, fetched.value, fetched.headers, time)
+def records_from(fetched: list[Any]) -> list[Record]:
+    """Turn a list of aiokafka's records into ours, in place."""
+    # A second list would set off the garbage collector, and Record(...) is slow. Both show in a long journal.
+    new = tuple.__new__
+    for index, each in enumerate(fetched):
+        fields = each.topic, each.partition, each.offset, each.key, each.value, each.headers, each.timestamp * 1000
+        fetched[index] = new(Record, fields)
+    return fetched
 
 
 def _unreadable(topics: Sequence[str], error: Exception) -> BadInput:
@@ -65,13 +71,22 @@ class _Client:
 
 
 class KafkaLog:
-    def __init__(self, connection: Connection, *, fetch_wait_ms: int = 20, fail_on_refusal: bool = False) -> None:
-        """A read of another partition queues behind a fetch that waits, for up to `fetch_wait_ms`.
+    def __init__(
+        self,
+        connection: Connection,
+        *,
+        fetch_wait_ms: int = 20,
+        records_per_read: int | None = None,
+        fail_on_refusal: bool = False,
+    ) -> None:
+        """The defaults suit a worker, whose partitions take turns at reading.
 
+        A change of partition waits up to `fetch_wait_ms` for the fetch under way, and drops what was not yet returned.
         With `fail_on_refusal`, a read that Kafka refuses raises BadInput. Without, it waits for that to be mended.
         """
         self._connection = connection
-        self._fetch_wait_ms, self._fail_on_refusal = fetch_wait_ms, fail_on_refusal
+        self._fetch_wait_ms, self._records_per_read = fetch_wait_ms, records_per_read
+        self._fail_on_refusal = fail_on_refusal
         self._bulky = (connection.topic("snapshots"), connection.topic("table-"))
         self._outage = Outage(connection)
         self._reading = asyncio.Lock()
@@ -147,7 +162,7 @@ class KafkaLog:
                 elif await consumer.position(where) != start:
                     consumer.seek(where, start)
                 consumer.resume(where)
-                fetched = (await consumer.getmany(where, timeout_ms=_READ_WAIT_MS)).get(where, [])
+                polled = await consumer.getmany(where, timeout_ms=_READ_WAIT_MS, max_records=self._records_per_read)
                 following = min(end, await consumer.position(where))
                 if following == end:
                     consumer.pause(where)
@@ -158,7 +173,9 @@ class KafkaLog:
                 if self._fail_on_refusal and isinstance(error, errors.KafkaError) and not error.retriable:
                     raise _unreadable([topic], error) from None
                 raise
-        return [record_of(each) for each in fetched if each.offset < end], following
+        fetched = polled.get(where, [])
+        del fetched[bisect_left(fetched, end, key=lambda each: each.offset) :]
+        return records_from(fetched), following
 
     async def starts(self, topics: Sequence[str], partition: int) -> dict[str, int]:
         wanted = [TopicPartition(topic, partition) for topic in topics]

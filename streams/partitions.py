@@ -12,6 +12,8 @@ from deadreckon.streams.topics import partition_counts, partition_of
 
 # Longer than a worker's: it reads one partition only, and following an idle one should cost little.
 _FETCH_WAIT_MS = 100
+# So few are freed again before the garbage collector looks at them.
+_RECORDS_PER_READ = 500
 _STALL_SECONDS = 10
 _NO_END = 2**63
 
@@ -69,7 +71,8 @@ class Partition:
 @contextlib.asynccontextmanager
 async def open_partition(connection: Connection, topic: str, partition: int) -> AsyncIterator[Partition]:
     """`topic` is a full name."""
-    async with KafkaLog(connection, fetch_wait_ms=_FETCH_WAIT_MS, fail_on_refusal=True) as log:
+    log = KafkaLog(connection, fetch_wait_ms=_FETCH_WAIT_MS, records_per_read=_RECORDS_PER_READ, fail_on_refusal=True)
+    async with log:
         opened = Partition(connection, log, topic, partition)
         await opened.refresh()
         yield opened

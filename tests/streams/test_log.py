@@ -72,3 +72,14 @@ async def test_a_partition_ends_where_it_did_on_opening_unless_it_is_followed(co
             assert [record.offset for record in await soon(anext(following))] == [2]
             await log.append(topic, 0, MESSAGES[3:4])
             assert [record.offset for record in await soon(anext(following))] == [3]
+
+
+async def test_a_range_that_takes_several_reads_comes_whole_and_ends_where_asked(connection):
+    await ensure_topics(connection)
+    topic = connection.topic("journal")
+    async with KafkaLog(connection) as log:
+        await log.append(topic, 0, MESSAGES * 200)
+    async with open_partition(connection, topic, 0) as partition:
+        for start, end in ((3, 1203), (1203, 1600), (0, 500), (500, 501)):
+            offsets = [record.offset async for batch in partition.batches(start, end) for record in batch]
+            assert offsets == list(range(start, end))
