@@ -39,7 +39,7 @@ async def describe_workers(connection: Connection) -> WorkerGroup:
         try:
             async with connection.admin() as admin:
                 (response,) = await admin.describe_consumer_groups([name])
-            code, _, state, _, _, members, *_ = response.groups[0]
+            code, _, state, _, _, members, *_ = response.groups[0]  # type: ignore[attr-defined]
             if code:
                 raise errors.for_code(code)
         except errors.KafkaError as error:
