@@ -4,12 +4,11 @@ Both sides are reruns, so the simulated cluster's simplifications cancel out, an
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
-from itertools import chain
 
 from deadreckon.history.history import History
-from deadreckon.history.replay import replay
+from deadreckon.history.replay import replay, starting_model
 from deadreckon.history.whatif.opening import opening_entries
 from deadreckon.history.whatif.rerun import Rerun
 from deadreckon.history.whatif.rerun_pods import SimulatedPod
@@ -20,19 +19,18 @@ from deadreckon.schemas.policy import Policy
 
 _HOUR = 3600 * SECOND
 _PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
-# Commands whose effects are in the history, and must be taken out of it.
-_DISRUPTIONS = ("pod.evict", "node.remove", "room.create", "room.delete", "room.allocate")
 
 
 def record(history: History) -> Recording:
-    return Recording(chain(opening_entries(history), history.entries()), _disruptions(history))
+    # First, since it refuses a damaged snapshot in the usual words.
+    model = starting_model(history)
+    return Recording(model, opening_entries(history), history.entries(), _commands(history))
 
 
-def _disruptions(history: History) -> Iterator[Command]:
-    commands: Iterable[Command] = history.commands()
+def _commands(history: History) -> Iterable[Command]:
     if next(history.commands(), None) is None or history.commands_expired:
-        commands = (command for _, caused in replay(history) for command in caused)
-    return (command for command in commands if command.type in _DISRUPTIONS)
+        return (command for _, caused in replay(history) for command in caused)
+    return history.commands()
 
 
 def compare(

@@ -7,7 +7,6 @@ from typing import Any
 import orjson
 
 from deadreckon.history.history import History
-from deadreckon.history.replay import starting_model
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.entry import Entry, Fact
@@ -20,8 +19,6 @@ def opening_entries(history: History) -> list[Entry]:
     """One entry, or none for a history that starts from nothing."""
     if history.start is None:
         return []
-    # Refuses a damaged snapshot in the usual words.
-    starting_model(history)
     rows: _Rows = defaultdict(list)
     for (_, full_key), stored in sorted(history.start.rows()):
         section, _, key = full_key.partition("/")

@@ -1,28 +1,31 @@
 """A history with our own doing taken out, which leaves the workload: what arrived, when, and for how long.
 
 Gone are our binds, cordons, evictions and rooms, and what followed from them. A pod that we evicted and the one that
-replaced it count as one. Repeats, stale observations and relists are resolved here, so that a rerun can number the
+replaced it count as one. `Presence` resolves repeats, stale observations and relists, so that a rerun can number the
 objects' versions afresh.
 """
 
+import contextlib
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from deadreckon.core.inventory.lists import Lists, untagged
+from deadreckon.core.model import Model
+from deadreckon.history.whatif.presence import Presence
 from deadreckon.schemas import names
-from deadreckon.schemas.base import Json
-from deadreckon.schemas.commands import Command
-from deadreckon.schemas.kinds.metadata import DERIVED_UID
+from deadreckon.schemas.base import BadInput, Json
+from deadreckon.schemas.commands import Command, PodEvict
+from deadreckon.schemas.concerns.consolidation import NodeRemove
+from deadreckon.schemas.concerns.fleets import RoomAllocate, RoomCreate, RoomDelete
 from deadreckon.schemas.stored.entry import Entry, Fact
-from deadreckon.schemas.stored.rows import ClusterRow
 
 FINISHED = ("Succeeded", "Failed")
 # Below every version that a rerun gives out, so that the end of a list deletes nothing.
 LIST_VERSION = 1
 
 _OUR_DOING = ("binding.", "vm.", "host.", "barrier.", "room.released")
-_KINDS = {"pod": "Pod", "node": "Node"}
+# Commands whose effects are in the history, and must be taken out of it.
+_DISRUPTIONS = {each.TYPE for each in (PodEvict, NodeRemove, RoomCreate, RoomDelete, RoomAllocate)}
 
 
 @dataclass(eq=False)
@@ -64,7 +67,10 @@ class WorkloadEntry:
 
 
 class Recording:
-    def __init__(self, entries: Iterable[Entry], commands: Iterable[Command]) -> None:
+    def __init__(
+        self, model: Model, opening: Iterable[Entry], entries: Iterable[Entry], commands: Iterable[Command]
+    ) -> None:
+        """`model` is as it was before `entries`, and is used up. `opening` tells what it holds, as events."""
         self.moments: list[WorkloadEntry] = []
         self.recorded_pods: list[RecordedPod] = []
         self.nodes: set[str] = set()
@@ -76,14 +82,11 @@ class Recording:
         self._deleted_rooms: set[tuple[str, str]] = set()
         self._allocations: defaultdict[tuple[str, str], deque[tuple[int, Match]]] = defaultdict(deque)
         for command in commands:
-            if not command.shadow:
-                self._note(command)
-        # By kind, then by namespace and name.
-        self._present: dict[str, dict[tuple[str, str], Json]] = {"pod": {}, "node": {}}
-        self._deleted: set[str] = set()
-        self._lists = Lists(ClusterRow(), self._is_first_time)
-        self._lists_seen: set[str] = set()
-        self._seen: dict[str, int] = {}
+            # The actuator drops a malformed command, so it had no effect to take out.
+            if not command.shadow and command.type in _DISRUPTIONS:
+                with contextlib.suppress(BadInput):
+                    self._note(command)
+        self._presence = Presence(model)
         self._recorded_by_uid: dict[str, RecordedPod] = {}
         self._started: dict[str, int] = {}
         self._unreplaced: defaultdict[str, deque[tuple[RecordedPod, str]]] = defaultdict(deque)
@@ -91,27 +94,30 @@ class Recording:
         self._sequences: dict[tuple[str, str], int] = {}
         self._now = 0
         self._shadow = False
+        for entry in opening:
+            self._read_entry(entry, entry.events)
         for entry in entries:
-            self._now = max(self._now, entry.time)
-            self.moments.append(WorkloadEntry(self._now, entry.behind, entry.live, []))
-            for fact in entry.events:
-                self._read(fact)
+            self._read_entry(entry, self._presence.admitted(entry))
+
+    def _read_entry(self, entry: Entry, facts: Iterable[Fact]) -> None:
+        self._now = max(self._now, entry.time)
+        self.moments.append(WorkloadEntry(self._now, entry.behind, entry.live, []))
+        for fact in facts:
+            self._read(fact)
 
     def _note(self, command: Command) -> None:
-        data = command.data
-        if command.type == "pod.evict":
-            self._evicted.add(data["uid"])
-        elif command.type == "node.remove":
-            self._removed_nodes.add(data["uid"])
-        elif command.type == "room.create":
-            self._created_rooms.add((data["namespace"], data["room"]))
-        elif command.type == "room.delete":
-            self._deleted_rooms.add((data["namespace"], data["room"]))
-        elif command.type == "room.allocate":
-            request = data["namespace"], data["fleet"], data["request"]
-            if request not in self.matches:
+        match order := command.payload():
+            case PodEvict():
+                self._evicted.add(order.uid)
+            case NodeRemove():
+                self._removed_nodes.add(order.uid)
+            case RoomCreate():
+                self._created_rooms.add((order.namespace, order.room))
+            case RoomDelete():
+                self._deleted_rooms.add((order.namespace, order.room))
+            case RoomAllocate() if (request := (order.namespace, order.fleet, order.request)) not in self.matches:
                 self.matches[request] = Match()
-                self._allocations[data["namespace"], data["room"]].append((command.time, self.matches[request]))
+                self._allocations[order.namespace, order.room].append((command.time, self.matches[request]))
 
     def _keep(
         self, event_type: str, data: Json, recorded_pod: RecordedPod | None = None, match: Match | None = None
@@ -120,11 +126,12 @@ class Recording:
 
     def _read(self, fact: Fact) -> None:
         event_type, data = fact["type"], fact["data"]
-        subject, _, change = event_type.partition(".")
-        if subject in _KINDS:
-            self._read_object(subject, data, change == "deleted")
-        elif subject == "list" and data["kind"] in _KINDS.values():
-            self._read_list_marker(data, change == "ended")
+        for change in self._presence.changes(fact):
+            if change.kind == "Pod":
+                self._read_pod(change.after, change.before, change.deleted)
+            else:
+                self._read_node(change.after, change.deleted)
+        if event_type.startswith("list.") and data["kind"] in ("Pod", "Node"):
             self._keep(event_type, {**data, "resourceVersion": str(LIST_VERSION)})
         elif event_type == "room.reported":
             self._read_report(data)
@@ -132,47 +139,11 @@ class Recording:
             self._shadow = data["mode"] == "shadow"
         elif event_type == "history.lost":
             self._shadow = data.get("mode") == "shadow"
-            if "policy" in data:
-                self._keep("policy.changed", data["policy"])
-        elif not event_type.startswith(_OUR_DOING):
+            self._sequences.clear()
+            self._keep("policy.changed", data.get("policy", {}))
+            self._keep("acting.paused" if data.get("paused") else "acting.resumed", {})
+        elif not event_type.startswith(("pod.", "node.", *_OUR_DOING)):
             self._keep(event_type, data)
-
-    def _is_first_time(self, key: str) -> bool:
-        is_new = key not in self._lists_seen
-        self._lists_seen.add(key)
-        return is_new
-
-    def _read_list_marker(self, marker: Json, is_end: bool) -> None:
-        subject = marker["kind"].lower()
-        if not is_end:
-            self._lists.start(marker)
-        elif ended := self._lists.end(marker):
-            for found in list(self._present[subject].values()):
-                if ended.lacks(self._seen.get(found["uid"], 0), found["version"]):
-                    self._read_object(subject, found, True)
-
-    def _read_object(self, subject: str, found: Json, deleted: bool) -> None:
-        uid, key = found["uid"], (found.get("namespace", ""), found["name"])
-        self._seen[uid] = max(self._seen.get(uid, 0), self._lists.mark(_KINDS[subject], found.get("list")))
-        found = untagged(found)
-        known = self._present[subject].get(key)
-        if deleted:
-            if subject == "pod" and not uid.startswith(DERIVED_UID):
-                self._deleted.add(uid)
-            if not known or known["uid"] != uid:
-                return
-            del self._present[subject][key]
-        elif uid in self._deleted or (known and found["version"] < known["version"]):
-            return
-        else:
-            if known and known["uid"] != uid:
-                self._read_object(subject, known, True)
-                known = None
-            self._present[subject][key] = found
-        if subject == "pod":
-            self._read_pod(found, known, deleted)
-        else:
-            self._read_node(found, deleted)
 
     def _read_node(self, node: Json, deleted: bool) -> None:
         self.nodes.add(node["name"])
@@ -188,6 +159,9 @@ class Recording:
         ending = deleted or _ending(pod)
         if ending:
             self._end_match(key)
+        if deleted:
+            # Another pod of this name numbers its reports afresh.
+            self._sequences.pop(key, None)
         if key in self._created_rooms or (before is None and pod["phase"] in FINISHED):
             return
         if before is None:

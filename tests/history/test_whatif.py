@@ -103,7 +103,7 @@ def test_an_evicted_pod_is_replaced_if_it_has_a_controller_and_lost_if_not():
     assert (report["before"]["evictions"], report["after"]["evictions"]) == (0, 2)
 
 
-def test_another_scheduler_s_pod_goes_where_it_went_unless_a_moved_pod_took_its_room():
+def test_another_scheduler_s_pod_goes_where_it_went_unless_a_moved_pod_took_its_place():
     theirs = {"scheduler": "default-scheduler"}
     source = history(
         *(event(0, each) for each in (node("a"), node("b"), node("c", 2), pod("big", 3, "b", **theirs))),
@@ -113,7 +113,7 @@ def test_another_scheduler_s_pod_goes_where_it_went_unless_a_moved_pod_took_its_
     assert changes(whatif(source, without=["b"])) == {"big": ("moved", ["a"]), "late": ("moved", ["c"])}
 
 
-def test_a_pod_that_a_relist_lacked_frees_its_room():
+def test_a_pod_that_a_relist_lacked_frees_its_capacity():
     marker = {"kind": "Pod", "list": "second", "resourceVersion": "50"}
     source = history(
         *(event(0, each) for each in (node("a"), node("b"), pod("old", 4, "a"))),
