@@ -55,7 +55,7 @@ class Cluster:
     def halt(self, doing: str, error: Exception) -> None:
         """Its checkpoint stays as it was, so the next worker, perhaps a fixed release, tries again from there."""
         is_bug = not isinstance(error, TooNew)
-        self.too_new = isinstance(error, TooNew) and error.field in ("logic", "format")
+        self.too_new = isinstance(error, TooNew) and error.field == "logic"
         self.model, self.halted = None, f"{doing}: {repr(error) if is_bug else error}"
         message = "cluster %r is halted, and nothing is decided for it: %s"
         logger.critical(message, self.name, self.halted, exc_info=error if is_bug else None)

@@ -362,11 +362,12 @@ async def test_a_reset_that_is_journalled_again_leaves_the_decider_where_it_was(
 async def test_an_older_worker_leaves_a_reset_of_a_raised_cluster_to_a_newer_one(bench):
     """It would take a repeated reset for a new one, and send commands that the cluster's logic does not."""
     bench.found()
-    bench.send({"type": "history.lost", "data": {"reason": "by hand", "policy": NO_LISTS["data"]}})
+    reset = bench.send({"type": "history.lost", "data": {"reason": "by hand", "policy": NO_LISTS["data"]}})
     await (await worked(bench, "")).stop()
     bench.send(node("only"))
     await (await worked(bench, "a")).stop()
-    bench.offsets[0]["control"] -= 1
+    # As if the reset had not been committed.
+    bench.offsets[0]["control"] = reset
     sent = bench.commands()
     old = await worked(bench, "b", logic=1)
     await old.stop()
