@@ -3,6 +3,8 @@
 import tempfile
 from array import array
 from collections.abc import Iterator
+from dataclasses import fields
+from operator import attrgetter
 
 import numpy as np
 import orjson
@@ -10,6 +12,8 @@ import orjson
 from deadreckon.history.history import History
 from deadreckon.schemas.base import BadInput, quoted
 from deadreckon.schemas.commands import Command
+
+_FIELDS = attrgetter(*(each.name for each in fields(Command)))
 
 
 class CommandCopy:
@@ -19,10 +23,10 @@ class CommandCopy:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - see `close`
         offsets, places = array("q"), array("q", [0])
         try:
-            for command in history.commands():
+            for command in (history.uncut_commands or history.commands)():
                 try:
                     offsets.append(command.offset)
-                    line = orjson.dumps(command, option=orjson.OPT_APPEND_NEWLINE)
+                    line = orjson.dumps(_FIELDS(command), option=orjson.OPT_APPEND_NEWLINE)
                 except (OverflowError, TypeError) as error:
                     raise BadInput("", f"the recorded command {quoted(command.id)} cannot be read: {error}") from None
                 places.append(places[-1] + self._file.write(line))
@@ -43,4 +47,4 @@ class CommandCopy:
         """From the command with this number on. Several readers may take turns."""
         for place in self._places[number:]:
             self._file.seek(place)
-            yield Command(**orjson.loads(self._file.readline()))
+            yield Command(*orjson.loads(self._file.readline()))

@@ -43,6 +43,9 @@ class History:
     notes: Sequence[str] = ()
     # Given an entry that the core choked on: what is wrong with it, if the fault is the source's.
     diagnose: Callable[[Entry], BadInput | None] = lambda _: None
+    # After `until`: its time, and the commands uncut. Later ones prove that what is missing before was never sent.
+    stops_at: int | None = None
+    uncut_commands: Callable[[], Iterator[Command]] | None = None
 
     def until(self, time: int) -> "History":
         """Up to and including `time`. Time passes up to it only if the history goes on beyond it."""
@@ -59,7 +62,13 @@ class History:
                     return
                 yield (last := entry)
 
-        return replace(self, entries=entries, commands=lambda: (each for each in self.commands() if each.time <= time))
+        return replace(
+            self,
+            entries=entries,
+            commands=lambda: (each for each in self.commands() if each.time <= time),
+            stops_at=time if self.stops_at is None else min(time, self.stops_at),
+            uncut_commands=self.uncut_commands or self.commands,
+        )
 
     def recorded_until(self, time: int) -> "History":
         """Only whole entries up to `time`, with exactly their commands."""

@@ -26,6 +26,8 @@ class Reconciler:
     closed: int
     # Commands of the entries up to this offset may be missing, as after retention. None: up to the first one added.
     whole_after: int | None
+    # The replay ends at this time, though the record may go on.
+    stops_at: int | None = None
     # The highest id added, as offset and index.
     newest: tuple[int, int] = (-1, 0)
     _recorded: dict[int, list[Command]] = field(default_factory=dict)
@@ -43,38 +45,39 @@ class Reconciler:
     def is_past(self, offset: int) -> bool:
         return self.newest[0] > offset
 
-    def end_within(self, offset: int, time: int) -> None:
-        """The replay stops at `time`, on the way to the entry at `offset`."""
-        self._recorded[offset] = [command for command in self._recorded.get(offset, ()) if command.time <= time]
-        self.newest = min(self.newest, (offset, 0))
+    def so_far(self, entry: Entry, replayed: Sequence[Command]) -> list[Decision]:
+        """Until the record is past the entry, a later call may find more of its commands sent."""
+        return self._decisions(entry, self._recorded.get(entry.offset, []), replayed)
 
-    def so_far(self, offset: int, replayed: Sequence[Command]) -> list[Decision]:
-        """The decisions of one entry. Until the record is past it, a later call may find more of them sent."""
-        recorded = self._recorded.get(offset, [])
+    def close(self, entry: Entry, replayed: Sequence[Command]) -> list[Decision]:
+        """The last word on an entry. It also takes the commands that name an earlier offset, where no entry was."""
+        strays = self._close_before(entry, entry.offset)
+        self.closed = max(self.closed, entry.offset)
+        return strays + self._decisions(entry, self._recorded.pop(entry.offset, []), replayed)
+
+    def close_rest(self, last: Entry) -> list[Decision]:
+        """The commands that name an offset beyond the history's last entry."""
+        return self._close_before(last, self.newest[0] + 1)
+
+    def _close_before(self, entry: Entry, end: int) -> list[Decision]:
+        offsets = sorted([offset for offset in self._recorded if offset < end])
+        return [each for offset in offsets for each in self._decisions(entry, self._recorded.pop(offset), ())]
+
+    def _decisions(self, entry: Entry, recorded: list[Command], replayed: Sequence[Command]) -> list[Decision]:
+        if self.stops_at is not None:
+            recorded = [command for command in recorded if command.time <= self.stops_at]
         if recorded == replayed:
             return [Decision(command, "sent") for command in replayed]
-        is_whole = self.is_past(offset) and self.whole_after is not None and offset > self.whole_after
+        # The entry that lets time pass up to the stop was never in the journal, so no record can contradict it.
+        is_made_up = entry.time == self.stops_at and not entry.events
+        may_lack = self.whole_after is None or entry.offset <= self.whole_after or not self.is_past(entry.offset)
         chosen, conflicting = _one_for_each_id(recorded, replayed)
-        found = reconcile(replayed, chosen, is_whole) + [Decision(command, "sent-only") for command in conflicting]
+        found = reconcile(replayed, chosen, not (is_made_up or may_lack))
+        found += [Decision(command, "sent-only") for command in conflicting]
         for decision in found:
             if decision.provenance == "sent-only":
                 check_data(decision.command)
         return sorted(found, key=lambda decision: decision.command.index)
-
-    def close(self, offset: int, replayed: Sequence[Command]) -> list[Decision]:
-        """The last word on an entry. It also takes the commands that name an earlier offset, where no entry was."""
-        found = []
-        for each in sorted(each for each in self._recorded if each < offset):
-            found += self.so_far(each, ())
-            del self._recorded[each]
-        found += self.so_far(offset, replayed)
-        self._recorded.pop(offset, None)
-        self.closed = max(self.closed, offset)
-        return found
-
-    def close_all(self) -> list[Decision]:
-        """The commands that name an offset beyond the history's last entry."""
-        return self.close(self.newest[0], ())
 
 
 def _one_for_each_id(recorded: list[Command], replayed: Sequence[Command]) -> tuple[list[Command], list[Command]]:
@@ -112,13 +115,13 @@ def decisions(history: History, model: Model | None = None) -> Iterator[tuple[En
 def decisions_against(
     copy: CommandCopy, history: History, model: Model | None = None
 ) -> Iterator[tuple[Entry, list[Decision]]]:
-    reconciler = Reconciler(history.start.offset if history.start else -1, copy.whole_after)
+    reconciler = Reconciler(history.start.offset if history.start else -1, copy.whole_after, history.stops_at)
     recorded, entry = copy.read(), None
     for entry, replayed in replay(history, model):
         while not reconciler.is_past(entry.offset) and (command := next(recorded, None)):
             reconciler.add(command)
-        yield entry, reconciler.close(entry.offset, replayed)
-    for command in recorded:
+        yield entry, reconciler.close(entry, replayed)
+    for command in recorded if history.stops_at is None else ():
         reconciler.add(command)
-    if entry and (surplus := reconciler.close_all()):
+    if entry and (surplus := reconciler.close_rest(entry)):
         yield replace(entry, events=[]), surplus

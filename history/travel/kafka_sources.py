@@ -14,7 +14,7 @@ from deadreckon.schemas.stored.versions import TooNew
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import commands_in
 from deadreckon.streams.kafka_log import layout_of
-from deadreckon.streams.log import Gone, Layout, Log, batches, bounds
+from deadreckon.streams.log import Gone, Layout, Log, Record, batches, bounds
 from deadreckon.streams.partitions import count_of, open_partition
 from deadreckon.streams.snapshots import newest_first, starting_point
 
@@ -42,29 +42,32 @@ class KafkaSource:
         return Origin(point.rows, point.position, point.time)
 
     async def entries(self, position: int) -> AsyncGenerator[Entry]:
-        topic, partition = self._layout.topic("journal"), self._layout.partition_of(self.cluster)
-        end = (await self._log.ends([topic], partition))[topic]
-        start = self._gap.stop if position in self._gap else position
-        try:
-            if start > end:
-                raise Gone
-            async for batch in batches(self._log, topic, partition, start, end):
-                for record in batch:
-                    if record.key == self.cluster.encode():
-                        position = record.offset + 1
-                        yield _entry(record.value, record.offset)
-        except Gone:
-            raise HistoryMoved("", f"offset {position} is no longer in {topic}") from None
+        end = self._gap.stop if position in self._gap else position
+        async with contextlib.aclosing(self._records("journal", end)) as records:
+            async for record in records:
+                end = record.offset + 1
+                if record.key == self.cluster.encode():
+                    position = end
+                    yield _entry(record.value, record.offset)
         self._gap = range(position, end)
 
-    async def commands_start(self, entry: Entry) -> CommandsStart:
+    async def commands_start(self, offset: int) -> CommandsStart:
+        # By when the entry was written. Its own time never goes back, so it may be far ahead of every clock.
+        async with contextlib.aclosing(self._records("journal", offset)) as records:
+            written = (await anext(records)).time
         topic, partition = self._layout.topic("commands"), self._layout.partition_of(self.cluster)
         async with open_partition(self._connection, topic, partition) as commands:
-            position = await commands.offset_at(max(0, entry.time - _CLOCK_SKEW))
+            position = await commands.offset_at(max(0, written - _CLOCK_SKEW))
         return CommandsStart(position, -1 if position == 0 else None)
 
     async def commands(self, position: int) -> CommandBatches:
-        topic, partition = self._layout.topic("commands"), self._layout.partition_of(self.cluster)
+        async with contextlib.aclosing(self._records("commands", position)) as records:
+            async for record in records:
+                yield list(filter(_is_well_formed, commands_in(record, self.cluster))), record.offset + 1
+
+    async def _records(self, name: str, position: int) -> AsyncGenerator[Record]:
+        """Of every cluster on the partition, up to its present end."""
+        topic, partition = self._layout.topic(name), self._layout.partition_of(self.cluster)
         end = (await self._log.ends([topic], partition))[topic]
         try:
             if position > end:
@@ -72,7 +75,7 @@ class KafkaSource:
             async for batch in batches(self._log, topic, partition, position, end):
                 for record in batch:
                     position = record.offset + 1
-                    yield list(filter(_is_well_formed, commands_in(record, self.cluster))), position
+                    yield record
         except Gone:
             raise HistoryMoved("", f"offset {position} is no longer in {topic}") from None
 

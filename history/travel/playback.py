@@ -49,7 +49,7 @@ class Playback:
 
     def pass_time(self, following: Entry, time: int) -> None:
         """As for `--until`. That takes the offset of the `following` entry, so the playback can go no further."""
-        self.recent.reconciler.end_within(following.offset, time)
+        self.recent.reconciler.stops_at = time
         self.step(replace(following, time=time, events=[], logic=self.model.logic))
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from deadreckon.core.explain.decisions import Decision
 from deadreckon.history.recorded import Reconciler
-from deadreckon.history.travel.sources import CommandBatches
+from deadreckon.history.travel.sources import CommandBatches, CommandsStart
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.stored.entry import Entry
 
@@ -39,6 +39,9 @@ class RecentDecisions:
         self._closed_items = self._open_items = 0
         self._last_replayed = (-1, 0)
 
+    def start_at(self, start: CommandsStart) -> None:
+        self.position, self.reconciler.whole_after, self.reconciler.stops_at = start
+
     def add(self, entry: Entry, replayed: list[Command]) -> list[Decision]:
         """Returns the entry's decisions as they are known now."""
         self._open.append((entry, replayed))
@@ -46,7 +49,7 @@ class RecentDecisions:
         if replayed:
             self._last_replayed = entry.offset, replayed[-1].index
         self._settle()
-        return self.reconciler.so_far(entry.offset, replayed) if self._open else self._closed[-1][1]
+        return self.reconciler.so_far(entry, replayed) if self._open else self._closed[-1][1]
 
     async def read_past(self, offset: int, batches: CommandBatches) -> None:
         """Until the record is past the entry at `offset`, or has no more for now."""
@@ -66,15 +69,16 @@ class RecentDecisions:
 
     async def read_to_the_end(self, batches: CommandBatches) -> None:
         """Neither entries nor commands will follow."""
-        await self.read_past(sys.maxsize, batches)
+        if self.reconciler.stops_at is None:
+            await self.read_past(sys.maxsize, batches)
         while self._open:
             self._close_oldest()
-        if self._closed and (surplus := self.reconciler.close_all()):
+        if self._closed and (surplus := self.reconciler.close_rest(self._closed[-1][0])):
             self._keep(replace(self._closed[-1][0], events=[]), surplus)
 
     def _close_oldest(self) -> None:
         entry, replayed = self._open[0]
-        self._keep(entry, self.reconciler.close(entry.offset, replayed))
+        self._keep(entry, self.reconciler.close(entry, replayed))
         self._open_items -= size_of(*self._open.popleft())
 
     def _keep(self, entry: Entry, decisions: list[Decision]) -> None:
@@ -87,7 +91,7 @@ class RecentDecisions:
             self._closed_items -= size_of(*self._closed.popleft())
 
     def _provisional(self) -> list[Decided]:
-        return [(entry, self.reconciler.so_far(entry.offset, replayed)) for entry, replayed in self._open]
+        return [(entry, self.reconciler.so_far(entry, replayed)) for entry, replayed in self._open]
 
     def entries(self) -> list[Decided]:
         """As evidence for `why`."""
@@ -108,7 +112,7 @@ class RecentDecisions:
     def saved(self) -> SavedDecisions:
         reconciler = self.reconciler.copy()
         for entry, replayed in self._open:
-            reconciler.close(entry.offset, replayed)
+            reconciler.close(entry, replayed)
         return SavedDecisions(reconciler, self.position, tuple(self.feed()), self.disputed_from())
 
 

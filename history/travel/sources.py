@@ -29,6 +29,7 @@ class CommandsStart(NamedTuple):
     position: int
     # As for `Reconciler`.
     whole_after: int | None
+    stops_at: int | None = None
 
 
 class JournalSource(Protocol):
@@ -44,8 +45,8 @@ class JournalSource(Protocol):
     def entries(self, position: int) -> AsyncGenerator[Entry]:
         """Up to the present end. Raises HistoryMoved if `position` is no longer retained, or TooNew."""
 
-    async def commands_start(self, entry: Entry) -> CommandsStart:
-        """Where to read the recorded commands of this entry and all later ones."""
+    async def commands_start(self, offset: int) -> CommandsStart:
+        """Where to read the recorded commands of the entry at `offset` and all later ones."""
 
     def commands(self, position: int) -> CommandBatches:
         """Up to the present end. Raises HistoryMoved if `position` is no longer retained."""
@@ -68,7 +69,7 @@ class HistoryCopy:
 
     def __init__(self, history: History) -> None:
         self.cluster = history.cluster
-        self._start = history.start
+        self._start, self._stops_at = history.start, history.stops_at
         self._commands = CommandCopy(history)
         self.has_record = len(self._commands) > 0
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - see `close`
@@ -102,9 +103,9 @@ class HistoryCopy:
             self._file.seek(self._places[number])
             yield Entry.decode(self._file.readline(), self._offsets[number])
 
-    async def commands_start(self, entry: Entry) -> CommandsStart:
+    async def commands_start(self, offset: int) -> CommandsStart:
         # A playback of a copy starts either at its first entry, or from a saved model that has a position.
-        return CommandsStart(0, self._commands.whole_after)
+        return CommandsStart(0, self._commands.whole_after, self._stops_at)
 
     async def commands(self, position: int) -> CommandBatches:
         for following, command in enumerate(self._commands.read(position), position + 1):

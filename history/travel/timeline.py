@@ -84,7 +84,7 @@ class Timeline:
         async with aclosing(self._entries(playback.position)) as entries, aclosing(self._commands(recent)) as commands:
             async for entry in entries:
                 if recent.position is None:
-                    recent.position, recent.reconciler.whole_after = await self.source.commands_start(entry)
+                    recent.start_at(await self.source.commands_start(entry.offset))
                 await recent.read_past(entry.offset, commands)
                 yield entry
             if self.source.live or self.too_new:
