@@ -28,11 +28,16 @@ def history_of(*moments):
 @contextlib.asynccontextmanager
 async def viewing(history):
     with contextlib.closing(HistoryCopy(history)) as recording:
-        url = asyncio.get_running_loop().create_future()
-        routes = routes_to(PageQueries(recording, history.cluster).ask)
-        server = asyncio.create_task(serve_routes("127.0.0.1:0", routes, on_listening=url.set_result))
-        try:
-            yield await url
-        finally:
-            server.cancel()
-            await asyncio.wait([server])
+        async with serving(PageQueries(recording, history.cluster)) as url:
+            yield url
+
+
+@contextlib.asynccontextmanager
+async def serving(queries):
+    url = asyncio.get_running_loop().create_future()
+    server = asyncio.create_task(serve_routes("127.0.0.1:0", routes_to(queries.ask), on_listening=url.set_result))
+    try:
+        yield await url
+    finally:
+        server.cancel()
+        await asyncio.wait([server])
