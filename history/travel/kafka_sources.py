@@ -15,7 +15,7 @@ from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import commands_in
 from deadreckon.streams.kafka_log import layout_of
 from deadreckon.streams.log import Gone, Layout, Log, Record, batches, bounds
-from deadreckon.streams.partitions import count_of, open_partition
+from deadreckon.streams.partitions import count_of
 from deadreckon.streams.snapshots import newest_first, starting_point
 
 logger = logging.getLogger(__name__)
@@ -31,8 +31,8 @@ class KafkaSource:
     live = True
     has_record = True
 
-    def __init__(self, connection: Connection, log: Log, layout: Layout, cluster: str) -> None:
-        self._connection, self._log, self._layout = connection, log, layout
+    def __init__(self, log: Log, layout: Layout, cluster: str) -> None:
+        self._log, self._layout = log, layout
         self.cluster = cluster
         # Offsets known to hold none of its entries, so that a quiet cluster does not read a busy one's again and again.
         self._gap = range(0)
@@ -56,8 +56,10 @@ class KafkaSource:
         async with contextlib.aclosing(self._records("journal", offset)) as records:
             written = (await anext(records)).time
         topic, partition = self._layout.topic("commands"), self._layout.partition_of(self.cluster)
-        async with open_partition(self._connection, topic, partition) as commands:
-            position = await commands.offset_at(max(0, written - _CLOCK_SKEW))
+        # Asked first, so that a command which is published during the search is not skipped.
+        end = (await self._log.ends([topic], partition))[topic]
+        found = await self._log.offset_at(topic, partition, written - _CLOCK_SKEW)
+        position = end if found is None else found
         return CommandsStart(position, -1 if position == 0 else None)
 
     async def commands(self, position: int) -> CommandBatches:
@@ -116,7 +118,7 @@ class KafkaCatalog:
         return self._layout
 
     async def source(self, cluster: str) -> JournalSource:
-        return KafkaSource(self._connection, self._log, await self._laid_out(), cluster)
+        return KafkaSource(self._log, await self._laid_out(), cluster)
 
     async def clusters(self) -> list[str]:
         layout = await self._laid_out()
