@@ -23,6 +23,8 @@ _FREE_TEXT = {
 def read_payload(declared: type[CommandData], data: Json) -> CommandData:
     given = {field: value for field, value in data.items() if value is not None}
     data = _ALWAYS_OPTIONAL | _unread_fields(declared.TYPE, given) | given
+    if declared.TYPE == "room.create" and isinstance(ports := data.get("ports"), list):
+        data["ports"] = [{"name": "", **port} if isinstance(port, dict) else port for port in ports]
     if (field := _FREE_TEXT.get(declared.TYPE)) and isinstance(text := data.get(field), str):
         values = get_args(declared.model_fields[field].annotation)
         if values and text not in values:

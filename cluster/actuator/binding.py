@@ -29,9 +29,9 @@ async def bind(calls: Calls, order: PodBind) -> Outcome:
     if pod is None:
         return _rejected(command, order, "the pod is gone", gone=True)
     if node := pod["spec"].get("nodeName"):
-        return (
-            _bound(command, order) if node == order.node else _rejected(command, order, f"the pod is bound to {node}")
-        )
+        if node == order.node:
+            return _bound(command, order)
+        return _rejected(command, order, f"the pod is bound to {node}")
     if pod["metadata"].get("deletionTimestamp"):
         return _rejected(command, order, "the pod is being deleted")
     raise Unsettled(reply.message, reply)

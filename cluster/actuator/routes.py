@@ -1,7 +1,6 @@
 """Who applies each command. A new command needs one line here."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from deadreckon.cluster.actuator import binding, draining, notices, pending
@@ -56,7 +55,10 @@ def routes(
         if on_relist:
             on_relist()
 
-    remove = partial(draining.remove, hook)
+    # Not a `partial`, whose parameters mypy does not check.
+    async def remove(calls: Calls, order: NodeRemove) -> notices.Outcome | None:
+        return await draining.remove(hook, calls, order)
+
     add(Route(PodBind, binding.bind, _pod, on_failure=binding.failed))
     add(Route(PodUnschedulable, pending.unschedulable, _pod_status, urgent=False, once=True, latest_wins=True))
     add(Route(PodWait, pending.wait, _pod_status, urgent=False, once=True, latest_wins=True))

@@ -58,7 +58,7 @@ class RoomPort(Schema):
     model_config = ConfigDict(validate_by_name=True)
 
     container: str
-    name: str = ""
+    name: str
     container_port: int
     host_port: int
     protocol: str

@@ -4,6 +4,8 @@ import copy
 
 from hypothesis import HealthCheck, settings, strategies as st
 
+from deadreckon.schemas.kinds.registry import KINDS
+
 SECRET = "s3cr3t-value"
 
 
@@ -110,7 +112,9 @@ _BODIES = {
     "PersistentVolume": {"spec": some(nodeAffinity=some(required=node_selectors))},
     "Namespace": {},
 }
-objects = {kind: some({"kind": st.just(kind), "metadata": metadata, **body}) for kind, body in _BODIES.items()}
+# A kind without a body here is tried with metadata alone.
+_KINDS = dict.fromkeys([*_BODIES, *KINDS])
+objects = {kind: some({"kind": st.just(kind), "metadata": metadata, **_BODIES.get(kind, {})}) for kind in _KINDS}
 any_object = st.one_of(*objects.values(), objects["Pod"])
 
 _PLAIN_EVENTS = {
