@@ -13,6 +13,7 @@ from functools import partial
 import psutil
 
 from benchmarks.synthetic import HOST, ZONE, Driver, deleted, nodes, pod, shape
+from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.model import GC_THRESHOLDS, Model
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.stored.entry import Entry
@@ -107,7 +108,7 @@ def consolidation(size: int) -> str:
     _populate(driver, size)
     driver.step(after=59)
     driver.spent()
-    progress = driver.model.parts.passes.progress
+    progress = driver.model.concern(Consolidation).passes.progress
     passes = progress.passes
     while progress.passes == passes or progress.attempted_at_revision != progress.started_from_revision:
         driver.step_to_deadline()
@@ -124,7 +125,7 @@ def draining(size: int) -> str:
     _populate(driver, size)
     driver.step(after=59)
     driver.spent()
-    while len(driver.model.parts.drains.rows) < size // 10:
+    while len(driver.model.concern(Consolidation).drains.rows) < size // 10:
         driver.step_to_deadline()
     longest = max(driver.seconds)
     return f"{driver.spent():.2f} s to plan {size // 10} drains, longest step {longest * 1000:.0f} ms"

@@ -1,17 +1,21 @@
 """One cluster's model. `step` is the whole of its behaviour: a function of the rows and the entry, nothing else."""
 
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
+from deadreckon.core.kernel.concern import Concern, Listener
 from deadreckon.core.kernel.rows import Store
 from deadreckon.core.kernel.state import State
-from deadreckon.core.kernel.timers import Timer
-from deadreckon.core.kernel.wiring import LIVE_ONLY, Parts
-from deadreckon.schemas.base import Json
+from deadreckon.core.kernel.timers import PLACEMENT
+from deadreckon.core.kernel.wiring import Parts
+from deadreckon.schemas.base import Json, quoted
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.policy import Policy, policy_under
 from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.rows import RowKey
-from deadreckon.schemas.stored.versions import logic_numbered
+from deadreckon.schemas.stored.versions import TooNew, logic_numbered
+
+C = TypeVar("C", bound=Concern)
 
 # A live step places at most this many pods, then asks for another entry. A file has no one to ask, so no bound.
 _LIVE_PLACEMENTS = 256
@@ -74,13 +78,16 @@ class Model:
 
     @property
     def acting(self) -> bool:
-        return not self.parts.control.not_acting_reason()
+        return self.state.not_acting_reason() is None
 
     @property
     def sources(self) -> dict[tuple[str, int], tuple[int, int]]:
         """For each input topic and partition, the offset and position of the last event applied."""
         named = ((key.partition(":"), position) for key, position in self.state.cluster.sources.items())
         return {(topic, int(partition)): position for (partition, _, topic), position in named}
+
+    def concern(self, wanted: type[C]) -> C:
+        return self.parts.concerns.get(wanted)
 
     def rows(self) -> Iterator[tuple[RowKey, bytes]]:
         return self.state.store.rows()
@@ -113,22 +120,24 @@ class Model:
         cluster.live = entry.live
         if is_first:
             cluster.time = cluster.revised_at = entry.time
+            state.adopt_logic(logic)
+            state.policy = policy_under(logic, {})
+            state.revise_if_quiet()
         else:
             self._pass_time(max(entry.time, cluster.time), entry.behind)
-        if entry.logic > cluster.logic:
-            cluster.logic, state.logic = entry.logic, logic
-            state.store.write_in(logic.format, is_change=True)
-            parts.control.policy_changed(cluster.policy)
-        if is_first:
-            state.revise_if_quiet()
+            if entry.logic > cluster.logic:
+                state.adopt_logic(logic)
+                parts.control.policy_changed(cluster.policy)
         for position, event in enumerate(events):
             # Lost history counts only as an entry's first event, where every decider can start from it.
             if self._is_news(event) and (event["type"] != "history.lost" or position == 0):
-                parts.on_event[event["type"]](event["data"])
+                handle = parts.on_event.get(event["type"])
+                if handle is None:
+                    raise TooNew("type", f"this release does not know the event {quoted(event['type'])}")
+                handle(event["data"])
         parts.control.settle()
-        acting = self.acting
-        parts.allocation.answer_all(acting and not cluster.shadow)
-        if acting:
+        parts.concerns.tell(Listener.events_applied)
+        if self.acting:
             self._decide()
         else:
             parts.scheduler.wake_helped()
@@ -184,14 +193,14 @@ class Model:
             scheduler.wake_helped()
             timer = timers.first()
             due = timer if timer and timer[0] <= now else None
-            may_place = self._allowance > 0 and not is_relisting and not (due and due[1] < Timer.PLACEMENT)
+            may_place = self._allowance > 0 and not is_relisting and not (due and due[1] < PLACEMENT)
             if may_place and (pod := state.queue.first()):
                 self._allowance -= scheduler.place(pod)
             elif due:
                 _, kind, key = due
                 timers.cancel(kind, key)
                 is_relisting = is_relisting and state.is_relisting
-                if not (state.cluster.shadow and kind in LIVE_ONLY):
+                if not (state.cluster.shadow and kind.live_only):
                     parts.on_timer[kind](key)
-            elif not parts.passes.schedule():
+            elif not parts.concerns.ask(Concern.schedule_work):
                 return

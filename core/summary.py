@@ -2,49 +2,47 @@
 
 from collections import Counter
 
-from deadreckon.core.concerns.fleets.rollout import LIVING
-from deadreckon.core.inventory.pods import Pod
-from deadreckon.core.inventory.profile import VM_SLOT
+from deadreckon.core.concerns.fleets.concern import Fleets
+from deadreckon.core.explain.node import load_of
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Concern, Gauge
+from deadreckon.core.kernel.wiring import CONCERNS
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json, format_time
 
-_ALWAYS_SHOWN = ("cpu", "memory", "pods")
+GAUGES = (
+    Gauge("nodes", "nodes", "Nodes in the model."),
+    Gauge("pods", "pods", "Unfinished pods in the model."),
+    Gauge("pending", "pending_pods", "Pods that wait for a node."),
+    Gauge("assumed", "assumed_pods", "Pods that we bound and have not yet seen bound."),
+    Gauge("reserved", "reserved_pods", "Pods that hold space on a node while they wait."),
+    *(gauge for concern in CONCERNS for gauge in concern.gauges),
+    Gauge("revision", "revision", "The cluster's revision."),
+)
+
 _PENDING = ("gated", "queued", "stuck", "backoff", "parked")
 
 
 def gauges(model: Model) -> dict[str, int]:
     """Cheap enough to call every second: nothing here visits the bound pods."""
-    parts, state = model.parts, model.state
+    state = model.state
     off_node = state.pods.off_node.values()
     stages = Counter[str](pod.scheduling.stage for pod in off_node if pod.scheduling)
-    hosts = parts.launches.hosts.values()
-    rooms = Counter[str]()
-    for buckets in parts.rooms.buckets.values():
-        for bucket, keys in buckets.items():
-            rooms[bucket.state] += len(keys)
     return {
         "nodes": len(state.nodes),
-        "pods": len(state.pods),
+        "pods": len(state.pods) - sum(pod.finished for pod in off_node),
         "pending": sum(stages[stage] for stage in _PENDING),
         "assumed": stages["assumed"],
-        "reserved": stages["reserved"] + stages["nominated"] + len(parts.moves.rows),
-        "vm_slots": sum(host.limit for host in hosts),
-        "vm_held": sum(len(host.holders) for host in hosts),
-        "vm_waiting": sum(len(host.waiting) for host in hosts),
-        "permits_waiting": sum(pod.permit is not None and pod.permit.state == "waiting" for pod in off_node),
-        "rooms": sum(rooms[each] for each in LIVING),
-        "rooms_ready": rooms["ready"],
-        "rooms_occupied": rooms["busy"],
-        "draining": len(parts.drains.rows) - parts.drains.count("drained"),
+        "reserved": stages["reserved"] + stages["nominated"] + len(state.ledger.reservations),
+        **{key: value for concern in model.parts.concerns.all for key, value in concern.read_gauges().items()},
         "revision": model.revision,
     }
 
 
 def summarize(model: Model) -> Json:
-    parts, state = model.parts, model.state
-    progress = parts.passes.progress
+    state = model.state
     off_node = sorted(state.pods.off_node.values(), key=lambda pod: pod.full_name)
-    return {
+    summary = {
         "cluster": model.cluster,
         "offset": model.offset,
         "time": format_time(model.time),
@@ -53,52 +51,26 @@ def summarize(model: Model) -> Json:
         "mode": "shadow" if model.shadow else "live",
         "paused": model.paused,
         "acting": model.acting,
-        "notActingBecause": parts.control.not_acting_reason(),
+        "notActingBecause": str(state.not_acting_reason() or ""),
         "counts": gauges(model),
         "nodes": {name: node_summary(model, name) for name in sorted(state.nodes)},
         "unbound": {pod.full_name: _pod_summary(pod) for pod in off_node if pod.scheduling or pod.permit},
-        "fleets": {key: fleet_summary(model, key) for key in sorted(parts.fleets.rows)},
-        "consolidation": {
-            "passes": progress.passes,
-            "attemptedAt": progress.attempted_at_revision,
-            "draining": {name: drain.stage for name, drain in sorted(parts.drains.rows.items())},
-            "dryRun": sorted(parts.passes.dry_plans),
-        },
     }
-
-
-def standing(model: Model, key: str) -> str:
-    """Of one charge in the ledger: confirmed, assumed or reserved."""
-    pod = model.state.pods.get(key)
-    if pod and pod.scheduling is None:
-        return "confirmed"
-    return "assumed" if pod and pod.scheduling and pod.scheduling.stage == "assumed" else "reserved"
-
-
-def node_summary(model: Model, name: str) -> Json:
-    state = model.state
-    usage = state.ledger.usage(name)
-    unconfirmed = {"assumed": Counter[str](), "reserved": Counter[str]()}
-    for key in usage.loads.keys() - state.pods.by_node[name].pods.keys():
-        unconfirmed[standing(model, key)].update(dict(usage.loads[key].needs))
-    summary: Json = {
-        "allocatable": dict(sorted(state.nodes[name]["allocatable"].items())),
-        "requested": _amounts(usage.requested),
-        **{kind: _amounts(amounts) for kind, amounts in unconfirmed.items()},
-        "closed": sorted(state.ledger.closed.get(name, ())),
-    }
-    if host := model.parts.launches.hosts.get(name):
-        counts = {"held": len(host.holders), "waiting": len(host.waiting), "launched": host.launched}
-        summary["vmSlots"] = {"limit": host.limit, **counts, "failed": host.failed, "excluded": host.excluded}
+    model.parts.concerns.tell(Concern.summarize, summary)
     return summary
 
 
-def _amounts(amounts: dict[str, int]) -> dict[str, int]:
-    taken = {resource: amount for resource, amount in sorted(amounts.items()) if amount and resource != VM_SLOT}
-    return dict.fromkeys(_ALWAYS_SHOWN, 0) | taken
+def standing(model: Model, key: str) -> str:
+    """Of the charge of the pod with this UID: confirmed, assumed or reserved. Any other charge is reserved."""
+    pod = model.state.pods.get(key)
+    return pod.standing if pod else "reserved"
 
 
-def _pod_summary(pod: Pod) -> Json:
+def node_summary(model: Model, name: str) -> Json:
+    return load_of(model.parts.context, name)
+
+
+def _pod_summary(pod: PodInfo) -> Json:
     scheduling, permit = pod.scheduling, pod.permit
     return {
         "stage": scheduling.stage if scheduling else "gated",
@@ -110,9 +82,4 @@ def _pod_summary(pod: Pod) -> Json:
 
 def fleet_summary(model: Model, key: str) -> Json:
     """Its status, and its rooms by version and state."""
-    versions: dict[str, dict[str, int]] = {}
-    for bucket, keys in sorted(model.parts.rooms.buckets.get(key, {}).items()):
-        if bucket.state != "stray":
-            states = versions.setdefault(bucket.version, {})
-            states[bucket.state] = states.get(bucket.state, 0) + len(keys)
-    return {**model.parts.statuses.of(key), "versions": dict(sorted(versions.items()))}
+    return model.concern(Fleets).statuses.with_versions(key)

@@ -74,5 +74,7 @@ class ConcernSchemas:
     events: Mapping[str, EventType] = field(default_factory=dict)
     commands: tuple[type[CommandData], ...] = ()
     rows: tuple[RowSection[object], ...] = ()
+    # The kinds of thing that `why` can be asked about, besides pods and nodes. Each is named NAMESPACE/NAME.
+    subjects: tuple[str, ...] = ()
     # Also a field of `Policy`.
     policy: type[PolicySection] | None = None

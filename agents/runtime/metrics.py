@@ -9,28 +9,11 @@ from prometheus_client.registry import Collector
 
 from deadreckon.agents.decider.fold import Cluster
 from deadreckon.agents.runtime.context import Counters
-from deadreckon.core.summary import gauges
+from deadreckon.core.summary import GAUGES, gauges
 
 if TYPE_CHECKING:
     from deadreckon.agents.runtime.assignment import Assignment
 
-# By their names in `core.summary.gauges`.
-_MODEL = {
-    "nodes": ("nodes", "Nodes in the model."),
-    "pods": ("pods", "Unfinished pods in the model."),
-    "pending": ("pending_pods", "Pods that wait for a node."),
-    "assumed": ("assumed_pods", "Pods that we bound and have not yet seen bound."),
-    "reserved": ("reserved_pods", "Pods that hold room on a node while they wait."),
-    "vm_slots": ("vm_slots", "VM slots on all hosts."),
-    "vm_held": ("vm_slots_held", "VM slots that a pod holds."),
-    "vm_waiting": ("vm_waiting", "Pods that wait for a VM slot."),
-    "permits_waiting": ("permits_waiting", "Pods that wait for their checks."),
-    "rooms": ("rooms", "Game rooms."),
-    "rooms_ready": ("rooms_ready", "Rooms that can be allocated."),
-    "rooms_occupied": ("rooms_occupied", "Rooms that are occupied or allocated."),
-    "draining": ("draining_nodes", "Nodes that consolidation is disrupting."),
-    "revision": ("revision", "The cluster's revision."),
-}
 _STATES: dict[str, tuple[Callable[[Cluster], object], str]] = {
     "halted": (lambda cluster: cluster.halted, "1 if a fault in deadreckon stopped all decisions for the cluster."),
     "acting": (lambda cluster: cluster.model and cluster.model.acting, "0 while paused, unlisted or behind a barrier."),
@@ -92,7 +75,7 @@ class WorkerMetrics(Collector):
             logics.add_metric([cluster.name], cluster.logic)
         yield logics
         readings = {cluster.name: gauges(cluster.model) for cluster in clusters if cluster.model}
-        for key, (name, meaning) in _MODEL.items():
+        for key, name, meaning in GAUGES:
             family = _gauge(name, meaning, "cluster")
             for cluster_name, values in readings.items():
                 family.add_metric([cluster_name], values[key])

@@ -3,10 +3,13 @@
 import heapq
 from collections import Counter
 
+from deadreckon.core.concerns.consolidation.concern import Consolidation
+from deadreckon.core.concerns.fleets.concern import Fleets
+from deadreckon.core.concerns.launches.concern import Launches
 from deadreckon.core.explain.decisions import Decision
-from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.model import Model
-from deadreckon.core.summary import fleet_summary, gauges, standing
+from deadreckon.core.summary import fleet_summary, gauges
 from deadreckon.history.travel.playback import Playback
 from deadreckon.history.travel.series import MOST_FLEETS
 from deadreckon.schemas.base import Json
@@ -21,11 +24,11 @@ def frame_of(playback: Playback, resource: str) -> Json:
     permits = [pod for pod in waiting if pod.permit and pod.permit.state != "released"]
     pending = [pod for pod in waiting if not (pod.permit and pod.permit.state != "released")]
     extended = {name for node in model.state.nodes.values() for name in node["allocatable"] if "/" in name}
-    fleets = sorted(model.parts.fleets.rows)
+    fleets = sorted(model.concern(Fleets).declarations.rows)
     return {
         "mode": "shadow" if model.shadow else "live",
         "paused": model.paused,
-        "notActingBecause": model.parts.control.not_acting_reason(),
+        "notActingBecause": str(model.state.not_acting_reason() or ""),
         "halted": playback.halted,
         "counts": gauges(model),
         "resource": resource,
@@ -50,9 +53,9 @@ def _nodes(model: Model, resource: str) -> list[tuple[str, int, int, int, int, s
     """Name; allocatable, confirmed, assumed and reserved amounts; and what sets the node apart, if anything."""
     state, ledger = model.state, model.state.ledger
     unconfirmed = Counter[tuple[str, str]]()
-    for key in (*state.pods.off_node, *(f"move/{uid}" for uid in model.parts.moves.rows)):
-        if load := ledger.loads.get(key):
-            unconfirmed[load[1], standing(model, key)] += dict(load[0].needs).get(resource, 0)
+    for owner in (*state.pods.off_node.values(), *ledger.reservations):
+        if load := ledger.loads.get(owner):
+            unconfirmed[load[1], owner.standing] += dict(load[0].needs).get(resource, 0)
     rows = []
     for name, node in sorted(state.nodes.items()):
         assumed, reserved = unconfirmed.get((name, "assumed"), 0), unconfirmed.get((name, "reserved"), 0)
@@ -63,7 +66,7 @@ def _nodes(model: Model, resource: str) -> list[tuple[str, int, int, int, int, s
 
 def _condition(model: Model, name: str) -> str:
     node = model.state.nodes[name]
-    if drain := model.parts.drains.rows.get(name):
+    if drain := model.concern(Consolidation).drains.rows.get(name):
         return "drained" if drain.stage == "drained" else "draining"
     if not node["ready"]:
         return "not ready"
@@ -73,7 +76,7 @@ def _condition(model: Model, name: str) -> str:
 
 
 def _hosts(model: Model) -> Json:
-    hosts = model.parts.launches.hosts
+    hosts = model.concern(Launches).hosts
     busiest = heapq.nsmallest(
         _LISTED, hosts.items(), key=lambda item: (not item[1].excluded, -len(item[1].waiting), item[0])
     )
@@ -93,24 +96,24 @@ def _hosts(model: Model) -> Json:
     return {"total": len(hosts), "items": items}
 
 
-def _is_waiting(pod: Pod) -> bool:
+def _is_waiting(pod: PodInfo) -> bool:
     if pod.scheduling:
         return pod.scheduling.stage != "assumed"
     return pod.permit is not None and pod.permit.state != "released"
 
 
-def _eldest(pods: list[Pod]) -> list[Pod]:
+def _eldest(pods: list[PodInfo]) -> list[PodInfo]:
     return heapq.nsmallest(
         _LISTED, pods, key=lambda pod: (pod.scheduling.since if pod.scheduling else 0, pod.full_name)
     )
 
 
-def _pending(pod: Pod) -> Json:
+def _pending(pod: PodInfo) -> Json:
     assert pod.scheduling
     return {"pod": pod.full_name, "stage": pod.scheduling.stage, "message": pod.scheduling.message}
 
 
-def _permit(model: Model, pod: Pod) -> Json:
+def _permit(model: Model, pod: PodInfo) -> Json:
     assert pod.permit
     left = pod.permit.deadline_at - model.state.now if pod.permit.state == "waiting" else None
     return {"pod": pod.full_name, "state": pod.permit.state, "message": pod.permit.message, "left": left}

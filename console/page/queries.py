@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from deadreckon.console.page.frames import decisions_of, frame_of
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Unknown, search
-from deadreckon.core.explain.savings import savings
+from deadreckon.history.savings import savings
 from deadreckon.history.travel.playback import SavedModel
 from deadreckon.history.travel.sources import HistoryMoved, JournalCatalog
 from deadreckon.history.travel.timeline import Timeline

@@ -6,8 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from deadreckon.schemas.base import BadInput, Json, quoted
+from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
 
-KINDS = ("pod", "node", "room", "fleet")
+KINDS = ("pod", "node", *(kind for concern in CONCERN_SCHEMAS for kind in concern.subjects))
 _SPELLINGS = {**{word: kind for kind in KINDS for word in (kind, f"{kind}s")}, "po": "pod", "no": "node"}
 ROWS_SHOWN = 20
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 
-from deadreckon.core.explain import words
+from deadreckon.core import words
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.explain.decisions import Decision
 from deadreckon.schemas import names

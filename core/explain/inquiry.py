@@ -5,11 +5,12 @@ from collections.abc import Iterable
 
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.explain.evidence import Evidence
-from deadreckon.core.explain.fleet import explain_fleet, explain_room
 from deadreckon.core.explain.node import explain_node
 from deadreckon.core.explain.placement import weigh
 from deadreckon.core.explain.pod import explain_pod, tell_decision
-from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Concern, Context
+from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import BadInput, Json, format_time, quoted
 
@@ -30,16 +31,16 @@ class Inquiry:
     def trace(self, model: Model) -> None:
         """From now on, weigh the nodes whenever the model places the subject."""
 
-        def tracer(pod: Pod, node: str | None, reason: str) -> None:
+        def tracer(pod: PodInfo, node: str | None, reason: Reason) -> None:
             if node is None or (pod.fact["namespace"], pod.fact["name"]) != self.subject[1:]:
                 return
             earlier = self._placement
             # A pod that takes up its own reservation was really placed when it made it.
             if not (earlier and earlier["uid"] == pod.uid and pod.scheduling and pod.scheduling.target == node):
-                weighed = weigh(model, pod, node, reason)
+                weighed = weigh(model.parts.context, pod, node, reason)
                 self._placement = weighed and {**weighed, "uid": pod.uid, "shadow": model.shadow}
 
-        if self.subject.kind in ("pod", "room"):
+        if self.subject.kind != "node":
             model.parts.scheduler.tracer = tracer
 
     def answer(self, model: Model) -> Answer:
@@ -48,30 +49,25 @@ class Inquiry:
         answer = Answer()
         answer.facts = {"subject": str(subject), "cluster": model.cluster, "offset": model.offset}
         answer.facts |= {"time": format_time(model.time), "notes": _notes(model)}
-        if not self._explain(answer, model):
+        if not self._explain(answer, model.parts.context):
             self._explain_absence(answer, model)
         self.evidence.tell(answer)
         return answer
 
-    def _explain(self, answer: Answer, model: Model) -> bool:
-        kind, name = self.subject.kind, self.subject.full_name
-        if kind == "node" and name in model.state.nodes:
-            explain_node(answer, model, name)
-        elif kind == "fleet" and name in model.parts.fleets.rows:
-            explain_fleet(answer, model, name)
-        elif kind == "pod" and (pod := model.state.pods.by_name.get(name)):
-            explain_pod(answer, model, pod, self._placement_of(pod.uid), self.evidence.bind_of(pod.uid))
-        elif kind == "room":
-            rooms = model.parts.rooms
-            for room in (room for room in rooms.rows.values() if (room.namespace, room.name) == self.subject[1:]):
-                explain_room(answer, model, room)
-                if pod := rooms.pod_of(room):
-                    of_pod = Answer(facts=answer.facts)
-                    explain_pod(of_pod, model, pod, self._placement_of(pod.uid), self.evidence.bind_of(pod.uid))
-                    answer.add("Its pod", of_pod.headline)
-                    answer.sections += of_pod.sections
-                break
+    def _explain(self, answer: Answer, context: Context) -> bool:
+        state, kind, name = context.state, self.subject.kind, self.subject.full_name
+        if kind == "node" and name in state.nodes:
+            explain_node(answer, context, name)
+        elif kind == "pod" and (pod := state.pods.by_name.get(name)):
+            self._explain_pod(answer, context, pod)
+        elif pod := context.concerns.ask(Concern.explain, answer, self.subject):
+            self._explain_pod(of_pod := Answer(facts=answer.facts), context, pod)
+            answer.add("Its pod", of_pod.headline)
+            answer.sections += of_pod.sections
         return bool(answer.state)
+
+    def _explain_pod(self, answer: Answer, context: Context, pod: PodInfo) -> None:
+        explain_pod(answer, context, pod, self._placement_of(pod.uid), self.evidence.bind_of(pod.uid))
 
     def has_placement(self, uid: str) -> bool:
         return self._placement is not None and self._placement["uid"] == uid
@@ -103,18 +99,14 @@ class Inquiry:
 
 def _notes(model: Model) -> list[str]:
     notes = ["In shadow mode: no command is applied."] if model.shadow else []
-    if not_acting_reason := model.parts.control.not_acting_reason():
+    if not_acting_reason := model.state.not_acting_reason():
         notes.append(f"Not acting: {not_acting_reason}.")
     return notes
 
 
 def _subjects(model: Model) -> dict[str, Iterable[str]]:
-    return {
-        "node": model.state.nodes,
-        "fleet": model.parts.fleets.rows,
-        "room": (f"{room.namespace}/{room.name}" for room in model.parts.rooms.rows.values()),
-        "pod": model.state.pods.by_name,
-    }
+    of_concerns = {kind: known for concern in model.parts.concerns.all for kind, known in concern.subjects().items()}
+    return {"node": model.state.nodes, **of_concerns, "pod": model.state.pods.by_name}
 
 
 def search(model: Model, text: str, most: int) -> list[str]:

@@ -2,37 +2,41 @@
 
 import numpy as np
 
-from deadreckon.core.explain import words
+from deadreckon.core import words
 from deadreckon.core.explain.answer import Answer, Link
-from deadreckon.core.explain.obstacles import Obstacles, tell_groups
-from deadreckon.core.inventory.pods import Pod
-from deadreckon.core.model import Model
+from deadreckon.core.explain.obstacles import obstacle_groups, tell_groups
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Context
+from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.ranking import Score
+from deadreckon.core.scheduling.scheduler import SPACE_WAS_KEPT
 from deadreckon.schemas.base import Json, format_time
 
 _RANKED = 5
 
 
-def weigh(model: Model, pod: Pod, chosen: str | None = None, reason: str = "") -> Json | None:
+def weigh(context: Context, pod: PodInfo, chosen: str | None = None, reason: Reason | None = None) -> Json | None:
     """Of the model as it is, with the pod's own charge lifted. None if the pod fits nowhere."""
-    grid, strategy = model.state.ledger.grid, model.policy.placement.strategy
-    ranks = model.state.placer.ranks(pod.profile, strategy)
+    state = context.state
+    grid, strategy = state.ledger.grid, state.policy.placement.strategy
+    ranks = state.placer.ranks(pod.profile, strategy)
     if ranks is None or not (fitting := int(np.count_nonzero(ranks >= 0))):
         return None
     best = [grid.names[slot] for slot in np.argsort(-ranks)[: min(fitting, _RANKED)].tolist()]
     order = list(dict.fromkeys([chosen or best[0], *best]))[:_RANKED]
     scores = [{"node": node, **_score(Score.of(int(ranks[grid.slots[node]])))} for node in order]
     return {
-        "offset": model.offset,
-        "time": format_time(model.time),
+        "offset": state.cluster.offset,
+        "time": format_time(state.cluster.time),
         "node": order[0],
         "runnerUp": order[1] if fitting > 1 else None,
-        "reason": reason,
+        "reason": str(reason or ""),
+        "code": reason.code if reason else None,
         "strategy": strategy,
         "nodes": len(grid.slots),
         "fitting": fitting,
         "scores": scores,
-        "ruledOut": Obstacles(model, pod.profile).groups(),
+        "ruledOut": obstacle_groups(context, pod.profile),
     }
 
 
@@ -57,8 +61,8 @@ def _margin(placement: Json) -> str:
     if placement["runnerUp"] is None:
         return ""
     first, second = placement["scores"][:2]
-    if "kept" in placement["reason"]:
-        return f"Room had been kept for it on {first['node']}, so scores did not count."
+    if placement["code"] == SPACE_WAS_KEPT.code:
+        return f"Space had been kept for it on {first['node']}, so scores did not count."
     if first["preference"] != second["preference"]:
         margin = "it meets the pod's preferences better"
     elif first["replicasThere"] != second["replicasThere"]:

@@ -3,14 +3,16 @@
 Counts are built on first use from an index of tags, then kept current as pods come and go.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
+from cachetools import LRUCache
 
 from deadreckon.core.inventory.grid import Grid, Numbers
-from deadreckon.core.inventory.profile import Profile, Term
-from deadreckon.core.inventory.selectors import PodSelector, Query, matches
-from deadreckon.core.placement.cache import Cache
+from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.selectors import PodSelector, PodTerm, Query, matches
+
+CACHED = 512
 
 
 class _Count:
@@ -33,16 +35,27 @@ class _Group:
         self.counts: list[_Count] = []
 
 
+class _Counts(LRUCache[Query, _Count]):
+    def __init__(self, on_drop: Callable[[_Count], None]) -> None:
+        super().__init__(CACHED)
+        self._on_drop = on_drop
+
+    def popitem(self) -> tuple[Query, _Count]:
+        query, count = super().popitem()
+        self._on_drop(count)
+        return query, count
+
+
 class Census:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._namespace_labels: dict[str, Mapping[str, str]] = {}
         self._groups: dict[Profile, _Group] = {}
         self._groups_by_tag: dict[str, dict[_Group, None]] = {}
-        self._counts = Cache[Query, _Count](512)
+        self._counts = _Counts(self._remove_count)
         self._counts_by_tag: dict[str, set[_Count]] = {}
         # tag that a selected pod would have: {term: profiles that carry it}
-        self._carried: dict[str, dict[Term, int]] = {}
+        self._carried: dict[str, dict[PodTerm, int]] = {}
 
     def adjust(self, profile: Profile, node: str, change: int) -> None:
         group = self._groups.get(profile) or self._add_group(profile)
@@ -65,18 +78,23 @@ class Census:
 
     def forget_counts(self) -> None:
         while self._counts:
-            self._remove_count(self._counts.popitem()[1])
+            self._counts.popitem()
+
+    def adjust_slot(self, slot: int, charged: Iterable[Profile], change: int) -> None:
+        """A node gets its slot, or loses it, with these pods charged to its name."""
+        for profile in charged:
+            for count in self._groups[profile].counts:
+                count.per_node[slot] += change
 
     def count(self, query: Query) -> Numbers:
         """Per slot. The caller must not change it."""
-        count = self._counts.find(query)
-        if count is None:
-            count = self._add_count(query)
-            if dropped := self._counts.keep(query, count):
-                self._remove_count(dropped)
-        return count.per_node
+        try:
+            return self._counts[query].per_node
+        except KeyError:
+            count = self._counts[query] = self._add_count(query)
+            return count.per_node
 
-    def terms_about(self, profile: Profile) -> list[Term]:
+    def terms_about(self, profile: Profile) -> list[PodTerm]:
         """The terms of charged pods that select this one, in no order."""
         if not self._carried:
             return []

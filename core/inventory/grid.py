@@ -3,23 +3,27 @@
 A node's slot is an accident of history and differs after a restore. Only `name_order` may break a tie.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from deadreckon.core.inventory.selectors import Selector, satisfies
-from deadreckon.core.placement.cache import Cache
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.selectors import NODE_NAME
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.int64]
 
-TAINTS = "node taints"
-_NOT_READY = ("node.kubernetes.io/not-ready", "", "NoSchedule")
-_UNREACHABLE = "node.kubernetes.io/unreachable"
-UNSCHEDULABLE = "node unschedulable"
+# A label's key, NODE_NAME, or a function of the node that returns None for absence.
+Attribute = str | Callable[[NodeFact], Hashable]
+T = TypeVar("T")
+
+CACHED = 256
+# Slots kept vacant, so that a trial's nodes fit without resizing every array.
+_SPARE = 8
 
 
 class Column:
@@ -40,16 +44,24 @@ class Grid:
         self.names: list[str] = []
         self.size = 0
         self.present: Mask = np.zeros(0, np.bool_)
-        # Rises whenever anything that was computed from the nodes may be out of date.
-        self.epoch = 0
+        # What was computed from the nodes. Any change replaces it, and a trial puts the old one back.
+        self.memo: dict[type, Any] = {}
         self._vacant: list[int] = []
-        self._columns = Cache[str, Column]()
+        self._columns: LRUCache[Attribute, Column] = LRUCache(CACHED)
         self._name_order: Numbers | None = None
 
-    def put(self, fact: NodeFact) -> None:
+    def derived(self, make: type[T]) -> T:
+        """The one instance of `make` for the nodes as they are now."""
+        try:
+            found: T = self.memo[make]
+        except KeyError:
+            found = self.memo[make] = make()
+        return found
+
+    def put(self, fact: NodeFact, is_trial: bool = False) -> None:
         name = fact["name"]
         if name not in self.slots:
-            if not self._vacant:
+            if len(self._vacant) <= (0 if is_trial else _SPARE):
                 self._grow()
             slot = self.slots[name] = self._vacant.pop()
             self.names[slot] = name
@@ -66,28 +78,31 @@ class Grid:
         self._write_columns(slot, None)
 
     def _grow(self) -> None:
-        added = self.size // 4 + 8
-        self._vacant = list(reversed(range(self.size, self.size + added)))
+        added = self.size // 8 + 2 * _SPARE
+        self._vacant[:0] = reversed(range(self.size, self.size + added))
         self.size += added
         self.names += [""] * added
         self.present = np.concatenate([self.present, np.zeros(added, np.bool_)])
         self._columns.clear()
 
     def _write_columns(self, slot: int, fact: NodeFact | None) -> None:
-        self.epoch += 1
-        for key, column in list(self._columns.items()):
-            column.set(slot, fact and _attribute(fact, key))
+        self.memo = {}
+        for attribute, column in list(self._columns.items()):
+            column.set(slot, fact and _value(fact, attribute))
             if len(column.id_of) > 2 * self.size:
-                del self._columns[key]
+                del self._columns[attribute]
 
-    def column(self, key: str) -> Column:
-        column = self._columns.find(key)
-        if column is None:
-            column = Column(self.size)
-            for name, fact in self.facts.items():
-                column.set(self.slots[name], _attribute(fact, key))
-            self._columns.keep(key, column)
+    def column(self, attribute: Attribute) -> Column:
+        try:
+            return self._columns[attribute]
+        except KeyError:
+            column = self._columns[attribute] = Column(self.size)
+        for name, fact in self.facts.items():
+            column.set(self.slots[name], _value(fact, attribute))
         return column
+
+    def names_of(self, nodes: Mask) -> list[str]:
+        return sorted(self.names[slot] for slot in np.flatnonzero(nodes).tolist())
 
     def name_order(self) -> Numbers:
         if self._name_order is None:
@@ -115,15 +130,7 @@ class Grid:
         return found
 
 
-def _attribute(fact: NodeFact, key: str) -> Hashable:
-    if key == NODE_NAME:
-        return fact["name"]
-    if key == UNSCHEDULABLE:
-        return fact["unschedulable"] or None
-    if key == TAINTS:
-        taints = [tuple(taint) for taint in fact["taints"]]
-        # The node controller taints a node that is not ready, but only a moment later.
-        if not fact["ready"] and all(taint[0] != _UNREACHABLE for taint in taints):
-            taints.append(_NOT_READY)
-        return tuple(taints) or None
-    return fact["labels"].get(key)
+def _value(fact: NodeFact, attribute: Attribute) -> Hashable:
+    if callable(attribute):
+        return attribute(fact)
+    return fact["name"] if attribute == NODE_NAME else fact["labels"].get(attribute)

@@ -3,14 +3,17 @@
 The ledger is derived from rows and is none itself, so a trial can change it freely and then put it back.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from typing import Self
 
 import numpy as np
 
 from deadreckon.core.inventory.census import Census
+from deadreckon.core.inventory.charges import ChargeOwner, Thing
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
+from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import VM_SLOT, Profile
+from deadreckon.core.kernel.reasons import Reason
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.quantity import LARGEST
 
@@ -20,14 +23,15 @@ _NOBODY_HAS = 0
 _LOG_LENGTH = 4096
 _NOTHING: Mapping[str, int] = {}
 
-Load = tuple[Profile, str]
+# Its profile, its node, and what it holds beyond the profile's own things.
+Charge = tuple[Profile, str, tuple[Thing, ...]]
 
 
 class Usage:
     __slots__ = ("loads", "requested")
 
     def __init__(self) -> None:
-        self.loads: dict[str, Profile] = {}
+        self.loads: dict[ChargeOwner, Profile] = {}
         self.requested: dict[str, int] = {}
 
 
@@ -38,11 +42,14 @@ class Ledger:
     def __init__(self) -> None:
         self.grid = Grid()
         self.census = Census(self.grid)
-        self.loads: dict[str, Load] = {}
+        self.loads: dict[ChargeOwner, Charge] = {}
+        # The owners that are not pods.
+        self.reservations: set[ChargeOwner] = set()
+        self.holders: dict[Thing, set[ChargeOwner]] = {}
         # priority: {node: loads}
         self.priorities: dict[int, dict[str, int]] = {}
         # node: why nothing may be placed there
-        self.closed: dict[str, set[str]] = {}
+        self.closed: dict[str, set[Reason]] = {}
         # host: its slots, less those taken beyond one per charged pod
         self.vm_capacity: dict[str, int] = {}
         # Rises with every change to what is charged or available.
@@ -87,20 +94,29 @@ class Ledger:
             large_enough = large_enough & (self.allocatable[self.row(resource)] >= amount)
         return large_enough
 
-    def charge(self, key: str, profile: Profile, node: str) -> None:
-        self.loads[key] = (profile, node)
+    def charge(self, owner: ChargeOwner, profile: Profile, node: str, holds: tuple[Thing, ...] = ()) -> None:
+        """It holds the profile's things, and these too. The owner must have no charge."""
+        self.loads[owner] = profile, node, holds
         usage = self._usage.get(node) or self._usage.setdefault(node, Usage())
-        usage.loads[key] = profile
+        usage.loads[owner] = profile
+        if not isinstance(owner, PodInfo):
+            self.reservations.add(owner)
+        for thing in profile.holds + holds:
+            self.holders.setdefault(thing, set()).add(owner)
         self._adjust(usage, profile, node, 1)
 
-    def release(self, key: str) -> Load:
-        profile, node = load = self.loads.pop(key)
+    def release(self, owner: ChargeOwner) -> None:
+        profile, node, holds = self.loads.pop(owner)
         usage = self._usage[node]
-        del usage.loads[key]
+        del usage.loads[owner]
+        self.reservations.discard(owner)
+        for thing in {*profile.holds, *holds} if profile.holds or holds else ():
+            self.holders[thing].remove(owner)
+            if not self.holders[thing]:
+                del self.holders[thing]
         self._adjust(usage, profile, node, -1)
         if not usage.loads:
             del self._usage[node]
-        return load
 
     def _adjust(self, usage: Usage, profile: Profile, node: str, change: int) -> None:
         requested = usage.requested
@@ -115,27 +131,11 @@ class Ledger:
         self.census.adjust(profile, node, change)
         self._changed(node)
 
-    @contextmanager
-    def without(self, keys: Iterable[str]) -> Iterator[None]:
-        """Pretend that these loads are gone."""
-        lifted = [(key, self.release(key)) for key in list(keys) if key in self.loads]
-        try:
-            yield
-        finally:
-            for key, load in lifted:
-                self.charge(key, *load)
+    def trial(self, without: Iterable[ChargeOwner] = ()) -> "Trial":
+        """For a `with` block, at whose end the ledger is as it was."""
+        return Trial(self, without)
 
-    @contextmanager
-    def with_slots(self, node: str, more: int) -> Iterator[None]:
-        """Pretend that this many of a host's VMs have stopped."""
-        capacity = self.vm_capacity.get(node)
-        self.set_vm_capacity(node, None if capacity is None else capacity + more)
-        try:
-            yield
-        finally:
-            self.set_vm_capacity(node, capacity)
-
-    def set_closed(self, node: str, reason: str, closed: bool) -> None:
+    def set_closed(self, node: str, reason: Reason, closed: bool) -> None:
         reasons = self.closed.pop(node, set()) - {reason} | ({reason} if closed else set())
         if reasons:
             self.closed[node] = reasons
@@ -148,11 +148,14 @@ class Ledger:
             self.vm_capacity[node] = capacity
         self._changed(node)
 
-    def put_node(self, fact: NodeFact) -> None:
-        name = fact["name"]
-        if name not in self.grid.slots:
+    def put_node(self, fact: NodeFact, is_trial: bool = False) -> None:
+        name, size = fact["name"], self.grid.size
+        is_new = name not in self.grid.slots
+        self.grid.put(fact, is_trial)
+        if self.grid.size != size:
             self.census.forget_counts()
-        self.grid.put(fact)
+        elif is_new:
+            self.census.adjust_slot(self.grid.slots[name], self.usage(name).loads.values(), 1)
         for resource in fact["allocatable"]:
             self._rows.setdefault(resource, len(self._rows) + 1)
         rows, slots = self._free.shape
@@ -170,8 +173,8 @@ class Ledger:
 
     def remove_node(self, name: str) -> None:
         self._free[:, self.grid.slots[name]] = 0
+        self.census.adjust_slot(self.grid.slots[name], self.usage(name).loads.values(), -1)
         self.grid.remove(name)
-        self.census.forget_counts()
         self.version += 1
 
     def _changed(self, node: str) -> None:
@@ -206,3 +209,64 @@ class Ledger:
         self.free()
         position = mark - self._log_start
         return (self._log[position:] if position >= 0 else None), self._log_start + len(self._log)
+
+
+class Trial:
+    """Changes to the ledger that are undone at the end. Trials nest, and nothing else may change it meanwhile."""
+
+    __slots__ = ("_capacities", "_charges", "_closures", "_ledger", "_memo", "_nodes", "_size")
+
+    def __init__(self, ledger: Ledger, without: Iterable[ChargeOwner]) -> None:
+        self._ledger = ledger
+        self._memo, self._size = ledger.grid.memo, ledger.grid.size
+        # The undo log: how each thing was before it was first touched.
+        self._charges: dict[ChargeOwner, Charge | None] = {}
+        self._closures: dict[tuple[str, Reason], bool] = {}
+        self._capacities: dict[str, int | None] = {}
+        self._nodes: dict[str, NodeFact | None] = {}
+        for owner in list(without):
+            self.lift(owner)
+
+    def lift(self, owner: ChargeOwner) -> None:
+        before = self._ledger.loads.get(owner)
+        self._charges.setdefault(owner, before)
+        if before:
+            self._ledger.release(owner)
+
+    def charge(self, owner: ChargeOwner, profile: Profile, node: str, holds: tuple[Thing, ...] = ()) -> None:
+        self.lift(owner)
+        self._ledger.charge(owner, profile, node, holds)
+
+    def set_closed(self, node: str, reason: Reason, closed: bool) -> None:
+        self._closures.setdefault((node, reason), reason in self._ledger.closed.get(node, ()))
+        self._ledger.set_closed(node, reason, closed)
+
+    def add_vm_slots(self, node: str, more: int) -> None:
+        if more and (capacity := self._ledger.vm_capacity.get(node)) is not None:
+            self._capacities.setdefault(node, capacity)
+            self._ledger.set_vm_capacity(node, capacity + more)
+
+    def put_node(self, fact: NodeFact) -> None:
+        """A changed node, or one that does not exist yet. What was cached for the real nodes is only set aside."""
+        self._nodes.setdefault(fact["name"], self._ledger.grid.facts.get(fact["name"]))
+        self._ledger.put_node(fact, is_trial=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        ledger = self._ledger
+        for owner, before in self._charges.items():
+            if (now := ledger.loads.get(owner)) != before:
+                if now:
+                    ledger.release(owner)
+                if before:
+                    ledger.charge(owner, *before)
+        for (node, reason), was_closed in self._closures.items():
+            ledger.set_closed(node, reason, was_closed)
+        for node, capacity in self._capacities.items():
+            ledger.set_vm_capacity(node, capacity)
+        for name, fact in self._nodes.items():
+            ledger.put_node(fact) if fact else ledger.remove_node(name)
+        if ledger.grid.size == self._size:
+            ledger.grid.memo = self._memo

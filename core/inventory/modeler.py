@@ -1,17 +1,14 @@
 """Folds observations into the model, whatever their order and however often they come, and tells the concerns."""
 
-from collections.abc import Sequence
 from typing import cast
 
 import orjson
 
 from deadreckon.core.inventory.lists import NEEDED, untagged
-from deadreckon.core.inventory.pods import Pod
-from deadreckon.core.kernel.concern import Concern
-from deadreckon.core.kernel.state import State, charged_node
-from deadreckon.core.kernel.timers import Timer
-from deadreckon.core.placement.volumes import VOLUMES_CHANGED
-from deadreckon.core.scheduling.assumptions import Assumptions
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Context, Listener
+from deadreckon.core.kernel.state import State
+from deadreckon.core.kernel.timers import PLACEMENT
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.kinds.metadata import DERIVED_UID
 from deadreckon.schemas.kinds.node import NodeFact
@@ -29,15 +26,13 @@ def load_ledger(state: State) -> None:
     for name, row in state.objects["Namespace"].items():
         state.ledger.census.set_namespace(name, row.fact["labels"])
     for pod in state.pods.values():
-        if node := charged_node(pod):
-            state.ledger.charge(pod.uid, pod.profile, node)
+        if node := pod.charged_node:
+            state.ledger.charge(pod, pod.profile, node)
 
 
 class Modeler:
-    def __init__(self, state: State, assumptions: Assumptions, concerns: Sequence[Concern]) -> None:
-        self._state = state
-        self._assumptions = assumptions
-        self._concerns = concerns
+    def __init__(self, context: Context) -> None:
+        self._state, self._assumptions, self._concerns = context
 
     def pod_observed(self, data: Json) -> None:
         state, fact = self._state, cast(PodFact, untagged(data))
@@ -46,7 +41,7 @@ class Modeler:
         seen = state.lists.mark("Pod", data.get("list"))
         if pod is None:
             if self._is_new(fact, listing=bool(seen)):
-                pod = Pod(fact, pods.profiles.of(fact))
+                pod = PodInfo(fact, pods.profiles.of(fact))
                 pod.seen = seen
                 pods.add(pod, state.now)
                 self._pod_changed(pod, None)
@@ -71,7 +66,7 @@ class Modeler:
         if (old_home or pod.home) and _consequential(fact) != _consequential(before):
             state.revise()
         self._pod_changed(pod, before)
-        self._tidy(old_home)
+        self._forget_if_unknown(old_home)
 
     def _is_new(self, fact: PodFact, listing: bool) -> bool:
         state, version = self._state, fact["version"]
@@ -88,16 +83,14 @@ class Modeler:
             self._end(namesake)
         return True
 
-    def _pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+    def _pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.node and (before is None or before.get("node") != pod.node):
             self._state.cluster.arrivals += 1
             pod.arrival = self._state.cluster.arrivals
         self._assumptions.review(pod)
-        came_and_went = before and "node" not in before and pod.node and (pod.finished or pod.terminating)
-        for concern in self._concerns:
-            concern.pod_changed(pod, before)
-            if came_and_went:
-                concern.pod_came_and_went(pod, pod.node)
+        self._concerns.tell(Listener.pod_changed, pod, before)
+        if before and "node" not in before and pod.node and (pod.finished or pod.terminating):
+            self._concerns.tell(Listener.pod_came_and_went, pod, pod.node)
 
     def pod_deleted(self, data: Json) -> None:
         pods = self._state.pods
@@ -114,27 +107,26 @@ class Modeler:
         elif pod := self._state.pods.get(data["uid"]):
             self._end(pod)
 
-    def _end(self, pod: Pod, version: int = 0, last_node: str | None = None) -> None:
+    def _end(self, pod: PodInfo, version: int = 0, last_node: str | None = None) -> None:
         """`last_node` is where it was when deleted, if we were told."""
         state = self._state
         if last_node is None:
             last_node = pod.scheduling.target if pod.scheduling and pod.scheduling.stage == "assumed" else ""
         self._assumptions.forget(pod)
         state.pods.remove(pod, state.now)
-        state.charge(pod.uid, pod.profile, "")
+        state.charge(pod, pod.profile, "")
         self._add_tombstone(pod.uid, max(version, pod.fact["version"]))
-        for concern in self._concerns:
-            concern.pod_ended(pod)
-            if last_node and not pod.node:
-                concern.pod_came_and_went(pod, last_node)
-        self._tidy(pod.home)
+        self._concerns.tell(Listener.pod_ended, pod)
+        if last_node and not pod.node:
+            self._concerns.tell(Listener.pod_came_and_went, pod, last_node)
+        self._forget_if_unknown(pod.home)
 
     def _add_tombstone(self, uid: str, version: int) -> None:
         # A manifest without a UID may be applied again.
         if not uid.startswith(DERIVED_UID):
             self._state.add_tombstone(uid, version)
 
-    def _tidy(self, node: str) -> None:
+    def _forget_if_unknown(self, node: str) -> None:
         if node and node not in self._state.nodes:
             self._state.pods.forget_if_empty(node)
 
@@ -170,36 +162,36 @@ class Modeler:
         state.revise()
         if kind == "Node":
             self._node_changed(key, cast(NodeFact | None, before), cast(NodeFact | None, fact))
-        elif kind == "Namespace":
+            return
+        if kind == "Namespace":
             state.ledger.census.set_namespace(key, fact["labels"] if fact else None)
             state.queue.wake_all()
-        elif kind != "PodDisruptionBudget":
-            state.queue.wake_tagged([VOLUMES_CHANGED])
+        state.queue.wake_tagged(state.placer.rules.tags_woken_by(kind))
+        self._concerns.tell(Listener.object_changed, kind, key, before)
 
     def _node_changed(self, name: str, before: NodeFact | None, fact: NodeFact | None) -> None:
         state = self._state
         if fact is None:
             state.ledger.remove_node(name)
-            self._tidy(name)
+            self._forget_if_unknown(name)
         else:
             state.ledger.put_node(fact)
             if before is None or before["uid"] != fact["uid"]:
                 state.pods.note_change(name, state.now)
         state.queue.node_changed(name)
-        for concern in self._concerns:
-            concern.node_changed(name, before)
+        self._concerns.tell(Listener.node_changed, name, before)
 
     def list_started(self, marker: Json) -> None:
         state = self._state
         # A watcher lists again when it has missed something, perhaps a pod that fills a node.
         if state.lists.start(marker) and state.cluster.live and marker["kind"] in NEEDED:
-            state.timers.set(Timer.PLACEMENT, marker["kind"], state.now + _RELIST_PATIENCE)
+            state.timers.set(PLACEMENT, marker["kind"], state.now + _RELIST_PATIENCE)
 
     def list_ended(self, marker: Json) -> None:
         state = self._state
         if (ended := state.lists.end(marker)) is None:
             return
-        state.timers.cancel(Timer.PLACEMENT, ended.kind)
+        state.timers.cancel(PLACEMENT, ended.kind)
         if ended.kind == "Pod":
             lacked = [pod for pod in state.pods.values() if ended.lacks(pod.seen, pod.fact["version"])]
             for pod in sorted(lacked, key=lambda pod: pod.uid):
@@ -207,8 +199,7 @@ class Modeler:
         for _, row in sorted(state.objects.get(ended.kind, {}).items()):
             if ended.lacks(row.seen, row.fact["version"]):
                 self.object_deleted(ended.kind, {**row.fact, "version": ended.version})
-        for concern in self._concerns:
-            concern.list_ended(ended)
+        self._concerns.tell(Listener.list_ended, ended)
 
 
 def _consequential(fact: PodFact) -> tuple[object, ...]:

@@ -1,16 +1,23 @@
 """Every known pod, by UID. Bound, unfinished pods are stored as one row per node, the rest as a row each."""
 
 from collections.abc import Iterable
+from typing import TypedDict
 
+from deadreckon.core.inventory.charges import ChargeOwner, Standing
 from deadreckon.core.inventory.profile import Profile, Profiles
 from deadreckon.core.kernel.rows import Store, Table
-from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.permits import Permit
 from deadreckon.schemas.kinds.pod import PodFact
-from deadreckon.schemas.stored.rows import NodePodsRow, PodRow, Scheduling
+from deadreckon.schemas.stored.rows import BY_NODE, OFF_NODE, NodePodsRow, PodRow, Scheduling
 
 
-class Pod:
+class PodReference(TypedDict):
+    namespace: str
+    name: str
+    uid: str
+
+
+class PodInfo(ChargeOwner):
     __slots__ = (
         "arrival",
         "fact",
@@ -47,6 +54,16 @@ class Pod:
         return f"{self.fact['namespace']}/{self.fact['name']}"
 
     @property
+    def standing(self) -> Standing:
+        if self.scheduling is None:
+            return "confirmed"
+        return "assumed" if self.scheduling.stage == "assumed" else "reserved"
+
+    @property
+    def charged_node(self) -> str:
+        return self.scheduling.target if self.scheduling else self.home
+
+    @property
     def terminating(self) -> bool:
         return self.profile.terminating
 
@@ -54,7 +71,7 @@ class Pod:
     def resident(self) -> bool:
         return "resident" in self.fact
 
-    def reference(self) -> Json:
+    def reference(self) -> PodReference:
         return {"namespace": self.fact["namespace"], "name": self.fact["name"], "uid": self.uid}
 
     def row(self) -> PodRow:
@@ -66,10 +83,10 @@ class NodePods:
 
     def __init__(self, changed_at: int) -> None:
         self.changed_at = changed_at
-        self.pods: dict[str, Pod] = {}
+        self.pods: dict[str, PodInfo] = {}
 
 
-class _OffNode(Table[Pod]):
+class _OffNode(Table[PodInfo]):
     def stored(self, key: str) -> PodRow:
         return self[key].row()
 
@@ -80,46 +97,46 @@ class _ByNode(Table[NodePods]):
         return NodePodsRow(self[key].changed_at, [pods[uid].row() for uid in sorted(pods)])
 
 
-class Pods(dict[str, Pod]):
-    def __init__(self, store: Store) -> None:
+class Pods(dict[str, PodInfo]):
+    def __init__(self, store: Store, profiles: Profiles) -> None:
         super().__init__()
-        self.profiles = Profiles()
-        self.by_name: dict[str, Pod] = {}
-        self.off_node = store.attach("pod", _OffNode())
-        self.by_node = store.attach("bound", _ByNode())
-        for uid, row in store.restored("pod"):
+        self.profiles = profiles
+        self.by_name: dict[str, PodInfo] = {}
+        self.off_node = store.attach(OFF_NODE, _OffNode())
+        self.by_node = store.attach(BY_NODE, _ByNode())
+        for uid, row in store.restored(OFF_NODE):
             self.off_node[uid] = self._restore(row)
-        for node, bound in store.restored("bound"):
+        for node, bound in store.restored(BY_NODE):
             node_pods = self.by_node[node] = NodePods(bound.changed_at)
             node_pods.pods = {pod.uid: pod for pod in map(self._restore, bound.pods)}
 
-    def _restore(self, row: PodRow) -> Pod:
-        pod = Pod(row.fact, self.profiles.of(row.fact))
+    def _restore(self, row: PodRow) -> PodInfo:
+        pod = PodInfo(row.fact, self.profiles.of(row.fact))
         pod.seen, pod.arrival, pod.vm_ended = row.seen, row.arrival, row.vm_ended
         pod.scheduling, pod.permit = row.scheduling, row.permit
         self[pod.uid] = self.by_name[pod.full_name] = pod
         return pod
 
-    def on(self, node: str) -> Iterable[Pod]:
+    def on(self, node: str) -> Iterable[PodInfo]:
         """Its bound, unfinished pods, in no order."""
         node_pods = self.by_node.get(node)
         return node_pods.pods.values() if node_pods else ()
 
-    def touch(self, pod: Pod) -> None:
+    def touch(self, pod: PodInfo) -> None:
         if home := pod.home:
             self.by_node.touch(home)
         else:
             self.off_node.touch(pod.uid)
 
-    def add(self, pod: Pod, now: int) -> None:
+    def add(self, pod: PodInfo, now: int) -> None:
         self[pod.uid] = self.by_name[pod.full_name] = pod
         self._file(pod, now)
 
-    def remove(self, pod: Pod, now: int) -> None:
+    def remove(self, pod: PodInfo, now: int) -> None:
         del self[pod.uid], self.by_name[pod.full_name]
         self._unfile(pod, pod.home, now)
 
-    def replace_fact(self, pod: Pod, fact: PodFact, profile: Profile, now: int) -> None:
+    def replace_fact(self, pod: PodInfo, fact: PodFact, profile: Profile, now: int) -> None:
         old_home = pod.home
         pod.update(fact, profile)
         if pod.home == old_home:
@@ -128,13 +145,13 @@ class Pods(dict[str, Pod]):
             self._unfile(pod, old_home, now)
             self._file(pod, now)
 
-    def _file(self, pod: Pod, now: int) -> None:
+    def _file(self, pod: PodInfo, now: int) -> None:
         if home := pod.home:
             self.note_change(home, now).pods[pod.uid] = pod
         else:
             self.off_node.put(pod.uid, pod)
 
-    def _unfile(self, pod: Pod, home: str, now: int) -> None:
+    def _unfile(self, pod: PodInfo, home: str, now: int) -> None:
         if home:
             del self.note_change(home, now).pods[pod.uid]
         else:

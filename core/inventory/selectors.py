@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from deadreckon.schemas.kinds.pod_shape import Term
+from deadreckon.schemas.stored.keys import canonical, key_of
+
 Requirement = tuple[str, str, tuple[str, ...]]
 Selector = tuple[Requirement, ...]
 
@@ -69,3 +72,25 @@ class Query(NamedTuple):
     @classmethod
     def of(cls, *selectors: PodSelector, skip_terminating: bool = False) -> "Query":
         return cls(selectors[0].tags(), selectors, skip_terminating)
+
+
+class PodTerm(NamedTuple):
+    """Pods that a pod wants to be near or far from."""
+
+    topology_key: str
+    query: Query
+    # Zero for a required term.
+    weight: int
+    # The pods that carry this term.
+    carriers: Query
+
+    @classmethod
+    def of(cls, term: Term) -> "PodTerm":
+        labels, namespace_labels = term["selector"], term.get("namespaceSelector")
+        selector = PodSelector(
+            None if labels is None else frozen(labels),
+            tuple(term["namespaces"]),
+            None if namespace_labels is None else frozen(namespace_labels),
+        )
+        carriers = Query((f" carries {key_of(canonical(term))}",))
+        return cls(term["topologyKey"], Query.of(selector), term.get("weight", 0), carriers)

@@ -1,29 +1,212 @@
+"""What a concern is told and asked. Concerns reach each other only through these, and never by import.
+
+Every method has a default that does nothing, and one that is not overridden is never called.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
+
+from deadreckon.core.explain.answer import Answer, Subject
+from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.lists import EndedList
-from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.kernel.state import State
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.core.scheduling.assumptions import Assumptions
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.declarations import ConcernSchemas
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 
+P = ParamSpec("P")
+T = TypeVar("T")
+C = TypeVar("C", bound="Concern")
 
-class Concern:
-    """What the modeler tells launches, permits, rooms and consolidation. They change rows here, and send nothing."""
+# A pod's node is cordoned by a drain; or has passed the recheck too, so the pod is to be replaced.
+DrainStage = Literal["", "cordoned", "leaving"]
 
-    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+
+class Gauge(NamedTuple):
+    # Its key in `state --json`, and its Prometheus name after `deadreckon_`.
+    key: str
+    metric: str
+    meaning: str
+
+
+class Listener:
+    """Is told what changed. It changes rows and sets timers here; commands come when those fire."""
+
+    def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         pass
 
-    def pod_ended(self, pod: Pod) -> None:
+    def pod_ended(self, pod: PodInfo) -> None:
         pass
 
-    def pod_came_and_went(self, pod: Pod, node: str) -> None:
+    def pod_came_and_went(self, pod: PodInfo, node: str) -> None:
         """We knew it unbound, and next hear of its end. In between it may have run on this node."""
+
+    def pod_preempted(self, pod: PodInfo) -> None:
+        """Its eviction has just been sent."""
 
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         """The node is gone if the state no longer has it."""
 
+    def object_changed(self, kind: str, key: str, before: Json | None) -> None:
+        """Of any other kind than pods and nodes. It is gone if `state.objects[kind]` no longer has it."""
+
     def list_ended(self, ended: EndedList) -> None:
         pass
+
+    def space_claimed(self, kept: ChargeOwner) -> None:
+        """A pod has taken what `space_kept_for` offered it."""
+
+    def drain_changed(self, pod: PodInfo, stage: DrainStage) -> None:
+        pass
+
+    def drain_blockers_changed(self, node: str) -> None:
+        """For a node whose pods were told of a drain."""
 
     def policy_changed(self) -> None:
         pass
 
+    def barrier_reached(self, data: Json) -> None:
+        """After lost history, the actuator has answered every earlier command."""
+
     def start_over(self) -> None:
-        """The mode or the logic changed: what we think we sent may not have been, so look at everything again."""
+        """After lost history or a change of mode: what we think we sent may not have been, so look at all again."""
+
+    def events_applied(self) -> None:
+        """An entry's last event is in, and nothing has been decided for it yet. It is called while paused too."""
+
+
+class Concern(Listener):
+    """One subject of the model. Its constructor opens its rows, and rebuilds whatever it derives from them."""
+
+    schemas: ClassVar[ConcernSchemas]
+    gauges: ClassVar[tuple[Gauge, ...]] = ()
+    # Objects of its own that listen too. They are told after it, in this order.
+    listeners: Sequence[Listener] = ()
+
+    def __init__(self, context: "Context") -> None:
+        pass
+
+    def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
+        """One for each event type of its schemas."""
+        return {}
+
+    def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
+        return {}
+
+    def schedule_work(self) -> bool:
+        """Nothing else is due. Returns whether it set a timer."""
+        return False
+
+    # May this pod be placed?
+
+    def turns_away(self, pod: PodInfo) -> bool:
+        """The pod is next in the queue. Returns whether it parked the pod instead."""
+        return False
+
+    def placement_hold(self, pod: PodInfo) -> Reason | None:
+        """Why the pod may not be bound yet, nor preempt. Once it fits, `hold` is called in place of a bind."""
+        return None
+
+    def hold(self, pod: PodInfo, node: str) -> None:
+        """Must take the pod out of the queue, by `Assumptions.move`."""
+        raise NotImplementedError("a concern with `placement_hold` needs `hold`")
+
+    def space_kept_for(self, pod: PodInfo) -> ChargeOwner | None:
+        """A charge of its own that this pod may take the place of."""
+        return None
+
+    # May it be evicted, and may this node be drained?
+
+    def eviction_blocker(self, pod: PodInfo) -> Reason | None:
+        """Why neither a preemption nor a drain may take the pod."""
+        return None
+
+    def move_blocker(self, pod: PodInfo) -> Reason | None:
+        """Why a drain may not take it, though a preemption may."""
+        return None
+
+    def manages(self, pod: PodInfo) -> bool:
+        """It replaces and deletes this pod itself when told of a drain, so the pod is not evicted."""
+        return False
+
+    def drain_blocker(self, node: str) -> Reason | None:
+        return None
+
+    def slots_outliving_pods(self, node: str) -> Mapping[str, str]:
+        """The UIDs and names of pods that have gone while their VMs still hold slots."""
+        return {}
+
+    # What does it show?
+
+    def read_gauges(self) -> Mapping[str, int]:
+        """By the keys of `gauges`. It is called every second."""
+        return {}
+
+    def summarize(self, summary: Json) -> None:
+        """Adds to `state --json`."""
+
+    def summarize_node(self, name: str, summary: Json) -> None:
+        pass
+
+    def subjects(self) -> Mapping[str, Iterable[str]]:
+        """For each kind of subject in its schemas, the names that `why` can be asked about."""
+        return {}
+
+    def explain(self, answer: Answer, subject: Subject) -> PodInfo | None:
+        """Concludes the answer if the subject is one of its own. Returns the subject's pod, if it has one."""
+        return None
+
+    def explain_pod(self, answer: Answer, pod: PodInfo) -> None:
+        """Adds its part, and concludes anew if it knows better."""
+
+    def explain_node(self, answer: Answer, name: str) -> None:
+        pass
+
+
+class Concerns:
+    """All of them, in the order of the wiring. A hook is named by its method: `tell(Listener.pod_ended, pod)`."""
+
+    def __init__(self) -> None:
+        self.all: list[Concern] = []
+        self._overrides: dict[object, list[Any]] = {}
+
+    def add(self, concern: Concern) -> None:
+        self.all.append(concern)
+        for listener in (concern, *concern.listeners):
+            for name, hook in (*vars(Listener).items(), *vars(Concern).items()):
+                if callable(hook) and getattr(type(listener), name, hook) is not hook:
+                    self._overrides.setdefault(hook, []).append(getattr(listener, name))
+
+    def get(self, wanted: type[C]) -> C:
+        return next(concern for concern in self.all if isinstance(concern, wanted))
+
+    def tell(self, hook: Callable[Concatenate[Any, P], None], /, *args: P.args, **kwargs: P.kwargs) -> None:
+        for override in self._overrides.get(hook, ()):
+            override(*args, **kwargs)
+
+    def ask(self, question: Callable[Concatenate[Any, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T | None:
+        """The first answer that is not empty."""
+        for override in self._overrides.get(question, ()):
+            answer: T = override(*args, **kwargs)
+            if answer:
+                return answer
+        return None
+
+    def who(self, question: Callable[[Any, PodInfo], object], pod: PodInfo) -> Concern | None:
+        """The first concern whose answer is not empty."""
+        for override in self._overrides.get(question, ()):
+            if override(pod):
+                concern: Concern = override.__self__
+                return concern
+        return None
+
+
+class Context(NamedTuple):
+    state: State
+    assumptions: Assumptions
+    concerns: Concerns

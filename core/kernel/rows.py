@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from deadreckon.schemas.base import quoted
-from deadreckon.schemas.declarations import ChunkRow
+from deadreckon.schemas.declarations import ChunkRow, RowSection
 from deadreckon.schemas.stored.rows import SECTIONS, RowKey, decode_row, encode_row
 from deadreckon.schemas.stored.versions import FORMAT, TooNew
 
@@ -64,20 +64,25 @@ class Store:
                     table.changed.update(table)
         self._format = stored_format
 
-    def restored(self, section: str) -> Iterator[tuple[str, Any]]:
-        rows = self._restored.pop(section, {})
+    def restored(self, section: RowSection[R]) -> Iterator[tuple[str, R]]:
+        rows = self._restored.pop(section.name, {})
         for key in sorted(rows):
-            yield key, decode_row(section, rows.pop(key))
+            yield key, decode_row(section.name, rows.pop(key))
 
-    def attach(self, section: str, table: T) -> T:
+    def attach(self, section: RowSection[object], table: T) -> T:
+        if section.name not in SECTIONS:
+            raise TypeError(f"the row section {section.name} is in no concern's schemas in CONCERN_SCHEMAS")
         table.changed = set() if self._tracking else None
-        self._sections[section] = table
+        self._sections[section.name] = table
         return table
 
-    def table(self, section: str, _row: type[R]) -> Table[R]:
+    def table(self, section: RowSection[R]) -> Table[R]:
         table = self.attach(section, Table[R]())
         table.update(self.restored(section))
         return table
+
+    def is_open(self, section: RowSection[object]) -> bool:
+        return section.name in self._sections
 
     def keys(self) -> set[RowKey]:
         """Of every row that a checkpoint may hold."""
@@ -112,8 +117,8 @@ class Recent:
 
     CHUNK = 128
 
-    def __init__(self, store: Store, section: str, capacity: int) -> None:
-        self._chunks = store.table(section, ChunkRow)
+    def __init__(self, store: Store, section: RowSection[ChunkRow], capacity: int) -> None:
+        self._chunks = store.table(section)
         self._most_chunks = capacity // self.CHUNK + 1
         numbers = sorted(map(int, self._chunks))
         self._newest = numbers[-1] if numbers else 0
@@ -127,7 +132,7 @@ class Recent:
         return self._index[key][1]
 
     def add(self, key: str, value: Any) -> list[Any]:
-        """Returns the values that were forgotten to make room."""
+        """Returns the values that were forgotten in its place."""
         chunk = self._chunks.get(str(self._newest))
         if chunk is None or len(chunk.items) >= self.CHUNK:
             self._newest += 1

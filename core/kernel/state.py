@@ -1,22 +1,32 @@
 """The one model that every concern reads within a step, and the few ways in which they all change it."""
 
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from deadreckon.core.inventory.charges import ChargeOwner, Thing
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.lists import NEEDED, Lists
-from deadreckon.core.inventory.pods import Pod, Pods
-from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.pods import PodInfo, Pods
+from deadreckon.core.inventory.profile import Profile, Profiles
+from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.rows import Recent, Store
-from deadreckon.core.kernel.timers import Timer, Timers
+from deadreckon.core.kernel.timers import NOTICE, PLACEMENT, REVISION, Timer, Timers
 from deadreckon.core.placement.placer import Placer
-from deadreckon.core.placement.volumes import Volumes
+from deadreckon.core.placement.rule_set import RuleSet
+from deadreckon.core.placement.rules.registry import RULES
 from deadreckon.core.scheduling.queue import Queue
 from deadreckon.schemas.base import SECOND, Json, format_time
-from deadreckon.schemas.commands import Command
-from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.commands import Command, ObjectWarning
+from deadreckon.schemas.declarations import CommandData
 from deadreckon.schemas.policy import policy_under
-from deadreckon.schemas.stored.rows import ClusterRow, NoticeRow, ObjectRow
-from deadreckon.schemas.stored.versions import LOGIC, logic_numbered
+from deadreckon.schemas.stored.rows import CLUSTER, NOTICES, OBJECTS, TOMBSTONES, ClusterRow, NoticeRow
+from deadreckon.schemas.stored.versions import LOGIC, Logic, logic_numbered
 
-TOMBSTONES = 50_000
+MOST_TOMBSTONES = 50_000
+
+_PAUSED = Reason("Paused", "paused")
+_BARRIER = Reason("AwaitingBarrier", "history was lost, and the actuator has not yet answered the earlier commands")
+_UNLISTED = Reason("AwaitingLists", "waiting for a complete list of {kinds}")
 
 
 def span(seconds: float) -> int:
@@ -31,23 +41,31 @@ class State:
     def __init__(self, name: str, store: Store) -> None:
         self.name = name
         self.store = store
-        self._cluster_rows = store.table("cluster", ClusterRow)
+        self._cluster_rows = store.table(CLUSTER)
         self.cluster = self._cluster_rows.get("") or self._cluster_rows.put("", ClusterRow())
         self.logic = logic_numbered(self.cluster.logic or LOGIC)
         store.write_in(self.logic.format)
         self.policy = policy_under(self.logic, self.cluster.policy)
         self.timers = Timers(store)
         self.lists = Lists(self.cluster, self._is_first_time)
-        self.tombstones = Recent(store, "tombstones", TOMBSTONES)
-        self.objects = {kind: store.table(kind, ObjectRow) for kind in KINDS if kind != "Pod"}
-        self.pods = Pods(store)
+        self.tombstones = Recent(store, TOMBSTONES, MOST_TOMBSTONES)
+        self.objects = {kind: store.table(section) for kind, section in OBJECTS.items()}
         self.ledger = Ledger()
         self.nodes = self.ledger.grid.facts
-        volumes = Volumes(self.objects["PersistentVolumeClaim"], self.objects["PersistentVolume"])
-        self.placer = Placer(self.ledger, volumes)
+        self.placer = Placer(self.ledger, self.objects, RuleSet(RULES, self.logic))
+        self.pods = Pods(store, Profiles(self.placer.rules.marks))
         self.queue = Queue(store, self.pods, self.ledger, self.placer)
-        self._notices = store.table("notice", NoticeRow)
+        self._notices = store.table(NOTICES)
         self.commands: list[Command] = []
+
+    def adopt_logic(self, logic: Logic) -> None:
+        """The caller sees to the policy, whose defaults may differ."""
+        rules = RuleSet(RULES, logic)
+        if rules.in_force != self.placer.rules.in_force:
+            self.placer.rules = rules
+            self.queue.wake_all()
+        self.logic, self.cluster.logic = logic, logic.number
+        self.store.write_in(logic.format, is_change=True)
 
     @property
     def now(self) -> int:
@@ -59,46 +77,65 @@ class State:
         return self.now + span(self.policy.commands.repeat_seconds)
 
     @property
+    def expiry(self) -> str:
+        """For a disruptive command that is sent now."""
+        return format_time(self.cluster.time + span(self.policy.commands.expiry_seconds))
+
+    @property
     def is_relisting(self) -> bool:
-        return any(self.timers.due_at(Timer.PLACEMENT, kind) is not None for kind in NEEDED)
+        return any(self.timers.due_at(PLACEMENT, kind) is not None for kind in NEEDED)
 
     def begin_step(self, offset: int) -> None:
         self.cluster.offset = offset
         self._cluster_rows.touch("")
         self.commands = []
 
-    def emit(self, kind: str, data: Json, reason: str) -> Command:
+    def missing_lists(self) -> list[str]:
+        return self.lists.missing(required=self.cluster.live and self.policy.placement.require_lists)
+
+    def not_acting_reason(self) -> Reason | None:
+        if self.cluster.paused:
+            return _PAUSED
+        if self.cluster.awaiting == "barrier":
+            return _BARRIER
+        return _UNLISTED.about(kinds=", ".join(missing)) if (missing := self.missing_lists()) else None
+
+    def emit(self, command: CommandData) -> Command:
+        data = command.__pydantic_serializer__.to_python(command, by_alias=True, exclude_none=True)
+        return self._publish(command.TYPE, data, data.pop("reason"))
+
+    def _publish(self, kind: str, data: Json, reason: str) -> Command:
         cluster = self.cluster
         data["reason"] = reason
         command = Command(kind, data, self.name, cluster.offset, len(self.commands), cluster.time, cluster.shadow)
         self.commands.append(command)
         return command
 
-    def emit_expiring(self, kind: str, data: Json, reason: str) -> None:
-        data["expires"] = format_time(self.cluster.time + span(self.policy.commands.expiry_seconds))
-        self.emit(kind, data, reason)
-
     def schedule_now(self, timer: Timer, key: str = "") -> None:
         """Have the timer's handler look at `key` as soon as we may act."""
         self.timers.no_later_than(timer, key, self.now)
 
-    def send_later(self, kind: str, subject: str, data: Json, reason: str) -> None:
-        """For a notice that an event calls for. Until we may act, only the newest per subject is kept."""
-        self._notices.put(f"{kind}/{subject}", NoticeRow(kind, data, reason))
-        self.schedule_now(Timer.NOTICE, f"{kind}/{subject}")
+    def send_later(self, subject: str, command: CommandData) -> None:
+        """For a notice that an event calls for. Until we may act, only the newest of a type per subject is kept."""
+        data, key = (
+            command.model_dump(by_alias=True, exclude_unset=True, exclude={"reason"}),
+            f"{command.TYPE}/{subject}",
+        )
+        self._notices.put(key, NoticeRow(command.TYPE, data, command.reason))
+        self.schedule_now(NOTICE, key)
 
     def send_notice(self, key: str) -> None:
         notice = self._notices.drop(key)
         if notice and not self.cluster.shadow:
-            self.emit(notice.type, dict(sorted(notice.data.items())), notice.reason)
+            self._publish(notice.type, dict(sorted(notice.data.items())), notice.reason)
 
-    def warn(self, kind: str, subject: Json, code: str, message: str) -> None:
+    def warn(self, kind: Literal["Node", "Pod", "Fleet"], subject: Mapping[str, Any], code: str, message: str) -> None:
         """`subject` has the object's `name`, and its `uid` and `namespace` if it has them."""
-        namespace, name = subject.get("namespace", ""), subject["name"]
-        data = {"kind": kind, "namespace": namespace, "name": name, "uid": subject.get("uid") or ""}
-        self.send_later(
-            "object.warn", f"{kind}/{namespace}/{name}/{code}", data | {"code": code, "message": message}, code
+        namespace, name, uid = subject.get("namespace", ""), subject["name"], subject.get("uid") or ""
+        warning = ObjectWarning(
+            kind=kind, namespace=namespace, name=name, uid=uid, code=code, message=message, reason=code
         )
+        self.send_later(f"{kind}/{namespace}/{name}/{code}", warning)
 
     def add_tombstone(self, key: str, version: int) -> None:
         """Remember a deletion. `version` is negated for other kinds than pods, whose watches run apart."""
@@ -119,32 +156,28 @@ class State:
         quiet = span(self.policy.revision.max_quiet_seconds)
         if self.now >= self.cluster.revised_at + quiet:
             self.revise()
-        self.timers.set(Timer.REVISION, "", self.cluster.revised_at + quiet)
+        self.timers.set(REVISION, "", self.cluster.revised_at + quiet)
 
-    def charge(self, key: str, profile: Profile, node: str) -> None:
-        """Charge `key` to `node` and nowhere else, or with no node lift its charge; and wake whom that may help."""
+    def charge(self, owner: ChargeOwner, profile: Profile, node: str, holds: tuple[Thing, ...] = ()) -> None:
+        """Charge the owner to `node` and nowhere else, or with no node lift its charge; and wake whom that may help."""
         ledger, queue = self.ledger, self.queue
-        before = ledger.loads.get(key)
-        if before == ((profile, node) if node else None):
+        before = ledger.loads.get(owner)
+        if before == ((profile, node, holds) if node else None):
             return
         if before:
-            ledger.release(key)
+            ledger.release(owner)
             queue.space_freed(before[1])
             queue.wake_tagged(before[0].tags)
         if node:
-            ledger.charge(key, profile, node)
+            ledger.charge(owner, profile, node, holds)
             queue.wake_tagged(profile.tags)
         self.revise()
 
-    def charge_pod(self, pod: Pod) -> None:
-        self.charge(pod.uid, pod.profile, charged_node(pod))
+    def charge_pod(self, pod: PodInfo) -> None:
+        self.charge(pod, pod.profile, pod.charged_node)
 
-    def set_closed(self, node: str, reason: str, closed: bool) -> None:
+    def set_closed(self, node: str, reason: Reason, closed: bool) -> None:
         if closed != (reason in self.ledger.closed.get(node, ())):
             self.ledger.set_closed(node, reason, closed)
             self.queue.node_changed(node)
             self.revise()
-
-
-def charged_node(pod: Pod) -> str:
-    return pod.scheduling.target if pod.scheduling else pod.home

@@ -2,176 +2,198 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
-from deadreckon.core.inventory.grid import Mask, Numbers
+from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.ledger import Ledger
-from deadreckon.core.inventory.profile import PODS, VM_SLOT, NodeRules, Profile, Term
-from deadreckon.core.placement import neighbours
-from deadreckon.core.placement.cache import Cache
-from deadreckon.core.placement.neighbours import Obstacle
-from deadreckon.core.placement.node_rules import NodeVerdicts
-from deadreckon.core.placement.ranking import NO_FIT, PREFERENCE_UNIT, Ranking, Strategy, base_ranks, with_replicas
-from deadreckon.core.placement.volumes import VOLUMES_CHANGED, Refusal, Volumes
+from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.placement.ranking import NO_FIT, PREFERENCE_UNIT, Ranking, Strategy, base_ranks, with_crowding
+from deadreckon.core.placement.rule import LoadRule, Objects, Obstacle, Refusal, Rule, Scene
+from deadreckon.core.placement.rule_set import Applied, NodeConstraints, RuleSet
 
-CORDONED = "node(s) were unschedulable"
-TAINTED = "node(s) had untolerated taint(s)"
-NOT_SELECTED = "node(s) didn't match Pod's node affinity/selector"
-VOLUME_CONFLICT = "node(s) had volume node affinity conflict"
-_SHORTAGES = {PODS: "Too many pods", VM_SLOT: "node(s) had no free VM slot"}
-
-
-def shortage(resource: str) -> str:
-    return _SHORTAGES.get(resource) or f"Insufficient {resource}"
+CACHED = 256
 
 
 class Diagnosis(NamedTuple):
-    code: str
+    code: Any
     message: str
-    # What could help: room freed on a node that it may use, or a change in the pods with these tags.
-    wants_room: bool = False
+    # What could help: space freed on a node that it may use, or a change in the pods with these tags.
+    wants_space: bool = False
     tags: tuple[str, ...] = ()
 
 
+class Rejection(NamedTuple):
+    """An obstacle, with the rule and the constraint that can explain it."""
+
+    rule: Rule[Any]
+    constraint: Any
+    obstacle: Obstacle
+
+
+class NodeVerdicts:
+    """What the node rules make of every node."""
+
+    def __init__(self, grid: Grid, constraints: NodeConstraints) -> None:
+        self.allowed: Mask = grid.present.copy()
+        self.rejections: dict[Rule[Any], Rejection] = {}
+        for rule, constraint in constraints:
+            if obstacle := rule.reject(constraint, grid):
+                self.rejections[rule] = Rejection(rule, constraint, obstacle)
+                self.allowed &= ~obstacle.nodes
+        self.obstacles = {each.obstacle.reason: each.obstacle for each in self.rejections.values()}
+        preference = np.zeros(grid.size, np.int64)
+        for rule, constraint in constraints:
+            if (scores := rule.score(constraint, grid, self.allowed)) is not None:
+                preference += scores
+        self.base_ranks = base_ranks(grid, self.allowed, preference)
+
+
+class _Caches:
+    """They change speed, never a result, and last until a node changes."""
+
+    def __init__(self) -> None:
+        self.verdicts: LRUCache[NodeConstraints, NodeVerdicts] = LRUCache(CACHED)
+        self.rankings: LRUCache[tuple[NodeVerdicts, object, Strategy], Ranking] = LRUCache(CACHED)
+
+
 class Placer:
-    def __init__(self, ledger: Ledger, volumes: Volumes) -> None:
+    def __init__(self, ledger: Ledger, objects: Objects, rules: RuleSet) -> None:
         self._ledger = ledger
-        self._volumes = volumes
-        self._epoch = -1
-        self._verdicts = Cache[NodeRules, tuple[NodeVerdicts, Numbers]]()
-        self._rankings = Cache[tuple[NodeVerdicts, tuple[tuple[str, int], ...], Strategy], Ranking]()
+        self._objects = objects
+        self.rules = rules
 
-    def rules(self, profile: Profile) -> NodeRules | Refusal:
-        if unsupported := profile.shape.get("unsupported"):
-            return Refusal("UnsupportedConstraint", f"deadreckon does not implement {', '.join(unsupported)}")
-        if "claims" not in profile.shape:
-            return profile.node_rules
-        volumes = self._volumes.affinity(profile)
-        return volumes if isinstance(volumes, Refusal) else profile.node_rules._replace(volumes=volumes)
+    def node_constraints(self, profile: Profile) -> NodeConstraints | Refusal:
+        return self.rules.applied_to(profile).resolved(profile, self._objects)
 
-    def _judge(self, profile: Profile) -> tuple[NodeVerdicts, Numbers] | None:
-        rules = self.rules(profile)
-        grid = self._ledger.grid
-        if isinstance(rules, Refusal) or not grid.slots:
+    def is_entangled(self, profile: Profile) -> bool:
+        """Whether it has a rule by which pods on one node matter to another."""
+        return any(rule.spans_nodes for rule, _ in self.rules.applied_to(profile).own_load)
+
+    def _judge(self, profile: Profile, applied: Applied) -> NodeVerdicts | None:
+        constraints, grid = applied.resolved(profile, self._objects), self._ledger.grid
+        if isinstance(constraints, Refusal) or not grid.slots:
             return None
-        if self._epoch != grid.epoch:
-            self._epoch = grid.epoch
-            self._verdicts.clear()
-            self._rankings.clear()
-        judged = self._verdicts.find(rules)
-        if judged is None:
-            verdicts = NodeVerdicts(grid, rules)
-            judged = verdicts, base_ranks(self._ledger, verdicts)
-            self._verdicts.keep(rules, judged)
-        return judged
+        cached = grid.derived(_Caches).verdicts
+        try:
+            return cached[constraints]
+        except KeyError:
+            verdicts = cached[constraints] = NodeVerdicts(grid, constraints)
+            return verdicts
 
     def allowed(self, profile: Profile) -> Mask | None:
         """The nodes that it could use if they were empty."""
-        judged = self._judge(profile)
-        return judged[0].allowed if judged else None
+        verdicts = self._judge(profile, self.rules.applied_to(profile))
+        return verdicts.allowed if verdicts else None
 
     def ranks(self, profile: Profile, strategy: Strategy) -> Numbers | None:
         """Per slot; see `ranking`. The caller must not change it."""
-        ranks = self._ranks_apart_from_replicas(profile, strategy)
-        replicas = self._replicas(profile, strategy)
-        return ranks if ranks is None or replicas is None else with_replicas(ranks, replicas)
+        applied = self.rules.applied_to(profile)
+        ranks = self._ranks_apart_from_crowding(profile, applied, strategy)
+        crowding = self._crowding(applied, strategy)
+        return ranks if ranks is None or crowding is None else with_crowding(ranks, crowding)
 
     def best(self, profile: Profile, strategy: Strategy) -> str | None:
-        ranks = self._ranks_apart_from_replicas(profile, strategy)
+        applied = self.rules.applied_to(profile)
+        ranks = self._ranks_apart_from_crowding(profile, applied, strategy)
         if ranks is None or ranks[slot := ranks.argmax()] < 0:
             return None
-        # Replicas only lower a rank, so a winner without any stays the winner.
-        replicas = self._replicas(profile, strategy)
-        if replicas is not None and replicas[slot]:
-            slot = with_replicas(ranks, replicas).argmax()
+        # Crowding only lowers a rank, so a winner without any stays the winner.
+        crowding = self._crowding(applied, strategy)
+        if crowding is not None and crowding[slot]:
+            slot = with_crowding(ranks, crowding).argmax()
         return self._ledger.grid.names[slot]
 
-    def _replicas(self, profile: Profile, strategy: Strategy) -> Numbers | None:
-        return self._ledger.census.count(profile.replicas) if profile.replicas and strategy == "spread" else None
+    def _crowding(self, applied: Applied, strategy: Strategy) -> Numbers | None:
+        total = None
+        for rule, constraint in applied.crowding if strategy == "spread" else ():
+            if (counts := rule.crowding(constraint, self._ledger)) is not None:
+                total = counts if total is None else total + counts
+        return total
 
-    def _ranks_apart_from_replicas(self, profile: Profile, strategy: Strategy) -> Numbers | None:
-        if (judged := self._judge(profile)) is None:
+    def _ranks_apart_from_crowding(self, profile: Profile, applied: Applied, strategy: Strategy) -> Numbers | None:
+        if (verdicts := self._judge(profile, applied)) is None:
             return None
         ledger = self._ledger
-        verdicts, base = judged
-        key = verdicts, profile.needs, strategy
-        ranking = self._rankings.find(key)
-        if ranking is None:
-            ranking = Ranking(ledger, base, profile.needs, strategy)
-            self._rankings.keep(key, ranking)
+        cached, key = ledger.grid.derived(_Caches).rankings, (verdicts, profile.needs, strategy)
+        try:
+            ranking = cached[key]
+        except KeyError:
+            ranking = cached[key] = Ranking(ledger, verdicts.base_ranks, profile.needs, strategy)
         ranks = ranking.ranks()
-        about = ledger.census.terms_about(profile)
-        for obstacle in self._neighbour_obstacles(profile, verdicts, about):
-            ranks = np.where(obstacle.nodes, NO_FIT, ranks)
-        if profile.preferred_pods or profile.soft_spread or (about and any(term.weight for term in about)):
-            ranks = ranks + neighbours.preference(ledger, profile, verdicts, about, ranks >= 0) * PREFERENCE_UNIT
+        terms = ledger.census.terms_about(profile)
+        if not (constraints := applied.with_terms if terms else applied.own_load):
+            return ranks
+        scene = Scene(ledger, profile, terms, verdicts.obstacles)
+        rejected = [obstacle.nodes for rule, each in constraints for obstacle in rule.reject(each, scene)]
+        if rejected:
+            ranks = np.where(_any_of(rejected), NO_FIT, ranks)
+        if scoring := [each for each in constraints if each[0] in self.rules.scoring]:
+            fitting = ranks >= 0
+            for rule, constraint in scoring:
+                if (scores := rule.score(constraint, scene, fitting)) is not None:
+                    ranks = ranks + scores * PREFERENCE_UNIT
         return ranks
 
     def fits(self, profile: Profile, node: str) -> bool:
-        ledger = self._ledger
+        ledger, applied = self._ledger, self.rules.applied_to(profile)
         slot = ledger.grid.slots.get(node)
-        if slot is None or not ledger.has_space(node, profile) or (judged := self._judge(profile)) is None:
+        if slot is None or not ledger.has_space(node, profile):
             return False
-        found = self._neighbour_obstacles(profile, judged[0], ledger.census.terms_about(profile))
-        return bool(judged[0].allowed[slot]) and not any(obstacle.nodes[slot] for obstacle in found)
+        if (verdicts := self._judge(profile, applied)) is None or not verdicts.allowed[slot]:
+            return False
+        scene = Scene(ledger, profile, ledger.census.terms_about(profile), verdicts.obstacles)
+        constraints = applied.with_terms if scene.terms_about else applied.own_load
+        return not any(obstacle.nodes[slot] for rule, each in constraints for obstacle in rule.reject(each, scene))
 
-    def _neighbour_obstacles(self, profile: Profile, verdicts: NodeVerdicts, about: list[Term]) -> list[Obstacle]:
-        if not (about or profile.port_rivals or profile.hard_spread or profile.affinity or profile.anti_affinity):
-            return []
-        ledger = self._ledger
-        return [*neighbours.port_obstacles(ledger, profile), *neighbours.obstacles(ledger, profile, verdicts, about)]
+    def scene(self, profile: Profile) -> Scene:
+        verdicts = self._judge(profile, self.rules.applied_to(profile))
+        terms = self._ledger.census.terms_about(profile)
+        return Scene(self._ledger, profile, terms, verdicts.obstacles if verdicts else {})
 
-    def obstacles(self, profile: Profile) -> Iterator[list[Obstacle]]:
-        """Every filter's verdict, in kube-scheduler's order. Shortages come as one group: a node reports them all."""
-        if (judged := self._judge(profile)) is None:
+    def rejections(self, profile: Profile) -> Iterator[list[Rejection]]:
+        """Every rule's verdict, in order. A node is counted under all that it fails of one group."""
+        if (verdicts := self._judge(profile, self.rules.applied_to(profile))) is None:
             return
-        ledger, verdicts = self._ledger, judged[0]
-        yield [Obstacle(CORDONED, verdicts.cordoned)]
-        for reason, nodes in self._closures():
-            yield [Obstacle(reason, nodes)]
-        yield [Obstacle(TAINTED, verdicts.tainted)]
-        yield [Obstacle(NOT_SELECTED, ~verdicts.selected)]
-        yield [Obstacle(VOLUME_CONFLICT, ~verdicts.volumes_reachable)]
-        yield from ([obstacle] for obstacle in neighbours.port_obstacles(ledger, profile))
-        free = ledger.free()
-        yield [Obstacle(shortage(resource), free[ledger.row(resource)] < amount) for resource, amount in profile.needs]
-        about = ledger.census.terms_about(profile)
-        yield from ([obstacle] for obstacle in neighbours.obstacles(ledger, profile, verdicts, about))
+        scene = Scene(self._ledger, profile, self._ledger.census.terms_about(profile), verdicts.obstacles)
+        for rule in self.rules.in_force:
+            if rule in verdicts.rejections:
+                yield [verdicts.rejections[rule]]
+            elif isinstance(rule, LoadRule) and (constraint := rule.constraint(profile)) is not None:
+                found = [Rejection(rule, constraint, obstacle) for obstacle in rule.reject(constraint, scene)]
+                yield from [found] if rule.reports_all else ([each] for each in found)
 
-    def _closures(self) -> list[tuple[str, Mask]]:
-        grid = self._ledger.grid
-        closures: dict[str, Mask] = {}
-        for node, reasons in self._ledger.closed.items():
-            for reason in reasons if node in grid.slots else ():
-                if reason not in closures:
-                    closures[reason] = np.zeros(grid.size, np.bool_)
-                closures[reason][grid.slots[node]] = True
-        return sorted(closures.items(), key=lambda closure: closure[0])
-
-    def ruled_out(self, profile: Profile) -> Iterator[Obstacle]:
-        """Each obstacle, narrowed to the nodes that no earlier one had ruled out."""
+    def ruled_out(self, profile: Profile) -> Iterator[Rejection]:
+        """Each rejection, narrowed to the nodes that no earlier one had ruled out."""
         remaining = self._ledger.grid.present
-        for group in self.obstacles(profile):
+        for group in self.rejections(profile):
             before = remaining
-            for obstacle in group:
+            for rule, constraint, obstacle in group:
                 nodes = obstacle.nodes & before
                 if nodes.any():
                     remaining = remaining & ~nodes
-                    yield obstacle._replace(nodes=nodes)
+                    yield Rejection(rule, constraint, obstacle._replace(nodes=nodes))
 
     def diagnose(self, profile: Profile) -> Diagnosis:
         """Why a pod fits nowhere, in kube-scheduler's words."""
-        total = len(self._ledger.grid.slots)
-        tags = {VOLUMES_CHANGED} if "claims" in profile.shape else set()
-        rules = self.rules(profile)
-        if isinstance(rules, Refusal):
-            return Diagnosis(rules.code, f"0/{total} nodes are available: {rules.message}.", False, tuple(tags))
-        counts = Counter[str]()
-        for obstacle in self.ruled_out(profile):
+        opening = f"0/{len(self._ledger.grid.slots)} nodes are available"
+        tags = {rule.wake_tag for rule, _ in self.rules.applied_to(profile).node if rule.watches}
+        if isinstance(refusal := self.node_constraints(profile), Refusal):
+            return Diagnosis(refusal.reason.code, f"{opening}: {refusal.reason}.", False, tuple(sorted(tags)))
+        counts, wants_space = Counter[Reason](), False
+        for _, _, obstacle in self.ruled_out(profile):
             counts[obstacle.reason] += int(np.count_nonzero(obstacle.nodes))
             tags.update(obstacle.tags)
+            wants_space |= bool(obstacle.resource)
         reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items())) or "no nodes are known"
-        wants_room = any(shortage(resource) in counts for resource, _ in profile.needs)
-        return Diagnosis("Unschedulable", f"0/{total} nodes are available: {reasons}.", wants_room, tuple(sorted(tags)))
+        return Diagnosis("Unschedulable", f"{opening}: {reasons}.", wants_space, tuple(sorted(tags)))
+
+
+def _any_of(masks: list[Mask]) -> Mask:
+    found = masks[0]
+    for mask in masks[1:]:
+        found = found | mask
+    return found

@@ -8,10 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from deadreckon.core.inventory.grid import Numbers
+from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.ledger import OPEN, Ledger
 from deadreckon.core.inventory.profile import PODS, VM_SLOT
-from deadreckon.core.placement.node_rules import NodeVerdicts
 
 # `spread` and `pack` go by the share of a node that is in use. `gather` goes by the amount, so it fills large nodes
 # before small ones; consolidation uses it, because the nodes that hold most are the last that it would drain.
@@ -46,14 +45,13 @@ def weights(resources: list[str]) -> list[int]:
     return [weight * _TOTAL_WEIGHT // sum(raw) for weight in raw]
 
 
-def base_ranks(ledger: Ledger, verdicts: NodeVerdicts) -> Numbers:
+def base_ranks(grid: Grid, allowed: Mask, preference: Numbers) -> Numbers:
     """The part of the rank that does not depend on what is charged."""
-    earliest_name = RESOURCE_UNIT - 1 - ledger.grid.name_order()
-    ranks = verdicts.preference * PREFERENCE_UNIT + _MOST_REPLICAS * REPLICA_UNIT + earliest_name
-    return np.where(verdicts.allowed, ranks, NO_FIT)
+    earliest_name = RESOURCE_UNIT - 1 - grid.name_order()
+    return np.where(allowed, preference * PREFERENCE_UNIT + _MOST_REPLICAS * REPLICA_UNIT + earliest_name, NO_FIT)
 
 
-def with_replicas(ranks: Numbers, replicas: Numbers) -> Numbers:
+def with_crowding(ranks: Numbers, replicas: Numbers) -> Numbers:
     lowered: Numbers = ranks - np.minimum(replicas, _MOST_REPLICAS) * REPLICA_UNIT
     return lowered
 

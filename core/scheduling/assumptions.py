@@ -8,16 +8,21 @@
                |  +--> reserved --> parked   charged while its checks run; parked if they fail
                +-- from any of these
 
-A pod is charged to `target` in whatever stage it has one, so a released permit keeps its room while queued.
+A pod is charged to `target` in whatever stage it has one, so a released permit keeps its space while queued.
 """
 
-from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.state import State, doubled
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.commands import PodBind
 from deadreckon.schemas.stored.rows import Scheduling, Stage
 
-_TIMERS = {"assumed": Timer.BIND, "backoff": Timer.BACKOFF, "nominated": Timer.NOMINATION}
+BIND = Timer("bind", 20, live_only=True)
+BACKOFF = Timer("backoff", 30)
+NOMINATION = Timer("nomination", 40)
+
+_TIMERS = {"assumed": BIND, "backoff": BACKOFF, "nominated": NOMINATION}
 
 
 class Assumptions:
@@ -29,12 +34,12 @@ class Assumptions:
             if pod.scheduling and pod.scheduling.stage == "nominated":
                 self.nominees.setdefault(pod.scheduling.target, set()).add(pod.uid)
 
-    def is_ours(self, pod: Pod) -> bool:
+    def is_ours(self, pod: PodInfo) -> bool:
         state = self._state
         # In shadow we show what we would do with any scheduler's pods.
         return state.cluster.shadow or pod.fact["scheduler"] == state.policy.placement.scheduler_name
 
-    def move(self, pod: Pod, stage: Stage, target: str = "") -> Scheduling:
+    def move(self, pod: PodInfo, stage: Stage, target: str = "") -> Scheduling:
         state = self._state
         self._leave_stage(pod)
         scheduling = pod.scheduling or Scheduling(stage, pod.fact.get("created", state.cluster.time))
@@ -52,16 +57,16 @@ class Assumptions:
         state.pods.touch(pod)
         return scheduling
 
-    def requeue(self, pod: Pod) -> None:
+    def requeue(self, pod: PodInfo) -> None:
         assert pod.scheduling
         self.move(pod, "queued", pod.scheduling.target)
 
-    def forget(self, pod: Pod) -> None:
+    def forget(self, pod: PodInfo) -> None:
         """The caller settles its charge."""
         self._leave_stage(pod)
         pod.scheduling = None
 
-    def _leave_stage(self, pod: Pod) -> None:
+    def _leave_stage(self, pod: PodInfo) -> None:
         scheduling = pod.scheduling
         if scheduling is None:
             return
@@ -74,7 +79,7 @@ class Assumptions:
             if not self.nominees[scheduling.target]:
                 del self.nominees[scheduling.target]
 
-    def review(self, pod: Pod) -> None:
+    def review(self, pod: PodInfo) -> None:
         """Bring a pod's stage in line with what was just seen of it, and settle its charge."""
         scheduling = pod.scheduling
         if pod.node or pod.finished:
@@ -96,7 +101,7 @@ class Assumptions:
             pod = pods[uid]
             scheduling = pod.scheduling
             if scheduling and scheduling.stage == "assumed" and keep_assumed and not scheduling.shadow:
-                self._state.timers.no_later_than(Timer.BIND, uid, self._state.repeat_at)
+                self._state.timers.no_later_than(BIND, uid, self._state.repeat_at)
             elif scheduling and scheduling.stage not in ("assumed", "parked"):
                 self.move(pod, "gated").message = ""
             elif scheduling and scheduling.stage == "assumed":
@@ -104,15 +109,15 @@ class Assumptions:
             self.review(pod)
             pods.touch(pod)
 
-    def assume(self, pod: Pod, node: str, reason: str) -> None:
+    def assume(self, pod: PodInfo, node: str, reason: str) -> None:
         scheduling = self.move(pod, "assumed", node)
         scheduling.message, scheduling.accepted, scheduling.shadow = "", False, self._state.cluster.shadow
         self._send_bind(pod, scheduling, reason)
 
-    def _send_bind(self, pod: Pod, scheduling: Scheduling, reason: str) -> None:
+    def _send_bind(self, pod: PodInfo, scheduling: Scheduling, reason: str) -> None:
         state = self._state
-        scheduling.command = state.emit("pod.bind", {**pod.reference(), "node": scheduling.target}, reason).id
-        state.timers.set(Timer.BIND, pod.uid, state.repeat_at)
+        scheduling.command = state.emit(PodBind(**pod.reference(), node=scheduling.target, reason=reason)).id
+        state.timers.set(BIND, pod.uid, state.repeat_at)
         state.pods.touch(pod)
 
     def repeat_bind(self, uid: str) -> None:
@@ -123,7 +128,7 @@ class Assumptions:
     def retry(self, uid: str) -> None:
         self.requeue(self._state.pods[uid])
 
-    def _answered(self, data: Json) -> tuple[Pod, Scheduling] | None:
+    def _answered(self, data: Json) -> tuple[PodInfo, Scheduling] | None:
         pod = self._state.pods.get(data["uid"])
         if pod and pod.scheduling and pod.scheduling.stage == "assumed" and pod.scheduling.target == data["node"]:
             return pod, pod.scheduling
@@ -144,6 +149,6 @@ class Assumptions:
         state, policy = self._state, self._state.policy.placement
         self.move(pod, "backoff")
         wait = doubled(policy.backoff_seconds, scheduling.rejections, policy.max_backoff_seconds)
-        state.timers.set(Timer.BACKOFF, pod.uid, state.now + wait)
+        state.timers.set(BACKOFF, pod.uid, state.now + wait)
         scheduling.rejections += 1
         self.review(pod)

@@ -5,7 +5,11 @@ from collections.abc import Iterable
 
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import matches
+from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
+
+_SEVERAL = Reason("SeveralBudgets", "{pod} is under several PodDisruptionBudgets ({budgets})", "a PodDisruptionBudget")
+_EXCEEDED = Reason("BudgetExceeded", "{pod} would exceed the PodDisruptionBudget {budget}", "a PodDisruptionBudget")
 
 
 class Budgets:
@@ -35,17 +39,17 @@ class Budgets:
             for key in self.covering(profile):
                 self._spent[key] += pods
 
-    def refusals(self, profiles: Iterable[Profile]) -> list[str]:
-        """For each pod in turn, why the Eviction API would refuse it after those before it; empty if it would not."""
+    def refusals(self, profiles: Iterable[Profile]) -> list[Reason | None]:
+        """For each pod in turn, why the Eviction API would refuse it after those before it. Each wants a `pod`."""
         wanted = Counter[str]()
-        refusals = []
+        refusals: list[Reason | None] = []
         for profile in profiles:
             keys = self.covering(profile)
             wanted.update(keys)
             if len(keys) > 1:
-                refusals.append(f"is under several PodDisruptionBudgets ({', '.join(keys)})")
+                refusals.append(_SEVERAL.about(budgets=", ".join(keys)))
             elif keys and self._spent[keys[0]] + wanted[keys[0]] > self._rows[keys[0]].fact["allowed"]:
-                refusals.append(f"would exceed the PodDisruptionBudget {keys[0]}")
+                refusals.append(_EXCEEDED.about(budget=keys[0]))
             else:
-                refusals.append("")
+                refusals.append(None)
         return refusals

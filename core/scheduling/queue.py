@@ -10,12 +10,12 @@ from collections.abc import Iterable
 from functools import partial
 
 from deadreckon.core.inventory.ledger import Ledger
-from deadreckon.core.inventory.pods import Pod, Pods
+from deadreckon.core.inventory.pods import PodInfo, Pods
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.rows import Store
 from deadreckon.core.placement.placer import Diagnosis, Placer
 from deadreckon.core.scheduling.needs import WaitingNeeds
-from deadreckon.schemas.stored.rows import LineRow
+from deadreckon.schemas.stored.rows import LINES, LineRow
 
 Order = tuple[int, int, str, str, str]
 
@@ -28,7 +28,7 @@ def replacing_tag(group: str) -> str:
     return f" replacing {group}"
 
 
-def _order(pod: Pod) -> Order:
+def _order(pod: PodInfo) -> Order:
     assert pod.scheduling
     return -pod.profile.priority, pod.scheduling.since, pod.fact["namespace"], pod.fact["name"], pod.uid
 
@@ -38,7 +38,7 @@ class Queue:
         self._pods = pods
         self._ledger = ledger
         self._placer = placer
-        self._rows = store.table("line", LineRow)
+        self._rows = store.table(LINES)
         self._lines: dict[str, list[Order]] = {}
         # Holds every queued pod and the head of every woken line, and perhaps entries that no longer count.
         self._heap: list[Order] = []
@@ -51,19 +51,19 @@ class Queue:
             if pod.scheduling and pod.scheduling.stage == "queued":
                 self.push(pod)
             elif pod.scheduling and pod.scheduling.stage == "stuck":
-                insort(self._lines.setdefault(pod.profile.digest, []), _order(pod))
+                insort(self._lines.setdefault(pod.profile.line_key, []), _order(pod))
         for key, row in self._rows.items():
             if row.awake:
                 heapq.heappush(self._heap, self._lines[key][0])
             else:
                 self._listen(key, row)
 
-    def push(self, pod: Pod) -> None:
+    def push(self, pod: PodInfo) -> None:
         heapq.heappush(self._heap, _order(pod))
         if len(self._heap) > 4 * len(self._pods.off_node) + 1024:
             self._heap = sorted({order for order in self._heap if self._is_next(order)})
 
-    def first(self) -> Pod | None:
+    def first(self) -> PodInfo | None:
         heap = self._heap
         while heap:
             if self._is_next(heap[0]):
@@ -77,18 +77,18 @@ class Queue:
             return False
         if pod.scheduling.stage == "queued":
             return order == _order(pod)
-        key = pod.profile.digest
+        key = pod.profile.line_key
         return pod.scheduling.stage == "stuck" and self._rows[key].awake and self._lines[key][0] == order
 
-    def join_line(self, pod: Pod) -> None:
-        key = pod.profile.digest
+    def join_line(self, pod: PodInfo) -> None:
+        key = pod.profile.line_key
         if key not in self._lines:
             self._lines[key] = []
             self._rows.put(key, LineRow(awake=True))
         insort(self._lines[key], _order(pod))
 
-    def leave_line(self, pod: Pod) -> None:
-        key = pod.profile.digest
+    def leave_line(self, pod: PodInfo) -> None:
+        key = pod.profile.line_key
         line, row = self._lines[key], self._rows[key]
         del line[bisect_left(line, _order(pod))]
         if not line:
@@ -98,12 +98,12 @@ class Queue:
         elif row.awake:
             heapq.heappush(self._heap, line[0])
 
-    def sleep(self, profile: Profile, diagnosis: Diagnosis) -> list[Pod]:
+    def sleep(self, profile: Profile, diagnosis: Diagnosis) -> list[PodInfo]:
         """The line does not fit. Returns those of its pods whose messages should be brought up to date."""
-        key = profile.digest
+        key = profile.line_key
         before = self._rows[key]
         tags = [*diagnosis.tags, *([replacing_tag(profile.group)] if profile.group else ())]
-        row = LineRow(False, False, diagnosis.wants_room, bool(diagnosis.tags), tags)
+        row = LineRow(False, False, diagnosis.wants_space, bool(diagnosis.tags), tags)
         if row != before:
             self._stop_listening(key, before)
             self._listen(key, self._rows.put(key, row))
@@ -152,7 +152,7 @@ class Queue:
         self._freed.add(node)
 
     def wake_helped(self) -> set[str]:
-        """Wake the lines that the changes since the last call could help. Returns the nodes that gained room."""
+        """Wake the lines that the changes since the last call could help. Returns the nodes that gained space."""
         if not self._freed:
             return self._freed
         freed, self._freed = self._freed, set()

@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import islice
 
+from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.fleets.rollout import LIVING
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import SECOND, Json
@@ -33,9 +34,9 @@ class Series:
 
 def _sample(model: Model) -> Json:
     fleets = {}
-    for key in islice(sorted(model.parts.fleets.rows), MOST_FLEETS):
+    for key in islice(sorted(model.concern(Fleets).declarations.rows), MOST_FLEETS):
         versions = Counter[str]()
-        for bucket, rooms in model.parts.rooms.buckets.get(key, {}).items():
+        for bucket, rooms in model.concern(Fleets).rooms.buckets.get(key, {}).items():
             if bucket.state in LIVING:
                 versions[bucket.version] += len(rooms)
         fleets[key] = dict(versions)

@@ -11,10 +11,11 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TypeVar
 
+from cachetools import LRUCache
+
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.explain.inquiry import Inquiry
-from deadreckon.core.inventory.pods import Pod
-from deadreckon.core.placement.cache import Cache
+from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.history.travel.playback import Playback, SavedModels
 from deadreckon.history.travel.recent import Decided, RecentDecisions
 from deadreckon.history.travel.series import Series
@@ -53,7 +54,7 @@ class Timeline:
         self._cursor_used = 0.0
         self._head_lock, self._cursor_lock = asyncio.Lock(), asyncio.Lock()
         # namespace/name: when it was last given a node, and its UID
-        self._placed = Cache[str, tuple[int, str]](_PLACEMENTS_INDEXED)
+        self._placed = LRUCache[str, tuple[int, str]](_PLACEMENTS_INDEXED)
 
     @asynccontextmanager
     async def at(self, moment: int | None, patient: bool = True) -> AsyncIterator[Playback]:
@@ -146,14 +147,14 @@ class Timeline:
         if playback.is_worth_saving and not (self.source.live and playback.recent.awaits_record):
             self.saved_models.save(playback)
 
-    def _index(self, pod: Pod, node: str | None, moment: int) -> None:
+    def _index(self, pod: PodInfo, node: str | None, moment: int) -> None:
         """Taking up a reservation is no new decision, and a repeated bind never comes here."""
         if node is None:
             return
-        earlier = self._placed.find(pod.full_name)
+        earlier = self._placed.get(pod.full_name)
         is_kept = pod.scheduling is not None and pod.scheduling.target == node
         if earlier is None or (earlier[0] <= moment and not (is_kept and earlier[1] == pod.uid)):
-            self._placed.keep(pod.full_name, (moment, pod.uid))
+            self._placed[pod.full_name] = moment, pod.uid
 
     async def _playback_before(self, moment: int) -> Playback:
         """The nearest of the cursor, a saved model and a snapshot. It takes the cursor's place."""
@@ -217,7 +218,7 @@ class Timeline:
         model = playback.model
         if subject.kind not in ("pod", "room"):
             return None
-        pod, placed = model.state.pods.by_name.get(subject.full_name), self._placed.find(subject.full_name)
+        pod, placed = model.state.pods.by_name.get(subject.full_name), self._placed.get(subject.full_name)
         if pod and not (pod.node or (pod.scheduling and pod.scheduling.target)):
             return None
         if placed and placed[0] <= model.time and (pod is None or pod.uid == placed[1]):

@@ -229,5 +229,6 @@ FLEETS = ConcernSchemas(
         ROOMS,
         ANSWERS,
     ),
+    subjects=("room", "fleet"),
     policy=RoomPolicy,
 )

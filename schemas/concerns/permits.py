@@ -8,6 +8,8 @@ from pydantic import Field
 from deadreckon.schemas.base import Int64, Name, Schema, Version
 from deadreckon.schemas.declarations import ConcernSchemas, EventType, OnPod, Period, PolicySection, RowSection
 
+PermitCode = Literal["WaitingForChecks", "CheckFailed", "ChecksTimedOut"]
+
 
 class CheckReported(Schema):
     namespace: Name = "default"
@@ -21,7 +23,7 @@ class CheckReported(Schema):
 
 class PodPermit(OnPod):
     message: str
-    code: Literal["WaitingForChecks", "CheckFailed", "ChecksTimedOut"]
+    code: PermitCode
     workload: str
     version: str
     checks: list[str]

@@ -114,8 +114,10 @@ def test_released_python_names_keep_their_paths_and_parameters(path):
     for module, name, released in map(orjson.loads, path.read_bytes().splitlines()):
         shape = shape_of(getattr(importlib.import_module(module), name))
         for member, parameters in released.items():
-            now, where = shape[member], f"{module}.{name} {member}"
+            now = shape[member]
+            # A parameter may become optional, and a new one must be.
+            kept = [each.removesuffix("=") if each.removesuffix("=") in parameters else each for each in now]
             positional = [each for each in parameters if not each.startswith("*")]
-            assert now[: len(positional)] == positional, where
-            assert set(now) >= set(parameters), where
-            assert all(added.endswith("=") for added in set(now) - set(parameters)), where
+            assert kept[: len(positional)] == positional, f"{module}.{name} {member}"
+            assert set(kept) >= set(parameters), f"{module}.{name} {member}"
+            assert all(added.endswith("=") for added in set(kept) - set(parameters)), f"{module}.{name} {member}"

@@ -9,7 +9,9 @@ from deadreckon.console.cli.current import model_now
 from deadreckon.console.cli.publishing import DEFAULT_WAIT, Wait, event_from_flags, publish_and_confirm
 from deadreckon.console.cli.running import finish
 from deadreckon.console.logs import printable
+from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.fleets.rooms import room_key
+from deadreckon.core.concerns.launches.concern import Launches
 from deadreckon.schemas.base import BadInput, quoted
 
 command = typer.Typer(
@@ -27,7 +29,7 @@ def host(
 ) -> None:
     """Free every VM slot of a host. Do this only if you know that no VM runs on it."""
     event = event_from_flags("host.released", {"node": node})
-    if node not in model_now(broker, cluster, prefix).parts.launches.hosts:
+    if node not in model_now(broker, cluster, prefix).concern(Launches).hosts:
         raise BadInput("", f"cluster {quoted(cluster)} has no VM host {quoted(node)}")
     connection = options.connect(broker, prefix, wait=False)
     finish(publish_and_confirm(connection, cluster, event, printable(f"Released the slots of {node}"), wait))
@@ -45,7 +47,7 @@ def room(
 ) -> None:
     """Stop protecting an occupied room that has gone silent. Do this only if you know that its match is over."""
     event = event_from_flags("room.released", {"namespace": namespace, "fleet": fleet, "room": name})
-    if room_key(namespace, fleet, name) not in model_now(broker, cluster, prefix).parts.rooms.rows:
+    if room_key(namespace, fleet, name) not in model_now(broker, cluster, prefix).concern(Fleets).rooms.rows:
         raise BadInput("", f"fleet {quoted(f'{namespace}/{fleet}')} has no room {quoted(name)}")
     connection = options.connect(broker, prefix, wait=False)
     finish(publish_and_confirm(connection, cluster, event, printable(f"Released room {namespace}/{name}"), wait))

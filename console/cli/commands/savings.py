@@ -4,9 +4,9 @@ from deadreckon.console.cli import options
 from deadreckon.console.cli.answers import print_answer
 from deadreckon.console.cli.progress import Counter
 from deadreckon.console.cli.source import with_history
-from deadreckon.core.explain.savings import savings
 from deadreckon.history.history import History
 from deadreckon.history.replay import final_model
+from deadreckon.history.savings import savings
 from deadreckon.schemas.base import BadInput
 
 

@@ -6,23 +6,29 @@ cordoning --taint seen--> settling --recheck--> evicting --empty--> removing -->
 
 from collections.abc import Iterator
 
-from deadreckon.core.concerns.consolidation.moves import Moves, load_key
+from deadreckon.core.concerns.consolidation.moves import Moves
 from deadreckon.core.concerns.consolidation.planner import Planner
-from deadreckon.core.concerns.fleets.rooms import Rooms
-from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
-from deadreckon.core.kernel.concern import Concern
-from deadreckon.core.kernel.state import State, span
+from deadreckon.core.kernel.concern import Concern, Context, DrainStage, Listener
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
-from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.consolidation import DrainRow
-from deadreckon.schemas.concerns.fleets import RoomDrain
+from deadreckon.schemas.commands import PodEvict
+from deadreckon.schemas.concerns.consolidation import DRAINS, DrainRow, NodeCordon, NodeRemove, NodeUncordon
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 
-DRAINING = "node(s) were being drained"
+DRAIN = Timer("drain", 160, live_only=True)
+REST = Timer("rest", 180)
+
+DRAINING = Reason("Draining", "node(s) were being drained", "being drained")
+_TIMED_OUT = Reason("TimedOut", "not finished within {seconds:g} s")
+_CALLED_OFF = Reason("CalledOff", "it is no longer to be consolidated")
+_UNTAINTED = Reason("TaintRemoved", "its taint was removed")
+_STRAY_TAINT = Reason("StrayTaint", "no plan accounts for its taint")
 _PAST_RETURN = ("removing", "drained")
 
 
@@ -31,13 +37,13 @@ def taint_of(node: NodeFact | None) -> str | None:
     return next((value for key, value, _ in (node["taints"] if node else ()) if key == names.DISRUPTED), None)
 
 
-class Drains(Concern):
-    def __init__(self, state: State, planner: Planner, moves: Moves, rooms: Rooms) -> None:
-        self._state = state
+class Drains(Listener):
+    def __init__(self, context: Context, planner: Planner, moves: Moves) -> None:
+        self._state = state = context.state
+        self._concerns = context.concerns
         self._planner = planner
         self._moves = moves
-        self._rooms = rooms
-        self.rows = state.store.table("drain", DrainRow)
+        self.rows = state.store.table(DRAINS)
         for name in state.nodes:
             if self._is_closed(name):
                 state.ledger.set_closed(name, DRAINING, True)
@@ -77,28 +83,31 @@ class Drains(Concern):
 
     def _rest(self, name: str) -> None:
         state = self._state
-        state.timers.set(Timer.REST, name, state.now + span(state.policy.consolidation.rest_seconds))
+        state.timers.set(REST, name, state.now + span(state.policy.consolidation.rest_seconds))
 
     def _mark(self, name: str) -> None:
-        """Tell placement and the node's rooms where its drain stands."""
+        """Tell placement and the concerns where its drain stands."""
         self._state.set_closed(name, DRAINING, self._is_closed(name))
         for pod in sorted(self._state.pods.on(name), key=lambda pod: pod.uid):
-            self._rooms.set_drain(pod, self._room_drain(pod))
+            self._concerns.tell(Listener.drain_changed, pod, self._stage_of(pod))
 
-    def _room_drain(self, pod: Pod) -> RoomDrain:
+    def _stage_of(self, pod: PodInfo) -> DrainStage:
         drain = self.rows.get(pod.node)
         if drain and pod.uid in drain.leaving:
             return "leaving"
         return "cordoned" if self._is_closed(pod.node) or pod.node not in self._state.nodes else ""
 
-    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+    def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.node in self._state.ledger.closed or (before and before.get("node", pod.node) != pod.node):
-            self._rooms.set_drain(pod, self._room_drain(pod))
+            self._concerns.tell(Listener.drain_changed, pod, self._stage_of(pod))
             self.pod_ended(pod)
 
-    def pod_ended(self, pod: Pod) -> None:
+    def pod_ended(self, pod: PodInfo) -> None:
         if pod.node in self.rows:
-            self._state.schedule_now(Timer.DRAIN, pod.node)
+            self._state.schedule_now(DRAIN, pod.node)
+
+    def drain_blockers_changed(self, node: str) -> None:
+        self._state.schedule_now(DRAIN, node)
 
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         state = self._state
@@ -108,11 +117,11 @@ class Drains(Concern):
         if drain or node is None or before is None or taint_of(node) != taint_of(before):
             self._mark(name)
         if self._is_closed(name):
-            state.schedule_now(Timer.DRAIN, name)
+            state.schedule_now(DRAIN, name)
 
     def policy_changed(self) -> None:
         for name in sorted(self._state.ledger.closed):
-            self._state.schedule_now(Timer.DRAIN, name)
+            self._state.schedule_now(DRAIN, name)
 
     def start_over(self) -> None:
         for name, drain in sorted(self.rows.items()):
@@ -124,7 +133,7 @@ class Drains(Concern):
     def _end(self, name: str) -> None:
         self.rows.drop(name)
         for pod in sorted(self._state.pods.on(name), key=lambda pod: pod.uid):
-            # Room stays kept for a pod that has gone or is going.
+            # Space stays kept for a pod that has gone or is going.
             if (move := self._moves.rows.get(pod.uid)) and not (move.claimable and pod.terminating):
                 self._moves.drop(pod.uid)
         self._mark(name)
@@ -155,38 +164,38 @@ class Drains(Concern):
         if drain.stage not in _PAST_RETURN:
             due_at = min(due_at, drain.started_at + span(policy.consolidation.timeout_seconds))
         if drain.stage != "drained":
-            self._state.timers.set(Timer.DRAIN, name, due_at)
+            self._state.timers.set(DRAIN, name, due_at)
 
     def _is_due(self, drain: DrainRow) -> bool:
         return self._state.now >= drain.acted_at + span(self._state.policy.commands.repeat_seconds)
 
-    def _proceed(self, node: NodeFact, drain: DrainRow) -> str:
+    def _proceed(self, node: NodeFact, drain: DrainRow) -> Reason | None:
         """Returns why the plan must be given up, if it must."""
         state, name, policy = self._state, node["name"], self._state.policy.consolidation
         if state.now >= drain.started_at + span(policy.timeout_seconds):
-            return f"not finished within {policy.timeout_seconds:g} s"
+            return _TIMED_OUT.about(seconds=policy.timeout_seconds)
         if policy.dry_run or not policy.enabled or node["labels"].get(names.CONSOLIDATE) != "true":
-            return "it is no longer to be consolidated"
+            return _CALLED_OFF
         is_tainted = taint_of(node) in (drain.plan, "")
         if drain.stage == "cordoning":
             if not is_tainted:
                 if self._is_due(drain):
                     self._cordon(name, drain, "its taint is not yet seen")
-                return ""
+                return None
             drain.stage, drain.acted_at = "settling", state.now
         if not is_tainted:
-            return "its taint was removed"
+            return _UNTAINTED
         if drain.stage == "settling" and state.now < drain.acted_at + span(policy.recheck_seconds):
-            return ""
+            return None
         return self._evict(node, drain)
 
-    def _evict(self, node: NodeFact, drain: DrainRow) -> str:
+    def _evict(self, node: NodeFact, drain: DrainRow) -> Reason | None:
         state, name = self._state, node["name"]
         if blockers := self._planner.blockers(name):
             return blockers[0]
         pods = self._planner.movable(name)
         unchecked = [pod for pod in pods if pod.uid not in drain.leaving]
-        # Before asking again, see that the room kept is still there. Their budgets were counted the first time.
+        # Before asking again, see that the space kept is still there. Their budgets were counted the first time.
         unmoved = [pod for pod in pods if pod.uid in drain.leaving and pod.uid in self._moves.rows]
         if unmoved and self._is_due(drain) and (obstacle := self._find_space(name, unmoved, None)):
             return obstacle
@@ -199,19 +208,17 @@ class Drains(Concern):
             drain.stage, drain.acted_at, unchecked = "evicting", state.now, pods
         for pod in unchecked:
             self._moves.open(pod.uid)
-            # A room's fleet replaces it first, and then deletes it.
-            if self._rooms.of_pod(pod) is None:
-                state.emit_expiring(
-                    "pod.evict", {**pod.reference(), "node": name, "plan": drain.plan}, f"draining {name}"
-                )
+            if not self._concerns.ask(Concern.manages, pod):
+                reason = f"draining {name}"
+                state.emit(PodEvict(**pod.reference(), node=name, plan=drain.plan, expires=state.expiry, reason=reason))
         if self._is_empty(name):
             drain.stage = "removing"
             self._remove(node, drain)
-        return ""
+        return None
 
-    def _find_space(self, name: str, pods: list[Pod], budgets: Budgets | None) -> str:
+    def _find_space(self, name: str, pods: list[PodInfo], budgets: Budgets | None) -> Reason | None:
         kept = {pod.uid: move.target for pod in pods if (move := self._moves.rows.get(pod.uid))}
-        with self._state.ledger.without(map(load_key, kept)):
+        with self._state.ledger.trial(without=[self._moves.kept[uid] for uid in kept]):
             plan = self._planner.place(name, pods, budgets, kept)
         self._keep_space(plan.targets)
         return plan.obstacle
@@ -237,23 +244,21 @@ class Drains(Concern):
         if node["drained"]:
             # Its machine may be half gone, so the lost plan is finished rather than undone.
             self.rows.put(node["name"], DrainRow(plan, node["uid"], state.now, "removing"))
-            state.schedule_now(Timer.DRAIN, node["name"])
+            state.schedule_now(DRAIN, node["name"])
         else:
-            self._uncordon(node, plan, "no plan accounts for its taint")
+            self._uncordon(node, plan, _STRAY_TAINT)
 
     def _cordon(self, name: str, drain: DrainRow, reason: str) -> None:
         drain.acted_at = self._state.now
-        self._state.emit_expiring("node.cordon", _on_node(self._state.nodes[name], drain.plan), reason)
+        uid, expires = self._state.nodes[name]["uid"], self._state.expiry
+        self._state.emit(NodeCordon(node=name, uid=uid, plan=drain.plan, expires=expires, reason=reason))
 
-    def _uncordon(self, node: NodeFact, plan: str, reason: str) -> None:
-        self._state.emit("node.uncordon", _on_node(node, plan), reason)
-        self._state.timers.set(Timer.DRAIN, node["name"], self._state.repeat_at)
+    def _uncordon(self, node: NodeFact, plan: str, reason: Reason) -> None:
+        self._state.emit(NodeUncordon(node=node["name"], uid=node["uid"], plan=plan, reason=str(reason)))
+        self._state.timers.set(DRAIN, node["name"], self._state.repeat_at)
 
     def _remove(self, node: NodeFact, drain: DrainRow) -> None:
         drain.acted_at = self._state.now
         if self._is_empty(node["name"]):
-            self._state.emit_expiring("node.remove", _on_node(node, drain.plan), "it is empty")
-
-
-def _on_node(node: NodeFact, plan: str) -> Json:
-    return {"node": node["name"], "uid": node["uid"], "plan": plan}
+            name, uid, expires = node["name"], node["uid"], self._state.expiry
+            self._state.emit(NodeRemove(node=name, uid=uid, plan=drain.plan, expires=expires, reason="it is empty"))

@@ -1,38 +1,52 @@
-"""Room kept for the replacements of displaced pods. It is charged like a pod until a replacement claims it."""
+"""Space kept for the replacements of displaced pods. It is charged like a pod until a replacement claims it."""
 
-from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.inventory.charges import ChargeOwner
+from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
-from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.queue import replacing_tag
-from deadreckon.schemas.concerns.consolidation import MoveRow
+from deadreckon.schemas.concerns.consolidation import MOVES, MoveRow
 from deadreckon.schemas.kinds.pod import PodFact
 
-
-def load_key(uid: str) -> str:
-    return f"move/{uid}"
+MOVE = Timer("move", 150)
 
 
-class Moves(Concern):
+class KeptSpace(ChargeOwner):
+    """For the replacement of this pod."""
+
+    __slots__ = ("fact",)
+
+    def __init__(self, fact: PodFact) -> None:
+        self.fact = fact
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.fact['namespace']}/{self.fact['name']}"
+
+
+class Moves(Listener):
     """Keyed by the UID of the displaced pod."""
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self.rows = state.store.table("move", MoveRow)
+        self.rows = state.store.table(MOVES)
+        self.kept = {uid: KeptSpace(move.fact) for uid, move in self.rows.items()}
         # group: moves that a new pod of that group may take
         self._claimable: dict[str, set[str]] = {}
         for uid, move in self.rows.items():
-            state.ledger.charge(load_key(uid), state.pods.profiles.of(move.fact), move.target)
+            state.ledger.charge(self.kept[uid], state.pods.profiles.of(move.fact), move.target)
             if move.claimable:
                 self._claimable.setdefault(self.profile(uid).group, set()).add(uid)
 
     def profile(self, uid: str) -> Profile:
-        return self._state.ledger.loads[load_key(uid)][0]
+        return self._state.ledger.loads[self.kept[uid]][0]
 
-    def add(self, pod: Pod, target: str) -> None:
+    def add(self, pod: PodInfo, target: str) -> None:
         self.rows.put(pod.uid, MoveRow(pod.fact, pod.node, target))
-        self._state.charge(load_key(pod.uid), pod.profile, target)
+        self.kept[pod.uid] = KeptSpace(pod.fact)
+        self._state.charge(self.kept[pod.uid], pod.profile, target)
 
     def open(self, uid: str) -> None:
         """Its pod has been told to go, so the next new pod of its group is its replacement."""
@@ -53,33 +67,38 @@ class Moves(Concern):
             self._claimable[profile.group].remove(uid)
             if not self._claimable[profile.group]:
                 del self._claimable[profile.group]
-        state.timers.cancel(Timer.MOVE, uid)
-        state.charge(load_key(uid), profile, "")
+        state.timers.cancel(MOVE, uid)
+        state.charge(self.kept.pop(uid), profile, "")
 
-    def claimable_by(self, pod: Pod) -> str | None:
+    def claimable_by(self, pod: PodInfo) -> KeptSpace | None:
         """Its namesake's, as in a StatefulSet; else that of a pod with its needs; else any of its group's."""
         uids = self._claimable.get(pod.profile.group)
         if not uids:
             return None
         name, needs = pod.fact["name"], pod.profile.needs
-        return min(uids, key=lambda uid: (self.rows[uid].fact["name"] != name, self.profile(uid).needs != needs, uid))
+        best = min(uids, key=lambda uid: (self.rows[uid].fact["name"] != name, self.profile(uid).needs != needs, uid))
+        return self.kept[best]
 
-    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
-        if self._claimable and self._arrived_without_us(pod, before) and (uid := self.claimable_by(pod)):
-            self.drop(uid)
+    def space_claimed(self, kept: ChargeOwner) -> None:
+        if isinstance(kept, KeptSpace):
+            self.drop(kept.fact["uid"])
+
+    def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
+        if self._claimable and self._arrived_without_us(pod, before) and (kept := self.claimable_by(pod)):
+            self.space_claimed(kept)
         if (move := self.rows.get(pod.uid)) and pod.node != move.source:
             self.drop(pod.uid)
         elif move and pod.finished:
             self.pod_ended(pod)
 
-    def _arrived_without_us(self, pod: Pod, before: PodFact | None) -> bool:
+    def _arrived_without_us(self, pod: PodInfo, before: PodFact | None) -> bool:
         is_ours = pod.fact["scheduler"] == self._state.policy.placement.scheduler_name
         return bool(pod.home) and (before is None or ("node" not in before and not is_ours))
 
-    def pod_ended(self, pod: Pod) -> None:
+    def pod_ended(self, pod: PodInfo) -> None:
         state, move = self._state, self.rows.get(pod.uid)
         if move and move.claimable:
             expiry = state.now + span(state.policy.consolidation.timeout_seconds)
-            state.timers.no_later_than(Timer.MOVE, pod.uid, expiry)
+            state.timers.no_later_than(MOVE, pod.uid, expiry)
         elif move:
             self.drop(pod.uid)

@@ -3,21 +3,30 @@
 A fruitless pass records the revision that it *started* from, so a change during it causes another.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from functools import partial
 
-from deadreckon.core.concerns.consolidation.drains import Drains
-from deadreckon.core.concerns.consolidation.moves import load_key
-from deadreckon.core.concerns.consolidation.planner import Planner
-from deadreckon.core.inventory.pods import Pod
+from deadreckon.core.concerns.consolidation.drains import REST, Drains
+from deadreckon.core.concerns.consolidation.moves import KeptSpace, Moves
+from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
+from deadreckon.core.inventory.ledger import Trial
+from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import VM_SLOT
-from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
-from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND
-from deadreckon.schemas.concerns.consolidation import ConsolidationRow, DryPlanRow, PassOrderRow
+from deadreckon.schemas.concerns.consolidation import (
+    DRY_PLANS,
+    PASS_ORDER,
+    PROGRESS,
+    ConsolidationRow,
+    DryPlanRow,
+    NodePlan,
+    PassOrderRow,
+)
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 
@@ -27,18 +36,30 @@ _NODE_COST = 2
 _SORTED_PER_PLACEMENT = 16
 _SLICE_PAUSE = SECOND // 20
 _QUIET_CHECK_PAUSE = SECOND // 2
-_DRY_RUN = "dry run"
+
+QUIET = Timer("quiet", 170)
+PASS = Timer("pass", 200)
+
+_UNLABELLED = Reason("Unlabelled", f"it lacks the label {names.CONSOLIDATE}=true")
+_CLOSED = Reason("Closed", "it is already closed to new pods")
+_OUT_OF_SERVICE = Reason("OutOfService", "it is cordoned or not ready, so someone else is dealing with it")
+_NOT_QUIET = Reason("NotQuiet", "its pods changed less than {seconds:g} s ago")
+_RESTING = Reason("Resting", "it was recently drained onto or given up on")
+
+# Takes a node, and the target of each of its pods.
+Adopt = Callable[[str, dict[str, str]], None]
 
 
-class Passes(Concern):
-    def __init__(self, state: State, planner: Planner, drains: Drains) -> None:
+class Passes(Listener):
+    def __init__(self, state: State, planner: Planner, drains: Drains, moves: Moves) -> None:
         self._state = state
         self._planner = planner
         self._drains = drains
-        self._rows = state.store.table("consolidation", ConsolidationRow)
+        self._moves = moves
+        self._rows = state.store.table(PROGRESS)
         self.progress = self._rows.get("") or self._rows.put("", ConsolidationRow())
-        self._order = state.store.table("pass", PassOrderRow)
-        self.dry_plans = state.store.table("dry", DryPlanRow)
+        self._order = state.store.table(PASS_ORDER)
+        self.dry_plans = state.store.table(DRY_PLANS)
         self.eligible = {name for name, node in state.nodes.items() if self._is_eligible(node)}
 
     @property
@@ -57,15 +78,15 @@ class Passes(Concern):
             self.eligible.discard(name)
             self.dry_plans.drop(name)
 
-    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+    def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         self._await_quiet(pod.node)
 
-    def pod_ended(self, pod: Pod) -> None:
+    def pod_ended(self, pod: PodInfo) -> None:
         self._await_quiet(pod.node)
 
     def policy_changed(self) -> None:
         self._order.drop("")
-        self._state.timers.cancel(Timer.PASS)
+        self._state.timers.cancel(PASS)
         for name in sorted(self.dry_plans):
             self.dry_plans.drop(name)
         for name in sorted(self._state.nodes):
@@ -80,7 +101,7 @@ class Passes(Concern):
         """One timer serves every node: thousands turn quiet together a minute after a first list."""
         if name in self.eligible and (quiet_at := self._quiet_at(name)) > self._state.now:
             earliest = self.progress.quiet_checked_at + _QUIET_CHECK_PAUSE
-            self._state.timers.no_later_than(Timer.QUIET, "", max(quiet_at, earliest))
+            self._state.timers.no_later_than(QUIET, "", max(quiet_at, earliest))
 
     def quiet_ran_out(self, _: str) -> None:
         state, progress = self._state, self.progress
@@ -91,7 +112,7 @@ class Passes(Concern):
         progress.quiet_checked_at = state.now
         self._rows.touch("")
         if later := [time for time in times if time > state.now]:
-            state.timers.set(Timer.QUIET, "", max(min(later), state.now + _QUIET_CHECK_PAUSE))
+            state.timers.set(QUIET, "", max(min(later), state.now + _QUIET_CHECK_PAUSE))
 
     def rest_ran_out(self, name: str) -> None:
         if name in self.eligible:
@@ -102,26 +123,24 @@ class Passes(Concern):
         state, progress = self._state, self.progress
         policy = state.policy.consolidation
         is_wanted = self.eligible and policy.enabled and state.cluster.revision > progress.attempted_at_revision
-        if not is_wanted or state.timers.due_at(Timer.PASS) is not None:
+        if not is_wanted or state.timers.due_at(PASS) is not None:
             return False
         earliest = state.now if progress.started_at is None else progress.started_at + span(policy.interval_seconds)
-        state.timers.set(Timer.PASS, "", max(earliest, state.now))
+        state.timers.set(PASS, "", max(earliest, state.now))
         return True
 
-    def wait_reason(self, name: str) -> str:
+    def wait_reason(self, name: str) -> Reason | None:
         """Why the node is no candidate just now."""
         state = self._state
         if name not in self.eligible:
-            return f"it lacks the label {names.CONSOLIDATE}=true"
+            return _UNLABELLED
         if name in self._drains.rows or name in state.ledger.closed:
-            return "it is already closed to new pods"
+            return _CLOSED
         if state.nodes[name]["unschedulable"] or not state.nodes[name]["ready"]:
-            return "it is cordoned or not ready, so someone else is dealing with it"
+            return _OUT_OF_SERVICE
         if self._quiet_at(name) > state.now:
-            return f"its pods changed less than {state.policy.consolidation.quiet_seconds:g} s ago"
-        if state.timers.due_at(Timer.REST, name) is not None:
-            return "it was recently drained onto or given up on"
-        return ""
+            return _NOT_QUIET.about(seconds=state.policy.consolidation.quiet_seconds)
+        return None if state.timers.due_at(REST, name) is None else _RESTING
 
     def allowance(self) -> int:
         """How many more nodes may be disrupted."""
@@ -150,10 +169,16 @@ class Passes(Concern):
             self._order.put("", PassOrderRow(sorted(candidates, key=self.disruption)))
             work = len(candidates) // _SORTED_PER_PLACEMENT
         order = self._order[""].nodes
-        with self._dry_plans_applied() as applied:
-            is_over = self._try_some(order, applied, work)
+        # A dry run's plans must not share space with each other, nor keep any from real pods between slices.
+        found = {name: plan.moves for name, plan in self.dry_plans.items() if plan.found_in_pass == progress.passes}
+        if self._is_dry:
+            with state.ledger.trial() as trial:
+                moved = [pod for name, targets in sorted(found.items()) for pod in self._pretend(trial, name, targets)]
+                is_over = self._try_some(order, work, partial(self._report, trial), len(found), moved)
+        else:
+            is_over = self._try_some(order, work, self._begin)
         if not is_over:
-            state.timers.set(Timer.PASS, "", state.now + _SLICE_PAUSE)
+            state.timers.set(PASS, "", state.now + _SLICE_PAUSE)
             return
         self._order.drop("")
         if not progress.fruitful:
@@ -162,12 +187,14 @@ class Passes(Concern):
             if plan.found_in_pass != progress.passes:
                 self.dry_plans.drop(name)
 
-    def _try_some(self, order: list[str], applied: dict[str, list[str]], work: int) -> bool:
+    def _try_some(
+        self, order: list[str], work: int, adopt: Adopt, dry_plans: int = 0, dry_moves: Iterable[PodInfo] = ()
+    ) -> bool:
         """Returns whether the pass is over."""
         state, progress = self._state, self.progress
-        allowance = self.allowance() - len(applied)
+        allowance = self.allowance() - dry_plans
         budgets = self._drains.budgets()
-        budgets.spend(state.pods[uid].profile for uids in applied.values() for uid in uids)
+        budgets.spend(pod.profile for pod in dry_moves)
         while allowance > 0 and progress.cursor < len(order):
             if work >= _SLICE:
                 return False
@@ -181,41 +208,26 @@ class Passes(Concern):
             if not plan.obstacle:
                 allowance -= 1
                 work += plan.placements
-                self._adopt(name, plan.targets, budgets, applied)
+                budgets.spend(state.pods[uid].profile for uid in plan.targets)
+                adopt(name, plan.targets)
         return True
 
-    def _adopt(self, name: str, targets: dict[str, str], budgets: Budgets, applied: dict[str, list[str]]) -> None:
-        state = self._state
-        budgets.spend(state.pods[uid].profile for uid in targets)
-        if not self._is_dry:
-            self.progress.fruitful = True
-            self._drains.begin(name, targets)
-            return
+    def _begin(self, name: str, targets: dict[str, str]) -> None:
+        self.progress.fruitful = True
+        self._drains.begin(name, targets)
+
+    def _report(self, trial: Trial, name: str, targets: dict[str, str]) -> None:
         reported = self.dry_plans.get(name)
         self.dry_plans.put(name, DryPlanRow(targets, self.progress.passes))
-        applied[name] = self._apply(name, targets)
+        self._pretend(trial, name, targets)
         if reported is None or reported.moves != targets:
-            moves = {state.pods[uid].full_name: target for uid, target in targets.items()}
-            state.emit("node.plan", {"node": name, "moves": moves}, "dry run: its pods fit elsewhere")
+            moves = {self._state.pods[uid].full_name: target for uid, target in targets.items()}
+            self._state.emit(NodePlan(node=name, moves=moves, reason="dry run: its pods fit elsewhere"))
 
-    def _apply(self, name: str, targets: dict[str, str]) -> list[str]:
-        ledger, pods = self._state.ledger, self._state.pods
-        ledger.set_closed(name, _DRY_RUN, True)
-        uids = [uid for uid in targets if uid in pods and load_key(uid) not in ledger.loads]
-        for uid in uids:
-            ledger.charge(load_key(uid), pods[uid].profile, targets[uid])
-        return uids
-
-    @contextmanager
-    def _dry_plans_applied(self) -> Iterator[dict[str, list[str]]]:
-        """A dry run's plans must not share room with each other, nor keep any from real pods between slices."""
-        ledger, passes = self._state.ledger, self.progress.passes
-        current = sorted((name, plan.moves) for name, plan in self.dry_plans.items() if plan.found_in_pass == passes)
-        applied = {name: self._apply(name, targets) for name, targets in current}
-        try:
-            yield applied
-        finally:
-            for name, uids in applied.items():
-                ledger.set_closed(name, _DRY_RUN, False)
-                for uid in uids:
-                    ledger.release(load_key(uid))
+    def _pretend(self, trial: Trial, name: str, targets: dict[str, str]) -> list[PodInfo]:
+        """That the node is drained. Returns the pods that this moves."""
+        trial.set_closed(name, LEAVING, True)
+        pods = [pod for uid in targets if (pod := self._state.pods.get(uid)) and uid not in self._moves.rows]
+        for pod in pods:
+            trial.charge(KeptSpace(pod.fact), pod.profile, targets[pod.uid])
+        return pods

@@ -4,30 +4,35 @@ import heapq
 
 import orjson
 
-from deadreckon.core.concerns.fleets.declarations import Fleets
+from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.rooms import Rooms, room_key
+from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.rows import Recent
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json, parse_time
+from deadreckon.schemas.concerns.fleets import ANSWERS, RoomAllocate, RoomUnavailable
 
-ANSWERS = 50_000
+MOST_ANSWERS = 50_000
 
 
-class Allocation:
-    def __init__(self, state: State, fleets: Fleets, rooms: Rooms) -> None:
+class Allocator(Listener):
+    def __init__(self, state: State, fleets: Declarations, rooms: Rooms) -> None:
         self._state = state
         self._fleets = fleets
         self._rooms = rooms
         # request: the answer's own fields, as JSON, which takes a fraction of a dict's memory
-        self._answers = Recent(state.store, "answers", ANSWERS)
+        self._answers = Recent(state.store, ANSWERS, MOST_ANSWERS)
         # Answered once the whole entry is applied, so that a report later in it still counts.
         self._requests: list[Json] = []
 
     def requested(self, data: Json) -> None:
         self._requests.append(data)
 
-    def answer_all(self, acting: bool) -> None:
+    def events_applied(self) -> None:
+        if not self._requests:
+            return
         requests, self._requests = self._requests, []
+        acting = not (self._state.not_acting_reason() or self._state.cluster.shadow)
         offers: dict[str, list[str]] = {}
         for request in requests:
             asked = {field: request[field] for field in ("namespace", "fleet", "request")}
@@ -44,9 +49,9 @@ class Allocation:
                 answer = self._decide(fleet, offers[fleet], request["request"])
                 self._remember(key, answer)
             if "room" in answer:
-                self._state.emit("room.allocate", asked | answer, "ready")
+                self._state.emit(RoomAllocate(**asked, **answer, reason="ready"))
             else:
-                self._state.emit("room.unavailable", asked | answer, answer["code"])
+                self._state.emit(RoomUnavailable(**asked, code=answer["code"], reason=answer["code"]))
 
     def _earlier_answer(self, request: Json, acting: bool) -> Json | None:
         if (key := _answer_key(request)) not in self._answers:
@@ -91,9 +96,9 @@ class Allocation:
         host = (node and node["address"]) or (pod.node if pod else "")
         return {"room": room.name, "host": host, "ports": self._rooms.ports_of(room)}
 
-    def adopt(self, allocations: list[Json]) -> None:
+    def barrier_reached(self, data: Json) -> None:
         """These answers were published before history was lost, and they stand."""
-        for allocation in allocations:
+        for allocation in data["allocations"]:
             # After lost history its pod is yet to be listed.
             key, _ = self._rooms.get_or_add(allocation["namespace"], allocation["fleet"], allocation["room"])
             self._rooms.hold(key, allocation["request"])

@@ -5,12 +5,12 @@ from fractions import Fraction
 
 import orjson
 
+from deadreckon.core.concerns.fleets.timers import FLEET
 from deadreckon.core.inventory.lists import EndedList
-from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State, span
-from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import FleetRow
+from deadreckon.schemas.concerns.fleets import FLEET_ROWS, FleetRow, FleetStatus
 
 
 def surge(amount: int | str, desired: int) -> int:
@@ -34,10 +34,10 @@ def _tombstone(uid: str) -> str:
     return f"Fleet/{uid}"
 
 
-class Fleets(Concern):
+class Declarations(Listener):
     def __init__(self, state: State) -> None:
         self._state = state
-        self.rows = state.store.table("fleet", FleetRow)
+        self.rows = state.store.table(FLEET_ROWS)
 
     def _row(self, data: Json) -> tuple[str, FleetRow | None]:
         key = f"{data['namespace']}/{data['name']}"
@@ -73,7 +73,7 @@ class Fleets(Concern):
     def refused(self, data: Json) -> None:
         key, fleet = self._row(data)
         if fleet is None:
-            self._report_unknown(data, "Refused", data["message"])
+            self._report_refused(data)
         elif not _supersedes(data, fleet.declared) or fleet.refusal == data["message"]:
             return
         else:
@@ -97,21 +97,27 @@ class Fleets(Concern):
             fleet.deleted, fleet.status = True, {}
             self._changed(key, fleet)
 
-    def _report_unknown(self, data: Json, condition: str, message: str) -> None:
-        counts = dict.fromkeys(("desired", "replicas", "ready", "occupied", "updated"), 0)
-        status = {
-            "namespace": data["namespace"],
-            "fleet": data["name"],
-            "uid": data.get("uid"),
-            "version": "",
-            **counts,
-        }
-        key = f"{data['namespace']}/{data['name']}"
-        self._state.send_later("fleet.status", key, {**status, "state": condition, "message": message}, condition)
+    def _report_refused(self, data: Json) -> None:
+        """Of a fleet that was never accepted."""
+        status = FleetStatus(
+            namespace=data["namespace"],
+            fleet=data["name"],
+            uid=data.get("uid"),
+            version="",
+            desired=0,
+            replicas=0,
+            ready=0,
+            occupied=0,
+            updated=0,
+            state="Refused",
+            message=data["message"],
+            reason="Refused",
+        )
+        self._state.send_later(f"{data['namespace']}/{data['name']}", status)
 
     def _changed(self, key: str, fleet: FleetRow) -> None:
         self.rows.put(key, fleet)
-        self._state.schedule_now(Timer.FLEET, key)
+        self._state.schedule_now(FLEET, key)
 
     def list_ended(self, ended: EndedList) -> None:
         for _, fleet in sorted(self.rows.items()) if ended.kind == "Fleet" else ():
@@ -138,7 +144,7 @@ class Fleets(Concern):
         if fleet.lower_since_at is None:
             fleet.lower_since_at, fleet.lower_peak = state.now, wanted
         fleet.lower_peak = max(fleet.lower_peak, wanted)
-        state.timers.no_later_than(Timer.FLEET, key, fleet.lower_since_at + cooldown)
+        state.timers.no_later_than(FLEET, key, fleet.lower_since_at + cooldown)
         return fleet.desired
 
 

@@ -4,12 +4,20 @@ import base64
 import hashlib
 from collections.abc import Callable
 
-from deadreckon.core.concerns.fleets.declarations import Fleets, surge
+from deadreckon.core.concerns.fleets.declarations import Declarations, surge
 from deadreckon.core.concerns.fleets.rooms import Bucket, Rooms, fleet_key, room_key
+from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM
 from deadreckon.core.kernel.state import State, doubled, span
-from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import FleetRow, RoomRow
+from deadreckon.schemas.concerns.fleets import (
+    FleetRow,
+    RoomCreate,
+    RoomDelete,
+    RoomPort,
+    RoomRow,
+    RoomShield,
+    RoomUnshield,
+)
 from deadreckon.schemas.fleets import ports_to_assign
 
 LIVING = ("starting", "unknown", "ready", "busy")
@@ -47,7 +55,7 @@ class Tally:
 
 
 class Rollout:
-    def __init__(self, state: State, fleets: Fleets, rooms: Rooms) -> None:
+    def __init__(self, state: State, fleets: Declarations, rooms: Rooms) -> None:
         self._state = state
         self._fleets = fleets
         self._rooms = rooms
@@ -62,7 +70,7 @@ class Rollout:
         self._delete_surplus(fleet, tally, desired)
         self._create_missing(key, fleet, tally, desired)
         self._fleets.rows.touch(key)
-        state.timers.no_later_than(Timer.FLEET_STATUS, key, max(state.now, fleet.status_at + SECOND))
+        state.timers.no_later_than(FLEET_STATUS, key, max(state.now, fleet.status_at + SECOND))
 
     def _delete_failed(self, fleet: FleetRow, tally: Tally) -> None:
         state, policy = self._state, self._state.policy.rooms
@@ -125,7 +133,9 @@ class Rollout:
 
     def _send_delete(self, room: RoomRow, reason: str) -> None:
         room.commanded_at = self._state.now
-        self._state.emit_expiring("room.delete", _reference(room), reason)
+        self._state.emit(
+            RoomDelete(**_reference(room), uid=room.uid or None, expires=self._state.expiry, reason=reason)
+        )
 
     def _create_missing(self, key: str, fleet: FleetRow, tally: Tally, desired: int) -> None:
         state = self._state
@@ -136,7 +146,7 @@ class Rollout:
         if missing <= 0:
             return
         if state.now < fleet.retry_at:
-            state.timers.no_later_than(Timer.FLEET, key, fleet.retry_at)
+            state.timers.no_later_than(FLEET, key, fleet.retry_at)
             return
         if state.cluster.live and missing > _LIVE_BATCH:
             missing = _LIVE_BATCH
@@ -185,11 +195,17 @@ class Rollout:
 
     def _send_create(self, fleet: FleetRow, room: RoomRow, reason: str) -> None:
         room.commanded_at = self._state.now
-        ports = [dict(sorted(port.items())) for port in room.ports]
-        data = {**_reference(room), "version": room.version, "ports": ports, "template": fleet.declared["template"]}
-        if uid := fleet.declared.get("uid"):
-            data["fleetUid"] = uid
-        self._state.emit_expiring("room.create", data, reason)
+        self._state.emit(
+            RoomCreate(
+                **_reference(room),
+                version=room.version,
+                ports=[RoomPort.model_validate(port) for port in room.ports],
+                template=fleet.declared["template"],
+                fleet_uid=fleet.declared.get("uid") or None,
+                expires=self._state.expiry,
+                reason=reason,
+            )
+        )
 
     def review_room(self, key: str) -> None:
         state, rooms = self._state, self._rooms
@@ -210,12 +226,13 @@ class Rollout:
             rooms.refresh(key)
         if pod and room.state != "deleting" and room.shielded != (room.state == "busy"):
             room.shielded = not room.shielded
-            state.emit("room.shield" if room.shielded else "room.unshield", _reference(room), f"it is {room.state}")
+            command = RoomShield if room.shielded else RoomUnshield
+            state.emit(command(**_reference(room), uid=room.uid or None, reason=f"it is {room.state}"))
         if room.state == "busy" and room.report == "occupied" and is_silent and not room.warned:
             room.warned = True
             message = "The room is occupied but silent. It is kept until it reports or `deadreckon release` frees it."
-            state.warn("Pod", _reference(room) | {"name": room.name}, "SilentRoom", message)
-        state.timers.cancel(Timer.ROOM, key)
+            state.warn("Pod", {"namespace": room.namespace, "name": room.name, "uid": room.uid}, "SilentRoom", message)
+        state.timers.cancel(ROOM, key)
         rooms.refresh(key)
 
     def _repeat(self, room: RoomRow) -> bool:
@@ -236,5 +253,4 @@ class Rollout:
 
 
 def _reference(room: RoomRow) -> Json:
-    reference = {"namespace": room.namespace, "fleet": room.fleet, "room": room.name}
-    return {**reference, "uid": room.uid} if room.uid else reference
+    return {"namespace": room.namespace, "fleet": room.fleet, "room": room.name}

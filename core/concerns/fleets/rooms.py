@@ -12,13 +12,13 @@ deleting  we sent `room.delete`, or its pod is terminating
 from collections import Counter
 from typing import NamedTuple
 
-from deadreckon.core.inventory.pods import Pod
-from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.concerns.fleets.timers import FLEET, ROOM
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Concerns, DrainStage, Listener
 from deadreckon.core.kernel.state import State, span
-from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import RoomDrain, RoomRow, RoomState
+from deadreckon.schemas.concerns.fleets import ROOMS, RoomRow, RoomState
 from deadreckon.schemas.kinds.pod import PodFact
 
 RELEASED = "released"
@@ -51,10 +51,10 @@ def _key_of_pod(fact: PodFact | None) -> str:
     return room_key(fact["namespace"], fleet, fact["name"]) if fact and fleet else ""
 
 
-class Rooms(Concern):
-    def __init__(self, state: State) -> None:
-        self._state = state
-        self.rows = state.store.table("room", RoomRow)
+class Rooms(Listener):
+    def __init__(self, state: State, concerns: Concerns) -> None:
+        self._state, self._concerns = state, concerns
+        self.rows = state.store.table(ROOMS)
         # fleet: {bucket: room keys}
         self.buckets: dict[str, dict[Bucket, set[str]]] = {}
         self._filed: dict[str, Bucket] = {}
@@ -63,19 +63,11 @@ class Rooms(Concern):
         for key, room in self.rows.items():
             self._file(key, room)
 
-    def of_pod(self, pod: Pod) -> RoomRow | None:
+    def of_pod(self, pod: PodInfo) -> RoomRow | None:
         return self.rows.get(_key_of_pod(pod.fact)) if names.FLEET in pod.profile.labels else None
 
-    def pod_of(self, room: RoomRow) -> Pod | None:
+    def pod_of(self, room: RoomRow) -> PodInfo | None:
         return self._state.pods.get(room.uid)
-
-    def protection(self, pod: Pod) -> str:
-        """Why the pod must not be disrupted, if it is such a room."""
-        room = self.of_pod(pod)
-        # Also one whose match began as we deleted it: that deletion may yet expire.
-        if room and (room.state == "busy" or room.report == "occupied"):
-            return "is an allocated room" if room.request else "is an occupied room"
-        return "is a room that has not reported yet" if room and room.state == "unknown" else ""
 
     def ports_of(self, room: RoomRow) -> list[Json]:
         pod = self.pod_of(room)
@@ -107,8 +99,8 @@ class Rooms(Concern):
     def drop(self, key: str) -> None:
         if room := self.rows.drop(key):
             self._unfile(key, room)
-            self._state.timers.cancel(Timer.ROOM, key)
-            self._state.schedule_now(Timer.FLEET, fleet_key(room))
+            self._state.timers.cancel(ROOM, key)
+            self._state.schedule_now(FLEET, fleet_key(room))
 
     def refresh(self, key: str, pod_changed: bool = False) -> None:
         """Call after any change to the room."""
@@ -124,22 +116,22 @@ class Rooms(Concern):
         if pod_changed or self._filed.get(key) != _bucket(room):
             self._unfile(key, room)
             self._file(key, room)
-            state.schedule_now(Timer.FLEET, fleet_key(room))
+            state.schedule_now(FLEET, fleet_key(room))
         if before != room.state and pod and pod.home:
             self._protection_changed(pod, before, room)
         self.rows.touch(key)
         if (due_at := self._next_review(room, pod)) is not None:
-            state.timers.no_later_than(Timer.ROOM, key, max(due_at, state.now))
+            state.timers.no_later_than(ROOM, key, max(due_at, state.now))
 
-    def _protection_changed(self, pod: Pod, before: RoomState, room: RoomRow) -> None:
+    def _protection_changed(self, pod: PodInfo, before: RoomState, room: RoomRow) -> None:
         if {before, room.state} & {"busy", "unknown"}:
             self._state.revise()
             # It may have become a possible victim.
             self._state.queue.space_freed(pod.home)
             if room.drain:
-                self._state.schedule_now(Timer.DRAIN, pod.home)
+                self._concerns.tell(Listener.drain_blockers_changed, pod.home)
 
-    def _classify(self, room: RoomRow, pod: Pod | None) -> RoomState:
+    def _classify(self, room: RoomRow, pod: PodInfo | None) -> RoomState:
         if room.deleted or (pod and pod.terminating):
             return "deleting"
         if pod is None and room.created_at is None:
@@ -156,13 +148,13 @@ class Rooms(Concern):
             "unknown" if pod and "started" in pod.fact and room.created_at is None and not room.report else "starting"
         )
 
-    def _limits(self, room: RoomRow, pod: Pod | None) -> list[int]:
+    def _limits(self, room: RoomRow, pod: PodInfo | None) -> list[int]:
         """When an idle room is given up on."""
         policy = self._state.policy.rooms
         limits = [room.heard_at + span(policy.silence_seconds)] if room.report and pod else []
         return limits if room.unready_at is None else [*limits, room.unready_at + span(policy.startup_seconds)]
 
-    def _next_review(self, room: RoomRow, pod: Pod | None) -> int | None:
+    def _next_review(self, room: RoomRow, pod: PodInfo | None) -> int | None:
         policy = self._state.policy
         silent_at = room.heard_at + span(policy.rooms.silence_seconds)
         due = []
@@ -192,7 +184,7 @@ class Rooms(Concern):
             return not (pod and pod.terminating)
         return pod is None and room.state in ("starting", "busy")
 
-    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+    def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         fleet = pod.profile.labels.get(names.FLEET)
         if self.rows and (old_key := _key_of_pod(before)) and old_key != _key_of_pod(pod.fact):
             self.drop(old_key)
@@ -205,7 +197,7 @@ class Rooms(Concern):
             room.uid, room.version = pod.uid, pod.profile.labels.get(names.FLEET_VERSION, "")
             self.refresh(key, pod_changed=True)
 
-    def pod_ended(self, pod: Pod) -> None:
+    def pod_ended(self, pod: PodInfo) -> None:
         if names.FLEET in pod.profile.labels:
             self.drop(_key_of_pod(pod.fact))
 
@@ -240,13 +232,13 @@ class Rooms(Concern):
         room.request, room.held_until_at = request, state.now + span(state.policy.rooms.hold_seconds)
         self.refresh(key)
 
-    def set_drain(self, pod: Pod, drain: RoomDrain) -> None:
+    def drain_changed(self, pod: PodInfo, stage: DrainStage) -> None:
         room = self.of_pod(pod)
-        if room and room.drain != drain:
-            room.drain = drain
+        if room and room.drain != stage:
+            room.drain = stage
             self.refresh(_key_of_pod(pod.fact))
 
-    def evicted(self, pod: Pod) -> None:
+    def pod_preempted(self, pod: PodInfo) -> None:
         """A preempted room must not be allocated in the moment before it goes."""
         room = self.of_pod(pod)
         if room and not room.deleted:

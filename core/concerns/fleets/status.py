@@ -1,12 +1,12 @@
 """A fleet's status, and why it is not yet as declared."""
 
-from deadreckon.core.concerns.fleets.declarations import Fleets
+from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.rollout import LIVING, Tally
 from deadreckon.core.concerns.fleets.rooms import Rooms
+from deadreckon.core.concerns.fleets.timers import FLEET_STATUS
 from deadreckon.core.kernel.state import State
-from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import FleetRow
+from deadreckon.schemas.concerns.fleets import FleetRow, FleetStatus
 
 # An unsettled fleet is looked at this often, since a room that cannot be placed tells it nothing.
 _WATCH = 5 * SECOND
@@ -16,7 +16,7 @@ _OVERDUE = 60 * SECOND
 
 
 class Statuses:
-    def __init__(self, state: State, fleets: Fleets, rooms: Rooms) -> None:
+    def __init__(self, state: State, fleets: Declarations, rooms: Rooms) -> None:
         self._state = state
         self._fleets = fleets
         self._rooms = rooms
@@ -39,6 +39,15 @@ class Statuses:
             "message": message,
         }
 
+    def with_versions(self, key: str) -> Json:
+        """And its rooms by version and state."""
+        versions: dict[str, dict[str, int]] = {}
+        for bucket, keys in sorted(self._rooms.buckets.get(key, {}).items()):
+            if bucket.state != "stray":
+                states = versions.setdefault(bucket.version, {})
+                states[bucket.state] = states.get(bucket.state, 0) + len(keys)
+        return {**self.of(key), "versions": dict(sorted(versions.items()))}
+
     def publish(self, key: str) -> None:
         state, fleet = self._state, self._fleets.rows.get(key)
         if fleet is None:
@@ -47,13 +56,13 @@ class Statuses:
         if status != fleet.status:
             fleet.status, fleet.status_at = status, state.now
             self._fleets.rows.touch(key)
-            state.emit("fleet.status", dict(status), status["state"])
+            state.emit(FleetStatus(**status, reason=status["state"]))
         if status["state"] == "Deleted" and state.now >= fleet.status_at + _REMEMBERED:
             self._fleets.rows.drop(key)
         elif status["state"] == "Deleted":
-            state.timers.set(Timer.FLEET_STATUS, key, fleet.status_at + _REMEMBERED)
+            state.timers.set(FLEET_STATUS, key, fleet.status_at + _REMEMBERED)
         elif Tally(self._rooms, key, fleet).count("starting", "deleting") or state.now < fleet.retry_at:
-            state.timers.set(Timer.FLEET_STATUS, key, state.now + _WATCH)
+            state.timers.set(FLEET_STATUS, key, state.now + _WATCH)
 
     def _condition(self, fleet: FleetRow, tally: Tally) -> tuple[str, str]:
         old, busy_old = tally.count(*LIVING, old=True), tally.count("busy", old=True)

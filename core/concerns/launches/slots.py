@@ -3,43 +3,44 @@
 waiting --> launched --> running --> stopping --> freed, only by `vm.stopped`, `vm.failed` or an operator
 """
 
-from deadreckon.core.inventory.pods import Pod
-from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State, doubled, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, quoted
-from deadreckon.schemas.concerns.launches import Holder, HostRow
+from deadreckon.schemas.concerns.launches import HOSTS, Holder, HostRow, VmLaunch, VmStop
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 
-EXCLUDED = "node(s) were left out after failing VM launches"
-UNSURE = "node(s) may still be stopping VMs that were not seen"
+VM_STOP = Timer("vm_stop", 50, live_only=True)
+EXCLUSION = Timer("exclusion", 60)
+DOUBT = Timer("unsure", 70)
+HOST = Timer("host", 80, live_only=True)
+
+EXCLUDED = Reason(
+    "LaunchesFailing", "node(s) were left out after failing VM launches", "left out after failing VM launches"
+)
+UNSURE = Reason(
+    "VmsUnseen", "node(s) may still be stopping VMs that were not seen", "may still be stopping VMs that were not seen"
+)
 # The default grace period and a margin.
-_DOUBT = 45 * SECOND
+_DOUBT_LASTS = 45 * SECOND
 # A VM that dies sooner than this after starting failed to launch; later, its job failed.
 _LAUNCH_WINDOW = 60 * SECOND
 
 
-class Launches(Concern):
+class Slots(Listener):
     def __init__(self, state: State) -> None:
         self._state = state
-        self.hosts = state.store.table("host", HostRow)
+        self.hosts = state.store.table(HOSTS)
         # pod uid: the host where it holds a slot or waits for one
         self._host_of = {uid: name for name, host in self.hosts.items() for uid in (*host.holders, *host.waiting)}
         for name, host in self.hosts.items():
             state.ledger.set_vm_capacity(name, self._capacity(name, host))
             state.ledger.set_closed(name, EXCLUDED, host.excluded)
-            state.ledger.set_closed(name, UNSURE, state.timers.due_at(Timer.UNSURE, name) is not None)
-
-    def is_stopping(self, node: str) -> bool:
-        host = self.hosts.get(node)
-        return host is not None and any(holder.state == "stopping" for holder in host.holders.values())
-
-    def lingering(self, node: str) -> list[str]:
-        """The pods that have gone while their VMs still hold slots."""
-        host, loads = self.hosts.get(node), self._state.ledger.usage(node).loads
-        return sorted(uid for uid in host.holders if uid not in loads) if host else []
+            state.ledger.set_closed(name, UNSURE, state.timers.due_at(DOUBT, name) is not None)
 
     def _slots(self, node: NodeFact | None) -> int | None:
         """None for a node that is no host."""
@@ -67,11 +68,11 @@ class Launches(Concern):
         self.hosts.touch(name)
         if capacity is None and not host.holders:
             self.hosts.drop(name)
-            state.timers.cancel(Timer.EXCLUSION, name)
+            state.timers.cancel(EXCLUSION, name)
             state.set_closed(name, EXCLUDED, False)
             self.end_doubt(name)
         elif host.waiting and len(host.holders) < host.limit:
-            state.schedule_now(Timer.HOST, name)
+            state.schedule_now(HOST, name)
 
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         state = self._state
@@ -90,7 +91,7 @@ class Launches(Concern):
             text = node["labels"].get(names.VM_SLOTS, "0")
             if not _is_count(text) and (before is None or before["labels"].get(names.VM_SLOTS) != text):
                 message = f"{names.VM_SLOTS} is {quoted(text)}, not a whole number, so no new VM starts here"
-                state.warn("Node", dict(node), "BadSlotLabel", message)
+                state.warn("Node", node, "BadSlotLabel", message)
             for pod in sorted(state.pods.on(name), key=lambda pod: pod.arrival):
                 self._follow(pod, name, host)
         self._settle(name)
@@ -105,22 +106,22 @@ class Launches(Concern):
                 if holder.state == "launched":
                     holder.state = "granted"
                 elif holder.state == "stopping":
-                    self._state.schedule_now(Timer.VM_STOP, uid)
+                    self._state.schedule_now(VM_STOP, uid)
             self.hosts.touch(name)
-            self._state.schedule_now(Timer.HOST, name)
+            self._state.schedule_now(HOST, name)
             if self._is_unguarded(host):
                 self._state.set_closed(name, UNSURE, True)
-                self._state.timers.set(Timer.UNSURE, name, self._state.now + _DOUBT)
+                self._state.timers.set(DOUBT, name, self._state.now + _DOUBT_LASTS)
 
     def _is_unguarded(self, host: HostRow) -> bool:
         """Its kubelet starts whatever we bind, and tells us nothing of a VM whose pod has gone."""
         return self._state.cluster.live and not self._state.cluster.shadow and not host.launcher
 
     def end_doubt(self, name: str) -> None:
-        self._state.timers.cancel(Timer.UNSURE, name)
+        self._state.timers.cancel(DOUBT, name)
         self._state.set_closed(name, UNSURE, False)
 
-    def pod_came_and_went(self, pod: Pod, node: str) -> None:
+    def pod_came_and_went(self, pod: PodInfo, node: str) -> None:
         host = self.hosts.get(node)
         if host and self._is_unguarded(host) and not pod.resident and pod.uid not in self._host_of:
             self._host_of[pod.uid] = node
@@ -128,7 +129,7 @@ class Launches(Concern):
             self._wind_down(pod.uid, host)
             self._settle(node)
 
-    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+    def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if not self.hosts:
             return
         if self._host_of.get(pod.uid, pod.node) != pod.node:
@@ -139,14 +140,14 @@ class Launches(Concern):
             self._follow(pod, pod.node, host)
             self._settle(pod.node)
 
-    def pod_ended(self, pod: Pod) -> None:
+    def pod_ended(self, pod: PodInfo) -> None:
         if name := self._host_of.get(pod.uid):
             self._wind_down(pod.uid, self.hosts[name])
             self._settle(name)
         if pod.node != name and pod.node in self.hosts:
             self._settle(pod.node)
 
-    def _follow(self, pod: Pod, name: str, host: HostRow) -> None:
+    def _follow(self, pod: PodInfo, name: str, host: HostRow) -> None:
         uid, phase = pod.uid, pod.fact["phase"]
         if uid not in self._host_of:
             if pod.resident or pod.vm_ended or pod.finished or self._slots(self._state.nodes.get(name)) is None:
@@ -164,7 +165,7 @@ class Launches(Concern):
         if pod.finished or pod.terminating:
             self._wind_down(uid, host)
 
-    def _hold(self, pod: Pod, host: HostRow) -> Holder:
+    def _hold(self, pod: PodInfo, host: HostRow) -> Holder:
         if pod.uid in host.waiting:
             host.waiting.remove(pod.uid)
         fact = pod.fact
@@ -172,7 +173,7 @@ class Launches(Concern):
         self._state.revise()
         return holder
 
-    def _started(self, pod: Pod, host: HostRow) -> None:
+    def _started(self, pod: PodInfo, host: HostRow) -> None:
         holder = host.holders.get(pod.uid) or self._hold(pod, host)
         if holder.state in ("granted", "launched"):
             holder.state, holder.started_at = "running", self._state.now
@@ -187,13 +188,13 @@ class Launches(Concern):
             self._free(uid, host)
         elif holder.state != "stopping":
             holder.state = "stopping"
-            self._state.schedule_now(Timer.VM_STOP, uid)
+            self._state.schedule_now(VM_STOP, uid)
 
     def _free(self, uid: str, host: HostRow) -> None:
         state = self._state
         state.queue.space_freed(self._host_of.pop(uid))
         del host.holders[uid]
-        state.timers.cancel(Timer.VM_STOP, uid)
+        state.timers.cancel(VM_STOP, uid)
         state.revise()
         if pod := state.pods.get(uid):
             pod.vm_ended = True
@@ -240,11 +241,11 @@ class Launches(Concern):
             pause = doubled(policy.exclusion_seconds, beyond, policy.max_exclusion_seconds)
             host.excluded = True
             state.set_closed(name, EXCLUDED, True)
-            state.timers.set(Timer.EXCLUSION, name, state.now + pause)
+            state.timers.set(EXCLUSION, name, state.now + pause)
             message = (
                 f"{host.failures_in_a_row} VM launches in a row failed; no pod is placed here for {pause / span(1):g} s"
             )
-            state.warn("Node", dict(state.nodes.get(name) or {"name": name}), "LaunchesFailing", message)
+            state.warn("Node", state.nodes.get(name) or {"name": name}, "LaunchesFailing", message)
 
     def end_exclusion(self, name: str) -> None:
         self.hosts[name].excluded = False
@@ -259,25 +260,41 @@ class Launches(Concern):
             self._hold(state.pods[host.waiting[0]], host)
         granted = [state.pods[uid] for uid, holder in host.holders.items() if holder.state == "granted"]
         for pod in sorted(granted, key=lambda pod: pod.arrival):
-            host.holders[pod.uid].state = "launched"
+            holder = host.holders[pod.uid]
+            holder.state = "launched"
             host.launched += 1
             requests = pod.fact["shape"]["requests"]
-            data = _vm_command(pod.uid, name, host) | {"image": pod.fact.get("image", "")}
-            data |= {"cpu": requests.get("cpu", 0), "memory": requests.get("memory", 0)}
-            state.emit("vm.launch", data, f"{len(host.holders)} of {host.limit} slots held")
+            state.emit(
+                VmLaunch(
+                    **pod.reference(),
+                    node=name,
+                    launcher=host.launcher,
+                    grace_seconds=holder.grace_seconds,
+                    image=pod.fact.get("image", ""),
+                    cpu=requests.get("cpu", 0),
+                    memory=requests.get("memory", 0),
+                    reason=f"{len(host.holders)} of {host.limit} slots held",
+                )
+            )
         self.hosts.touch(name)
 
     def send_stop(self, uid: str) -> None:
         state, name = self._state, self._host_of[uid]
-        state.emit("vm.stop", _vm_command(uid, name, self.hosts[name]), "its pod finished or was deleted")
-        state.timers.set(Timer.VM_STOP, uid, state.repeat_at)
+        host = self.hosts[name]
+        holder = host.holders[uid]
+        state.emit(
+            VmStop(
+                namespace=holder.namespace,
+                name=holder.name,
+                uid=uid,
+                node=name,
+                launcher=host.launcher,
+                grace_seconds=holder.grace_seconds,
+                reason="its pod finished or was deleted",
+            )
+        )
+        state.timers.set(VM_STOP, uid, state.repeat_at)
 
 
 def _is_count(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) < 7
-
-
-def _vm_command(uid: str, name: str, host: HostRow) -> Json:
-    holder = host.holders[uid]
-    reference = {"namespace": holder.namespace, "name": holder.name, "uid": uid}
-    return {**reference, "node": name, "launcher": host.launcher, "graceSeconds": holder.grace_seconds}

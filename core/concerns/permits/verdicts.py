@@ -5,8 +5,10 @@ import orjson
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.permits import Verdict, VerdictsRow
+from deadreckon.schemas.concerns.permits import VERDICTS, Verdict, VerdictsRow
 from deadreckon.schemas.kinds.pod import PodFact
+
+VERDICT_EXPIRY = Timer("verdicts", 100)
 
 _UNREPORTED = Verdict("pending")
 
@@ -28,7 +30,7 @@ def _keys(fact: PodFact | None) -> list[str]:
 class Verdicts:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._rows = state.store.table("verdicts", VerdictsRow)
+        self._rows = state.store.table(VERDICTS)
         self._pods: dict[str, set[str]] = {}
         for pod in state.pods.values():
             for key in _keys(pod.fact):
@@ -47,7 +49,7 @@ class Verdicts:
                 self._keep_for_a_while(key)
         for key in _keys(after):
             self._pods.setdefault(key, set()).add(uid)
-            self._state.timers.cancel(Timer.VERDICTS, key)
+            self._state.timers.cancel(VERDICT_EXPIRY, key)
 
     def record(self, data: Json) -> list[str]:
         """Returns the pods of that version, if the check's status changed."""
@@ -67,7 +69,7 @@ class Verdicts:
     def _keep_for_a_while(self, key: str) -> None:
         state = self._state
         if key in self._rows:
-            state.timers.set(Timer.VERDICTS, key, state.now + span(state.policy.permits.retention_seconds))
+            state.timers.set(VERDICT_EXPIRY, key, state.now + span(state.policy.permits.retention_seconds))
 
     def expire(self, key: str) -> None:
         self._rows.drop(key)

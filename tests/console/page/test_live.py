@@ -82,7 +82,7 @@ async def test_once_the_journals_start_has_expired_the_page_starts_from_snapshot
 
     async def place(name):
         async def is_assumed():
-            return (model := worker.model("test")) and name in model.state.ledger.loads
+            return (model := worker.model("test")) and model.state.pods.get(name) in model.state.ledger.loads
 
         await send(connection, "test", pod(name))
         await until(is_assumed, f"the bind of {name}")

@@ -12,6 +12,7 @@ from deadreckon.console.http.openapi import openapi
 from deadreckon.console.page.frames import frame_of
 from deadreckon.console.page.queries import PageQueries
 from deadreckon.console.page.routes import routes_to
+from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Inquiry, search
 from deadreckon.core.summary import summarize
@@ -66,7 +67,9 @@ async def test_a_deadline_between_two_entries_is_seen_and_leaves_no_trace(timeli
             "not yet seen bound",
         ]
     async with timeline.at(at(100.5)) as playback:
-        assert playback.model.parts.rooms.rows.keys() == final_model(history).parts.rooms.rows.keys()
+        assert (
+            playback.model.concern(Fleets).rooms.rows.keys() == final_model(history).concern(Fleets).rooms.rows.keys()
+        )
 
 
 async def test_the_page_finds_the_same_placements_as_a_whole_replay(simulated, timeline_of):

@@ -1,5 +1,6 @@
 import pytest
 
+from deadreckon.core.concerns.fleets.concern import Fleets
 from tests.support.story import Story, ask, event, fleet, gone, listed, node, ping, pod, room_pod, serving
 
 
@@ -160,7 +161,7 @@ def test_a_fleet_list_deletes_only_fleets_that_came_from_objects(fields, survive
 
 def test_stray_reports_and_unknown_fleets_cause_nothing_and_leave_nothing():
     story = arena(ping("nobody"), *serving("orphan"), pod("p", on="n1")).at(1000)
-    assert (story.commands, list(story.model.parts.rooms.rows)) == ([], ["default/duel/orphan"])
+    assert (story.commands, list(story.model.concern(Fleets).rooms.rows)) == ([], ["default/duel/orphan"])
 
 
 def test_a_room_found_shielded_has_a_match_until_it_says_otherwise():

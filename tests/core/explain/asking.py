@@ -25,7 +25,7 @@ def fingerprint(model):
     """Its rows, and the ledger that trials work on."""
     ledger = model.state.ledger
     free = {name: ledger.free()[ledger.row("cpu"), slot] for name, slot in ledger.grid.slots.items()}
-    loads = {key: (profile.key, node) for key, (profile, node) in ledger.loads.items()}
+    loads = sorted((owner.full_name, profile.key, node) for owner, (profile, node, _) in ledger.loads.items())
     nodes = {
         name: (fact["labels"], fact["allocatable"], len(fact["taints"])) for name, fact in ledger.grid.facts.items()
     }

@@ -8,8 +8,8 @@ import pytest
 
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Inquiry, search
-from deadreckon.core.explain.savings import savings
 from deadreckon.history.replay import replay, starting_model
+from deadreckon.history.savings import savings
 from deadreckon.simulation.faults.run import Run
 from deadreckon.simulation.faults.scenario import Scenario
 from tests.history.samples import lines, node, observed, pod, saved, stamp

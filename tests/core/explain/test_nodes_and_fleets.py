@@ -1,4 +1,4 @@
-from deadreckon.core.explain.savings import savings
+from deadreckon.history.savings import savings
 from tests.core.explain.asking import fingerprint, said, why
 from tests.support.story import Story, ask, budget, event, fleet, gone, node, pod, serving
 
@@ -38,7 +38,7 @@ def test_a_node_is_followed_from_its_quiet_period_through_its_drain():
     found = why(story.at(61), "node/n")
     assert (found["state"], found["consolidation"]["moves"]) == ("draining", {"default/p": "other"})
     assert [each["type"] for each in found["commands"]] == ["node.cordon"]
-    assert why(story, "node/other")["pods"] == [{"pod": "default/p", "standing": "reserved"}]
+    assert why(story, "node/other")["pods"] == [{"pod": "default/p", "standing": "reserved", "holds": []}]
     assert why(story.at(62, gone(candidate)), "node/n")["state"] == "gone"
 
 

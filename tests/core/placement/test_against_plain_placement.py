@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from deadreckon.core.placement.cache import Cache
+from deadreckon.core.scheduling.scheduler import SPACE_WAS_KEPT
 from deadreckon.schemas.intake import unwrap
 from tests.support.plain_placement import Plain
 from tests.support.random_cases import Cases
@@ -20,11 +20,8 @@ def observation(manifest):
 
 
 def plain_view(model):
-    state, moves = model.state, model.parts.moves.rows
-    placed = [
-        (state.pods[key].fact if key in state.pods else moves[key.removeprefix("move/")].fact, node)
-        for key, (_, node) in state.ledger.loads.items()
-    ]
+    state = model.state
+    placed = [(owner.fact, node) for owner, (_, node, _) in state.ledger.loads.items()]
     volumes = state.objects["PersistentVolume"]
     terms = {
         tuple(key.split("/")): volumes[claim.fact["volume"]].fact["nodeAffinity"]
@@ -95,7 +92,8 @@ class Churn:
 @pytest.mark.parametrize("seed", range(12))
 def test_every_choice_is_the_plain_one_and_no_pod_that_fits_is_left_waiting(seed, monkeypatch):
     if seed % 3 == 0:
-        monkeypatch.setattr(Cache.__init__, "__defaults__", (2,))
+        for module in ("inventory.census", "inventory.grid", "placement.placer"):
+            monkeypatch.setattr(f"deadreckon.core.{module}.CACHED", 2)
         monkeypatch.setattr("deadreckon.core.scheduling.queue._FEW_LINES", 0)
     churn, pack = Churn(seed), seed % 2 == 1
     setting = map(observation, (*churn.cases.namespaces(), *churn.cases.volumes()))
@@ -105,7 +103,7 @@ def test_every_choice_is_the_plain_one_and_no_pod_that_fits_is_left_waiting(seed
 
     def compare(pod, node, reason):
         plain = plain_view(model)
-        if "kept" in reason:
+        if reason == SPACE_WAS_KEPT:
             assert plain.fits(pod.fact, plain.nodes[node])
         else:
             assert node == plain.best(pod.fact, pack)

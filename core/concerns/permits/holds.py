@@ -4,39 +4,41 @@ Nothing polls: a verdict or the one deadline moves a pod on, and only a new verd
 """
 
 from deadreckon.core.concerns.permits.verdicts import Verdicts
-from deadreckon.core.inventory.pods import Pod
-from deadreckon.core.kernel.concern import Concern
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.assumptions import Assumptions
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.permits import Permit
+from deadreckon.schemas.concerns.permits import Permit, PermitCode, PodPermit, PodReject, PodUngate, PodWait
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
+
+PERMIT = Timer("permit", 90, live_only=True)
 
 _REJECTED = ("failed", "timed-out")
 
 
-def _is_gated(pod: Pod) -> bool:
+def _is_gated(pod: PodInfo) -> bool:
     return names.CHECKS in pod.fact.get("gates", ())
 
 
-class Permits(Concern):
+class Holds(Listener):
     def __init__(self, state: State, assumptions: Assumptions) -> None:
         self._state = state
         self._assumptions = assumptions
         self.verdicts = Verdicts(state)
 
-    def _with_status(self, pod: Pod, *statuses: str) -> list[str]:
+    def _with_status(self, pod: PodInfo, *statuses: str) -> list[str]:
         return [name for name, verdict in self.verdicts.of(pod.fact).items() if verdict.status in statuses]
 
-    def is_cleared(self, pod: Pod) -> bool:
+    def is_cleared(self, pod: PodInfo) -> bool:
         if "checks" not in pod.fact or self._state.cluster.shadow:
             return True
         return "problem" not in pod.fact["checks"] and not self._with_status(pod, "pending", "failed")
 
-    def turns_away(self, pod: Pod) -> bool:
+    def park_if_failed(self, pod: PodInfo) -> bool:
         """Park a pod that is about to be placed, if its checks have already failed."""
         if self.is_cleared(pod):
             return False
@@ -46,13 +48,13 @@ class Permits(Concern):
             return True
         return False
 
-    def reserve(self, pod: Pod, node: str) -> None:
+    def reserve(self, pod: PodInfo, node: str) -> None:
         self._assumptions.move(pod, "reserved", node).message = ""
         if pod.permit:
             pod.permit.message = ""
         self.review(pod.uid)
 
-    def pod_changed(self, pod: Pod, before: PodFact | None) -> None:
+    def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         checks, checks_before = pod.fact.get("checks"), before and before.get("checks")
         if checks is None and checks_before is None:
             return
@@ -61,11 +63,11 @@ class Permits(Concern):
             self._warn(pod)
             self._start_afresh(pod)
         elif before and before.get("gates") != pod.fact.get("gates"):
-            self._state.schedule_now(Timer.PERMIT, pod.uid)
+            self._state.schedule_now(PERMIT, pod.uid)
         if pod.node or pod.finished or pod.terminating:
             self._drop_permit(pod)
 
-    def _warn(self, pod: Pod) -> None:
+    def _warn(self, pod: PodInfo) -> None:
         checks = pod.fact.get("checks")
         if checks is None or pod.finished or self._state.cluster.shadow:
             return
@@ -76,32 +78,32 @@ class Permits(Concern):
             message = f"its checks are not enforced: it has another scheduler, and lacks the gate {names.CHECKS}"
             self._state.warn("Pod", pod.reference(), "ChecksNotEnforced", message)
 
-    def _drop_permit(self, pod: Pod) -> None:
+    def _drop_permit(self, pod: PodInfo) -> None:
         pod.permit = None
         self._state.pods.touch(pod)
-        self._state.timers.cancel(Timer.PERMIT, pod.uid)
+        self._state.timers.cancel(PERMIT, pod.uid)
 
-    def _start_afresh(self, pod: Pod) -> None:
+    def _start_afresh(self, pod: PodInfo) -> None:
         self._drop_permit(pod)
         if pod.scheduling and pod.scheduling.stage in ("parked", "reserved"):
             self._assumptions.requeue(pod)
-        self._state.schedule_now(Timer.PERMIT, pod.uid)
+        self._state.schedule_now(PERMIT, pod.uid)
 
-    def pod_ended(self, pod: Pod) -> None:
+    def pod_ended(self, pod: PodInfo) -> None:
         if "checks" in pod.fact:
             self.verdicts.follow(pod.uid, pod.fact, None)
-        self._state.timers.cancel(Timer.PERMIT, pod.uid)
+        self._state.timers.cancel(PERMIT, pod.uid)
 
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         state = self._state
-        for key in () if name in state.nodes else sorted(state.ledger.usage(name).loads):
-            if (pod := state.pods.get(key)) and pod.scheduling and pod.scheduling.stage == "reserved":
+        for pod in () if name in state.nodes else list(state.ledger.usage(name).loads):
+            if isinstance(pod, PodInfo) and pod.scheduling and pod.scheduling.stage == "reserved":
                 self._assumptions.requeue(pod)
 
     def start_over(self) -> None:
         for uid, pod in sorted(self._state.pods.off_node.items()):
             if "checks" in pod.fact:
-                self._state.schedule_now(Timer.PERMIT, uid)
+                self._state.schedule_now(PERMIT, uid)
 
     def check_reported(self, data: Json) -> None:
         for uid in self.verdicts.record(data):
@@ -111,7 +113,7 @@ class Permits(Concern):
             if pod.node or data["check"] not in pod.fact["checks"]["names"]:
                 continue
             if not (pod.permit and pod.permit.state in _REJECTED):
-                self._state.schedule_now(Timer.PERMIT, uid)
+                self._state.schedule_now(PERMIT, uid)
             elif not self._with_status(pod, "failed") and "problem" not in pod.fact["checks"]:
                 self._start_afresh(pod)
 
@@ -133,16 +135,16 @@ class Permits(Concern):
         elif stage == "reserved" or _is_gated(pod):
             self._wait(pod)
 
-    def _release(self, pod: Pod, stage: str) -> None:
+    def _release(self, pod: PodInfo, stage: str) -> None:
         state = self._state
         pod.permit = Permit("released")
         if _is_gated(pod):
-            state.emit("pod.ungate", pod.reference(), "every check succeeded")
-            state.timers.set(Timer.PERMIT, pod.uid, state.repeat_at)
+            state.emit(PodUngate(**pod.reference(), reason="every check succeeded"))
+            state.timers.set(PERMIT, pod.uid, state.repeat_at)
         elif stage in ("reserved", "parked", "stuck"):
             self._assumptions.requeue(pod)
 
-    def _wait(self, pod: Pod) -> None:
+    def _wait(self, pod: PodInfo) -> None:
         state = self._state
         timeout = state.policy.permits.timeout_seconds
         if pod.permit is None or pod.permit.state != "waiting":
@@ -151,25 +153,36 @@ class Permits(Concern):
         if state.now >= permit.deadline_at:
             self._reject(pod, Permit("timed-out"), "ChecksTimedOut", pending, f"did not succeed within {timeout:g} s")
             return
-        state.timers.set(Timer.PERMIT, pod.uid, permit.deadline_at)
-        data = _permit_command(pod, "WaitingForChecks", pending, "has yet to succeed")
-        if data["message"] != permit.message:
-            permit.message = data["message"]
-            state.emit("pod.wait", data, "checks pending")
+        state.timers.set(PERMIT, pod.uid, permit.deadline_at)
+        if (message := _message(pod, pending, "has yet to succeed")) != permit.message:
+            permit.message = message
+            state.emit(_command(PodWait, pod, "WaitingForChecks", pending, message, "checks pending"))
 
-    def _reject(self, pod: Pod, permit: Permit, code: str, checks: list[str], outcome: str) -> None:
-        data = _permit_command(pod, code, checks, outcome)
-        permit.message = data["message"]
+    def _reject(self, pod: PodInfo, permit: Permit, code: PermitCode, checks: list[str], outcome: str) -> None:
+        permit.message = _message(pod, checks, outcome)
         pod.permit = permit
-        self._state.timers.cancel(Timer.PERMIT, pod.uid)
+        self._state.timers.cancel(PERMIT, pod.uid)
         if pod.scheduling and pod.scheduling.stage != "gated":
             self._assumptions.move(pod, "parked").message = ""
-        self._state.emit("pod.reject", data, permit.message)
+        self._state.emit(_command(PodReject, pod, code, checks, permit.message, permit.message))
 
 
-def _permit_command(pod: Pod, code: str, checks: list[str], outcome: str) -> Json:
+def _message(pod: PodInfo, checks: list[str], outcome: str) -> str:
     stated = pod.fact["checks"]
-    workload, version = stated["workload"], stated["version"]
-    message = stated.get("problem") or f"Check {', '.join(checks)} of {workload} version {version} {outcome}"
-    details = {"workload": workload, "version": version, "checks": checks, "gated": "gates" in pod.fact}
-    return {**pod.reference(), "code": code, "message": message, **details}
+    subject = f"Check {', '.join(checks)} of {stated['workload']} version {stated['version']}"
+    return stated.get("problem") or f"{subject} {outcome}"
+
+
+def _command(
+    kind: type[PodPermit], pod: PodInfo, code: PermitCode, checks: list[str], message: str, reason: str
+) -> PodPermit:
+    return kind(
+        **pod.reference(),
+        code=code,
+        message=message,
+        workload=pod.fact["checks"]["workload"],
+        version=pod.fact["checks"]["version"],
+        checks=checks,
+        gated="gates" in pod.fact,
+        reason=reason,
+    )

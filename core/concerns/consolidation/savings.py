@@ -5,133 +5,124 @@ share of nodes that may be disrupted at once slow consolidation down, and a budg
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from deadreckon.core.explain import words
+from deadreckon.core import words
+from deadreckon.core.concerns.consolidation.concern import Consolidation
+from deadreckon.core.concerns.consolidation.planner import LEAVING, Plan
 from deadreckon.core.explain.answer import Answer, Link
-from deadreckon.core.inventory.pods import Pod
-from deadreckon.core.model import Model
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Context
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.kernel.state import State
 from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, format_time
-from deadreckon.schemas.stored.rows import RowKey
+from deadreckon.schemas.kinds.node import NodeFact
 
-_EMPTIED = "emptied"
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-# A phrase of the planner's reason, and the cause that it is counted under.
-_CAUSES = {
-    "fits on no other node": "a pod fits on no other node",
-    "has no controller": "a pod has no controller",
-    "PodDisruptionBudget": "a PodDisruptionBudget",
-    names.DO_NOT_DISRUPT: names.DO_NOT_DISRUPT,
-    "VM(s) hold": "VMs",
-    "room is reserved": "reserved room",
-    "has reserved room": "reserved room",
-    " room": "a busy or unaccounted room",
-}
+_RUNS_CONTROL_PLANE = Reason("ControlPlane", "it runs the control plane")
+_OUT_OF_SERVICE = Reason("OutOfService", "it is cordoned or not ready")
 
 
-def savings(
-    cluster: str, rows: Iterable[tuple[RowKey, bytes]], progress: Callable[[int], None] = lambda _: None
-) -> Answer:
-    """`rows` are a model's. `progress` is told of each node tried."""
-    model = Model.restore(cluster, rows)
-    nodes = dict(model.state.nodes)
-    before = {uid: pod.node for uid, pod in model.state.pods.items()}
-    _settle(model)
+def run_to_the_end(context: Context, consolidation: Consolidation, progress: Callable[[int], None]) -> Answer:
+    """The model is of no further use. `progress` is told of each node tried."""
+    state = context.state
+    nodes = dict(state.nodes)
+    before = {uid: pod.node for uid, pod in state.pods.items()}
+    _settle(context, consolidation)
     emptied: list[str] = []
-    kept: dict[str, str] = {}
+    kept: dict[str, Reason] = {}
     # Each round but the last removes a node.
-    while found := _one_round(model, kept, progress):
+    while found := _one_round(state, consolidation, kept, progress):
         emptied += found
     total, saved = Counter[str](), Counter[str]()
     for name, node in nodes.items():
         total.update(node["allocatable"])
         saved.update({} if name in kept else node["allocatable"])
     resources = ["cpu", "memory", *sorted(resource for resource in total if "/" in resource and total[resource])]
-    moved = (pod for uid, pod in model.state.pods.items() if before[uid] not in ("", pod.node))
+    moved = (pod for uid, pod in state.pods.items() if before[uid] not in ("", pod.node))
     answer = Answer()
     answer.facts = {
-        "cluster": cluster,
-        "offset": model.offset,
-        "time": format_time(model.time),
-        "notes": _notes(model),
+        "cluster": state.name,
+        "offset": state.cluster.offset,
+        "time": format_time(state.cluster.time),
+        "notes": _notes(state),
         "total": {"nodes": len(nodes), **{resource: total[resource] for resource in resources}},
         "saved": {"nodes": len(emptied), **{resource: saved[resource] for resource in resources}},
         "emptied": emptied,
         "unlabelled": sorted(name for name in emptied if nodes[name]["labels"].get(names.CONSOLIDATE) != "true"),
         "moves": dict(sorted((pod.full_name, pod.node) for pod in moved)),
-        "kept": dict(sorted(kept.items())),
+        "kept": {name: str(reason) for name, reason in sorted(kept.items())},
+        "keptReasons": {name: reason.to_json() for name, reason in sorted(kept.items())},
     }
-    _tell(answer, answer.facts)
+    _tell(answer, answer.facts, kept)
     return answer
 
 
-def _settle(model: Model) -> None:
+def _settle(context: Context, consolidation: Consolidation) -> None:
     """Assumed pods land, and drains under way are planned again."""
-    state, parts = model.state, model.parts
+    state = context.state
     for uid, pod in sorted(state.pods.off_node.items()):
         if pod.scheduling and pod.scheduling.stage == "assumed":
             target = pod.scheduling.target
-            parts.assumptions.forget(pod)
-            _move(model, state.pods[uid], target)
-    for uid in sorted(parts.moves.rows):
+            context.assumptions.forget(pod)
+            _move(state, state.pods[uid], target)
+    for uid in sorted(consolidation.moves.rows):
         if uid in state.pods and not state.pods[uid].terminating:
-            parts.moves.drop(uid)
+            consolidation.moves.drop(uid)
 
 
-def _move(model: Model, pod: Pod, node: str) -> None:
-    state = model.state
+def _move(state: State, pod: PodInfo, node: str) -> None:
     fact = pod.fact.copy()
     fact["node"] = node
     state.pods.replace_fact(pod, fact, pod.profile, state.now)
     state.charge_pod(pod)
 
 
-def _one_round(model: Model, kept: dict[str, str], progress: Callable[[int], None]) -> list[str]:
-    state, parts = model.state, model.parts
+def _one_round(
+    state: State, consolidation: Consolidation, kept: dict[str, Reason], progress: Callable[[int], None]
+) -> list[str]:
+    draining = consolidation.drains.rows
     emptied = []
     kept.clear()
-    for name in sorted(state.nodes, key=lambda name: (name not in parts.drains.rows, parts.passes.disruption(name))):
+    for name in sorted(state.nodes, key=lambda name: (name not in draining, consolidation.passes.disruption(name))):
         progress(1)
-        if reason := _left_alone(model, name):
-            kept[name] = reason
-        elif (plan := parts.planner.plan(name, Budgets(state, ()))).obstacle:
+        left_alone = None if name in draining else _left_alone(state.nodes[name])
+        plan = Plan({}, left_alone) if left_alone else consolidation.planner.plan(name, Budgets(state, ()))
+        if plan.obstacle:
             kept[name] = plan.obstacle
         else:
             for uid, target in plan.targets.items():
-                _move(model, state.pods[uid], target)
-            for key in list(state.ledger.usage(name).loads):
-                state.ledger.release(key)
+                _move(state, state.pods[uid], target)
+            for owner in list(state.ledger.usage(name).loads):
+                state.ledger.release(owner)
             # Removing it now would throw away every cached ranking.
-            state.ledger.set_closed(name, _EMPTIED, True)
+            state.ledger.set_closed(name, LEAVING, True)
             emptied.append(name)
     for name in emptied:
         state.ledger.remove_node(name)
-        state.ledger.set_closed(name, _EMPTIED, False)
+        state.ledger.set_closed(name, LEAVING, False)
     return emptied
 
 
-def _left_alone(model: Model, name: str) -> str:
-    node = model.state.nodes[name]
-    if name in model.parts.drains.rows:
-        return ""
+def _left_alone(node: NodeFact) -> Reason | None:
     if node["labels"].get(names.CONSOLIDATE) != "true" and any(label in node["labels"] for label in _CONTROL_PLANE):
-        return "it runs the control plane"
-    return "it is cordoned or not ready" if node["unschedulable"] or not node["ready"] else ""
+        return _RUNS_CONTROL_PLANE
+    return _OUT_OF_SERVICE if node["unschedulable"] or not node["ready"] else None
 
 
-def _notes(model: Model) -> list[str]:
-    state, notes = model.state, []
+def _notes(state: State) -> list[str]:
+    notes = []
     if not (state.objects["PodDisruptionBudget"] or state.cluster.live):
         notes.append("The source has no PodDisruptionBudgets. If the cluster has some, add pdb to `kubectl get`.")
     unplaced = (pod for pod in state.pods.off_node.values() if not (pod.node or pod.finished or pod.terminating))
-    if waiting := sum(pod.uid not in state.ledger.loads for pod in unplaced):
-        notes.append(f"This sets no room aside for the {words.counted(waiting, 'pod')} without a node.")
+    if waiting := sum(pod not in state.ledger.loads for pod in unplaced):
+        notes.append(f"This sets no space aside for the {words.counted(waiting, 'pod')} without a node.")
     return notes
 
 
-def _tell(answer: Answer, facts: Json) -> None:
+def _tell(answer: Answer, facts: Json, kept: dict[str, Reason]) -> None:
     total, saved = facts["total"], facts["saved"]
     of_all = f"of {words.counted(total['nodes'], 'node')}"
     if saved["nodes"]:
@@ -146,13 +137,11 @@ def _tell(answer: Answer, facts: Json) -> None:
     else:
         answer.conclude("none", f"Consolidation would remove none {of_all}.")
     causes: dict[str, list[str]] = {}
-    for name, reason in facts["kept"].items():
-        causes.setdefault(next((cause for phrase, cause in _CAUSES.items() if phrase in reason), reason), []).append(
-            name
-        )
+    for name, reason in sorted(kept.items()):
+        causes.setdefault(reason.brief, []).append(name)
     if causes:
         ordered = sorted(causes.items(), key=lambda item: (-len(item[1]), item[0]))
-        groups = ([f"{len(kept):,}", cause, Link("node", kept[0]), facts["kept"][kept[0]]] for cause, kept in ordered)
+        groups = ([f"{len(some):,}", cause, Link("node", some[0]), str(kept[some[0]])] for cause, some in ordered)
         answer.add("What keeps the rest").table(["Nodes", "Cause", "For example", ""], groups, len(causes))
 
 

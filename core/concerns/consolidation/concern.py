@@ -1,0 +1,59 @@
+"""How consolidation takes part in the model."""
+
+from collections.abc import Callable, Mapping
+
+from deadreckon.core.concerns.consolidation.drains import DRAIN, REST, Drains
+from deadreckon.core.concerns.consolidation.explanation import NodeProspects
+from deadreckon.core.concerns.consolidation.moves import MOVE, Moves
+from deadreckon.core.concerns.consolidation.passes import PASS, QUIET, Passes
+from deadreckon.core.concerns.consolidation.planner import Planner
+from deadreckon.core.explain.answer import Answer
+from deadreckon.core.inventory.charges import ChargeOwner
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Concern, Context, Gauge
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.concerns.consolidation import CONSOLIDATION
+
+
+class Consolidation(Concern):
+    schemas = CONSOLIDATION
+    gauges = (Gauge("draining", "draining_nodes", "Nodes that consolidation is disrupting."),)
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.moves = Moves(context.state)
+        self.planner = Planner(context)
+        self.drains = Drains(context, self.planner, self.moves)
+        self.passes = Passes(context.state, self.planner, self.drains, self.moves)
+        self.listeners = self.moves, self.drains, self.passes
+
+    def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
+        passes = self.passes
+        return {
+            MOVE: self.moves.drop,
+            DRAIN: self.drains.advance,
+            QUIET: passes.quiet_ran_out,
+            REST: passes.rest_ran_out,
+            PASS: passes.run_slice,
+        }
+
+    def schedule_work(self) -> bool:
+        return self.passes.schedule()
+
+    def space_kept_for(self, pod: PodInfo) -> ChargeOwner | None:
+        return self.moves.claimable_by(pod)
+
+    def read_gauges(self) -> Mapping[str, int]:
+        return {"draining": len(self.drains.rows) - self.drains.count("drained")}
+
+    def summarize(self, summary: Json) -> None:
+        summary["consolidation"] = {
+            "passes": self.passes.progress.passes,
+            "attemptedAt": self.passes.progress.attempted_at_revision,
+            "draining": {name: drain.stage for name, drain in sorted(self.drains.rows.items())},
+            "dryRun": sorted(self.passes.dry_plans),
+        }
+
+    def explain_node(self, answer: Answer, name: str) -> None:
+        NodeProspects(self._context, self.planner, self.moves, self.drains, self.passes).tell(answer, name)

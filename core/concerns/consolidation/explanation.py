@@ -1,0 +1,105 @@
+"""What keeps consolidation from emptying a node, and where its pods would go."""
+
+from dataclasses import dataclass
+
+from deadreckon.core import words
+from deadreckon.core.concerns.consolidation.drains import Drains
+from deadreckon.core.concerns.consolidation.moves import Moves
+from deadreckon.core.concerns.consolidation.passes import Passes
+from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
+from deadreckon.core.explain.answer import Answer, Link
+from deadreckon.core.explain.obstacles import obstacle_groups, tell_groups
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Context
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.placement.rule import Refusal
+
+_STAGES = {
+    "cordoning": "we wait to see its taint",
+    "settling": "it is cordoned, and the plan is checked again shortly",
+    "evicting": "its pods are being evicted",
+    "removing": "it is empty, and its removal is not yet seen",
+    "drained": "it is empty, and left for an autoscaler or a person to take away",
+}
+_DISABLED = Reason("Disabled", "the policy turns consolidation off")
+_NOT_ACTING = Reason("NotActing", "we are not acting ({because})")
+_AT_THE_LIMIT = Reason("DisruptionLimit", "no more than {percent}% of the candidates may be disrupted at once")
+_SHADOW = Reason("Shadow", "shadow mode only plans")
+_DRY_RUN = Reason("DryRun", "the policy asks for a dry run")
+
+
+@dataclass
+class NodeProspects:
+    context: Context
+    planner: Planner
+    moves: Moves
+    drains: Drains
+    passes: Passes
+
+    def tell(self, answer: Answer, name: str) -> None:
+        if drain := self.drains.rows.get(name):
+            answer.conclude("draining", f"It is being consolidated: {_STAGES[drain.stage]}.")
+            rows = self.moves.rows.items()
+            moves = {self.moves.kept[uid].full_name: move.target for uid, move in rows if move.source == name}
+            answer.facts["consolidation"] = {"stage": drain.stage, "blockers": [], "moves": moves}
+            _tell_moves(answer, "Where its pods are going", moves)
+        else:
+            self._tell_prospects(answer, name)
+
+    def _tell_prospects(self, answer: Answer, name: str) -> None:
+        blockers, waits, moves = self.planner.blockers(name), self._waits(name), {}
+        if not blockers:
+            plan = self.planner.plan(name, self.drains.budgets())
+            blockers = [plan.obstacle] if plan.obstacle else []
+            moves = {self.context.state.pods[uid].full_name: target for uid, target in plan.targets.items()}
+            if plan.unplaced:
+                self._tell_unmovable(answer, name, plan.unplaced)
+        answer.facts["consolidation"] = {
+            "stage": None,
+            "blockers": [str(reason) for reason in blockers],
+            "waits": [str(reason) for reason in waits],
+            "reasons": [reason.to_json() for reason in (*blockers, *waits)],
+            "moves": moves,
+        }
+        could = f"Its {words.counted(len(moves), 'pod')} would fit elsewhere" if moves else "It has no pod to move"
+        if blockers:
+            others = f", and {len(blockers) - 1:,} more" if blockers[1:] else ""
+            answer.conclude("blocked", f"It cannot be consolidated: {blockers[0]}{others}.")
+        elif waits:
+            answer.conclude("waiting", f"{could}, but {waits[0]}.")
+        else:
+            answer.conclude("candidate", f"{could}, so a coming pass may empty it.")
+        if len(reasons := [*blockers, *waits]) > 1:
+            answer.add("What blocks consolidation").table([""], ([str(reason)] for reason in reasons), len(reasons))
+        _tell_moves(answer, "Where its pods would go", moves)
+
+    def _waits(self, name: str) -> list[Reason]:
+        state, policy = self.context.state, self.context.state.policy.consolidation
+        not_acting = state.not_acting_reason()
+        is_at_the_limit = name in self.passes.eligible and self.passes.allowance() <= 0
+        waits = (
+            None if policy.enabled else _DISABLED,
+            self.passes.wait_reason(name),
+            _NOT_ACTING.about(because=str(not_acting)) if not_acting else None,
+            _AT_THE_LIMIT.about(percent=policy.max_disrupted_percent) if is_at_the_limit else None,
+            _SHADOW if state.cluster.shadow else _DRY_RUN if policy.dry_run else None,
+        )
+        return [wait for wait in waits if wait]
+
+    def _tell_unmovable(self, answer: Answer, name: str, pod: PodInfo) -> None:
+        state, title = self.context.state, f"Why {pod.full_name} cannot move"
+        with state.ledger.trial(without=[pod]) as trial:
+            trial.set_closed(name, LEAVING, True)
+            if isinstance(refusal := state.placer.node_constraints(pod.profile), Refusal):
+                answer.add(title, f"{refusal.reason}.")
+            elif state.placer.best(pod.profile, "gather"):
+                answer.add(title, "Alone it would fit elsewhere, but not together with this node's larger pods.")
+            else:
+                groups = [group for group in obstacle_groups(self.context, pod.profile) if group["nodes"] != [name]]
+                tell_groups(answer, title, groups, with_pods=False)
+
+
+def _tell_moves(answer: Answer, title: str, moves: dict[str, str]) -> None:
+    if moves:
+        rows = ([Link("pod", pod), Link("node", node)] for pod, node in sorted(moves.items()))
+        answer.add(title).table(["Pod", "To"], rows, len(moves))

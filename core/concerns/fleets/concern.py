@@ -1,0 +1,97 @@
+"""How fleets and their rooms take part in the model."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+
+from deadreckon.core.concerns.fleets.allocation import Allocator
+from deadreckon.core.concerns.fleets.declarations import Declarations
+from deadreckon.core.concerns.fleets.explanation import FleetExplainer
+from deadreckon.core.concerns.fleets.rollout import LIVING, Rollout
+from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key
+from deadreckon.core.concerns.fleets.status import Statuses
+from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM
+from deadreckon.core.explain.answer import Answer, Subject
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Concern, Context, Gauge
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.concerns.fleets import FLEETS
+
+_BUSY = "a busy or unaccounted room"
+_ALLOCATED = Reason("RoomAllocated", "{pod} is an allocated room", _BUSY)
+_OCCUPIED = Reason("RoomOccupied", "{pod} is an occupied room", _BUSY)
+_UNREPORTED = Reason("RoomUnreported", "{pod} is a room that has not reported yet", _BUSY)
+_UNKNOWN_FLEET = Reason("UnknownFleet", "{pod} is a room of an unknown fleet", _BUSY)
+
+
+class Fleets(Concern):
+    schemas = FLEETS
+    gauges = (
+        Gauge("rooms", "rooms", "Game rooms."),
+        Gauge("rooms_ready", "rooms_ready", "Rooms that can be allocated."),
+        Gauge("rooms_occupied", "rooms_occupied", "Rooms that are occupied or allocated."),
+    )
+
+    def __init__(self, context: Context) -> None:
+        state = context.state
+        self.declarations = declarations = Declarations(state)
+        self.rooms = rooms = Rooms(state, context.concerns)
+        self.statuses = Statuses(state, declarations, rooms)
+        self._allocator = Allocator(state, declarations, rooms)
+        self._rollout = Rollout(state, declarations, rooms)
+        self._explainer = FleetExplainer(state, declarations, rooms, self.statuses)
+        self.listeners = declarations, rooms, self._allocator
+
+    def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
+        return {
+            "fleet.declared": self.declarations.declared,
+            "fleet.refused": self.declarations.refused,
+            "fleet.deleted": self.declarations.deleted,
+            "room.reported": self.rooms.room_reported,
+            "room.requested": self._allocator.requested,
+            "room.released": self.rooms.room_released,
+        }
+
+    def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
+        return {ROOM: self._rollout.review_room, FLEET: self._rollout.reconcile, FLEET_STATUS: self.statuses.publish}
+
+    def eviction_blocker(self, pod: PodInfo) -> Reason | None:
+        if (room := self.rooms.of_pod(pod)) is None:
+            return None
+        # Also one whose match began as we deleted it: that deletion may yet expire.
+        if room.state == "busy" or room.report == "occupied":
+            return (_ALLOCATED if room.request else _OCCUPIED).about(pod=pod.full_name)
+        return _UNREPORTED.about(pod=pod.full_name) if room.state == "unknown" else None
+
+    def move_blocker(self, pod: PodInfo) -> Reason | None:
+        if (room := self.rooms.of_pod(pod)) and fleet_key(room) not in self.declarations.rows:
+            return _UNKNOWN_FLEET.about(pod=pod.full_name)
+        return None
+
+    def manages(self, pod: PodInfo) -> bool:
+        return self.rooms.of_pod(pod) is not None
+
+    def read_gauges(self) -> Mapping[str, int]:
+        rooms = Counter[str]()
+        for buckets in self.rooms.buckets.values():
+            for bucket, keys in buckets.items():
+                rooms[bucket.state] += len(keys)
+        living = sum(rooms[each] for each in LIVING)
+        return {"rooms": living, "rooms_ready": rooms["ready"], "rooms_occupied": rooms["busy"]}
+
+    def summarize(self, summary: Json) -> None:
+        summary["fleets"] = {key: self.statuses.with_versions(key) for key in sorted(self.declarations.rows)}
+
+    def subjects(self) -> Mapping[str, Iterable[str]]:
+        rooms = (f"{room.namespace}/{room.name}" for room in self.rooms.rows.values())
+        return {"fleet": self.declarations.rows, "room": rooms}
+
+    def explain(self, answer: Answer, subject: Subject) -> PodInfo | None:
+        if subject.kind == "fleet" and subject.full_name in self.declarations.rows:
+            self._explainer.fleet(answer, subject.full_name)
+        for room in self.rooms.rows.values() if subject.kind == "room" else ():
+            if (room.namespace, room.name) == subject[1:]:
+                self._explainer.room(answer, room)
+                return self.rooms.pod_of(room)
+        return None

@@ -1,0 +1,53 @@
+"""How pre-deployment checks take part in the model."""
+
+from collections.abc import Callable, Mapping
+
+from deadreckon.core.concerns.permits.explanation import explain_checks
+from deadreckon.core.concerns.permits.holds import PERMIT, Holds
+from deadreckon.core.concerns.permits.verdicts import VERDICT_EXPIRY
+from deadreckon.core.explain.answer import Answer
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Concern, Context, Gauge
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.concerns.permits import PERMITS
+
+_CHECKS_PENDING = Reason("ChecksPending", "its checks have yet to succeed")
+_HOLDS_REPLACEMENT = Reason("ChecksPending", "{pod} has checks that would hold its replacement", "pending checks")
+
+
+class Permits(Concern):
+    schemas = PERMITS
+    gauges = (Gauge("permits_waiting", "permits_waiting", "Pods that wait for their checks."),)
+
+    def __init__(self, context: Context) -> None:
+        self._state = context.state
+        self._holds = Holds(context.state, context.assumptions)
+        self.listeners = (self._holds,)
+
+    def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
+        return {"check.reported": self._holds.check_reported}
+
+    def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
+        return {PERMIT: self._holds.review, VERDICT_EXPIRY: self._holds.verdicts.expire}
+
+    def turns_away(self, pod: PodInfo) -> bool:
+        return "checks" in pod.fact and self._holds.park_if_failed(pod)
+
+    def placement_hold(self, pod: PodInfo) -> Reason | None:
+        return None if self._holds.is_cleared(pod) else _CHECKS_PENDING
+
+    def hold(self, pod: PodInfo, node: str) -> None:
+        self._holds.reserve(pod, node)
+
+    def move_blocker(self, pod: PodInfo) -> Reason | None:
+        return None if self._holds.is_cleared(pod) else _HOLDS_REPLACEMENT.about(pod=pod.full_name)
+
+    def read_gauges(self) -> Mapping[str, int]:
+        permits = (pod.permit for pod in self._state.pods.off_node.values() if pod.permit)
+        return {"permits_waiting": sum(permit.state == "waiting" for permit in permits)}
+
+    def explain_pod(self, answer: Answer, pod: PodInfo) -> None:
+        if "checks" in pod.fact and answer.state not in ("assumed", "nominated") and not pod.node:
+            explain_checks(answer, pod, self._holds.verdicts.of(pod.fact), self._state.now)

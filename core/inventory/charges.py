@@ -1,0 +1,30 @@
+"""Whose a charge in the ledger is, and what it holds besides amounts."""
+
+from typing import Literal, NamedTuple
+
+Standing = Literal["confirmed", "assumed", "reserved"]
+
+
+class ChargeOwner:
+    """A pod, or whatever a concern keeps space for. Owners are compared by identity, and each has one charge."""
+
+    __slots__ = ()
+
+    @property
+    def full_name(self) -> str:
+        """namespace/name, of the pod that the charge is for."""
+        raise NotImplementedError
+
+    @property
+    def standing(self) -> Standing:
+        return "reserved"
+
+
+class Thing(NamedTuple):
+    """Something with a name, such as a claim or a device."""
+
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}"

@@ -1,0 +1,81 @@
+"""The rules of one logic, sorted by what each does, and those among them that apply to one profile."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.selectors import PodTerm
+from deadreckon.core.placement.rule import LoadRule, NodeRule, Objects, Refusal, Rule
+from deadreckon.schemas.stored.versions import Logic
+
+# Each rule with its constraint.
+NodeConstraints = tuple[tuple[NodeRule[Any], Any], ...]
+LoadConstraints = tuple[tuple[LoadRule[Any], Any], ...]
+
+
+def _overrides(rule: Rule[Any], method: Any) -> bool:
+    return getattr(type(rule), method.__name__, method) is not method
+
+
+class RuleSet:
+    def __init__(self, rules: Sequence[Rule[Any]], logic: Logic) -> None:
+        self.in_force = [rule for rule in rules if rule.is_in_force(logic)]
+        self.node_rules = [rule for rule in self.in_force if isinstance(rule, NodeRule)]
+        self.resolving = {rule for rule in self.node_rules if _overrides(rule, NodeRule.resolve)}
+        loads = [rule for rule in self.in_force if isinstance(rule, LoadRule)]
+        self.scoring = {rule for rule in loads if _overrides(rule, LoadRule.score)}
+        self.crowding = [rule for rule in loads if _overrides(rule, LoadRule.crowding)]
+        rejecting = {rule for rule in loads if _overrides(rule, LoadRule.reject) and not rule.is_ranked}
+        self.asked_each_time = [rule for rule in loads if rule in rejecting or rule in self.scoring]
+        # Whatever the logic, because profiles outlive a change of it.
+        self._tagging = [rule.tags for rule in rules if _overrides(rule, Rule.tags)]
+        self._carrying = [rule.carries for rule in rules if _overrides(rule, Rule.carries)]
+
+    def marks(self, profile: Profile) -> tuple[Iterable[str], tuple[PodTerm, ...]]:
+        tags: list[str] = []
+        carried: list[PodTerm] = []
+        for tags_of in self._tagging:
+            tags += tags_of(profile)
+        for terms_of in self._carrying:
+            carried += terms_of(profile)
+        if not carried:
+            return tags, ()
+        distinct = tuple(dict.fromkeys(carried))
+        return [*tags, *(term.carriers.tags[0] for term in distinct)], distinct
+
+    def applied_to(self, profile: Profile) -> "Applied":
+        applied: Applied | None = profile.applied
+        if applied is None or applied.rules is not self:
+            applied = profile.applied = Applied(self, profile)
+        return applied
+
+    def tags_woken_by(self, kind: str) -> list[str]:
+        return [rule.wake_tag for rule in self.node_rules if kind in rule.watches]
+
+
+def _constraints(rules: Iterable[Any], profile: Profile) -> tuple[tuple[Any, Any], ...]:
+    return tuple([(rule, found) for rule in rules if (found := rule.constraint(profile)) is not None])
+
+
+class Applied:
+    __slots__ = ("_needs_objects", "crowding", "node", "own_load", "rules", "with_terms")
+
+    def __init__(self, rules: RuleSet, profile: Profile) -> None:
+        self.rules = rules
+        self.node: NodeConstraints = _constraints(rules.node_rules, profile)
+        self._needs_objects = not rules.resolving.isdisjoint([rule for rule, _ in self.node])
+        self.crowding: LoadConstraints = _constraints(rules.crowding, profile)
+        # Asked at each placement: while a charged pod's term selects the pod, and otherwise.
+        self.with_terms: LoadConstraints = _constraints(rules.asked_each_time, profile)
+        self.own_load = tuple([each for each in self.with_terms if each[1] or not each[0].answers_terms])
+
+    def resolved(self, profile: Profile, objects: Objects) -> NodeConstraints | Refusal:
+        if not self._needs_objects:
+            return self.node
+        found = []
+        for rule, constraint in self.node:
+            resolved = rule.resolve(constraint, profile, objects)
+            if isinstance(resolved, Refusal):
+                return resolved
+            found.append((rule, resolved))
+        return tuple(found)

@@ -1,0 +1,1 @@
+"""The constraints and scores of placement, a file for each."""

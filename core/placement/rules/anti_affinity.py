@@ -1,0 +1,75 @@
+"""Required pod anti-affinity, both the pod's own and that of charged pods against it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from deadreckon.core import words
+from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.selectors import PodTerm, Query
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.placement import topology
+from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
+
+AVOIDED = Reason(
+    "PodAntiAffinity", "node(s) didn't match pod anti-affinity rules", "does not match pod anti-affinity rules"
+)
+REPELLED = Reason(
+    "ExistingPodsAntiAffinity",
+    "node(s) didn't satisfy existing pods anti-affinity rules",
+    "does not satisfy existing pods anti-affinity rules",
+)
+
+Terms = tuple[PodTerm, ...]
+
+
+class _Apart(LoadRule[Terms]):
+    spans_nodes = True
+
+    def _obstacle(self, reason: Reason, scene: Scene, key: str, pods: Query) -> Obstacle:
+        return Obstacle(reason, topology.in_domain(scene.ledger, key, pods) > 0, pods.tags, (key, pods))
+
+    def relax_cluster(self, constraint: Terms, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
+        change.removed += topology.in_the_way(scene.ledger, obstacle, change.node["name"])
+        return True
+
+
+class AntiAffinity(_Apart):
+    code = "anti-affinity"
+    neighbour_holds = "a place that this pod avoids"
+
+    def constraint(self, profile: Profile) -> Terms | None:
+        terms = profile.shape.get("antiAffinity")
+        return tuple(map(PodTerm.of, terms)) if terms else None
+
+    def carries(self, profile: Profile) -> Terms:
+        return self.constraint(profile) or ()
+
+    def reject(self, constraint: Terms, scene: Scene) -> Iterable[Obstacle]:
+        return [self._obstacle(AVOIDED, scene, term.topology_key, term.query) for term in constraint]
+
+    def describe(self, constraint: Terms, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
+        assert obstacle.neighbours
+        key, pods = obstacle.neighbours
+        yield f"it may not share a {key} with {words.pods_of(pods)}"
+
+    def relax_pod(self, constraint: Terms, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
+        change.pod["shape"].pop("antiAffinity", None)
+        change.step("drop its required pod anti-affinity")
+        return True
+
+
+class ExistingAntiAffinity(_Apart):
+    code = "existing-anti-affinity"
+    neighbour_holds = "an anti-affinity against this pod"
+    answers_terms = True
+
+    def constraint(self, profile: Profile) -> Terms:
+        return ()
+
+    def reject(self, constraint: Terms, scene: Scene) -> Iterable[Obstacle]:
+        required = sorted([term for term in scene.terms_about if not term.weight], key=lambda term: term.carriers.tags)
+        return [self._obstacle(REPELLED, scene, term.topology_key, term.carriers) for term in required]
+
+    def describe(self, constraint: Terms, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
+        assert obstacle.neighbours
+        yield f"pods in the same {obstacle.neighbours[0]} repel it"

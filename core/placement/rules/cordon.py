@@ -1,0 +1,36 @@
+"""A cordoned node takes only pods that tolerate that."""
+
+from collections.abc import Hashable, Iterable
+
+from deadreckon.core.inventory.grid import Grid
+from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.rule import NodeRule, Obstacle, Scene
+from deadreckon.core.placement.rules.taints import CORDON, tolerated, uncordon
+from deadreckon.schemas.kinds.node import NodeFact
+
+CORDONED = Reason("NodeCordoned", "node(s) were unschedulable", "unschedulable")
+
+
+def _cordon_of(node: NodeFact) -> Hashable:
+    return node["unschedulable"] or None
+
+
+class Cordon(NodeRule[tuple[()]]):
+    code = "cordon"
+
+    def constraint(self, profile: Profile) -> tuple[()] | None:
+        tolerations = profile.shape.get("tolerations")
+        return None if tolerations and tolerated((CORDON, "", "NoSchedule"), tolerations) else ()
+
+    def reject(self, constraint: tuple[()], grid: Grid) -> Obstacle:
+        return Obstacle(CORDONED, grid.column(_cordon_of).ids > 0)
+
+    def relax_cluster(self, constraint: tuple[()], obstacle: Obstacle, scene: Scene, change: Change) -> bool:
+        uncordon(change)
+        return True
+
+    def equip_new_node(self, constraint: tuple[()], change: Change) -> Iterable[str]:
+        change.node["unschedulable"] = False
+        return ()

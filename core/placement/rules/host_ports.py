@@ -1,0 +1,60 @@
+"""Two pods on a node cannot have the same host port, unless each names a different address."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.selectors import Query
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.placement import topology
+from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
+from deadreckon.schemas.kinds.selectors import NODE_NAME
+
+PORTS_TAKEN = Reason(
+    "HostPortTaken",
+    "node(s) didn't have free ports for the requested pod ports",
+    "does not have free ports for the requested pod ports",
+)
+
+# Each port as port/protocol, with the pods that would clash with it.
+Ports = tuple[tuple[str, Query], ...]
+
+
+def _tags(protocol: str, port: int, address: str) -> tuple[str, str]:
+    """The port on whatever address, and on exactly this one."""
+    return f" port {protocol} {port}", f" port {protocol} {port} on {address}"
+
+
+def _rivals(protocol: str, port: int, address: str) -> Query:
+    anywhere, here = _tags(protocol, port, address)
+    return Query((here, _tags(protocol, port, "")[1]) if address else (anywhere,))
+
+
+class HostPorts(LoadRule[Ports]):
+    code = "host-ports"
+    neighbour_holds = "the host port"
+
+    def constraint(self, profile: Profile) -> Ports | None:
+        ports = profile.shape.get("ports")
+        return tuple((f"{port[1]}/{port[0]}", _rivals(*port)) for port in ports) if ports else None
+
+    def tags(self, profile: Profile) -> Iterable[str]:
+        ports = profile.shape.get("ports")
+        return {tag for port in ports for tag in _tags(*port)} if ports else ()
+
+    def reject(self, constraint: Ports, scene: Scene) -> Iterator[Obstacle]:
+        for port, rivals in constraint:
+            taken = scene.ledger.census.count(rivals) > 0
+            yield Obstacle(PORTS_TAKEN, taken, rivals.tags, (NODE_NAME, rivals), part=port)
+
+    def describe(self, constraint: Ports, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
+        yield f"host port {obstacle.part} is taken"
+
+    def relax_pod(self, constraint: Ports, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
+        change.pod["shape"].pop("ports", None)
+        change.step("give up its host ports")
+        return True
+
+    def relax_cluster(self, constraint: Ports, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
+        change.removed += topology.in_the_way(scene.ledger, obstacle, change.node["name"])
+        return True

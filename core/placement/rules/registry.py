@@ -1,0 +1,38 @@
+"""Every rule. A node that fails several is counted under the first, and the order is kube-scheduler's."""
+
+from typing import Any
+
+from deadreckon.core.placement.rule import Rule
+from deadreckon.core.placement.rules.anti_affinity import AntiAffinity, ExistingAntiAffinity
+from deadreckon.core.placement.rules.closed import Closed
+from deadreckon.core.placement.rules.cordon import Cordon
+from deadreckon.core.placement.rules.host_ports import HostPorts
+from deadreckon.core.placement.rules.node_affinity import RequiredNodes
+from deadreckon.core.placement.rules.pod_affinity import RequiredPodAffinity
+from deadreckon.core.placement.rules.preferred_nodes import PreferredNodeAffinity
+from deadreckon.core.placement.rules.preferred_pods import PreferredPodAffinity
+from deadreckon.core.placement.rules.replicas import ReplicaSpread
+from deadreckon.core.placement.rules.resources import ResourceFit
+from deadreckon.core.placement.rules.spread import HardSpread, SoftSpread
+from deadreckon.core.placement.rules.taints import Taints
+from deadreckon.core.placement.rules.unsupported import Unsupported
+from deadreckon.core.placement.rules.volumes import Volumes
+
+RULES: tuple[Rule[Any], ...] = (
+    Unsupported(),
+    Cordon(),
+    Closed(),
+    Taints(),
+    RequiredNodes(),
+    Volumes(),
+    HostPorts(),
+    ResourceFit(),
+    HardSpread(),
+    RequiredPodAffinity(),
+    AntiAffinity(),
+    ExistingAntiAffinity(),
+    PreferredNodeAffinity(),
+    PreferredPodAffinity(),
+    SoftSpread(),
+    ReplicaSpread(),
+)

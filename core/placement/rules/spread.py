@@ -1,0 +1,130 @@
+"""Topology spread: `DoNotSchedule` rejects a domain that would be too far ahead, and `ScheduleAnyway` scores."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from deadreckon.core import words
+from deadreckon.core.inventory.grid import Mask, Numbers
+from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.selectors import PodSelector, Query, frozen
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.placement import topology
+from deadreckon.core.placement.changes import SMALL_STEP, Change
+from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
+from deadreckon.core.placement.rules.node_affinity import NOT_SELECTED
+from deadreckon.core.placement.rules.taints import TAINTED
+
+TOO_SKEWED = Reason(
+    "SpreadTooSkewed",
+    "node(s) didn't match pod topology spread constraints",
+    "does not match pod topology spread constraints",
+)
+LABEL_MISSING = Reason(
+    "SpreadLabelMissing",
+    f"{TOO_SKEWED.template} (missing required label)",
+    f"{TOO_SKEWED.brief_template} (missing required label)",
+)
+
+_MOST_SKEW_ADDED = 16
+
+
+class Balance(NamedTuple):
+    topology_key: str
+    query: Query
+    max_skew: int
+    min_domains: int
+    # The nodes that are rejected for these do not count as domains.
+    honoured: tuple[Reason, ...]
+
+    def counted(self, scene: Scene, labelled: Mask) -> Mask:
+        for reason in self.honoured:
+            if (rejected := scene.rejected_for(reason)) is not None:
+                labelled = labelled & ~rejected
+        return labelled
+
+
+Balances = tuple[Balance, ...]
+
+
+def _balances(profile: Profile, *, hard: bool) -> Balances | None:
+    found = []
+    for spread in profile.shape.get("spread", ()):
+        if spread["hard"] == hard:
+            # kube-scheduler counts no pods for an empty selector here.
+            selector = PodSelector(frozen(spread["selector"]) if spread["selector"] else None, (profile.namespace,))
+            query = Query.of(selector, skip_terminating=True)
+            honoured = (NOT_SELECTED,) * spread["honorAffinity"] + (TAINTED,) * spread["honorTaints"]
+            found.append(Balance(spread["topologyKey"], query, spread["maxSkew"], spread["minDomains"], honoured))
+    return tuple(found) or None
+
+
+def _too_skewed(balance: Balance, scene: Scene, labelled: Mask) -> Mask:
+    counted = balance.counted(scene, labelled)
+    totals, domains = topology.per_domain(scene.ledger, balance.topology_key, balance.query, counted)
+    exists = np.zeros(len(totals), np.bool_)
+    exists[domains[counted]] = True
+    fewest = totals[exists].min() if np.count_nonzero(exists) >= max(balance.min_domains, 1) else 0
+    itself = scene.ledger.census.selects(balance.query, scene.profile)
+    return (totals > fewest + balance.max_skew - itself).take(domains)
+
+
+def _allow_skew(change: Change) -> bool:
+    """Unless another step has dropped the constraints."""
+    for added in range(1, _MOST_SKEW_ADDED + 1) if "spread" in change.pod["shape"] else ():
+        for spread in change.pod["shape"]["spread"]:
+            spread["maxSkew"] += 1
+        if change.works(change):
+            change.step(f"raise maxSkew by {added}", SMALL_STEP + added)
+            return True
+    return "spread" not in change.pod["shape"]
+
+
+class HardSpread(LoadRule[Balances]):
+    code = "spread"
+    neighbour_holds = "a share of the spread"
+    spans_nodes = True
+
+    def constraint(self, profile: Profile) -> Balances | None:
+        return _balances(profile, hard=True)
+
+    def reject(self, constraint: Balances, scene: Scene) -> Iterator[Obstacle]:
+        labelled = topology.labelled(scene.ledger, [balance.topology_key for balance in constraint])
+        for balance in constraint:
+            key, query = balance[:2]
+            yield Obstacle(LABEL_MISSING, scene.ledger.grid.column(key).ids == 0)
+            yield Obstacle(TOO_SKEWED, _too_skewed(balance, scene, labelled), query.tags, (key, query), part=balance)
+
+    def describe(self, constraint: Balances, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
+        if balance := obstacle.part:
+            yield f"{words.pods_of(balance.query)} would exceed maxSkew {balance.max_skew} over {balance.topology_key}"
+        else:
+            yield f"they lack {' or '.join(sorted({balance.topology_key for balance in constraint}))}"
+
+    def relax_pod(self, constraint: Balances, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
+        if obstacle.reason == LABEL_MISSING:
+            change.pod["shape"].pop("spread", None)
+            change.step("drop its topology spread constraints")
+        elif _allow_skew not in change.last_steps:
+            change.last_steps.append(_allow_skew)
+        return True
+
+
+class SoftSpread(LoadRule[Balances]):
+    code = "soft-spread"
+    spans_nodes = True
+
+    def constraint(self, profile: Profile) -> Balances | None:
+        return _balances(profile, hard=False)
+
+    def score(self, constraint: Balances, scene: Scene, fitting: Mask) -> Numbers:
+        ledger = scene.ledger
+        labelled = topology.labelled(ledger, [balance.topology_key for balance in constraint])
+        sparseness = np.zeros(ledger.grid.size, np.int64)
+        for balance in constraint:
+            sparseness -= topology.in_domain(
+                ledger, balance.topology_key, balance.query, balance.counted(scene, labelled)
+            )
+        # Any node with the labels beats one without.
+        return (topology.scaled(sparseness, fitting & labelled) + 1) * labelled
