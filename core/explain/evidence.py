@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import chain
 
 from deadreckon.core import words
 from deadreckon.core.explain.answer import Answer, Subject
@@ -42,7 +43,9 @@ class Evidence:
         self.known = False
         # The first entry, about whatever subject, for which the replay and the record disagree.
         self.disputed_from: int | None = None
-        self._bind: Decision | None = None
+        # Whether they disagree on a command for this subject.
+        self.is_disputed = False
+        self._binds = deque[Decision](maxlen=_KEPT)
         self._trail = deque[Json](maxlen=_KEPT)
         self._observation: Json | None = None
         self._settings: dict[str, Json] = {}
@@ -73,18 +76,20 @@ class Evidence:
             self._add_causes(entry, [decision.command for decision in ours])
         for position, decision in enumerate(ours, len(entry.events)):
             self.known = True
+            self.is_disputed |= decision.is_disputed
             self._add(_command(decision, position))
             if decision.command.type == "pod.bind" and self._subject.kind != "node":
-                self._note_bind(decision)
+                self._binds.append(decision)
 
-    def _note_bind(self, bind: Decision) -> None:
-        earlier = self.bind_of(bind.command.data["uid"])
-        if bind.provenance != "never-sent" or not (earlier and earlier.was_sent):
-            self._bind = bind
-
-    def bind_of(self, uid: str) -> Decision | None:
-        """The last that was sent for the subject; failing that, the last that the replay made."""
-        return self._bind if self._bind and self._bind.command.data["uid"] == uid else None
+    def bind_of(self, uid: str, node: str = "") -> Decision | None:
+        """The last that was sent for the subject, best one to `node`; failing that, the last that the replay made."""
+        binds = [bind for bind in reversed(self._binds) if bind.command.data["uid"] == uid]
+        ranked = (
+            (bind for bind in binds if bind.was_sent and bind.command.data["node"] == node),
+            (bind for bind in binds if bind.provenance != "never-sent"),
+            binds,
+        )
+        return next(chain(*ranked), None)
 
     def _add(self, item: Json, is_itself: bool = False) -> None:
         """Heartbeats, pings and repeats would crowd out the rest, so they are only counted."""

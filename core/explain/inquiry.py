@@ -51,8 +51,14 @@ class Inquiry:
         answer.facts |= {"time": format_time(model.time), "notes": _notes(model)}
         if not self._explain(answer, model.parts.context):
             self._explain_absence(answer, model)
+        elif self.evidence.is_disputed and not (subject.kind == "pod" and self._has_bind(answer)):
+            answer.headline = f"By a replay that differs from what was sent: {answer.headline}"
         self.evidence.tell(answer)
         return answer
+
+    def _has_bind(self, answer: Answer) -> bool:
+        """Then a pod's headline goes by the record already."""
+        return self.evidence.bind_of(answer.facts["uid"]) is not None
 
     def _explain(self, answer: Answer, context: Context) -> bool:
         state, kind, name = context.state, self.subject.kind, self.subject.full_name
@@ -67,14 +73,16 @@ class Inquiry:
         return bool(answer.state)
 
     def _explain_pod(self, answer: Answer, context: Context, pod: PodInfo) -> None:
-        explain_pod(answer, context, pod, self._placement_of(pod.uid), self.evidence.bind_of(pod.uid))
+        explain_pod(
+            answer, context, pod, self._placement_of(pod.uid, pod.node), self.evidence.bind_of(pod.uid, pod.node)
+        )
 
     def has_placement(self, uid: str) -> bool:
         return self._placement is not None and self._placement["uid"] == uid
 
-    def _placement_of(self, uid: str) -> Json | None:
+    def _placement_of(self, uid: str, node: str) -> Json | None:
         """None also where the record shows that the replay's reasoning was not the reasoning of the day."""
-        placement, bind = self._placement, self.evidence.bind_of(uid)
+        placement, bind = self._placement, self.evidence.bind_of(uid, node)
         if placement is None or placement["uid"] != uid:
             return None
         is_refuted = bind and bind.is_disputed and (not bind.was_sent or bind.command.data["node"] != placement["node"])
@@ -93,7 +101,7 @@ class Inquiry:
             return
         where = f" It was last seen on {seen['node']}." if "node" in seen else ""
         answer.conclude("gone", f"It is gone.{where}")
-        if placement := self._placement_of(seen.get("uid", "")):
+        if placement := self._placement_of(seen.get("uid", ""), seen.get("node", "")):
             tell_decision(answer, placement)
 
 

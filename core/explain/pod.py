@@ -22,7 +22,7 @@ def explain_pod(answer: Answer, context: Context, pod: PodInfo, placement: Json 
     elif bind and bind.is_disputed and not (pod.finished or pod.terminating):
         _disputed(answer, bind)
     elif pod.scheduling and pod.scheduling.target:
-        _charged(answer, context, pod, placement)
+        _charged(answer, context, pod, placement, bind)
     else:
         _unplaced(answer, context, pod)
 
@@ -85,12 +85,16 @@ def _tell_outlook(answer: Answer, context: Context, pod: PodInfo) -> bool:
     return outlook is not None
 
 
-def _charged(answer: Answer, context: Context, pod: PodInfo, placement: Json | None) -> None:
+def _charged(answer: Answer, context: Context, pod: PodInfo, placement: Json | None, bind: Decision | None) -> None:
     scheduling, state = pod.scheduling, context.state
     assert scheduling
     node = answer.facts["node"] = scheduling.target
     if scheduling.stage == "assumed" and scheduling.shadow:
         answer.conclude("assumed", f"We would bind it to {node}, but in shadow mode nothing is applied.")
+    elif scheduling.stage == "assumed" and bind and not (bind.was_sent or scheduling.accepted):
+        answer.conclude(
+            "assumed", f"It is assumed on {node} by a replay. The source does not show that a bind was sent."
+        )
     elif scheduling.stage == "assumed":
         reply = "The API server accepted the bind" if scheduling.accepted else "The bind has no answer yet"
         again = f"it is sent again {_when(context, BIND, pod)} unless the pod is seen bound"
