@@ -80,8 +80,9 @@ class Sequencer:
         await self._inputs.confirm()
 
     def _time(self) -> int:
-        latest = max((cluster.model.time for cluster in self._clusters.values() if cluster.model), default=0)
-        return self._clock.read(self._context.now(), latest)
+        # A reset restarts the revision from the time, and the last revision may have counted a little beyond its own.
+        times = (each.model.time if each.model else each.saved.time + SECOND for each in self._clusters.values())
+        return self._clock.read(self._context.now(), max(times, default=0))
 
     def _deadlines(self) -> dict[str, int]:
         deadlines = {}

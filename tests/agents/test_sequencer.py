@@ -149,6 +149,21 @@ async def test_when_the_clock_jumps_back_time_does_not_and_timers_still_fire(ben
 
 
 @in_memory
+async def test_time_does_not_go_back_when_a_clock_that_ran_ahead_is_followed_by_lost_history(bench):
+    """The revision starts again from the time of a reset."""
+    bench.clock_error = 3600 * SECOND
+    await (await started(bench)).stop()
+    bench.clock_error = 0
+    bench.store("journal", 0, Message(b"east", bench.records["journal", 0][-1].value))
+    bench.expire("journal")
+    bench.worker()
+    await sleep(1)
+    times = [entry.time for entry in bench.entries()]
+    assert (len(bench.resets()), times) == (1, sorted(times))
+    assert times[-1] > times[-2]
+
+
+@in_memory
 async def test_entries_are_behind_until_the_backlog_is_read(bench):
     for number in range(40):
         bench.send(pod(f"pod-{number}"))
