@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 import orjson
 
-from deadreckon.schemas.base import SECOND
+from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.api import FaultRates
 from deadreckon.simulation.cluster.store import Change
@@ -13,7 +14,7 @@ from deadreckon.simulation.faults.kafka import CLUSTER, KafkaFaultRates
 from deadreckon.simulation.faults.loop import Process, current_process
 from deadreckon.simulation.faults.roles import ControlPlane, Role, Wiring
 from deadreckon.simulation.kafka.tables import MemoryDisk
-from deadreckon.streams.log import Message
+from deadreckon.streams.log import Message, Record
 from deadreckon.streams.snapshots import Snapshot
 
 # docs/simulation.md says what each does.
@@ -32,17 +33,24 @@ class Clock:
 
 class Faults:
     def __init__(
-        self, kinds: Collection[str], wiring: Wiring, plane: ControlPlane, clock: Clock, note: Callable[[str], None]
+        self,
+        kinds: Collection[str],
+        policy: Json,
+        wiring: Wiring,
+        plane: ControlPlane,
+        clock: Clock,
+        note: Callable[[str], None],
     ) -> None:
         self._kinds, self._wiring, self._plane, self._clock, self._note = kinds, wiring, plane, clock, note
         self._world, self._loop, self._kafka = wiring.world, wiring.loop, wiring.kafka
-        self._random = wiring.world.random
+        self._random, self._policy = wiring.world.random, policy
         # How many more writes each role makes before it is killed.
         self._doomed: dict[Role, int] = {}
         # When the last fault under way is over, by the loop's clock.
         self.over_at = 0.0
         wiring.world.store.observe("Pod", self._on_api_write)
         wiring.world.store.observe("Node", self._on_api_write)
+        wiring.kafka.observe("journal", self._repeat_requests)
 
     def begin(self, seconds: float) -> None:
         """Set the fault rates, and schedule the incidents of the next `seconds`."""
@@ -63,10 +71,9 @@ class Faults:
             "delays": (self._silence_watch, 2),
             "replies": (self._lose_every_reply, 2),
             "crashes": (self._doom, 5),
-            "upgrades": (self._upgrade, 2),
             "amnesia": (self._lose_history, 1),
             "pauses": (self._pause, 2),
-            "zombies": (self._make_zombie, 3),
+            "zombies": (lambda: self._make_zombie(self._pick_role()), 3),
             "disks": (self._damage_disk, 2),
             "clocks": (self._jump, 2),
             "outages": (self._go_away, 1),
@@ -74,6 +81,8 @@ class Faults:
         for kind, (incident, most) in incidents.items():
             for _ in range(self._random.randint(1, most) if kind in kinds else 0):
                 self._world.later(self._random.uniform(0, seconds), incident)
+        if "upgrades" in kinds:
+            self._plan_upgrade(seconds)
 
     def end(self) -> None:
         self._wiring.api.fault_rates = FaultRates(down=self._wiring.api.fault_rates.down)
@@ -130,12 +139,53 @@ class Faults:
         usual, fault_rates.lost_replies = min(fault_rates.lost_replies, 0.25), 1
         self._after(seconds, lambda: setattr(fault_rates, "lost_replies", usual))
 
-    def _upgrade(self) -> None:
-        plane = self._plane
-        if not plane.worker.process.frozen:
-            plane.logic = LOGIC
-            self._incident("upgrades", f"the next worker has logic {plane.logic}")
-            self._kill(plane.worker, self._random.uniform(0.1, 4))
+    def _plan_upgrade(self, seconds: float) -> None:
+        """Replace the worker, perhaps with a rollback, and raise the logic. Resets come on either side of that."""
+        old, new = partial(self._install, self._plane.logic), partial(self._install, LOGIC)
+        steps = [new, *self._random.choice(((), (old, new))), self._raise_logic]
+        # A rollback that comes too late must lose nothing either.
+        steps += self._random.choice(((), (), (old, new)))
+        span = seconds * self._random.choice((0.3, 1))
+        for at, step in zip(sorted(self._random.uniform(0, span) for _ in steps), steps, strict=True):
+            self._after(at, step)
+        for _ in range(self._random.choice((0, 1, 1, 2))):
+            self._world.later(self._random.uniform(seconds / 3, seconds), self._reset_by_operator)
+
+    def _install(self, logic: int) -> None:
+        self._incident("upgrades" if logic == LOGIC else "rollbacks", f"the next worker knows logic {logic}")
+        self._plane.logic = logic
+        if self._world.chance(0.4):
+            self._make_zombie(self._plane.worker)
+        else:
+            self._kill(self._plane.worker, self._random.uniform(0.1, 4))
+
+    def _raise_logic(self) -> None:
+        """Zombies are not in the group, so `deadreckon upgrade` would not wait for them."""
+        self._incident("raises", f"an operator raises the logic to {LOGIC}")
+        self._tell("logic.raised", logic=LOGIC)
+
+    def _reset_by_operator(self) -> None:
+        """A frozen worker that wakes, or the successor of a killed one, journals the event a second time."""
+        self._incident("resets", "an operator sends history.lost")
+        self._world.launchers.be_wary()
+        self._tell("history.lost", reason="an operator says so", policy=self._policy)
+        if self._world.chance(0.5):
+            self._make_zombie(self._plane.worker)
+        else:
+            self._doomed[self._plane.worker] = 2
+
+    def _repeat_requests(self, record: Record) -> None:
+        """A matchmaker asks again for the allocations that outlive lost history, while and after pods are listed."""
+        for fact in orjson.loads(record.value or b"")["events"]:
+            for allocation in fact["data"]["allocations"] if fact["type"] == "barrier.reached" else ():
+                asked = {field: allocation[field] for field in ("namespace", "fleet", "request")}
+                self._world.tally["repeated requests"] += 1
+                for delay in (0, self._random.uniform(0, 10)):
+                    self._world.later(delay, partial(self._world.report, "room.requested", **asked))
+
+    def _tell(self, event_type: str, **data: object) -> None:
+        """Straight into the topic: an operator's events have no sequence, so a late copy of one would be obeyed."""
+        self._kafka.store("control", 0, Message(CLUSTER.encode(), orjson.dumps({"type": event_type, "data": data})))
 
     def _lose_history(self) -> None:
         plane, kafka = self._plane, self._kafka
@@ -148,14 +198,10 @@ class Faults:
                 kafka.expire(topic)
 
     def _pause(self) -> None:
-        def tell(event_type: str) -> None:
-            # Straight into the topic: these two have no sequence, so a late copy of one would be obeyed.
-            self._kafka.store("control", 0, Message(CLUSTER.encode(), orjson.dumps({"type": event_type, "data": {}})))
-
         seconds = self._random.choice((self._random.uniform(1, 10), self._random.uniform(10, 70)))
         self._incident("pauses", f"an operator pauses all acting for {seconds:.1f} s")
-        tell("acting.paused")
-        self._after(seconds, lambda: tell("acting.resumed"))
+        self._tell("acting.paused")
+        self._after(seconds, lambda: self._tell("acting.resumed"))
 
     def _doom(self) -> None:
         self._doomed[self._pick_role()] = self._random.randint(1, 12)
@@ -166,8 +212,7 @@ class Faults:
             self._loop.kill(role.process)
             self._after(downtime, role.start)
 
-    def _make_zombie(self) -> None:
-        role = self._pick_role()
+    def _make_zombie(self, role: Role) -> None:
         zombie = role.process
         if zombie.frozen:
             return

@@ -16,6 +16,9 @@ from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.kafka import CLUSTER, MemoryKafka
 from deadreckon.streams.log import Record
 
+# Logic 1 answers without an address when an allocation has outlived lost history.
+_ADDRESSES_FROM_LOGIC = 2
+
 
 @dataclass(frozen=True)
 class Violation:
@@ -40,6 +43,12 @@ class InvariantChecker:
         self._had_vm: set[str] = set()
         self._revisions: dict[int, int] = {}
         self._journaled: set[tuple[str, int]] = set()
+        self._refused_raises: set[bytes | None] = set()
+        # The logic in force at each journal offset, and the input records that have reset the cluster.
+        self._logics: dict[int, int] = {}
+        self._resets: set[tuple[object, ...]] = set()
+        # Where logic 1 reset the cluster again for the same record, and so went back to that record's revision.
+        self._second_resets: list[int] = []
         # First, while the game servers still know of the match that a deletion ends.
         cluster.store.observe("Pod", self._on_pod, first=True)
         cluster.store.observe("Node", self._on_node)
@@ -48,9 +57,7 @@ class InvariantChecker:
         kafka.observe("journal", self._on_entry)
         kafka.observe("commands", self._on_command)
         kafka.observe("bindings", self._on_outcomes)
-        kafka.observe(
-            "dead-letters", lambda record: self._fail("events", f"a valid event was refused: {record.value!r}")
-        )
+        kafka.observe("dead-letters", self._on_dead_letter)
 
     def note_revision(self, offset: int, revision: int) -> None:
         """A decider's revision after the entry at `offset`."""
@@ -58,8 +65,8 @@ class InvariantChecker:
             self._fail("revision", f"it was {self._revisions[offset]} at offset {offset}, and later {revision}")
 
     def check_revisions(self) -> None:
-        for (_, earlier), (offset, later) in pairwise(sorted(self._revisions.items())):
-            if later < earlier:
+        for (before, earlier), (offset, later) in pairwise(sorted(self._revisions.items())):
+            if later < earlier and not any(before < each <= offset for each in self._second_resets):
                 self._fail("revision", f"it fell from {earlier} to {later} by offset {offset}")
 
     def check_commands(self, offset: int, expected: list[Command], all_due: bool) -> None:
@@ -72,26 +79,47 @@ class InvariantChecker:
         if surplus := self.commands.get(f"{CLUSTER}/{offset}/{len(expected)}"):
             self._fail("commands", f"the journal does not lead to {surplus['id']}: {surplus['type']} {surplus['data']}")
 
-    def is_journaled(self, record: Record) -> bool:
-        return (record.topic, record.offset) in self._journaled
+    def is_accounted_for(self, record: Record) -> bool:
+        return (record.topic, record.offset) in self._journaled or record.value in self._refused_raises
 
     def _fail(self, invariant: str, detail: str) -> None:
         self._report(Violation(invariant, detail))
 
+    def _on_dead_letter(self, record: Record) -> None:
+        # An older worker, which may be a zombie, rightly refuses a logic that it lacks.
+        if b"logic.raised" in (record.value or b"") and "upgrade deadreckon" in repr(record.headers):
+            self._refused_raises.add(record.value)
+        else:
+            self._fail("events", f"a valid event was refused: {record.value!r}")
+
     def _on_entry(self, record: Record) -> None:
-        for fact in orjson.loads(record.value or b"")["events"]:
+        entry = orjson.loads(record.value or b"")
+        self._note_logic(record.offset, entry)
+        for fact in entry["events"]:
             if source := fact.get("source"):
                 self._journaled.add((source[0], source[2]))
             if fact["type"] == "pod.observed" and "node" in fact["data"]:
                 self._shown_bound.setdefault(fact["data"]["uid"], record.offset)
 
+    def _note_logic(self, offset: int, entry: Json) -> None:
+        logic = max(entry["logic"], self._logics.get(offset - 1, 0))
+        for reset in (fact for fact in entry["events"][:1] if fact["type"] == "history.lost"):
+            if (source := tuple(reset.get("source", (offset,)))) in self._resets:
+                self._cluster.tally[f"repeated resets under logic {logic}"] += 1
+                self._second_resets += [offset] if logic == 1 else []
+            self._resets.add(source)
+            # A reset by an older worker forgets that the logic was raised.
+            logic = entry["logic"]
+        self._logics[offset] = logic
+
     def _on_command(self, record: Record) -> None:
         command = orjson.loads(record.value or b"")
         if (first := self.commands.setdefault(command["id"], command)) != command:
             self._fail("commands", f"{command['id']} was {first['type']} {first['data']}, then {command['data']}")
+        offset, data = int(command["id"].split("/")[-2]), command["data"]
+        if command["type"] == "room.allocate" and not data["host"] and self._logics[offset] >= _ADDRESSES_FROM_LOGIC:
+            self._fail("addresses", f"{data['request']} was given {data['room']} without a host")
         if command["type"] == "pod.bind":
-            offset = int(command["id"].split("/")[-2])
-            data = command["data"]
             pod = self._store.get("Pod", (data["namespace"], data["name"]))
             home = (
                 reading.node_of(pod)

@@ -14,7 +14,6 @@ from deadreckon.cluster.actuator.actuator import Actuator
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.faults.invariants import Violation
@@ -72,7 +71,7 @@ class Wiring:
 
 
 class ControlPlane:
-    def __init__(self, wiring: Wiring) -> None:
+    def __init__(self, wiring: Wiring, logic: int) -> None:
         self._wiring = wiring
         self._kafka = wiring.kafka
         self._input_offsets: dict[str, int] = {}
@@ -82,7 +81,8 @@ class ControlPlane:
         # What the next worker finds, and whether it first looks it over as a standby.
         self.disk = MemoryDisk()
         self.standby_first = False
-        self.logic = LOGIC
+        # The newest logic that the next worker knows.
+        self.logic = logic
         # Microseconds by which the workers' clocks are ahead of everyone else's.
         self.skew = 0
         # The chance that a worker's consumer drops a record, as Faust does on a rebalance.

@@ -11,11 +11,13 @@ import logging
 from collections.abc import Callable, Iterator
 from contextvars import Context
 from dataclasses import dataclass, field
+from functools import partial
 
 from deadreckon.core.model import Model
 from deadreckon.history.history import History
 from deadreckon.schemas.base import SECOND, Json, parse_time
 from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.workload import Workload
@@ -89,11 +91,14 @@ class Run:
         faults.end()
         await asyncio.sleep(max(faults.over_at - self._loop.time(), 0))
         self._say("fault", "the calm begins")
-        if self._cluster.tally["lost histories"]:
+        if self._cluster.tally["lost histories"] or self._cluster.tally["resets"]:
             # Verdicts and an operator's settings are in no Kubernetes object, so they have to be sent again.
             settings = {"type": "policy.changed", "data": scenario.policy}, {"type": "acting.resumed", "data": {}}
             await self._sink.send(settings)
             self._cluster.checks.report_again()
+        if scenario.logic < LOGIC:
+            # As an operator would repeat `deadreckon upgrade`: an older worker may have refused the first.
+            await self._sink.send([{"type": "logic.raised", "data": {"logic": LOGIC}}])
         await self._converge()
         send_probes(self._cluster)
         await self._converge()
@@ -110,8 +115,8 @@ class Run:
         self._judge = InvariantChecker(cluster, kafka, self._report)
         kafka.observe("commands", lambda record: cluster.later(0.01, cluster.hear, command_in(record)))
         wiring = Wiring(self._loop, cluster, kafka, SimulatedApi(cluster), self._report, scenario.tuning, scenario.hook)
-        self._plane = ControlPlane(wiring)
-        faults = Faults(scenario.faults, wiring, self._plane, self._clock, lambda story: self._say("fault", story))
+        self._plane = ControlPlane(wiring, scenario.logic)
+        faults = Faults(scenario.faults, scenario.policy, wiring, self._plane, self._clock, partial(self._say, "fault"))
 
         def before_write(pieces: int) -> int:
             if model := self._plane.model_of(current_process()):
@@ -148,15 +153,15 @@ class Run:
         entries = list(records["journal", 0])
         await asyncio.sleep(3 * self._scenario.tuning.audit_every / SECOND)
         for record in acknowledged:
-            if not judge.is_journaled(record):
+            if not judge.is_accounted_for(record):
                 self._report(Violation("events", f"{record.topic} offset {record.offset} never reached the journal"))
         if self._plane.counters.histories_lost and not self._cluster.tally["lost histories"]:
             self._report(Violation("events", "history was given up for lost, though all that it needs was retained"))
         # A worker that ran alone from start to end has already done what this replay does.
         if self._plane.worker.starts > 1:
             model = Model(CLUSTER)
-            # A decider publishes nothing for entries of another logic, or for entries that it never saw.
-            all_due = not (self._cluster.tally["upgrades"] or self._plane.counters.histories_lost)
+            # A decider publishes nothing for entries that it never saw.
+            all_due = not self._plane.counters.histories_lost
             for record in entries:
                 commands = model.step(Entry.decode(record.value or b"", record.offset))
                 judge.check_commands(record.offset, commands, all_due)

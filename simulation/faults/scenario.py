@@ -5,6 +5,7 @@ from random import Random
 
 from deadreckon.agents.runtime.context import Tuning
 from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.workload import CONCERNS
 from deadreckon.simulation.faults.faults import FAULTS
 
@@ -20,6 +21,8 @@ class Scenario:
     policy: Json
     tuning: Tuning
     hook: bool
+    # The newest that the first worker knows.
+    logic: int
 
     @classmethod
     def of(cls, seed: int) -> "Scenario":
@@ -43,6 +46,7 @@ class Scenario:
                 audit_every=2 * SECOND,
             ),
             hook=random.random() < 0.5,
+            logic=random.randrange(1, LOGIC) if "upgrades" in faults else LOGIC,
         )
 
 

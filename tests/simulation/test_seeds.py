@@ -1,12 +1,19 @@
 import json
 from collections import Counter
+from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from benchmarks import planted_bugs
+from deadreckon.core.explain.decisions import content_of
+from deadreckon.core.model import Model
+from deadreckon.schemas.stored.versions import LOGIC, LOGICS
 from deadreckon.simulation.cluster.workload import CONCERNS
 from deadreckon.simulation.faults.campaign import run_seeds
 from deadreckon.simulation.faults.faults import FAULTS
+from deadreckon.simulation.faults.run import Run
+from deadreckon.simulation.faults.scenario import Scenario
 from tests.support.programs import deadreckon, output
 
 QUICK_SET = range(1, 81)
@@ -31,6 +38,50 @@ def test_the_quick_set_really_meets_every_concern_and_fault(outcomes):
     assert [name for name in (*decided, *happened, *suffered) if not tally[name]] == []
 
 
+def upgrade_runs(*concerns):
+    """Finished runs, of the seeds that upgrade and have these concerns."""
+    for scenario in map(Scenario.of, range(1, 400)):
+        if "upgrades" in scenario.faults and set(concerns) <= set(scenario.concerns):
+            run = Run(scenario)
+            yield run.execute(), run.history()
+
+
+def test_the_quick_sets_upgrades_roll_back_raise_and_reach_both_gates(outcomes):
+    tally = sum((Counter(each.tally) for each in outcomes if "upgrades" in each.scenario.faults), Counter())
+    resets = (f"repeated resets under logic {logic}" for logic in (1, 2))
+    assert [name for name in ("upgrades", "rollbacks", "raises", "repeated requests", *resets) if not tally[name]] == []
+
+
+@pytest.mark.parametrize(
+    ("gate", "only_without_it"),
+    [
+        ("ignores_repeated_reset", lambda command: command.type == "cluster.barrier"),
+        ("readdresses_allocations", lambda command: command.type == "room.allocate" and not command.data["host"]),
+    ],
+)
+def test_some_upgraded_journal_leads_to_other_commands_without_each_gate(gate, only_without_it):
+    def differs(result, history):
+        assert result.violation is None
+        sent = {(command.id, content_of(command)) for command in history.commands()}
+        with without(gate):
+            model = Model(history.cluster)
+            commands = [command for entry in history.entries() for command in model.step(entry)]
+        first = next((command for command in commands if (command.id, content_of(command)) not in sent), None)
+        return first and only_without_it(first) and {entry.logic for entry in history.entries()} >= {1, LOGIC}
+
+    assert any(differs(*run) for run in upgrade_runs("rooms"))
+
+
+def test_an_allocation_without_an_address_breaks_an_invariant_from_logic_2_on():
+    with without("readdresses_allocations"):
+        violation = next(result.violation for result, _ in upgrade_runs("rooms") if result.violation)
+    assert violation.invariant == "addresses"
+
+
+def without(gate):
+    return mock.patch.dict(LOGICS, {number: replace(logic, **{gate: False}) for number, logic in LOGICS.items()})
+
+
 def test_a_seed_is_the_same_run_under_any_hash_seed_and_on_any_process(outcomes):
     expected = [outcome.digest for outcome in outcomes[5:13]]
     assert len(set(expected)) == len(expected)
@@ -40,7 +91,9 @@ def test_a_seed_is_the_same_run_under_any_hash_seed_and_on_any_process(outcomes)
 
 
 def test_a_traced_and_saved_run_is_the_same_run_and_verifies(outcomes, tmp_path):
-    outcome = next(each for each in outcomes if not {"upgrades", "amnesia"} & set(each.scenario.faults))
+    outcome = next(
+        each for each in outcomes if "upgrades" in each.scenario.faults and "amnesia" not in each.scenario.faults
+    )
     printed = output("simulate", "--seed", outcome.scenario.seed, "--trace", "--save", tmp_path / "run.jsonl")
     assert outcome.digest in printed
     assert "the calm begins" in printed
