@@ -129,8 +129,8 @@ BUGS = (
         "acknowledged-early",
         "Inputs are committed before their entry is durable",
         "agents/sequencer/inputs.py",
-        "        self._room.set()\n        return taken",
-        "        self._room.set()\n        self.advance(taken)\n        await self.commit()\n        return taken",
+        "        self._drained.set()\n        return taken",
+        "        self._drained.set()\n        self.advance(taken)\n        await self.commit()\n        return taken",
     ),
     Bug(
         "zombie-skips-entries",

@@ -7,7 +7,7 @@ mypy reports a name that a new version has dropped.
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.consumer.fetcher import Fetcher
@@ -18,6 +18,36 @@ KafkaClient = AIOKafkaProducer | AIOKafkaConsumer | AIOKafkaAdminClient
 
 _POLITE_SECONDS = 3
 _FORCED_SECONDS = 0.5
+
+
+class CancellableConsumer(AIOKafkaConsumer):
+    """aiokafka sends a commit in a shielded task. Once the commit is cancelled, nobody collects that task's failure."""
+
+    async def start(self) -> None:
+        await super().start()  # type: ignore[no-untyped-call]
+        _drop_failures_of_cancelled_commits(self)
+
+    async def commit(self, offsets: object = None) -> None:
+        # In a task that stays cancelled. The caller's own does not, if it was a timeout that cancelled it.
+        await asyncio.create_task(super().commit(offsets))  # type: ignore[no-untyped-call]
+
+
+def _drop_failures_of_cancelled_commits(consumer: AIOKafkaConsumer) -> None:
+    coordinator: object = consumer._coordinator
+    assert isinstance(coordinator, GroupCoordinator)
+    send: Callable[..., Awaitable[None]] = coordinator._do_commit_offsets
+
+    async def send_for(caller: asyncio.Task[object] | None, *arguments: object) -> None:
+        try:
+            await send(*arguments)
+        except errors.KafkaError:
+            if not (caller and caller.cancelling()):
+                raise
+
+    def send_for_this_task(assignment: object, offsets: object) -> Awaitable[None]:
+        return send_for(asyncio.current_task(), assignment, offsets)
+
+    coordinator._do_commit_offsets = send_for_this_task  # type: ignore[assignment]
 
 
 def track_topics(consumer: AIOKafkaConsumer, topics: Iterable[str]) -> None:

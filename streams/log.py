@@ -91,6 +91,12 @@ class Tables(Protocol):
     def patch(self, rows: Sequence[RowChange]) -> None:
         """Change the local copy alone, as a standby must."""
 
+    def check_unchanged(self) -> None:
+        """Raises if anything but these methods has changed the local copy."""
+
+    def publish(self, clusters: Sequence[str]) -> None:
+        """These clusters' rows are a whole checkpoint right now. Readers get them as they are, until the next call."""
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -1,8 +1,8 @@
 """The decider of one partition: it folds the journal, publishes the commands, and checkpoints.
 
-One task calls everything here but `save`, which may run beside it, one at a time. Every call that steps a model
-returns only after its commands are acknowledged, so whatever `freeze` covers is already published. After an exception
-or a cancellation the decider must be thrown away.
+Calls never overlap, except that one `save` may run beside the others. Every call that steps a model returns only after
+its commands are acknowledged, so whatever `freeze` covers is already published. After an exception or a cancellation
+the decider must be thrown away.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from deadreckon.agents.decider.saving import write_changes, write_snapshot
 from deadreckon.agents.runtime.context import PartitionContext
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.stored.checkpoint import Checkpoint, ClusterCheckpoint
+from deadreckon.schemas.stored.checkpoint import EMPTY, Checkpoint, ClusterCheckpoint
 from deadreckon.streams.digests import RowDigests
 from deadreckon.streams.log import Gone, Message, Record, Refused, RowChange, bounds
 from deadreckon.streams.snapshots import Snapshot
@@ -54,6 +54,7 @@ class Decider:
     async def restore(cls, context: PartitionContext) -> "Decider":
         """Restore or rebuild every cluster, and catch up with the journal."""
         decider = cls(context, *await recover(context))
+        decider._publish({name: cluster.saved for name, cluster in decider.fold.clusters.items()})
         await decider.catch_up()
         return decider
 
@@ -168,10 +169,20 @@ class Decider:
         checkpoint = replace(frozen.checkpoint, clusters=saved_clusters)
         await self.context.tables.write_checkpoint(checkpoint.encode())
         self._saved = checkpoint
+        self._publish(saved_clusters)
         now, tuning = self.context.now(), self.context.tuning
         rest = max(tuning.checkpoint_every, _CHECKPOINT_REST * (now - frozen.time))
         self._next_checkpoint = now + min(rest, tuning.checkpoint_at_least_every)
         self.context.counters.checkpoints += 1
+
+    def _publish(self, saved_clusters: dict[str, ClusterCheckpoint]) -> None:
+        """Let readers see the clusters whose rows add up to their digest."""
+        whole = [
+            name
+            for name, saved in saved_clusters.items()
+            if not saved.lost and EMPTY != saved.digest == self.fold.clusters[name].digests.digest
+        ]
+        self.context.tables.publish(whole)
 
     def _snapshot_due(self) -> bool:
         last, fold, tuning = self._snapshot, self.fold, self.context.tuning

@@ -1,1 +1,1 @@
-"""What runs the agents: the worker, its partitions, its disk and its metrics."""
+"""What runs the agents: the worker, its Faust app, its partitions and its metrics."""

@@ -14,15 +14,20 @@ from typing import Any
 
 from faust.types import TP
 
+from deadreckon.agents.decider.agent import DeciderAgent, PartitionLost
+from deadreckon.agents.decider.fold import Cluster
 from deadreckon.agents.decider.standby import Standby
 from deadreckon.agents.runtime.consumer import GroupOffsets
 from deadreckon.agents.runtime.context import PartitionContext, WorkerContext
-from deadreckon.agents.runtime.disk import Damaged
-from deadreckon.agents.runtime.partition_runner import PartitionLost, PartitionRunner
-from deadreckon.agents.runtime.tables import PartitionTables
+from deadreckon.agents.runtime.faust_internals import AdaptedApp
+from deadreckon.agents.runtime.partition_runner import PartitionRunner
+from deadreckon.agents.sequencer.agent import SequencerAgent
 from deadreckon.agents.sequencer.forwarding import Forwarder
 from deadreckon.agents.sequencer.relay import Relay
-from deadreckon.schemas.base import SECOND, BadInput
+from deadreckon.agents.tables.disk import Damaged, Disk
+from deadreckon.agents.tables.partition import PartitionTables
+from deadreckon.agents.tables.whole import NoSuchCluster, NotHere, NotReadable, WholeCheckpoint
+from deadreckon.schemas.base import SECOND, BadInput, quoted
 from deadreckon.streams.log import Record, Refused
 
 logger = logging.getLogger(__name__)
@@ -31,10 +36,14 @@ logger = logging.getLogger(__name__)
 _PARK_SECONDS = 10
 _LONGEST_PAUSE_SECONDS = 30
 
+NOT_JOINED = "this worker has not joined its group yet"
+
 
 class Assignment:
-    def __init__(self, app: Any, context: WorkerContext, forwarder: Forwarder, extra_topics: Sequence[str]) -> None:
-        self._app, self._context, self._forwarder = app, context, forwarder
+    def __init__(
+        self, app: AdaptedApp, disk: Disk, context: WorkerContext, forwarder: Forwarder, extra_topics: Sequence[str]
+    ) -> None:
+        self._app, self._disk, self._context, self._forwarder = app, disk, context, forwarder
         self._extra_topics = set(extra_topics) - set(context.layout.inputs)
         self.runners: dict[int, PartitionRunner] = {}
         self.relays: dict[tuple[str, int], Relay] = {}
@@ -50,17 +59,39 @@ class Assignment:
     def ready(self) -> bool:
         return self._running and all(each in self.runners and self.runners[each].ready for each in self.actives)
 
-    async def offer_input(self, record: Record) -> None:
+    def sequencer_for(self, record: Record) -> SequencerAgent | Relay | None:
         if record.topic in self._extra_topics:
-            reader: PartitionRunner | Relay | None = self.relays.get((record.topic, record.partition))
-        else:
-            reader = self.runners.get(record.partition)
-        if reader is not None:
-            await reader.inputs.offer(record)
+            return self.relays.get((record.topic, record.partition))
+        runner = self.runners.get(record.partition)
+        return runner.sequencer_agent if runner else None
 
-    def offer_entry(self, record: Record) -> None:
-        if runner := self.runners.get(record.partition):
-            runner.offer_entry(record)
+    def decider_for(self, record: Record) -> DeciderAgent | None:
+        runner = self.runners.get(record.partition)
+        return runner.decider_agent if runner else None
+
+    def cluster(self, name: str) -> Cluster | None:
+        runner = self.runners.get(self._context.layout.partition_of(name))
+        return runner.decider.fold.clusters.get(name) if runner and runner.decider else None
+
+    def last_checkpoint(self, name: str) -> WholeCheckpoint:
+        """Raises NotHere, NotReadable or NoSuchCluster."""
+        partition = self._context.layout.partition_of(name)
+        runner, cluster = self.runners.get(partition), self.cluster(name)
+        where = f"partition {partition}, where cluster {quoted(name)} belongs"
+        if self._generation < 0:
+            raise NotReadable(NOT_JOINED)
+        if partition not in self.actives:
+            role = "only stands by for" if partition in self.standbys else "does not have"
+            raise NotHere(f"this worker {role} {where}; ask the worker that serves it")
+        if runner is None or runner.decider is None:
+            raise NotReadable(f"this worker is restoring {where}")
+        if cluster is None:
+            raise NoSuchCluster(f"this worker serves {where}, and has no event of that cluster")
+        assert isinstance(runner.context.tables, PartitionTables)
+        if checkpoint := runner.context.tables.published.get(name):
+            return checkpoint
+        reason = cluster.halted or cluster.saved.lost or "the next one is a few seconds away"
+        raise NotReadable(f"the tables hold no whole checkpoint of cluster {quoted(name)}: {reason}")
 
     def assign(self, assigned: set[TP], generation: int) -> None:
         journal = self._context.layout.topic("journal")
@@ -124,7 +155,7 @@ class Assignment:
                 except* PartitionLost:
                     logger.info("%s has moved to another worker", what)
                 except* (BadInput, Damaged, Refused) as failures:
-                    logger.error("%s starts again: %s", what, failures.exceptions[0])
+                    logger.error("%s starts again: %s", what, _first_of(failures))
                 except* Exception:
                     logger.exception("%s failed, and starts again", what)
                 if self._running:
@@ -134,11 +165,13 @@ class Assignment:
         return asyncio.create_task(keep_running(), name=what)
 
     def _partition_context(self, partition: int) -> PartitionContext:
-        return self._context.for_partition(partition, PartitionTables(self._app, self._context.log, partition))
+        return self._context.for_partition(
+            partition, PartitionTables(self._app, self._disk, self._context.log, partition)
+        )
 
     def _runner(self, partition: int) -> PartitionRunner:
         if partition not in self.runners:
-            group = GroupOffsets(self._app.consumer, self._context.layout.inputs, partition)
+            group = GroupOffsets(self._app, self._context.layout.inputs, partition)
             self.runners[partition] = PartitionRunner(self._partition_context(partition), group, self._forwarder)
         return self.runners[partition]
 
@@ -150,7 +183,7 @@ class Assignment:
             raise
 
     async def _relay(self, topic: str, partition: int) -> None:
-        group = GroupOffsets(self._app.consumer, [topic], partition)
+        group = GroupOffsets(self._app, [topic], partition)
         self.relays[topic, partition] = relay = Relay(self._context, group, self._forwarder, topic, partition)
         await relay.run()
 
@@ -159,7 +192,11 @@ class Assignment:
         wait = tuning.second_look_after
         while True:
             await asyncio.sleep(wait / SECOND)
-            self._app.tables.recovery.flush_buffers()
+            self._app.flush_standby_rows()
             await standby.check()
             # Soon at first, while its copy may still be arriving.
             wait = tuning.second_look_after if standby.suspects else min(2 * wait, tuning.standby_check_every)
+
+
+def _first_of(failure: BaseException) -> BaseException:
+    return _first_of(failure.exceptions[0]) if isinstance(failure, BaseExceptionGroup) else failure

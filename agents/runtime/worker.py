@@ -6,20 +6,23 @@ outage can make it do, a new app takes its place in the same process.
 
 import asyncio
 import contextlib
-import fcntl
 import gc
 import logging
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
 from prometheus_client import REGISTRY
 
-from deadreckon.agents.app import App
+from deadreckon.agents.app import ClusterTables, create_app
+from deadreckon.agents.runtime.assignment import NOT_JOINED
 from deadreckon.agents.runtime.context import Tuning, WorkerContext
 from deadreckon.agents.runtime.metrics import WorkerMetrics
-from deadreckon.agents.runtime.tables import changelog_topic
+from deadreckon.agents.runtime.worker_app import WorkerApp
 from deadreckon.agents.sequencer.forwarding import Forwarder
+from deadreckon.agents.tables.store import changelog_topic
+from deadreckon.agents.tables.whole import NotReadable
 from deadreckon.core.model import GC_THRESHOLDS, Model
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.stored.rows import TABLES
@@ -39,7 +42,7 @@ class Worker:
         self._connection, self._standbys, self._tuning = connection, standbys, tuning or Tuning()
         # The suffix keeps a prefix such as ".." from naming another folder.
         self._folder = data_dir.absolute() / f"{connection.prefix}tables"
-        self._app: App | None = None
+        self._app: WorkerApp | None = None
         self.metrics = WorkerMetrics(lambda: self._app.assignment if self._app else None)
 
     @property
@@ -49,10 +52,14 @@ class Worker:
 
     def model(self, cluster: str) -> Model | None:
         """The live model, if this worker has it. Read it without awaiting, and change nothing."""
-        for runner in self._app.assignment.runners.values() if self._app else ():
-            if runner.decider and cluster in runner.decider.fold.clusters:
-                return runner.decider.fold.clusters[cluster].model
-        return None
+        found = self._app.assignment.cluster(cluster) if self._app else None
+        return found.model if found else None
+
+    def tables(self, cluster: str) -> ClusterTables:
+        """At its last whole checkpoint. Raises NotHere, NotReadable or NoSuchCluster."""
+        if self._app is None:
+            raise NotReadable(NOT_JOINED)
+        return ClusterTables.at(self._app.assignment.last_checkpoint(cluster))
 
     async def run(self) -> None:
         connection = self._connection
@@ -72,11 +79,11 @@ class Worker:
     async def _serve(self, context: WorkerContext) -> BaseException:
         """Until Faust crashes; returns why."""
         forwarder = Forwarder(context)
-        app = self._app = App(self._connection, context, forwarder, self._folder, self._standbys)
+        app = self._app = create_app(self._connection, context, forwarder, self._folder, self._standbys)
 
         async def until_crashed() -> None:
             await app.start()
-            await app._crashed.wait()
+            await app.until_crashed()
 
         tasks = [asyncio.create_task(until_crashed()), asyncio.create_task(forwarder.run())]
         try:
@@ -104,16 +111,11 @@ def _now() -> int:
     return time.time_ns() // 1000
 
 
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> contextlib.AbstractContextManager[object]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = folder.with_name(f"{folder.name}.lock").open("w")
+        return filelock.FileLock(folder.with_name(f"{folder.name}.lock")).acquire(blocking=False)
+    except filelock.Timeout:
+        raise BadInput("--data-dir", f"another worker uses {folder}; give each its own") from None
     except OSError as error:
         raise BadInput("--data-dir", f"cannot keep tables in {folder}: {error.strerror}") from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BadInput("--data-dir", f"another worker uses {folder}; give each its own") from None
-        yield

@@ -33,7 +33,7 @@ class Inputs:
         self._context, self._group, self._topics, self._partition = context, group, topics, partition
         self._queues: dict[str, deque[tuple[int, Record]]] = {topic: deque() for topic in topics}
         self._queued_bytes = 0
-        self._room = asyncio.Event()
+        self._drained = asyncio.Event()
         # Set whenever `take` may have something new.
         self.has_news = asyncio.Event()
         self.flowing = False
@@ -81,15 +81,15 @@ class Inputs:
         while self._queued_bytes >= self._context.tuning.queue_bytes:
             if not self.flowing:
                 return
-            self._room.clear()
-            await self._room.wait()
+            self._drained.clear()
+            await self._drained.wait()
         self._queues[record.topic].append((self._context.now(), record))
         self._queued_bytes += record.size
         self.has_news.set()
 
     def close(self) -> None:
         self.flowing = False
-        self._room.set()
+        self._drained.set()
 
     async def take(self) -> Round:
         """What is waiting now, which may be nothing. Call `advance` once it is durable, before taking again."""
@@ -102,7 +102,7 @@ class Inputs:
                 missing_up_to = max(queue[0][1].offset, queue[-1][1].offset) if queue else self._owed[topic]
                 if topic in self._restarted or missing_up_to > self.positions[topic]:
                     await self._read(topic, missing_up_to, taken)
-        self._room.set()
+        self._drained.set()
         return taken
 
     def _take_queued(self, topic: str, taken: Round) -> None:

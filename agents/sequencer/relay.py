@@ -11,7 +11,7 @@ from deadreckon.agents.sequencer.forwarding import Forwarder, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
 from deadreckon.schemas.base import BadInput
 from deadreckon.streams.dead_letters import DeadLetter
-from deadreckon.streams.log import Group
+from deadreckon.streams.log import Group, Record
 from deadreckon.streams.records import read_record
 
 logger = logging.getLogger(__name__)
@@ -22,6 +22,9 @@ class Relay:
         self._context, self._forwarder, self._topic, self._partition = context, forwarder, topic, partition
         self.inputs = Inputs(context, group, [topic], partition)
         self.inputs.held_back = forwarder.held_back
+
+    async def offer(self, record: Record) -> None:
+        await self.inputs.offer(record)
 
     async def run(self) -> None:
         inputs = self.inputs

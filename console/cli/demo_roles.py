@@ -46,7 +46,9 @@ class Demo:
         script.set_stage()
         with contextlib.closing(cluster):
             await together(
-                roles.serve_http(self._listen, self._connection, DEFAULT_CLUSTER, self._ready, self._on_listening),
+                roles.serve_http(
+                    self._listen, self._connection, DEFAULT_CLUSTER, self._worker, self._ready, self._on_listening
+                ),
                 self._worker.run(),
                 self._kubernetes.run(SimulatedApi(cluster)),
                 self._produce(),

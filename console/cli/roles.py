@@ -8,13 +8,13 @@ import contextlib
 import logging
 import os
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
 import orjson
-from aiohttp import web
 
+from deadreckon.agents.runtime.worker import Worker
 from deadreckon.cluster.actuator.actuator import Actuator
 from deadreckon.cluster.actuator.draining import RemoveHook
 from deadreckon.cluster.actuator.rooms import RoomAddress
@@ -22,8 +22,9 @@ from deadreckon.cluster.client.api import KubeApi
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.console.cli.running import together
 from deadreckon.console.http.server import serve
+from deadreckon.console.http.state import StateReads
 from deadreckon.console.page.remote import RemoteQueries
-from deadreckon.console.page.routes import routes_to
+from deadreckon.console.page.routes import WebPage
 from deadreckon.console.settings import read_settings
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.policy import Policy
@@ -41,23 +42,19 @@ logger = logging.getLogger(__name__)
 _DECLARE_AGAIN_SECONDS = 20
 
 
-@contextlib.asynccontextmanager
-async def page_routes(connection: Connection, cluster: str) -> AsyncIterator[list[web.AbstractRouteDef]]:
-    """The web page, which every command that runs a worker serves beside the HTTP API."""
-    mebibytes = read_settings().page_memory_mib
-    async with contextlib.aclosing(RemoteQueries(connection, cluster, mebibytes and mebibytes * 2**20)) as queries:
-        yield routes_to(queries.ask)
-
-
 async def serve_http(
     listen: str,
     connection: Connection,
     cluster: str,
+    worker: Worker,
     ready: Callable[[], bool],
     on_listening: Callable[[str], object] | None = None,
 ) -> None:
-    async with page_routes(connection, cluster) as routes:
-        await serve(listen, connection, cluster, routes=routes, ready=ready, on_listening=on_listening)
+    """The whole HTTP API and the web page, as every command that runs a worker serves them."""
+    mebibytes = read_settings().page_memory_mib
+    async with contextlib.aclosing(RemoteQueries(connection, cluster, mebibytes and mebibytes * 2**20)) as queries:
+        services = (StateReads(worker, cluster), WebPage(queries.ask))
+        await serve(listen, connection, cluster, services=services, ready=ready, on_listening=on_listening)
 
 
 @contextlib.contextmanager

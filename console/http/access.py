@@ -14,7 +14,7 @@ from aiohttp import web
 from deadreckon.cluster import room_credential
 from deadreckon.console.http.bodies import HttpError
 
-_READS = ("GET", "HEAD")
+READS = ("GET", "HEAD")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Access:
         """Raises an HttpError."""
         if self.loopback or self.allowed_hosts:
             self._check_host(request.headers.get("Host", "localhost"))
-        if request.method in _READS:
+        if request.method in READS:
             return
         _check_origin(request)
         if "credential" in request.match_info and self.room_secret:

@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterable
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from deadreckon.console.http import health
 from deadreckon.console.http.access import Access
 from deadreckon.console.http.bodies import MAX_BODY_BYTES, HttpError
+from deadreckon.console.http.endpoint import bind
 from deadreckon.console.settings import read_settings
 from deadreckon.schemas.base import BadInput, quoted
 
@@ -33,11 +34,11 @@ async def serve_routes(
     on_listening: Callable[[str], object] | None = None,
 ) -> None:
     """Serve until cancelled. A handler may raise an HttpError, or BadInput for a 400."""
-    with _bind(listen) as listener:
+    with _listen_on(listen) as listener:
         host, port = listener.getsockname()[:2]
         access = _access(ipaddress.ip_address(host).is_loopback)
         app = web.Application(middlewares=[_guard(access)], client_max_size=MAX_BODY_BYTES)
-        app.add_routes([*_probes(ready), *routes])
+        app.add_routes([*bind(health.ENDPOINTS, health.Health(ready)), *routes])
         runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=1)
         await runner.setup()
         try:
@@ -62,7 +63,7 @@ def parse_listen(listen: str) -> tuple[str, int]:
     return "127.0.0.1" if host in (None, "", "localhost") else host, int(match[3])
 
 
-def _bind(listen: str) -> socket.socket:
+def _listen_on(listen: str) -> socket.socket:
     host, port = parse_listen(listen)
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -96,16 +97,3 @@ def _guard(access: Access) -> Middleware:
         return response
 
     return guard
-
-
-def _probes(ready: Callable[[], bool]) -> list[web.RouteDef]:
-    async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
-    async def readyz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if ready() else web.Response(text="not ready\n", status=503)
-
-    async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
-
-    return [web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)]

@@ -3,12 +3,11 @@
 import contextlib
 from collections.abc import Callable, Iterable
 
-from aiohttp import web
-
-from deadreckon.console.http.bodies import json_response
+from deadreckon.console.http.endpoint import bind
 from deadreckon.console.http.gateway import Gateway
 from deadreckon.console.http.listening import serve_routes
 from deadreckon.console.http.openapi import openapi
+from deadreckon.console.http.routes import ROUTES, Description
 from deadreckon.console.http.writes import Writes
 from deadreckon.streams.connection import Connection
 
@@ -18,15 +17,11 @@ async def serve(
     connection: Connection,
     cluster: str,
     *,
-    routes: Iterable[web.AbstractRouteDef] = (),
+    services: Iterable[object] = (),
     ready: Callable[[], bool] = lambda: True,
     on_listening: Callable[[str], object] | None = None,
 ) -> None:
-    """Serve until cancelled. `cluster` is for requests that name none; `routes` are added behind the same guard."""
+    """Serve until cancelled. `cluster` is for requests that name none; `services` answer the other routes."""
     async with contextlib.aclosing(Gateway(connection)) as gateway:
-        ours = [*Writes(gateway, cluster).routes(), web.get("/openapi.json", _describe)]
-        await serve_routes(listen, [*ours, *routes], ready=ready, on_listening=on_listening)
-
-
-async def _describe(_: web.Request) -> web.Response:
-    return json_response(openapi())
+        routes = bind(ROUTES, Writes(gateway, cluster), Description(openapi), *services)
+        await serve_routes(listen, routes, ready=ready, on_listening=on_listening)

@@ -2,10 +2,14 @@
 
 import re
 import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 from aiohttp import web
 
-from deadreckon.console.http.bodies import HttpError, Ping, json_response, read_body
+from deadreckon.console.http.bodies import Accepted, Allocated, HttpError, Ping, json_response
+from deadreckon.console.http.endpoint import Endpoint
 from deadreckon.console.http.gateway import Gateway
 from deadreckon.schemas.base import BadInput, Json, quoted
 from deadreckon.schemas.concerns.permits import CheckReported
@@ -32,16 +36,7 @@ class Writes:
         self._gateway = gateway
         self._cluster = cluster
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            *(web.post(scope + ALLOCATE, self.allocate) for scope in ("", SCOPE)),
-            *(web.put(scope + PING, self.ping) for scope in ("", SCOPE, ROOM_SCOPE)),
-            *(web.post(scope + CHECKS, self.check) for scope in ("", SCOPE)),
-            *(web.route("*", scope + _UNSUPPORTED, _unsupported) for scope in ("", SCOPE, ROOM_SCOPE)),
-        ]
-
-    async def check(self, request: web.Request) -> web.Response:
-        report = await read_body(request, CheckReported)
+    async def check(self, request: web.Request, report: CheckReported) -> web.Response:
         namespace = _name(request, "namespace", report.namespace)
         if "namespace" in report.model_fields_set and namespace != report.namespace:
             raise BadInput("namespace", f"is {quoted(report.namespace)} in the body but {quoted(namespace)} in the URL")
@@ -49,8 +44,7 @@ class Writes:
         await self._gateway.write(_name(request, "cluster", self._cluster), event)
         return json_response(_SUCCESS)
 
-    async def ping(self, request: web.Request) -> web.Response:
-        ping = await read_body(request, Ping)
+    async def ping(self, request: web.Request, ping: Ping) -> web.Response:
         report: Json = {
             "namespace": _name(request, "namespace", "default"),
             "fleet": _name(request, "fleet"),
@@ -79,6 +73,10 @@ class Writes:
             {"success": True, "roomId": data["room"], "host": data["host"], "ports": data["ports"], "message": ""}
         )
 
+    async def unsupported(self, request: web.Request) -> web.Response:
+        call = request.match_info["call"]
+        raise HttpError(501, f"Maestro's `{call}` call is not supported; only ping and allocate are")
+
 
 def _name(request: web.Request, part: str, default: str = "") -> str:
     """The path comes first, so a query cannot lead a room's credential out of its scope."""
@@ -88,5 +86,53 @@ def _name(request: web.Request, part: str, default: str = "") -> str:
     return name
 
 
-async def _unsupported(request: web.Request) -> web.Response:
-    raise HttpError(501, f"Maestro's `{request.match_info['call']}` call is not supported; only ping and allocate are")
+_FAILURES = {
+    400: "The request is invalid; the message names the field.",
+    401: "The bearer token, or the room's credential, is missing or wrong.",
+    403: "From a page of another origin, for a foreign Host, or beyond loopback with no token set.",
+    413: "The body is too large.",
+    429: "Too many writes are waiting.",
+    503: "Kafka has not acknowledged the write.",
+}
+_ALLOCATION_FAILURES = _FAILURES | {
+    404: "There is no such fleet.",
+    409: "No room is ready. Ask again later, with a new Idempotency-Key.",
+    503: "Kafka has not acknowledged the request, or the cluster is not acting.",
+    504: "No worker decided in time. Ask again with the same Idempotency-Key.",
+}
+_MEANINGS = {
+    "cluster": "Default: the server's own.",
+    "namespace": "Default: `default`.",
+    "fleet": "The fleet's name, which Maestro calls the scheduler.",
+    "room": "The name of the room's pod.",
+    "credential": "The room's own, as found in the address that it was given.",
+    "Idempotency-Key": "The same key gets the same answer.",
+}
+
+
+def _scoped(endpoint: Endpoint, *scopes: str) -> Iterator[Endpoint]:
+    """With the cluster and the namespace in the query, and then with each scope in front of the path."""
+    yield replace(endpoint, parameters=(("cluster", "query"), ("namespace", "query"), *endpoint.parameters))
+    for scope in scopes:
+        yield replace(endpoint, path=scope + endpoint.path)
+
+
+_write = partial(
+    Endpoint, meanings=_MEANINGS, success="Kafka has acknowledged it.", answer=Accepted, failures=_FAILURES
+)
+_ALLOCATE = _write(
+    "POST",
+    ALLOCATE,
+    Writes,
+    Writes.allocate,
+    "Allocate a ready room.",
+    parameters=(("Idempotency-Key", "header"),),
+    answer=Allocated,
+    failures=_ALLOCATION_FAILURES,
+)
+ENDPOINTS = [
+    *_scoped(_write("POST", CHECKS, Writes, Writes.check, "Report a check's verdict.", body=CheckReported), SCOPE),
+    *_scoped(_ALLOCATE, SCOPE),
+    *_scoped(_write("PUT", PING, Writes, Writes.ping, "Report a room's status.", body=Ping), SCOPE, ROOM_SCOPE),
+    *_scoped(Endpoint("*", _UNSUPPORTED, Writes, Writes.unsupported, summary=None), SCOPE, ROOM_SCOPE),
+]

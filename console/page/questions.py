@@ -50,25 +50,3 @@ QUESTIONS: dict[str, type[Schema]] = {
     "search": Search,
     "savings": Savings,
 }
-
-_FAILURES = {
-    "400": "The query is invalid, or that history cannot be replayed.",
-    "429": "Too many questions are waiting.",
-    "503": "The replay process has stopped; the message says why.",
-    "504": "The replay took too long.",
-}
-
-
-def page_paths() -> Json:
-    paths: Json = {"/": {"get": {"summary": "The web page.", "responses": {"200": {"description": "HTML."}}}}}
-    for name, question in QUESTIONS.items():
-        schema = question.model_json_schema()
-        parameters = [
-            {"name": key, "in": "query", "required": key in schema.get("required", ()), "schema": value}
-            for key, value in schema["properties"].items()
-        ]
-        responses = {status: {"description": text} for status, text in {"200": "JSON.", **_FAILURES}.items()}
-        paths[f"/page/{name}"] = {
-            "get": {"summary": question.__doc__, "parameters": parameters, "responses": responses}
-        }
-    return paths

@@ -1,12 +1,15 @@
 """The page's files, and its questions. Everything here only reads."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
 
 from aiohttp import web
 
+from deadreckon.console.http.endpoint import Endpoint, bind
 from deadreckon.console.page.questions import QUESTIONS, Ask
-from deadreckon.schemas.base import validate
+from deadreckon.schemas.base import Schema
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
@@ -20,21 +23,40 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+_FAILURES = {
+    400: "The query is invalid, or that history cannot be replayed.",
+    429: "Too many questions are waiting.",
+    503: "The replay process has stopped; the message says why.",
+    504: "The replay took too long.",
+}
 
 
-def routes_to(ask: Ask) -> list[web.AbstractRouteDef]:
-    routes: list[web.AbstractRouteDef] = []
+@dataclass(frozen=True)
+class WebPage:
+    ask: Ask
+
+    async def file(self, _: web.Request, *, content: bytes, content_type: str) -> web.Response:
+        return web.Response(body=content, content_type=content_type, charset="utf-8", headers=_HEADERS)
+
+    async def question(self, _: web.Request, query: Schema, *, name: str) -> web.Response:
+        status, body = await self.ask(name, query.to_json())
+        return web.Response(body=body, status=status, content_type="application/json", headers=_HEADERS)
+
+
+def _endpoints() -> Iterator[Endpoint]:
     for file in files(__package__).joinpath("static").iterdir():
         if content_type := _TYPES.get(file.name.rpartition(".")[2]):
-            path = "/" if file.name == "index.html" else f"/static/{file.name}"
-            routes.append(web.get(path, partial(_file, file.read_bytes(), content_type)))
-    return routes + [web.get(f"/page/{name}", partial(_question, ask, name)) for name in QUESTIONS]
+            path, summary = ("/", "The web page.") if file.name == "index.html" else (f"/static/{file.name}", None)
+            handler = partial(WebPage.file, content=file.read_bytes(), content_type=content_type)
+            yield Endpoint("GET", path, WebPage, handler, summary, success="HTML.")
+    for name, query in QUESTIONS.items():
+        handler = partial(WebPage.question, name=name)
+        yield Endpoint("GET", f"/page/{name}", WebPage, handler, query.__doc__, query, failures=_FAILURES)
 
 
-async def _file(content: bytes, content_type: str, _: web.Request) -> web.Response:
-    return web.Response(body=content, content_type=content_type, charset="utf-8", headers=_HEADERS)
+ENDPOINTS = list(_endpoints())
 
 
-async def _question(ask: Ask, name: str, request: web.Request) -> web.Response:
-    status, body = await ask(name, validate(QUESTIONS[name], dict(request.query)).to_json())
-    return web.Response(body=body, status=status, content_type="application/json", headers=_HEADERS)
+def routes_to(ask: Ask) -> list[web.RouteDef]:
+    """For a server that has the page alone."""
+    return bind(ENDPOINTS, WebPage(ask))

@@ -144,9 +144,9 @@ class ControlPlane:
                 if kafka.world.chance(self.dropped_records):
                     continue
                 if record.topic == "journal":
-                    runner.offer_entry(record)
+                    runner.decider_agent.offer(record)
                 else:
-                    await runner.inputs.offer(record)
+                    await runner.sequencer_agent.offer(record)
 
 
 async def _switch_off(_: Json) -> None:

@@ -57,6 +57,12 @@ class MemoryTables:
             else:
                 self._disk.rows[cluster, key] = value
 
+    def check_unchanged(self) -> None:
+        """Nothing else writes to a disk that is in use."""
+
+    def publish(self, clusters: Sequence[str]) -> None:
+        """These tables have no readers."""
+
     async def _write(self, target: str, rows: Sequence[RowChange]) -> None:
         position = 0
 

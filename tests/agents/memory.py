@@ -159,9 +159,9 @@ class Worker:
         while record := await self._arrivals.get():
             if (runner := self.runners.get(record.partition)) and self.delivers(record):
                 if record.topic == "journal":
-                    runner.offer_entry(record)
+                    runner.decider_agent.offer(record)
                 elif record.topic in self.context.layout.inputs:
-                    await runner.inputs.offer(record)
+                    await runner.sequencer_agent.offer(record)
 
     def cluster(self, name="east"):
         for run in self._runs:

@@ -1,14 +1,14 @@
 """The worker's own tables on RocksDB, with their changelogs in memory and no Faust running."""
 
-from deadreckon.agents.app import App
+from deadreckon.agents.app import create_app
 from deadreckon.agents.runtime.context import WorkerContext
-from deadreckon.agents.runtime.tables import PartitionTables
 from deadreckon.agents.sequencer.forwarding import Forwarder
+from deadreckon.agents.tables.partition import PartitionTables
 from deadreckon.streams.connection import Connection
 
 
 def open_tables(bench, folder):
     """Partition 0, and the app."""
     context = WorkerContext(bench.layout, bench, bench.now)
-    app = App(Connection("localhost", prefix=""), context, Forwarder(context), folder, standbys=0)
-    return PartitionTables(app, bench, 0), app
+    app = create_app(Connection("localhost", prefix=""), context, Forwarder(context), folder, standbys=0)
+    return PartitionTables(app, app.disk, bench, 0), app

@@ -92,12 +92,18 @@ async def test_a_standby_repairs_a_zombies_late_row_and_takes_over_without_a_reb
         await rig.send("table-pods", f"{cluster}\0stale", b"{}", partition=partition)
 
     second = rig.worker()
+    # One takes over a spoiled partition. The other keeps its own, and reads the row back in the rebalance.
+    for worker in (second, first):
+        await worker.counts("rebuilds")
+        await worker.serves(1)
+    assert "has taken another worker's rows" in first.log
+
+    (cluster,) = await first.metric("revision")
+    await rig.send("table-pods", f"{cluster}\0later", b"{}", partition=clusters.index(cluster))
     await second.counts("repairs")
-    rebuilds = await second.count("rebuilds")
-    assert rebuilds == 1, "it took over one spoiled partition at once, and stands by for the other"
     await first.stop()
     await second.serves(2)
-    assert await second.count("rebuilds") == rebuilds
+    assert await second.count("rebuilds") == 1
     await rig.calm(second)
 
 

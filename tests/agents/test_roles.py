@@ -1,6 +1,7 @@
 """The worker inside another process, as `up` and `demo` run it."""
 
 import asyncio
+import fcntl
 import gc
 import os
 import re
@@ -13,7 +14,7 @@ from deadreckon.agents.runtime.metrics import metric_names
 from deadreckon.agents.runtime.worker import Worker
 from deadreckon.console.cli import roles
 from deadreckon.console.settings import read_settings
-from deadreckon.schemas.base import validate
+from deadreckon.schemas.base import BadInput, validate
 from deadreckon.schemas.policy import Policy
 from tests.agents.events import pod
 from tests.agents.rig import until
@@ -63,6 +64,20 @@ async def test_a_worker_outlives_a_crash_of_faust_and_reads_only_committed_trans
     await rig.all_bound()
     assert "aborted" not in str(await rig.entries("east"))
     assert worker.metrics.counters.histories_lost == 0
+
+
+@pytest.mark.integration
+async def test_the_data_folders_lock_is_the_flock_that_earlier_releases_take(rig, worker):
+    await soon(roles.declare(rig.connection, "east", "live"))
+    name = f"{rig.connection.prefix}tables.lock"
+    with (rig.folder / name).open("w") as theirs, pytest.raises(BlockingIOError):
+        fcntl.flock(theirs, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    (other := rig.folder / "other").mkdir()
+    with (other / name).open("w") as theirs:
+        fcntl.flock(theirs, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with pytest.raises(BadInput, match="another worker uses"):
+            await Worker(rig.connection, other).run()
 
 
 def test_the_room_secret_is_made_once_and_is_private(tmp_path, monkeypatch):

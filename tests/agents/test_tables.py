@@ -1,7 +1,7 @@
 import pytest
 from faust.types import TP
 
-from deadreckon.agents.runtime.disk import Damaged
+from deadreckon.agents.tables.disk import Damaged
 from tests.agents.memory import Bench
 from tests.agents.rocks import open_tables
 
@@ -59,3 +59,15 @@ async def test_a_database_that_fails_its_checksum_on_opening_is_left_for_the_cha
     app.disk.close()
     assert app.tables["pods"].persisted_offset(TP("table-pods", 0)) is None
     assert list(tables.rows()) == []
+
+
+async def test_a_reader_that_meets_a_bad_checksum_drops_the_database_and_gets_nothing_more(opened):
+    tables, app = opened
+    flip_a_bit_on_disk(app)
+    pinned = app.disk.pin(0)
+    with pytest.raises(Damaged, match="checksum mismatch"):
+        pinned.read(b"", b"", 2**30)
+    with pytest.raises(Damaged, match="closed"):
+        pinned.read(b"", b"", 2**30)
+    await tables.write(ROWS)
+    assert list(tables.rows()) == ROWS

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.e2e.deployment import http_request
 from tests.e2e.truth import bound, pending_for, placement, scheduled_condition
 from tests.support import manifests
 from tests.support.programs import eventually
@@ -24,6 +25,7 @@ def test_a_deployment_is_bound_and_its_surplus_waits_for_room_through_a_restart(
 
     kube.delete("Pod", "foreign")
     eventually(lambda: len(bound(kube)) == 12, "the freed room is used")
+    eventually(lambda: http_request("GET", f"{up.url}/state/nodes/a")[1].get("boundPods"), "the tables serve its pods")
 
     up.stop()
     kube.create(manifests.node("d", cpu="1"))

@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import signal
@@ -47,6 +48,7 @@ def test_the_demo_shows_all_five_concerns_on_a_busy_port_and_stops_on_ctrl_c(tmp
             some = "[1-9][0-9]*"
             shown = ("binds", "launches", "released", "of v2", "allocations", "evictions", "nodes removed")
             read_until(demo, "(?s)" + ".*".join(f"{some} {what}" for what in shown))
+            assert sum(host["launched"] for host in json.load(urllib.request.urlopen(f"{url}/state/launches"))["hosts"])
             children = psutil.Process(demo.pid).children(recursive=True)
             assert children
             demo.send_signal(signal.SIGINT)

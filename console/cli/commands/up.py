@@ -94,7 +94,7 @@ def command(
                     # The first role to end would end the others.
                     await asyncio.Future()
 
-                http = roles.serve_http(listen, connection, cluster, ready, url.set_result)
+                http = roles.serve_http(listen, connection, cluster, worker, ready, url.set_result)
                 raising = [] if hold_logic else [raise_logic_when_ready()]
                 await together(http, worker.run(), watch_and_act(), api.keep_checking(), *raising)
 

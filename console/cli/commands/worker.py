@@ -31,4 +31,4 @@ def command(
     """Run the sequencer and the decider. Workers share all clusters; --cluster is for HTTP requests that name none."""
     connection = options.connect(broker, prefix, input_topics=input_topic)
     worker = Worker(connection, data_dir or user_data_path("deadreckon") / "worker", standbys=standbys)
-    run(roles.serve_http(listen, connection, cluster, lambda: worker.ready), worker.run())
+    run(roles.serve_http(listen, connection, cluster, worker, lambda: worker.ready), worker.run())

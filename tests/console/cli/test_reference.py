@@ -11,7 +11,6 @@ from hypothesis import given
 
 from deadreckon.console.cli import contracts
 from deadreckon.console.http.openapi import openapi
-from deadreckon.console.http.writes import Writes
 from deadreckon.console.settings import Settings
 from deadreckon.schemas.commands import COMMANDS, Command
 from deadreckon.schemas.concerns.launches import HostRow
@@ -110,10 +109,7 @@ def test_every_reference_in_a_document_leads_somewhere(make):
         assert reduce(dict.__getitem__, reference.split("/"), document)
 
 
-def test_the_documents_cover_every_route_topic_and_message():
-    served = {(route.method.lower(), route.path) for route in Writes(None, "east").routes() if route.method != "*"}
-    assert served == {(method, path) for path, item in openapi()["paths"].items() for method in item if method != "get"}
-
+def test_the_asyncapi_document_covers_every_topic_and_message():
     channels = contracts.asyncapi("p.")["channels"]
     assert [channel["address"] for channel in channels.values()] == [f"p.{name}" for name in channels]
     assert set(channels) == set(TOPICS)

@@ -1,0 +1,33 @@
+"""The routes that every server has: its probes and its metrics."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from deadreckon.console.http.endpoint import Endpoint
+
+
+@dataclass(frozen=True)
+class Health:
+    ready: Callable[[], bool]
+
+    async def healthz(self, _: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readyz(self, _: web.Request) -> web.Response:
+        return web.Response(text="ok\n") if self.ready() else web.Response(text="not ready\n", status=503)
+
+    async def metrics(self, _: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+ENDPOINTS = [
+    Endpoint("GET", path, Health, handler, summary, success=summary)
+    for path, handler, summary in (
+        ("/healthz", Health.healthz, "The process runs."),
+        ("/readyz", Health.readyz, "The process is ready; 503 if it is not."),
+        ("/metrics", Health.metrics, "Prometheus metrics."),
+    )
+]

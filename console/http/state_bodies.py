@@ -1,0 +1,138 @@
+"""What the `/state` routes are asked and answer, and how each answer is made from table rows."""
+
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field
+
+from deadreckon.schemas.base import Schema
+from deadreckon.schemas.concerns.launches import HostRow
+from deadreckon.schemas.stored.rows import ObjectRow, PodRow, Stage
+
+_AMOUNTS = "CPU in millicores, memory in bytes."
+
+
+class TablesQuery(Schema):
+    model_config = ConfigDict(extra="forbid")
+
+    cluster: str | None = Field(None, min_length=1, max_length=253, description="Default: the server's own.")
+
+
+class PagedQuery(TablesQuery):
+    start: str = Field("", max_length=1100, description="The `next` of the page before. Default: the first page.")
+
+
+class CheckpointPlace(Schema):
+    offset: int = Field(description="Of the last journal entry in it.")
+    time: str = Field(description="Of that entry.")
+
+
+class StateAnswer(Schema):
+    """Everything in one answer is of one whole checkpoint."""
+
+    cluster: str
+    revision: int
+    checkpoint: CheckpointPlace
+    decided_offset: int | None = Field(
+        None, description="Of the last entry that the worker has decided. Absent while the cluster is halted or lost."
+    )
+    worker_ready: bool = Field(description="As `/readyz`. If false, the journal may have gone on without this worker.")
+
+
+class ClusterAnswer(StateAnswer):
+    logic: int
+    mode: Literal["live", "shadow"]
+    paused: bool
+
+
+class PagedAnswer(StateAnswer):
+    next: str | None = Field(None, description="The `start` of the next page. Absent on the last.")
+
+
+class NodeState(Schema):
+    name: str
+    ready: bool
+    unschedulable: bool
+    allocatable: dict[str, int] = Field(description=_AMOUNTS)
+    labels: dict[str, str]
+    taints: list[tuple[str, str, str]] = Field(description="Key, value and effect.")
+
+    @classmethod
+    def of(cls, row: ObjectRow) -> Self:
+        return cls.model_validate(row.fact)
+
+
+class PodState(Schema):
+    namespace: str
+    name: str
+    uid: str
+    phase: str
+    stage: Stage | Literal["bound", "finished", "unscheduled"] = Field(
+        description="`assumed` if we bound it and have not seen that yet. `unscheduled` if it is not ours to place."
+    )
+    node: str = Field(description="That it is on, or is counted against; empty if there is none.")
+    requests: dict[str, int] = Field(description=_AMOUNTS)
+    message: str = Field(description="Why it waits, if it does.")
+
+    @classmethod
+    def of(cls, row: PodRow) -> Self:
+        fact, scheduling, permit = row.fact, row.scheduling, row.permit
+        return cls(
+            namespace=fact["namespace"],
+            name=fact["name"],
+            uid=fact["uid"],
+            phase=fact["phase"],
+            stage=_stage(row),
+            node=scheduling.target if scheduling else fact.get("node", ""),
+            requests=fact["shape"].get("requests", {}),
+            message=(scheduling and scheduling.message) or (permit and permit.message) or "",
+        )
+
+
+def _stage(row: PodRow) -> Stage | Literal["bound", "finished", "unscheduled"]:
+    if row.scheduling:
+        return row.scheduling.stage
+    if row.fact["phase"] in ("Succeeded", "Failed"):
+        return "finished"
+    if row.fact.get("node"):
+        return "bound"
+    return "gated" if row.fact.get("gates") else "unscheduled"
+
+
+class HostLaunches(Schema):
+    host: str
+    limit: int = Field(description="Its VM slots.")
+    held: int = Field(description="Slots that a pod holds.")
+    waiting: int = Field(description="Pods that wait for a slot.")
+    launched: int
+    failed: int
+    excluded: bool = Field(description="Left out of placement for its failed launches.")
+
+    @classmethod
+    def of(cls, host: str, row: HostRow) -> Self:
+        return cls(
+            host=host,
+            limit=row.limit,
+            held=len(row.holders),
+            waiting=len(row.waiting),
+            launched=row.launched,
+            failed=row.failed,
+            excluded=row.excluded,
+        )
+
+
+class NodesAnswer(PagedAnswer):
+    nodes: list[NodeState]
+
+
+class NodeAnswer(StateAnswer):
+    node: NodeState
+    bound_pods: list[PodState] = Field(description="Seen bound to it, and unfinished.")
+    launches: HostLaunches | None = Field(None, description="If it is a VM host.")
+
+
+class PodsAnswer(PagedAnswer):
+    pods: list[PodState]
+
+
+class LaunchesAnswer(PagedAnswer):
+    hosts: list[HostLaunches]
