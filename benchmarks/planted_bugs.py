@@ -43,10 +43,10 @@ BUGS = (
     ),
     Bug(
         "terminating-is-free",
-        "A terminating pod's room is given away at once",
-        "core/kernel/state.py",
-        "return pod.scheduling.target if pod.scheduling else pod.home",
-        'return pod.scheduling.target if pod.scheduling else "" if pod.terminating else pod.home',
+        "A terminating pod's space is given away at once",
+        "core/inventory/pods.py",
+        "return self.scheduling.target if self.scheduling else self.home",
+        'return self.scheduling.target if self.scheduling else "" if self.terminating else self.home',
     ),
     Bug(
         "relist-keeps-ghosts",

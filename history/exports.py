@@ -16,7 +16,7 @@ from deadreckon.schemas.kinds.metadata import Time
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.upcasters import EXPORT, upcast
-from deadreckon.schemas.stored.versions import OLDEST_FORMAT
+from deadreckon.schemas.stored.versions import OLDEST_FORMAT, TooNew
 
 # The key that tells each kind of line from the others.
 _HEADER, _ROW, _ENTRY, _COMMAND, _END = _LINE_KEYS = ("export", "row", "events", "specversion", "end")
@@ -186,7 +186,7 @@ def _entry_of(stored: Json, previous: int) -> Entry:
 def _flaw_in(fact: Json) -> BadInput | None:
     event_type = EVENTS.get(fact["type"])
     if event_type is None:
-        return BadInput("type", f"{quoted(fact['type'])} is not an event type")
+        return TooNew("type", f"this release does not know the event {quoted(fact['type'])}")
     data_schema = KINDS[event_type.kind].fact if event_type.kind else event_type.schema
     for parent, schema, value in (("", Fact, fact), ("data", data_schema, fact["data"])):
         try:

@@ -106,7 +106,7 @@ def parse_time(text: object) -> int:
         raise BadInput("", f"{quoted(text)} is not a time such as 2026-01-01T00:00:00Z")
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
-    return (moment - _EPOCH) // timedelta(microseconds=1)
+    return (moment - _EPOCH) // timedelta.resolution
 
 
 def format_time(time: int) -> str:

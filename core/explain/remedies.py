@@ -14,8 +14,8 @@ from deadreckon.core.inventory.grid import Mask
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import PODS, VM_SLOT
 from deadreckon.core.kernel.state import State
-from deadreckon.core.placement.changes import SMALL_STEP, STEP, Change
 from deadreckon.core.placement.placer import Rejection
+from deadreckon.core.placement.remedy import SMALL_STEP, STEP, Remedy
 from deadreckon.core.placement.rule import Refusal
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
@@ -40,21 +40,21 @@ class Remedies:
             return []
         allowed = self._nearest(usable)
         anywhere, large_enough = self._nearest(ledger.grid.present), self._nearest(ledger.could_hold(profile))
-        searches: dict[str, Iterator[Change | None]] = {
+        searches: dict[str, Iterator[Remedy | None]] = {
             "pod": map(self._change_pod, anywhere),
             "cluster": map(self._change_cluster, large_enough),
             "new node": map(self._add_node, dict.fromkeys(allowed[:4] + large_enough[:4] + anywhere[:4])),
         }
         # Every draft comes before the first trial of a new node, which may resize the arrays that drafts read.
         drafts = {kind: sorted(filter(None, search), key=self._size) for kind, search in searches.items()}
-        found = [(change, kind) for kind, each in drafts.items() if (change := next(filter(self._works, each), None))]
+        found = [(remedy, kind) for kind, each in drafts.items() if (remedy := next(filter(self._works, each), None))]
         found.sort(key=lambda pair: pair[0].weight)
-        return [{"change": kind, "node": change.node["name"], "steps": change.steps} for change, kind in found]
+        return [{"change": kind, "node": remedy.node["name"], "steps": remedy.steps} for remedy, kind in found]
 
-    def _size(self, change: Change) -> tuple[int, int]:
+    def _size(self, remedy: Remedy) -> tuple[int, int]:
         """Its weight; then what the removed pods hold, in thousandths of what this one needs."""
-        held, needs = [dict(self._ledger.loads[owner][0].needs) for owner in change.removed], self._pod.profile.needs
-        return change.weight, sum(1000 * each.get(name, 0) // amount for each in held for name, amount in needs)
+        held, needs = [dict(self._ledger.loads[owner][0].needs) for owner in remedy.removed], self._pod.profile.needs
+        return remedy.weight, sum(1000 * each.get(name, 0) // amount for each in held for name, amount in needs)
 
     def _nearest(self, among: Mask) -> list[str]:
         """By the rules that they fail, then by how much of its requests they lack."""
@@ -71,43 +71,43 @@ class Remedies:
     def _against(self, node: str) -> Iterator[Rejection]:
         return (each for each in self._rejections if each.obstacle.nodes[self._ledger.grid.slots[node]])
 
-    def _draft(self, node: str) -> Change:
+    def _draft(self, node: str) -> Remedy:
         original = self._state.nodes[node]
-        return Change(deepcopy(self._pod.fact), deepcopy(original), original, self._works)
+        return Remedy(deepcopy(self._pod.fact), deepcopy(original), original, self._works)
 
-    def _works(self, change: Change) -> bool:
-        state, name = self._state, change.node["name"]
-        with state.ledger.trial(without=change.removed) as trial:
-            if change.node != change.original:
-                trial.put_node(change.node)
-            for reason in list(state.ledger.closed.get(name, ())) if change.reopened else ():
+    def _works(self, remedy: Remedy) -> bool:
+        state, name = self._state, remedy.node["name"]
+        with state.ledger.trial(without=remedy.removed) as trial:
+            if remedy.node != remedy.original:
+                trial.put_node(remedy.node)
+            for reason in list(state.ledger.closed.get(name, ())) if remedy.reopened else ():
                 trial.set_closed(name, reason, False)
-            return state.placer.fits(state.pods.profiles.of(deepcopy(change.pod)), name)
+            return state.placer.fits(state.pods.profiles.of(deepcopy(remedy.pod)), name)
 
-    def _change_pod(self, node: str) -> Change | None:
-        change, scene = self._draft(node), self._scene
+    def _change_pod(self, node: str) -> Remedy | None:
+        remedy, scene = self._draft(node), self._scene
         relaxed = (
-            rule.relax_pod(constraint, obstacle, scene, change) for rule, constraint, obstacle in self._against(node)
+            rule.relax_pod(constraint, obstacle, scene, remedy) for rule, constraint, obstacle in self._against(node)
         )
-        return change if all(relaxed) and all(step(change) for step in change.last_steps) else None
+        return remedy if all(relaxed) and all(step(remedy) for step in remedy.last_steps) else None
 
-    def _change_cluster(self, node: str) -> Change | None:
-        change = self._draft(node)
+    def _change_cluster(self, node: str) -> Remedy | None:
+        remedy = self._draft(node)
         for rule, constraint, obstacle in self._against(node):
-            if not rule.relax_cluster(constraint, obstacle, self._scene, change):
+            if not rule.relax_cluster(constraint, obstacle, self._scene, remedy):
                 return None
-        change.removed = list(dict.fromkeys(change.removed))
-        self._free_space(change, node)
-        if removed := [owner.full_name for owner in change.removed]:
-            change.step(f"remove or move {words.listed(removed, most=8)}", SMALL_STEP * len(removed))
-        return change if all(step(change) for step in change.last_steps) else None
+        remedy.removed = list(dict.fromkeys(remedy.removed))
+        self._free_space(remedy, node)
+        if removed := [owner.full_name for owner in remedy.removed]:
+            remedy.step(f"remove or move {words.listed(removed, most=8)}", SMALL_STEP * len(removed))
+        return remedy if all(step(remedy) for step in remedy.last_steps) else None
 
-    def _free_space(self, change: Change, node: str) -> None:
+    def _free_space(self, remedy: Remedy, node: str) -> None:
         """Take whichever pod covers most of what is lacking, and of equals the smallest, until nothing is."""
         ledger = self._ledger
         loads = {owner: dict(profile.needs) for owner, profile in ledger.usage(node).loads.items()}
         lacking = {resource: amount - ledger.free_on(node, resource) for resource, amount in self._pod.profile.needs}
-        for owner in change.removed:
+        for owner in remedy.removed:
             lacking = _less(lacking, loads.pop(owner, {}))
         loads = {owner: needs for owner, needs in loads.items() if not (isinstance(owner, PodInfo) and owner.resident)}
 
@@ -116,15 +116,15 @@ class Remedies:
             return -sum(min(share, 1000) for share in shares), sum(shares), owner.full_name, owner.standing
 
         while loads and (lacking := _less(lacking, {})):
-            change.removed.append(min(loads, key=merit))
-            lacking = _less(lacking, loads.pop(change.removed[-1]))
+            remedy.removed.append(min(loads, key=merit))
+            lacking = _less(lacking, loads.pop(remedy.removed[-1]))
 
-    def _add_node(self, like: str) -> Change:
-        change, constraints = self._draft(like), self._state.placer.node_constraints(self._pod.profile)
+    def _add_node(self, like: str) -> Remedy:
+        remedy, constraints = self._draft(like), self._state.placer.node_constraints(self._pod.profile)
         assert not isinstance(constraints, Refusal)
-        node = change.node
+        node = remedy.node
         node["name"] = node["labels"][names.HOSTNAME] = _NEW
-        differences = [text for rule, constraint in constraints for text in rule.equip_new_node(constraint, change)]
+        differences = [text for rule, constraint in constraints for text in rule.equip_new_node(constraint, remedy)]
         # A node of another sort is a larger change than a bigger one of a sort that the pod may use.
         weight = _NEW_NODE_WEIGHT + SMALL_STEP * len(differences)
         for resource, amount in self._pod.profile.needs:
@@ -132,8 +132,8 @@ class Remedies:
                 node["allocatable"][resource] = amount
                 differences += [] if resource == PODS else [f"{resource} {format_quantity(resource, amount)}"]
         but = f", but with {' and '.join(differences)}" if differences else ""
-        change.step(f"add a node like {like}{but}", weight + len(differences))
-        return change
+        remedy.step(f"add a node like {like}{but}", weight + len(differences))
+        return remedy
 
 
 def _less(lacking: dict[str, int], freed: dict[str, int]) -> dict[str, int]:

@@ -102,6 +102,9 @@ class State:
 
     def emit(self, command: CommandData) -> Command:
         data = command.__pydantic_serializer__.to_python(command, by_alias=True, exclude_none=True)
+        # The order of keys is as it always was, for consumers that tell a repeat by its bytes.
+        if "expires" in data:
+            data["expires"] = data.pop("expires")
         return self._publish(command.TYPE, data, data.pop("reason"))
 
     def _publish(self, kind: str, data: Json, reason: str) -> Command:

@@ -11,7 +11,7 @@ from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import PodTerm, Query
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.remedy import Remedy
 from deadreckon.schemas.stored.rows import ObjectRow
 from deadreckon.schemas.stored.versions import Logic
 
@@ -85,11 +85,11 @@ class Rule(Generic[C]):
         """For `why`: the particulars, on these nodes that the obstacle rules out."""
         return ()
 
-    def relax_pod(self, constraint: C, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        """Change the pod so that this no longer keeps it off the change's node. False if that cannot be advised."""
+    def relax_pod(self, constraint: C, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        """Change the pod so that this no longer keeps it off the remedy's node. False if that cannot be advised."""
         return False
 
-    def relax_cluster(self, constraint: C, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
+    def relax_cluster(self, constraint: C, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         """The same, by changing the node or removing pods."""
         return False
 
@@ -116,8 +116,8 @@ class NodeRule(Rule[C]):
         """Per slot, from zero to a few times PREFERENCE."""
         return None
 
-    def equip_new_node(self, constraint: C, change: Change) -> Iterable[str]:
-        """The change's node is a copy of one that exists. Make it suit the pod, and say how it then differs."""
+    def equip_new_node(self, constraint: C, remedy: Remedy) -> Iterable[str]:
+        """The remedy's node is a copy of one that exists. Make it suit the pod, and say how it then differs."""
         return ()
 
 

@@ -58,9 +58,9 @@ class RoomPort(Schema):
     model_config = ConfigDict(validate_by_name=True)
 
     container: str
-    name: str
     container_port: int
     host_port: int
+    name: str
     protocol: str
 
 

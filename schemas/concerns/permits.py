@@ -22,8 +22,8 @@ class CheckReported(Schema):
 
 
 class PodPermit(OnPod):
-    message: str
     code: PermitCode
+    message: str
     workload: str
     version: str
     checks: list[str]

@@ -156,9 +156,11 @@ ROWS: dict[str, type] = {row.__name__: row for _, row in SECTIONS.values()}
 
 
 def encode_row(row: object, section: str = "", stored_format: int = FORMAT) -> bytes:
-    if stored_format != FORMAT and differs_in(row_of(section), stored_format):
-        row = downcast(row_of(section), orjson.loads(orjson.dumps(row)), stored_format)
-    return orjson.dumps({"format": stored_format, "row": row}, option=orjson.OPT_SORT_KEYS)
+    encoded = orjson.dumps({"format": stored_format, "row": row}, option=orjson.OPT_SORT_KEYS)
+    if stored_format == FORMAT or not differs_in(row_of(section), stored_format):
+        return encoded
+    older = downcast(row_of(section), orjson.loads(encoded)["row"], stored_format)
+    return orjson.dumps({"format": stored_format, "row": older})
 
 
 def decode_row(section: str, stored: bytes) -> Any:

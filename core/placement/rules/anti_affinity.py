@@ -7,7 +7,7 @@ from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import PodTerm, Query
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement import topology
-from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.remedy import Remedy
 from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
 
 AVOIDED = Reason(
@@ -28,8 +28,8 @@ class _Apart(LoadRule[Terms]):
     def _obstacle(self, reason: Reason, scene: Scene, key: str, pods: Query) -> Obstacle:
         return Obstacle(reason, topology.in_domain(scene.ledger, key, pods) > 0, pods.tags, (key, pods))
 
-    def relax_cluster(self, constraint: Terms, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        change.removed += topology.in_the_way(scene.ledger, obstacle, change.node["name"])
+    def relax_cluster(self, constraint: Terms, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        remedy.removed += topology.in_the_way(scene.ledger, obstacle, remedy.node["name"])
         return True
 
 
@@ -52,9 +52,9 @@ class AntiAffinity(_Apart):
         key, pods = obstacle.neighbours
         yield f"it may not share a {key} with {words.pods_of(pods)}"
 
-    def relax_pod(self, constraint: Terms, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        change.pod["shape"].pop("antiAffinity", None)
-        change.step("drop its required pod anti-affinity")
+    def relax_pod(self, constraint: Terms, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        remedy.pod["shape"].pop("antiAffinity", None)
+        remedy.step("drop its required pod anti-affinity")
         return True
 
 

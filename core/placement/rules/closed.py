@@ -7,7 +7,7 @@ import numpy as np
 from deadreckon.core.inventory.grid import Mask
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.remedy import Remedy
 from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
 
 
@@ -28,7 +28,7 @@ class Closed(LoadRule[tuple[()]]):
                 closed[reason][grid.slots[node]] = True
         return [Obstacle(reason, closed[reason]) for reason in sorted(closed, key=str)]
 
-    def relax_cluster(self, constraint: tuple[()], obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        change.reopened = True
-        change.step(f"put {change.node['name']} back in service")
+    def relax_cluster(self, constraint: tuple[()], obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        remedy.reopened = True
+        remedy.step(f"put {remedy.node['name']} back in service")
         return True

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from deadreckon.core.inventory.grid import Grid
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.remedy import Remedy
 from deadreckon.core.placement.rule import NodeRule, Obstacle, Scene
 from deadreckon.core.placement.rules.taints import CORDON, tolerated, uncordon
 from deadreckon.schemas.kinds.node import NodeFact
@@ -27,10 +27,10 @@ class Cordon(NodeRule[tuple[()]]):
     def reject(self, constraint: tuple[()], grid: Grid) -> Obstacle:
         return Obstacle(CORDONED, grid.column(_cordon_of).ids > 0)
 
-    def relax_cluster(self, constraint: tuple[()], obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        uncordon(change)
+    def relax_cluster(self, constraint: tuple[()], obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        uncordon(remedy)
         return True
 
-    def equip_new_node(self, constraint: tuple[()], change: Change) -> Iterable[str]:
-        change.node["unschedulable"] = False
+    def equip_new_node(self, constraint: tuple[()], remedy: Remedy) -> Iterable[str]:
+        remedy.node["unschedulable"] = False
         return ()

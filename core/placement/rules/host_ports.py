@@ -6,7 +6,7 @@ from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import Query
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement import topology
-from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.remedy import Remedy
 from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
 from deadreckon.schemas.kinds.selectors import NODE_NAME
 
@@ -50,11 +50,11 @@ class HostPorts(LoadRule[Ports]):
     def describe(self, constraint: Ports, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
         yield f"host port {obstacle.part} is taken"
 
-    def relax_pod(self, constraint: Ports, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        change.pod["shape"].pop("ports", None)
-        change.step("give up its host ports")
+    def relax_pod(self, constraint: Ports, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        remedy.pod["shape"].pop("ports", None)
+        remedy.step("give up its host ports")
         return True
 
-    def relax_cluster(self, constraint: Ports, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        change.removed += topology.in_the_way(scene.ledger, obstacle, change.node["name"])
+    def relax_cluster(self, constraint: Ports, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        remedy.removed += topology.in_the_way(scene.ledger, obstacle, remedy.node["name"])
         return True

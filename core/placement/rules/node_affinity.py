@@ -8,7 +8,7 @@ from deadreckon.core.inventory.grid import Grid
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import Requirement, Selector, frozen, satisfies
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.remedy import Remedy
 from deadreckon.core.placement.rule import NodeRule, Obstacle, Scene
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.selectors import NODE_NAME
@@ -57,19 +57,19 @@ class RequiredNodes(NodeRule[Wanted]):
         unmet = sorted({words.requirement(wanted) for node in facts for wanted in constraint.unmet_by(node)})
         yield f"it wants {words.listed(unmet)}" if unmet else "its node affinity has no term that can match"
 
-    def relax_pod(self, constraint: Wanted, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        shape, unmet = change.pod["shape"], constraint.unmet_by(change.original)
+    def relax_pod(self, constraint: Wanted, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        shape, unmet = remedy.pod["shape"], constraint.unmet_by(remedy.original)
         shape["nodeSelector"] = [each for each in constraint.selector if each not in unmet]
         for term in shape.get("nodeAffinity", ()):
             term[:] = [each for each in frozen(term) if each not in unmet]
         for wanted in unmet:
-            change.step(f"stop requiring {words.requirement(wanted)}")
+            remedy.step(f"stop requiring {words.requirement(wanted)}")
         return True
 
-    def relax_cluster(self, constraint: Wanted, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        for label in change.label(constraint.unmet_by(change.original)):
-            change.step(f"label {change.node['name']} {label}")
+    def relax_cluster(self, constraint: Wanted, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        for label in remedy.label(constraint.unmet_by(remedy.original)):
+            remedy.step(f"label {remedy.node['name']} {label}")
         return True
 
-    def equip_new_node(self, constraint: Wanted, change: Change) -> Iterable[str]:
-        return [f"the label {label}" for label in change.label(constraint.unmet_by(change.original))]
+    def equip_new_node(self, constraint: Wanted, remedy: Remedy) -> Iterable[str]:
+        return [f"the label {label}" for label in remedy.label(constraint.unmet_by(remedy.original))]

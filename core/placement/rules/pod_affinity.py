@@ -9,7 +9,7 @@ from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import PodTerm, Query
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement import topology
-from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.remedy import Remedy
 from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
 
 NO_NEIGHBOUR = Reason("PodAffinity", "node(s) didn't match pod affinity rules", "does not match pod affinity rules")
@@ -38,7 +38,7 @@ class RequiredPodAffinity(LoadRule[Terms]):
     def describe(self, constraint: Terms, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterable[str]:
         return (f"it must share a {term.topology_key} with {words.pods_of(term.query)}" for term in constraint)
 
-    def relax_pod(self, constraint: Terms, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        change.pod["shape"].pop("affinity", None)
-        change.step("drop its required pod affinity")
+    def relax_pod(self, constraint: Terms, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        remedy.pod["shape"].pop("affinity", None)
+        remedy.step("drop its required pod affinity")
         return True

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from deadreckon.core import words
 from deadreckon.core.inventory.profile import PODS, VM_SLOT, Profile
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.remedy import Remedy
 from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
 from deadreckon.schemas.quantity import format_quantity
 
@@ -44,18 +44,18 @@ class ResourceFit(LoadRule[Needs]):
             free = words.amount(resource, max(ledger.free_on(emptiest, resource), 0))
             yield f"it needs {needs}; the most free is {free}, on {emptiest}"
 
-    def relax_pod(self, constraint: Needs, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        requests, resource = change.pod["shape"]["requests"], obstacle.resource
-        free = scene.ledger.free_on(change.node["name"], resource)
+    def relax_pod(self, constraint: Needs, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        requests, resource = remedy.pod["shape"]["requests"], obstacle.resource
+        free = scene.ledger.free_on(remedy.node["name"], resource)
         if resource not in requests or free <= 0:
             return False
         wanted = requests[resource]
         # In whole mebibytes.
         requests[resource] = free = free >> 20 << 20 if free >> 24 and resource != "cpu" else free
         amounts = f"from {format_quantity(resource, wanted)} to {format_quantity(resource, free)}"
-        change.step(f"lower its {resource} request {amounts}", -(-(wanted - free) * 100 // wanted))
+        remedy.step(f"lower its {resource} request {amounts}", -(-(wanted - free) * 100 // wanted))
         return True
 
-    def relax_cluster(self, constraint: Needs, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
+    def relax_cluster(self, constraint: Needs, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         """`why` picks the pods to remove once it knows which the other rules have taken."""
         return True

@@ -11,7 +11,7 @@ from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import PodSelector, Query, frozen
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement import topology
-from deadreckon.core.placement.changes import SMALL_STEP, Change
+from deadreckon.core.placement.remedy import SMALL_STEP, Remedy
 from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
 from deadreckon.core.placement.rules.node_affinity import NOT_SELECTED
 from deadreckon.core.placement.rules.taints import TAINTED
@@ -70,15 +70,15 @@ def _too_skewed(balance: Balance, scene: Scene, labelled: Mask) -> Mask:
     return (totals > fewest + balance.max_skew - itself).take(domains)
 
 
-def _allow_skew(change: Change) -> bool:
+def _allow_skew(remedy: Remedy) -> bool:
     """Unless another step has dropped the constraints."""
-    for added in range(1, _MOST_SKEW_ADDED + 1) if "spread" in change.pod["shape"] else ():
-        for spread in change.pod["shape"]["spread"]:
+    for added in range(1, _MOST_SKEW_ADDED + 1) if "spread" in remedy.pod["shape"] else ():
+        for spread in remedy.pod["shape"]["spread"]:
             spread["maxSkew"] += 1
-        if change.works(change):
-            change.step(f"raise maxSkew by {added}", SMALL_STEP + added)
+        if remedy.works(remedy):
+            remedy.step(f"raise maxSkew by {added}", SMALL_STEP + added)
             return True
-    return "spread" not in change.pod["shape"]
+    return "spread" not in remedy.pod["shape"]
 
 
 class HardSpread(LoadRule[Balances]):
@@ -102,12 +102,12 @@ class HardSpread(LoadRule[Balances]):
         else:
             yield f"they lack {' or '.join(sorted({balance.topology_key for balance in constraint}))}"
 
-    def relax_pod(self, constraint: Balances, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
+    def relax_pod(self, constraint: Balances, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         if obstacle.reason == LABEL_MISSING:
-            change.pod["shape"].pop("spread", None)
-            change.step("drop its topology spread constraints")
-        elif _allow_skew not in change.last_steps:
-            change.last_steps.append(_allow_skew)
+            remedy.pod["shape"].pop("spread", None)
+            remedy.step("drop its topology spread constraints")
+        elif _allow_skew not in remedy.last_steps:
+            remedy.last_steps.append(_allow_skew)
         return True
 
 

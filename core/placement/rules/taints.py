@@ -9,7 +9,7 @@ from deadreckon.core import words
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.placement.changes import SMALL_STEP, Change
+from deadreckon.core.placement.remedy import SMALL_STEP, Remedy
 from deadreckon.core.placement.rule import PREFERENCE, NodeRule, Obstacle, Scene
 from deadreckon.schemas import names
 from deadreckon.schemas.kinds.node import NodeFact
@@ -35,10 +35,10 @@ def tolerated(taint: Sequence[str], tolerations: Sequence[Sequence[str]]) -> boo
     )
 
 
-def uncordon(change: Change) -> None:
-    change.node["unschedulable"] = False
-    change.node["taints"] = [taint for taint in change.node["taints"] if taint[0] != CORDON]
-    change.step(f"uncordon {change.node['name']}", SMALL_STEP)
+def uncordon(remedy: Remedy) -> None:
+    remedy.node["unschedulable"] = False
+    remedy.node["taints"] = [taint for taint in remedy.node["taints"] if taint[0] != CORDON]
+    remedy.step(f"uncordon {remedy.node['name']}", SMALL_STEP)
 
 
 def _taints_of(node: NodeFact) -> tuple[tuple[str, ...], ...] | None:
@@ -65,8 +65,8 @@ def _untolerated(grid: Grid, tolerations: Tolerations, *, only_discouraging: boo
     return counts[column.ids]
 
 
-def _remove(change: Change, taint: tuple[str, ...]) -> None:
-    change.node["taints"] = [each for each in change.node["taints"] if tuple(each) != taint]
+def _remove(remedy: Remedy, taint: tuple[str, ...]) -> None:
+    remedy.node["taints"] = [each for each in remedy.node["taints"] if tuple(each) != taint]
 
 
 class Taints(NodeRule[Tolerations]):
@@ -89,28 +89,28 @@ class Taints(NodeRule[Tolerations]):
         facts = (scene.ledger.grid.facts[node] for node in nodes[:_NODES_DESCRIBED])
         yield words.listed(sorted({words.taint(taint) for node in facts for taint in _forbidding(node, constraint)}))
 
-    def relax_pod(self, constraint: Tolerations, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        for key, value, effect in _forbidding(change.original, constraint):
-            change.pod["shape"].setdefault("tolerations", []).append((key, "Equal", value, effect))
-            change.step(f"tolerate {words.taint((key, value, effect))}")
-        return change.node["ready"]
+    def relax_pod(self, constraint: Tolerations, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        for key, value, effect in _forbidding(remedy.original, constraint):
+            remedy.pod["shape"].setdefault("tolerations", []).append((key, "Equal", value, effect))
+            remedy.step(f"tolerate {words.taint((key, value, effect))}")
+        return remedy.node["ready"]
 
-    def relax_cluster(self, constraint: Tolerations, obstacle: Obstacle, scene: Scene, change: Change) -> bool:
-        name = change.node["name"]
-        for taint in _forbidding(change.original, constraint):
-            _remove(change, taint)
+    def relax_cluster(self, constraint: Tolerations, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
+        name = remedy.node["name"]
+        for taint in _forbidding(remedy.original, constraint):
+            _remove(remedy, taint)
             if taint[0] in (_NOT_READY, _UNREACHABLE):
-                change.node["ready"] = True
-                change.step(f"get {name} ready again")
+                remedy.node["ready"] = True
+                remedy.step(f"get {name} ready again")
             elif taint[0] == CORDON:
-                uncordon(change)
+                uncordon(remedy)
             elif taint[0] != names.DISRUPTED:
-                change.step(f"remove the taint {words.taint(taint)} from {name}")
+                remedy.step(f"remove the taint {words.taint(taint)} from {name}")
         return True
 
-    def equip_new_node(self, constraint: Tolerations, change: Change) -> Iterator[str]:
-        change.node["ready"] = True
-        for taint in _forbidding(change.original, constraint):
-            _remove(change, taint)
+    def equip_new_node(self, constraint: Tolerations, remedy: Remedy) -> Iterator[str]:
+        remedy.node["ready"] = True
+        for taint in _forbidding(remedy.original, constraint):
+            _remove(remedy, taint)
             if taint[0] not in (CORDON, names.DISRUPTED, _NOT_READY, _UNREACHABLE):
                 yield f"no taint {words.taint(taint)}"

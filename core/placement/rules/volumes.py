@@ -7,7 +7,7 @@ from deadreckon.core.inventory.grid import Grid
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import Selector, frozen, matches
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.placement.changes import Change
+from deadreckon.core.placement.remedy import Remedy
 from deadreckon.core.placement.rule import NodeRule, Objects, Obstacle, Refusal, Scene
 from deadreckon.core.placement.rules.unsupported import UNSUPPORTED
 
@@ -58,8 +58,8 @@ class Volumes(NodeRule[Reach]):
         places = " and ".join(" or ".join(map(words.selector, terms)) for terms in constraint)
         yield f"its volumes ({words.listed(scene.profile.shape['claims'])}) can be reached only from {places}"
 
-    def equip_new_node(self, constraint: Reach, change: Change) -> Iterable[str]:
+    def equip_new_node(self, constraint: Reach, remedy: Remedy) -> Iterable[str]:
         """A label does not bring a volume within reach of a node that exists, so there is no `relax_cluster`."""
         wanted = (each for terms in constraint for term in terms[:1] for each in term)
-        lacked = [each for each in wanted if not matches([each], change.node["labels"])]
-        return [f"the label {label}" for label in change.label(lacked)]
+        lacked = [each for each in wanted if not matches([each], remedy.node["labels"])]
+        return [f"the label {label}" for label in remedy.label(lacked)]

@@ -216,3 +216,8 @@ def test_a_late_repeat_during_a_tagged_list_does_not_keep_a_deleted_pod():
 def test_a_superseded_namesake_stays_gone_after_its_successor():
     old, new = pod("db", uid="old", on="n1"), pod("db", uid="new", on="n1")
     assert Story(node("n1"), new, old, gone(new), old).cpu("n1") == 0
+
+
+def test_the_gauge_of_pods_leaves_out_finished_ones():
+    pods = pod("runs", on="n1"), pod("waits", 99), pod("done", on="n1", phase="Succeeded"), pod("died", phase="Failed")
+    assert Story(node("n1"), *pods).state["counts"]["pods"] == 2

@@ -14,19 +14,19 @@ SMALL_STEP, STEP = 40, 60
 
 
 @dataclass
-class Change:
+class Remedy:
     # Copies, to be changed in place.
     pod: PodFact
     node: NodeFact
     # The node as it is, or the one that a new node is modelled on.
     original: NodeFact
-    works: Callable[["Change"], bool]
+    works: Callable[["Remedy"], bool]
     steps: list[str] = field(default_factory=list)
     weight: int = 0
     removed: list[ChargeOwner] = field(default_factory=list)
     reopened: bool = False
     # What can be settled only once every other step is known. Each returns whether it could.
-    last_steps: list[Callable[["Change"], bool]] = field(default_factory=list)
+    last_steps: list[Callable[["Remedy"], bool]] = field(default_factory=list)
 
     def step(self, text: str, weight: int = STEP) -> None:
         if text not in self.steps:
