@@ -27,6 +27,8 @@ from tests.corpus.files import CORPUS, write_gzipped, write_records
 FOLDER = CORPUS / f"format-{FORMAT}-logic-{LOGIC}"
 # The first so many seeds of the simulation that have several concerns, and stay on one logic.
 SIMULATED = 12
+# And of those whose logic is raised on the way.
+UPGRADED = 3
 
 
 def export(name, history):
@@ -57,9 +59,10 @@ async def record_story(bench):
 
 
 def record_simulation():
-    scenarios = (Scenario.of(seed) for seed in range(1000))
+    scenarios = [Scenario.of(seed) for seed in range(1000)]
     suitable = [each for each in scenarios if len(each.concerns) > 2 and not {"upgrades", "amnesia"} & {*each.faults}]
-    for scenario in suitable[:SIMULATED]:
+    upgraded = [each for each in scenarios if "upgrades" in each.faults]
+    for scenario in (*suitable[:SIMULATED], *upgraded[:UPGRADED]):
         run = Run(scenario)
         assert run.execute().violation is None
         export(f"seed-{scenario.seed}", run.history())

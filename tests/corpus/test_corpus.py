@@ -27,7 +27,6 @@ def each_of(paths):
     return pytest.mark.parametrize("path", sorted(paths), ids=lambda path: f"{path.parent.name}/{path.name}")
 
 
-@pytest.mark.xfail(reason="logic 2 is still being written", strict=True)
 def test_this_release_has_a_recording_of_every_command_and_row_section():
     records = list(read_records(CORPUS / f"format-{FORMAT}-logic-{LOGIC}" / "topics.jsonl.gz"))
     commands = {orjson.loads(message.value)["type"] for topic, message in records if topic == "commands"}
