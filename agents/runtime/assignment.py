@@ -18,7 +18,7 @@ from deadreckon.agents.decider.agent import DeciderAgent, PartitionLost
 from deadreckon.agents.decider.fold import Cluster
 from deadreckon.agents.decider.standby import Standby
 from deadreckon.agents.runtime.consumer import GroupOffsets
-from deadreckon.agents.runtime.context import PartitionContext, WorkerContext
+from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.agents.runtime.faust_internals import AdaptedApp
 from deadreckon.agents.runtime.partition_runner import PartitionRunner
 from deadreckon.agents.sequencer.agent import SequencerAgent
@@ -164,15 +164,14 @@ class Assignment:
 
         return asyncio.create_task(keep_running(), name=what)
 
-    def _partition_context(self, partition: int) -> PartitionContext:
-        return self._context.for_partition(
-            partition, PartitionTables(self._app, self._disk, self._context.log, partition)
-        )
+    def _tables(self, partition: int) -> PartitionTables:
+        return PartitionTables(self._app, self._disk, self._context.log, partition)
 
     def _runner(self, partition: int) -> PartitionRunner:
         if partition not in self.runners:
             group = GroupOffsets(self._app, self._context.layout.inputs, partition)
-            self.runners[partition] = PartitionRunner(self._partition_context(partition), group, self._forwarder)
+            context = self._context.for_partition(partition, self._tables(partition))
+            self.runners[partition] = PartitionRunner(context, group, self._forwarder)
         return self.runners[partition]
 
     async def _run(self, partition: int) -> None:
@@ -188,11 +187,15 @@ class Assignment:
         await relay.run()
 
     async def _stand_by(self, partition: int) -> None:
-        standby, tuning = Standby(self._partition_context(partition)), self._context.tuning
+        tables, tuning = self._tables(partition), self._context.tuning
+        standby = Standby(self._context.for_partition(partition, tables))
         wait = tuning.second_look_after
         while True:
             await asyncio.sleep(wait / SECOND)
             self._app.flush_standby_rows()
+            if not await tables.settled():
+                wait = tuning.second_look_after
+                continue
             await standby.check()
             # Soon at first, while its copy may still be arriving.
             wait = tuning.second_look_after if standby.suspects else min(2 * wait, tuning.standby_check_every)

@@ -7,6 +7,7 @@ then to RocksDB together with their offset, so the local copy is never ahead of 
 from collections.abc import Iterator, Mapping, Sequence
 
 import faust
+from faust.types import TP
 
 from deadreckon.agents.tables.disk import Damaged, Disk
 from deadreckon.agents.tables.keys import CHECKPOINT_KEY, CHECKPOINT_TABLE, changelog_key, parse_disk_key
@@ -23,6 +24,7 @@ class PartitionTables:
         self._outside_changes = disk.outside_changes[partition]
         # What readers get, by cluster.
         self.published: dict[str, WholeCheckpoint] = {}
+        self._last_seen: tuple[bytes | None, int] = (None, self._outside_changes)
 
     def checkpoint(self) -> bytes | None:
         return self._stores[CHECKPOINT_TABLE].read(self._partition, CHECKPOINT_KEY)
@@ -53,6 +55,19 @@ class PartitionTables:
     def check_unchanged(self) -> None:
         if self._disk.outside_changes[self._partition] != self._outside_changes:
             raise Damaged(f"{self._disk.path(self._partition)} was dropped, or has taken another worker's rows")
+
+    async def settled(self) -> bool:
+        """Whether a standby may judge its rows: it has the newest checkpoint, and is not in the middle of the next.
+
+        Otherwise rows that are ahead of the checkpoint would pass for damage, and be repaired to what they were before.
+        """
+        store, partition = self._stores[CHECKPOINT_TABLE], self._partition
+        end = (await self._log.ends([store.changelog], partition))[store.changelog]
+        checkpoint, changes = self._last_seen
+        self._last_seen = self.checkpoint(), self._disk.outside_changes[partition]
+        arriving = checkpoint == self._last_seen[0] and changes != self._last_seen[1]
+        offset = store.persisted_offset(TP(store.changelog, partition))
+        return not arriving and offset is not None and offset >= end - 1
 
     def publish(self, clusters: Sequence[str]) -> None:
         rows = self._disk.pin(self._partition)

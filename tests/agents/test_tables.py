@@ -2,8 +2,9 @@ import pytest
 from faust.types import TP
 
 from deadreckon.agents.tables.disk import Damaged
+from deadreckon.streams.log import Message
 from tests.agents.memory import Bench
-from tests.agents.rocks import open_tables
+from tests.agents.rocks import deliver, open_tables
 
 ROWS = [("east", ("pods", f"pod/{number:04}"), b"%d" % number * 50) for number in range(300)]
 
@@ -71,3 +72,22 @@ async def test_a_reader_that_meets_a_bad_checksum_drops_the_database_and_gets_no
         pinned.read(b"", b"", 2**30)
     await tables.write(ROWS)
     assert list(tables.rows()) == ROWS
+
+
+async def test_a_standby_does_not_judge_rows_that_may_be_ahead_of_its_checkpoint(tmp_path):
+    bench = Bench()
+    tables, app = open_tables(bench, tmp_path)
+    checkpoints = [Message(b"\0marker", b"%d" % number) for number in range(3)]
+    await bench.append("table-revision", 0, checkpoints[:2])
+    deliver(app, "revision", 0, *checkpoints[0][:2])
+    assert [await tables.settled(), await tables.settled()] == [False, False], "a later checkpoint is on its way"
+    deliver(app, "revision", 1, *checkpoints[1][:2])
+    assert await tables.settled()
+
+    deliver(app, "nodes", 0, b"east\0Node/a", b"{}")
+    assert not await tables.settled(), "the next is being written"
+    assert await tables.settled(), "nothing has followed, so its writer may have died"
+    deliver(app, "nodes", 1, b"east\0Node/b", b"{}")
+    await bench.append("table-revision", 0, checkpoints[2:])
+    deliver(app, "revision", 2, *checkpoints[2][:2])
+    assert await tables.settled(), "a busy cluster is still looked at"

@@ -4,7 +4,6 @@ import itertools
 import tempfile
 from asyncio import sleep
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -16,7 +15,7 @@ from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.stored.rows import TABLES, decode_row
 from tests.agents.events import pod
 from tests.agents.memory import Bench, in_memory
-from tests.agents.rocks import open_tables
+from tests.agents.rocks import deliver, open_tables
 from tests.corpus.files import RECORDINGS, read_records
 
 
@@ -94,8 +93,7 @@ def test_tables_that_change_under_a_decider_stop_it_before_they_are_read(change)
         await sleep(3)
         before = tables.published
         if change == "a zombie's row":
-            message = SimpleNamespace(partition=0, offset=99, key=b"east\0pod/stale", value=b"{}")
-            app.tables["pods"].data.apply_changelog_batch([SimpleNamespace(message=message)], None, None)
+            deliver(app, "pods", 99, b"east\0pod/stale", b"{}")
         else:
             app.disk.discard(0)
         await sleep(3)
