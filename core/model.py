@@ -126,11 +126,10 @@ class Model:
         else:
             self._pass_time(max(entry.time, cluster.time), entry.behind)
             if entry.logic > cluster.logic:
-                state.adopt_logic(logic)
-                parts.control.policy_changed(cluster.policy)
+                parts.control.logic_raised(logic)
         for position, event in enumerate(events):
             # Lost history counts only as an entry's first event, where every decider can start from it.
-            if self._is_news(event) and (event["type"] != "history.lost" or position == 0):
+            if _is_news(event, cluster.sources) and (event["type"] != "history.lost" or position == 0):
                 handle = parts.on_event.get(event["type"])
                 if handle is None:
                     raise TooNew("type", f"this release does not know the event {quoted(event['type'])}")
@@ -148,29 +147,13 @@ class Model:
         if not entry.events or entry.events[0]["type"] != "history.lost":
             return False
         logic = logic_numbered(max(self.logic, entry.logic))
-        return not (logic.ignores_repeated_reset and self._is_repeat(entry.events[0]))
-
-    def _is_repeat(self, event: Fact) -> bool:
-        if "source" not in event:
-            return False
-        topic, partition, offset, position = event["source"]
-        return (offset, position) <= self.state.cluster.sources.get(f"{partition}:{topic}", (-1, 0))
+        return not logic.ignores_repeated_reset or _is_news(entry.events[0], dict(self.state.cluster.sources))
 
     def _reset(self) -> None:
         tracer = self.parts.scheduler.tracer
         self._orphans |= self.state.store.keys()
         self.parts = Parts(State(self.cluster, Store()))
         self.parts.scheduler.tracer = tracer
-
-    def _is_news(self, event: Fact) -> bool:
-        if "source" not in event:
-            return True
-        topic, partition, offset, position = event["source"]
-        sources, key = self.state.cluster.sources, f"{partition}:{topic}"
-        if (offset, position) <= sources.get(key, (-1, 0)):
-            return False
-        sources[key] = offset, position
-        return True
 
     def _pass_time(self, time: int, behind: bool) -> None:
         """Fire the timers on the way, each at its own deadline; unless we were in no position to see or to act."""
@@ -204,3 +187,15 @@ class Model:
                     parts.on_timer[kind](key)
             elif not parts.concerns.ask(Concern.schedule_work):
                 return
+
+
+def _is_news(event: Fact, sources: dict[str, tuple[int, int]]) -> bool:
+    """If so, `sources` now has its place."""
+    if "source" not in event:
+        return True
+    topic, partition, offset, position = event["source"]
+    key, place = f"{partition}:{topic}", (offset, position)
+    if place <= sources.get(key, (-1, 0)):
+        return False
+    sources[key] = place
+    return True

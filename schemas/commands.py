@@ -38,6 +38,8 @@ from deadreckon.schemas.declarations import (
 from deadreckon.schemas.handwritten import read_payload
 from deadreckon.schemas.stored.versions import TooNew
 
+PendingCode = Literal["Unschedulable", "UnsupportedConstraint", "WaitingForVolume"]
+
 
 @dataclass(slots=True)
 class Command:
@@ -100,7 +102,7 @@ class PodUnschedulable(OnPod):
     TYPE = "pod.unschedulable"
 
     message: str
-    code: Literal["Unschedulable", "UnsupportedConstraint", "WaitingForVolume"] = Field(
+    code: PendingCode = Field(
         description="The PodScheduled condition's reason. Only `Unschedulable` makes autoscalers add nodes."
     )
     nominated: str | None = Field(None, description="The node where space is being freed for it.")

@@ -21,6 +21,8 @@ class EventType:
     summary: str
     # The Kubernetes kind, when `data` is such an object.
     kind: str = ""
+    # Until a cluster has this logic, the event is a dead letter: a worker that is rolled back could not replay it.
+    since_logic: int = 1
 
 
 class CommandData(Schema):

@@ -79,7 +79,9 @@ class BarrierReached(Schema):
 
 EVENTS: dict[str, EventType] = {
     **{
-        f"{kind.word}.{change}": EventType(kind.model, kind.topic, f"A {kind.name} {meaning}.", kind.name)
+        f"{kind.word}.{change}": EventType(
+            kind.model, kind.topic, f"A {kind.name} {meaning}.", kind.name, kind.since_logic
+        )
         for kind in KINDS.values()
         for change, meaning in (("observed", "was added or changed"), ("deleted", "is gone"))
     },

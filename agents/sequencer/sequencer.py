@@ -16,6 +16,7 @@ from deadreckon.agents.decider.fold import HISTORY_LOST
 from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_topic, origin_of, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
 from deadreckon.schemas.base import SECOND, BadInput
+from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.versions import logic_numbered
 from deadreckon.streams.dead_letters import DeadLetter
@@ -206,6 +207,8 @@ class Sequencer:
                 raise BadInput("cluster", f"a partition serves at most {tuning.max_clusters} clusters")
             if gap := self._decider.fold.gap:
                 draft = self._reset(cluster, gap)
+        if (needed := EVENTS[fact["type"]].since_logic) > 1 and needed > self._logic_of(cluster):
+            raise BadInput("type", f"{fact['type']} needs logic {needed}; run `deadreckon upgrade`")
         logic = self._raised(cluster, fact["data"]["logic"]) if fact["type"] == LOGIC_RAISED else 0
         starts_entry = fact["type"] in (HISTORY_LOST, LOGIC_RAISED)
         if draft is None or (draft.facts and (starts_entry or draft.size + size > tuning.entry_bytes)):

@@ -101,8 +101,9 @@ class Ledger:
         usage.loads[owner] = profile
         if not isinstance(owner, PodInfo):
             self.reservations.add(owner)
-        for thing in profile.holds + holds:
-            self.holders.setdefault(thing, set()).add(owner)
+        if profile.holds or holds:
+            for thing in profile.holds + holds:
+                self.holders.setdefault(thing, set()).add(owner)
         self._adjust(usage, profile, node, 1)
 
     def release(self, owner: ChargeOwner) -> None:
@@ -194,8 +195,10 @@ class Ledger:
                     continue
                 requested = self.usage(node).requested
                 for resource, amount in grid.facts[node]["allocatable"].items():
-                    free[rows[resource], slot] = max(amount - requested.get(resource, 0), 0)
-                free[rows[VM_SLOT], slot] = max(self.free_on(node, VM_SLOT), 0)
+                    left = amount - requested.get(resource, 0)
+                    free[rows[resource], slot] = left if left > 0 else 0
+                left = self.vm_capacity.get(node, LARGEST) - requested.get(VM_SLOT, 0)
+                free[rows[VM_SLOT], slot] = left if left > 0 else 0
                 free[rows[OPEN], slot] = node not in self.closed
                 self._log.append(slot)
             self._stale.clear()
@@ -205,8 +208,7 @@ class Ledger:
         return self._free
 
     def changed_since(self, mark: int) -> tuple[list[int] | None, int]:
-        """The slots whose `free` changed, or None if that is too long ago; and the mark for next time."""
-        self.free()
+        """The slots that `free` has changed, or None if that is too long ago; and the mark for next time."""
         position = mark - self._log_start
         return (self._log[position:] if position >= 0 else None), self._log_start + len(self._log)
 

@@ -51,7 +51,7 @@ class Lists:
             return False
         if not self._is_first_time(f"list/{kind}/{marker['list']}/{marker['resourceVersion']}"):
             return False
-        if kind not in LISTED_KINDS:
+        if kind not in LISTED_KINDS or (kind in KINDS and KINDS[kind].since_logic > self._cluster.logic):
             return False
         state = self._cluster.lists.setdefault(kind, ListState())
         if key not in state.open:
@@ -90,6 +90,10 @@ class Lists:
 
     def forget(self, kind: str) -> None:
         self._cluster.lists.pop(kind, None)
+
+    def expect(self, kind: str) -> None:
+        """Await a list of it, as of one that has started."""
+        self._cluster.lists[kind] = ListState()
 
     def start_over_from(self, version: int) -> None:
         """Await a new list of pods, at this version or later. Older ones may still be queued in their topic."""

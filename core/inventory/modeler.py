@@ -35,7 +35,7 @@ class Modeler:
         self._state, self._assumptions, self._concerns = context
 
     def pod_observed(self, data: Json) -> None:
-        state, fact = self._state, cast(PodFact, untagged(data))
+        state, fact = self._state, cast(PodFact, untagged(data) if "list" in data else data)
         pods = state.pods
         pod = pods.get(fact["uid"])
         seen = state.lists.mark("Pod", data.get("list"))
@@ -66,7 +66,8 @@ class Modeler:
         if (old_home or pod.home) and _consequential(fact) != _consequential(before):
             state.revise()
         self._pod_changed(pod, before)
-        self._forget_if_unknown(old_home)
+        if old_home != pod.home:
+            self._forget_if_unknown(old_home)
 
     def _is_new(self, fact: PodFact, listing: bool) -> bool:
         state, version = self._state, fact["version"]

@@ -41,8 +41,9 @@ class Profile:
         # Whose replacement it can be.
         fleet = self.labels.get(names.FLEET)
         self.group: str = f"{namespace}/{fleet}" if fleet is not None else owner[2] if owner else ""
-        # The placer's, for the rules that apply to it.
+        # Filled in by `RuleSet` when they are first needed.
         self.applied: Any = None
+        self.is_entangled: bool | None = None
         tags, self.carried = marks(self)
         self.tags = (ANY_POD, namespace_tag(namespace), *map(label_tag, self.labels, self.labels.values()), *tags)
 

@@ -3,8 +3,9 @@
 Every method has a default that does nothing, and one that is not overridden is never called.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, TypeVarTuple
 
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.inventory.charges import ChargeOwner
@@ -19,7 +20,7 @@ from deadreckon.schemas.declarations import ConcernSchemas
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 
-P = ParamSpec("P")
+Args = TypeVarTuple("Args")
 T = TypeVar("T")
 C = TypeVar("C", bound="Concern")
 
@@ -173,33 +174,33 @@ class Concerns:
 
     def __init__(self) -> None:
         self.all: list[Concern] = []
-        self._overrides: dict[object, list[Any]] = {}
+        self._overrides: defaultdict[object, list[Any]] = defaultdict(list)
 
     def add(self, concern: Concern) -> None:
         self.all.append(concern)
         for listener in (concern, *concern.listeners):
             for name, hook in (*vars(Listener).items(), *vars(Concern).items()):
                 if callable(hook) and getattr(type(listener), name, hook) is not hook:
-                    self._overrides.setdefault(hook, []).append(getattr(listener, name))
+                    self._overrides[hook].append(getattr(listener, name))
 
     def get(self, wanted: type[C]) -> C:
         return next(concern for concern in self.all if isinstance(concern, wanted))
 
-    def tell(self, hook: Callable[Concatenate[Any, P], None], /, *args: P.args, **kwargs: P.kwargs) -> None:
-        for override in self._overrides.get(hook, ()):
-            override(*args, **kwargs)
+    def tell(self, hook: Callable[[Any, *Args], None], *args: *Args) -> None:
+        for override in self._overrides[hook]:
+            override(*args)
 
-    def ask(self, question: Callable[Concatenate[Any, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T | None:
+    def ask(self, question: Callable[[Any, *Args], T], *args: *Args) -> T | None:
         """The first answer that is not empty."""
-        for override in self._overrides.get(question, ()):
-            answer: T = override(*args, **kwargs)
+        for override in self._overrides[question]:
+            answer: T = override(*args)
             if answer:
                 return answer
         return None
 
     def who(self, question: Callable[[Any, PodInfo], object], pod: PodInfo) -> Concern | None:
         """The first concern whose answer is not empty."""
-        for override in self._overrides.get(question, ()):
+        for override in self._overrides[question]:
             if override(pod):
                 concern: Concern = override.__self__
                 return concern

@@ -5,7 +5,9 @@ from deadreckon.core.kernel.concern import Context, Listener
 from deadreckon.core.kernel.state import span
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Barrier, Relist
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.policy import policy_under
+from deadreckon.schemas.stored.versions import Logic
 
 
 class Control:
@@ -25,6 +27,17 @@ class Control:
         self._concerns.tell(Listener.policy_changed)
         state.revise()
         state.revise_if_quiet()
+
+    def logic_raised(self, logic: Logic) -> None:
+        state, cluster = self._state, self._state.cluster
+        new_kinds = [name for name, kind in KINDS.items() if cluster.logic < kind.since_logic <= logic.number]
+        state.adopt_logic(logic)
+        self.policy_changed(cluster.policy)
+        if new_kinds and cluster.live and state.policy.placement.require_lists:
+            # Their objects were kept out of the journal so far.
+            for kind in new_kinds:
+                state.lists.expect(kind)
+            cluster.awaiting, cluster.ask_again = cluster.awaiting or "promotion", cluster.time
 
     def paused(self, _: Json) -> None:
         self._state.cluster.paused = True
@@ -88,10 +101,10 @@ class Control:
             repeat = span(state.policy.commands.repeat_seconds)
             if cluster.awaiting == "barrier":
                 hold, reason = state.policy.rooms.hold_seconds, "earlier commands must be answered first"
-                state.emit(Barrier(barrier=cluster.barrier, hold_seconds=hold, reason=reason))
+                state.emit(Barrier, barrier=cluster.barrier, hold_seconds=hold, reason=reason)
             else:
                 # It changes nothing in the cluster, so the watcher obeys it in shadow mode too.
-                state.emit(Relist(reason="the model must be checked against the cluster")).shadow = False
+                state.emit(Relist, reason="the model must be checked against the cluster").shadow = False
                 # A large list takes a while, and asking again starts it over.
                 repeat *= 4
             cluster.ask_again = cluster.time + repeat

@@ -17,7 +17,7 @@ class Reason(NamedTuple):
         return Reason(self.code, self.template, self.brief_template, (*self.data, *data.items()))
 
     def __str__(self) -> str:
-        return self.template.format_map(dict(self.data))
+        return self.template.format_map(dict(self.data)) if self.data else self.template
 
     @property
     def brief(self) -> str:

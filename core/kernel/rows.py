@@ -72,6 +72,8 @@ class Store:
     def attach(self, section: RowSection[object], table: T) -> T:
         if section.name not in SECTIONS:
             raise TypeError(f"the row section {section.name} is in no concern's schemas in CONCERN_SCHEMAS")
+        if section.name in self._sections:
+            raise TypeError(f"the row section {section.name} is opened twice")
         table.changed = set() if self._tracking else None
         self._sections[section.name] = table
         return table

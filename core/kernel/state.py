@@ -1,12 +1,15 @@
 """The one model that every concern reads within a step, and the few ways in which they all change it."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, Literal, ParamSpec
+
+from pydantic.alias_generators import to_camel
 
 from deadreckon.core.inventory.charges import ChargeOwner, Thing
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.lists import NEEDED, Lists
-from deadreckon.core.inventory.pods import PodInfo, Pods
+from deadreckon.core.inventory.pods import Pods
 from deadreckon.core.inventory.profile import Profile, Profiles
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.rows import Recent, Store
@@ -22,6 +25,8 @@ from deadreckon.schemas.policy import policy_under
 from deadreckon.schemas.stored.rows import CLUSTER, NOTICES, OBJECTS, TOMBSTONES, ClusterRow, NoticeRow
 from deadreckon.schemas.stored.versions import LOGIC, Logic, logic_numbered
 
+P = ParamSpec("P")
+
 MOST_TOMBSTONES = 50_000
 
 _PAUSED = Reason("Paused", "paused")
@@ -35,6 +40,11 @@ def span(seconds: float) -> int:
 
 def doubled(seconds: float, times: int, most_seconds: float) -> int:
     return min(span(seconds) << min(times, 40), span(most_seconds))
+
+
+@cache
+def _wire_names(declared: Any) -> tuple[str, dict[str, str]]:
+    return declared.TYPE, {name: to_camel(name) for name in declared.model_fields if "_" in name}
 
 
 class State:
@@ -60,9 +70,9 @@ class State:
 
     def adopt_logic(self, logic: Logic) -> None:
         """The caller sees to the policy, whose defaults may differ."""
-        rules = RuleSet(RULES, logic)
-        if rules.in_force != self.placer.rules.in_force:
-            self.placer.rules = rules
+        before, self.placer.rules = self.placer.rules, RuleSet(RULES, logic)
+        self.ledger.grid.memo = {}
+        if self.placer.rules.in_force != before.in_force:
             self.queue.wake_all()
         self.logic, self.cluster.logic = logic, logic.number
         self.store.write_in(logic.format, is_change=True)
@@ -74,7 +84,7 @@ class State:
 
     @property
     def repeat_at(self) -> int:
-        return self.now + span(self.policy.commands.repeat_seconds)
+        return self.now + round(self.policy.commands.repeat_seconds * SECOND)
 
     @property
     def expiry(self) -> str:
@@ -100,16 +110,15 @@ class State:
             return _BARRIER
         return _UNLISTED.about(kinds=", ".join(missing)) if (missing := self.missing_lists()) else None
 
-    def emit(self, command: CommandData) -> Command:
-        data = command.__pydantic_serializer__.to_python(command, by_alias=True, exclude_none=True)
-        # The order of keys is as it always was, for consumers that tell a repeat by its bytes.
-        if "expires" in data:
-            data["expires"] = data.pop("expires")
-        return self._publish(command.TYPE, data, data.pop("reason"))
+    def emit(self, declared: Callable[P, CommandData], /, *_: P.args, **fields: P.kwargs) -> Command:
+        """`emit(PodBind, node=...)`. mypy and the stories check the fields; building the model would slow each bind."""
+        kind, aliases = _wire_names(declared)
+        if aliases or None in fields.values():
+            return self._publish(kind, {aliases.get(name, name): v for name, v in fields.items() if v is not None})
+        return self._publish(kind, fields)
 
-    def _publish(self, kind: str, data: Json, reason: str) -> Command:
+    def _publish(self, kind: str, data: Json) -> Command:
         cluster = self.cluster
-        data["reason"] = reason
         command = Command(kind, data, self.name, cluster.offset, len(self.commands), cluster.time, cluster.shadow)
         self.commands.append(command)
         return command
@@ -130,7 +139,7 @@ class State:
     def send_notice(self, key: str) -> None:
         notice = self._notices.drop(key)
         if notice and not self.cluster.shadow:
-            self._publish(notice.type, dict(sorted(notice.data.items())), notice.reason)
+            self._publish(notice.type, dict(sorted(notice.data.items()), reason=notice.reason))
 
     def warn(self, kind: Literal["Node", "Pod", "Fleet"], subject: Mapping[str, Any], code: str, message: str) -> None:
         """`subject` has the object's `name`, and its `uid` and `namespace` if it has them."""
@@ -152,8 +161,9 @@ class State:
 
     def revise(self) -> None:
         """Something changed that could alter a consolidation verdict."""
-        self.cluster.revision += 1
-        self.cluster.revised_at = self.now
+        cluster = self.cluster
+        cluster.revision += 1
+        cluster.revised_at = cluster.time - cluster.stood_still
 
     def revise_if_quiet(self, _: str = "") -> None:
         quiet = span(self.policy.revision.max_quiet_seconds)
@@ -175,9 +185,6 @@ class State:
             ledger.charge(owner, profile, node, holds)
             queue.wake_tagged(profile.tags)
         self.revise()
-
-    def charge_pod(self, pod: PodInfo) -> None:
-        self.charge(pod, pod.profile, pod.charged_node)
 
     def set_closed(self, node: str, reason: Reason, closed: bool) -> None:
         if closed != (reason in self.ledger.closed.get(node, ())):

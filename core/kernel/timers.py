@@ -74,7 +74,7 @@ class Timers:
         heap = self._heap
         while heap:
             due_at, kind, key = heap[0]
-            if self.due_at(kind, key) == due_at:
+            if (row := self._rows.get(kind.prefix + key)) and row.due_at == due_at:
                 return heap[0]
             heapq.heappop(heap)
         return None

@@ -15,6 +15,7 @@ from deadreckon.core.kernel.timers import NOTICE, PLACEMENT, REVISION, Timer
 from deadreckon.core.scheduling.assumptions import BACKOFF, BIND, NOMINATION, Assumptions
 from deadreckon.core.scheduling.scheduler import Scheduler
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.kinds.registry import KINDS
 
 # They are told and asked in this order, so a new one goes last.
@@ -60,6 +61,8 @@ class Parts:
         }
         for build in CONCERNS:
             self._add(build(context))
+        if unhandled := sorted(EVENTS.keys() - self.on_event.keys()):
+            raise TypeError(f"no concern in CONCERNS handles the declared events {unhandled}")
         state.timers.declare(self.on_timer)
 
     def _add(self, concern: Concern) -> None:
@@ -67,6 +70,8 @@ class Parts:
         name, handlers = type(concern).__name__, concern.event_handlers()
         if differing := handlers.keys() ^ concern.schemas.events.keys():
             raise TypeError(f"{name} must handle exactly the events of its schemas, unlike {sorted(differing)}")
+        if taken := sorted(handlers.keys() & self.on_event.keys()):
+            raise TypeError(f"{name} declares the events {taken}, which are another part's")
         if unopened := [each.name for each in concern.schemas.rows if not self.state.store.is_open(each)]:
             raise TypeError(f"{name} must open its row sections {unopened} when it is built")
         self.concerns.add(concern)

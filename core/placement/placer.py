@@ -12,14 +12,15 @@ from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.ranking import NO_FIT, PREFERENCE_UNIT, Ranking, Strategy, base_ranks, with_crowding
-from deadreckon.core.placement.rule import LoadRule, Objects, Obstacle, Refusal, Rule, Scene
+from deadreckon.core.placement.rule import LoadRule, Objects, Obstacle, Refusal, Rule, Scene, SpreadPolicy
 from deadreckon.core.placement.rule_set import Applied, NodeConstraints, RuleSet
+from deadreckon.schemas.commands import PendingCode
 
 CACHED = 256
 
 
 class Diagnosis(NamedTuple):
-    code: Any
+    code: PendingCode
     message: str
     # What could help: space freed on a node that it may use, or a change in the pods with these tags.
     wants_space: bool = False
@@ -40,11 +41,13 @@ class NodeVerdicts:
     def __init__(self, grid: Grid, constraints: NodeConstraints) -> None:
         self.allowed: Mask = grid.present.copy()
         self.rejections: dict[Rule[Any], Rejection] = {}
+        self.rejected_as: dict[SpreadPolicy, Mask] = {}
         for rule, constraint in constraints:
             if obstacle := rule.reject(constraint, grid):
                 self.rejections[rule] = Rejection(rule, constraint, obstacle)
                 self.allowed &= ~obstacle.nodes
-        self.obstacles = {each.obstacle.reason: each.obstacle for each in self.rejections.values()}
+                if rule.counts_as:
+                    self.rejected_as[rule.counts_as] = obstacle.nodes | self.rejected_as.get(rule.counts_as, False)
         preference = np.zeros(grid.size, np.int64)
         for rule, constraint in constraints:
             if (scores := rule.score(constraint, grid, self.allowed)) is not None:
@@ -57,7 +60,9 @@ class _Caches:
 
     def __init__(self) -> None:
         self.verdicts: LRUCache[NodeConstraints, NodeVerdicts] = LRUCache(CACHED)
-        self.rankings: LRUCache[tuple[NodeVerdicts, object, Strategy], Ranking] = LRUCache(CACHED)
+        self.rankings: LRUCache[tuple[NodeConstraints, object, Strategy], tuple[NodeVerdicts, Ranking]] = LRUCache(
+            CACHED
+        )
 
 
 class Placer:
@@ -69,14 +74,12 @@ class Placer:
     def node_constraints(self, profile: Profile) -> NodeConstraints | Refusal:
         return self.rules.applied_to(profile).resolved(profile, self._objects)
 
-    def is_entangled(self, profile: Profile) -> bool:
-        """Whether it has a rule by which pods on one node matter to another."""
-        return any(rule.spans_nodes for rule, _ in self.rules.applied_to(profile).own_load)
-
     def _judge(self, profile: Profile, applied: Applied) -> NodeVerdicts | None:
         constraints, grid = applied.resolved(profile, self._objects), self._ledger.grid
-        if isinstance(constraints, Refusal) or not grid.slots:
-            return None
+        return None if isinstance(constraints, Refusal) or not grid.slots else self._verdicts(constraints)
+
+    def _verdicts(self, constraints: NodeConstraints) -> NodeVerdicts:
+        grid = self._ledger.grid
         cached = grid.derived(_Caches).verdicts
         try:
             return cached[constraints]
@@ -115,19 +118,21 @@ class Placer:
         return total
 
     def _ranks_apart_from_crowding(self, profile: Profile, applied: Applied, strategy: Strategy) -> Numbers | None:
-        if (verdicts := self._judge(profile, applied)) is None:
+        ledger, of_nodes = self._ledger, applied.resolved(profile, self._objects)
+        if isinstance(of_nodes, Refusal) or not ledger.grid.slots:
             return None
-        ledger = self._ledger
-        cached, key = ledger.grid.derived(_Caches).rankings, (verdicts, profile.needs, strategy)
+        cached, key = ledger.grid.derived(_Caches).rankings, (of_nodes, profile.needs, strategy)
         try:
-            ranking = cached[key]
+            verdicts, ranking = cached[key]
         except KeyError:
-            ranking = cached[key] = Ranking(ledger, verdicts.base_ranks, profile.needs, strategy)
+            verdicts = self._verdicts(of_nodes)
+            ranking = Ranking(ledger, verdicts.base_ranks, profile.needs, strategy)
+            cached[key] = verdicts, ranking
         ranks = ranking.ranks()
         terms = ledger.census.terms_about(profile)
         if not (constraints := applied.with_terms if terms else applied.own_load):
             return ranks
-        scene = Scene(ledger, profile, terms, verdicts.obstacles)
+        scene = Scene(ledger, profile, terms, verdicts.rejected_as)
         rejected = [obstacle.nodes for rule, each in constraints for obstacle in rule.reject(each, scene)]
         if rejected:
             ranks = np.where(_any_of(rejected), NO_FIT, ranks)
@@ -145,20 +150,20 @@ class Placer:
             return False
         if (verdicts := self._judge(profile, applied)) is None or not verdicts.allowed[slot]:
             return False
-        scene = Scene(ledger, profile, ledger.census.terms_about(profile), verdicts.obstacles)
+        scene = Scene(ledger, profile, ledger.census.terms_about(profile), verdicts.rejected_as)
         constraints = applied.with_terms if scene.terms_about else applied.own_load
         return not any(obstacle.nodes[slot] for rule, each in constraints for obstacle in rule.reject(each, scene))
 
     def scene(self, profile: Profile) -> Scene:
         verdicts = self._judge(profile, self.rules.applied_to(profile))
         terms = self._ledger.census.terms_about(profile)
-        return Scene(self._ledger, profile, terms, verdicts.obstacles if verdicts else {})
+        return Scene(self._ledger, profile, terms, verdicts.rejected_as if verdicts else {})
 
     def rejections(self, profile: Profile) -> Iterator[list[Rejection]]:
         """Every rule's verdict, in order. A node is counted under all that it fails of one group."""
         if (verdicts := self._judge(profile, self.rules.applied_to(profile))) is None:
             return
-        scene = Scene(self._ledger, profile, self._ledger.census.terms_about(profile), verdicts.obstacles)
+        scene = Scene(self._ledger, profile, self._ledger.census.terms_about(profile), verdicts.rejected_as)
         for rule in self.rules.in_force:
             if rule in verdicts.rejections:
                 yield [verdicts.rejections[rule]]
@@ -182,7 +187,7 @@ class Placer:
         opening = f"0/{len(self._ledger.grid.slots)} nodes are available"
         tags = {rule.wake_tag for rule, _ in self.rules.applied_to(profile).node if rule.watches}
         if isinstance(refusal := self.node_constraints(profile), Refusal):
-            return Diagnosis(refusal.reason.code, f"{opening}: {refusal.reason}.", False, tuple(sorted(tags)))
+            return Diagnosis(refusal.code, f"{opening}: {refusal.reason}.", False, tuple(sorted(tags)))
         counts, wants_space = Counter[Reason](), False
         for _, _, obstacle in self.ruled_out(profile):
             counts[obstacle.reason] += int(np.count_nonzero(obstacle.nodes))

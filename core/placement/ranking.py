@@ -4,9 +4,11 @@ A node's rank is one integer, so that `argmax` picks the winner. From its high b
 the pod states, how few of its replicas are there, the resource score, and the node's name. Below zero, it does not fit.
 """
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.ledger import OPEN, Ledger
@@ -22,6 +24,7 @@ PREFERENCE_UNIT = 1 << 47
 NO_FIT = -(1 << 61)
 
 _MOST_REPLICAS = PREFERENCE_UNIT // REPLICA_UNIT - 1
+_RESOURCE_SETS = 32
 _SHARE = 1000
 _TOTAL_WEIGHT = 100
 # Any other resource that the pod asks for, such as GPUs, weighs as much as CPU.
@@ -40,9 +43,33 @@ class Score(NamedTuple):
         return cls(preference, _MOST_REPLICAS - rest // REPLICA_UNIT, rest % REPLICA_UNIT // RESOURCE_UNIT)
 
 
-def weights(resources: list[str]) -> list[int]:
+def weights(resources: Sequence[str]) -> list[int]:
     raw = [_WEIGHTS.get(resource, _WEIGHTS["cpu"]) for resource in resources]
     return [weight * _TOTAL_WEIGHT // sum(raw) for weight in raw]
+
+
+class _Columns(NamedTuple):
+    """What rankings over the same resources share."""
+
+    # Those that have a weight come first. The rest only have to fit, which spares a division.
+    resources: list[str]
+    rows: Numbers
+    # Of those that have a weight.
+    allocatable: Numbers
+    shares: Numbers
+
+    @classmethod
+    def of(cls, ledger: Ledger, needed: tuple[str, ...]) -> "_Columns":
+        weighted = {resource: weight for resource, weight in zip(needed, weights(needed), strict=True) if weight}
+        resources = [*weighted, *(resource for resource in needed if resource not in weighted)]
+        rows = np.array([ledger.row(resource) for resource in resources])
+        shares = np.array(list(weighted.values()), np.int64) * RESOURCE_UNIT
+        return cls(resources, rows, ledger.allocatable[rows[: len(weighted)]], shares)
+
+
+class _KnownColumns(LRUCache[tuple[str, ...], _Columns]):
+    def __init__(self) -> None:
+        super().__init__(_RESOURCE_SETS)
 
 
 def base_ranks(grid: Grid, allowed: Mask, preference: Numbers) -> Numbers:
@@ -59,39 +86,42 @@ def with_crowding(ranks: Numbers, replicas: Numbers) -> Numbers:
 class Ranking:
     def __init__(self, ledger: Ledger, base: Numbers, needs: tuple[tuple[str, int], ...], strategy: Strategy) -> None:
         amounts = {"cpu": 0, "memory": 0, OPEN: 1, **dict(needs)}
+        known, needed = ledger.grid.derived(_KnownColumns), tuple(amounts)
+        if (columns := known.get(needed)) is None:
+            columns = known[needed] = _Columns.of(ledger, needed)
+        resources, self._rows, self._allocatable, shares = columns
         self._ledger = ledger
-        self._rows = np.array([ledger.row(resource) for resource in amounts])
-        self._amounts = np.array(list(amounts.values()))[:, None]
-        shares = np.array(weights(list(amounts))) * RESOURCE_UNIT
+        self._amounts = np.array([amounts[resource] for resource in resources])[:, None]
         self._weights = -shares if strategy == "pack" else shares
         self._base = base + int(shares.sum()) * _SHARE if strategy == "pack" else base
         self._largest: Numbers | None = None
         if strategy == "gather":
-            self._largest = ledger.allocatable[self._rows].max(1, keepdims=True, where=ledger.grid.present, initial=1)
+            self._largest = self._allocatable.max(1, keepdims=True, where=ledger.grid.present, initial=1)
         self._ranks = base
         self._mark = -1
 
     def ranks(self) -> Numbers:
         """Per slot. The caller must not change it."""
         ledger = self._ledger
+        free = ledger.free()
         changed, self._mark = ledger.changed_since(self._mark)
         if changed is None or len(changed) > ledger.grid.size // 2:
-            self._ranks = self._rank(ledger.free(), ledger.allocatable, self._base)
+            self._ranks = self._rank(free, self._allocatable, self._base)
         elif changed:
-            slots = np.array(changed)
-            free, allocatable = ledger.free().take(slots, 1), ledger.allocatable.take(slots, 1)
-            self._ranks[slots] = self._rank(free, allocatable, self._base.take(slots))
+            slots = np.array(changed, np.intp)
+            self._ranks[slots] = self._rank(free.take(slots, 1), self._allocatable.take(slots, 1), self._base[slots])
         return self._ranks
 
-    def _rank(self, free: Numbers, allocatable: Numbers, base: Numbers) -> Numbers:
+    def _rank(self, free: Numbers, whole: Numbers, base: Numbers) -> Numbers:
         left = free.take(self._rows, 0)
         left -= self._amounts
         short = np.minimum.reduce(left) < 0
-        whole = allocatable.take(self._rows, 0)
-        part, whole = (left, whole) if self._largest is None else (whole - left, self._largest)
+        part = left[: len(whole)]
+        if self._largest is not None:
+            part, whole = whole - part, self._largest
         part *= _SHARE
         part //= whole
-        ranks: Numbers = self._weights @ part
+        ranks: Numbers = self._weights.dot(part)
         ranks += base
         ranks[short] = NO_FIT
         return ranks

@@ -4,7 +4,7 @@ A rule keeps no state. `constraint` reads a pod's profile once, and what it retu
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.ledger import Ledger
@@ -12,11 +12,14 @@ from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import PodTerm, Query
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.remedy import Remedy
+from deadreckon.schemas.commands import PendingCode
 from deadreckon.schemas.stored.rows import ObjectRow
 from deadreckon.schemas.stored.versions import Logic
 
 C = TypeVar("C", bound=Hashable)
 
+# A spread constraint's nodeAffinityPolicy and nodeTaintsPolicy.
+SpreadPolicy = Literal["affinity", "taints"]
 # kind: {key: row}
 Objects = Mapping[str, Mapping[str, ObjectRow]]
 
@@ -38,8 +41,9 @@ class Obstacle(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """No node is tried. The reason's code is that of `pod.unschedulable`."""
+    """No node is tried. `code` is what the pod's PodScheduled condition says."""
 
+    code: PendingCode
     reason: Reason
 
 
@@ -50,12 +54,8 @@ class Scene(NamedTuple):
     profile: Profile
     # The terms of charged pods that select this one.
     terms_about: Sequence[PodTerm]
-    # What the node rules found.
-    node_obstacles: Mapping[Reason, Obstacle]
-
-    def rejected_for(self, reason: Reason) -> Mask | None:
-        obstacle = self.node_obstacles.get(reason)
-        return obstacle.nodes if obstacle else None
+    # The nodes that the node rules rejected, by what those count as.
+    rejected_as: Mapping[SpreadPolicy, Mask]
 
 
 class Rule(Generic[C]):
@@ -99,6 +99,8 @@ class NodeRule(Rule[C]):
 
     # A change to an object of these kinds wakes the pods that it applies to. `resolve` reads them.
     watches: ClassVar[tuple[str, ...]] = ()
+    # Topology spread leaves out the nodes that it rejects, where the pod's constraint honours this policy.
+    counts_as: ClassVar[SpreadPolicy | None] = None
 
     @property
     def wake_tag(self) -> str:

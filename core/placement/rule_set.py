@@ -19,6 +19,8 @@ def _overrides(rule: Rule[Any], method: Any) -> bool:
 
 class RuleSet:
     def __init__(self, rules: Sequence[Rule[Any]], logic: Logic) -> None:
+        # For the gates of the placer and the ranking.
+        self.logic = logic
         self.in_force = [rule for rule in rules if rule.is_in_force(logic)]
         self.node_rules = [rule for rule in self.in_force if isinstance(rule, NodeRule)]
         self.resolving = {rule for rule in self.node_rules if _overrides(rule, NodeRule.resolve)}
@@ -28,6 +30,7 @@ class RuleSet:
         rejecting = {rule for rule in loads if _overrides(rule, LoadRule.reject) and not rule.is_ranked}
         self.asked_each_time = [rule for rule in loads if rule in rejecting or rule in self.scoring]
         # Whatever the logic, because profiles outlive a change of it.
+        self._spanning = [rule for rule in rules if isinstance(rule, LoadRule) and rule.spans_nodes]
         self._tagging = [rule.tags for rule in rules if _overrides(rule, Rule.tags)]
         self._carrying = [rule.carries for rule in rules if _overrides(rule, Rule.carries)]
 
@@ -49,6 +52,13 @@ class RuleSet:
             applied = profile.applied = Applied(self, profile)
         return applied
 
+    def is_entangled(self, profile: Profile) -> bool:
+        """Whether it has a rule by which pods on one node matter to another."""
+        if profile.is_entangled is None:
+            found = (rule.constraint(profile) for rule in self._spanning)
+            profile.is_entangled = any(constraint not in (None, ()) for constraint in found)
+        return profile.is_entangled
+
     def tags_woken_by(self, kind: str) -> list[str]:
         return [rule.wake_tag for rule in self.node_rules if kind in rule.watches]
 
@@ -63,7 +73,7 @@ class Applied:
     def __init__(self, rules: RuleSet, profile: Profile) -> None:
         self.rules = rules
         self.node: NodeConstraints = _constraints(rules.node_rules, profile)
-        self._needs_objects = not rules.resolving.isdisjoint([rule for rule, _ in self.node])
+        self._needs_objects = not rules.resolving.isdisjoint(dict(self.node))
         self.crowding: LoadConstraints = _constraints(rules.crowding, profile)
         # Asked at each placement: while a charged pod's term selects the pod, and otherwise.
         self.with_terms: LoadConstraints = _constraints(rules.asked_each_time, profile)

@@ -41,9 +41,10 @@ class Assumptions:
 
     def move(self, pod: PodInfo, stage: Stage, target: str = "") -> Scheduling:
         state = self._state
-        self._leave_stage(pod)
-        scheduling = pod.scheduling or Scheduling(stage, pod.fact.get("created", state.cluster.time))
-        pod.scheduling = scheduling
+        if scheduling := pod.scheduling:
+            self._leave_stage(pod, scheduling)
+        else:
+            scheduling = pod.scheduling = Scheduling(stage, pod.fact.get("created", state.cluster.time))
         if target != scheduling.target or stage == "assumed":
             scheduling.victims = []
         scheduling.stage, scheduling.target = stage, target
@@ -53,7 +54,7 @@ class Assumptions:
             state.queue.join_line(pod)
         elif stage == "nominated":
             self.nominees.setdefault(target, set()).add(pod.uid)
-        state.charge_pod(pod)
+        state.charge(pod, pod.profile, target)
         state.pods.touch(pod)
         return scheduling
 
@@ -63,13 +64,11 @@ class Assumptions:
 
     def forget(self, pod: PodInfo) -> None:
         """The caller settles its charge."""
-        self._leave_stage(pod)
-        pod.scheduling = None
+        if pod.scheduling:
+            self._leave_stage(pod, pod.scheduling)
+            pod.scheduling = None
 
-    def _leave_stage(self, pod: PodInfo) -> None:
-        scheduling = pod.scheduling
-        if scheduling is None:
-            return
+    def _leave_stage(self, pod: PodInfo, scheduling: Scheduling) -> None:
         if timer := _TIMERS.get(scheduling.stage):
             self._state.timers.cancel(timer, pod.uid)
         if scheduling.stage == "stuck":
@@ -92,7 +91,7 @@ class Assumptions:
             self.move(pod, "gated")
         elif scheduling is None or scheduling.stage == "gated":
             self.move(pod, "queued")
-        self._state.charge_pod(pod)
+        self._state.charge(pod, pod.profile, pod.charged_node)
 
     def start_over(self, keep_assumed: bool) -> None:
         """Decide afresh for every unbound pod. What was assumed in shadow never counts."""
@@ -116,7 +115,7 @@ class Assumptions:
 
     def _send_bind(self, pod: PodInfo, scheduling: Scheduling, reason: str) -> None:
         state = self._state
-        scheduling.command = state.emit(PodBind(**pod.reference(), node=scheduling.target, reason=reason)).id
+        scheduling.command = state.emit(PodBind, **pod.reference(), node=scheduling.target, reason=reason).id
         state.timers.set(BIND, pod.uid, state.repeat_at)
         state.pods.touch(pod)
 

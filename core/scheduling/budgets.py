@@ -41,6 +41,8 @@ class Budgets:
 
     def refusals(self, profiles: Iterable[Profile]) -> list[Reason | None]:
         """For each pod in turn, why the Eviction API would refuse it after those before it. Each wants a `pod`."""
+        if not self._rows:
+            return [None for _ in profiles]
         wanted = Counter[str]()
         refusals: list[Reason | None] = []
         for profile in profiles:

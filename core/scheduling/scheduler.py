@@ -15,7 +15,7 @@ from deadreckon.schemas.commands import PodEvict, PodUnschedulable
 from deadreckon.schemas.stored.rows import Scheduling
 
 SPACE_WAS_KEPT = Reason("SpaceWasKept", "room was kept for it here")
-_BEST_FIT = {each: Reason("BestFit", "best fit ({strategy})").about(strategy=each) for each in ("spread", "pack")}
+_BEST_FIT = {"spread": Reason("BestFit", "best fit (spread)"), "pack": Reason("BestFit", "best fit (pack)")}
 
 # What a search for victims costs of a live step's allowance, in placements.
 _PREEMPTION_COST = 128
@@ -103,13 +103,12 @@ class Scheduler:
             pod.scheduling.message = message
             self._state.pods.touch(pod)
             self._state.emit(
-                PodUnschedulable(
-                    **pod.reference(),
-                    message=message,
-                    code=diagnosis.code,
-                    nominated=nominated or None,
-                    reason="no node fits",
-                )
+                PodUnschedulable,
+                **pod.reference(),
+                message=message,
+                code=diagnosis.code,
+                nominated=nominated or None,
+                reason="no node fits",
             )
 
     def _doomed(self) -> set[str]:
@@ -146,14 +145,13 @@ class Scheduler:
         for victim, refusal in zip(victims, refusals, strict=True):
             node, cause = victim.charged_node, preemptor.full_name
             state.emit(
-                PodEvict(
-                    **victim.reference(),
-                    node=node,
-                    preemptor=cause,
-                    force=bool(refusal),
-                    expires=state.expiry,
-                    reason=f"preempted by {cause}",
-                )
+                PodEvict,
+                **victim.reference(),
+                node=node,
+                preemptor=cause,
+                force=bool(refusal),
+                expires=state.expiry,
+                reason=f"preempted by {cause}",
             )
             self._concerns.tell(Listener.pod_preempted, victim)
 

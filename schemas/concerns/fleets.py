@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from deadreckon.schemas.base import Int64, Json, Name, Schema
 from deadreckon.schemas.declarations import (
@@ -55,8 +55,6 @@ class FleetCommand(CommandData):
 
 
 class RoomPort(Schema):
-    model_config = ConfigDict(validate_by_name=True)
-
     container: str
     container_port: int
     host_port: int

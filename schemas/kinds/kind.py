@@ -24,7 +24,10 @@ class Kind:
     fact: type
     # From the parsed object, and the raw one, to its fact.
     to_fact: Callable[[Any, Json], ObjectFact]
-    # Nothing is decided until it has been listed, and placement waits while it is listed again.
+    # The logic that it came with. Until a cluster has that, its objects stay out of the journal.
+    since_logic: int = 1
+    # Acting waits for its first list to start, and placement for each later one to end. Any kind's first list, once
+    # started, is waited for.
     is_needed: bool = False
     # Given an object that cannot be read: stand-ins that err on the safe side, best first. Metadata is added to them.
     stand_ins: Callable[[Json], list[Json]] = lambda _: [{}]

@@ -10,7 +10,7 @@ import orjson
 
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.stored.upcasters import CHECKPOINT, downcast, upcast
-from deadreckon.schemas.stored.versions import OLDEST_FORMAT, format_of
+from deadreckon.schemas.stored.versions import OLDEST_FORMAT, TooNew, format_of
 
 # The digest of no rows.
 EMPTY = "0" * 32
@@ -65,5 +65,7 @@ class Checkpoint:
             found = upcast(CHECKPOINT, found, found["format"])
             clusters = {name: ClusterCheckpoint(**saved) for name, saved in found["clusters"].items()}
             return cls(found["position"], found["logic"], clusters, found["gap"], found["gap_since"])
-        except (orjson.JSONDecodeError, AttributeError, KeyError, TypeError):
+        except TooNew:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError):
             return None

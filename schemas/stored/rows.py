@@ -48,7 +48,7 @@ class ClusterRow:
     policy: Json = field(default_factory=dict)
     shadow: bool = False
     paused: bool = False
-    # After lost history or a change of mode: what we still need before acting, and when to ask again.
+    # After lost history, going live or a new kind: what we still need before acting, and when to ask again.
     awaiting: Literal["", "barrier", "lists", "promotion"] = ""
     barrier: str = ""
     ask_again: int = 0

@@ -4,7 +4,8 @@ A cluster is decided under one logic until an event raises it, and its records a
 a release behaves as its predecessor until every worker is replaced, and old history replays as it was decided.
 """
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
@@ -15,9 +16,9 @@ from deadreckon.schemas.base import BadInput, Json, quoted
 class Logic:
     """Each gate is false under logic 1. The core asks for a gate by name, and never compares numbers."""
 
-    number: int = 1
-    format: int = 1
-    # Where this logic's default differs from the newest, which is in `Policy`: {section: {key: value}}.
+    number: int
+    format: int
+    # Defaults that differ from the newest, which is in `Policy`: {"rooms": {"holdSeconds": 300}}.
     policy_defaults: Json = field(default_factory=dict)
     # A `history.lost` that is journalled again from the same source resets nothing.
     ignores_repeated_reset: bool = False
@@ -25,19 +26,17 @@ class Logic:
     readdresses_allocations: bool = False
 
 
-# A line for each logic, with what it changes. Never edit a line that tests/corpus has a recording of, except to add
-# the `policy_defaults` that a later one gives up; those hold for their own line alone.
+# A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
+# tests/corpus has a logic's recording, its line changes only to keep a default that a later logic gives up.
 _CHANGES: tuple[dict[str, Any], ...] = (
+    {"number": 1, "format": 1},
     {"number": 2, "format": 2, "ignores_repeated_reset": True, "readdresses_allocations": True},
 )
-_FIRST = Logic()
 
-LOGICS = {
-    logic.number: logic
-    for logic in accumulate(
-        _CHANGES, lambda before, changes: replace(before, **{"policy_defaults": {}, **changes}), initial=_FIRST
-    )
-}
+_GATHERED: Iterable[dict[str, Any]] = accumulate(
+    _CHANGES, lambda before, changes: {**before, "policy_defaults": {}, **changes}
+)
+LOGICS: dict[int, Logic] = {fields["number"]: Logic(**fields) for fields in _GATHERED}
 LOGIC = max(LOGICS)
 FORMAT = LOGICS[LOGIC].format
 # For records that have not changed since, and that every release may read.
@@ -65,5 +64,7 @@ def format_of(logic: int) -> int:
 
 
 def check_format(found: object) -> None:
-    if type(found) is not int or not OLDEST_FORMAT <= found <= FORMAT:
+    if type(found) is not int or found < OLDEST_FORMAT:
+        raise BadInput("format", f"should be a whole number from {OLDEST_FORMAT} up, not {quoted(found)}")
+    if found > FORMAT:
         raise TooNew("format", f"this release reads formats {OLDEST_FORMAT} to {FORMAT}, not {quoted(found)}")

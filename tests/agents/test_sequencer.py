@@ -1,9 +1,13 @@
+import asyncio
 from asyncio import sleep
+from dataclasses import replace
 
 import orjson
 
 from deadreckon.agents.sequencer.relay import Relay
 from deadreckon.schemas.base import SECOND
+from deadreckon.schemas.events import EVENTS
+from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.streams.dead_letters import assemble
 from deadreckon.streams.log import Message
 from tests.agents.events import node, pod
@@ -323,3 +327,23 @@ async def test_a_loss_on_a_relayed_topic_resets_only_the_clusters_that_it_feeds(
     bench.expire("theirs")
     await relay_for_a_while()
     assert (len(bench.resets()), len(bench.resets("west"))) == (1, 0)
+
+
+def test_an_event_that_came_with_a_later_logic_stays_out_of_the_journal_until_the_raise(monkeypatch):
+    monkeypatch.setitem(EVENTS, "clock.ticked", replace(EVENTS["clock.ticked"], since_logic=LOGIC))
+    tick = {"type": "clock.ticked"}
+
+    async def story(bench):
+        bench.found()
+        old = bench.worker(logic=1)
+        await asyncio.sleep(1)
+        await old.stop()
+        bench.send(tick, {"type": "logic.raised", "data": {"logic": LOGIC}}, tick)
+        bench.worker()
+        await asyncio.sleep(1)
+        (letter,) = bench.records["dead-letters", 0]
+        assert f"clock.ticked needs logic {LOGIC}; run `deadreckon upgrade`" in repr(letter.headers)
+        ticked = [entry.logic for entry in bench.entries() for fact in entry.events if fact["type"] == tick["type"]]
+        assert ticked == [LOGIC]
+
+    in_memory(story)()

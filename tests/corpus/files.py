@@ -6,6 +6,8 @@ from pathlib import Path
 
 import orjson
 
+from deadreckon.schemas.commands import COMMAND_TYPES
+from deadreckon.schemas.stored.rows import SECTIONS
 from deadreckon.streams.log import Message
 
 CORPUS = Path(__file__).parent
@@ -38,3 +40,14 @@ def read_records(path):
         if "topic" in line:
             value = b64decode(line["base64"]) if "base64" in line else line["text"] and line["text"].encode()
             yield line["topic"], Message(line["key"].encode(), value)
+
+
+def left_out(folder):
+    """The commands and row sections of this release that a recording lacks."""
+    records = list(read_records(folder / "topics.jsonl.gz"))
+    commands = {
+        orjson.loads(each.value)["type"].removeprefix("shadow.") for topic, each in records if topic == "commands"
+    }
+    keys = (message.key.decode() for topic, message in records if topic.startswith("table-"))
+    sections = {key.partition("\0")[2].partition("/")[0] for key in keys}
+    return sorted(COMMAND_TYPES.keys() - commands) + sorted(SECTIONS.keys() - sections)

@@ -5,6 +5,7 @@ It adds a folder named after the format and the logic, and refuses to replace on
 
 import asyncio
 import io
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from deadreckon.streams.snapshots import newest_first, read_rows
 from tests.agents.memory import in_memory
 from tests.agents.rocks import open_tables
 from tests.corpus import story
-from tests.corpus.files import CORPUS, write_gzipped, write_records
+from tests.corpus.files import CORPUS, left_out, write_gzipped, write_records
 
 FOLDER = CORPUS / f"format-{FORMAT}-logic-{LOGIC}"
 # The first so many seeds of the simulation that have several concerns, and stay on one logic.
@@ -80,6 +81,9 @@ def record_launcher():
 if __name__ == "__main__":
     FOLDER.mkdir()
     record_story()
+    if missing := left_out(FOLDER):
+        shutil.rmtree(FOLDER)
+        raise SystemExit(f"tests/corpus/story.py must also lead to {missing}")
     record_simulation()
     record_launcher()
     (FOLDER / "default-policy.json").write_bytes(orjson.dumps(Policy().to_json(), option=orjson.OPT_INDENT_2) + b"\n")

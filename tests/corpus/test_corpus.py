@@ -11,12 +11,10 @@ from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.cluster.launcher.records import VmFolder
 from deadreckon.history.replay import read_history
 from deadreckon.history.verification import verify
-from deadreckon.schemas.commands import COMMANDS
-from deadreckon.schemas.stored.rows import SECTIONS
 from deadreckon.schemas.stored.versions import FORMAT, LOGIC
 from tests.agents.memory import Bench
 from tests.agents.rocks import open_tables
-from tests.corpus.files import CORPUS, RECORDINGS, read_records
+from tests.corpus.files import CORPUS, RECORDINGS, left_out, read_records
 from tests.corpus.python_names import shape_of
 from tests.support.programs import ROOT
 
@@ -28,11 +26,9 @@ def each_of(paths):
 
 
 def test_this_release_has_a_recording_of_every_command_and_row_section():
-    records = list(read_records(CORPUS / f"format-{FORMAT}-logic-{LOGIC}" / "topics.jsonl.gz"))
-    commands = {orjson.loads(message.value)["type"] for topic, message in records if topic == "commands"}
-    keys = (message.key.decode() for topic, message in records if topic.startswith("table-"))
-    assert {name.removeprefix("shadow.") for name in commands} == COMMANDS.keys()
-    assert {key.partition("\0")[2].partition("/")[0] for key in keys} == {*SECTIONS, "marker"}
+    folder = CORPUS / f"format-{FORMAT}-logic-{LOGIC}"
+    assert folder.exists(), "once the new logic is complete, run python -m tests.corpus.record"
+    assert left_out(folder) == []
 
 
 @each_of(CORPUS.glob("*/*.export.jsonl.gz"))

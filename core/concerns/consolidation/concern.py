@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+from typing_extensions import override
+
 from deadreckon.core.concerns.consolidation.drains import DRAIN, REST, Drains
 from deadreckon.core.concerns.consolidation.explanation import NodeProspects
 from deadreckon.core.concerns.consolidation.moves import MOVE, Moves
@@ -28,6 +30,7 @@ class Consolidation(Concern):
         self.passes = Passes(context.state, self.planner, self.drains, self.moves)
         self.listeners = self.moves, self.drains, self.passes
 
+    @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
         passes = self.passes
         return {
@@ -38,15 +41,19 @@ class Consolidation(Concern):
             PASS: passes.run_slice,
         }
 
+    @override
     def schedule_work(self) -> bool:
         return self.passes.schedule()
 
+    @override
     def space_kept_for(self, pod: PodInfo) -> ChargeOwner | None:
         return self.moves.claimable_by(pod)
 
+    @override
     def read_gauges(self) -> Mapping[str, int]:
         return {"draining": len(self.drains.rows) - self.drains.count("drained")}
 
+    @override
     def summarize(self, summary: Json) -> None:
         summary["consolidation"] = {
             "passes": self.passes.progress.passes,
@@ -55,5 +62,6 @@ class Consolidation(Concern):
             "dryRun": sorted(self.passes.dry_plans),
         }
 
+    @override
     def explain_node(self, answer: Answer, name: str) -> None:
         NodeProspects(self._context, self.planner, self.moves, self.drains, self.passes).tell(answer, name)

@@ -6,6 +6,8 @@ cordoning --taint seen--> settling --recheck--> evicting --empty--> removing -->
 
 from collections.abc import Iterator
 
+from typing_extensions import override
+
 from deadreckon.core.concerns.consolidation.moves import Moves
 from deadreckon.core.concerns.consolidation.planner import Planner
 from deadreckon.core.inventory.pods import PodInfo
@@ -97,18 +99,22 @@ class Drains(Listener):
             return "leaving"
         return "cordoned" if self._is_closed(pod.node) or pod.node not in self._state.nodes else ""
 
+    @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.node in self._state.ledger.closed or (before and before.get("node", pod.node) != pod.node):
             self._concerns.tell(Listener.drain_changed, pod, self._stage_of(pod))
             self.pod_ended(pod)
 
+    @override
     def pod_ended(self, pod: PodInfo) -> None:
         if pod.node in self.rows:
             self._state.schedule_now(DRAIN, pod.node)
 
+    @override
     def drain_blockers_changed(self, node: str) -> None:
         self._state.schedule_now(DRAIN, node)
 
+    @override
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         state = self._state
         node, drain = state.nodes.get(name), self.rows.get(name)
@@ -119,10 +125,12 @@ class Drains(Listener):
         if self._is_closed(name):
             state.schedule_now(DRAIN, name)
 
+    @override
     def policy_changed(self) -> None:
         for name in sorted(self._state.ledger.closed):
             self._state.schedule_now(DRAIN, name)
 
+    @override
     def start_over(self) -> None:
         for name, drain in sorted(self.rows.items()):
             if drain.stage not in _PAST_RETURN:
@@ -210,7 +218,7 @@ class Drains(Listener):
             self._moves.open(pod.uid)
             if not self._concerns.ask(Concern.manages, pod):
                 reason = f"draining {name}"
-                state.emit(PodEvict(**pod.reference(), node=name, plan=drain.plan, expires=state.expiry, reason=reason))
+                state.emit(PodEvict, **pod.reference(), node=name, plan=drain.plan, expires=state.expiry, reason=reason)
         if self._is_empty(name):
             drain.stage = "removing"
             self._remove(node, drain)
@@ -251,14 +259,14 @@ class Drains(Listener):
     def _cordon(self, name: str, drain: DrainRow, reason: str) -> None:
         drain.acted_at = self._state.now
         uid, expires = self._state.nodes[name]["uid"], self._state.expiry
-        self._state.emit(NodeCordon(node=name, uid=uid, plan=drain.plan, expires=expires, reason=reason))
+        self._state.emit(NodeCordon, node=name, uid=uid, plan=drain.plan, expires=expires, reason=reason)
 
     def _uncordon(self, node: NodeFact, plan: str, reason: Reason) -> None:
-        self._state.emit(NodeUncordon(node=node["name"], uid=node["uid"], plan=plan, reason=str(reason)))
+        self._state.emit(NodeUncordon, node=node["name"], uid=node["uid"], plan=plan, reason=str(reason))
         self._state.timers.set(DRAIN, node["name"], self._state.repeat_at)
 
     def _remove(self, node: NodeFact, drain: DrainRow) -> None:
         drain.acted_at = self._state.now
         if self._is_empty(node["name"]):
             name, uid, expires = node["name"], node["uid"], self._state.expiry
-            self._state.emit(NodeRemove(node=name, uid=uid, plan=drain.plan, expires=expires, reason="it is empty"))
+            self._state.emit(NodeRemove, node=name, uid=uid, plan=drain.plan, expires=expires, reason="it is empty")

@@ -1,5 +1,7 @@
 """Space kept for the replacements of displaced pods. It is charged like a pod until a replacement claims it."""
 
+from typing_extensions import override
+
 from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
@@ -22,6 +24,7 @@ class KeptSpace(ChargeOwner):
         self.fact = fact
 
     @property
+    @override
     def full_name(self) -> str:
         return f"{self.fact['namespace']}/{self.fact['name']}"
 
@@ -79,10 +82,12 @@ class Moves(Listener):
         best = min(uids, key=lambda uid: (self.rows[uid].fact["name"] != name, self.profile(uid).needs != needs, uid))
         return self.kept[best]
 
+    @override
     def space_claimed(self, kept: ChargeOwner) -> None:
         if isinstance(kept, KeptSpace):
             self.drop(kept.fact["uid"])
 
+    @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if self._claimable and self._arrived_without_us(pod, before) and (kept := self.claimable_by(pod)):
             self.space_claimed(kept)
@@ -95,6 +100,7 @@ class Moves(Listener):
         is_ours = pod.fact["scheduler"] == self._state.policy.placement.scheduler_name
         return bool(pod.home) and (before is None or ("node" not in before and not is_ours))
 
+    @override
     def pod_ended(self, pod: PodInfo) -> None:
         state, move = self._state, self.rows.get(pod.uid)
         if move and move.claimable:

@@ -6,6 +6,8 @@ A fruitless pass records the revision that it *started* from, so a change during
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from typing_extensions import override
+
 from deadreckon.core.concerns.consolidation.drains import REST, Drains
 from deadreckon.core.concerns.consolidation.moves import KeptSpace, Moves
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
@@ -69,6 +71,7 @@ class Passes(Listener):
     def _is_eligible(self, node: NodeFact) -> bool:
         return self._state.cluster.shadow or node["labels"].get(names.CONSOLIDATE) == "true"
 
+    @override
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         node = self._state.nodes.get(name)
         if node and self._is_eligible(node):
@@ -78,12 +81,16 @@ class Passes(Listener):
             self.eligible.discard(name)
             self.dry_plans.drop(name)
 
+    @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
-        self._await_quiet(pod.node)
+        if pod.node in self.eligible:
+            self._await_quiet(pod.node)
 
+    @override
     def pod_ended(self, pod: PodInfo) -> None:
-        self._await_quiet(pod.node)
+        self.pod_changed(pod, None)
 
+    @override
     def policy_changed(self) -> None:
         self._order.drop("")
         self._state.timers.cancel(PASS)
@@ -99,7 +106,7 @@ class Passes(Listener):
 
     def _await_quiet(self, name: str) -> None:
         """One timer serves every node: thousands turn quiet together a minute after a first list."""
-        if name in self.eligible and (quiet_at := self._quiet_at(name)) > self._state.now:
+        if (quiet_at := self._quiet_at(name)) > self._state.now:
             earliest = self.progress.quiet_checked_at + _QUIET_CHECK_PAUSE
             self._state.timers.no_later_than(QUIET, "", max(quiet_at, earliest))
 
@@ -222,7 +229,7 @@ class Passes(Listener):
         self._pretend(trial, name, targets)
         if reported is None or reported.moves != targets:
             moves = {self._state.pods[uid].full_name: target for uid, target in targets.items()}
-            self._state.emit(NodePlan(node=name, moves=moves, reason="dry run: its pods fit elsewhere"))
+            self._state.emit(NodePlan, node=name, moves=moves, reason="dry run: its pods fit elsewhere")
 
     def _pretend(self, trial: Trial, name: str, targets: dict[str, str]) -> list[PodInfo]:
         """That the node is drained. Returns the pods that this moves."""

@@ -82,7 +82,7 @@ class Planner:
                     return Plan({}, refusal.about(pod=pod.full_name))
         targets: dict[str, str] = {}
         # Lifting every charge is slow, and matters only if the pods can be in each other's way.
-        is_entangled = any(placer.is_entangled(pod.profile) for pod in pods)
+        is_entangled = any(map(placer.rules.is_entangled, [pod.profile for pod in pods]))
         with self._state.ledger.trial(without=pods if is_entangled else ()) as trial:
             trial.set_closed(node, LEAVING, True)
             for pod in pods:

@@ -77,7 +77,7 @@ def _move(state: State, pod: PodInfo, node: str) -> None:
     fact = pod.fact.copy()
     fact["node"] = node
     state.pods.replace_fact(pod, fact, pod.profile, state.now)
-    state.charge_pod(pod)
+    state.charge(pod, pod.profile, node)
 
 
 def _one_round(

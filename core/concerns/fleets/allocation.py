@@ -3,6 +3,7 @@
 import heapq
 
 import orjson
+from typing_extensions import override
 
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.rooms import Rooms, room_key
@@ -28,6 +29,7 @@ class Allocator(Listener):
     def requested(self, data: Json) -> None:
         self._requests.append(data)
 
+    @override
     def events_applied(self) -> None:
         if not self._requests:
             return
@@ -49,9 +51,9 @@ class Allocator(Listener):
                 answer = self._decide(fleet, offers[fleet], request["request"])
                 self._remember(key, answer)
             if "room" in answer:
-                self._state.emit(RoomAllocate(**asked, **answer, reason="ready"))
+                self._state.emit(RoomAllocate, **asked, **answer, reason="ready")
             else:
-                self._state.emit(RoomUnavailable(**asked, code=answer["code"], reason=answer["code"]))
+                self._state.emit(RoomUnavailable, **asked, code=answer["code"], reason=answer["code"])
 
     def _earlier_answer(self, request: Json, acting: bool) -> Json | None:
         if (key := _answer_key(request)) not in self._answers:
@@ -96,6 +98,7 @@ class Allocator(Listener):
         host = (node and node["address"]) or (pod.node if pod else "")
         return {"room": room.name, "host": host, "ports": self._rooms.ports_of(room)}
 
+    @override
     def barrier_reached(self, data: Json) -> None:
         """These answers were published before history was lost, and they stand."""
         for allocation in data["allocations"]:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
+from typing_extensions import override
+
 from deadreckon.core.concerns.fleets.allocation import Allocator
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.explanation import FleetExplainer
@@ -43,6 +45,7 @@ class Fleets(Concern):
         self._explainer = FleetExplainer(state, declarations, rooms, self.statuses)
         self.listeners = declarations, rooms, self._allocator
 
+    @override
     def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
         return {
             "fleet.declared": self.declarations.declared,
@@ -53,9 +56,11 @@ class Fleets(Concern):
             "room.released": self.rooms.room_released,
         }
 
+    @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
         return {ROOM: self._rollout.review_room, FLEET: self._rollout.reconcile, FLEET_STATUS: self.statuses.publish}
 
+    @override
     def eviction_blocker(self, pod: PodInfo) -> Reason | None:
         if (room := self.rooms.of_pod(pod)) is None:
             return None
@@ -64,14 +69,17 @@ class Fleets(Concern):
             return (_ALLOCATED if room.request else _OCCUPIED).about(pod=pod.full_name)
         return _UNREPORTED.about(pod=pod.full_name) if room.state == "unknown" else None
 
+    @override
     def move_blocker(self, pod: PodInfo) -> Reason | None:
         if (room := self.rooms.of_pod(pod)) and fleet_key(room) not in self.declarations.rows:
             return _UNKNOWN_FLEET.about(pod=pod.full_name)
         return None
 
+    @override
     def manages(self, pod: PodInfo) -> bool:
         return self.rooms.of_pod(pod) is not None
 
+    @override
     def read_gauges(self) -> Mapping[str, int]:
         rooms = Counter[str]()
         for buckets in self.rooms.buckets.values():
@@ -80,13 +88,16 @@ class Fleets(Concern):
         living = sum(rooms[each] for each in LIVING)
         return {"rooms": living, "rooms_ready": rooms["ready"], "rooms_occupied": rooms["busy"]}
 
+    @override
     def summarize(self, summary: Json) -> None:
         summary["fleets"] = {key: self.statuses.with_versions(key) for key in sorted(self.declarations.rows)}
 
+    @override
     def subjects(self) -> Mapping[str, Iterable[str]]:
         rooms = (f"{room.namespace}/{room.name}" for room in self.rooms.rows.values())
         return {"fleet": self.declarations.rows, "room": rooms}
 
+    @override
     def explain(self, answer: Answer, subject: Subject) -> PodInfo | None:
         if subject.kind == "fleet" and subject.full_name in self.declarations.rows:
             self._explainer.fleet(answer, subject.full_name)

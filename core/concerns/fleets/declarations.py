@@ -4,6 +4,7 @@ import math
 from fractions import Fraction
 
 import orjson
+from typing_extensions import override
 
 from deadreckon.core.concerns.fleets.timers import FLEET
 from deadreckon.core.inventory.lists import EndedList
@@ -119,6 +120,7 @@ class Declarations(Listener):
         self.rows.put(key, fleet)
         self._state.schedule_now(FLEET, key)
 
+    @override
     def list_ended(self, ended: EndedList) -> None:
         for _, fleet in sorted(self.rows.items()) if ended.kind == "Fleet" else ():
             # A fleet without a UID came from a producer, not from a Fleet object.
@@ -126,6 +128,7 @@ class Declarations(Listener):
             if uid and not fleet.deleted and ended.lacks(fleet.seen, its_version):
                 self.deleted({"namespace": fleet.namespace, "name": fleet.name, "uid": uid})
 
+    @override
     def start_over(self) -> None:
         for key, fleet in sorted(self.rows.items()):
             fleet.status = {}

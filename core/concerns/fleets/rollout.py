@@ -3,17 +3,18 @@
 import base64
 import hashlib
 from collections.abc import Callable
+from typing import Any, TypedDict
 
 from deadreckon.core.concerns.fleets.declarations import Declarations, surge
 from deadreckon.core.concerns.fleets.rooms import Bucket, Rooms, fleet_key, room_key
 from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM
 from deadreckon.core.kernel.state import State, doubled, span
-from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.concerns.fleets import (
     FleetRow,
+    OnRoom,
     RoomCreate,
     RoomDelete,
-    RoomPort,
     RoomRow,
     RoomShield,
     RoomUnshield,
@@ -134,7 +135,7 @@ class Rollout:
     def _send_delete(self, room: RoomRow, reason: str) -> None:
         room.commanded_at = self._state.now
         self._state.emit(
-            RoomDelete(**_reference(room), uid=room.uid or None, expires=self._state.expiry, reason=reason)
+            RoomDelete, **_reference(room), uid=room.uid or None, expires=self._state.expiry, reason=reason
         )
 
     def _create_missing(self, key: str, fleet: FleetRow, tally: Tally, desired: int) -> None:
@@ -195,16 +196,16 @@ class Rollout:
 
     def _send_create(self, fleet: FleetRow, room: RoomRow, reason: str) -> None:
         room.commanded_at = self._state.now
+        ports: list[Any] = [dict(sorted(port.items())) for port in room.ports]
         self._state.emit(
-            RoomCreate(
-                **_reference(room),
-                version=room.version,
-                ports=[RoomPort.model_validate(port) for port in room.ports],
-                template=fleet.declared["template"],
-                fleet_uid=fleet.declared.get("uid") or None,
-                expires=self._state.expiry,
-                reason=reason,
-            )
+            RoomCreate,
+            **_reference(room),
+            version=room.version,
+            ports=ports,
+            template=fleet.declared["template"],
+            fleet_uid=fleet.declared.get("uid") or None,
+            expires=self._state.expiry,
+            reason=reason,
         )
 
     def review_room(self, key: str) -> None:
@@ -226,8 +227,8 @@ class Rollout:
             rooms.refresh(key)
         if pod and room.state != "deleting" and room.shielded != (room.state == "busy"):
             room.shielded = not room.shielded
-            command = RoomShield if room.shielded else RoomUnshield
-            state.emit(command(**_reference(room), uid=room.uid or None, reason=f"it is {room.state}"))
+            command: type[OnRoom] = RoomShield if room.shielded else RoomUnshield
+            state.emit(command, **_reference(room), uid=room.uid or None, reason=f"it is {room.state}")
         if room.state == "busy" and room.report == "occupied" and is_silent and not room.warned:
             room.warned = True
             message = "The room is occupied but silent. It is kept until it reports or `deadreckon release` frees it."
@@ -252,5 +253,11 @@ class Rollout:
         return True
 
 
-def _reference(room: RoomRow) -> Json:
+class _RoomReference(TypedDict):
+    namespace: str
+    fleet: str
+    room: str
+
+
+def _reference(room: RoomRow) -> _RoomReference:
     return {"namespace": room.namespace, "fleet": room.fleet, "room": room.name}

@@ -12,6 +12,8 @@ deleting  we sent `room.delete`, or its pod is terminating
 from collections import Counter
 from typing import NamedTuple
 
+from typing_extensions import override
+
 from deadreckon.core.concerns.fleets.timers import FLEET, ROOM
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concerns, DrainStage, Listener
@@ -184,6 +186,7 @@ class Rooms(Listener):
             return not (pod and pod.terminating)
         return pod is None and room.state in ("starting", "busy")
 
+    @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         fleet = pod.profile.labels.get(names.FLEET)
         if self.rows and (old_key := _key_of_pod(before)) and old_key != _key_of_pod(pod.fact):
@@ -197,14 +200,17 @@ class Rooms(Listener):
             room.uid, room.version = pod.uid, pod.profile.labels.get(names.FLEET_VERSION, "")
             self.refresh(key, pod_changed=True)
 
+    @override
     def pod_ended(self, pod: PodInfo) -> None:
         if names.FLEET in pod.profile.labels:
             self.drop(_key_of_pod(pod.fact))
 
+    @override
     def policy_changed(self) -> None:
         for key in sorted(self.rows):
             self.refresh(key)
 
+    @override
     def start_over(self) -> None:
         now = self._state.now
         for key, room in sorted(self.rows.items()):
@@ -232,12 +238,14 @@ class Rooms(Listener):
         room.request, room.held_until_at = request, state.now + span(state.policy.rooms.hold_seconds)
         self.refresh(key)
 
+    @override
     def drain_changed(self, pod: PodInfo, stage: DrainStage) -> None:
         room = self.of_pod(pod)
         if room and room.drain != stage:
             room.drain = stage
             self.refresh(_key_of_pod(pod.fact))
 
+    @override
     def pod_preempted(self, pod: PodInfo) -> None:
         """A preempted room must not be allocated in the moment before it goes."""
         room = self.of_pod(pod)

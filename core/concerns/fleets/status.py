@@ -56,7 +56,7 @@ class Statuses:
         if status != fleet.status:
             fleet.status, fleet.status_at = status, state.now
             self._fleets.rows.touch(key)
-            state.emit(FleetStatus(**status, reason=status["state"]))
+            state.emit(FleetStatus, **status, reason=status["state"])
         if status["state"] == "Deleted" and state.now >= fleet.status_at + _REMEMBERED:
             self._fleets.rows.drop(key)
         elif status["state"] == "Deleted":

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+from typing_extensions import override
+
 from deadreckon.core.concerns.launches.explanation import explain_pod, tell_slots
 from deadreckon.core.concerns.launches.slots import DOUBT, EXCLUSION, HOST, VM_STOP, Slots
 from deadreckon.core.explain.answer import Answer
@@ -29,6 +31,7 @@ class Launches(Concern):
         self.hosts = self._slots.hosts
         self.listeners = (self._slots,)
 
+    @override
     def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
         slots = self._slots
         return {
@@ -38,15 +41,18 @@ class Launches(Concern):
             "host.released": slots.host_released,
         }
 
+    @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
         slots = self._slots
         return {VM_STOP: slots.send_stop, EXCLUSION: slots.end_exclusion, DOUBT: slots.end_doubt, HOST: slots.grant}
 
+    @override
     def drain_blocker(self, node: str) -> Reason | None:
         if (host := self.hosts.get(node)) and (host.holders or host.waiting):
             return _SLOTS_HELD.about(held=len(host.holders), waiting=len(host.waiting))
         return None
 
+    @override
     def slots_outliving_pods(self, node: str) -> Mapping[str, str]:
         if (host := self.hosts.get(node)) is None:
             return {}
@@ -55,6 +61,7 @@ class Launches(Concern):
             uid: f"{each.namespace}/{each.name}" for uid, each in host.holders.items() if pods.get(uid) not in loads
         }
 
+    @override
     def read_gauges(self) -> Mapping[str, int]:
         hosts = self.hosts.values()
         return {
@@ -63,15 +70,18 @@ class Launches(Concern):
             "vm_waiting": sum(len(host.waiting) for host in hosts),
         }
 
+    @override
     def summarize_node(self, name: str, summary: Json) -> None:
         if host := self.hosts.get(name):
             counts = {"held": len(host.holders), "waiting": len(host.waiting), "launched": host.launched}
             summary["vmSlots"] = {"limit": host.limit, **counts, "failed": host.failed, "excluded": host.excluded}
 
+    @override
     def explain_pod(self, answer: Answer, pod: PodInfo) -> None:
         if host := self.hosts.get(pod.node or pod.charged_node):
             explain_pod(answer, self._state, pod, host)
 
+    @override
     def explain_node(self, answer: Answer, name: str) -> None:
         if host := self.hosts.get(name):
             tell_slots(answer, self._state, name, host)

@@ -3,6 +3,8 @@
 waiting --> launched --> running --> stopping --> freed, only by `vm.stopped`, `vm.failed` or an operator
 """
 
+from typing_extensions import override
+
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.reasons import Reason
@@ -74,6 +76,7 @@ class Slots(Listener):
         elif host.waiting and len(host.holders) < host.limit:
             state.schedule_now(HOST, name)
 
+    @override
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         state = self._state
         node = state.nodes.get(name)
@@ -96,10 +99,12 @@ class Slots(Listener):
                 self._follow(pod, name, host)
         self._settle(name)
 
+    @override
     def policy_changed(self) -> None:
         for name in sorted(self.hosts):
             self.node_changed(name, self._state.nodes.get(name))
 
+    @override
     def start_over(self) -> None:
         for name, host in sorted(self.hosts.items()):
             for uid, holder in host.holders.items():
@@ -121,6 +126,7 @@ class Slots(Listener):
         self._state.timers.cancel(DOUBT, name)
         self._state.set_closed(name, UNSURE, False)
 
+    @override
     def pod_came_and_went(self, pod: PodInfo, node: str) -> None:
         host = self.hosts.get(node)
         if host and self._is_unguarded(host) and not pod.resident and pod.uid not in self._host_of:
@@ -129,6 +135,7 @@ class Slots(Listener):
             self._wind_down(pod.uid, host)
             self._settle(node)
 
+    @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if not self.hosts:
             return
@@ -140,6 +147,7 @@ class Slots(Listener):
             self._follow(pod, pod.node, host)
             self._settle(pod.node)
 
+    @override
     def pod_ended(self, pod: PodInfo) -> None:
         if name := self._host_of.get(pod.uid):
             self._wind_down(pod.uid, self.hosts[name])
@@ -265,16 +273,15 @@ class Slots(Listener):
             host.launched += 1
             requests = pod.fact["shape"]["requests"]
             state.emit(
-                VmLaunch(
-                    **pod.reference(),
-                    node=name,
-                    launcher=host.launcher,
-                    grace_seconds=holder.grace_seconds,
-                    image=pod.fact.get("image", ""),
-                    cpu=requests.get("cpu", 0),
-                    memory=requests.get("memory", 0),
-                    reason=f"{len(host.holders)} of {host.limit} slots held",
-                )
+                VmLaunch,
+                **pod.reference(),
+                node=name,
+                launcher=host.launcher,
+                grace_seconds=holder.grace_seconds,
+                image=pod.fact.get("image", ""),
+                cpu=requests.get("cpu", 0),
+                memory=requests.get("memory", 0),
+                reason=f"{len(host.holders)} of {host.limit} slots held",
             )
         self.hosts.touch(name)
 
@@ -283,15 +290,14 @@ class Slots(Listener):
         host = self.hosts[name]
         holder = host.holders[uid]
         state.emit(
-            VmStop(
-                namespace=holder.namespace,
-                name=holder.name,
-                uid=uid,
-                node=name,
-                launcher=host.launcher,
-                grace_seconds=holder.grace_seconds,
-                reason="its pod finished or was deleted",
-            )
+            VmStop,
+            namespace=holder.namespace,
+            name=holder.name,
+            uid=uid,
+            node=name,
+            launcher=host.launcher,
+            grace_seconds=holder.grace_seconds,
+            reason="its pod finished or was deleted",
         )
         state.timers.set(VM_STOP, uid, state.repeat_at)
 

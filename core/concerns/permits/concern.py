@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+from typing_extensions import override
+
 from deadreckon.core.concerns.permits.explanation import explain_checks
 from deadreckon.core.concerns.permits.holds import PERMIT, Holds
 from deadreckon.core.concerns.permits.verdicts import VERDICT_EXPIRY
@@ -26,28 +28,38 @@ class Permits(Concern):
         self._holds = Holds(context.state, context.assumptions)
         self.listeners = (self._holds,)
 
+    @override
     def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
         return {"check.reported": self._holds.check_reported}
 
+    @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
         return {PERMIT: self._holds.review, VERDICT_EXPIRY: self._holds.verdicts.expire}
 
+    @override
     def turns_away(self, pod: PodInfo) -> bool:
         return "checks" in pod.fact and self._holds.park_if_failed(pod)
 
+    @override
     def placement_hold(self, pod: PodInfo) -> Reason | None:
-        return None if self._holds.is_cleared(pod) else _CHECKS_PENDING
+        return _CHECKS_PENDING if "checks" in pod.fact and not self._holds.is_cleared(pod) else None
 
+    @override
     def hold(self, pod: PodInfo, node: str) -> None:
         self._holds.reserve(pod, node)
 
+    @override
     def move_blocker(self, pod: PodInfo) -> Reason | None:
-        return None if self._holds.is_cleared(pod) else _HOLDS_REPLACEMENT.about(pod=pod.full_name)
+        return (
+            _HOLDS_REPLACEMENT.about(pod=pod.full_name) if "checks" in pod.fact and self.placement_hold(pod) else None
+        )
 
+    @override
     def read_gauges(self) -> Mapping[str, int]:
         permits = (pod.permit for pod in self._state.pods.off_node.values() if pod.permit)
         return {"permits_waiting": sum(permit.state == "waiting" for permit in permits)}
 
+    @override
     def explain_pod(self, answer: Answer, pod: PodInfo) -> None:
         if "checks" in pod.fact and answer.state not in ("assumed", "nominated") and not pod.node:
             explain_checks(answer, pod, self._holds.verdicts.of(pod.fact), self._state.now)

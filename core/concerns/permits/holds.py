@@ -3,6 +3,8 @@
 Nothing polls: a verdict or the one deadline moves a pod on, and only a new verdict revives a rejected one.
 """
 
+from typing_extensions import override
+
 from deadreckon.core.concerns.permits.verdicts import Verdicts
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
@@ -54,6 +56,7 @@ class Holds(Listener):
             pod.permit.message = ""
         self.review(pod.uid)
 
+    @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         checks, checks_before = pod.fact.get("checks"), before and before.get("checks")
         if checks is None and checks_before is None:
@@ -89,17 +92,20 @@ class Holds(Listener):
             self._assumptions.requeue(pod)
         self._state.schedule_now(PERMIT, pod.uid)
 
+    @override
     def pod_ended(self, pod: PodInfo) -> None:
         if "checks" in pod.fact:
             self.verdicts.follow(pod.uid, pod.fact, None)
         self._state.timers.cancel(PERMIT, pod.uid)
 
+    @override
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         state = self._state
         for pod in () if name in state.nodes else list(state.ledger.usage(name).loads):
             if isinstance(pod, PodInfo) and pod.scheduling and pod.scheduling.stage == "reserved":
                 self._assumptions.requeue(pod)
 
+    @override
     def start_over(self) -> None:
         for uid, pod in sorted(self._state.pods.off_node.items()):
             if "checks" in pod.fact:
@@ -139,7 +145,7 @@ class Holds(Listener):
         state = self._state
         pod.permit = Permit("released")
         if _is_gated(pod):
-            state.emit(PodUngate(**pod.reference(), reason="every check succeeded"))
+            state.emit(PodUngate, **pod.reference(), reason="every check succeeded")
             state.timers.set(PERMIT, pod.uid, state.repeat_at)
         elif stage in ("reserved", "parked", "stuck"):
             self._assumptions.requeue(pod)
@@ -156,7 +162,7 @@ class Holds(Listener):
         state.timers.set(PERMIT, pod.uid, permit.deadline_at)
         if (message := _message(pod, pending, "has yet to succeed")) != permit.message:
             permit.message = message
-            state.emit(_command(PodWait, pod, "WaitingForChecks", pending, message, "checks pending"))
+            self._say(PodWait, pod, "WaitingForChecks", pending, "checks pending")
 
     def _reject(self, pod: PodInfo, permit: Permit, code: PermitCode, checks: list[str], outcome: str) -> None:
         permit.message = _message(pod, checks, outcome)
@@ -164,25 +170,24 @@ class Holds(Listener):
         self._state.timers.cancel(PERMIT, pod.uid)
         if pod.scheduling and pod.scheduling.stage != "gated":
             self._assumptions.move(pod, "parked").message = ""
-        self._state.emit(_command(PodReject, pod, code, checks, permit.message, permit.message))
+        self._say(PodReject, pod, code, checks, permit.message)
+
+    def _say(self, declared: type[PodPermit], pod: PodInfo, code: PermitCode, checks: list[str], reason: str) -> None:
+        assert pod.permit
+        self._state.emit(
+            declared,
+            **pod.reference(),
+            code=code,
+            message=pod.permit.message,
+            workload=pod.fact["checks"]["workload"],
+            version=pod.fact["checks"]["version"],
+            checks=checks,
+            gated="gates" in pod.fact,
+            reason=reason,
+        )
 
 
 def _message(pod: PodInfo, checks: list[str], outcome: str) -> str:
     stated = pod.fact["checks"]
     subject = f"Check {', '.join(checks)} of {stated['workload']} version {stated['version']}"
     return stated.get("problem") or f"{subject} {outcome}"
-
-
-def _command(
-    kind: type[PodPermit], pod: PodInfo, code: PermitCode, checks: list[str], message: str, reason: str
-) -> PodPermit:
-    return kind(
-        **pod.reference(),
-        code=code,
-        message=message,
-        workload=pod.fact["checks"]["workload"],
-        version=pod.fact["checks"]["version"],
-        checks=checks,
-        gated="gates" in pod.fact,
-        reason=reason,
-    )

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from typing_extensions import override
+
 from deadreckon.core import words
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import PodTerm, Query
@@ -28,6 +30,7 @@ class _Apart(LoadRule[Terms]):
     def _obstacle(self, reason: Reason, scene: Scene, key: str, pods: Query) -> Obstacle:
         return Obstacle(reason, topology.in_domain(scene.ledger, key, pods) > 0, pods.tags, (key, pods))
 
+    @override
     def relax_cluster(self, constraint: Terms, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         remedy.removed += topology.in_the_way(scene.ledger, obstacle, remedy.node["name"])
         return True
@@ -37,21 +40,26 @@ class AntiAffinity(_Apart):
     code = "anti-affinity"
     neighbour_holds = "a place that this pod avoids"
 
+    @override
     def constraint(self, profile: Profile) -> Terms | None:
         terms = profile.shape.get("antiAffinity")
         return tuple(map(PodTerm.of, terms)) if terms else None
 
+    @override
     def carries(self, profile: Profile) -> Terms:
         return self.constraint(profile) or ()
 
+    @override
     def reject(self, constraint: Terms, scene: Scene) -> Iterable[Obstacle]:
         return [self._obstacle(AVOIDED, scene, term.topology_key, term.query) for term in constraint]
 
+    @override
     def describe(self, constraint: Terms, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
         assert obstacle.neighbours
         key, pods = obstacle.neighbours
         yield f"it may not share a {key} with {words.pods_of(pods)}"
 
+    @override
     def relax_pod(self, constraint: Terms, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         remedy.pod["shape"].pop("antiAffinity", None)
         remedy.step("drop its required pod anti-affinity")
@@ -63,13 +71,16 @@ class ExistingAntiAffinity(_Apart):
     neighbour_holds = "an anti-affinity against this pod"
     answers_terms = True
 
+    @override
     def constraint(self, profile: Profile) -> Terms:
         return ()
 
+    @override
     def reject(self, constraint: Terms, scene: Scene) -> Iterable[Obstacle]:
         required = sorted([term for term in scene.terms_about if not term.weight], key=lambda term: term.carriers.tags)
         return [self._obstacle(REPELLED, scene, term.topology_key, term.carriers) for term in required]
 
+    @override
     def describe(self, constraint: Terms, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
         assert obstacle.neighbours
         yield f"pods in the same {obstacle.neighbours[0]} repel it"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from typing_extensions import override
 
 from deadreckon.core.inventory.grid import Mask
 from deadreckon.core.inventory.profile import Profile
@@ -15,9 +16,11 @@ class Closed(LoadRule[tuple[()]]):
     code = "closed"
     is_ranked = True
 
+    @override
     def constraint(self, profile: Profile) -> tuple[()]:
         return ()
 
+    @override
     def reject(self, constraint: tuple[()], scene: Scene) -> Iterable[Obstacle]:
         grid = scene.ledger.grid
         closed: dict[Reason, Mask] = {}
@@ -28,6 +31,7 @@ class Closed(LoadRule[tuple[()]]):
                 closed[reason][grid.slots[node]] = True
         return [Obstacle(reason, closed[reason]) for reason in sorted(closed, key=str)]
 
+    @override
     def relax_cluster(self, constraint: tuple[()], obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         remedy.reopened = True
         remedy.step(f"put {remedy.node['name']} back in service")

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Iterable
 
+from typing_extensions import override
+
 from deadreckon.core.inventory.grid import Grid
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
@@ -20,17 +22,21 @@ def _cordon_of(node: NodeFact) -> Hashable:
 class Cordon(NodeRule[tuple[()]]):
     code = "cordon"
 
+    @override
     def constraint(self, profile: Profile) -> tuple[()] | None:
         tolerations = profile.shape.get("tolerations")
         return None if tolerations and tolerated((CORDON, "", "NoSchedule"), tolerations) else ()
 
+    @override
     def reject(self, constraint: tuple[()], grid: Grid) -> Obstacle:
         return Obstacle(CORDONED, grid.column(_cordon_of).ids > 0)
 
+    @override
     def relax_cluster(self, constraint: tuple[()], obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         uncordon(remedy)
         return True
 
+    @override
     def equip_new_node(self, constraint: tuple[()], remedy: Remedy) -> Iterable[str]:
         remedy.node["unschedulable"] = False
         return ()

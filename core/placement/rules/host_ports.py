@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from typing_extensions import override
+
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import Query
 from deadreckon.core.kernel.reasons import Reason
@@ -34,27 +36,33 @@ class HostPorts(LoadRule[Ports]):
     code = "host-ports"
     neighbour_holds = "the host port"
 
+    @override
     def constraint(self, profile: Profile) -> Ports | None:
         ports = profile.shape.get("ports")
         return tuple((f"{port[1]}/{port[0]}", _rivals(*port)) for port in ports) if ports else None
 
+    @override
     def tags(self, profile: Profile) -> Iterable[str]:
         ports = profile.shape.get("ports")
         return {tag for port in ports for tag in _tags(*port)} if ports else ()
 
+    @override
     def reject(self, constraint: Ports, scene: Scene) -> Iterator[Obstacle]:
         for port, rivals in constraint:
             taken = scene.ledger.census.count(rivals) > 0
             yield Obstacle(PORTS_TAKEN, taken, rivals.tags, (NODE_NAME, rivals), part=port)
 
+    @override
     def describe(self, constraint: Ports, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
         yield f"host port {obstacle.part} is taken"
 
+    @override
     def relax_pod(self, constraint: Ports, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         remedy.pod["shape"].pop("ports", None)
         remedy.step("give up its host ports")
         return True
 
+    @override
     def relax_cluster(self, constraint: Ports, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         remedy.removed += topology.in_the_way(scene.ledger, obstacle, remedy.node["name"])
         return True

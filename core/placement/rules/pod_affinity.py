@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from typing_extensions import override
 
 from deadreckon.core import words
 from deadreckon.core.inventory.profile import Profile
@@ -21,10 +22,12 @@ class RequiredPodAffinity(LoadRule[Terms]):
     code = "pod-affinity"
     spans_nodes = True
 
+    @override
     def constraint(self, profile: Profile) -> Terms | None:
         terms = profile.shape.get("affinity")
         return tuple(map(PodTerm.of, terms)) if terms else None
 
+    @override
     def reject(self, constraint: Terms, scene: Scene) -> Iterator[Obstacle]:
         ledger, keys = scene.ledger, [term.topology_key for term in constraint]
         # As in kube-scheduler, a neighbour counts only if it matches every term.
@@ -35,9 +38,11 @@ class RequiredPodAffinity(LoadRule[Terms]):
         welcome = topology.labelled(ledger, keys) if is_first else np.logical_and.reduce(near)
         yield Obstacle(NO_NEIGHBOUR, ~welcome, query.tags)
 
+    @override
     def describe(self, constraint: Terms, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterable[str]:
         return (f"it must share a {term.topology_key} with {words.pods_of(term.query)}" for term in constraint)
 
+    @override
     def relax_pod(self, constraint: Terms, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         remedy.pod["shape"].pop("affinity", None)
         remedy.step("drop its required pod affinity")

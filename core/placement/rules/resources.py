@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from typing_extensions import override
+
 from deadreckon.core import words
 from deadreckon.core.inventory.profile import PODS, VM_SLOT, Profile
 from deadreckon.core.kernel.reasons import Reason
@@ -23,15 +25,18 @@ class ResourceFit(LoadRule[Needs]):
     is_ranked = True
     reports_all = True
 
+    @override
     def constraint(self, profile: Profile) -> Needs:
         return profile.needs
 
+    @override
     def reject(self, constraint: Needs, scene: Scene) -> Iterator[Obstacle]:
         ledger, free = scene.ledger, scene.ledger.free()
         for resource, amount in constraint:
             reason = _WORDED_OTHERWISE.get(resource) or _INSUFFICIENT.about(resource=resource)
             yield Obstacle(reason, free[ledger.row(resource)] < amount, resource=resource, part=amount)
 
+    @override
     def describe(self, constraint: Needs, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
         ledger, resource = scene.ledger, obstacle.resource
         needs, largest = words.amount(resource, obstacle.part), max(ledger.capacity(node, resource) for node in nodes)
@@ -44,6 +49,7 @@ class ResourceFit(LoadRule[Needs]):
             free = words.amount(resource, max(ledger.free_on(emptiest, resource), 0))
             yield f"it needs {needs}; the most free is {free}, on {emptiest}"
 
+    @override
     def relax_pod(self, constraint: Needs, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         requests, resource = remedy.pod["shape"]["requests"], obstacle.resource
         free = scene.ledger.free_on(remedy.node["name"], resource)
@@ -56,6 +62,7 @@ class ResourceFit(LoadRule[Needs]):
         remedy.step(f"lower its {resource} request {amounts}", -(-(wanted - free) * 100 // wanted))
         return True
 
+    @override
     def relax_cluster(self, constraint: Needs, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         """`why` picks the pods to remove once it knows which the other rules have taken."""
         return True

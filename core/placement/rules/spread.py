@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from deadreckon.core import words
 from deadreckon.core.inventory.grid import Mask, Numbers
@@ -12,9 +13,7 @@ from deadreckon.core.inventory.selectors import PodSelector, Query, frozen
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement import topology
 from deadreckon.core.placement.remedy import SMALL_STEP, Remedy
-from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
-from deadreckon.core.placement.rules.node_affinity import NOT_SELECTED
-from deadreckon.core.placement.rules.taints import TAINTED
+from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene, SpreadPolicy
 
 TOO_SKEWED = Reason(
     "SpreadTooSkewed",
@@ -36,11 +35,11 @@ class Balance(NamedTuple):
     max_skew: int
     min_domains: int
     # The nodes that are rejected for these do not count as domains.
-    honoured: tuple[Reason, ...]
+    honoured: tuple[SpreadPolicy, ...]
 
     def counted(self, scene: Scene, labelled: Mask) -> Mask:
-        for reason in self.honoured:
-            if (rejected := scene.rejected_for(reason)) is not None:
+        for policy in self.honoured:
+            if (rejected := scene.rejected_as.get(policy)) is not None:
                 labelled = labelled & ~rejected
         return labelled
 
@@ -55,7 +54,8 @@ def _balances(profile: Profile, *, hard: bool) -> Balances | None:
             # kube-scheduler counts no pods for an empty selector here.
             selector = PodSelector(frozen(spread["selector"]) if spread["selector"] else None, (profile.namespace,))
             query = Query.of(selector, skip_terminating=True)
-            honoured = (NOT_SELECTED,) * spread["honorAffinity"] + (TAINTED,) * spread["honorTaints"]
+            honoured: tuple[SpreadPolicy, ...] = ("affinity",) if spread["honorAffinity"] else ()
+            honoured += ("taints",) if spread["honorTaints"] else ()
             found.append(Balance(spread["topologyKey"], query, spread["maxSkew"], spread["minDomains"], honoured))
     return tuple(found) or None
 
@@ -86,9 +86,11 @@ class HardSpread(LoadRule[Balances]):
     neighbour_holds = "a share of the spread"
     spans_nodes = True
 
+    @override
     def constraint(self, profile: Profile) -> Balances | None:
         return _balances(profile, hard=True)
 
+    @override
     def reject(self, constraint: Balances, scene: Scene) -> Iterator[Obstacle]:
         labelled = topology.labelled(scene.ledger, [balance.topology_key for balance in constraint])
         for balance in constraint:
@@ -96,12 +98,14 @@ class HardSpread(LoadRule[Balances]):
             yield Obstacle(LABEL_MISSING, scene.ledger.grid.column(key).ids == 0)
             yield Obstacle(TOO_SKEWED, _too_skewed(balance, scene, labelled), query.tags, (key, query), part=balance)
 
+    @override
     def describe(self, constraint: Balances, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
         if balance := obstacle.part:
             yield f"{words.pods_of(balance.query)} would exceed maxSkew {balance.max_skew} over {balance.topology_key}"
         else:
             yield f"they lack {' or '.join(sorted({balance.topology_key for balance in constraint}))}"
 
+    @override
     def relax_pod(self, constraint: Balances, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         if obstacle.reason == LABEL_MISSING:
             remedy.pod["shape"].pop("spread", None)
@@ -115,9 +119,11 @@ class SoftSpread(LoadRule[Balances]):
     code = "soft-spread"
     spans_nodes = True
 
+    @override
     def constraint(self, profile: Profile) -> Balances | None:
         return _balances(profile, hard=False)
 
+    @override
     def score(self, constraint: Balances, scene: Scene, fitting: Mask) -> Numbers:
         ledger = scene.ledger
         labelled = topology.labelled(ledger, [balance.topology_key for balance in constraint])

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from deadreckon.core import words
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
@@ -71,30 +72,37 @@ def _remove(remedy: Remedy, taint: tuple[str, ...]) -> None:
 
 class Taints(NodeRule[Tolerations]):
     code = "taints"
+    counts_as = "taints"
 
+    @override
     def constraint(self, profile: Profile) -> Tolerations:
         return tuple(map(tuple, profile.shape.get("tolerations", ())))
 
+    @override
     def reject(self, constraint: Tolerations, grid: Grid) -> Obstacle:
         return Obstacle(TAINTED, _untolerated(grid, constraint, only_discouraging=False) > 0)
 
+    @override
     def score(self, constraint: Tolerations, grid: Grid, allowed: Mask) -> Numbers:
         spared = _MOST_COUNTED - np.minimum(_untolerated(grid, constraint, only_discouraging=True), _MOST_COUNTED)
         scores: Numbers = _WEIGHT * PREFERENCE * spared
         return scores
 
+    @override
     def describe(
         self, constraint: Tolerations, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]
     ) -> Iterator[str]:
         facts = (scene.ledger.grid.facts[node] for node in nodes[:_NODES_DESCRIBED])
         yield words.listed(sorted({words.taint(taint) for node in facts for taint in _forbidding(node, constraint)}))
 
+    @override
     def relax_pod(self, constraint: Tolerations, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         for key, value, effect in _forbidding(remedy.original, constraint):
             remedy.pod["shape"].setdefault("tolerations", []).append((key, "Equal", value, effect))
             remedy.step(f"tolerate {words.taint((key, value, effect))}")
         return remedy.node["ready"]
 
+    @override
     def relax_cluster(self, constraint: Tolerations, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         name = remedy.node["name"]
         for taint in _forbidding(remedy.original, constraint):
@@ -108,6 +116,7 @@ class Taints(NodeRule[Tolerations]):
                 remedy.step(f"remove the taint {words.taint(taint)} from {name}")
         return True
 
+    @override
     def equip_new_node(self, constraint: Tolerations, remedy: Remedy) -> Iterator[str]:
         remedy.node["ready"] = True
         for taint in _forbidding(remedy.original, constraint):

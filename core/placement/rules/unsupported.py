@@ -1,17 +1,21 @@
 """A pod that asks for something that we do not implement stays pending, and is told what."""
 
+from typing_extensions import override
+
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.rule import NodeRule, Objects, Refusal
 
-UNSUPPORTED = Reason("UnsupportedConstraint", "deadreckon does not implement {what}")
+UNSUPPORTED = Reason("Unsupported", "deadreckon does not implement {what}")
 
 
 class Unsupported(NodeRule[tuple[str, ...]]):
     code = "unsupported"
 
+    @override
     def constraint(self, profile: Profile) -> tuple[str, ...] | None:
         return tuple(profile.shape.get("unsupported", ())) or None
 
+    @override
     def resolve(self, constraint: tuple[str, ...], profile: Profile, objects: Objects) -> Refusal:
-        return Refusal(UNSUPPORTED.about(what=", ".join(constraint)))
+        return Refusal("UnsupportedConstraint", UNSUPPORTED.about(what=", ".join(constraint)))

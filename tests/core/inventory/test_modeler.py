@@ -171,7 +171,7 @@ def test_a_redelivered_event_is_dropped_by_its_source():
 
 
 def test_tombstones_are_bounded_and_a_forgotten_pod_still_stays_deleted(monkeypatch):
-    monkeypatch.setattr(state, "TOMBSTONES", 128)
+    monkeypatch.setattr(state, "MOST_TOMBSTONES", 128)
     story = Story(*listed("Node", node("n1")), *listed("Pod"))
     ghost = pod("ghost", on="n1")
     story.at(1, ghost, gone(ghost), *(gone(pod(f"p{i}")) for i in range(600))).at(2, ghost)

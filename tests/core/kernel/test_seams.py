@@ -16,7 +16,7 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.model import Model
 from deadreckon.core.placement.rule import NodeRule, Obstacle
 from deadreckon.core.summary import GAUGES, gauges
-from deadreckon.schemas.concerns.launches import LAUNCHES
+from deadreckon.schemas.concerns.launches import HOSTS, LAUNCHES
 from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
 from deadreckon.schemas.declarations import ConcernSchemas, RowSection
 from deadreckon.schemas.events import EVENTS
@@ -31,6 +31,7 @@ SOURCES = ("agents", "cluster", "console", "core", "history", "schemas", "simula
 
 class SameTier(NodeRule):
     code = "tier"
+    counts_as = "affinity"
     asked = 0
 
     def is_in_force(self, logic):
@@ -68,6 +69,12 @@ class TestANewRule:
         assert "another tier: it is of the tier gold" in said(found)
         assert (found["blockers"][0]["code"], steps(found)) == ("OtherTier", {"cluster": ["move n1 to that tier"]})
         assert story.at(1, node("n2", labels={"tier": "gold"})).placed == {"p": "n2"}
+
+    def test_keeps_the_nodes_that_it_rejects_out_of_a_spread(self):
+        spread = [{"maxSkew": 1, "topologyKey": "zone", "labelSelector": {"matchLabels": {"tier": "gold"}}}]
+        pods = (pod(name, labels={"tier": "gold"}, topologySpreadConstraints=spread) for name in "pq")
+        story = Story(node("a", labels={"tier": "gold", "zone": "a"}), node("b", labels={"zone": "b"}), *pods)
+        assert story.placed == {"p": "a", "q": "a"}
 
     def test_costs_other_pods_nothing(self):
         assert (Story(node("n1"), pod("p")).placed, SameTier.asked) == ({"p": "n1"}, 0)
@@ -126,6 +133,11 @@ def test_a_new_concern_stops_preemption_and_drains_and_its_charges_are_shown(mon
     ("members", "message"),
     [
         ({"schemas": replace(LAUNCHES, rows=())}, r"exactly the events of its schemas, unlike \['host.released'"),
+        ({"__init__": lambda _, context: context.state.store.table(HOSTS)}, "the row section host is opened twice"),
+        (
+            {"schemas": LAUNCHES, "event_handlers": lambda _: dict.fromkeys(LAUNCHES.events, print)},
+            "which are another part's",
+        ),
         ({"schemas": ConcernSchemas(rows=(RowSection("pin", "pods", dict),))}, r"open its row sections \['pin'\]"),
         ({"timer_handlers": lambda _: {Timer("pin", 20): print}}, "the name or the order of the timer bind"),
         ({"timer_handlers": lambda _: {Timer("bind", 21): print}}, "the name or the order of the timer bind"),
@@ -135,6 +147,17 @@ def test_a_concern_that_contradicts_its_declarations_is_named_at_once(monkeypatc
     with_concern(monkeypatch, type("Faulty", (Pins,), members))
     with pytest.raises(TypeError, match=message):
         Model("test")
+
+
+def test_a_concern_that_is_declared_but_not_wired_is_named(monkeypatch):
+    monkeypatch.setattr(wiring, "CONCERNS", wiring.CONCERNS[1:])
+    with pytest.raises(TypeError, match=r"no concern in CONCERNS handles the declared events \['host.released'"):
+        Model("test")
+
+
+def test_the_docs_list_every_timer_in_its_order():
+    listed = re.findall(r"`(\w+)` (\d+)", (ROOT / "docs" / "extending.md").read_text())
+    assert listed == [(timer.name, f"{timer:d}") for timer in sorted(Model("test").parts.on_timer)]
 
 
 def test_all_that_is_declared_is_wired():

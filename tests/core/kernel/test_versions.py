@@ -8,10 +8,12 @@ import pytest
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.intake import admit
+from deadreckon.schemas.kinds.budget import BUDGET
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.rows import TimerRow, encode_row
 from deadreckon.schemas.stored.versions import FORMAT, LOGIC, LOGICS, TooNew
-from tests.support.story import Story, event, node, pod
+from tests.support.story import Story, event, listed, node, pod
 
 
 def formats(story):
@@ -73,3 +75,23 @@ def test_a_row_of_a_later_release_is_refused_by_name(key, row, message):
 def test_a_logic_that_this_release_lacks_cannot_be_asked_for():
     with pytest.raises(BadInput, match=f"data.logic: .* not {LOGIC + 1}; upgrade every worker first"):
         admit(event("logic.raised", logic=LOGIC + 1))
+
+
+@pytest.fixture
+def budgets_came_with_the_newest_logic(monkeypatch):
+    monkeypatch.setitem(KINDS, BUDGET.name, replace(BUDGET, since_logic=LOGIC))
+
+
+@pytest.mark.usefixtures("budgets_came_with_the_newest_logic")
+def test_a_new_kind_counts_for_nothing_before_its_logic_and_is_listed_before_anything_is_decided_under_it():
+    unfinished = listed(BUDGET.name)[0]
+    story = Story(*listed("Node", node("n1")), *listed("Pod"), unfinished, pod("before"), live=True, logic=1)
+    story.at(1, pod("after"), logic=LOGIC).at(2, *listed(BUDGET.name), logic=LOGIC)
+    assert (story.times("cluster.relist"), story.firsts("pod.bind")) == ([1], {"before": 0, "after": 2})
+
+
+def test_nothing_that_was_ranked_under_one_logic_is_used_under_the_next():
+    story = Story(node("n1"), pod("p"), logic=1)
+    assert story.model.state.ledger.grid.memo
+    state = story.at(1, logic=LOGIC).model.state
+    assert (state.ledger.grid.memo, state.placer.rules.logic.number) == ({}, LOGIC)

@@ -8,7 +8,7 @@ from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.keys import canonical, key_of, traits_of
 from deadreckon.schemas.stored.rows import decode_row, encode_row
 from deadreckon.schemas.stored.upcasters import Migration, downcast, upcast
-from deadreckon.schemas.stored.versions import FORMAT, LOGIC, LOGICS
+from deadreckon.schemas.stored.versions import FORMAT, LOGIC, LOGICS, TooNew
 from tests.corpus.files import RECORDINGS, read_records
 
 
@@ -69,3 +69,9 @@ def test_a_checkpoint_stays_readable_by_older_workers_while_one_of_its_clusters_
     checkpoint = Checkpoint(5, LOGIC, {str(logic): ClusterCheckpoint(5, 0, logic=logic) for logic in logics})
     assert orjson.loads(checkpoint.encode())["format"] == expected
     assert Checkpoint.decode(checkpoint.encode()) == checkpoint
+
+
+def test_a_damaged_checkpoint_is_not_taken_for_a_later_one():
+    assert [Checkpoint.decode(each) for each in (b'{"format":null}', b"[]", b"{", None)] == [None] * 4
+    with pytest.raises(TooNew):
+        Checkpoint.decode(b'{"format":%d}' % (FORMAT + 1))
