@@ -13,6 +13,7 @@ from deadreckon.schemas.objects import fact_of
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.replicas import pod_fact
 from deadreckon.schemas.stored.entry import Fact
+from deadreckon.schemas.stored.fields import fields_after, without
 
 _WATCH_CHANGES = {"ADDED": "observed", "MODIFIED": "observed", "DELETED": "deleted", "BOOKMARK": "", "ERROR": ""}
 _CLUSTER_NAME = re.compile(r"[^\x00-\x1f\x7f]{1,253}")
@@ -96,3 +97,13 @@ def _unknown_type(name: object) -> str:
         return "is required"
     similar = get_close_matches(str(name)[:64], EVENTS, n=1)
     return f"{quoted(name)} is not an event type" + (f"; did you mean {similar[0]}?" if similar else "")
+
+
+def as_of(logic: int, fact: Fact) -> Fact:
+    """For the journal of a cluster under an older logic. Raises BadInput for an event that it does not have yet."""
+    event_type = EVENTS[fact["type"]]
+    if event_type.since_logic > logic:
+        raise BadInput("type", f"{fact['type']} needs logic {event_type.since_logic}; run `deadreckon upgrade`")
+    if event_type.kind and (later := fields_after(KINDS[event_type.kind].fact, logic)):
+        return {**fact, "data": without(fact["data"], later)}
+    return fact

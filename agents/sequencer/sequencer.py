@@ -16,9 +16,9 @@ from deadreckon.agents.decider.fold import HISTORY_LOST
 from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_topic, origin_of, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
 from deadreckon.schemas.base import SECOND, BadInput
-from deadreckon.schemas.events import EVENTS
+from deadreckon.schemas.intake import as_of
 from deadreckon.schemas.stored.entry import Entry, Fact
-from deadreckon.schemas.stored.versions import logic_numbered
+from deadreckon.schemas.stored.versions import LOGIC, logic_numbered
 from deadreckon.streams.dead_letters import DeadLetter
 from deadreckon.streams.limits import MAX_MESSAGE_BYTES
 from deadreckon.streams.log import Message, Record, Refused
@@ -194,6 +194,8 @@ class Sequencer:
 
     def _add(self, cluster: str, fact: Fact) -> None:
         tuning = self._context.tuning
+        if (in_force := self._logic_of(cluster)) < LOGIC:
+            fact = as_of(in_force, fact)
         try:
             encoded = orjson.dumps(fact)
         except orjson.JSONEncodeError as error:
@@ -207,8 +209,6 @@ class Sequencer:
                 raise BadInput("cluster", f"a partition serves at most {tuning.max_clusters} clusters")
             if gap := self._decider.fold.gap:
                 draft = self._reset(cluster, gap)
-        if (needed := EVENTS[fact["type"]].since_logic) > 1 and needed > self._logic_of(cluster):
-            raise BadInput("type", f"{fact['type']} needs logic {needed}; run `deadreckon upgrade`")
         logic = self._raised(cluster, fact["data"]["logic"]) if fact["type"] == LOGIC_RAISED else 0
         starts_entry = fact["type"] in (HISTORY_LOST, LOGIC_RAISED)
         if draft is None or (draft.facts and (starts_entry or draft.size + size > tuning.entry_bytes)):

@@ -30,12 +30,12 @@ class Control:
 
     def logic_raised(self, logic: Logic) -> None:
         state, cluster = self._state, self._state.cluster
-        new_kinds = [name for name, kind in KINDS.items() if cluster.logic < kind.since_logic <= logic.number]
+        to_list = [name for name, kind in KINDS.items() if kind.gains_between(cluster.logic, logic.number)]
         state.adopt_logic(logic)
         self.policy_changed(cluster.policy)
-        if new_kinds and cluster.live and state.policy.placement.require_lists:
-            # Their objects were kept out of the journal so far.
-            for kind in new_kinds:
+        if to_list and cluster.live and state.policy.placement.require_lists:
+            # Their objects, or some fields of those, were kept out of the journal so far.
+            for kind in to_list:
                 state.lists.expect(kind)
             cluster.awaiting, cluster.ask_again = cluster.awaiting or "promotion", cluster.time
 

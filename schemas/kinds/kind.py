@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact
+from deadreckon.schemas.stored.fields import fields_after
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,11 @@ class Kind:
     stand_ins: Callable[[Json], list[Json]] = lambda _: [{}]
     # Amends the trimmed copy, given that copy, the parsed object and the raw one.
     trim_further: Callable[[Json, Any, Json], None] = lambda *_: None
+
+    def gains_between(self, older: int, newer: int) -> bool:
+        """Whether the newer logic reads anything of it that stayed out of the journal under the older."""
+        is_new = older < self.since_logic <= newer
+        return is_new or fields_after(self.fact, older) != fields_after(self.fact, newer)
 
     @property
     def api_group(self) -> str:

@@ -12,7 +12,7 @@ from deadreckon.core.model import Model
 from deadreckon.core.summary import summarize
 from deadreckon.schemas.base import SECOND, format_time, parse_time
 from deadreckon.schemas.commands import COMMANDS
-from deadreckon.schemas.intake import admit
+from deadreckon.schemas.intake import admit, as_of
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.versions import LOGIC
 
@@ -43,7 +43,7 @@ class Story:
 
     def at(self, second, *events, behind=False, logic=None):
         logic = logic or self.logic
-        facts = [each["fact"] if "fact" in each else admit(each).fact for each in events]
+        facts = [each["fact"] if "fact" in each else as_of(logic, admit(each).fact) for each in events]
         entry = Entry("test", len(self.entries), EPOCH + round(second * SECOND), facts, behind, self.live, logic)
         stored = entry.encode()
         self.entries.append(Entry.decode(stored, entry.offset))
