@@ -25,9 +25,20 @@ BUSY = "deadreckon.io/busy"
 CONSOLIDATE = "deadreckon.io/consolidate"
 DISRUPTED = "deadreckon.io/disrupted"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+DO_NOT_EVICT = "karpenter.sh/do-not-evict"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+# Labels or annotations that name a pod's gang: scheduler-plugins', Volcano's, Kueue's and LeaderWorkerSet's.
+GANG_KEYS = (
+    "scheduling.x-k8s.io/pod-group",
+    "scheduling.k8s.io/group-name",
+    "kueue.x-k8s.io/pod-group-name",
+    "leaderworkerset.sigs.k8s.io/group-key",
+)
 # A node annotation: "removing" once its hook may have run, "true" when it is left for someone else to take away.
 DRAINED = "deadreckon.io/drained"
 
 READ_ANNOTATIONS = frozenset(
     {CHECKS, *KEPTN_CHECKS, *WORKLOAD_KEYS, *VERSION_KEYS, TEMPLATE_HASH, DO_NOT_DISRUPT, DRAINED, MIRROR_POD}
+    | {DO_NOT_EVICT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED, *GANG_KEYS}
 )

@@ -50,6 +50,8 @@ def _split(raw: Json) -> tuple[bytes, Json]:
         )
     )
     own = {"name": name, "uid": uid, "version": int(version)}
+    if started:
+        own["startedAt"] = parse_time(started)
     if node:
         own["node"] = node
     if "creationTimestamp" in metadata:

@@ -1,12 +1,13 @@
 """Nodes."""
 
-from typing import Literal
+from typing import Annotated, Literal, NotRequired
 
 from deadreckon.schemas import names
-from deadreckon.schemas.base import Json, Schema
+from deadreckon.schemas.base import Json, Schema, parse_time
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import Condition, KubeObject, ObjectFact, Quantities, identity_of
 from deadreckon.schemas.quantity import in_units, thousandths
+from deadreckon.schemas.stored.fields import Since
 
 _KUBELET_MAX_PODS = 110
 _REACHABLE_FIRST = ("ExternalDNS", "ExternalIP", "InternalDNS", "InternalIP", "Hostname")
@@ -28,11 +29,16 @@ class Address(Schema):
     address: str
 
 
+class AttachedVolume(Schema):
+    name: str = ""
+
+
 class NodeStatus(Schema):
     allocatable: Quantities
     capacity: Quantities
     conditions: tuple[Condition, ...] = ()
     addresses: tuple[Address, ...] = ()
+    volumes_attached: tuple[AttachedVolume, ...] = ()
 
 
 class Node(KubeObject):
@@ -50,6 +56,10 @@ class NodeFact(ObjectFact):
     address: str
     protected: bool
     drained: Literal["", "removing", "true"]
+    created: NotRequired[Annotated[int, Since(3)]]
+    scaleDownDisabled: NotRequired[Annotated[bool, Since(3)]]
+    # By their unique names, such as kubernetes.io/csi/DRIVER^HANDLE.
+    attached: NotRequired[Annotated[list[str], Since(3)]]
 
 
 def _fact(node: Node, _: Json) -> NodeFact:
@@ -61,8 +71,11 @@ def _fact(node: Node, _: Json) -> NodeFact:
         allocatable.setdefault("pods", _KUBELET_MAX_PODS)
     addresses = {each.type: each.address for each in reversed(status.addresses)}
     drained = metadata.annotations.get(names.DRAINED)
-    return {
-        **identity_of(metadata),
+    identity = identity_of(metadata)
+    fact: NodeFact = {
+        "name": identity["name"],
+        "uid": identity["uid"],
+        "version": identity["version"],
         "labels": dict(sorted(metadata.labels.items())),
         "allocatable": dict(sorted(allocatable.items())),
         "taints": [(taint.key, taint.value, taint.effect) for taint in node.spec.taints],
@@ -73,6 +86,13 @@ def _fact(node: Node, _: Json) -> NodeFact:
         in (metadata.annotations.get(names.DO_NOT_DISRUPT), metadata.labels.get(names.DO_NOT_DISRUPT)),
         "drained": "removing" if drained == "removing" else "true" if drained else "",
     }
+    if metadata.creation_timestamp:
+        fact["created"] = parse_time(metadata.creation_timestamp)
+    if metadata.annotations.get(names.SCALE_DOWN_DISABLED) == "true":
+        fact["scaleDownDisabled"] = True
+    if status.volumes_attached:
+        fact["attached"] = sorted(volume.name for volume in status.volumes_attached)
+    return fact
 
 
 NODE = Kind(

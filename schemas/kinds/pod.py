@@ -1,15 +1,18 @@
 """Pods. Their spec, shape and checks have a file each beside this one."""
 
-from typing import NotRequired
+from typing import Annotated, NotRequired
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, parse_time
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import ObjectFact, identity_of
 from deadreckon.schemas.kinds.pod_checks import Checks, checks_of
+from deadreckon.schemas.kinds.pod_disruption import DisruptionFact, disruption_of
 from deadreckon.schemas.kinds.pod_shape import ShapeFact, host_port, shape_of
 from deadreckon.schemas.kinds.pod_spec import Pod
+from deadreckon.schemas.stored.fields import Since
 
+_LONGEST_REASON = 128
 _LONGEST_GRACE = 10**8
 _CHARGED = ("nodeName", "containers", "initContainers", "resources", "overhead", "hostNetwork")
 
@@ -36,6 +39,10 @@ class PodFact(ObjectFact):
     image: NotRequired[str]
     # name, host port, protocol; only for a room
     playerPorts: NotRequired[list[tuple[str, int, str]]]
+    startedAt: NotRequired[Annotated[int, Since(3)]]
+    # The status's reason of a pod that failed, such as OutOfcpu.
+    failure: NotRequired[Annotated[str, Since(3)]]
+    disruption: NotRequired[Annotated[DisruptionFact, Since(3)]]
 
 
 def _fact(pod: Pod, raw: Json) -> PodFact:
@@ -61,6 +68,12 @@ def _fact(pod: Pod, raw: Json) -> PodFact:
         fact["ready"] = True
     if status.start_time or status.phase == "Running":
         fact["started"] = True
+    if status.start_time:
+        fact["startedAt"] = parse_time(status.start_time)
+    if status.phase == "Failed" and status.reason:
+        fact["failure"] = status.reason[:_LONGEST_REASON]
+    if disruption := disruption_of(pod):
+        fact["disruption"] = disruption
     if metadata.deletion_timestamp:
         fact["terminating"] = True
     for owner in metadata.owner_references:

@@ -99,6 +99,8 @@ class Volume(Schema):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Present | None = None
+    empty_dir: Present | None = None
+    host_path: Present | None = None
     aws_elastic_block_store: Present | None = None
     azure_disk: Present | None = None
     cinder: Present | None = None
@@ -141,6 +143,7 @@ class ContainerStatus(Schema):
 
 class PodStatus(Schema):
     phase: str = "Pending"
+    reason: str = ""
     start_time: Time | None = None
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()

@@ -24,6 +24,14 @@ class Logic:
     ignores_repeated_reset: bool = False
     # An allocation that outlived lost history gets its room's address when it is asked for again.
     readdresses_allocations: bool = False
+    # Drains spare what an owner would lose, go a pod of a workload at a time, and keep to windows and limits.
+    drains_with_care: bool = False
+    # A nomination lapses, a node is fenced before another scheduler's pods are preempted, and nothing loops.
+    preempts_with_care: bool = False
+    # A pending daemon counts against its node, and a node whose kubelet refuses pods is offered last.
+    heeds_daemons_and_kubelets: bool = False
+    # Placement and the choice of victims follow kube-scheduler where logic 2 differed from it.
+    follows_kube_scheduler: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -31,6 +39,13 @@ class Logic:
 _CHANGES: tuple[dict[str, Any], ...] = (
     {"number": 1, "format": 1},
     {"number": 2, "format": 2, "ignores_repeated_reset": True, "readdresses_allocations": True},
+    {
+        "number": 3,
+        "drains_with_care": True,
+        "preempts_with_care": True,
+        "heeds_daemons_and_kubelets": True,
+        "follows_kube_scheduler": True,
+    },
 )
 
 _GATHERED: Iterable[dict[str, Any]] = accumulate(

@@ -1,0 +1,48 @@
+"""What a pod says about being disrupted, and what it would lose."""
+
+import re
+from fractions import Fraction
+
+from typing_extensions import TypedDict
+
+from deadreckon.schemas import names
+from deadreckon.schemas.base import SECOND
+from deadreckon.schemas.kinds.pod_spec import Pod
+
+_UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
+_PART = re.compile(rf"([0-9]{{1,12}}(?:\.[0-9]{{1,12}})?)({'|'.join(_UNITS)})")
+_DURATION = re.compile(rf"(?:{_PART.pattern}){{1,8}}")
+_LONGEST = 10**9 * SECOND
+
+
+class DisruptionFact(TypedDict, total=False):
+    # The annotation that forbids evicting it, besides `do-not-disrupt: "true"`, which is the fact's `protected`.
+    forbiddenBy: str
+    # Microseconds from its start, by `do-not-disrupt` as a duration.
+    forbiddenFor: int
+    safeToEvict: bool
+    gang: str
+    # The kinds of volume whose data stays behind: emptyDir, hostPath.
+    scratch: list[str]
+
+
+def disruption_of(pod: Pod) -> DisruptionFact:
+    annotations, labels = pod.metadata.annotations, pod.metadata.labels
+    fact: DisruptionFact = {}
+    if annotations.get(names.DO_NOT_EVICT) == "true":
+        fact["forbiddenBy"] = names.DO_NOT_EVICT
+    if (safe := annotations.get(names.SAFE_TO_EVICT)) == "false":
+        fact["forbiddenBy"] = names.SAFE_TO_EVICT
+    elif safe == "true":
+        fact["safeToEvict"] = True
+    if _DURATION.fullmatch(text := annotations.get(names.DO_NOT_DISRUPT, "")):
+        nanoseconds = sum(Fraction(amount) * _UNITS[unit] for amount, unit in _PART.findall(text))
+        fact["forbiddenFor"] = min(int(nanoseconds) // 1000, _LONGEST)
+    for key in names.GANG_KEYS:
+        if gang := labels.get(key) or annotations.get(key):
+            fact["gang"] = gang
+    if volumes := pod.spec.volumes:
+        kinds = {"emptyDir" if each.empty_dir else "hostPath" for each in volumes if each.empty_dir or each.host_path}
+        if kinds:
+            fact["scratch"] = sorted(kinds)
+    return fact
