@@ -114,11 +114,10 @@ class Model:
         if self.is_reset_by(entry):
             self._reset()
         parts, state, cluster = self.parts, self.state, self.state.cluster
-        is_first = cluster.offset < 0
         state.begin_step(entry.offset)
         self._allowance = _LIVE_PLACEMENTS if entry.live else _UNBOUNDED
         cluster.live = entry.live
-        if is_first:
+        if state.is_first_step:
             cluster.time = cluster.revised_at = entry.time
             state.adopt_logic(logic)
             state.policy = policy_under(logic, {})

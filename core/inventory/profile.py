@@ -44,6 +44,7 @@ class Profile:
         # Filled in by `RuleSet` when they are first needed.
         self.applied: Any = None
         self.is_entangled: bool | None = None
+        self.has_preferences: bool | None = None
         tags, self.carried = marks(self)
         self.tags = (ANY_POD, namespace_tag(namespace), *map(label_tag, self.labels, self.labels.values()), *tags)
 

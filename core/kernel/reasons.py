@@ -12,9 +12,11 @@ class Reason(NamedTuple):
     # A few words that name the cause where reasons are counted or listed. By default the whole.
     brief_template: str = ""
     data: tuple[tuple[str, object], ...] = ()
+    # It holds until someone changes something.
+    is_lasting: bool = False
 
     def about(self, **data: object) -> "Reason":
-        return Reason(self.code, self.template, self.brief_template, (*self.data, *data.items()))
+        return Reason(self.code, self.template, self.brief_template, (*self.data, *data.items()), self.is_lasting)
 
     def __str__(self) -> str:
         return self.template.format_map(dict(self.data)) if self.data else self.template
@@ -24,4 +26,4 @@ class Reason(NamedTuple):
         return (self.brief_template or self.template).format_map(dict(self.data))
 
     def to_json(self) -> Json:
-        return {"code": self.code, **dict(self.data)}
+        return {"code": self.code, **dict(self.data), **({"lasting": True} if self.is_lasting else {})}

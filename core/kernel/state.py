@@ -67,6 +67,7 @@ class State:
         self.queue = Queue(store, self.pods, self.ledger, self.placer)
         self._notices = store.table(NOTICES)
         self.commands: list[Command] = []
+        self.is_first_step = False
 
     def adopt_logic(self, logic: Logic) -> None:
         """The caller sees to the policy, whose defaults may differ."""
@@ -96,6 +97,7 @@ class State:
         return any(self.timers.due_at(PLACEMENT, kind) is not None for kind in NEEDED)
 
     def begin_step(self, offset: int) -> None:
+        self.is_first_step = self.cluster.offset < 0
         self.cluster.offset = offset
         self._cluster_rows.touch("")
         self.commands = []

@@ -81,6 +81,14 @@ class Rule(Generic[C]):
         """Its terms that act on later pods too."""
         return ()
 
+    def baseline(self, constraint: C, scene: Scene, slot: int) -> Any:
+        """For a preference that a pod states: how well it is met, with the pod charged to the node of this slot."""
+        return None
+
+    def no_worse(self, constraint: C, scene: Scene, baseline: Any) -> Mask:
+        """Where a drain may move the pod. Of the pods that move with it, only the earlier ones are charged."""
+        return scene.ledger.grid.present
+
     def describe(self, constraint: C, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterable[str]:
         """For `why`: the particulars, on these nodes that the obstacle rules out."""
         return ()

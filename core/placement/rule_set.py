@@ -29,8 +29,10 @@ class RuleSet:
         self.crowding = [rule for rule in loads if _overrides(rule, LoadRule.crowding)]
         rejecting = {rule for rule in loads if _overrides(rule, LoadRule.reject) and not rule.is_ranked}
         self.asked_each_time = [rule for rule in loads if rule in rejecting or rule in self.scoring]
+        self.preferring = [rule for rule in self.in_force if _overrides(rule, Rule.baseline)]
         # Whatever the logic, because profiles outlive a change of it.
         self._spanning = [rule for rule in rules if isinstance(rule, LoadRule) and rule.spans_nodes]
+        self._stated = [rule for rule in rules if _overrides(rule, Rule.baseline)]
         self._tagging = [rule.tags for rule in rules if _overrides(rule, Rule.tags)]
         self._carrying = [rule.carries for rule in rules if _overrides(rule, Rule.carries)]
 
@@ -55,12 +57,20 @@ class RuleSet:
     def is_entangled(self, profile: Profile) -> bool:
         """Whether it has a rule by which pods on one node matter to another."""
         if profile.is_entangled is None:
-            found = (rule.constraint(profile) for rule in self._spanning)
-            profile.is_entangled = any(constraint not in (None, ()) for constraint in found)
+            profile.is_entangled = _any_applies(self._spanning, profile)
         return profile.is_entangled
+
+    def has_preferences(self, profile: Profile) -> bool:
+        if profile.has_preferences is None:
+            profile.has_preferences = _any_applies(self._stated, profile)
+        return profile.has_preferences
 
     def tags_woken_by(self, kind: str) -> list[str]:
         return [rule.wake_tag for rule in self.node_rules if kind in rule.watches]
+
+
+def _any_applies(rules: Iterable[Rule[Any]], profile: Profile) -> bool:
+    return any(rule.constraint(profile) not in (None, ()) for rule in rules)
 
 
 def _constraints(rules: Iterable[Any], profile: Profile) -> tuple[tuple[Any, Any], ...]:

@@ -106,6 +106,11 @@ class ConsolidationPolicy(PolicySection):
     interval_seconds: Period = Field(10, description="The least time between two passes.")
     recheck_seconds: Seconds = Field(15, description="Wait between seeing the cordon and checking the plan again.")
     timeout_seconds: Period = Field(600, description="Give up on a drain that takes longer than this.")
+    new_node_seconds: Seconds = Field(
+        900, description="A node this new stays while a pod is pending or a daemon unready."
+    )
+    keep_preferences: bool = Field(True, description="Make no move that worsens a preferred affinity or a soft spread.")
+    keep_scratch_data: bool = Field(False, description="Move no pod that has an emptyDir or a hostPath volume.")
     rest_seconds: Seconds = Field(300, description="Leave a node alone after draining onto it or giving up on it.")
 
 

@@ -22,6 +22,8 @@ class DisruptionFact(TypedDict, total=False):
     forbiddenFor: int
     safeToEvict: bool
     gang: str
+    # Its containers are not restarted when they succeed, as with a Job or a workflow's step.
+    runsToCompletion: bool
     # The kinds of volume whose data stays behind: emptyDir, hostPath.
     scratch: list[str]
 
@@ -41,6 +43,8 @@ def disruption_of(pod: Pod) -> DisruptionFact:
     for key in names.GANG_KEYS:
         if gang := labels.get(key) or annotations.get(key):
             fact["gang"] = gang
+    if pod.spec.restart_policy in ("Never", "OnFailure"):
+        fact["runsToCompletion"] = True
     if volumes := pod.spec.volumes:
         kinds = {"emptyDir" if each.empty_dir else "hostPath" for each in volumes if each.empty_dir or each.host_path}
         if kinds:

@@ -117,6 +117,7 @@ class PodSpec(Schema):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
     priority: Int32 = 0
+    restart_policy: str = "Always"
     preemption_policy: str = "PreemptLowerPriority"
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()

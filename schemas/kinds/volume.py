@@ -1,9 +1,12 @@
 """PersistentVolumes."""
 
+from typing import Annotated, NotRequired
+
 from deadreckon.schemas.base import Json, Schema
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact, identity_of
 from deadreckon.schemas.kinds.selectors import NodeSelector, Selector, node_terms
+from deadreckon.schemas.stored.fields import Since
 
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
 
@@ -12,16 +15,28 @@ class VolumeNodeAffinity(Schema):
     required: NodeSelector | None = None
 
 
+class ClaimReference(Schema):
+    name: str = ""
+
+
+class VolumeStatus(Schema):
+    phase: str = ""
+
+
 class VolumeSpec(Schema):
+    claim_ref: ClaimReference | None = None
     node_affinity: VolumeNodeAffinity | None = None
 
 
 class PersistentVolume(KubeObject):
     spec: VolumeSpec = VolumeSpec.model_construct()
+    status: VolumeStatus = VolumeStatus.model_construct()
 
 
 class VolumeFact(ObjectFact):
     nodeAffinity: list[Selector] | None
+    # It is bound, or was and is retained.
+    holdsData: NotRequired[Annotated[bool, Since(3)]]
 
 
 def _fact(volume: PersistentVolume, _: Json) -> VolumeFact:
@@ -31,7 +46,16 @@ def _fact(volume: PersistentVolume, _: Json) -> VolumeFact:
     # Older volumes state their zones in a label, joined by two underscores.
     if zones := [(key, "In", tuple(labels[key].split("__"))) for key in _ZONE_LABELS if key in labels]:
         terms = [zones] if terms is None else [term + zones for term in terms]
-    return {**identity_of(volume.metadata), "nodeAffinity": terms}
+    identity = identity_of(volume.metadata)
+    fact: VolumeFact = {
+        "name": identity["name"],
+        "uid": identity["uid"],
+        "version": identity["version"],
+        "nodeAffinity": terms,
+    }
+    if volume.spec.claim_ref or volume.status.phase in ("Bound", "Released"):
+        fact["holdsData"] = True
+    return fact
 
 
 VOLUME = Kind(

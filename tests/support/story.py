@@ -122,7 +122,7 @@ def node(name, cpu=8, *, labels=None, annotations=None, uid=None, has=None, stat
 def pod(name, cpu=1, *, on=None, phase=None, ready=None, uid=None, labels=None, annotations=None, **spec):
     """Further keywords are fields of its spec, but for: owner, namespace, created, terminating, wants, ports."""
     metadata = {"namespace": spec.pop("namespace", "default")}
-    if owner := spec.pop("owner", f"Job/{name}"):
+    if owner := spec.pop("owner", f"ReplicaSet/{name}"):
         kind, owner_name = owner.split("/")
         metadata["ownerReferences"] = [{"kind": kind, "name": owner_name, "uid": owner, "controller": True}]
     if (created := spec.pop("created", None)) is not None:

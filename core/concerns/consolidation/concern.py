@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 
 from typing_extensions import override
 
+from deadreckon.core.concerns.consolidation.blockers import Blockers
 from deadreckon.core.concerns.consolidation.drains import DRAIN, REST, Drains
 from deadreckon.core.concerns.consolidation.explanation import NodeProspects
 from deadreckon.core.concerns.consolidation.moves import MOVE, Moves
+from deadreckon.core.concerns.consolidation.newcomers import JOINED
 from deadreckon.core.concerns.consolidation.passes import PASS, QUIET, Passes
 from deadreckon.core.concerns.consolidation.planner import Planner
 from deadreckon.core.explain.answer import Answer
@@ -25,10 +27,11 @@ class Consolidation(Concern):
     def __init__(self, context: Context) -> None:
         self._context = context
         self.moves = Moves(context.state)
-        self.planner = Planner(context)
+        self._blockers = blockers = Blockers(context)
+        self.planner = Planner(context.state, blockers)
         self.drains = Drains(context, self.planner, self.moves)
         self.passes = Passes(context.state, self.planner, self.drains, self.moves)
-        self.listeners = self.moves, self.drains, self.passes
+        self.listeners = blockers.volumes, blockers.newcomers, self.moves, self.drains, self.passes
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
@@ -37,6 +40,7 @@ class Consolidation(Concern):
             MOVE: self.moves.drop,
             DRAIN: self.drains.advance,
             QUIET: passes.quiet_ran_out,
+            JOINED: self._blockers.newcomers.no_longer_new,
             REST: passes.rest_ran_out,
             PASS: passes.run_slice,
         }

@@ -1,24 +1,29 @@
 """Whether a node can be emptied, and where its pods would go."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from deadreckon.core.concerns.consolidation.blockers import Blockers
 from deadreckon.core.concerns.consolidation.moves import KeptSpace
+from deadreckon.core.inventory.grid import Mask
 from deadreckon.core.inventory.pods import PodInfo
-from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.kernel.state import State
+from deadreckon.core.placement.preferences import Baseline
+from deadreckon.core.placement.ranking import NO_FIT
 from deadreckon.core.scheduling.budgets import Budgets
-from deadreckon.schemas import names
 
 # Closes a node during a trial of emptying it.
 LEAVING = Reason("Leaving", "node(s) were being emptied", "the node that it leaves")
 
-_NODE_MARKED = Reason("DoNotDisrupt", f"the node is marked {names.DO_NOT_DISRUPT}", names.DO_NOT_DISRUPT)
-_POD_MARKED = Reason("DoNotDisrupt", f"{{pod}} is marked {names.DO_NOT_DISRUPT}", names.DO_NOT_DISRUPT)
-_SPACE_KEPT = Reason("SpaceReserved", "room is reserved here for a displaced pod", "reserved space")
-_RESERVED = Reason("SpaceReserved", "{pod} has reserved room here", "reserved space")
-_ASSUMED = Reason("PodAssumed", "{pod} is assumed here", "a pod that is not yet seen bound")
-_NO_CONTROLLER = Reason("NoController", "{pod} has no controller", "a pod has no controller")
+_WORSE_OFF = Reason(
+    "WorsensPreference",
+    "{pod} fits only where a preferred affinity or a soft spread is worse off",
+    "a stated preference",
+)
 _FITS_NOWHERE = Reason("FitsNowhere", "{pod} fits on no other node", "a pod fits on no other node")
 
 
@@ -33,8 +38,8 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, context: Context) -> None:
-        self._state, self._concerns = context.state, context.concerns
+    def __init__(self, state: State, blockers: Blockers) -> None:
+        self._state, self._blockers = state, blockers
 
     def movable(self, node: str) -> list[PodInfo]:
         """Largest first, since those are the hardest to place."""
@@ -42,31 +47,7 @@ class Planner:
         return sorted(pods, key=_largest_first)
 
     def blockers(self, node: str) -> list[Reason]:
-        """What forbids touching the node, wherever its pods might fit."""
-        state = self._state
-        of_node = (
-            _NODE_MARKED if state.nodes[node]["protected"] else None,
-            self._concerns.ask(Concern.drain_blocker, node),
-        )
-        owners = state.ledger.usage(node).loads
-        of_pods = {self._pod_blocker(owner) if isinstance(owner, PodInfo) else _SPACE_KEPT for owner in owners}
-        return [*filter(None, of_node), *sorted(filter(None, of_pods), key=str)]
-
-    def _pod_blocker(self, pod: PodInfo) -> Reason | None:
-        concerns = self._concerns
-        if pod.scheduling:
-            return (_ASSUMED if pod.scheduling.stage == "assumed" else _RESERVED).about(pod=pod.full_name)
-        if pod.resident or pod.terminating:
-            return None
-        manager = concerns.who(Concern.manages, pod)
-        if manager is None and pod.profile.owner is None:
-            return _NO_CONTROLLER.about(pod=pod.full_name)
-        return (
-            concerns.ask(Concern.eviction_blocker, pod)
-            or (manager.move_blocker(pod) if manager else None)
-            or concerns.ask(Concern.move_blocker, pod)
-            or (_POD_MARKED.about(pod=pod.full_name) if "protected" in pod.fact else None)
-        )
+        return self._blockers.of(node)
 
     def plan(self, node: str, budgets: Budgets) -> Plan:
         if blockers := self.blockers(node):
@@ -81,19 +62,47 @@ class Planner:
                 if refusal:
                     return Plan({}, refusal.about(pod=pod.full_name))
         targets: dict[str, str] = {}
+        baselines = self._baselines(node, pods)
         # Lifting every charge is slow, and matters only if the pods can be in each other's way.
         is_entangled = any(map(placer.rules.is_entangled, [pod.profile for pod in pods]))
+        waiting, put_off = deque(pods), set[PodInfo]()
         with self._state.ledger.trial(without=pods if is_entangled else ()) as trial:
             trial.set_closed(node, LEAVING, True)
-            for pod in pods:
-                target = kept.get(pod.uid)
-                if target is None or not placer.fits(pod.profile, target):
-                    target = placer.best(pod.profile, "gather")
-                if target is None:
+            while waiting:
+                pod = waiting.popleft()
+                baseline = baselines.get(pod)
+                if target := self._target(pod, kept.get(pod.uid), baseline.no_worse() if baseline else None):
+                    trial.charge(KeptSpace(pod.fact), pod.profile, target)
+                    targets[pod.uid] = target
+                elif baseline and waiting and pod not in put_off:
+                    # It may want to be near one that has yet to move.
+                    put_off.add(pod)
+                    waiting.append(pod)
+                elif baseline and placer.best(pod.profile, "gather"):
+                    return Plan({}, _WORSE_OFF.about(pod=pod.full_name), len(targets) + 1)
+                else:
                     return Plan({}, _FITS_NOWHERE.about(pod=pod.full_name), len(targets) + 1, pod)
-                trial.charge(KeptSpace(pod.fact), pod.profile, target)
-                targets[pod.uid] = target
         return Plan(targets, None, len(targets))
+
+    def _baselines(self, node: str, pods: Sequence[PodInfo]) -> dict[PodInfo, Baseline]:
+        """Of those that state a preference, or that another pod's preference is about."""
+        state = self._state
+        if not (state.logic.drains_with_care and state.policy.consolidation.keep_preferences):
+            return {}
+        has_preferences, terms_about = state.placer.rules.has_preferences, state.ledger.census.terms_about
+        with_any = (pod for pod in pods if has_preferences(pod.profile) or terms_about(pod.profile))
+        return {pod: Baseline(state.placer, pod.profile, node) for pod in with_any}
+
+    def _target(self, pod: PodInfo, kept: str | None, among: Mask | None) -> str | None:
+        placer, grid = self._state.placer, self._state.ledger.grid
+        if kept and placer.fits(pod.profile, kept) and (among is None or among[grid.slots[kept]]):
+            return kept
+        if among is None:
+            return placer.best(pod.profile, "gather")
+        if (ranks := placer.ranks(pod.profile, "gather")) is None:
+            return None
+        ranks = np.where(among, ranks, NO_FIT)
+        return grid.names[slot] if ranks[slot := ranks.argmax()] >= 0 else None
 
 
 def _largest_first(pod: PodInfo) -> tuple[tuple[int, int, int], str, str]:

@@ -6,7 +6,7 @@ from typing_extensions import override
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import Selector, frozen
-from deadreckon.core.placement.rule import PREFERENCE, NodeRule
+from deadreckon.core.placement.rule import PREFERENCE, NodeRule, Scene
 
 _WEIGHT = 2
 
@@ -27,3 +27,11 @@ class PreferredNodeAffinity(NodeRule[Preferences]):
         for weight, selector in constraint:
             liked += weight * grid.matching(selector)
         return _WEIGHT * PREFERENCE * liked // int(liked.max(where=allowed, initial=1))
+
+    @override
+    def baseline(self, constraint: Preferences, scene: Scene, slot: int) -> list[Selector]:
+        return [selector for _, selector in constraint if scene.ledger.grid.matching(selector)[slot]]
+
+    @override
+    def no_worse(self, constraint: Preferences, scene: Scene, baseline: list[Selector]) -> Mask:
+        return scene.ledger.grid.matching(tuple(wanted for selector in baseline for wanted in selector))

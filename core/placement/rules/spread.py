@@ -115,6 +115,10 @@ class HardSpread(LoadRule[Balances]):
         return True
 
 
+def _occupied(balance: Balance, scene: Scene) -> tuple[Numbers, Numbers]:
+    return topology.per_domain(scene.ledger, balance.topology_key, balance.query, None)
+
+
 class SoftSpread(LoadRule[Balances]):
     code = "soft-spread"
     spans_nodes = True
@@ -134,3 +138,17 @@ class SoftSpread(LoadRule[Balances]):
             )
         # Any node with the labels beats one without.
         return (topology.scaled(sparseness, fitting & labelled) + 1) * labelled
+
+    @override
+    def baseline(self, constraint: Balances, scene: Scene, slot: int) -> list[int]:
+        """How many domains have some of its pods."""
+        return [int(np.count_nonzero(_occupied(balance, scene)[0])) for balance in constraint]
+
+    @override
+    def no_worse(self, constraint: Balances, scene: Scene, baseline: list[int]) -> Mask:
+        nodes = scene.ledger.grid.present
+        for balance, before in zip(constraint, baseline, strict=True):
+            totals, domains = _occupied(balance, scene)
+            if np.count_nonzero(totals) < before and scene.ledger.census.selects(balance.query, scene.profile):
+                nodes = nodes & (totals.take(domains) == 0) & (domains > 0)
+        return nodes

@@ -1,0 +1,58 @@
+"""Nodes that joined a short while ago. Someone added them for pods that may not have landed yet."""
+
+from typing_extensions import override
+
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.kernel.state import State, span
+from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas.kinds.node import NodeFact
+
+# It is set for as long as its node counts as new.
+JOINED = Timer("joined", 175)
+
+_POD_PENDING = Reason("NewNode", "it joined less than {seconds:g} s ago, and {pod} is pending", "it has just joined")
+_DAEMON_UNREADY = Reason(
+    "NewNode", "it joined less than {seconds:g} s ago, and its daemon {pod} is not ready", "it has just joined"
+)
+
+
+class Newcomers(Listener):
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    @override
+    def node_changed(self, name: str, before: NodeFact | None) -> None:
+        state = self._state
+        node = state.nodes.get(name)
+        if node and before and (before["uid"], before.get("created")) == (node["uid"], node.get("created")):
+            return
+        state.timers.cancel(JOINED, name)
+        if node is None or not state.logic.drains_with_care:
+            return
+        left = span(state.policy.consolidation.new_node_seconds)
+        if "created" in node:
+            left -= max(state.cluster.time - node["created"], 0)
+        elif state.is_first_step or "Node" in state.missing_lists():
+            return
+        if left > 0:
+            state.timers.set(JOINED, name, state.now + left)
+
+    def no_longer_new(self, _: str) -> None:
+        self._state.revise()
+
+    def blocker(self, node: str) -> Reason | None:
+        """Not once it is cordoned: the pods that its drain displaces are pending for a moment too."""
+        state = self._state
+        if state.timers.due_at(JOINED, node) is None or node in state.ledger.closed:
+            return None
+        seconds = state.policy.consolidation.new_node_seconds
+        if pending := min((pod.full_name for pod in state.pods.off_node.values() if _is_pending(pod)), default=""):
+            return _POD_PENDING.about(seconds=seconds, pod=pending)
+        unready = (pod.full_name for pod in state.pods.on(node) if pod.resident and "ready" not in pod.fact)
+        return _DAEMON_UNREADY.about(seconds=seconds, pod=daemon) if (daemon := min(unready, default="")) else None
+
+
+def _is_pending(pod: PodInfo) -> bool:
+    return not (pod.node or pod.finished or pod.terminating or pod.standing == "assumed")
