@@ -1,12 +1,15 @@
 """Text laid out for standard output. Into a pipe nothing is wrapped, so that grep finds whole phrases."""
 
+import functools
 import shutil
 import sys
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from itertools import zip_longest
 
 from deadreckon.console.logs import printable
 
+_GAP = "  "
 _UNLIMITED = sys.maxsize
 _NARROWEST_WRAPPED_COLUMN = 24
 
@@ -20,28 +23,57 @@ def table_lines(
     heads: Sequence[str], rows: Sequence[Sequence[str]], indent: str = "", right_aligned: Collection[int] = ()
 ) -> list[str]:
     """Without the columns that are empty throughout. Only columns of phrases wrap, so a name can be copied whole."""
-    # Importing rich would slow every command that prints JSON.
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    # Importing rich would slow every command that prints JSON. Its Table is not used: it takes 0.5 ms a row.
+    from rich.cells import cell_len
 
     shown = [n for n in range(len(heads)) if any(row[n] for row in rows)]
     if not shown:
         return []
-    # A Text is never searched for markup or emoji codes.
-    cells = [[Text(printable(row[n])) for n in shown] for row in ([heads, *rows] if any(heads) else rows)]
-    table = Table.grid(padding=(0, 2))
-    least_width = 2 * (len(shown) - 1)
-    for n, column in zip(shown, zip(*cells, strict=True), strict=True):
-        width = max(cell.cell_len for cell in column)
-        wraps = any(" " in row[n] for row in rows)
-        least_width += min(width, _NARROWEST_WRAPPED_COLUMN) if wraps else width
-        table.add_column(justify="right" if n in right_aligned else "left", overflow="fold", no_wrap=not wraps)
-    for row in cells:
-        table.add_row(*row)
-    # With less than the least width, rich would cut cells short.
-    lines = Console(width=max(_width(indent), least_width)).render_lines(table, pad=False)
-    return [(indent + "".join(segment.text for segment in line)).rstrip() for line in lines]
+    cells = [[printable(row[n]) for n in shown] for row in ([heads, *rows] if any(heads) else rows)]
+    widths = _fitted(
+        [max(map(cell_len, column)) for column in zip(*cells, strict=True)],
+        [any(" " in row[n] for row in rows) for n in shown],
+        _width(indent) - len(_GAP) * (len(shown) - 1),
+    )
+
+    def column_lines(n: int, width: int) -> Callable[[str], list[str]]:
+        # Most columns repeat a few values.
+        @functools.cache
+        def lines_of(cell: str) -> list[str]:
+            parts = [cell] if cell_len(cell) <= width else _wrapped(cell, width)
+            padded = [(" " * (width - cell_len(part)), part) for part in parts]
+            return [space + part if n in right_aligned else part + space for space, part in padded]
+
+        return lines_of
+
+    columns = [column_lines(n, width) for n, width in zip(shown, widths, strict=True)]
+    return [
+        (indent + _GAP.join([part or " " * width for part, width in zip(line, widths, strict=True)])).rstrip()
+        for row in cells
+        for line in zip_longest(*[lines_of(cell) for lines_of, cell in zip(columns, row, strict=True)])
+    ]
+
+
+def _fitted(widths: list[int], may_wrap: list[bool], available: int) -> list[int]:
+    """Narrows the widest of the columns that may wrap, until all fit or none can be narrower."""
+    widest = max(min(max(widths), available), _NARROWEST_WRAPPED_COLUMN)
+    for most in range(widest, _NARROWEST_WRAPPED_COLUMN - 1, -1):
+        fitted = [min(width, most) if wraps else width for width, wraps in zip(widths, may_wrap, strict=True)]
+        if sum(fitted) <= available:
+            break
+    return fitted
+
+
+def _wrapped(cell: str, width: int) -> list[str]:
+    from rich.cells import chop_cells
+
+    # textwrap counts characters, and some take two cells.
+    lines = textwrap.wrap(cell, width, break_long_words=False, break_on_hyphens=False)
+    return [
+        part
+        for line in lines
+        for part in ([line] if line.isascii() and len(line) <= width else chop_cells(line, width))
+    ]
 
 
 def _width(indent: str) -> int:

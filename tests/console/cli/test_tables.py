@@ -1,3 +1,5 @@
+import cProfile
+import pstats
 import sys
 
 import pytest
@@ -32,3 +34,25 @@ def test_a_terminal_wraps_phrases_but_no_name_and_loses_nothing(monkeypatch, col
     lines = table_lines(["", ""], [[NAME, MESSAGE]], "  ")
     assert " ".join(lines).split() == [NAME, *MESSAGE.split()]
     assert max(map(len, lines)) <= max(columns, 80)
+
+
+def test_wide_characters_and_long_words_wrap_within_their_column(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert table_lines(["", "", ""], [["a", f"{'日' * 13} {'x' * 25}", "z"]]) == [
+        f"a  {'日' * 12}  z",
+        "   日",
+        f"   {'x' * 24}",
+        "   x",
+    ]
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_a_row_costs_few_calls(monkeypatch, is_terminal):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: is_terminal)
+    rows = [[f"default/web-{number}", "stuck", MESSAGE] for number in range(2000)]
+    table_lines(["POD", "STAGE", "MESSAGE"], rows[:1])
+    with cProfile.Profile() as profile:
+        table_lines(["POD", "STAGE", "MESSAGE"], rows)
+    assert pstats.Stats(profile).total_calls < 60 * len(rows)
