@@ -15,6 +15,14 @@ from deadreckon.schemas.declarations import CommandData
 from deadreckon.schemas.stored.entry import Entry
 
 
+class MalformedCommand(BadInput):
+    """A recorded command that no replay leads to, and that lacks what its type needs."""
+
+    def __init__(self, command: Command, error: BadInput) -> None:
+        super().__init__("", f"the recorded command {quoted(command.id)}: {error.within('data')}")
+        self.offset = command.offset
+
+
 @dataclass
 class Reconciler:
     """Give it recorded commands until it `is_past` an entry, or there are no more; then ask about that entry.
@@ -103,7 +111,7 @@ def check_data(command: Command) -> None:
     try:
         validate(COMMAND_TYPES.get(command.type, CommandData), command.data)
     except BadInput as error:
-        raise BadInput("", f"the recorded command {quoted(command.id)}: {error.within('data')}") from None
+        raise MalformedCommand(command, error) from None
 
 
 def decisions(history: History, model: Model | None = None) -> Iterator[tuple[Entry, list[Decision]]]:
@@ -125,3 +133,14 @@ def decisions_against(
         reconciler.add(command)
     if entry and (surplus := reconciler.close_rest(entry)):
         yield replace(entry, events=[]), surplus
+
+
+def first_dispute(copy: CommandCopy, history: History, model: Model) -> int | None:
+    """The first offset at which a replay and the record disagree. `model` is stepped no further than that."""
+    try:
+        for entry, decided in decisions_against(copy, history, model):
+            if any(decision.is_disputed for decision in decided):
+                return entry.offset
+    except MalformedCommand as error:
+        return error.offset
+    return None

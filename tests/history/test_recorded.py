@@ -1,4 +1,4 @@
-"""`why` and `replay` where the record and a replay disagree, and where they must not."""
+"""The commands that read a history, where the record and a replay disagree, and where they must not."""
 
 import json
 from dataclasses import replace
@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 
 from deadreckon.console.cli.commands import replay as replay_command, why as why_command
+from deadreckon.console.cli.disputes import checked_final_model
 from deadreckon.core.inventory.grid import Grid
 from deadreckon.history.recorded import decisions
-from deadreckon.history.replay import read_history, replay
+from deadreckon.history.replay import final_model, read_history, replay
 from deadreckon.schemas.base import parse_time
 from tests.history.samples import event, lines, node, observed, pod, saved, stamp
 from tests.history.tampering import EAST, EXPORTS, altered, lines_of, recorded, tampered
@@ -187,3 +188,34 @@ def test_a_file_of_events_says_that_nothing_was_sent_but_not_to_programs(tmp_pat
 def test_a_malformed_recorded_command_is_refused_by_its_id(tmp_path, added, said):
     done = deadreckon("why", "pod/web-0", tampered(tmp_path, added=[added]))
     assert (done.returncode, said in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize("command", ["state", "savings", "whatif"])
+def test_a_command_that_shows_a_replay_warns_of_a_dispute_and_answers_as_before(tmp_path, command):
+    untouched, edited = (deadreckon(command, path, "--json") for path in (EAST, tampered(tmp_path, **CHANGED)))
+    assert (untouched.returncode, untouched.stderr) == (0, "")
+    assert (edited.returncode, edited.stdout) == (0, untouched.stdout)
+    [warning] = edited.stderr.splitlines()
+    assert warning.startswith("A replay decides otherwise than was recorded, from offset 6 on.")
+
+
+@pytest.mark.parametrize(
+    ("tampering", "said"),
+    [
+        (REMOVED, "from offset 6 on"),
+        ({"added": [{**recorded(BIND), "id": "east/6/3", "data": {"reason": "x"}}]}, "from offset 6 on"),
+        ({"added": [altered(BIND, f"east/{10**30}/0")]}, "cannot be compared"),
+        ({"removed": ["east/70/0"]}, ""),
+    ],
+)
+def test_no_fault_in_the_record_changes_the_final_model(tmp_path, capsys, tampering, said):
+    model = checked_final_model(read_history([tampered(tmp_path, **tampering)]))
+    warning = capsys.readouterr().err
+    assert (said in warning, bool(warning)) == (True, bool(said))
+    assert dict(model.rows()) == dict(final_model(read_history([EAST])).rows())
+
+
+def test_the_comparison_shares_the_one_pass_over_the_entries():
+    history, passes = read_history([EAST]), []
+    checked_final_model(replace(history, entries=lambda: passes.append(1) or history.entries()))
+    assert passes == [1]

@@ -8,12 +8,12 @@ import orjson
 import typer
 
 from deadreckon.console.cli import options
+from deadreckon.console.cli.disputes import checked_final_model
 from deadreckon.console.cli.source import with_history
 from deadreckon.console.cli.tables import table_lines
 from deadreckon.console.logs import printable
 from deadreckon.core.summary import summarize
 from deadreckon.history.history import History
-from deadreckon.history.replay import final_model
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.quantity import format_quantity
 
@@ -25,7 +25,7 @@ Everything = Annotated[bool, typer.Option("--all", help=f"Show every row, not th
 @with_history(need="end")
 def command(history: History, everything: Everything = False, as_json: options.JsonOutput = False) -> None:
     """Print the model at the end of a history, or at --until."""
-    summary = summarize(final_model(history))
+    summary = summarize(checked_final_model(history))
     if as_json:
         text = orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS)
     else:

@@ -6,6 +6,7 @@ import orjson
 import typer
 
 from deadreckon.console.cli import options
+from deadreckon.console.cli.disputes import warn_of_dispute
 from deadreckon.console.cli.progress import Counter
 from deadreckon.console.cli.source import PolicyFile, with_history
 from deadreckon.console.cli.whatif_text import describe
@@ -28,5 +29,6 @@ def command(
     recording = record(history)
     with Counter(f"of {2 * len(recording.moments):,} entries run again") as counter:
         report = compare(recording, other_policy, without_node or (), lambda: counter.add(1))
+    warn_of_dispute(history)
     print(orjson.dumps(report).decode() if as_json else "\n".join(describe(report)))
     raise typer.Exit(1 if report["different"] else 0)
