@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import orjson
+
 from deadreckon.console.cli.tables import table_lines
 from deadreckon.console.logs import printable
 from deadreckon.schemas.base import Json
@@ -46,6 +48,7 @@ def describe(report: Json) -> Iterator[str]:
     if report["from"] is None:
         yield "No difference: the source holds no events."
         return
+    yield from _policy_lines(report["policyChanges"])
     span = f"At {report['to']}" if report["from"] == report["to"] else f"From {report['from']} to {report['to']}"
     yield f"{span}:"
     yield ""
@@ -72,6 +75,17 @@ def describe(report: Json) -> Iterator[str]:
     count = len(report["pods"])
     pods_differ = f"{count:,} pod{' differs' if count == 1 else 's differ'}." if count else "Only the totals differ."
     yield pods_differ if report["different"] else "No difference."
+
+
+def _policy_lines(changes: list[Json]) -> Iterator[str]:
+    if not changes:
+        return
+    yield "The file differs from the history's last policy in:"
+    for change in changes:
+        was, would_be = (orjson.dumps(change[side]).decode() for side in ("from", "to"))
+        mark = "  (not in the file, so back to its default)" if change["backToDefault"] else ""
+        yield printable(f"  {change['setting']}: {was} -> {would_be}{mark}")
+    yield ""
 
 
 def _story(pod: Json) -> str:

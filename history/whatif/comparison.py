@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 
 from deadreckon.history.history import History
+from deadreckon.history.policy_changes import policy_changes
 from deadreckon.history.replay import replay, starting_model
 from deadreckon.history.whatif.opening import opening_entries
 from deadreckon.history.whatif.rerun import Rerun
@@ -56,6 +57,7 @@ def compare(
         "different": bool(pods) or totals["before"] != totals["after"],
         "from": format_time(moments[0].time) if moments else None,
         "to": format_time(moments[-1].time) if moments else None,
+        "policyChanges": [] if policy is None else policy_changes(recording.last_policy, policy),
         **totals,
         "fidelity": _fidelity(recording, before),
         "pods": pods,

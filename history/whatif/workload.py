@@ -98,6 +98,7 @@ class Recording:
             self._read_entry(entry, entry.events)
         for entry in entries:
             self._read_entry(entry, self._presence.admitted(entry))
+        self.last_policy = model.policy
 
     def _read_entry(self, entry: Entry, facts: Iterable[Fact]) -> None:
         self._now = max(self._now, entry.time)

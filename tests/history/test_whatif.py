@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from deadreckon.console.cli.whatif_text import describe
 from deadreckon.core.model import Model
 from deadreckon.history.history import Start, history_of
 from deadreckon.history.whatif.comparison import compare, record
@@ -214,3 +215,21 @@ def test_nothing_changed_exits_0_and_loads_no_kafka_client(snapshot):
 def test_an_unknown_node_is_bad_input(snapshot):
     done = deadreckon("whatif", snapshot, "--without-node", "c")
     assert (done.returncode, done.stderr) == (2, "deadreckon: --without-node: the source has no node 'c'\n")
+
+
+def test_the_report_lists_what_the_file_changes_of_the_last_policy_and_marks_what_it_leaves_out():
+    last = {"placement": {"requireLists": False, "preemption": False}, "rooms": {"holdSeconds": 60}}
+    source = history(event(0, PACK, "policy.changed"), event(1, node("a")), event(2, last, "policy.changed"))
+    report = whatif(source, {"placement": {"strategy": "pack", "preemption": True}, "rooms": {"holdSeconds": 60}})
+    assert report["policyChanges"] == [
+        {"setting": "placement.strategy", "from": "spread", "to": "pack", "backToDefault": False},
+        {"setting": "placement.preemption", "from": False, "to": True, "backToDefault": False},
+        {"setting": "placement.requireLists", "from": False, "to": True, "backToDefault": True},
+    ]
+    assert list(describe(report))[:4] == [
+        "The file differs from the history's last policy in:",
+        '  placement.strategy: "spread" -> "pack"',
+        "  placement.preemption: false -> true",
+        "  placement.requireLists: false -> true  (not in the file, so back to its default)",
+    ]
+    assert whatif(source)["policyChanges"] == whatif(source, last)["policyChanges"] == []

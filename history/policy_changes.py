@@ -1,0 +1,28 @@
+"""The settings in which two policies differ."""
+
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.policy import Policy
+
+
+def plain(sections: Json) -> Json:
+    """A policy's JSON, with 30 for 30.0."""
+    return {
+        section: {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in settings.items()}
+        for section, settings in sections.items()
+    }
+
+
+def policy_changes(current: Policy, wanted: Policy) -> list[Json]:
+    """`backToDefault` marks a setting that changes only because `wanted` leaves it out."""
+    before, stated = plain(current.to_json()), wanted.stated()
+    return [
+        {
+            "setting": f"{section}.{name}",
+            "from": before[section][name],
+            "to": value,
+            "backToDefault": name not in stated.get(section, {}),
+        }
+        for section, settings in plain(wanted.to_json()).items()
+        for name, value in settings.items()
+        if value != before[section][name]
+    ]
