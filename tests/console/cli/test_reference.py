@@ -11,7 +11,9 @@ from hypothesis import given
 
 from deadreckon.console.cli import contracts
 from deadreckon.console.http.openapi import openapi
+from deadreckon.console.http.state_bodies import PodState
 from deadreckon.console.settings import Settings
+from deadreckon.schemas import names
 from deadreckon.schemas.commands import COMMANDS, Command
 from deadreckon.schemas.concerns.launches import HostRow
 from deadreckon.schemas.events import EVENTS
@@ -115,3 +117,11 @@ def test_the_asyncapi_document_covers_every_topic_and_message():
     assert set(channels) == set(TOPICS)
     assert {name for channel in channels.values() for name in channel["messages"]} >= {*EVENTS, *COMMANDS}
     assert "list.ended" in channels["nodes"]["messages"]
+
+
+def test_every_pod_stage_and_the_labels_of_a_room_are_documented():
+    stages = [stage for each in PodState.model_json_schema()["properties"]["stage"]["anyOf"] for stage in each["enum"]]
+    table = (ROOT / "docs" / "http.md").read_text().partition("### Pod stages")[2].partition("\n## ")[0]
+    assert sorted(re.findall(r"^\| `(\w+)` \|", table, re.M)) == sorted(["stage", *stages])
+    page = (ROOT / "docs" / "fleets.md").read_text()
+    assert [label for label in (names.FLEET, names.FLEET_VERSION) if f"`{label}`" not in page] == []
