@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from aiokafka import errors
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.streams.connection import Connection, Outage, describe, is_refusal
@@ -24,6 +25,14 @@ class GroupMember:
     host: str
     # The newest that it knows.
     logic: int
+    # Those that it serves, not those that it stands by for. Kafka gives none during a rebalance.
+    partitions: tuple[int, ...]
+
+    def __str__(self) -> str:
+        """Partitions tell apart the workers at one address."""
+        numbers = ", ".join(map(str, self.partitions))
+        served = f"partition{'s' if len(self.partitions) > 1 else ''} {numbers}" if numbers else "no partition"
+        return f"{self.host} (logic {self.logic}) with {served}"
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,10 @@ async def describe_workers(connection: Connection) -> WorkerGroup:
             if is_refusal(error):
                 raise BadInput("", f"Kafka would not describe the group {name}: {describe(error)}") from None
             raise
-        found = [GroupMember(host.removeprefix("/"), _logic_in(client_id)) for _, client_id, host, *_ in members]
+        found = [
+            GroupMember(host.removeprefix("/"), _logic_in(client_id), _served(assignment, connection.topic("control")))
+            for _, client_id, host, _, assignment in members
+        ]
         return WorkerGroup(sorted(found), state == _STABLE)
 
     return await Outage(connection).retry(attempt, (errors.KafkaError, OSError), f"describing the group {name}")
@@ -55,3 +67,9 @@ async def describe_workers(connection: Connection) -> WorkerGroup:
 def _logic_in(client_id: str) -> int:
     match = _CLIENT_ID.fullmatch(client_id)
     return int(match[1]) if match else 1
+
+
+def _served(assignment: bytes, input_topic: str) -> tuple[int, ...]:
+    """A standby is assigned only changelogs, so an input topic's partitions are the active ones."""
+    assigned = ConsumerProtocolMemberAssignment.decode(assignment).partitions() if assignment else []
+    return tuple(sorted(each.partition for each in assigned if each.topic == input_topic))

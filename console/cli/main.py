@@ -10,6 +10,7 @@ from typing import Any
 import typer
 
 from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.stored.versions import FORMAT, LOGIC
 
 # Each is a module of `console.commands` with a `command`: a function, or a Typer app for one with subcommands.
 COMMANDS = {
@@ -70,7 +71,7 @@ def _app(name: str) -> typer.Typer:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"deadreckon {version('deadreckon')}")
+        print(f"deadreckon {version('deadreckon')}\nlogic {LOGIC}, format {FORMAT}")
         raise typer.Exit
 
 

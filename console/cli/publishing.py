@@ -11,6 +11,7 @@ from typing import Annotated
 import orjson
 import typer
 
+from deadreckon.console.cli.known_clusters import warn_if_new
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.events import topic_of
 from deadreckon.schemas.intake import admit
@@ -61,6 +62,8 @@ async def publish_and_confirm(connection: Connection, cluster: str, event: Json,
     async with KafkaSink(connection, cluster, SOURCE) as sink:
         _, end = await extent(connection, cluster)
         await sink.send([event])
+    # After the send, so that reading the journal never delays a pause.
+    await warn_if_new(connection, cluster, end)
     if not wait:
         print(f"Sent {event['type']}; it takes effect when a worker reads it.")
         return

@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 
+from deadreckon.console.cli.known_clusters import listed
 from deadreckon.console.cli.publishing import DEFAULT_WAIT, publish
 from deadreckon.schemas.base import BadInput, quoted
 from deadreckon.schemas.stored.versions import LOGIC
@@ -19,7 +20,6 @@ logger = logging.getLogger(__name__)
 
 WAIT_FOR_WORKERS = 60.0
 _LOOK_EVERY_SECONDS = 0.5
-_CLUSTERS_NAMED = 10
 
 
 class NotRaised(Exception):
@@ -38,7 +38,7 @@ def choose_clusters(logics: dict[str, int], cluster: str | None) -> dict[str, in
     if cluster is None:
         return logics
     if cluster not in logics:
-        known = f"it has {_listed(list(logics))}" if logics else "it is empty"
+        known = f"it has {listed(list(logics))}" if logics else "it is empty"
         raise BadInput("--cluster", f"the journal has no cluster {quoted(cluster)}; {known}")
     return {cluster: logics[cluster]}
 
@@ -56,7 +56,7 @@ async def raise_logic(
 
     async def journal_problem() -> str:
         waiting = [name for name in await outdated() if name in raised]
-        return f"no worker has journalled it for {_listed(waiting)}" if waiting else ""
+        return f"no worker has journalled it for {listed(waiting)}" if waiting else ""
 
     if not await outdated():
         return {}
@@ -74,13 +74,35 @@ async def raise_logic(
 
 def _problem_with(group: WorkerGroup, least_workers: int) -> str:
     """Why the logic cannot be raised now; empty if it can."""
-    if old := [f"{member.host} (logic {member.logic})" for member in group.members if member.logic < LOGIC]:
-        return f"these workers do not know logic {LOGIC}: {', '.join(old)}"
+    if old := [str(member) for member in group.members if member.logic < LOGIC]:
+        return f"these workers do not know logic {LOGIC}: {'; '.join(old)}"
     if not group.members:
         return "no worker is running"
     if len(group.members) < least_workers:
         return f"only {len(group.members)} of {least_workers} workers are running"
     return "" if group.is_stable else "the workers are rebalancing, so an old one may be joining"
+
+
+def too_old_workers(group: WorkerGroup, logics: dict[str, int]) -> str:
+    """Names the workers that are older than some cluster's logic; empty if there is none."""
+    old = [member for member in group.members if member.logic < max(logics.values(), default=0)]
+    if not old:
+        return ""
+    oldest = min(member.logic for member in old)
+    beyond = listed([name for name, logic in logics.items() if logic > oldest])
+    return (
+        f"these workers are older than the logic of {beyond}, and decide nothing for such a cluster while they have "
+        f"its partition: {'; '.join(map(str, old))}. Stop them; starting a new worker beside them is not enough"
+    )
+
+
+async def wait_out_too_old_workers(connection: Connection, logics: ClusterLogics, wait: float) -> str:
+    """As `too_old_workers`, of those that are still there after `wait`."""
+
+    async def problem() -> str:
+        return too_old_workers(await describe_workers(connection), await logics.read())
+
+    return await _wait_out(problem, wait)
 
 
 async def raise_logic_or_warn(connection: Connection, cluster: str, wait: float = WAIT_FOR_WORKERS) -> None:
@@ -103,12 +125,7 @@ async def _wait_out(find_problem: Callable[[], Awaitable[str]], seconds: float) 
     deadline, last, logged = loop.time() + seconds, "", ""
     while (problem := await find_problem()) and loop.time() < deadline:
         if problem == last != logged:
-            logger.info("waiting to raise the logic: %s", logged := problem)
+            logger.info("waiting, because %s", logged := problem)
         last = problem
         await asyncio.sleep(_LOOK_EVERY_SECONDS)
     return problem
-
-
-def _listed(clusters: list[str]) -> str:
-    more = len(clusters) - _CLUSTERS_NAMED
-    return ", ".join(map(quoted, clusters[:_CLUSTERS_NAMED])) + (f" and {more:,} more" if more > 0 else "")

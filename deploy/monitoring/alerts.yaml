@@ -13,14 +13,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A fault in deadreckon stopped all decisions for cluster {{ $labels.cluster }}.
-          description: The worker's log names the journal offset. `deadreckon export` saves the history that reproduces it.
+          description: >-
+            The worker's log names the journal offset. `deadreckon export` saves the history that reproduces it. If the
+            log says `upgrade deadreckon`, stop that worker, which `deadreckon upgrade --status` names.
       - alert: DeadreckonPartitionNotReady
         expr: max by (partition) (deadreckon_partition_ready) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: Partition {{ $labels.partition }} has not been restored in 5 minutes.
-          description: Its clusters get no decisions. The worker's log shows how far the restore has come.
+          description: >-
+            Its clusters get no decisions. The worker's log shows how far the restore has come. If it says
+            `upgrade deadreckon`, stop that worker, which `deadreckon upgrade --status` names.
       - alert: DeadreckonNotActing
         expr: max by (cluster) (deadreckon_acting + deadreckon_paused + deadreckon_halted) == 0
         for: 5m

@@ -206,3 +206,28 @@ async def test_a_cluster_created_among_mixed_workers_waits_for_a_new_one_and_hol
     assert await successor.metric("logic") == {old: 1, young: LOGIC}
     await check_untroubled(rig, successor)
     await rig.calm(successor)
+
+
+async def test_an_old_worker_beside_a_new_one_is_named_and_trips_the_alert_until_it_is_stopped(rig, released):
+    clusters = clusters_on(0, 1)
+    await rig.found(*clusters)
+    new = rig.worker()
+    await new.serves(2)
+    await rig.add_pods(clusters[0])
+    await rig.add_pods(clusters[1])
+    await rig.all_bound()
+
+    old = rig.worker(program=released)
+    await logs(old, f"starts again: format: {REFUSAL}")
+    await new.serves(1)
+    [(held, is_ready)] = (await old.metric("partition_ready")).items()
+    assert (is_ready, await old.get("/readyz")) == (0, None)
+    # The alert takes the highest value of any worker, so no other may speak for this partition.
+    assert held not in await new.metric("partition_ready")
+    status = await run(rig, "upgrade", "--status")
+    assert (status.returncode, f"(logic 1) with partition {held}. Stop them" in status.stderr) == (1, True)
+
+    await rig.add_pods(clusters[int(held)])
+    await old.stop()
+    await rig.all_bound()
+    assert (await run(rig, "upgrade", "--status")).returncode == 0

@@ -4,8 +4,12 @@ import json
 import plistlib
 import re
 import subprocess
+import tomllib
+
+import yaml
 
 from deadreckon.cluster.launcher.recipe import Recipe, split_command
+from deadreckon.schemas.stored.versions import FORMAT, LOGIC
 from tests.cluster.launcher.test_recipe import launch
 from tests.deploy.command_line import check_accepted
 from tests.support.programs import ROOT, program
@@ -39,3 +43,12 @@ def test_the_launchd_agent_is_a_valid_launcher_command():
     plan = Recipe(given["main"], prepare, cleanup).plan(launch(uid="7c1e9a40"), 0)
     assert plan.main == ["tart", "run", "--no-graphics", "build-7c1e9a40"]
     assert plan.prepare[1] == ["tart", "set", "build-7c1e9a40", "--cpu", "3", "--memory", "8192"]
+
+
+def test_the_package_the_chart_and_the_upgrade_guide_name_one_release():
+    release = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    chart = yaml.safe_load((ROOT / "deploy" / "helm" / "deadreckon" / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == release
+    rows = re.findall(r"^\| ([\d.]+) \| (\d+) \| (\d+) \|", (ROOT / "docs" / "operations.md").read_text(), re.M)
+    assert rows[-1] == (release, str(LOGIC), str(FORMAT))
+    assert len({name for name, _, _ in rows}) == len(rows)

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from collections import Counter
 
 import pytest
 import yaml
@@ -18,6 +19,7 @@ RULES = {rule["alert"]: rule for rule in yaml.safe_load(ALERTS.read_text())["gro
 ZERO, ONE, RISING = "0x90", "1x90", "0+60x90"
 HEALTHY = {
     'deadreckon_partition_ready{partition="0"}': ONE,
+    'deadreckon_partition_ready{partition="1"}': ONE,
     'deadreckon_input_lag_records{partition="0"}': "3x90",
     'deadreckon_halted{cluster="c"}': ZERO,
     'deadreckon_acting{cluster="c"}': ONE,
@@ -34,7 +36,9 @@ HEALTHY = {
 # Changes to the series that start with a given text, and exactly the alerts that then fire.
 TROUBLES = [
     ({}, []),
-    ({"partition_ready": ZERO}, ["NoWorker", "PartitionNotReady"]),
+    ({"partition_ready": ZERO}, ["NoWorker", "PartitionNotReady", "PartitionNotReady"]),
+    # An old worker holds a raised partition, beside a new worker that serves the other.
+    ({'partition_ready{partition="1"': ZERO}, ["PartitionNotReady"]),
     ({"halted": ONE, "acting": ZERO}, ["ClusterHalted"]),
     ({"acting": ZERO}, ["NotActing"]),
     ({"paused": ONE, "acting": ZERO, "assumed": ONE}, ["Paused"]),
@@ -66,7 +70,10 @@ def test_each_alert_fires_for_its_trouble_and_no_other(tmp_path):
         check = {
             "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
             "eval_time": "80m",
-            "exp_samples": [{"labels": f'{{alertname="Deadreckon{name}"}}', "value": 1} for name in firing],
+            "exp_samples": [
+                {"labels": f'{{alertname="Deadreckon{name}"}}', "value": count}
+                for name, count in Counter(firing).items()
+            ],
         }
         inputs = [{"series": name, "values": values} for name, values in series.items()]
         cases.append({"interval": "1m", "input_series": inputs, "promql_expr_test": [check]})

@@ -11,7 +11,8 @@ from deadreckon.console.cli.current import model_now
 from deadreckon.console.cli.publishing import DEFAULT_WAIT, Wait, publish_and_confirm
 from deadreckon.console.cli.running import finish
 from deadreckon.history.files import read_policy
-from deadreckon.schemas.base import Json
+from deadreckon.history.policy_changes import plain, policy_changes
+from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.policy import Policy
 
 command = typer.Typer(help="Read and change the policy.", no_args_is_help=True, rich_markup_mode=None)
@@ -25,12 +26,21 @@ def get(
     cluster: options.Cluster = options.DEFAULT_CLUSTER,
     prefix: options.Prefix = options.DEFAULT_PREFIX,
     defaults: Annotated[bool, typer.Option("--defaults", help="Print the default policy; needs no broker.")] = False,
+    stated: Annotated[
+        bool, typer.Option("--stated", help="Print only the settings that are stored; the rest follow the defaults.")
+    ] = False,
     as_json: options.JsonOutput = False,
 ) -> None:
     """Print the policy in force, in a form that `apply` reads."""
+    if stated and defaults:
+        raise BadInput("--stated", "give it or --defaults, not both")
     if not broker and not defaults:
         raise typer.BadParameter("give it, or --defaults", param_hint="--broker")
-    settings = _plain(model_now(broker, cluster, prefix).policy if broker and not defaults else Policy())
+    if broker and not defaults:
+        model = model_now(broker, cluster, prefix)
+        settings = plain(model.stated_policy if stated else model.policy.to_json())
+    else:
+        settings = plain(Policy().to_json())
     print(orjson.dumps(settings).decode() if as_json else yaml.safe_dump(settings, sort_keys=False).rstrip())
 
 
@@ -43,13 +53,10 @@ def diff(
     as_json: options.JsonOutput = False,
 ) -> None:
     """Print what `apply` would change. Exits 1 if that is anything."""
-    wanted = _plain(read_policy(file))
-    current = _plain(model_now(broker, cluster, prefix).policy)
+    wanted = read_policy(file)
     changes = {
-        f"{section}.{name}": {"from": current[section][name], "to": value}
-        for section, settings in wanted.items()
-        for name, value in settings.items()
-        if value != current[section][name]
+        change["setting"]: {"from": change["from"], "to": change["to"]}
+        for change in policy_changes(model_now(broker, cluster, prefix).policy, wanted)
     }
     lines = [f"{name}: {_shown(change['from'])} -> {_shown(change['to'])}" for name, change in changes.items()]
     print(_shown(changes) if as_json else "\n".join(lines) or "No difference.")
@@ -68,14 +75,6 @@ def apply(
     event = {"type": "policy.changed", "data": read_policy(file).stated()}
     connection = options.connect(broker, prefix, wait=False)
     finish(publish_and_confirm(connection, cluster, event, "The policy is in force", wait))
-
-
-def _plain(policy: Policy) -> Json:
-    """With 30 for 30.0."""
-    return {
-        section: {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in settings.items()}
-        for section, settings in policy.to_json().items()
-    }
 
 
 def _shown(value: object) -> str:

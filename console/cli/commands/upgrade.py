@@ -12,7 +12,15 @@ import typer
 from deadreckon.console.cli import options
 from deadreckon.console.cli.running import finish
 from deadreckon.console.cli.tables import paragraph_lines, table_lines
-from deadreckon.console.cli.upgrading import WAIT_FOR_WORKERS, NotRaised, choose_clusters, open_logics, raise_logic
+from deadreckon.console.cli.upgrading import (
+    WAIT_FOR_WORKERS,
+    NotRaised,
+    choose_clusters,
+    open_logics,
+    raise_logic,
+    too_old_workers,
+    wait_out_too_old_workers,
+)
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.streams.connection import Connection
@@ -41,7 +49,7 @@ def command(
 ) -> None:
     """Raise a cluster to this release's decision logic, once every worker knows it. Exit 1 if one does not.
 
-    Workers of an older release cannot serve the cluster afterwards.
+    Workers of an older release cannot serve the cluster afterwards. If one runs, this exits 1, with --status too.
     """
 
     def is_given(name: str) -> bool:
@@ -57,30 +65,42 @@ def command(
     chosen = None if all_clusters or (status and not is_given("cluster")) else cluster
     connection = options.connect(broker, prefix, wait=False)
     try:
-        report = finish(_status(connection, chosen) if status else _upgrade(connection, chosen, workers, wait))
+        report, too_old = finish(_status(connection, chosen) if status else _upgrade(connection, chosen, workers, wait))
     except NotRaised as refusal:
         logger.error("%s", refusal)
         raise typer.Exit(1) from None
     lines = _status_lines(report) if status else _outcome_lines(report)
     print(orjson.dumps(report, option=orjson.OPT_INDENT_2).decode() if as_json else "\n".join(lines))
+    if too_old:
+        logger.warning("%s", too_old)
+        raise typer.Exit(1)
 
 
-async def _upgrade(connection: Connection, cluster: str | None, workers: int, wait: float) -> Json:
+async def _upgrade(connection: Connection, cluster: str | None, workers: int, wait: float) -> tuple[Json, str]:
     async with open_logics(connection) as logics:
-        raised = await raise_logic(connection, logics, cluster, workers, wait)
-        return {"newestLogic": LOGIC, "clusters": choose_clusters(await logics.read(), cluster), "raisedFrom": raised}
-
-
-async def _status(connection: Connection, cluster: str | None) -> Json:
-    async with open_logics(connection) as logics:
+        try:
+            raised = await raise_logic(connection, logics, cluster, workers, wait)
+        except NotRaised:
+            if too_old := await wait_out_too_old_workers(connection, logics, 0):
+                logger.warning("%s", too_old)
+            raise
+        # The chart runs this while old workers are still being replaced. A raise has waited for that already.
+        too_old = await wait_out_too_old_workers(connection, logics, 0 if raised else wait)
         clusters = choose_clusters(await logics.read(), cluster)
+    return {"newestLogic": LOGIC, "clusters": clusters, "raisedFrom": raised}, too_old
+
+
+async def _status(connection: Connection, cluster: str | None) -> tuple[Json, str]:
+    async with open_logics(connection) as logics:
+        every_cluster = await logics.read()
     group = await describe_workers(connection)
-    return {
+    report = {
         "newestLogic": LOGIC,
-        "clusters": clusters,
+        "clusters": choose_clusters(every_cluster, cluster),
         "workers": [asdict(member) for member in group.members],
         "rebalancing": bool(group.members) and not group.is_stable,
     }
+    return report, too_old_workers(group, every_cluster)
 
 
 def _outcome_lines(report: Json) -> Iterator[str]:
@@ -94,9 +114,9 @@ def _outcome_lines(report: Json) -> Iterator[str]:
 
 def _status_lines(report: Json) -> Iterator[str]:
     clusters = [[name, str(logic)] for name, logic in report["clusters"].items()]
-    workers = [[worker["host"], str(worker["logic"])] for worker in report["workers"]]
+    workers = [[each["host"], str(each["logic"]), ",".join(map(str, each["partitions"]))] for each in report["workers"]]
     yield f"This release knows logic {LOGIC}."
     yield from ("", *(table_lines(["CLUSTER", "LOGIC"], clusters) or ["The journal has no cluster yet."]))
-    yield from ("", *(table_lines(["WORKER", "KNOWS LOGIC"], workers) or ["No worker is running."]))
+    yield from ("", *(table_lines(["WORKER", "KNOWS LOGIC", "PARTITIONS"], workers) or ["No worker is running."]))
     if report["rebalancing"]:
         yield "The workers are rebalancing, so this list may be incomplete."

@@ -3,24 +3,30 @@
 import asyncio
 import contextlib
 import json
+import re
 
 import pytest
 from aiokafka import ConsumerRebalanceListener
 
 from deadreckon.console.cli import upgrading
+from deadreckon.console.cli.commands import upgrade as upgrade_command
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.versions import FORMAT, LOGIC
 from deadreckon.streams.topics import ensure_topics
 from deadreckon.streams.worker_group import describe_workers, worker_client_id
-from tests.agents.rig import running_rig, until
+from tests.agents.rig import clusters_on, running_rig, until
 from tests.support.kafka import environment, records_of, start_on_logic
 from tests.support.programs import deadreckon
 
 pytestmark = pytest.mark.integration
 
 
+async def run(connection, *words):
+    return await asyncio.to_thread(deadreckon, *words, env=environment(connection))
+
+
 async def upgrade(connection, *words):
-    return await asyncio.to_thread(deadreckon, "upgrade", *words, env=environment(connection))
+    return await run(connection, "upgrade", *words)
 
 
 async def attempt(connection, least_workers=1):
@@ -76,7 +82,7 @@ async def test_it_raises_one_cluster_or_all_and_does_nothing_twice(connection, t
         assert (one.returncode, one.stdout) == (0, f"Cluster east is raised from logic 1 to {LOGIC}.\n")
         listed = [line.split() for line in (await upgrade(connection, "--status")).stdout.splitlines()]
         assert listed[2:6] == [["CLUSTER", "LOGIC"], ["east", str(LOGIC)], ["north", "1"], ["west", "1"]]
-        assert [logic for _, logic in listed[8:]] == [str(LOGIC)]
+        assert [row[1:] for row in listed[8:]] == [[str(LOGIC), ",".join(map(str, range(connection.partitions)))]]
         rest = json.loads((await upgrade(connection, "--all-clusters", "--json")).stdout)
         assert rest["raisedFrom"] == {"north": 1, "west": 1}
         await worker.counts("snapshots", 2)
@@ -87,6 +93,7 @@ async def test_it_raises_one_cluster_or_all_and_does_nothing_twice(connection, t
         assert len(await records_of(connection, "control")) == 3
         await rig.delete_history("journal")
         assert (await logics_in(connection)).keys() == {"east", "north", "west"}, "snapshots name the silent clusters"
+        assert "warning" not in (await run(connection, "pause", "--cluster=north", "--wait=0")).stderr
 
 
 async def test_it_sends_nothing_unless_enough_new_workers_have_settled(connection):
@@ -157,3 +164,43 @@ async def test_flags_that_cannot_be_honoured_are_refused_by_name(connection, wor
     done = await upgrade(connection, *words)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert words[0].partition("=")[0] in done.stderr
+
+
+async def test_a_write_to_a_new_cluster_names_those_of_every_partition(connection):
+    first = await run(connection, "pause", "--wait=0")
+    assert (first.returncode, "'default' was NOT in the journal" in first.stderr) == (0, True)
+    assert "There is no other cluster" in first.stderr
+    clusters = clusters_on(0, 1)
+    await start_on_logic(connection, 1, *clusters)
+    done = await run(connection, "pause", "--wait=0")
+    assert (done.returncode, f"those that are: {', '.join(map(repr, sorted(clusters)))}." in done.stderr) == (0, True)
+
+
+async def test_old_workers_at_one_address_are_told_apart_and_fail_every_form_once_a_cluster_is_beyond_them(connection):
+    await start_on_logic(connection, 1, "west")
+    async with member(connection, logic=1), member(connection, logic=1):
+        await group_has(connection, 2)
+        assert (await upgrade(connection, "--status")).returncode == 0
+        refused = await upgrade(connection, "--all-clusters", "--wait=0")
+        assert sorted(re.findall(r"\(logic 1\) with partition (\d)", refused.stderr)) == ["0", "1"]
+
+        await start_on_logic(connection, LOGIC, "east")
+        for words in (["--status"], ["--cluster=east", "--wait=0"], ["--cluster=west", "--wait=0"]):
+            done = await upgrade(connection, *words)
+            assert done.returncode == 1
+            assert "warning: these workers are older than the logic of 'east'," in done.stderr
+
+
+async def test_with_nothing_to_raise_it_waits_for_an_old_worker_to_be_replaced(connection, caplog):
+    caplog.set_level("INFO")
+    await start_on_logic(connection, LOGIC, "east")
+
+    async def has_said_so():
+        return "waiting, because these workers are older" in caplog.text
+
+    async with member(connection, logic=1):
+        await group_has(connection, 1)
+        waiting = asyncio.create_task(upgrade_command._upgrade(connection, None, 1, 90))
+        await until(has_said_so, "the reason for waiting")
+    report, too_old = await waiting
+    assert (report["raisedFrom"], too_old) == ({}, "")

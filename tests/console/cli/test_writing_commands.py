@@ -96,6 +96,28 @@ def test_a_policy_is_compared_applied_and_read_back(site, tmp_path):
     assert site.run("policy", "policy", "diff", "-", stdin=in_force) == "No difference.\n"
 
 
+def test_a_stated_policy_shows_whether_the_defaults_are_written_out(site):
+    short = "placement:\n  strategy: pack\nrooms:\n  holdSeconds: 60\n"
+    site.run("stated", "pause")
+    assert site.run("stated", "policy", "get", "--stated", "--json") == "{}\n"
+    site.run("stated", "policy", "apply", "-", stdin=short)
+    assert site.run("stated", "policy", "get", "--stated") == short
+    whole = site.run("stated", "policy", "get")
+    site.run("stated", "policy", "apply", "-", stdin=whole)
+    assert site.run("stated", "policy", "get", "--stated") == whole != short
+
+
+@pytest.mark.parametrize("words", [("pause",), ("resume",), ("policy", "apply", "-")], ids=lambda words: words[0])
+def test_a_write_that_adds_a_cluster_succeeds_and_warns_only_the_first_time(site, words):
+    name = f"a-new-{words[0]}"
+    first, again = (deadreckon(*words, "--cluster", name, stdin="{}", env=site.env) for _ in range(2))
+    assert (first.returncode, again.returncode) == (0, 0)
+    assert f"cluster '{name}' was NOT in the journal" in first.stderr
+    assert re.search(r"those that are: '", first.stderr)
+    assert first.stderr.count(name) == 1
+    assert "warning" not in again.stderr
+
+
 def test_a_sent_pod_is_trimmed_and_bound_once_its_check_is_reported(site):
     labels = {"app.kubernetes.io/name": "web", "app.kubernetes.io/version": "1.10"}
     waiting = pod("web-1", labels=labels, annotations={"deadreckon.io/checks": "smoke"})
