@@ -6,11 +6,14 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.concerns.fleets import RoomAnswer
 from deadreckon.schemas.concerns.launches import VmCommand
+from deadreckon.simulation.cluster.autoscaler import Autoscaler
 from deadreckon.simulation.cluster.checks import CheckRunners
 from deadreckon.simulation.cluster.controllers import BudgetController, GarbageCollector, Replicas
 from deadreckon.simulation.cluster.games import Games
+from deadreckon.simulation.cluster.jobs import Jobs
 from deadreckon.simulation.cluster.kubelets import Kubelets, SimulatedVms
 from deadreckon.simulation.cluster.launchers import Launchers
+from deadreckon.simulation.cluster.other_scheduler import OtherScheduler
 from deadreckon.simulation.cluster.world import World
 
 
@@ -25,7 +28,10 @@ class SimulatedCluster(World):
         self.checks = CheckRunners(self)
         self.games = Games(self, self.kubelets)
         self.launchers = Launchers(self, self.machines, self.kubelets)
-        BudgetController(self)
+        self.jobs = Jobs(self)
+        self.autoscaler = Autoscaler(self)
+        OtherScheduler(self)
+        BudgetController(self, self.replicas)
         GarbageCollector(self)
 
     def hear(self, command: Command) -> None:

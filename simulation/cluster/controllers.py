@@ -10,7 +10,7 @@ from deadreckon.simulation.cluster.store import Change, key_of, merged
 from deadreckon.simulation.cluster.world import World
 
 
-class _Reconciler:
+class Reconciler:
     """Runs `reconcile` soon after it is woken, once however often that was."""
 
     def __init__(self, world: World, reconcile: Callable[[], None]) -> None:
@@ -41,7 +41,7 @@ class ReplicaSet:
 class Replicas:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._reconciler = _Reconciler(world, self._reconcile)
+        self._reconciler = Reconciler(world, self._reconcile)
         self._serial = 0
         self.sets: dict[str, ReplicaSet] = {}
         world.store.observe("Pod", self._on_pod)
@@ -83,9 +83,10 @@ class Replicas:
 
 
 class BudgetController:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, replicas: Replicas) -> None:
         self._store = world.store
-        reconciler = _Reconciler(world, self._reconcile)
+        self._replicas = replicas
+        reconciler = Reconciler(world, self._reconcile)
         world.store.observe("Pod", reconciler.wake)
         world.store.observe("PodDisruptionBudget", reconciler.wake)
 
@@ -94,9 +95,18 @@ class BudgetController:
             spec = budget["spec"]
             pods = [pod for pod in self._store.all("Pod") if reading.selects(spec["selector"], pod)]
             healthy = sum(reading.ready(pod) and not reading.terminating(pod) for pod in pods)
-            needed = spec["minAvailable"] if "minAvailable" in spec else len(pods) - spec["maxUnavailable"]
-            allowed = 0 if isinstance(needed, str) else max(healthy - needed, 0)
-            status = {"disruptionsAllowed": allowed, "observedGeneration": budget["metadata"]["generation"]}
+            scaled = self._replicas.sets.get(reading.name(budget))
+            expected = scaled.replicas if scaled and "maxUnavailable" in spec else len(pods)
+            needed = spec["minAvailable"] if "minAvailable" in spec else max(expected - spec["maxUnavailable"], 0)
+            # The only percentage in use is 100%.
+            needed = expected if isinstance(needed, str) else needed
+            status = {
+                "disruptionsAllowed": max(healthy - needed, 0),
+                "currentHealthy": healthy,
+                "desiredHealthy": needed,
+                "expectedPods": expected,
+                "observedGeneration": budget["metadata"]["generation"],
+            }
             self._store.patch(budget, {"status": status})
 
 
@@ -106,7 +116,7 @@ class GarbageCollector:
     def __init__(self, world: World) -> None:
         self._world = world
         self._store = world.store
-        self._orphans = _Reconciler(world, self._remove_orphans)
+        self._orphans = Reconciler(world, self._remove_orphans)
         world.store.observe("Pod", self._on_pod)
         world.store.observe("Node", self._on_node)
         world.store.observe("Fleet", self._on_fleet)

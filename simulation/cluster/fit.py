@@ -24,10 +24,11 @@ def obstacle(pod: Json, node: Json, neighbours: Sequence[Json]) -> str:
             return f"too little {resource} is left beside {', '.join(map(reading.name, neighbours)) or 'no pod'}"
     if not reading.selects({"matchLabels": pod["spec"].get("nodeSelector", {})}, node):
         return "its node selector does not match"
-    tolerated = {toleration.get("key") for toleration in pod["spec"].get("tolerations", ())}
+    if reading.pinned_to(pod) not in ("", reading.name(node)):
+        return f"it is pinned to {reading.pinned_to(pod)}"
     for taint in reading.taints(node):
-        # A cordon can overtake a bind in flight, so `is_open` judges that taint.
-        if taint["key"] not in tolerated and taint["key"] != names.DISRUPTED:
+        # A cordon can overtake a bind in flight, so `is_open` judges our own taints.
+        if not tolerates(pod, taint) and not is_ours(taint):
             return f"it does not tolerate {taint['key']}"
     ports = reading.host_ports(pod)
     for other in neighbours:
@@ -36,6 +37,31 @@ def obstacle(pod: Json, node: Json, neighbours: Sequence[Json]) -> str:
         if _repels(pod, other) or _repels(other, pod):
             return f"anti-affinity keeps it from {reading.name(other)}"
     return ""
+
+
+def has_room(store: ObjectStore, pod: Json, node: Json) -> bool:
+    pods = pods_on(store, reading.name(node))
+    if vm_slots(node) and sum(not reading.resident(each) for each in pods) >= vm_slots(node):
+        return False
+    return is_open(node) and reaches_volumes(store, pod, node) and not obstacle(pod, node, pods)
+
+
+def volumes_on(store: ObjectStore, node: str) -> list[Json]:
+    """The local volumes whose data is on a node."""
+    return [volume for volume in store.all("PersistentVolume") if reading.volume_host(volume) == node]
+
+
+def reaches_volumes(store: ObjectStore, pod: Json, node: Json) -> bool:
+    claims = {volume["spec"]["claimRef"]["name"] for volume in volumes_on(store, reading.name(node))}
+    return reading.claims(pod) <= claims
+
+
+def tolerates(pod: Json, taint: Json) -> bool:
+    return any(each.get("key") in (None, taint["key"]) for each in pod["spec"].get("tolerations", ()))
+
+
+def is_ours(taint: Json) -> bool:
+    return str(taint["key"]).startswith("deadreckon.io/")
 
 
 def is_open(node: Json) -> bool:

@@ -60,6 +60,12 @@ class Kubelets:
         node = self._store.get("Node", ("", reading.node_of(bound)))
         if not pod or not node or not reading.active(pod):
             return
+        running = [each for each in fit.pods_on(self._store, reading.name(node)) if reading.phase(each) == "Running"]
+        if reading.requested(pod, "cpu") > fit.free(node, running, "cpu"):
+            # Two schedulers gave out the same space.
+            self._world.tally["pods refused by kubelets"] += 1
+            self._store.patch(pod, {"status": {"phase": "Failed", "reason": "OutOfcpu"}})
+            return
         if fit.vm_slots(node) and not reading.resident(pod):
             if self._world.chance(self._world.mishaps):
                 self.finish(pod, "Failed")
@@ -70,11 +76,21 @@ class Kubelets:
             self._world.later(float(seconds), self.finish, pod, "Succeeded")
 
     def show_running(self, pod: Json) -> None:
-        conditions = [{"type": "PodScheduled", "status": "True"}, {"type": "Ready", "status": "True"}]
-        status = {"phase": "Running", "startTime": self._store.timestamp(), "conditions": conditions}
+        warm_up = reading.annotations(pod).get(manifests.READY_SECONDS)
+        status = {"phase": "Running", "startTime": self._store.timestamp(), "conditions": _conditions(not warm_up)}
         self._store.patch(pod, {"status": status})
+        if warm_up:
+            self._world.later(float(warm_up), self._show_ready, pod)
+
+    def _show_ready(self, running: Json) -> None:
+        if (pod := self._store.current(running)) and reading.active(pod):
+            self._store.patch(pod, {"status": {"conditions": _conditions(ready=True)}})
 
     def finish(self, running: Json, phase: str) -> None:
         pod = self._store.current(running)
         if pod and not reading.finished(pod):
             self._store.patch(pod, {"status": {"phase": phase, "conditions": [{"type": "Ready", "status": "False"}]}})
+
+
+def _conditions(ready: bool) -> list[Json]:
+    return [{"type": "PodScheduled", "status": "True"}, {"type": "Ready", "status": str(ready)}]

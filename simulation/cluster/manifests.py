@@ -8,7 +8,11 @@ NAMESPACE = "default"
 GRACE_SECONDS = 3
 # How long a pod runs before it succeeds. Without this annotation it runs until it is deleted.
 RUN_SECONDS = "simulated.deadreckon.io/run-seconds"
+# How long a running pod takes to become Ready. Without this annotation it is Ready at once.
+READY_SECONDS = "simulated.deadreckon.io/ready-seconds"
+OTHER_SCHEDULER = "default-scheduler"
 
+TOLERATES_ALL: Json = {"tolerations": [{"operator": "Exists"}]}
 ON_MACS: Json = {
     "nodeSelector": {names.OPERATING_SYSTEM: "darwin"},
     "tolerations": [{"key": "macos", "operator": "Exists"}],
@@ -62,16 +66,40 @@ def owned_by(kind: str, name: str) -> list[Json]:
     return [{"kind": kind, "name": name, "uid": f"uid-{name}", "controller": True}]
 
 
+def daemon(name: str, host: str, ready_after: float) -> Json:
+    """As the DaemonSet controller makes it: pinned to its node, for the cluster's own scheduler to bind."""
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [host]}]}
+    pinned = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+    spec = {**pod_spec(100), **TOLERATES_ALL, "schedulerName": OTHER_SCHEDULER, "affinity": pinned}
+    annotations = {READY_SECONDS: f"{ready_after:.3f}"}
+    return pod(f"{name}-{host}", spec, ownerReferences=owned_by("DaemonSet", name), annotations=annotations)
+
+
+def local_volume(name: str, host: str) -> tuple[Json, Json]:
+    """A volume on one node's disk, and the claim of the same name that is bound to it."""
+    term = {"matchExpressions": [{"key": names.HOSTNAME, "operator": "In", "values": [host]}]}
+    identity, bound = {"namespace": NAMESPACE, "name": name}, {"phase": "Bound"}
+    spec = {
+        "local": {"path": "/data"},
+        "claimRef": identity,
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    }
+    return (
+        {"kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec, "status": bound},
+        {"kind": "PersistentVolumeClaim", "metadata": identity, "spec": {"volumeName": name}, "status": bound},
+    )
+
+
 def apart_from(app: str) -> Json:
     term = {"topologyKey": names.HOSTNAME, "labelSelector": {"matchLabels": {"app": app}}}
     return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
 
 
-def budget(app: str, min_available: int) -> Json:
+def budget(app: str, limit: Json) -> Json:
     return {
         "kind": "PodDisruptionBudget",
         "metadata": {"namespace": NAMESPACE, "name": app},
-        "spec": {"selector": {"matchLabels": {"app": app}}, "minAvailable": min_available},
+        "spec": {"selector": {"matchLabels": {"app": app}}, **limit},
         "status": {},
     }
 

@@ -56,6 +56,24 @@ def gates(pod: Json) -> list[str]:
     return [gate["name"] for gate in pod["spec"].get("schedulingGates", ())]
 
 
+def claims(pod: Json) -> set[str]:
+    volumes = pod["spec"].get("volumes", ())
+    return {each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each}
+
+
+def pinned_to(pod: Json) -> str:
+    """The node that a DaemonSet made the pod for. No other pod here has a node affinity."""
+    if not (affinity := pod["spec"].get("affinity", {}).get("nodeAffinity")):
+        return ""
+    (term,) = affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    return str(term["matchFields"][0]["values"][0])
+
+
+def volume_host(volume: Json) -> str:
+    (term,) = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"]
+    return str(term["matchExpressions"][0]["values"][0])
+
+
 def taints(node: Json) -> list[Json]:
     return node["spec"].get("taints") or []
 

@@ -193,13 +193,18 @@ class Server:
                 raise StatusError(
                     500, "This pod has more than one PodDisruptionBudget, which eviction does not support."
                 )
-            allowed = budgets[0]["status"].get("disruptionsAllowed", 0)
-            if not allowed:
-                message = "Cannot evict pod as it would violate the pod's disruption budget."
-                raise StatusError(429, message, details={"causes": [{"reason": "DisruptionBudget"}]})
-            self._store.patch(budgets[0], {"status": {"disruptionsAllowed": allowed - 1}})
+            self._spend(budgets[0], pod)
         self.delete(pod, options, "evict")
         return _CREATED
+
+    def _spend(self, budget: Json, pod: Json) -> None:
+        status = budget["status"]
+        if not reading.ready(pod) and status.get("currentHealthy", 0) >= status.get("desiredHealthy", 0) > 0:
+            return
+        if not (allowed := status.get("disruptionsAllowed", 0)):
+            message = "Cannot evict pod as it would violate the pod's disruption budget."
+            raise StatusError(429, message, details={"causes": [{"reason": "DisruptionBudget"}]})
+        self._store.patch(budget, {"status": {"disruptionsAllowed": allowed - 1}})
 
 
 def _require(found: Json, preconditions: Json) -> None:

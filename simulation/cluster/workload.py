@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.simulation.cluster import checks, fit, manifests, reading
+from deadreckon.simulation.cluster import autoscaler, checks, fit, manifests, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.controllers import ReplicaSet
 from deadreckon.simulation.cluster.store import merged
 
 CONCERNS = ("placement", "launches", "permits", "rooms", "consolidation")
+# What else a real cluster holds, which placement and consolidation can harm. docs/simulation.md says what each does.
+SURROUNDINGS = ("other-scheduler", "autoscaler", "jobs", "volumes", "slow-replicas")
 FLEET = "arena"
 
 _CHECKS = ("migration", "smoke")
@@ -17,21 +19,30 @@ _MOST_WAITING_JOBS = 6
 
 
 class Workload:
-    def __init__(self, cluster: SimulatedCluster, concerns: Collection[str]) -> None:
+    def __init__(
+        self, cluster: SimulatedCluster, concerns: Collection[str], surroundings: Collection[str] = ()
+    ) -> None:
         self._cluster = cluster
         self._store = cluster.store
         self._random = cluster.random
         self._concerns = concerns
+        self._surroundings = surroundings
+        self._node_labels = {names.CONSOLIDATE: "true"} if "consolidation" in concerns else {}
         self._serial = 0
         self._releases: list[str] = []
-        by_concern: dict[str, list[Callable[[], object]]] = {
+        changes: dict[str, list[Callable[[], object]]] = {
             "placement": [self.run_job, self.run_job, self.run_job, self.rescale, self.delete_pod, self.change_nodes],
             "launches": [self.run_vm, self.run_vm, self.run_vm, self.run_vm, self.pin_vm, self.delete_vm],
             "permits": [self.release, self.release, self.delete_pod],
             "rooms": [self.play, self.play, self.play, self.play, self.roll_out, self.resize_fleet],
             "consolidation": [self.rescale, self.add_node, self.run_job],
+            "other-scheduler": [self.run_urgent],
+            "autoscaler": [self.run_large],
+            "jobs": [self.train],
+            "volumes": [self.write_data],
+            "slow-replicas": [self.add_node],
         }
-        self._changes = [change for concern in CONCERNS if concern in concerns for change in by_concern[concern]]
+        self._changes = [change for part in changes if part in (*concerns, *surroundings) for change in changes[part]]
 
     def populate(self) -> None:
         """A cluster small enough that its pods compete for room."""
@@ -40,6 +51,12 @@ class Workload:
         if "placement" in self._concerns or "consolidation" in self._concerns:
             for app in self._random.sample(("web", "cache", "proxy"), self._random.randint(1, 2)):
                 self.deploy(app, self._random.randint(1, 3))
+        if "other-scheduler" in self._surroundings:
+            self.deploy_elsewhere()
+        if "autoscaler" in self._surroundings:
+            self._cluster.autoscaler.start(self._node_labels)
+        if "slow-replicas" in self._surroundings:
+            self.deploy_slow()
         if "launches" in self._concerns:
             for launcher in self._random.choice(([True], [False], [True, False])):
                 self.add_mac(launcher)
@@ -54,10 +71,14 @@ class Workload:
             change()
 
     def add_node(self, cpu: int = 0) -> None:
-        labels = {names.CONSOLIDATE: "true"} if "consolidation" in self._concerns else {}
-        node = self._store.create(manifests.node(self._name("node"), cpu or self._random.choice((2, 3, 4)), labels))
+        cpu = cpu or self._random.choice((2, 3, 4))
+        node = self._store.create(manifests.node(self._name("node"), cpu, self._node_labels))
         if self._cluster.chance(0.3):
-            spec = {**manifests.pod_spec(100), "schedulerName": "default-scheduler", "nodeName": reading.name(node)}
+            spec = {
+                **manifests.pod_spec(100),
+                "schedulerName": manifests.OTHER_SCHEDULER,
+                "nodeName": reading.name(node),
+            }
             owners = manifests.owned_by("DaemonSet", "logs")
             self._store.create(manifests.pod(self._name("logs"), spec, ownerReferences=owners))
 
@@ -81,7 +102,47 @@ class Workload:
         template = manifests.pod(app, spec, labels={"app": app})
         self._cluster.replicas.declare(ReplicaSet(app, replicas, template, stateful=app == "cache"))
         if app == "web":
-            self._store.create(manifests.budget(app, max(replicas // 2, 1)))
+            self._store.create(manifests.budget(app, {"minAvailable": max(replicas // 2, 1)}))
+
+    def deploy_slow(self) -> None:
+        """Small replicas that take seconds to become Ready, with a budget of one or with none."""
+        annotations = {manifests.READY_SECONDS: f"{self._random.uniform(1, 6):.3f}"}
+        template = manifests.pod("api", manifests.pod_spec(250), labels={"app": "api"}, annotations=annotations)
+        self._cluster.replicas.declare(ReplicaSet("api", self._random.randint(2, 3), template))
+        if self._cluster.chance(0.3):
+            self._store.create(manifests.budget("api", {"maxUnavailable": 1}))
+
+    def deploy_elsewhere(self) -> None:
+        """Replicas that the other scheduler places. Some tolerate every taint, so nothing keeps them off a node."""
+        spec = {**manifests.pod_spec(self._random.choice((500, 1000))), "schedulerName": manifests.OTHER_SCHEDULER}
+        if self._cluster.chance(0.3):
+            spec |= manifests.TOLERATES_ALL
+        template = manifests.pod("batch", spec, labels={"app": "batch"})
+        self._cluster.replicas.declare(ReplicaSet("batch", self._random.randint(2, 8), template))
+
+    def run_urgent(self) -> None:
+        """It needs most of a node, and preempts for it."""
+        self._run("urgent", {**manifests.pod_spec(self._random.choice((1900, 2900))), "priority": 1000})
+
+    def run_large(self) -> None:
+        """It fits only on a node of the autoscaler's."""
+        self._run("large", manifests.pod_spec(1000 * (autoscaler.NODE_CPU - 1)))
+
+    def train(self) -> None:
+        annotations = {manifests.RUN_SECONDS: f"{self._random.uniform(10, 40):.3f}"}
+        if self._cluster.chance(0.2):
+            annotations[names.SAFE_TO_EVICT] = "true"
+        self._cluster.jobs.run(manifests.pod(self._name("train"), manifests.pod_spec(500), annotations=annotations))
+
+    def write_data(self) -> None:
+        """A pod fills a local volume and finishes, which leaves a node that looks empty."""
+        if nodes := [node for node in self._store.all("Node") if fit.is_open(node) and not fit.vm_slots(node)]:
+            name = self._name("data")
+            self._cluster.tally["local volumes"] += 1
+            for manifest in manifests.local_volume(name, reading.name(self._random.choice(nodes))):
+                self._store.create(manifest)
+            volume = {"name": "data", "persistentVolumeClaim": {"claimName": name}}
+            self._run("writer", {**manifests.pod_spec(250), "volumes": [volume]})
 
     def rescale(self) -> None:
         if sets := list(self._cluster.replicas.sets):

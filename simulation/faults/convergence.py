@@ -7,7 +7,6 @@ free, and must get it.
 from collections.abc import Iterator
 
 from deadreckon.schemas import names
-from deadreckon.schemas.base import Json
 from deadreckon.simulation.cluster import fit, manifests, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 
@@ -31,13 +30,6 @@ def send_probes(cluster: SimulatedCluster) -> None:
             cluster.store.create(manifests.pod(f"probe-{host}-{number}", spec))
 
 
-def _has_room(cluster: SimulatedCluster, pod: Json, node: Json) -> bool:
-    pods_on = fit.pods_on(cluster.store, reading.name(node))
-    if fit.vm_slots(node) and sum(not reading.resident(each) for each in pods_on) >= fit.vm_slots(node):
-        return False
-    return fit.is_open(node) and not fit.obstacle(pod, node, pods_on)
-
-
 def _pods(cluster: SimulatedCluster) -> Iterator[str]:
     nodes = cluster.store.all("Node")
     for pod in cluster.store.all("Pod"):
@@ -53,7 +45,7 @@ def _pods(cluster: SimulatedCluster) -> Iterator[str]:
             continue
         elif reading.gates(pod):
             yield f"{name} is still gated, though its checks have succeeded"
-        elif node := next((node for node in nodes if _has_room(cluster, pod, node)), None):
+        elif node := next((node for node in nodes if fit.has_room(cluster.store, pod, node)), None):
             yield f"{name} is pending, though it fits {reading.name(node)}"
     for wanted in cluster.replicas.sets.values():
         if (
@@ -95,11 +87,13 @@ def _nodes(cluster: SimulatedCluster) -> Iterator[str]:
     pods = cluster.store.all("Pod")
     # Room that is reserved or wanted for a pending pod may rightly keep a node.
     nobody_waits = all(map(reading.node_of, pods))
+    for name in sorted(cluster.autoscaler.starting):
+        yield f"{name} is still starting"
     for node in cluster.store.all("Node"):
         name = reading.name(node)
-        empty = all(map(reading.resident, fit.pods_on(cluster.store, name)))
-        if fit.is_cordoned(node):
-            yield f"{name} is still cordoned"
+        empty = all(map(reading.resident, fit.pods_on(cluster.store, name))) and not fit.volumes_on(cluster.store, name)
+        if ours := next(filter(fit.is_ours, reading.taints(node)), None):
+            yield f"{name} still has the taint {ours['key']}"
         elif not reading.ready(node):
             yield f"{name} is not ready"
         elif reading.labels(node).get(names.CONSOLIDATE) and nobody_waits and empty:

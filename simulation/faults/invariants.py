@@ -168,6 +168,8 @@ class InvariantChecker:
         node = self._store.get("Node", ("", host))
         if node and (obstacle := fit.obstacle(pod, node, neighbours)):
             self._fail("overcommit", f"{reading.name(pod)} was bound to {host}, where {obstacle}")
+        if node and not fit.reaches_volumes(self._store, pod, node):
+            self._fail("overcommit", f"{reading.name(pod)} was bound to {host}, away from its volume")
 
     def _on_node(self, change: Change) -> None:
         if change.deleted and change.request:

@@ -34,6 +34,8 @@ _BEGINNING = parse_time("2026-01-01T00:00:00Z")
 # Several times what the slowest chain of the policy's timers takes.
 _CALM_SECONDS = 400
 _LOOK_EVERY_SECONDS = 3
+# A cluster looks at rest between the rounds of an eviction loop, so it is watched for long enough to show several.
+_LOOP_SECONDS = 90
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Run:
         scenario = self._scenario
         faults = self._assemble()
         await self._sink.send([{"type": "policy.changed", "data": scenario.policy}])
-        workload = Workload(self._cluster, scenario.concerns)
+        workload = Workload(self._cluster, scenario.concerns, scenario.surroundings)
         workload.populate()
         for _ in range(scenario.changes):
             self._cluster.later(self._cluster.random.uniform(1.5, scenario.seconds), workload.stir)
@@ -99,6 +101,8 @@ class Run:
         if scenario.logic < LOGIC:
             # As an operator would repeat `deadreckon upgrade`: an older worker may have refused the first.
             await self._sink.send([{"type": "logic.raised", "data": {"logic": LOGIC}}])
+        if scenario.surroundings:
+            await asyncio.sleep(_LOOP_SECONDS)
         await self._converge()
         send_probes(self._cluster)
         await self._converge()

@@ -6,7 +6,7 @@ from random import Random
 from deadreckon.agents.runtime.context import Tuning
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.stored.versions import LOGIC
-from deadreckon.simulation.cluster.workload import CONCERNS
+from deadreckon.simulation.cluster.workload import CONCERNS, SURROUNDINGS
 from deadreckon.simulation.faults.faults import FAULTS
 
 
@@ -14,6 +14,7 @@ from deadreckon.simulation.faults.faults import FAULTS
 class Scenario:
     seed: int
     concerns: tuple[str, ...]
+    surroundings: tuple[str, ...]
     faults: tuple[str, ...]
     # How long faults and changes go on, and how many changes the workload makes in that time.
     seconds: float
@@ -32,6 +33,7 @@ class Scenario:
         return cls(
             seed,
             tuple(concern for concern in CONCERNS if concern in concerns),
+            _surroundings(seed) if {"placement", "consolidation"} & set(concerns) else (),
             tuple(fault for fault in FAULTS if fault in faults),
             seconds=random.uniform(15, 40),
             changes=random.choice((5, 8, 12, 12, 24)) + 2 * len(concerns),
@@ -48,6 +50,11 @@ class Scenario:
             hook=random.random() < 0.5,
             logic=random.randrange(1, LOGIC) if "upgrades" in faults else LOGIC,
         )
+
+
+def _surroundings(seed: int) -> tuple[str, ...]:
+    random = Random(f"surroundings {seed}")
+    return tuple(part for part in SURROUNDINGS if random.random() < 0.5)
 
 
 def _policy(random: Random) -> Json:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import orjson
 
+from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.simulation.cluster import fit, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
@@ -34,7 +35,7 @@ def follow(cluster: SimulatedCluster, kafka: MemoryKafka, say: Callable[[str, st
         command = command_in(record)
         say("command", f"{command.offset}/{command.index}: {command.type} {_gist(command.data)}")
 
-    for kind in ("Node", "Pod", "Fleet"):
+    for kind in ("Node", "Pod", "Fleet", "PersistentVolume"):
         cluster.store.observe(kind, on_change, first=True)
     cluster.machines.observers.insert(0, lambda host, uid: say("cluster", f"{host} starts the VM of {uid}"))
     cluster.games.observers.insert(0, lambda room, match: say("cluster", f"{match} goes to {reading.name(room.pod)}"))
@@ -45,9 +46,13 @@ def follow(cluster: SimulatedCluster, kafka: MemoryKafka, say: Callable[[str, st
 def _state(found: Json) -> str:
     ending = ", terminating" if reading.terminating(found) else ""
     if found["kind"] == "Pod":
-        return f"{reading.phase(found)} on {reading.node_of(found) or 'no node'}{ending}"
+        unready = ", not ready" if reading.phase(found) == "Running" and not reading.ready(found) else ""
+        return f"{reading.phase(found)} on {reading.node_of(found) or 'no node'}{unready}{ending}"
     if found["kind"] == "Node":
-        return "cordoned" if fit.is_cordoned(found) else "ready" if reading.ready(found) else "not ready"
+        state = "cordoned" if fit.is_cordoned(found) else "ready" if reading.ready(found) else "not ready"
+        return ", ".join([state, *(taint["key"] for taint in reading.taints(found) if taint["key"] != names.DISRUPTED)])
+    if found["kind"] == "PersistentVolume":
+        return f"on {reading.volume_host(found)}"
     return f"{found['spec']['version']}, replicas {found['spec'].get('replicas', 'by autoscaling')}{ending}"
 
 

@@ -9,7 +9,7 @@ from deadreckon.cluster.client.api import BUDGETS, JSON_PATCH, MERGE_PATCH, NODE
 from deadreckon.cluster.client.https import connect
 from deadreckon.simulation.cluster import manifests
 from deadreckon.simulation.cluster.api import SimulatedApi
-from deadreckon.simulation.cluster.controllers import BudgetController
+from deadreckon.simulation.cluster.controllers import BudgetController, Replicas
 from deadreckon.simulation.cluster.world import World
 
 WRONG_UID = "00000000-0000-0000-0000-000000000000"
@@ -27,7 +27,7 @@ async def api(real_server):
             yield client
     else:
         world = World(1, lambda: 0, print)
-        BudgetController(world)
+        BudgetController(world, Replicas(world))
         yield SimulatedApi(world)
 
 
@@ -91,7 +91,7 @@ async def test_a_bound_pod_is_deleted_gracefully_and_an_unbound_one_at_once(api)
 
 
 async def test_a_budget_holds_back_the_eviction_of_running_pods_only(api):
-    budget = {"apiVersion": "policy/v1", **manifests.budget("web", 5)}
+    budget = {"apiVersion": "policy/v1", **manifests.budget("web", {"minAvailable": 5})}
     assert (await api.request("POST", BUDGETS.path("default"), budget)).status == 201
     while "observedGeneration" not in (await api.request("GET", BUDGETS.path("default", "web"))).body["status"]:
         await asyncio.sleep(0.1)

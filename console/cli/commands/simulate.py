@@ -89,6 +89,7 @@ def _report(outcomes: Iterable[RunResult], as_json: bool, alone: bool) -> int:
         if alone:
             print(f"Seed {scenario.seed}, digest {outcome.digest}")
             print(f"Concerns: {', '.join(scenario.concerns)}\nFaults: {', '.join(scenario.faults)}")
+            print(f"Surroundings: {', '.join(scenario.surroundings) or 'none'}")
         if outcome.violation:
             print(f"Seed {scenario.seed} FAILED at {outcome.seconds:.1f} s: {outcome.violation}", flush=True)
     if not as_json:
@@ -108,6 +109,7 @@ def _to_json(outcome: RunResult) -> Json:
     return {
         "seed": scenario.seed,
         "concerns": scenario.concerns,
+        "surroundings": scenario.surroundings,
         "faults": scenario.faults,
         "seconds": round(outcome.seconds, 3),
         "digest": outcome.digest,
