@@ -23,7 +23,13 @@ class VolumeStatus(Schema):
     phase: str = ""
 
 
+class CsiSource(Schema):
+    driver: str = ""
+    volume_handle: str = ""
+
+
 class VolumeSpec(Schema):
+    csi: CsiSource | None = None
     claim_ref: ClaimReference | None = None
     node_affinity: VolumeNodeAffinity | None = None
 
@@ -37,6 +43,8 @@ class VolumeFact(ObjectFact):
     nodeAffinity: list[Selector] | None
     # It is bound, or was and is retained.
     holdsData: NotRequired[Annotated[bool, Since(3)]]
+    # Its name among a node's `volumesAttached`.
+    attachedAs: NotRequired[Annotated[str, Since(3)]]
 
 
 def _fact(volume: PersistentVolume, _: Json) -> VolumeFact:
@@ -55,6 +63,8 @@ def _fact(volume: PersistentVolume, _: Json) -> VolumeFact:
     }
     if volume.spec.claim_ref or volume.status.phase in ("Bound", "Released"):
         fact["holdsData"] = True
+    if csi := volume.spec.csi:
+        fact["attachedAs"] = f"kubernetes.io/csi/{csi.driver}^{csi.volume_handle}"
     return fact
 
 

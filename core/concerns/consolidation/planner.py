@@ -57,10 +57,8 @@ class Planner:
     def place(self, node: str, pods: Sequence[PodInfo], budgets: Budgets | None, kept: Mapping[str, str]) -> Plan:
         """Find space for `pods` with the scheduler's own code, keeping targets that still fit. Changes nothing."""
         placer = self._state.placer
-        if budgets:
-            for pod, refusal in zip(pods, budgets.refusals(pod.profile for pod in pods), strict=True):
-                if refusal:
-                    return Plan({}, refusal.about(pod=pod.full_name))
+        if budgets and (refusal := budgets.drain_obstacle(pods)):
+            return Plan({}, refusal)
         targets: dict[str, str] = {}
         baselines = self._baselines(node, pods)
         # Lifting every charge is slow, and matters only if the pods can be in each other's way.

@@ -41,7 +41,7 @@ def test_a_drain_from_cordon_to_removal_keeps_room_for_the_replacement():
         lambda: [pod("p", 5, on="old")],
         lambda: [pod("p", 5)],
         lambda: [pod("p", on="old", nodeSelector={"kubernetes.io/hostname": "old"})],
-        lambda: [pod("p", on="old", **WEB), pod("q", on="old", **WEB), budget("web", 1, app="web")],
+        lambda: [pod("p", on="old", **WEB), pod("q", on="old", **WEB), budget("web", 0, app="web")],
         lambda: [pod("p", on="old", **WEB), budget("one", 5, app="web"), budget("two", 5)],
         lambda: [node("old", labels={**LABEL, "deadreckon.io/vm-slots": "2"}), pod("vm", on="old")],
         lambda: [*serving("a", on="old", status="occupied"), fleet("v1", 1)],
