@@ -205,7 +205,7 @@ class Modeler:
 
 def _consequential(fact: PodFact) -> tuple[object, ...]:
     """What bears on consolidation, besides a pod's profile and charge."""
-    return fact["phase"], fact.get("ready"), fact.get("protected"), fact.get("node")
+    return fact["phase"], fact.get("ready"), fact.get("protected"), fact.get("disruption"), fact.get("node")
 
 
 def _key(fact: Json) -> str:

@@ -1,6 +1,7 @@
 """What forbids emptying a node, wherever its pods might fit."""
 
 from deadreckon.core.concerns.consolidation.newcomers import Newcomers
+from deadreckon.core.concerns.consolidation.timed_marks import mark_ends_at
 from deadreckon.core.concerns.consolidation.volumes import PinnedVolumes
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
@@ -80,11 +81,9 @@ class Blockers:
         # The cluster autoscaler passes over a daemon's mark, and charts set it on daemons freely.
         if (mark := stated.get("forbiddenBy")) and not (pod.resident and mark == names.SAFE_TO_EVICT):
             return _POD_MARKED.about(pod=pod.full_name, mark=mark)
-        if (lasts := stated.get("forbiddenFor")) is not None:
-            started = pod.fact.get("startedAt")
-            if started is None or self._state.cluster.time < started + lasts:
-                until = "a time after its start" if started is None else format_time(started + lasts)
-                return _MARKED_UNTIL.about(pod=pod.full_name, mark=names.DO_NOT_DISRUPT, until=until)
+        if "forbiddenFor" in stated and ((ends := mark_ends_at(pod.fact)) is None or self._state.cluster.time < ends):
+            until = "a time after its start" if ends is None else format_time(ends)
+            return _MARKED_UNTIL.about(pod=pod.full_name, mark=names.DO_NOT_DISRUPT, until=until)
         return None
 
     def _loss_of(self, pod: PodInfo) -> Reason | None:

@@ -11,6 +11,7 @@ from deadreckon.core.concerns.consolidation.moves import MOVE, Moves
 from deadreckon.core.concerns.consolidation.newcomers import JOINED
 from deadreckon.core.concerns.consolidation.passes import PASS, QUIET, Passes
 from deadreckon.core.concerns.consolidation.planner import Planner
+from deadreckon.core.concerns.consolidation.timed_marks import MARK_ENDS, TimedMarks
 from deadreckon.core.explain.answer import Answer
 from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.pods import PodInfo
@@ -28,10 +29,11 @@ class Consolidation(Concern):
         self._context = context
         self.moves = Moves(context.state)
         self._blockers = blockers = Blockers(context)
+        self._marks = TimedMarks(context.state)
         self.planner = Planner(context.state, blockers)
         self.drains = Drains(context, self.planner, self.moves)
         self.passes = Passes(context.state, self.planner, self.drains, self.moves)
-        self.listeners = blockers.volumes, blockers.newcomers, self.moves, self.drains, self.passes
+        self.listeners = blockers.volumes, blockers.newcomers, self._marks, self.moves, self.drains, self.passes
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
@@ -41,6 +43,7 @@ class Consolidation(Concern):
             DRAIN: self.drains.advance,
             QUIET: passes.quiet_ran_out,
             JOINED: self._blockers.newcomers.no_longer_new,
+            MARK_ENDS: self._marks.ended,
             REST: passes.rest_ran_out,
             PASS: passes.run_slice,
         }

@@ -1,8 +1,10 @@
 """What keeps consolidation from emptying a node, and where its pods would go."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from deadreckon.core import words
+from deadreckon.core.concerns.consolidation.costs import costs_of
 from deadreckon.core.concerns.consolidation.drains import Drains
 from deadreckon.core.concerns.consolidation.moves import Moves
 from deadreckon.core.concerns.consolidation.passes import Passes
@@ -13,7 +15,9 @@ from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.rule import Refusal
+from deadreckon.schemas.base import Json
 
+NEVER_LIFTS = "will not lift by itself"
 _STAGES = {
     "cordoning": "we wait to see its taint",
     "settling": "it is cordoned, and the plan is checked again shortly",
@@ -40,20 +44,21 @@ class NodeProspects:
         if drain := self.drains.rows.get(name):
             answer.conclude("draining", f"It is being consolidated: {_STAGES[drain.stage]}.")
             rows = self.moves.rows.items()
-            moves = {self.moves.kept[uid].full_name: move.target for uid, move in rows if move.source == name}
+            targets = {uid: move.target for uid, move in rows if move.source == name}
+            moves = {self.moves.kept[uid].full_name: target for uid, target in targets.items()}
             answer.facts["consolidation"] = {"stage": drain.stage, "blockers": [], "moves": moves}
-            _tell_moves(answer, "Where its pods are going", moves)
+            self._tell_moves(answer, "Where its pods are going", moves, targets)
         else:
             self._tell_prospects(answer, name)
 
     def _tell_prospects(self, answer: Answer, name: str) -> None:
-        blockers, waits, moves = self.planner.blockers(name), self._waits(name), {}
+        blockers, waits, targets = self.planner.blockers(name), self._waits(name), {}
         if not blockers:
             plan = self.planner.plan(name, self.drains.budgets())
-            blockers = [plan.obstacle] if plan.obstacle else []
-            moves = {self.context.state.pods[uid].full_name: target for uid, target in plan.targets.items()}
+            blockers, targets = [plan.obstacle] if plan.obstacle else [], plan.targets
             if plan.unplaced:
                 self._tell_unmovable(answer, name, plan.unplaced)
+        moves = {self.context.state.pods[uid].full_name: target for uid, target in targets.items()}
         answer.facts["consolidation"] = {
             "stage": None,
             "blockers": [str(reason) for reason in blockers],
@@ -64,14 +69,23 @@ class NodeProspects:
         could = f"Its {words.counted(len(moves), 'pod')} would fit elsewhere" if moves else "It has no pod to move"
         if blockers:
             others = f", and {len(blockers) - 1:,} more" if blockers[1:] else ""
-            answer.conclude("blocked", f"It cannot be consolidated: {blockers[0]}{others}.")
+            first = next((reason for reason in blockers if reason.is_lasting), blockers[0])
+            lasts = " That will not lift by itself." if first.is_lasting else ""
+            answer.conclude("blocked", f"It cannot be consolidated: {first}{others}.{lasts}")
         elif waits:
             answer.conclude("waiting", f"{could}, but {waits[0]}.")
         else:
             answer.conclude("candidate", f"{could}, so a coming pass may empty it.")
         if len(reasons := [*blockers, *waits]) > 1:
-            answer.add("What blocks consolidation").table([""], ([str(reason)] for reason in reasons), len(reasons))
-        _tell_moves(answer, "Where its pods would go", moves)
+            rows = ([str(reason), NEVER_LIFTS if reason.is_lasting else ""] for reason in reasons)
+            answer.add("What blocks consolidation").table(["", ""], rows, len(reasons))
+        self._tell_moves(answer, "Where its pods would go", moves, targets)
+
+    def _tell_moves(self, answer: Answer, title: str, moves: dict[str, str], uids: Iterable[str]) -> None:
+        pods = self.context.state.pods
+        costs = costs_of(self.context, [pods[uid] for uid in uids if uid in pods])
+        answer.facts["consolidation"]["costs"] = costs_json(costs)
+        tell_moves(answer, title, moves, costs)
 
     def _waits(self, name: str) -> list[Reason]:
         state, policy = self.context.state, self.context.state.policy.consolidation
@@ -99,7 +113,15 @@ class NodeProspects:
                 tell_groups(answer, title, groups, with_pods=False)
 
 
-def _tell_moves(answer: Answer, title: str, moves: dict[str, str]) -> None:
+def costs_json(costs: dict[str, list[Reason]]) -> Json:
+    return {pod: [cost.to_json() for cost in some] for pod, some in sorted(costs.items())}
+
+
+def tell_moves(answer: Answer, title: str, moves: dict[str, str], costs: dict[str, list[Reason]], *notes: str) -> None:
+    """The costliest first, since a long table is cut. A pod that has gone already has no costs."""
     if moves:
-        rows = ([Link("pod", pod), Link("node", node)] for pod, node in sorted(moves.items()))
-        answer.add(title).table(["Pod", "To"], rows, len(moves))
+        ordered = sorted(moves, key=lambda pod: (-len(costs.get(pod, ())), pod))
+        rows = (
+            [Link("pod", pod), Link("node", moves[pod]), "; ".join(map(str, costs.get(pod, ())))] for pod in ordered
+        )
+        answer.add(title, *notes).table(["Pod", "To", "It costs"], rows, len(moves))

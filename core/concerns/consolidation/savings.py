@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 from deadreckon.core import words
 from deadreckon.core.concerns.consolidation.concern import Consolidation
+from deadreckon.core.concerns.consolidation.costs import costs_of
+from deadreckon.core.concerns.consolidation.explanation import NEVER_LIFTS, costs_json, tell_moves
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Plan
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.inventory.pods import PodInfo
@@ -41,7 +43,8 @@ def run_to_the_end(context: Context, consolidation: Consolidation, progress: Cal
         total.update(node["allocatable"])
         saved.update({} if name in kept else node["allocatable"])
     resources = ["cpu", "memory", *sorted(resource for resource in total if "/" in resource and total[resource])]
-    moved = (pod for uid, pod in state.pods.items() if before[uid] not in ("", pod.node))
+    moved = [pod for uid, pod in state.pods.items() if before[uid] not in ("", pod.node)]
+    costs = costs_of(context, moved)
     answer = Answer()
     answer.facts = {
         "cluster": state.name,
@@ -53,10 +56,11 @@ def run_to_the_end(context: Context, consolidation: Consolidation, progress: Cal
         "emptied": emptied,
         "unlabelled": sorted(name for name in emptied if nodes[name]["labels"].get(names.CONSOLIDATE) != "true"),
         "moves": dict(sorted((pod.full_name, pod.node) for pod in moved)),
+        "costs": costs_json(costs),
         "kept": {name: str(reason) for name, reason in sorted(kept.items())},
         "keptReasons": {name: reason.to_json() for name, reason in sorted(kept.items())},
     }
-    _tell(answer, answer.facts, kept)
+    _tell(answer, answer.facts, kept, costs)
     return answer
 
 
@@ -91,7 +95,8 @@ def _one_round(
         left_alone = None if name in draining else _left_alone(state.nodes[name])
         plan = Plan({}, left_alone) if left_alone else consolidation.planner.plan(name, Budgets(state, ()))
         if plan.obstacle:
-            kept[name] = plan.obstacle
+            blockers = () if left_alone else consolidation.planner.blockers(name)
+            kept[name] = next((reason for reason in blockers if reason.is_lasting), plan.obstacle)
         else:
             for uid, target in plan.targets.items():
                 _move(state, state.pods[uid], target)
@@ -122,7 +127,7 @@ def _notes(state: State) -> list[str]:
     return notes
 
 
-def _tell(answer: Answer, facts: Json, kept: dict[str, Reason]) -> None:
+def _tell(answer: Answer, facts: Json, kept: dict[str, Reason], costs: dict[str, list[Reason]]) -> None:
     total, saved = facts["total"], facts["saved"]
     of_all = f"of {words.counted(total['nodes'], 'node')}"
     if saved["nodes"]:
@@ -134,11 +139,14 @@ def _tell(answer: Answer, facts: Json, kept: dict[str, Reason]) -> None:
         note = f"{len(unlabelled):,} of them would need the label {names.CONSOLIDATE}=true." if unlabelled else ""
         nodes = ([Link("node", name), "unlabelled" if name in unlabelled else "labelled"] for name in facts["emptied"])
         answer.add("Nodes that would go, in order", note).table(["Node", ""], nodes, saved["nodes"])
+        tally = Counter(str(cost) for some in costs.values() for cost in some).most_common()
+        notes = (f"For {words.counted(pods, 'pod')}: {cost}." for cost, pods in tally)
+        tell_moves(answer, "What the moves cost", facts["moves"], costs, *notes)
     else:
         answer.conclude("none", f"Consolidation would remove none {of_all}.")
     causes: dict[str, list[str]] = {}
     for name, reason in sorted(kept.items()):
-        causes.setdefault(reason.brief, []).append(name)
+        causes.setdefault(f"{reason.brief} ({NEVER_LIFTS})" if reason.is_lasting else reason.brief, []).append(name)
     if causes:
         ordered = sorted(causes.items(), key=lambda item: (-len(item[1]), item[0]))
         groups = ([f"{len(some):,}", cause, Link("node", some[0]), str(kept[some[0]])] for cause, some in ordered)

@@ -24,7 +24,7 @@ _BUSY = "a busy or unaccounted room"
 _ALLOCATED = Reason("RoomAllocated", "{pod} is an allocated room", _BUSY)
 _OCCUPIED = Reason("RoomOccupied", "{pod} is an occupied room", _BUSY)
 _UNREPORTED = Reason("RoomUnreported", "{pod} is a room that has not reported yet", _BUSY)
-_UNKNOWN_FLEET = Reason("UnknownFleet", "{pod} is a room of an unknown fleet", _BUSY)
+_UNKNOWN_FLEET = Reason("UnknownFleet", "{pod} is a room of an unknown fleet", _BUSY, is_lasting=True)
 
 
 class Fleets(Concern):

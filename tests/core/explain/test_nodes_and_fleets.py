@@ -102,3 +102,37 @@ def test_savings_count_assumed_pods_as_landed_and_a_drain_under_way_as_done():
     draining = Story(node("n", labels=LABELLED), node("other"), pod("p", on="n")).at(61)
     assert draining.sent("node.cordon")
     assert saved(draining)["moves"] == {"default/p": "other"}
+
+
+def test_why_and_savings_say_what_each_move_costs():
+    story = Story(
+        node("n"),
+        node("n1"),
+        pod("ballast", on="n1", owner=None),
+        *(pod(f"web-{on}", on=on, owner="ReplicaSet/web") for on in ("n", "n1")),
+        pod("alone", on="n", volumes=[{"name": "cache", "emptyDir": {}}]),
+        pod("job", on="n", owner="Job/j", annotations={"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}),
+        fleet("v1", 1),
+        *serving("duel-a", on="n"),
+    )
+    asked, estimated = why(story, "node/n"), saved(story)
+    assert asked["consolidation"]["costs"] == estimated["costs"]
+    assert {pod: [cost["code"] for cost in costs] for pod, costs in estimated["costs"].items()} == {
+        "default/web-n": ["Restart"],
+        "default/alone": ["Restart", "OnlyReplica", "ScratchLost"],
+        "default/job": ["Restart", "WorkLost"],
+        "default/duel-a": ["ReplacedFirst"],
+    }
+    assert "a restart; downtime: no other replica is ready; its emptyDir data" in said(asked)
+    assert "For 3 pods: a restart." in said(estimated)
+
+
+def test_a_block_that_never_lifts_leads_and_says_so():
+    job = pod("a-job", on="n", owner="Job/j")
+    passing = Story(node("n"), node("other"), job)
+    assert "by itself" not in repr([why(passing, "node/n"), saved(passing)])
+    lasting = passing.at(1, pod("bare", on="n", owner=None))
+    assert why(lasting, "node/n")["headline"] == (
+        "It cannot be consolidated: default/bare has no controller, and 1 more. That will not lift by itself."
+    )
+    assert "a pod has no controller (will not lift by itself)" in said(saved(lasting))

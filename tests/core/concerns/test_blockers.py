@@ -1,0 +1,181 @@
+"""What a node's owner would lose, and so keeps it from being drained."""
+
+import pytest
+
+from tests.core.concerns.test_consolidation import LABEL, WEB, candidate, cordoned
+from tests.core.explain.asking import why
+from tests.support.story import Story, gone, listed, node, observed, pod, stamp
+
+HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+DO_NOT_DISRUPT, SAFE_TO_EVICT = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SCRATCH = [{"name": "cache", "emptyDir": {}}]
+DAEMON = {"on": "old", "owner": "DaemonSet/agent"}
+
+
+def blocking(story, name="old"):
+    found = why(story, f"node/{name}")["consolidation"]
+    return [reason["code"] for reason in found["reasons"][: len(found["blockers"])]]
+
+
+def cordons(story):
+    return story.times("node.cordon", node="old")[:1]
+
+
+def among(key, *values):
+    return {"matchExpressions": [{"key": key, "operator": "In", "values": list(values)}]}
+
+
+def volume(name, term, phase="Bound"):
+    return observed(
+        "pv", name, spec={"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}, status={"phase": phase}
+    )
+
+
+def started(seen, second):
+    seen["data"]["status"]["startTime"] = stamp(second)
+    return seen
+
+
+def created(seen, second):
+    seen["data"]["metadata"]["creationTimestamp"] = stamp(second)
+    return seen
+
+
+LOSSES = [
+    ("DoNotDisrupt", lambda: pod("p", on="old", annotations={"karpenter.sh/do-not-evict": "true"})),
+    ("DoNotDisrupt", lambda: pod("p", on="old", annotations={SAFE_TO_EVICT: "false"})),
+    ("DoNotDisrupt", lambda: pod("p", annotations={DO_NOT_DISRUPT: "true"}, **DAEMON)),
+    ("DoNotDisrupt", lambda: candidate(annotations={"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"})),
+    ("DoNotDisruptYet", lambda: pod("p", on="old", annotations={DO_NOT_DISRUPT: "1s"})),
+    ("RemovedByAnother", lambda: candidate(taints=[{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}])),
+    ("RunningJob", lambda: pod("p", on="old", owner="Job/train")),
+    ("RunningJob", lambda: pod("p", on="old", owner="Workflow/build", restartPolicy="Never")),
+    ("GangMember", lambda: pod("p", on="old", labels={"scheduling.x-k8s.io/pod-group": "ring"})),
+    ("VolumeOnlyHere", lambda: volume("disk", among(HOST, "old"))),
+    ("VolumeOnlyHere", lambda: volume("disk", among(HOST, "old", "retired"), "Released")),
+    (
+        "VolumeOnlyHere",
+        lambda: volume("disk", {"matchExpressions": [{"key": next(iter(LABEL)), "operator": "Exists"}]}),
+    ),
+]
+
+
+@pytest.mark.parametrize(("code", "loss"), LOSSES)
+def test_a_loss_blocks_the_node_and_did_not_under_the_first_logic(code, loss):
+    story = Story(candidate(), node("new"), loss()).at(200)
+    assert (blocking(story), cordons(story)) == ([code], [])
+    assert cordons(Story(candidate(), node("new"), loss(), logic=1).at(200)) == [60]
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        lambda: pod("p", on="old", owner="Job/train", annotations={SAFE_TO_EVICT: "true"}),
+        lambda: pod("p", on="old", owner="Job/train", phase="Succeeded"),
+        lambda: pod("p", on="old", annotations={DO_NOT_DISRUPT: "false"}),
+        lambda: pod("p", annotations={SAFE_TO_EVICT: "false"}, **DAEMON),
+        lambda: pod("p", on="old", volumes=SCRATCH),
+        lambda: volume("disk", among(HOST, "old"), "Available"),
+        lambda: volume("disk", among(HOST, "old", "new")),
+    ],
+)
+def test_what_looks_like_a_loss_and_is_none(harmless):
+    assert cordons(Story(candidate(), node("new"), harmless()).at(200)) == [60]
+
+
+def test_policy_can_keep_scratch_data_unless_the_pod_gives_it_up():
+    policy = {"consolidation": {"keepScratchData": True}}
+    story = Story(candidate(), node("new"), pod("p", on="old", volumes=SCRATCH), **policy).at(200)
+    assert (blocking(story), cordons(story)) == (["ScratchData"], [])
+    story.at(200, pod("p", on="old", volumes=SCRATCH, annotations={SAFE_TO_EVICT: "true"})).at(300)
+    assert cordons(story)
+
+
+def test_a_mark_with_a_duration_counts_from_the_start_of_the_pod():
+    marked = started(pod("p", on="old", annotations={DO_NOT_DISRUPT: "1h30m"}), -5000)
+    story = Story(candidate(), node("new"), marked).at(399)
+    assert why(story, "node/old")["headline"].endswith("until 2030-06-01T00:06:40Z.")
+    assert cordons(story.at(800)) == [400]
+
+
+def test_a_volume_that_is_bound_during_a_drain_ends_it():
+    story = cordoned().at(70, volume("disk", among(HOST, "old"))).at(80)
+    assert (len(story.sent("node.uncordon")), story.sent("pod.evict")) == (1, [])
+
+
+def test_a_volume_keeps_the_last_node_of_its_zone_until_it_is_deleted():
+    nodes = [node(name, labels={**LABEL, ZONE: "a"}) for name in ("n1", "n2")]
+    disk = volume("disk", among(ZONE, "a"))
+    story = Story(*nodes, node("new"), disk, consolidation={"maxDisruptedPercent": 100}).at(200)
+    assert list(story.firsts("node.cordon", "node")) == ["n1"]
+    assert set(story.at(200, gone(disk)).at(220).firsts("node.cordon", "node")) == {"n1", "n2"}
+
+
+@pytest.mark.parametrize(
+    "waiting", [lambda: pod("p", 99, schedulerName="other"), lambda: pod("p", ready=False, **DAEMON)]
+)
+def test_a_new_node_stays_for_15_minutes_while_something_may_be_waiting_for_it(waiting):
+    story = Story(created(candidate(), -100), node("new"), waiting()).at(799)
+    assert blocking(story) == ["NewNode"]
+    assert cordons(story.at(820)) == [800]
+
+
+def test_a_new_node_that_nothing_waits_for_is_a_candidate():
+    assert cordons(Story(created(candidate(), 0), node("new")).at(100)) == [60]
+
+
+def test_a_node_with_no_creation_time_is_new_only_if_it_came_after_the_first_entry_or_list():
+    waiting = pod("p", 99, schedulerName="other")
+    assert cordons(Story(candidate(), node("new"), waiting).at(100)) == [60]
+    assert cordons(Story(node("new"), waiting).at(10, candidate()).at(1000)) == [910]
+    first_list = listed("Node", candidate())
+    assert blocking(Story(first_list[0], waiting, live=True).at(10, *first_list[1:]).at(100)) == []
+
+
+def spread_over(key):
+    selector = {"matchLabels": {"app": "web"}}
+    constraint = {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector}
+    return {"topologySpreadConstraints": [constraint]}
+
+
+def preferring(kind, term):
+    return {"affinity": {kind: {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 10, **term}]}}}
+
+
+def about(app, key):
+    return {"podAffinityTerm": {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}}
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        spread_over(ZONE),
+        preferring("podAntiAffinity", about("web", ZONE)),
+        preferring("podAffinity", about("cache", ZONE)),
+        preferring("nodeAffinity", {"preference": among(ZONE, "a")}),
+    ],
+)
+def test_a_move_keeps_a_stated_preference_unless_policy_says_otherwise(stated):
+    def told(*more, **policy):
+        nodes = node("old", labels={**LABEL, ZONE: "a"}), node("far", labels={ZONE: "b"})
+        full = node("full", 1, labels={ZONE: "a"}), pod("cache", on="full", labels={"app": "cache"})
+        web = pod("w1", on="old", **WEB, **stated), pod("w2", on="far", **WEB, **stated)
+        return Story(*nodes, *full, *web, *more, consolidation=policy).at(61)
+
+    def moves(story):
+        return why(story, "node/old")["consolidation"]["moves"]
+
+    assert (blocking(told()), cordons(told())) == (["WorsensPreference"], [])
+    assert moves(told(node("near", labels={ZONE: "a"}))) == {"default/w1": "near"}
+    assert moves(told(keepPreferences=False)) == {"default/w1": "far"}
+
+
+def test_a_move_keeps_the_preference_that_another_pod_states_about_it():
+    shy = pod("shy", on="new", **preferring("podAntiAffinity", about("web", HOST)))
+    assert blocking(Story(candidate(), node("new"), shy, pod("w1", on="old", **WEB))) == ["WorsensPreference"]
+
+
+def test_pods_that_prefer_each_other_move_together():
+    near_cache = pod("w1", 2, on="old", **WEB, **preferring("podAffinity", about("cache", HOST)))
+    story = Story(candidate(), node("new"), near_cache, pod("cache", on="old", labels={"app": "cache"})).at(61)
+    assert why(story, "node/old")["consolidation"]["moves"] == {"default/cache": "new", "default/w1": "new"}
