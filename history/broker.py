@@ -19,7 +19,7 @@ from deadreckon.streams.journal import commands_in, entry_in
 from deadreckon.streams.kafka_log import KafkaLog, layout_of
 from deadreckon.streams.log import Record
 from deadreckon.streams.partitions import count_of, open_partition
-from deadreckon.streams.records import read_record
+from deadreckon.streams.records import read_record, to_journal
 from deadreckon.streams.snapshots import starting_point
 from deadreckon.streams.topics import partition_counts, partition_of
 
@@ -108,10 +108,11 @@ async def read_topics(
         async for record in _records(connection, topic, partition, since, progress):
             if any(name == _FORWARDED for name, _ in record.headers):
                 continue
-            for position, event in enumerate(read_record(record.key, record.value, record.headers)):
-                if isinstance(event, BadInput):
+            for position, result in enumerate(read_record(record.key, record.value, record.headers)):
+                if isinstance(result, BadInput):
                     malformed += 1
-                    first_fault = first_fault or f"{topic} partition {partition} offset {record.offset}: {event}"
+                    first_fault = first_fault or f"{topic} partition {partition} offset {record.offset}: {result}"
+                if (event := to_journal(result)) is None:
                     continue
                 event.fact["source"] = (topic, partition, record.offset, position)
                 sequences[-1].append(({}, event._replace(time=max(record.time, 0))))

@@ -23,6 +23,7 @@ Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 # Times and durations are whole microseconds; a time counts from the Unix epoch.
 SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class BadInput(ValueError):
@@ -55,16 +56,16 @@ def validate(schema: type[S], value: object) -> S:
     except ValidationError:
         pass
     try:
-        return schema.model_validate(_without_nulls(value))
+        return schema.model_validate(without_nulls(value))
     except ValidationError as error:
-        raise _first_problem(error) from None
+        raise first_problem(error) from None
 
 
-def _without_nulls(value: object) -> object:
+def without_nulls(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
+        return [without_nulls(item) for item in value]
     return value
 
 
@@ -77,13 +78,16 @@ _PLAINER = {
 }
 
 
-def _first_problem(error: ValidationError) -> BadInput:
+def first_problem(error: ValidationError) -> BadInput:
     first = error.errors(include_url=False)[0]
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{_one_line(part)}" for part in first["loc"])
     problem = _PLAINER.get(first["type"]) or first["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if first["type"] not in ("value_error", "extra_forbidden") and isinstance(first["input"], str | int | float):
         problem += f", not {quoted(first['input'])}"
-    return BadInput(path.lstrip("."), problem)
+    return BadInput(field_path(first["loc"]), problem)
+
+
+def field_path(parts: tuple[int | str, ...]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{_one_line(part)}" for part in parts).lstrip(".")
 
 
 def _one_line(text: str) -> str:
@@ -102,10 +106,10 @@ def parse_time(text: object) -> int:
         moment = text if isinstance(text, datetime) else datetime.fromisoformat(str(text).strip().upper())
     except ValueError:
         moment = None
-    if moment is None or not isinstance(text, str | datetime) or not 1970 <= moment.year < 9000:
-        raise BadInput("", f"{quoted(text)} is not a time such as 2026-01-01T00:00:00Z")
-    if moment.tzinfo is None:
+    if moment and moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
+    if moment is None or not isinstance(text, str | datetime) or not _EPOCH <= moment < _END_OF_TIME:
+        raise BadInput("", f"{quoted(text)} is not a time such as 2026-01-01T00:00:00Z")
     return (moment - _EPOCH) // timedelta.resolution
 
 

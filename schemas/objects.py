@@ -3,6 +3,7 @@
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, validate
 from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.salvage import IDENTITY, readable_part
 
 
 def trim(kind: str, raw: Json) -> Json:
@@ -14,6 +15,14 @@ def trim(kind: str, raw: Json) -> Json:
         trimmed["metadata"]["annotations"] = read
     KINDS[kind].trim_further(trimmed, parsed, raw)
     return {"kind": kind, **trimmed}
+
+
+def stand_in(kind: str, raw: Json) -> Json:
+    """A trimmed copy of an object that cannot be read whole. Leaving it out would hide it from the model."""
+    readable = readable_part(KINDS[kind].model, raw)
+    safe = KINDS[kind].stand_in(readable)
+    identity = {key: value for key, value in readable["metadata"].items() if key in IDENTITY}
+    return trim(kind, {**safe, "metadata": {**safe.get("metadata", {}), **identity}})
 
 
 def fact_of(kind: str, raw: Json) -> Json:

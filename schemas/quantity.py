@@ -1,8 +1,9 @@
-"""Kubernetes quantities, read exactly."""
+"""Kubernetes quantities, in every spelling that the API server accepts."""
 
+import decimal
 import math
 import re
-from fractions import Fraction
+from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated
 
@@ -12,24 +13,41 @@ from deadreckon.schemas.base import quoted
 
 # Larger amounts are read as this one, which leaves 64-bit scores room to multiply.
 LARGEST = 2**52
+_MOST_THOUSANDTHS = Decimal(10**40)
+_LONGEST_CACHED = 64
 
+_EXACT = decimal.Context(prec=decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 _SUFFIXES = {
-    **{suffix: Fraction(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
-    **{f"{prefix}i": Fraction(1024) ** power for power, prefix in enumerate("KMGTPE", start=1)},
+    **{suffix: Decimal(f"1e{3 * power}") for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
+    **{f"{prefix}i": Decimal(1024**power) for power, prefix in enumerate("KMGTPE", start=1)},
 }
-_SPELLING = re.compile(r"([+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,3})|([A-Za-z]{0,2}))")
+_SPELLING = re.compile(
+    r"(?=.)(?P<sign>[+-]?)(?P<number>[0-9]*(?:\.[0-9]*)?)"
+    rf"(?:[eE](?P<exponent_sign>[+-]?)0*(?P<exponent>[0-9]{{1,19}})|(?P<suffix>{'|'.join(_SUFFIXES)}))"
+)
 
 
-@lru_cache(maxsize=4096)
 def thousandths(text: str) -> int:
-    """The quantity in thousandths of its unit, rounded up."""
-    match = _SPELLING.fullmatch(text.strip())
-    if not match or (match[2] is None and match[3] not in _SUFFIXES):
+    """The quantity in thousandths of its unit, rounded up. It saturates far above what any node has."""
+    return _read_cached(text) if len(text) <= _LONGEST_CACHED else _read(text)
+
+
+def _read(text: str) -> int:
+    if not (match := _SPELLING.fullmatch(text.strip())):
         raise ValueError(f"{quoted(text)} is not a quantity such as 250m, 2 or 512Mi")
-    amount = Fraction(match[1]) * (Fraction(10) ** int(match[2]) if match[2] else _SUFFIXES[match[3]])
-    if amount < 0:
+    if match["exponent"]:
+        # Kubernetes keeps 32 bits of it.
+        exponent = (int(match["exponent_sign"] + match["exponent"]) + 2**31) % 2**32 - 2**31
+        factor = Decimal(f"1e{exponent}")
+    else:
+        factor = _SUFFIXES[match["suffix"]]
+    amount = _EXACT.multiply(Decimal(f"0{match['number']}e3"), factor)
+    if amount and match["sign"] == "-":
         raise ValueError(f"{quoted(text)} is negative")
-    return math.ceil(amount * 1000)
+    return math.ceil(min(amount, _MOST_THOUSANDTHS))
+
+
+_read_cached = lru_cache(maxsize=4096)(_read)
 
 
 def in_units(resource: str, amount: int) -> int:

@@ -58,5 +58,14 @@ def _split(raw: Json) -> tuple[bytes, Json]:
         if not isinstance(created := metadata.pop("creationTimestamp"), str):
             raise TypeError(created)
         own["created"] = parse_time(created)
-    common = metadata, spec, status, raw.get("list", 0), bool(node), bool(started), "created" in own
+    common = (
+        metadata,
+        spec,
+        status,
+        raw.get("list", 0),
+        raw.get("unreadable", 0),
+        bool(node),
+        bool(started),
+        "created" in own,
+    )
     return orjson.dumps(common, option=orjson.OPT_PASSTHROUGH_DATETIME), own

@@ -4,6 +4,7 @@ Nothing here raises for bad input, and nothing here knows a Kafka client.
 """
 
 import codecs
+import contextlib
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
@@ -12,12 +13,28 @@ import orjson
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.intake import Admitted, admit, unwrap
 from deadreckon.schemas.names import DEFAULT_CLUSTER
+from deadreckon.schemas.objects import stand_in
 from deadreckon.streams.limits import MAX_EVENTS_PER_RECORD, MAX_NESTING, MAX_RECORD_BYTES
 
 Headers = Iterable[tuple[str, bytes | None]] | Mapping[str, bytes] | None
 
 _BINARY_ATTRIBUTES = ("ce_type", "ce_time", "ce_cluster")
 _ORJSON_NESTING = 254
+_POD_EVENTS = ("pod.observed", "pod.deleted")
+
+
+class ReadInPart(BadInput):
+    """A pod with a field that cannot be read. Its sender is told, and the rest counts: it may be filling a node."""
+
+    def __init__(self, error: BadInput, rest: Admitted) -> None:
+        super().__init__(error.field, error.problem)
+        self.rest = rest
+
+
+def to_journal(result: Admitted | BadInput) -> Admitted | None:
+    if isinstance(result, BadInput):
+        return result.rest if isinstance(result, ReadInPart) else None
+    return result
 
 
 def read_record(key: bytes | None, value: bytes | None, headers: Headers = None) -> list[Admitted | BadInput]:
@@ -79,10 +96,21 @@ def _binary_attributes(headers: Headers) -> dict[str, str]:
 def _admit(event: object, key: bytes | None) -> Admitted | BadInput:
     try:
         named = isinstance(event, dict) and event.get("cluster")
-        return admit(event, key.decode() if key and not named else DEFAULT_CLUSTER)
+        return _admit_or_salvage(event, key.decode() if key and not named else DEFAULT_CLUSTER)
     except BadInput as error:
         return error
     except UnicodeDecodeError:
         return BadInput("cluster", "is missing, and the record's key is not UTF-8")
     except Exception as error:  # Even an event that trips a fault of ours must not stop the stream.
         return BadInput("", f"cannot be read: {type(error).__name__}")
+
+
+def _admit_or_salvage(event: object, cluster: str) -> Admitted | ReadInPart:
+    try:
+        return admit(event, cluster)
+    except BadInput as error:
+        if isinstance(event, dict) and event.get("type") in _POD_EVENTS and isinstance(pod := event.get("data"), dict):
+            with contextlib.suppress(BadInput):
+                rest = stand_in("Pod", pod) | {"list": pod.get("list")}
+                return ReadInPart(error, admit({**event, "data": rest}, cluster))
+        raise

@@ -9,10 +9,9 @@ import logging
 from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.agents.sequencer.forwarding import Forwarder, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
-from deadreckon.schemas.base import BadInput
 from deadreckon.streams.dead_letters import DeadLetter
 from deadreckon.streams.log import Group, Record
-from deadreckon.streams.records import read_record
+from deadreckon.streams.records import read_record, to_journal
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ class Relay:
             results = read_record(record.key, record.value, record.headers)
             if letter := DeadLetter.of(record, results):
                 letters.append(letter)
-            if clusters := {each.cluster for each in results if not isinstance(each, BadInput)}:
+            if clusters := {each.cluster for each in map(to_journal, results) if each}:
                 await self._forwarder.submit(record, sorted({*map(self._context.layout.partition_of, clusters)}))
             await asyncio.sleep(0)
         await refuse(self._context, letters)

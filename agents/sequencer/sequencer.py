@@ -22,7 +22,7 @@ from deadreckon.schemas.stored.versions import LOGIC, logic_numbered
 from deadreckon.streams.dead_letters import DeadLetter
 from deadreckon.streams.limits import MAX_MESSAGE_BYTES
 from deadreckon.streams.log import Message, Record, Refused
-from deadreckon.streams.records import read_record
+from deadreckon.streams.records import read_record, to_journal
 
 logger = logging.getLogger(__name__)
 
@@ -175,8 +175,8 @@ class Sequencer:
         results = read_record(record.key, record.value, record.headers)
         # A forwarded record's own faults were reported where it came from.
         refused = not origin and any(isinstance(event, BadInput) for event in results)
-        for position, event in enumerate(results):
-            if isinstance(event, BadInput):
+        for position, event in enumerate(map(to_journal, results)):
+            if event is None:
                 continue
             if event.cluster not in homes:
                 homes[event.cluster] = context.layout.partition_of(event.cluster)

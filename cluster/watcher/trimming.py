@@ -5,11 +5,9 @@ import logging
 
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.kinds.kind import Kind
-from deadreckon.schemas.objects import trim
+from deadreckon.schemas.objects import stand_in, trim
 
 log = logging.getLogger(__name__)
-
-_IDENTITY = ("name", "namespace", "uid", "resourceVersion")
 
 
 class Trimmed:
@@ -25,19 +23,9 @@ class Trimmed:
             return [{"type": name, "data": trim(self._kind.name, found)}]
         except BadInput as error:
             log.warning("%s %s is read only in part: %s", self._kind.name, describe(found), error)
-        for stand_in in self._stand_ins(found):
-            with contextlib.suppress(BadInput):
-                return [{"type": name, "data": trim(self._kind.name, stand_in)}]
+        with contextlib.suppress(BadInput):
+            return [{"type": name, "data": stand_in(self._kind.name, found)}]
         return []
-
-    def _stand_ins(self, found: Json) -> list[Json]:
-        """Leaving an unreadable object out would delete it from the model, so keep what errs on the safe side."""
-        metadata = found.get("metadata") or {}
-        identity = {key: metadata.get(key) for key in _IDENTITY}
-        return [
-            {**stand_in, "metadata": {**stand_in.get("metadata", {}), **identity}}
-            for stand_in in self._kind.stand_ins(found)
-        ]
 
 
 def describe(found: Json) -> str:

@@ -23,6 +23,7 @@ from deadreckon.schemas.quantity import format_quantity
 
 _NODES_TRIED = 32
 _NEW_NODE_WEIGHT = 90
+_WAIT_WEIGHT = 10
 _NEW = "a new node"
 
 
@@ -48,13 +49,16 @@ class Remedies:
         # Every draft comes before the first trial of a new node, which may resize the arrays that drafts read.
         drafts = {kind: sorted(filter(None, search), key=self._size) for kind, search in searches.items()}
         found = [(remedy, kind) for kind, each in drafts.items() if (remedy := next(filter(self._works, each), None))]
-        found.sort(key=lambda pair: pair[0].weight)
+        found.sort(key=lambda pair: (pair[0].is_last_resort, pair[0].weight))
+        if found and found[0][0].is_last_resort:
+            return []
         return [{"change": kind, "node": remedy.node["name"], "steps": remedy.steps} for remedy, kind in found]
 
-    def _size(self, remedy: Remedy) -> tuple[int, int]:
-        """Its weight; then what the removed pods hold, in thousandths of what this one needs."""
+    def _size(self, remedy: Remedy) -> tuple[bool, int, int]:
+        """Last resorts last; its weight; then what the removed pods hold, in thousandths of what this one needs."""
         held, needs = [dict(self._ledger.loads[owner][0].needs) for owner in remedy.removed], self._pod.profile.needs
-        return remedy.weight, sum(1000 * each.get(name, 0) // amount for each in held for name, amount in needs)
+        share = sum(1000 * each.get(name, 0) // amount for each in held for name, amount in needs)
+        return remedy.is_last_resort, remedy.weight, share
 
     def _nearest(self, among: Mask) -> list[str]:
         """By the rules that they fail, then by how much of its requests they lack."""
@@ -80,6 +84,8 @@ class Remedies:
         with state.ledger.trial(without=remedy.removed) as trial:
             if remedy.node != remedy.original:
                 trial.put_node(remedy.node)
+            for profile in remedy.residents:
+                trial.charge(ChargeOwner(), profile, name)
             for reason in list(state.ledger.closed.get(name, ())) if remedy.reopened else ():
                 trial.set_closed(name, reason, False)
             return state.placer.fits(state.pods.profiles.of(deepcopy(remedy.pod)), name)
@@ -97,23 +103,29 @@ class Remedies:
             if not rule.relax_cluster(constraint, obstacle, self._scene, remedy):
                 return None
         remedy.removed = list(dict.fromkeys(remedy.removed))
+        if not all(map(_can_leave, remedy.removed)):
+            return None
         self._free_space(remedy, node)
-        if removed := [owner.full_name for owner in remedy.removed]:
+        removed = [owner.full_name for owner in remedy.removed if not _is_leaving(owner)]
+        if leaving := len(remedy.removed) - len(removed):
+            remedy.step(f"wait for {words.counted(leaving, 'terminating pod')} to go", _WAIT_WEIGHT)
+        if removed:
             remedy.step(f"remove or move {words.listed(removed, most=8)}", SMALL_STEP * len(removed))
         return remedy if all(step(remedy) for step in remedy.last_steps) else None
 
     def _free_space(self, remedy: Remedy, node: str) -> None:
-        """Take whichever pod covers most of what is lacking, and of equals the smallest, until nothing is."""
+        """Until nothing is lacking, take a terminating pod, or else the smallest of those that cover most of it."""
         ledger = self._ledger
         loads = {owner: dict(profile.needs) for owner, profile in ledger.usage(node).loads.items()}
         lacking = {resource: amount - ledger.free_on(node, resource) for resource, amount in self._pod.profile.needs}
         for owner in remedy.removed:
             lacking = _less(lacking, loads.pop(owner, {}))
-        loads = {owner: needs for owner, needs in loads.items() if not (isinstance(owner, PodInfo) and owner.resident)}
+        loads = {owner: needs for owner, needs in loads.items() if _can_leave(owner)}
 
-        def merit(owner: ChargeOwner) -> tuple[int, int, str, str]:
+        def merit(owner: ChargeOwner) -> tuple[bool, int, int, str]:
             shares = [1000 * loads[owner].get(resource, 0) // amount for resource, amount in lacking.items()]
-            return -sum(min(share, 1000) for share in shares), sum(shares), owner.full_name, owner.standing
+            covered = sum(min(share, 1000) for share in shares)
+            return not (covered and _is_leaving(owner)), -covered, sum(shares), owner.full_name
 
         while loads and (lacking := _less(lacking, {})):
             remedy.removed.append(min(loads, key=merit))
@@ -127,13 +139,30 @@ class Remedies:
         differences = [text for rule, constraint in constraints for text in rule.equip_new_node(constraint, remedy)]
         # A node of another sort is a larger change than a bigger one of a sort that the pod may use.
         weight = _NEW_NODE_WEIGHT + SMALL_STEP * len(differences)
+        loads = self._ledger.usage(like).loads.items()
+        remedy.residents = [profile for owner, profile in loads if isinstance(owner, PodInfo) and not _can_leave(owner)]
         for resource, amount in self._pod.profile.needs:
-            if resource != VM_SLOT and node["allocatable"].get(resource, 0) < amount:
-                node["allocatable"][resource] = amount
-                differences += [] if resource == PODS else [f"{resource} {format_quantity(resource, amount)}"]
+            taken = sum(dict(profile.needs).get(resource, 0) for profile in remedy.residents)
+            if resource != VM_SLOT and node["allocatable"].get(resource, 0) < amount + taken:
+                node["allocatable"][resource] = amount + taken
+                differences += [] if resource == PODS else [_size_of_node(resource, amount, taken)]
         but = f", but with {' and '.join(differences)}" if differences else ""
         remedy.step(f"add a node like {like}{but}", weight + len(differences))
         return remedy
+
+
+def _is_leaving(owner: ChargeOwner) -> bool:
+    return isinstance(owner, PodInfo) and owner.terminating
+
+
+def _can_leave(owner: ChargeOwner) -> bool:
+    """A daemon would come back, and space that is only kept has no pod to remove."""
+    return isinstance(owner, PodInfo) and (owner.terminating or not owner.resident)
+
+
+def _size_of_node(resource: str, wanted: int, for_daemons: int) -> str:
+    size = f"{resource} {format_quantity(resource, wanted + for_daemons)}"
+    return f"{size} ({format_quantity(resource, for_daemons)} for daemons)" if for_daemons else size
 
 
 def _less(lacking: dict[str, int], freed: dict[str, int]) -> dict[str, int]:

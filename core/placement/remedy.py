@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from deadreckon.core.inventory.charges import ChargeOwner
+from deadreckon.core.inventory.profile import Profile
 from deadreckon.schemas import names
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
@@ -25,6 +26,10 @@ class Remedy:
     weight: int = 0
     removed: list[ChargeOwner] = field(default_factory=list)
     reopened: bool = False
+    # The daemons that a new node would run too.
+    residents: list[Profile] = field(default_factory=list)
+    # It takes a node that is reserved for something else, so it is never the first advice.
+    is_last_resort: bool = False
     # What can be settled only once every other step is known. Each returns whether it could.
     last_steps: list[Callable[["Remedy"], bool]] = field(default_factory=list)
 

@@ -8,10 +8,12 @@ from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.scheduling.budgets import Budgets
+from deadreckon.schemas.stored.versions import Logic
 
 # Nodes are tried from those with the lowest-priority pods up, until this many would do.
 _CANDIDATES = 32
 _MOST_TRIALS = 256
+_NOT_STARTED = 2**63
 
 
 class Choice(NamedTuple):
@@ -19,8 +21,8 @@ class Choice(NamedTuple):
 
     budgets_broken: int
     highest_priority: int
-    victim_count: int
-    total_priority: int
+    # See `_loss`.
+    loss: tuple[int, ...]
     node: str
     # Pods that are already leaving are waited for, not evicted.
     victims: list[str]
@@ -32,6 +34,9 @@ class Preemption:
         self._state, self._concerns = context.state, context.concerns
 
     def may_evict(self, pod: PodInfo) -> bool:
+        # What could not be read may be its priority.
+        if "unreadable" in pod.profile.shape:
+            return False
         is_placed = pod.scheduling is None or pod.scheduling.stage in ("assumed", "nominated")
         return is_placed and not pod.resident and not self._concerns.ask(Concern.eviction_blocker, pod)
 
@@ -68,7 +73,7 @@ class Preemption:
         lower = [other for other in charged if other.profile.priority < profile.priority]
         leaving = [other for other in lower if other.terminating or other.uid in doomed]
         evictable = [other for other in lower if other not in leaving and self.may_evict(other)]
-        evictable.sort(key=lambda other: (-other.profile.priority, other.fact.get("created", 0), other.full_name))
+        evictable.sort(key=lambda other: (-other.profile.priority, _seniority(other, state.logic), other.full_name))
         refusals = budgets.refusals(other.profile for other in evictable)
         stopping = sorted(self._concerns.ask(Concern.slots_outliving_pods, node) or ())
         victims = []
@@ -84,7 +89,22 @@ class Preemption:
         priorities = [victim.profile.priority for victim in victims]
         broken = sum(map(bool, budgets.refusals(victim.profile for victim in victims)))
         uids, awaited = [victim.uid for victim in victims], sorted(other.uid for other in leaving) + stopping
-        return Choice(broken, max(priorities, default=-(2**32)), len(uids), sum(priorities), node, uids, awaited)
+        return Choice(broken, max(priorities, default=-(2**32)), _loss(victims, state.logic), node, uids, awaited)
+
+
+def _seniority(pod: PodInfo, logic: Logic) -> tuple[int, int]:
+    """The least has run longest. One that has yet to start has the least to lose."""
+    return pod.fact.get("startedAt", _NOT_STARTED) if logic.follows_kube_scheduler else 0, pod.fact.get("created", 0)
+
+
+def _loss(victims: list[PodInfo], logic: Logic) -> tuple[int, ...]:
+    """The sum of their priorities, counted from the lowest there is; their number; how long the highest have run."""
+    priorities = [victim.profile.priority for victim in victims]
+    if not logic.follows_kube_scheduler:
+        return len(victims), sum(priorities)
+    highest = max(priorities, default=0)
+    starts = [each.fact.get("startedAt", _NOT_STARTED) for each in victims if each.profile.priority == highest]
+    return sum(priority + 2**31 for priority in priorities), len(victims), -min(starts, default=_NOT_STARTED)
 
 
 def _in_sparing_order(pods: list[PodInfo], refusals: list[Reason | None], preemptor: PodInfo) -> list[PodInfo]:

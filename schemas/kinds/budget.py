@@ -72,5 +72,5 @@ BUDGET = Kind(
     fact=BudgetFact,
     to_fact=_fact,
     # It covers every pod of its namespace, and allows nothing.
-    stand_ins=lambda _: [{"spec": {"selector": {}}}],
+    stand_in=lambda _: {"spec": {"selector": {}}},
 )

@@ -30,8 +30,8 @@ class Kind:
     # Acting waits for its first list to start, and placement for each later one to end. Any kind's first list, once
     # started, is waited for.
     is_needed: bool = False
-    # Given an object that cannot be read: stand-ins that err on the safe side, best first. Metadata is added to them.
-    stand_ins: Callable[[Json], list[Json]] = lambda _: [{}]
+    # Given the readable part of an object: what to publish for it, erring on the safe side. Its identity is added.
+    stand_in: Callable[[Json], Json] = lambda _: {}
     # Amends the trimmed copy, given that copy, the parsed object and the raw one.
     trim_further: Callable[[Json, Any, Json], None] = lambda *_: None
 

@@ -18,5 +18,11 @@ def _fact(namespace: Namespace, _: Json) -> NamespaceFact:
 
 
 NAMESPACE = Kind(
-    name="Namespace", word="namespace", plural="namespaces", model=Namespace, fact=NamespaceFact, to_fact=_fact
+    name="Namespace",
+    word="namespace",
+    plural="namespaces",
+    model=Namespace,
+    fact=NamespaceFact,
+    to_fact=_fact,
+    stand_in=lambda readable: readable,
 )

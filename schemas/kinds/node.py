@@ -39,6 +39,7 @@ class NodeStatus(Schema):
     conditions: tuple[Condition, ...] = ()
     addresses: tuple[Address, ...] = ()
     volumes_attached: tuple[AttachedVolume, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(KubeObject):
@@ -60,6 +61,7 @@ class NodeFact(ObjectFact):
     scaleDownDisabled: NotRequired[Annotated[bool, Since(3)]]
     # By their unique names, such as kubernetes.io/csi/DRIVER^HANDLE.
     attached: NotRequired[Annotated[list[str], Since(3)]]
+    features: NotRequired[Annotated[list[str], Since(3)]]
 
 
 def _fact(node: Node, _: Json) -> NodeFact:
@@ -92,7 +94,20 @@ def _fact(node: Node, _: Json) -> NodeFact:
         fact["scaleDownDisabled"] = True
     if status.volumes_attached:
         fact["attached"] = sorted(volume.name for volume in status.volumes_attached)
+    if status.declared_features:
+        fact["features"] = sorted(status.declared_features)
     return fact
+
+
+def _stand_in(readable: Json) -> Json:
+    """It takes no pods and is never drained. Its labels stay, so that its pods still count in their zone."""
+    metadata = readable["metadata"]
+    annotations = {**metadata.get("annotations", {}), names.DO_NOT_DISRUPT: "true"}
+    return {
+        "metadata": {**metadata, "annotations": annotations},
+        "spec": {**readable.get("spec", {}), "unschedulable": True},
+        "status": {**readable.get("status", {}), "allocatable": {}, "capacity": {}},
+    }
 
 
 NODE = Kind(
@@ -104,5 +119,5 @@ NODE = Kind(
     fact=NodeFact,
     to_fact=_fact,
     is_needed=True,
-    stand_ins=lambda _: [{"spec": {"unschedulable": True}}],
+    stand_in=_stand_in,
 )

@@ -14,7 +14,6 @@ from deadreckon.schemas.stored.fields import Since
 
 _LONGEST_REASON = 128
 _LONGEST_GRACE = 10**8
-_CHARGED = ("nodeName", "containers", "initContainers", "resources", "overhead", "hostNetwork")
 
 
 class PodFact(ObjectFact):
@@ -106,15 +105,10 @@ def _trim(trimmed: Json, pod: Pod, raw: Json) -> None:
         trimmed["metadata"].setdefault("annotations", {})[names.TEMPLATE_HASH] = checks["version"]
     if volumes := trimmed.get("spec", {}).get("volumes"):
         trimmed["spec"]["volumes"] = [volume for volume in volumes if volume.keys() - {"name"}]
-
-
-def _stand_ins(raw: Json) -> list[Json]:
-    """Still charged to its node; without a schedulerName never placed, and without an owner never moved."""
-    spec, status = raw.get("spec") or {}, {"phase": (raw.get("status") or {}).get("phase")}
-    return [
-        *({"spec": {key: spec.get(key) for key in kept}, "status": status} for kept in (_CHARGED, _CHARGED[:1])),
-        {},
-    ]
+    for key in ("containers", "initContainers"):
+        for container in trimmed.get("spec", {}).get(key, ()):
+            if mounts := [mount for mount in container.pop("volumeMounts", ()) if mount]:
+                container["volumeMounts"] = mounts
 
 
 POD = Kind(
@@ -125,6 +119,7 @@ POD = Kind(
     fact=PodFact,
     to_fact=_fact,
     is_needed=True,
-    stand_ins=_stand_ins,
+    # It counts with all that is readable, and `unreadable` keeps it from being placed or moved.
+    stand_in=lambda readable: readable,
     trim_further=_trim,
 )

@@ -1,15 +1,14 @@
 """From a pod's spec to its shape, by kube-scheduler's rules and the API server's defaults."""
 
 from collections.abc import Mapping
-from typing import NotRequired
+from typing import Annotated, NotRequired
 
 from typing_extensions import TypedDict
 
+from deadreckon.schemas.kinds.pod_requests import requests_of
 from deadreckon.schemas.kinds.pod_spec import (
     Affinity,
-    Container,
     ContainerPort,
-    ContainerStatus,
     Pod,
     PodAffinityTerm,
     PodSpec,
@@ -17,9 +16,8 @@ from deadreckon.schemas.kinds.pod_spec import (
     Volume,
 )
 from deadreckon.schemas.kinds.selectors import LabelSelector, Selector, equalities, node_term, node_terms, selector_of
-from deadreckon.schemas.quantity import in_units, thousandths
+from deadreckon.schemas.stored.fields import Since
 
-Amounts = dict[str, int]
 # Disks whose attachment rules we do not model.
 _INLINE_DISKS = ("aws_elastic_block_store", "azure_disk", "cinder", "gce_persistent_disk", "iscsi", "rbd")
 
@@ -65,11 +63,15 @@ class ShapeFact(TypedDict, total=False):
     spread: list[Spread]
     claims: list[str]
     unsupported: list[str]
+    # What its node must declare.
+    features: Annotated[list[str], Since(3)]
+    # The paths of fields that could not be read.
+    unreadable: Annotated[list[str], Since(3)]
 
 
 def shape_of(pod: Pod, namespace: str) -> ShapeFact:
     spec = pod.spec
-    shape: ShapeFact = {"requests": _requests(pod)}
+    shape: ShapeFact = {"requests": requests_of(pod)}
     if spec.priority:
         shape["priority"] = spec.priority
     if spec.preemption_policy == "Never":
@@ -88,57 +90,13 @@ def shape_of(pod: Pod, namespace: str) -> ShapeFact:
         shape["claims"] = claims
     if unsupported := _unsupported(spec):
         shape["unsupported"] = unsupported
+    if features := _features(spec):
+        shape["features"] = features
+    if pod.unreadable:
+        shape["unreadable"] = list(pod.unreadable)
+        # Every logic refuses what is unsupported.
+        shape["unsupported"] = [*unsupported, *(f"the value of {field}" for field in pod.unreadable)]
     return shape
-
-
-def _requests(pod: Pod) -> Amounts:
-    spec, status = pod.spec, pod.status
-    statuses = {each.name: each for each in (*status.container_statuses, *status.init_container_statuses)}
-    total: Amounts = {}
-    for container in spec.containers:
-        _add(total, _container_requests(container, statuses))
-    sidecars: Amounts = {}
-    startup_peak: Amounts = {}
-    for container in spec.init_containers:
-        wanted = _container_requests(container, statuses)
-        if container.restart_policy == "Always":
-            _add(sidecars, wanted)
-        else:
-            _raise_to(startup_peak, _add(wanted, sidecars))
-    _raise_to(_add(total, sidecars), startup_peak)
-    if spec.resources:
-        defaulted = {name: amount for name, amount in spec.resources.limits.items() if name not in total}
-        for name, amount in {**defaulted, **spec.resources.requests}.items():
-            if name in ("cpu", "memory") or name.startswith("hugepages-"):
-                total[name] = thousandths(amount)
-    _add(total, _amounts(spec.overhead))
-    return {name: in_units(name, amount) for name, amount in sorted(total.items()) if amount}
-
-
-def _container_requests(container: Container, statuses: Mapping[str, ContainerStatus]) -> Amounts:
-    resources = container.resources
-    wanted = _amounts({**resources.limits, **resources.requests}) if resources else {}
-    # During a resize the container may still hold more than its spec asks for.
-    if status := statuses.get(container.name):
-        _raise_to(wanted, _amounts(status.allocated_resources))
-        if status.resources:
-            _raise_to(wanted, _amounts(status.resources.requests))
-    return wanted
-
-
-def _amounts(quantities: Mapping[str, str]) -> Amounts:
-    return {name: thousandths(text) for name, text in quantities.items()}
-
-
-def _add(total: Amounts, more: Amounts) -> Amounts:
-    for name, amount in more.items():
-        total[name] = total.get(name, 0) + amount
-    return total
-
-
-def _raise_to(total: Amounts, floor: Amounts) -> None:
-    for name, amount in floor.items():
-        total[name] = max(total.get(name, 0), amount)
 
 
 def host_port(port: ContainerPort, spec: PodSpec) -> int:
@@ -211,6 +169,18 @@ def _claims(pod: Pod) -> list[str]:
     volumes = pod.spec.volumes
     named = [volume.persistent_volume_claim.claim_name for volume in volumes if volume.persistent_volume_claim]
     return sorted({*named, *(f"{pod.metadata.name}-{volume.name}" for volume in volumes if volume.ephemeral)})
+
+
+def _features(spec: PodSpec) -> list[str]:
+    found = set()
+    for container in (*spec.containers, *spec.init_containers):
+        if any(rule.action == "RestartAllContainers" for rule in container.restart_policy_rules):
+            found.add("RestartAllContainersOnContainerExits")
+        if any(mount.bind_mount_options for mount in container.volume_mounts):
+            found.add("VolumeBindMountOptions")
+    if spec.host_network and not spec.host_users:
+        found.add("UserNamespacesHostNetworkSupport")
+    return sorted(found)
 
 
 def _unsupported(spec: PodSpec) -> list[str]:

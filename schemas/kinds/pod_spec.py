@@ -79,12 +79,22 @@ class ContainerPort(Schema):
     protocol: str = "TCP"
 
 
+class RestartRule(Schema):
+    action: str = ""
+
+
+class VolumeMount(Schema):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Schema):
     name: str = ""
     image: str = ""
     resources: Resources | None = None
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
 
 class ClaimSource(Schema):
@@ -124,6 +134,7 @@ class PodSpec(Schema):
     resources: Resources | None = None
     overhead: Quantities
     host_network: bool = False
+    host_users: bool = True
     node_selector: Strings
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
@@ -149,8 +160,12 @@ class PodStatus(Schema):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: Quantities
 
 
 class Pod(KubeObject):
     spec: PodSpec = PodSpec.model_construct(overhead={}, node_selector={})
-    status: PodStatus = PodStatus.model_construct()
+    status: PodStatus = PodStatus.model_construct(allocated_resources={})
+    # Not a field of Kubernetes: the fields that were left out of this copy, by `readable_part`.
+    unreadable: tuple[str, ...] = ()

@@ -8,7 +8,12 @@ from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact, identity_o
 from deadreckon.schemas.kinds.selectors import NodeSelector, Selector, node_terms
 from deadreckon.schemas.stored.fields import Since
 
-_ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
+# Each old label, with the one that replaced it.
+RENAMED_LABELS = {
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+_TOPOLOGY_LABELS = (*RENAMED_LABELS.values(), *RENAMED_LABELS)
 
 
 class VolumeNodeAffinity(Schema):
@@ -47,13 +52,25 @@ class VolumeFact(ObjectFact):
     attachedAs: NotRequired[Annotated[str, Since(3)]]
 
 
+def _zone_terms(labels: dict[str, str]) -> list[Selector]:
+    """Older volumes state their zones in labels, joined by two underscores. Empty if this one states none."""
+    terms: list[Selector] = [[]]
+    for key in _TOPOLOGY_LABELS:
+        zones = tuple(labels.get(key, "").split("__"))
+        if all(zones):
+            ways: list[Selector] = [[(key, "In", zones)]]
+            if key in RENAMED_LABELS:
+                ways.append([(RENAMED_LABELS[key], "In", zones), (key, "DoesNotExist", ())])
+            terms = [term + way for term in terms for way in ways]
+    # kube-scheduler takes a node with none of the labels for one of a cluster with a single zone.
+    return [*terms, [(key, "DoesNotExist", ()) for key in _TOPOLOGY_LABELS]] if terms[0] else []
+
+
 def _fact(volume: PersistentVolume, _: Json) -> VolumeFact:
     affinity = volume.spec.node_affinity
     terms = node_terms(affinity.required) if affinity and affinity.required else None
-    labels = volume.metadata.labels
-    # Older volumes state their zones in a label, joined by two underscores.
-    if zones := [(key, "In", tuple(labels[key].split("__"))) for key in _ZONE_LABELS if key in labels]:
-        terms = [zones] if terms is None else [term + zones for term in terms]
+    if zones := _zone_terms(volume.metadata.labels):
+        terms = zones if terms is None else [term + zone for term in terms for zone in zones]
     identity = identity_of(volume.metadata)
     fact: VolumeFact = {
         "name": identity["name"],
@@ -77,5 +94,5 @@ VOLUME = Kind(
     fact=VolumeFact,
     to_fact=_fact,
     # No node can reach it.
-    stand_ins=lambda _: [{"spec": {"nodeAffinity": {"required": {}}}}],
+    stand_in=lambda _: {"spec": {"nodeAffinity": {"required": {}}}},
 )

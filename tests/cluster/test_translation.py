@@ -19,12 +19,17 @@ def test_an_unreadable_bound_pod_is_still_charged_to_its_node():
     assert (odd["node"], odd["shape"]["requests"]) == ("n", {"cpu": 2000})
 
 
-def test_an_unreadable_pending_pod_is_not_ours_to_place():
-    assert fact("Pod", manifests.pod("p", affinity={"nodeAffinity": 7}))["scheduler"] != "deadreckon"
+def test_an_unreadable_pending_pod_names_the_field():
+    odd = fact("Pod", manifests.pod("p", affinity={"nodeAffinity": 7}))
+    assert odd["shape"]["unreadable"] == ["spec.affinity.nodeAffinity"]
 
 
-def test_an_unreadable_node_takes_no_pods():
-    assert fact("Node", manifests.node("n", cpu="plenty"))["unschedulable"]
+def test_an_unreadable_node_takes_no_pods_is_not_drained_and_stays_in_its_zone():
+    found = manifests.node("n", cpu="plenty")
+    found["metadata"]["labels"] = {"zone": "a"}
+    odd = fact("Node", found)
+    assert (odd["unschedulable"], odd["allocatable"], odd["protected"]) == (True, {}, True)
+    assert odd["labels"] == {"zone": "a"}
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -18,7 +18,7 @@ def test_every_spelling_is_read_exactly_and_rounded_up(number, suffix):
     assert thousandths(number + suffix) == expected
 
 
-@pytest.mark.parametrize("text", ["", "m", "1K", "1kb", "1 Gi", "1,5", "-1", "1e", "0x10", "NaN", "\u0661", "1e9999"])
+@pytest.mark.parametrize("text", ["", "1K", "1kb", "1 Gi", "1,5", "-1", "1e", "0x10", "NaN", "\u0661", "1e" + "9" * 20])
 def test_what_kubernetes_refuses_is_refused(text):
     with pytest.raises(ValueError, match=r"not a quantity|negative"):
         thousandths(text)
@@ -31,5 +31,23 @@ def test_a_formatted_amount_reads_back_the_same(resource, units, shift):
     assert in_units(resource, thousandths(format_quantity(resource, units))) == units
 
 
-def test_an_absurd_amount_is_capped_to_fit_the_model():
-    assert in_units("memory", thousandths("1e999")) == LARGEST
+@pytest.mark.parametrize("text", ["1e999", "1e1002", "1e2147483647", "9" * 5000, "9" * 50 + "Ei"], ids=len)
+def test_an_absurd_amount_is_capped_to_fit_the_model(text):
+    assert in_units("memory", thousandths(text)) == in_units("cpu", thousandths(text)) == LARGEST
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        *((text, 0) for text in ("m", "Mi", "+", ".", "-0", "0e2147483647")),
+        ("1e-1002", 1),
+        ("1e-2147483648", 1),
+        ("1e4294967299", 10**6),
+        ("2e" + "0" * 30 + "1", 20000),
+        ("0" * 5000 + "2.", 2000),
+        ("1." + "0" * 5000 + "1", 1001),
+    ],
+    ids=lambda value: str(value)[:16],
+)
+def test_the_odd_spellings_that_kubernetes_accepts_are_read(text, expected):
+    assert thousandths(text) == expected

@@ -63,8 +63,6 @@ def event_to_send(event: Json, admitted: Admitted) -> Json:
         data = trim(kind, event["data"]) | tag
     outgoing = {"type": event["type"], "data": data}
     if admitted.time is not None:
-        # In UTC, the first hours of 1970 in an eastern zone fall in a year that a worker refuses.
-        in_utc = format_time(admitted.time)
-        outgoing["time"] = in_utc if "1970" <= in_utc < "9000" else event["time"]
+        outgoing["time"] = format_time(admitted.time)
     check_sendable(outgoing)
     return outgoing

@@ -19,6 +19,7 @@ _SPACE_KEPT = Reason("SpaceReserved", "room is reserved here for a displaced pod
 _RESERVED = Reason("SpaceReserved", "{pod} has reserved room here", "reserved space")
 _ASSUMED = Reason("PodAssumed", "{pod} is assumed here", "a pod that is not yet seen bound")
 _NO_CONTROLLER = Reason("NoController", "{pod} has no controller", "a pod has no controller", is_lasting=True)
+_UNREADABLE = Reason("Unreadable", "{field} of {pod} cannot be read", "an unreadable pod", is_lasting=True)
 _GANG = Reason("GangMember", "{pod} is a member of the gang {gang}", "a gang's member")
 _JOB = Reason("RunningJob", "{pod} of the {kind} {owner} has yet to finish", "a running job")
 _SCRATCH = Reason("ScratchData", "{pod} would lose its {volumes} data", "scratch data", is_lasting=True)
@@ -74,6 +75,8 @@ class Blockers:
         )
 
     def _mark_of(self, pod: PodInfo) -> Reason | None:
+        if fields := pod.profile.shape.get("unreadable"):
+            return _UNREADABLE.about(pod=pod.full_name, field=fields[0])
         if "protected" in pod.fact:
             return _POD_MARKED.about(pod=pod.full_name, mark=names.DO_NOT_DISRUPT)
         if (stated := pod.fact.get("disruption")) is None:

@@ -6,6 +6,7 @@ from deadreckon.core.placement.rule import Rule
 from deadreckon.core.placement.rules.anti_affinity import AntiAffinity, ExistingAntiAffinity
 from deadreckon.core.placement.rules.closed import Closed
 from deadreckon.core.placement.rules.cordon import Cordon
+from deadreckon.core.placement.rules.features import DeclaredFeatures
 from deadreckon.core.placement.rules.host_ports import HostPorts
 from deadreckon.core.placement.rules.node_affinity import RequiredNodes
 from deadreckon.core.placement.rules.pod_affinity import RequiredPodAffinity
@@ -14,7 +15,7 @@ from deadreckon.core.placement.rules.preferred_pods import PreferredPodAffinity
 from deadreckon.core.placement.rules.replicas import ReplicaSpread
 from deadreckon.core.placement.rules.resources import ResourceFit
 from deadreckon.core.placement.rules.spread import HardSpread, SoftSpread
-from deadreckon.core.placement.rules.taints import Taints
+from deadreckon.core.placement.rules.taints import Taints, TaintsWithoutComparisons
 from deadreckon.core.placement.rules.unsupported import Unsupported
 from deadreckon.core.placement.rules.volumes import Volumes
 
@@ -23,6 +24,7 @@ RULES: tuple[Rule[Any], ...] = (
     Cordon(),
     Closed(),
     Taints(),
+    TaintsWithoutComparisons(),
     RequiredNodes(),
     Volumes(),
     HostPorts(),
@@ -31,6 +33,7 @@ RULES: tuple[Rule[Any], ...] = (
     RequiredPodAffinity(),
     AntiAffinity(),
     ExistingAntiAffinity(),
+    DeclaredFeatures(),
     PreferredNodeAffinity(),
     PreferredPodAffinity(),
     SoftSpread(),

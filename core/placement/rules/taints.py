@@ -1,5 +1,6 @@
 """Taints: NoSchedule and NoExecute forbid a pod that does not tolerate them, and PreferNoSchedule discourages it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,11 +10,13 @@ from typing_extensions import override
 from deadreckon.core import words
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.selectors import frozen
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.remedy import SMALL_STEP, Remedy
 from deadreckon.core.placement.rule import PREFERENCE, NodeRule, Obstacle, Scene
 from deadreckon.schemas import names
 from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.stored.versions import Logic
 
 TAINTED = Reason("UntoleratedTaint", "node(s) had untolerated taint(s)", "untolerated taint(s)")
 CORDON = "node.kubernetes.io/unschedulable"
@@ -22,6 +25,19 @@ _NOT_READY, _UNREACHABLE = "node.kubernetes.io/not-ready", "node.kubernetes.io/u
 _WEIGHT = 3
 _MOST_COUNTED = 3
 _NODES_DESCRIBED = 20
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+# By how their keys start: the taints of the control plane, of a node's conditions, and of autoscalers.
+_SET_BY_THE_SYSTEM = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/etcd",
+    "CriticalAddonsOnly",
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/",
+    names.DISRUPTED,
+)
 
 Tolerations = tuple[tuple[str, ...], ...]
 
@@ -31,9 +47,17 @@ def tolerated(taint: Sequence[str], tolerations: Sequence[Sequence[str]]) -> boo
     return any(
         key in ("", taint_key)
         and effect in ("", taint_effect)
-        and (operator == "Exists" or (operator == "Equal" and value == taint_value))
+        and (operator == "Exists" or _compares(taint_value, operator, value))
         for key, operator, value, effect in tolerations
     )
+
+
+def _compares(taint_value: str, operator: str, value: str) -> bool:
+    if operator not in ("Gt", "Lt"):
+        return operator == "Equal" and value == taint_value
+    if not all(_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in (taint_value, value)):
+        return False
+    return int(taint_value) > int(value) if operator == "Gt" else int(taint_value) < int(value)
 
 
 def uncordon(remedy: Remedy) -> None:
@@ -70,9 +94,19 @@ def _remove(remedy: Remedy, taint: tuple[str, ...]) -> None:
     remedy.node["taints"] = [each for each in remedy.node["taints"] if tuple(each) != taint]
 
 
+def _is_meant_for(profile: Profile, taint: tuple[str, ...]) -> bool:
+    """The pod asks for the resource, or selects the label, that the taint is named after."""
+    key, value, _ = taint
+    return key in profile.shape["requests"] or (key, "In", (value,)) in frozen(profile.shape.get("nodeSelector", ()))
+
+
 class Taints(NodeRule[Tolerations]):
     code = "taints"
     counts_as = "taints"
+
+    @override
+    def is_in_force(self, logic: Logic) -> bool:
+        return logic.follows_kube_scheduler
 
     @override
     def constraint(self, profile: Profile) -> Tolerations:
@@ -98,6 +132,9 @@ class Taints(NodeRule[Tolerations]):
     @override
     def relax_pod(self, constraint: Tolerations, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:
         for key, value, effect in _forbidding(remedy.original, constraint):
+            if key.startswith(_SET_BY_THE_SYSTEM):
+                return False
+            remedy.is_last_resort |= not _is_meant_for(scene.profile, (key, value, effect))
             remedy.pod["shape"].setdefault("tolerations", []).append((key, "Equal", value, effect))
             remedy.step(f"tolerate {words.taint((key, value, effect))}")
         return remedy.node["ready"]
@@ -112,7 +149,13 @@ class Taints(NodeRule[Tolerations]):
                 remedy.step(f"get {name} ready again")
             elif taint[0] == CORDON:
                 uncordon(remedy)
-            elif taint[0] != names.DISRUPTED:
+            elif taint[0] == names.DISRUPTED:
+                remedy.is_last_resort = True
+                remedy.step(f"put {name} back in service")
+            elif taint[0].startswith(_SET_BY_THE_SYSTEM):
+                return False
+            else:
+                remedy.is_last_resort = True
                 remedy.step(f"remove the taint {words.taint(taint)} from {name}")
         return True
 
@@ -123,3 +166,15 @@ class Taints(NodeRule[Tolerations]):
             _remove(remedy, taint)
             if taint[0] not in (CORDON, names.DISRUPTED, _NOT_READY, _UNREACHABLE):
                 yield f"no taint {words.taint(taint)}"
+
+
+class TaintsWithoutComparisons(Taints):
+    """Under the older logics, a toleration with Gt or Lt tolerates nothing."""
+
+    @override
+    def is_in_force(self, logic: Logic) -> bool:
+        return not logic.follows_kube_scheduler
+
+    @override
+    def constraint(self, profile: Profile) -> Tolerations:
+        return tuple(each for each in super().constraint(profile) if each[1] not in ("Gt", "Lt"))

@@ -1,4 +1,4 @@
-"""A pod that asks for something that we do not implement stays pending, and is told what."""
+"""A pod that asks for something that we do not implement, or cannot read, stays pending, and is told what."""
 
 from typing_extensions import override
 
@@ -7,6 +7,7 @@ from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.rule import NodeRule, Objects, Refusal
 
 UNSUPPORTED = Reason("Unsupported", "deadreckon does not implement {what}")
+_UNREADABLE = Reason("Unreadable", "deadreckon cannot read {fields}")
 
 
 class Unsupported(NodeRule[tuple[str, ...]]):
@@ -18,4 +19,6 @@ class Unsupported(NodeRule[tuple[str, ...]]):
 
     @override
     def resolve(self, constraint: tuple[str, ...], profile: Profile, objects: Objects) -> Refusal:
+        if fields := profile.shape.get("unreadable"):
+            return Refusal("UnsupportedConstraint", _UNREADABLE.about(fields=", ".join(fields)))
         return Refusal("UnsupportedConstraint", UNSUPPORTED.about(what=", ".join(constraint)))

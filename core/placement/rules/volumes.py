@@ -12,6 +12,7 @@ from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.remedy import Remedy
 from deadreckon.core.placement.rule import NodeRule, Objects, Obstacle, Refusal, Scene
 from deadreckon.core.placement.rules.unsupported import UNSUPPORTED
+from deadreckon.schemas.kinds.volume import RENAMED_LABELS
 
 VOLUME_CONFLICT = Reason(
     "VolumeNodeConflict", "node(s) had volume node affinity conflict", "volume node affinity conflict"
@@ -22,6 +23,12 @@ _UNKNOWN_VOLUME = Reason("VolumeUnknown", 'the volume "{volume}" of persistentVo
 
 # For each volume that states any, the terms of which a node must match one.
 Reach = tuple[tuple[Selector, ...], ...]
+
+
+def _as_stated(terms: tuple[Selector, ...]) -> Sequence[Selector]:
+    """Without the terms that stand for nodes that lack a volume's zone label."""
+    lacking = {(key, "DoesNotExist", ()) for key in RENAMED_LABELS}
+    return [term for term in terms if lacking.isdisjoint(term)] or terms
 
 
 class Volumes(NodeRule[Reach]):
@@ -62,7 +69,7 @@ class Volumes(NodeRule[Reach]):
 
     @override
     def describe(self, constraint: Reach, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
-        places = " and ".join(" or ".join(map(words.selector, terms)) for terms in constraint)
+        places = " and ".join(" or ".join(map(words.selector, _as_stated(terms))) for terms in constraint)
         yield f"its volumes ({words.listed(scene.profile.shape['claims'])}) can be reached only from {places}"
 
     @override

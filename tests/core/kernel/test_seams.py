@@ -21,7 +21,7 @@ from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
 from deadreckon.schemas.declarations import ConcernSchemas, RowSection
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.policy import Policy
-from deadreckon.schemas.stored.versions import LOGIC
+from deadreckon.schemas.stored.versions import LOGIC, LOGICS
 from tests.core.explain.asking import said, steps, why
 from tests.support.programs import ROOT
 from tests.support.story import Story, node, pod
@@ -167,8 +167,9 @@ def test_all_that_is_declared_is_wired():
     assert list(gauges(model)) == [gauge.key for gauge in GAUGES]
     sections = {field.annotation for field in Policy.model_fields.values()}
     assert {each.policy for each in CONCERN_SCHEMAS} - {None} <= sections, "give Policy a field for it"
-    codes = Counter(rule.code for rule in state.RULES)
-    assert [code for code, count in codes.items() if count > 1] == []
+    for logic in LOGICS.values():
+        codes = Counter(rule.code for rule in state.RULES if rule.is_in_force(logic))
+        assert [code for code, count in codes.items() if count > 1] == []
 
 
 def test_released_timers_keep_their_names_and_their_order():
