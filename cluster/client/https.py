@@ -1,27 +1,25 @@
-"""KubeApi over HTTPS. kubernetes-asyncio supplies credentials and the connection pool; bodies stay raw JSON.
+"""KubeApi over HTTPS. Bodies stay raw JSON.
 
-One background task renews credentials each minute, and sooner after a 401. Leaving `connect` stops it and closes the
-pool. Nothing is retried here, because only the caller knows whether a late request is still safe; an outage is named
-once, however many requests meet it.
+One background task renews credentials each minute, and sooner before an expiry or after a 401. Leaving `connect` stops
+it and closes the pool. Nothing is retried here, because only the caller knows whether a late request is still safe; an
+outage is named once, however many requests meet it. A reply with Retry-After is held back for that long, so that no
+caller can try again too soon.
 """
 
 import asyncio
 import contextlib
-import ipaddress
 import logging
-import ssl
-import urllib.request
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 import orjson
-from kubernetes_asyncio.client.rest import RESTClientObject
 from yarl import URL
 
 from deadreckon.cluster.client.api import JSON, Body, ConnectionLost, Reply
-from deadreckon.cluster.client.credentials import Credentials
+from deadreckon.cluster.client.credentials import Credentials, ServerAccess
+from deadreckon.cluster.client.proxies import SOCKS_SCHEMES
 from deadreckon.schemas.base import BadInput, Json
 
 log = logging.getLogger(__name__)
@@ -30,18 +28,31 @@ _CONNECTIONS = 128
 _CHECK_SECONDS = 5
 _RENEW_SECONDS = 60
 _LEAST_RENEW_SECONDS = 2
+# Longer than any request or watch, so that a renewed certificate cuts none short.
+_OLD_POOL_SECONDS = 150
+# A launcher that waits this long still renews its Lease in time.
+_LONGEST_RETRY_AFTER = 20
 # The API server gives up on a request after 60 s, so a reply that takes longer is not coming.
 _TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=5)
 _LONGEST_WATCH_EVENT = 64 * 2**20
+_READ_BUFFER = 2**21
+_SOCKS_PORT = 1080
 _LOST = (aiohttp.ClientError, OSError, TimeoutError)
 
 
 @contextlib.asynccontextmanager
-async def connect(kubeconfig: Path | str | None = None, context: str | None = None) -> AsyncIterator["Client"]:
+async def connect(
+    kubeconfig: Path | str | None = None, context: str | None = None, *, quiet: bool = False
+) -> AsyncIterator["Client"]:
     """Without a file: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config. Raises BadInput."""
     credentials = Credentials(kubeconfig, context)
-    await credentials.load()
-    client = Client(credentials)
+    access = await credentials.load()
+    client = Client(credentials, access)
+    if not quiet:
+        through = f" through the proxy {access.proxy.with_user(None)}" if access.proxy else ""
+        log.info("using the API server at %s%s, with %s", client.address, through, credentials.description)
+        for warning in credentials.warnings():
+            log.warning("%s", warning)
     renewing = asyncio.create_task(client.keep_credentials_fresh())
     try:
         yield client
@@ -51,74 +62,79 @@ async def connect(kubeconfig: Path | str | None = None, context: str | None = No
         await client.close()
 
 
-def proxy_from_environment(server: URL) -> str | None:
-    """As kubectl reads HTTPS_PROXY and NO_PROXY: the latter may list networks, and loopback is never proxied."""
-    host = server.host or ""
-    proxies = urllib.request.getproxies_environment()
-    if host == "localhost" or urllib.request.proxy_bypass(f"{host}:{server.port}"):
-        return None
-    for network in ("127.0.0.0/8", "::1", *proxies.get("no", "").split(",")):
-        with contextlib.suppress(ValueError):
-            if ipaddress.ip_address(host) in ipaddress.ip_network(network.strip(), strict=False):
-                return None
-    return proxies.get(server.scheme)
+def retry_after(status: int, header: str) -> int:
+    """The seconds to wait. As in client-go, only a number counts, and only with a 429 or a 5xx."""
+    if (status == 429 or status >= 500) and header.isascii() and header.isdigit():
+        return int(min(float(header), _LONGEST_RETRY_AFTER))
+    return 0
 
 
 class Client:
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: Credentials, access: ServerAccess) -> None:
         self._credentials = credentials
         self._refused = asyncio.Event()
         self.reachable = True
-        self._server = str(credentials.configuration.host).rstrip("/")
-        try:
-            # For messages: without any user and password that the address has.
-            self.address = str(URL(self._server).with_user(None))
-        except ValueError:
-            raise BadInput(credentials.source, "the cluster's `server` is not a valid address") from None
-        self._open_pool()
+        self.address = str(access.server).rstrip("/")
+        self.namespace = credentials.namespace
+        # Each with the loop's time at which to close it.
+        self._old_pools: dict[aiohttp.ClientSession, float] = {}
+        self._proxy_errors: tuple[type[Exception], ...] = ()
+        self._open_pool(access)
+        self._use(access)
 
-    def _open_pool(self) -> None:
-        configuration = self._credentials.configuration
-        # Otherwise aiohttp looks for proxies and a .netrc on every request, in a thread, at twice the request's cost.
-        configuration.trust_env = False
+    def _open_pool(self, access: ServerAccess) -> None:
         try:
-            transport = RESTClientObject(configuration, maxsize=_CONNECTIONS)
-        except (ssl.SSLError, OSError) as error:
-            raise BadInput(self._credentials.source, f"a certificate or key cannot be read: {error}") from None
-        self._session: aiohttp.ClientSession = transport.pool_manager
-        self._certificate = configuration.cert_file
-        self._options: dict[str, Any] = {
-            "proxy": configuration.proxy or proxy_from_environment(URL(self._server)),
-            "server_hostname": configuration.tls_server_name,
-            "allow_redirects": False,
-        }
-        self._set_headers()
+            settings: dict[str, Any] = {"limit": _CONNECTIONS, "ssl": access.tls.context()}
+        except BadInput as error:
+            raise BadInput(self._credentials.source, error.problem) from None
+        proxy = access.proxy
+        if proxy and proxy.scheme in SOCKS_SCHEMES:
+            # Here, because few need it and every start would pay for it.
+            from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
 
-    def _set_headers(self) -> None:
+            self._proxy_errors = (ProxyError, ProxyConnectionError, ProxyTimeoutError, EOFError)
+            settings |= {"username": proxy.user, "password": proxy.password}
+            connector: aiohttp.TCPConnector = ProxyConnector(
+                proxy.host or "", proxy.port or _SOCKS_PORT, rdns=True, **settings
+            )
+            proxy = None
+        else:
+            connector = aiohttp.TCPConnector(**settings)
+        self._session = aiohttp.ClientSession(connector=connector, read_bufsize=_READ_BUFFER)
+        self._options: dict[str, Any] = {"proxy": proxy, "allow_redirects": False}
+
+    def _use(self, access: ServerAccess) -> None:
+        self._access = access
         # The user agent's first word becomes the field manager of what we write.
-        self._headers = {"User-Agent": "deadreckon", "Accept": JSON, "Accept-Encoding": "gzip"}
-        if authorization := self._credentials.authorization:
-            self._headers["Authorization"] = authorization
+        self._headers = [("User-Agent", "deadreckon"), ("Accept", JSON), *access.headers]
 
     async def close(self) -> None:
-        await self._session.close()
+        for session in (self._session, *self._old_pools):
+            await session.close()
 
     async def keep_credentials_fresh(self) -> None:
         while True:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_RENEW_SECONDS):
+                async with asyncio.timeout(min(_RENEW_SECONDS, self._credentials.seconds_left)):
                     await self._refused.wait()
             try:
-                await self._credentials.load(afresh=self._refused.is_set())
-                self._set_headers()
-                if self._credentials.configuration.cert_file != self._certificate:
-                    outdated = self._session
-                    self._open_pool()
-                    await outdated.close()
+                await self._renew()
             except BadInput as error:
                 log.warning("cannot renew the Kubernetes credentials: %s", error)
             self._refused.clear()
             await asyncio.sleep(_LEAST_RENEW_SECONDS)
+
+    async def _renew(self) -> None:
+        access = await self._credentials.load(refused=self._refused.is_set())
+        now = asyncio.get_running_loop().time()
+        if (access.tls, access.proxy) != (self._access.tls, self._access.proxy):
+            outdated = self._session
+            self._open_pool(access)
+            self._old_pools[outdated] = now + _OLD_POOL_SECONDS
+        self._use(access)
+        for session in [each for each, until in self._old_pools.items() if until <= now]:
+            await session.close()
+            del self._old_pools[session]
 
     async def keep_checking(self) -> None:
         """Keeps `reachable` true to life for a role that may have nothing to ask for a long time."""
@@ -140,15 +156,15 @@ class Client:
         try:
             async with self._session.request(
                 method,
-                URL(self._server + path, encoded=True),
+                URL(self.address + path, encoded=True),
                 params=params,
                 data=None if body is None else orjson.dumps(body),
-                headers={**self._headers, "Content-Type": content_type},
+                headers=[*self._headers, ("Content-Type", content_type)],
                 timeout=_TIMEOUT,
                 **self._options,
             ) as response:
-                return self._reply(response.status, await response.read())
-        except _LOST as error:
+                return await self._reply(response)
+        except _LOST + self._proxy_errors as error:
             raise self._lost(error) from None
 
     async def watch(self, path: str, params: Mapping[str, str]) -> AsyncGenerator[Json, None]:
@@ -156,14 +172,14 @@ class Client:
         silence = int(params.get("timeoutSeconds", 3600)) + 15
         try:
             async with self._session.get(
-                URL(self._server + path, encoded=True),
+                URL(self.address + path, encoded=True),
                 params={**params, "watch": "true"},
                 headers=self._headers,
                 timeout=aiohttp.ClientTimeout(sock_connect=5, sock_read=silence),
                 **self._options,
             ) as response:
                 if response.status != 200:
-                    refusal = self._reply(response.status, await response.read())
+                    refusal = await self._reply(response)
                     yield {"type": "ERROR", "object": {**refusal.body, "code": refusal.status}}
                     return
                 self._reached()
@@ -176,13 +192,16 @@ class Client:
                         yield orjson.loads(line)
         except orjson.JSONDecodeError:
             raise ConnectionLost(f"the watch of {path} is not JSON") from None
-        except _LOST as error:
+        except _LOST + self._proxy_errors as error:
             raise self._lost(error) from None
 
-    def _reply(self, status: int, content: bytes) -> Reply:
+    async def _reply(self, response: aiohttp.ClientResponse) -> Reply:
+        status, content = response.status, await response.read()
         self._reached()
         if status == 401:
             self._refused.set()
+        if seconds := retry_after(status, response.headers.get("Retry-After", "")):
+            await asyncio.sleep(seconds)
         try:
             body = orjson.loads(content)
         except orjson.JSONDecodeError:
@@ -201,6 +220,8 @@ class Client:
         # Some of aiohttp's errors print the request's headers, so only the kind and the system's words are used.
         root = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
         cause = getattr(root, "verify_message", None) or getattr(root, "strerror", None) or type(root).__name__
+        if isinstance(error, self._proxy_errors):
+            cause = f"the proxy: {error}"
         if self.reachable:
             self.reachable = False
             log.warning("cannot reach the API server at %s (%s); retrying", self.address, cause)

@@ -1,20 +1,26 @@
+import asyncio
+import base64
+import contextlib
 import json
 import logging
 import sys
 
 import pytest
+import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestServer
-from kubernetes_asyncio.config import incluster_config
 from yarl import URL
 
+from deadreckon.cluster.client import credentials
 from deadreckon.cluster.client.api import PODS, ConnectionLost
-from deadreckon.cluster.client.https import connect, proxy_from_environment
+from deadreckon.cluster.client.https import connect, retry_after
+from deadreckon.cluster.client.proxies import proxy_from_environment
 from deadreckon.schemas.base import BadInput
 from tests.cluster.support import until
 from tests.support.programs import free_port
 
 SECRET = "s3cr3t-token"
+PLUGIN = {"apiVersion": "client.authentication.k8s.io/v1", "command": "./no-such-plugin"}
 
 
 def kubeconfig(tmp_path, server="https://127.0.0.1:1", user=None, cluster=None, **changes):
@@ -50,7 +56,21 @@ async def problem_with(path, context=None):
         ({"cluster": {"certificate-authority": "absent.crt"}}, "absent.crt"),
         ({"cluster": {"certificate-authority-data": "bm90IGEgY2VydA=="}}, "certificate or key cannot be read"),
         ({"user": {"token": f"{SECRET}\nmore"}}, "line break"),
-        ({"user": {"exec": {"apiVersion": "v1", "command": "./no-such-plugin"}}}, "No such file"),
+        (
+            {"user": {"exec": {**PLUGIN, "installHint": "brew\ninstall it"}}},
+            "No such file or directory; brew install it",
+        ),
+        ({"user": {"exec": {**PLUGIN, "apiVersion": "v1"}}}, "`exec.apiVersion` should be"),
+        ({"user": {"exec": {**PLUGIN, "interactiveMode": "Always"}}}, "standard input is not a terminal"),
+        ({"user": {"exec": {**PLUGIN, "command": "false"}}}, "false exited with 1"),
+        ({"user": {"exec": {**PLUGIN, "command": "echo", "args": [SECRET]}}}, "no usable credential"),
+        ({"user": {"auth-provider": {"name": "azure"}}}, "`auth-provider` 'azure' is not supported"),
+        ({"user": {"auth-provider": {"name": "oidc", "config": {"id-token": SECRET}}}}, "no `refresh-token`"),
+        ({"user": {"token": [SECRET]}}, "`token` is not valid"),
+        ({"user": {"as": "a\r\nb"}}, "Impersonate-User has a line break"),
+        ({"cluster": {"proxy-url": f"socks4://u:{SECRET}@127.0.0.1:1"}}, "`proxy-url` should be"),
+        ({"users": []}, "has no user named 'u'"),
+        ({"current-context": ""}, "`current-context` is missing"),
     ],
 )
 async def test_a_bad_kubeconfig_is_named_in_one_line_without_its_token(tmp_path, changes, expected):
@@ -86,13 +106,114 @@ def test_a_name_stays_one_segment_of_the_path(name):
 
 
 @pytest.mark.parametrize(
-    ("host", "proxied"),
-    [("api.example.invalid", True), ("192.0.2.1", True), ("10.1.2.3", False), ("a.internal", False), ("[::1]", False)],
+    ("host", "no_proxy", "proxied"),
+    [
+        ("api.example.invalid", ".internal, 10.0.0.0/8", True),
+        ("192.0.2.1", ".internal, 10.0.0.0/8", True),
+        ("10.1.2.3", ".internal, 10.0.0.0/8", False),
+        ("a.internal", ".internal, 10.0.0.0/8", False),
+        ("[::1]", "", False),
+        ("a.invalid", "x, *", False),
+        ("a.invalid", "A.invalid", False),
+        ("a.invalid", ".a.invalid", True),
+        ("b.a.invalid", "*.a.invalid", False),
+        ("ba.invalid", "a.invalid", True),
+        ("a.invalid", "a.invalid:6443", False),
+        ("a.invalid", "a.invalid:443", True),
+        ("192.0.2.1", "192.0.2.1:6443", False),
+        ("192.0.2.1", "2.1", True),
+        ("[2001:db8::1]", "[2001:db8::1]:6443", False),
+    ],
 )
-def test_the_environments_proxy_is_chosen_as_kubectl_would(monkeypatch, host, proxied):
-    monkeypatch.setenv("https_proxy", "http://proxy.invalid:3128")
-    monkeypatch.setenv("no_proxy", ".internal, 10.0.0.0/8")
+def test_the_environments_proxy_is_chosen_as_kubectl_would(monkeypatch, host, no_proxy, proxied):
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.invalid:3128")
+    monkeypatch.setenv("https_proxy", "http://loses.invalid")
+    monkeypatch.setenv("NO_PROXY", "")
+    monkeypatch.setenv("no_proxy", no_proxy)
     assert proxy_from_environment(URL(f"https://{host}:6443")) == ("http://proxy.invalid:3128" if proxied else None)
+
+
+@pytest.mark.parametrize(
+    ("status", "header", "seconds"),
+    [
+        (429, "3", 3),
+        (503, "1", 1),
+        (429, "9" * 5000, 20),
+        (429, "-1", 0),
+        (429, "soon", 0),
+        (429, "", 0),
+        (200, "3", 0),
+    ],
+    ids=lambda value: str(value)[:9],
+)
+def test_retry_after_is_bounded(status, header, seconds):
+    assert retry_after(status, header) == seconds
+
+
+async def test_nobody_hears_of_a_refusal_before_its_retry_after_has_passed(tmp_path, monkeypatch):
+    async def answer(_):
+        return web.json_response({"reason": "TooManyRequests"}, status=429, headers={"Retry-After": "7"})
+
+    async def sleep(seconds):
+        slept.append(seconds)
+
+    app, slept = web.Application(), []
+    app.router.add_route("*", PODS.path(), answer)
+    async with TestServer(app) as server, connect(kubeconfig(tmp_path, str(server.make_url("")))) as api:
+        with monkeypatch.context() as patched:
+            patched.setattr(asyncio, "sleep", sleep)
+            assert (await api.request("POST", PODS.path(), {})).status == 429
+            assert slept == [7]
+            async with contextlib.aclosing(api.watch(PODS.path(), {})) as events:
+                assert (await anext(events))["object"]["code"] == 429
+                assert slept == [7, 7]
+
+
+async def test_the_context_and_server_are_logged_with_what_has_no_effect(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    path = kubeconfig(tmp_path, "http://127.0.0.1:1", {"token": SECRET, "as": "ann"}, {"proxy": "x"})
+    async with connect(path) as api:
+        assert "Authorization" not in dict(api._headers)
+    assert caplog.messages == [
+        f"using the API server at http://127.0.0.1:1, with context 'c' of kubeconfig {path}, as 'ann'",
+        f"kubeconfig {path}: 'proxy' is no field of a kubeconfig; kubectl ignores it too",
+        f"kubeconfig {path}: the server has no TLS, so `token` is not used; kubectl ignores it too",
+    ]
+
+
+async def test_renewing_follows_neither_another_context_nor_another_server(tmp_path):
+    loader = credentials.Credentials(kubeconfig(tmp_path), None)
+    first = await loader.load()
+    kubeconfig(tmp_path, **{"current-context": "other"})
+    assert await loader.load(refused=True) == first
+    kubeconfig(tmp_path, "https://127.0.0.1:2")
+    with pytest.raises(BadInput, match="now has another `server`"):
+        await loader.load()
+
+
+async def test_an_oidc_token_is_refreshed_and_saved_for_kubectl(tmp_path):
+    fresh = f"a.{base64.urlsafe_b64encode(json.dumps({'exp': 2**33}).encode()).decode().rstrip('=')}.c"
+
+    async def discovery(request):
+        return web.json_response({"token_endpoint": str(request.url.with_path("/token"))})
+
+    async def token(request):
+        form = await request.post()
+        if (form.get("client_secret"), form["refresh_token"]) != ("b", "first"):
+            raise web.HTTPUnauthorized
+        return web.json_response({"id_token": fresh, "refresh_token": "second"})
+
+    app = web.Application()
+    app.add_routes([web.get("/.well-known/openid-configuration", discovery), web.post("/token", token)])
+    async with TestServer(app) as issuer:
+        settings = {"client-id": "a", "client-secret": "b", "refresh-token": "first"}
+        settings["idp-issuer-url"] = str(issuer.make_url(""))
+        path = kubeconfig(tmp_path, user={"auth-provider": {"name": "oidc", "config": settings}})
+        access = await credentials.Credentials(path, None).load()
+    assert ("Authorization", f"Bearer {fresh}") in access.headers
+    assert await credentials.Credentials(path, None).load() == access
+    saved = yaml.safe_load(path.read_text())["users"][0]["user"]["auth-provider"]["config"]
+    assert saved == settings | {"id-token": fresh, "refresh-token": "second"}
 
 
 @pytest.mark.integration
@@ -110,7 +231,7 @@ async def test_an_exec_plugin_is_run_again_when_its_credential_is_refused(kube, 
     async with connect(path) as api:
         issue(kube.token)
         assert (await api.request("GET", PODS.path())).status == 401
-        await until(lambda: kube.token in api._headers["Authorization"], "the new token is in use")
+        await until(lambda: kube.token in dict(api._headers)["Authorization"], "the new token is in use")
         assert (await api.request("GET", PODS.path())).ok
 
 
@@ -120,12 +241,12 @@ async def test_in_a_pod_the_service_account_is_used_and_its_rotated_token_read(k
     monkeypatch.delenv("KUBECONFIG", raising=False)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(kube.port))
-    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
-    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(kube.certificate))
+    (tmp_path / "ca.crt").write_bytes(kube.certificate.read_bytes())
+    monkeypatch.setattr(credentials, "SERVICE_ACCOUNT", tmp_path)
     async with connect() as api:
         token.write_text(f"{kube.token}\n")
         assert (await api.request("GET", PODS.path())).status == 401
-        await until(lambda: kube.token in api._headers["Authorization"], "the new token is in use")
+        await until(lambda: kube.token in dict(api._headers)["Authorization"], "the new token is in use")
         assert (await api.request("GET", PODS.path())).ok
 
 
