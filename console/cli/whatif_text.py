@@ -1,5 +1,6 @@
 """A what-if report for people."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,6 +42,8 @@ def _rows(totals: Json) -> Iterator[tuple[str, Any, Callable[[Any], str]]]:
     yield "node-hours in use", totals["nodeHoursInUse"], _hours
     yield "nodes in use at the end", totals["nodesInUseAtEnd"], count
     yield "evictions", totals["evictions"], count
+    yield "restarts", totals["restarts"], count
+    yield "losses of scratch data", totals["scratchLosses"], count
     yield "requests without a room", totals["requestsWithoutRoom"], count
 
 
@@ -93,9 +96,18 @@ def _story(pod: Json) -> str:
     if was is None or would_be is None:
         return _where(was or would_be)
     if pod["change"] in ("delayed", "sooner"):
-        return f"{_seconds(was['waitSeconds'])} -> {_seconds(would_be['waitSeconds'])}"
+        return f"{_seconds(was['waitSeconds'])} -> {_seconds(would_be['waitSeconds'])}{_costs(was, would_be)}"
     why = f" ({would_be['message']})" if would_be.get("message") else ""
-    return f"{_where(was)} -> {_where(would_be)}{why}"
+    return f"{_where(was)} -> {_where(would_be)}{why}{_costs(was, would_be)}"
+
+
+def _costs(was: Json, would_be: Json) -> str:
+    before, after = (Counter(cost["message"] for cost in fate["costs"]) for fate in (was, would_be))
+    return "".join(
+        f". It {verb} " + "; ".join(cost if times == 1 else f"{cost} ({times} times)" for cost, times in costs.items())
+        for verb, costs in (("costs", after), ("is spared", before - after))
+        if costs
+    )
 
 
 def _where(fate: Json) -> str:

@@ -4,9 +4,11 @@ Both sides are reruns, so the simulated cluster's simplifications cancel out, an
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 
+from deadreckon.core.kernel.reasons import Reason
 from deadreckon.history.history import History
 from deadreckon.history.policy_changes import policy_changes
 from deadreckon.history.replay import replay, starting_model
@@ -48,8 +50,10 @@ def compare(
             raise BadInput("--without-node", f"the source has no node {quoted(name)}{hint}")
     # A policy would change nothing for pods that another scheduler placed, so both sides then place those too.
     take_over = policy is not None
-    before = Rerun(recording, take_over=take_over).run(on_moment)
+    before = Rerun(recording, take_over=take_over, in_question=without).run(on_moment)
     after = Rerun(recording, policy, without, take_over).run(on_moment)
+    for recorded_pod, costs in before.costs_of_leaving.items():
+        after.pods.simulated_pods[recorded_pod].costs[:0] = costs
     pods = _differing_pods(before, after)
     totals = {"before": _totals(before), "after": _totals(after)}
     moments = recording.moments
@@ -67,6 +71,7 @@ def compare(
 def _totals(rerun: Rerun) -> Json:
     simulated_pods = rerun.pods.simulated_pods.values()
     waits = sorted(simulated.waited for simulated in simulated_pods if simulated.ever_waited)
+    costs = Counter(cost.code for simulated in simulated_pods for cost in _costs(simulated))
     return {
         "placed": sum(bool(simulated.homes) for simulated in simulated_pods),
         "neverPlaced": sum(simulated.ever_waited and not simulated.homes for simulated in simulated_pods),
@@ -79,8 +84,15 @@ def _totals(rerun: Rerun) -> Json:
         "nodeHoursInUse": rerun.node_time_in_use / _HOUR,
         "nodesInUseAtEnd": rerun.pods.nodes_in_use,
         "evictions": sum(simulated.evictions for simulated in simulated_pods),
+        "restarts": costs["Restart"],
+        "scratchLosses": costs["ScratchLost"],
         "requestsWithoutRoom": sum(not given for given in rerun.rooms.answers.values()),
     }
+
+
+def _costs(simulated: SimulatedPod) -> list[Reason]:
+    """A pod that nothing replaces does not restart."""
+    return [cost for cost in simulated.costs if not (simulated.lost and cost.code == "Restart")]
 
 
 def _fidelity(recording: Recording, before: Rerun) -> Json:
@@ -124,6 +136,7 @@ def _fate(rerun: Rerun, simulated: SimulatedPod | None) -> Json | None:
     return (
         fate
         | {"evictions": simulated.evictions, "lost": simulated.lost}
+        | {"costs": [{**cost.to_json(), "message": str(cost)} for cost in _costs(simulated)]}
         | ({"message": simulated.message} if pending else {})
     )
 

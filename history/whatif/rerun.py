@@ -4,13 +4,15 @@ It works on journal facts, since the journal does not keep the objects that they
 the same recording, policy and nodes give the same outcome.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
+from deadreckon.core.concerns.consolidation.costs import costs_of
+from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.model import Model
 from deadreckon.history.whatif.agenda import Agenda
 from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
 from deadreckon.history.whatif.rerun_rooms import RerunRooms
-from deadreckon.history.whatif.workload import Recording, WorkloadEntry, WorkloadEvent
+from deadreckon.history.whatif.workload import RecordedPod, Recording, WorkloadEntry, WorkloadEvent
 from deadreckon.schemas.base import SECOND, BadInput, format_time, validate
 from deadreckon.schemas.commands import PodBind, PodEvict, PodUnschedulable
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodeRemove, NodeUncordon
@@ -26,9 +28,17 @@ _MOST_STEPS_AT_ONE_TIME = 100_000
 
 class Rerun:
     def __init__(
-        self, recording: Recording, policy: Policy | None = None, without: Collection[str] = (), take_over: bool = False
+        self,
+        recording: Recording,
+        policy: Policy | None = None,
+        without: Collection[str] = (),
+        take_over: bool = False,
+        in_question: Collection[str] = (),
     ) -> None:
-        """`policy` replaces every recorded one."""
+        """`policy` replaces every recorded one. `in_question` are the nodes that another rerun goes without."""
+        self._in_question = in_question
+        # What it would cost to move each pod that was already on such a node when first seen.
+        self.costs_of_leaving: dict[RecordedPod, list[Reason]] = {}
         self._recording = recording
         self._fixed_policy = policy
         self._policy = policy or Policy()
@@ -76,6 +86,22 @@ class Rerun:
             self._happen(workload_event)
         if self._agenda.facts or moment.behind or moment is self._recording.moments[-1]:
             self._settle(moment.live, moment.behind)
+        arrived = (each.recorded_pod for each in moment.events if each.recorded_pod)
+        if found := {
+            each.first["uid"]: each
+            for each in arrived
+            if each.first.get("node") in self._in_question and each not in self.costs_of_leaving
+        }:
+            costs = self._costs_of(found)
+            self.costs_of_leaving |= {each: costs.get(uid, []) for uid, each in found.items()}
+
+    def _costs_of(self, uids: Iterable[str]) -> dict[str, list[Reason]]:
+        """By UID, as `savings` and `why` put them. A pod loses nothing before it starts, and a daemon never moves."""
+        context = self._model.parts.context
+        known = filter(None, map(context.state.pods.get, uids))
+        pods = [pod for pod in known if "started" in pod.fact and not (pod.resident or pod.terminating)]
+        costs = costs_of(context, pods) if pods else {}
+        return {pod.uid: costs[pod.full_name] for pod in pods}
 
     def _happen(self, workload_event: WorkloadEvent) -> None:
         data = workload_event.data
@@ -100,8 +126,14 @@ class Rerun:
             facts, agenda.facts = agenda.facts, []
             # Rooms are named after offsets. Going by time keeps one more entry from renaming every later room.
             offset = max(model.offset + 1, agenda.now)
-            for command in model.step(Entry(model.cluster, offset, agenda.now, facts, behind, live)):
-                self._obey(command.payload())
+            orders = [
+                each.payload() for each in model.step(Entry(model.cluster, offset, agenda.now, facts, behind, live))
+            ]
+            for uid, costs in self._costs_of(each.uid for each in orders if isinstance(each, PodEvict)).items():
+                if simulated := self.pods.by_uid.get(uid):
+                    simulated.costs += costs
+            for order in orders:
+                self._obey(order)
             agenda.advance(agenda.now)
             deadline = model.next_deadline()
             if not agenda.facts and (deadline is None or deadline > agenda.now):

@@ -8,12 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
+from deadreckon.core.kernel.reasons import Reason
 from deadreckon.history.whatif.agenda import Agenda
 from deadreckon.history.whatif.workload import FINISHED, RecordedPod
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 
-_PLACEMENT = ("node", "phase", "ready", "started")
+_PLACEMENT = ("node", "phase", "ready", "started", "startedAt", "failure")
 
 
 @dataclass(eq=False)
@@ -29,6 +30,8 @@ class SimulatedPod:
     ever_waited: bool = False
     homes: list[str] = field(default_factory=list)
     evictions: int = 0
+    # What its owner lost, over all of its moves.
+    costs: list[Reason] = field(default_factory=list)
     gone: bool = False
     # Displaced, with no controller to make it again.
     lost: bool = False
@@ -130,7 +133,8 @@ class RerunPods:
             facts = self._agenda.facts
             if facts and facts[-1]["type"] == "pod.observed" and facts[-1]["data"]["uid"] == simulated.pod["uid"]:
                 facts.pop()
-            self._show(simulated, {**simulated.pod, "phase": "Running", "started": True, "ready": True})
+            running = {"phase": "Running", "started": True, "startedAt": self._agenda.now, "ready": True}
+            self._show(simulated, {**simulated.pod, **running})
             if (runs_for := simulated.recorded_pod.runs_for) is not None:
                 uid = simulated.pod["uid"]
                 self._agenda.after(runs_for, lambda: self.end(simulated) if uid in self.by_uid else None)

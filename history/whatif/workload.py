@@ -149,6 +149,8 @@ class Recording:
     def _read_node(self, node: Json, deleted: bool) -> None:
         self.nodes.add(node["name"])
         if not deleted:
+            # Volumes were attached for the pods that really ran there. In a rerun they follow their pods at once.
+            node = {key: value for key, value in node.items() if key != "attached"}
             taints = [taint for taint in node["taints"] if taint[0] != names.DISRUPTED]
             ours = node["uid"] in self._removed_nodes or not node["drained"]
             self._keep("node.observed", {**node, "taints": taints, "drained": ""} if ours else node)

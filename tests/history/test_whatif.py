@@ -12,6 +12,7 @@ from deadreckon.history.whatif.comparison import compare, record
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, format_time
 from deadreckon.schemas.intake import admit
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.policy import Policy
 from deadreckon.simulation.cluster import manifests
 from deadreckon.simulation.cluster.store import merged
@@ -35,7 +36,7 @@ def pod(name, cpu=1, on=None, owner="ReplicaSet", scheduler=names.SCHEDULER, pha
 
 
 def event(seconds, data, event_type="observed"):
-    event_type = event_type if "." in event_type else f"{data['kind'].lower()}.{event_type}"
+    event_type = event_type if "." in event_type else f"{KINDS[data['kind']].word}.{event_type}"
     return {"type": event_type, "time": format_time(int((1e9 + seconds) * SECOND)), "data": data}
 
 
@@ -155,8 +156,72 @@ def test_our_recorded_drain_does_not_happen_under_a_policy_without_consolidation
     assert [(each["name"], each["before"]["nodes"], each["after"]["nodes"]) for each in report["pods"]] == [
         ("web-1", ["a", "b"], ["a"])
     ]
+    assert "  default/web-1: a, then b -> a. It is spared a restart" in describe(report)
     assert report["before"]["nodeHours"] < 1.1
     assert report["after"]["nodeHours"] == 2
+
+
+SCRATCH = {"volumes": [{"name": "cache", "emptyDir": {}}]}
+READY = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+
+
+def costs(report, side="after"):
+    return {each["name"]: [cost["code"] for cost in each[side]["costs"]] for each in report["pods"]}
+
+
+def idle_hour(*objects):
+    """Consolidation was off, and `a` is the only node that it may take."""
+    nodes = (node("a", **{names.CONSOLIDATE: "true"}), node("b", 8), merged(pod("other", 1, "b"), READY))
+    return history(
+        event(0, NO_CONSOLIDATION, "policy.changed"),
+        *(event(0, each) for each in (*nodes, *objects)),
+        event(3600, {}, "clock.ticked"),
+    )
+
+
+def test_each_move_of_a_drain_says_what_it_costs():
+    pods = (pod("web-1", 1, "a"), pod("web-2", 1, "b"), pod("cache-1", 1, "a", **SCRATCH))
+    report = whatif(idle_hour(*(merged(each, READY) for each in pods)), {})
+    assert costs(report) == {"web-1": ["Restart"], "cache-1": ["Restart", "OnlyReplica", "ScratchLost"]}
+    assert costs(report, "before") == {"web-1": [], "cache-1": []}
+    assert (report["after"]["restarts"], report["after"]["scratchLosses"]) == (2, 1)
+    assert "  default/web-1: a -> a, then b. It costs a restart" in describe(report)
+
+
+def test_a_pod_that_runs_on_a_node_that_is_left_out_pays_for_its_move_and_a_later_one_does_not():
+    source = history(
+        *(event(0, each) for each in (node("a", 16), node("b"), pod("cache-1", 1, "a", **SCRATCH))),
+        event(0, pod("bare", 1, "a", None)),
+        event(5, pod("late", 1, **SCRATCH)),
+    )
+    report = whatif(source, without=["a"])
+    assert costs(report) == {"cache-1": ["Restart", "ScratchLost"], "bare": ["Restart"], "late": []}
+    assert (report["before"]["restarts"], report["after"]["restarts"]) == (0, 2)
+
+
+@pytest.mark.parametrize("limit", [None, {"maxUnavailable": 1}])
+def test_a_paced_drain_runs_to_its_end_because_each_replacement_becomes_ready(limit):
+    replicas = [merged(pod(f"web-{each}", 1, "a"), {**READY, "metadata": {"labels": {"app": "web"}}}) for each in "123"]
+    budgets = [merged(manifests.budget("web", limit), {"status": {"disruptionsAllowed": 1}})] if limit else []
+    report = whatif(idle_hour(*replicas, *budgets), {})
+    assert changes(report) == {f"web-{each}": ("moved", ["a", "b"]) for each in "123"}
+    assert report["after"]["evictions"] == 3
+    assert report["after"]["nodeHours"] < 1.03
+
+
+def test_a_timed_mark_counts_from_the_pod_s_start_in_the_rerun():
+    marked = merged(pod("web-1"), {"metadata": {"annotations": {names.DO_NOT_DISRUPT: "30m"}}})
+    source = history(
+        event(0, NO_CONSOLIDATION, "policy.changed"),
+        *(event(0, each) for each in (node("a", **{names.CONSOLIDATE: "true"}), marked)),
+        *(event(1, each) for each in (node("b"), pod("other", 1, "b"))),
+        event(3600, {}, "clock.ticked"),
+    )
+    assert 1.5 < whatif(source, {})["after"]["nodeHours"] < 1.6
+
+
+def test_a_running_job_keeps_its_node_in_a_rerun_as_it_does_live():
+    assert not whatif(idle_hour(pod("train-1", 1, "a", "Job")), {})["different"]
 
 
 @pytest.mark.parametrize("seed", range(1, 7))
