@@ -5,7 +5,8 @@
     python -m benchmarks.openb consolidate DIR [--seed N] [--strategy spread|pack]
 
 DIR holds openb_node_list_all_node.csv and openb_pod_list_default.csv. Kubernetes has no fractional GPUs, so a pod
-asks for `num_gpu` whole ones.
+asks for `num_gpu` whole ones. The trace names no owners, so the pods of one shape are made the replicas of one
+ReplicaSet, with no budget. A drain may move those; it would leave the pods of Jobs alone.
 """
 
 import argparse
@@ -42,8 +43,10 @@ class Trace:
         return node(name, {**_quantities(self.nodes[name]), "pods": "110"}, labels, taints)
 
     def pod_event(self, name: str, on: str = "") -> Json:
-        """Pods of one shape are replicas of one application."""
-        return pod(name, _quantities(self.pods[name]), "app-{}-{}-{}".format(*self.pods[name]), on)
+        event = pod(name, _quantities(self.pods[name]), "app-{}-{}-{}".format(*self.pods[name]), on)
+        if on:
+            event["data"]["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
+        return event
 
     def events(self, deletions: bool) -> Iterator[Json]:
         timeline = [(int(row["creation_time"]), False, row["name"]) for row in self.pod_rows]
@@ -93,13 +96,15 @@ def replay(trace: Trace) -> None:
 
 
 class Cluster:
-    """Obeys at once. An evicted pod is replaced by one of the same shape."""
+    """Obeys at once. An evicted pod is replaced by one of the same shape, which is Ready once it is bound."""
 
     def __init__(self, trace: Trace, strategy: str) -> None:
         self.trace = trace
         self.driver = Driver()
         self.placed: dict[str, str] = {}
         self.counts = Counter[str]()
+        # By a pod's present name.
+        self.times_moved = Counter[str]()
         policy = {"type": "policy.changed", "data": {"placement": {"strategy": strategy}}}
         self.tell([policy, *map(trace.node_event, trace.nodes)])
 
@@ -118,6 +123,7 @@ class Cluster:
         elif command.type == "pod.evict":
             replacement = f"replacement-{len(trace.pods)}"
             trace.pods[replacement] = trace.pods[data["name"]]
+            self.times_moved[replacement] = self.times_moved.pop(data["name"], 0) + 1
             yield deleted(trace.pod_event(data["name"], self.placed.pop(data["name"])))
             yield trace.pod_event(replacement)
         elif command.type == "node.cordon":
@@ -157,10 +163,14 @@ def consolidate(trace: Trace, seed: int, strategy: str) -> None:
     assert len(cluster.placed) == len(staying), "a displaced pod was left without a node"
     assert not trace.over_committed(cluster.placed)
     after, bound = len(set(cluster.placed.values())), lower_bound(trace, staying)
-    print(f"{len(staying):,} pods; nodes in use: {before:,} before, {after:,} after, lower bound {bound:,}")
+    evictions, moved = cluster.counts["pod.evict"], cluster.times_moved
+    workloads = len({trace.pods[name] for name in staying})
+    print(f"{len(staying):,} pods of {workloads} ReplicaSets, with no budgets, Jobs or volumes")
+    print(f"nodes in use: {before:,} before, {after:,} after {evictions:,} evictions")
+    print(f"{after / bound - 1:.1%} above the lower bound of {bound:,}")
+    print(f"{len(moved):,} pods moved, none more than {max(moved.values(), default=0)} times")
     minutes = (last_removal - began) / SECOND / 60
-    print(f"{after / bound - 1:.1%} above the bound, after {cluster.counts['pod.evict']:,} evictions", end=" ")
-    print(f"and {minutes:.0f} minutes of cluster time; {cluster.counts['node.uncordon']} drains given up")
+    print(f"{minutes:.0f} minutes of cluster time; {cluster.counts['node.uncordon']} drains given up")
 
 
 def main() -> None:
