@@ -11,6 +11,7 @@ from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import Timer
@@ -134,6 +135,10 @@ class Concern(Listener):
     def manages(self, pod: PodInfo) -> bool:
         """It replaces and deletes this pod itself when told of a drain, so the pod is not evicted."""
         return False
+
+    def budgets_spent(self) -> Sequence[Profile]:
+        """Evicted pods that a budget's status may still count, apart from preemption's victims that still run."""
+        return ()
 
     def drain_blocker(self, node: str) -> Reason | None:
         return None

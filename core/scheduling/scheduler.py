@@ -118,7 +118,8 @@ class Scheduler:
 
     def _budgets(self, doomed: set[str]) -> Budgets:
         pods = self._state.pods
-        return Budgets(self._state, (pods[uid].profile for uid in doomed if not pods[uid].terminating))
+        victims = [pods[uid].profile for uid in doomed if not pods[uid].terminating]
+        return Budgets(self._state, [*victims, *(self._concerns.ask(Concern.budgets_spent) or ())])
 
     def _preempt(self, pod: PodInfo, diagnosis: Diagnosis) -> bool:
         state, doomed = self._state, self._doomed()

@@ -1,10 +1,12 @@
 """The commands, rows and policy of consolidation."""
 
+import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from deadreckon.schemas.base import quoted
 from deadreckon.schemas.declarations import (
     CommandData,
     ConcernSchemas,
@@ -15,6 +17,12 @@ from deadreckon.schemas.declarations import (
     Seconds,
 )
 from deadreckon.schemas.kinds.pod import PodFact
+
+# A node is underused if it has pods to move.
+DrainReason = Literal["empty", "underused"]
+DRAIN_REASONS: tuple[DrainReason, ...] = get_args(DrainReason)
+Weekday = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
 
 
 class OnNode(CommandData):
@@ -62,7 +70,37 @@ class DrainRow:
     stage: Literal["cordoning", "settling", "evicting", "removing", "drained"] = "cordoning"
     # When this stage began or its commands were last sent.
     acted_at: int = 0
+    # The pods that have been told to go, and their workloads.
     leaving: list[str] = field(default_factory=list)
+    workloads: list[str] = field(default_factory=list)
+    # A pod of one of those workloads that has arrived on the node since.
+    returned: str = ""
+    progressed_at: int = 0
+    # Since when it waits only for volumes to detach.
+    emptied_at: int | None = None
+
+
+@dataclass(slots=True)
+class EvictionRow:
+    """A pod that was told to go, and whose workload has yet to recover."""
+
+    fact: PodFact
+    sent_at: int
+    # Those that it spends.
+    budgets: list[str]
+    preempted: bool = False
+    # Its budget's status has been seen to fall since.
+    reported: bool = False
+    gone_at: int | None = None
+    # The UID of the next pod of its workload that reached a node.
+    replacement: str = ""
+
+
+@dataclass(slots=True)
+class FailedDrainsRow:
+    count: int
+    retry_at: int
+    cause: str
 
 
 @dataclass(slots=True)
@@ -98,14 +136,46 @@ class DryPlanRow:
     found_in_pass: int
 
 
+def _time_of_day(value: object) -> object:
+    if not (isinstance(value, str) and re.fullmatch("([01][0-9]|2[0-3]):[0-5][0-9]|24:00", value)):
+        raise ValueError(f'should be a time of day in quotes, such as "22:00", not {quoted(value)}')
+    return value
+
+
+def _node_limit(value: object) -> object:
+    if not re.fullmatch("[0-9]{1,9}|(100|[0-9]{1,2})%", str(value)):
+        raise ValueError(f"should be a count of nodes or a percentage, such as 2 or 10%, not {quoted(value)}")
+    return value
+
+
+TimeOfDay = Annotated[str, BeforeValidator(_time_of_day)]
+NodeLimit = Annotated[int | str, BeforeValidator(_node_limit)]
+
+
+class DisruptionWindow(PolicySection):
+    days: tuple[Weekday, ...] = Field(WEEKDAYS, min_length=1, description="The days on which it opens.")
+    start: TimeOfDay = Field("00:00", description="In UTC.")
+    end: TimeOfDay = Field("24:00", description="In UTC. If it is not after `start`, it is on the next day.")
+    reasons: tuple[DrainReason, ...] = Field(DRAIN_REASONS, min_length=1, description="The nodes that it is for.")
+
+
 class ConsolidationPolicy(PolicySection):
     enabled: bool = Field(True, description="Run passes at all. Only labelled nodes are ever candidates.")
     dry_run: bool = Field(False, description="Report plans as `node.plan` and change nothing.")
     quiet_seconds: Seconds = Field(60, description="A node is a candidate once its pods are unchanged for this long.")
     max_disrupted_percent: int = Field(10, ge=0, le=100, description="Labelled nodes disrupted at once, rounded up.")
+    max_empty_nodes: NodeLimit = Field("100%", description="Of those, the empty ones: a count or a percentage.")
+    max_underused_nodes: NodeLimit = Field("100%", description="And the ones with pods to move, likewise.")
+    windows: tuple[DisruptionWindow, ...] = Field(
+        (), max_length=50, description="If there are any, drain only within these [times](consolidation.md#when)."
+    )
     interval_seconds: Period = Field(10, description="The least time between two passes.")
     recheck_seconds: Seconds = Field(15, description="Wait between seeing the cordon and checking the plan again.")
-    timeout_seconds: Period = Field(600, description="Give up on a drain that takes longer than this.")
+    timeout_seconds: Period = Field(600, description="Give up on a drain that makes no progress for this long.")
+    replacement_seconds: Period = Field(60, description="Expect a replacement for this long after its pod has gone.")
+    detach_seconds: Seconds = Field(300, description="The longest wait for an emptied node's volumes to detach.")
+    backoff_seconds: Period = Field(3600, description="Wait after a drain that evicted in vain; it doubles each time.")
+    max_backoff_seconds: Period = Field(604_800, description="The longest wait after a failed drain.")
     new_node_seconds: Seconds = Field(
         900, description="A node this new stays while a pod is pending or a daemon unready."
     )
@@ -118,6 +188,8 @@ PROGRESS = RowSection("consolidation", "revision", ConsolidationRow)
 PASS_ORDER = RowSection("pass", "revision", PassOrderRow)
 DRAINS = RowSection("drain", "nodes", DrainRow)
 MOVES = RowSection("move", "nodes", MoveRow)
+EVICTIONS = RowSection("eviction", "nodes", EvictionRow)
+FAILED_DRAINS = RowSection("failed_drains", "nodes", FailedDrainsRow)
 DRY_PLANS = RowSection("dry", "nodes", DryPlanRow)
 
 CONSOLIDATION = ConcernSchemas(
@@ -127,6 +199,8 @@ CONSOLIDATION = ConcernSchemas(
         PASS_ORDER,
         DRAINS,
         MOVES,
+        EVICTIONS,
+        FAILED_DRAINS,
         DRY_PLANS,
     ),
     policy=ConsolidationPolicy,

@@ -75,7 +75,7 @@ async def _placement(tell):
     }
     spread = [{"maxSkew": 1, "topologyKey": "zone", **selecting}]
     web = in_pool(
-        "web", labels={"app": "web"}, runner="ReplicaSet/web", affinity=apart, topologySpreadConstraints=spread
+        "web", labels={"app": "web"}, owner="ReplicaSet/web", affinity=apart, topologySpreadConstraints=spread
     )
     await tell(observed("namespace", "default", labels={"team": "shop"}), *(pod(f"web-{n}", **web) for n in range(3)))
     await tell(answer("succeeded", "web-0", "web-a"), answer("rejected", "web-1", "web-b"))
@@ -133,13 +133,19 @@ async def _consolidation(tell):
         return spare(name, taints=[{"key": "deadreckon.io/disrupted", "value": plan, "effect": "NoSchedule"}])
 
     def api(name, **fields):
-        return pod(name, **in_pool("spare", runner="ReplicaSet/api", **fields))
+        return pod(name, **in_pool("spare", owner="ReplicaSet/api", **fields))
 
     pods = api("api-0", on="spare-0"), api("api-1", on="spare-1"), pod("anchor", 8, on="stays")
     await tell(pool_node("stays", "spare", 16), *pods, spare("spare-0"), spare("spare-1"), wait=5)
-    await tell(cordoned("spare-0"), cordoned("spare-1"), pod("bare", on="spare-1", runner=None), wait=3)
+    await tell(cordoned("spare-0"), cordoned("spare-1"), pod("bare", on="spare-1", owner=None), wait=3)
     await tell(gone(pods[0]), api("api-2"), spare("spare-1"))
     await tell(gone(spare("spare-0")), api("api-2", on="stays"))
+    # A drain fails, because the replacement comes back.
+    clinging = in_pool("spare", owner="ReplicaSet/clinging", tolerations=[{"operator": "Exists"}])
+    await tell(spare("spare-2"), pod("clinging-0", on="spare-2", **clinging), wait=5)
+    await tell(cordoned("spare-2"), wait=3)
+    await tell(gone(pod("clinging-0")), pod("clinging-1", on="spare-2", **clinging))
+    await tell(spare("spare-2"))
 
 
 async def _rooms(tell):
@@ -172,7 +178,7 @@ async def _lost_history(tell):
 async def west(tell):
     """In shadow, with a pass that is too long for one slice, and is paused between two."""
     nodes = [spare(f"node-{n:02}") for n in range(80)]
-    pods = [pod(f"app-{n:02}", 1 + 2 * (n % 8 > 0), on=f"node-{n:02}", runner="ReplicaSet/app") for n in range(80)]
+    pods = [pod(f"app-{n:02}", 1 + 2 * (n % 8 > 0), on=f"node-{n:02}", owner="ReplicaSet/app") for n in range(80)]
     await tell(event("mode.changed", mode="shadow"), event("policy.changed", **POLICY))
     await tell(
         *listed("Node", *nodes), *listed("Pod", *pods, pod("foreign", schedulerName="default-scheduler")), wait=0

@@ -1,20 +1,25 @@
 """How consolidation takes part in the model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from typing_extensions import override
 
 from deadreckon.core.concerns.consolidation.blockers import Blockers
-from deadreckon.core.concerns.consolidation.drains import DRAIN, REST, Drains
+from deadreckon.core.concerns.consolidation.drains import DRAIN, Drains
+from deadreckon.core.concerns.consolidation.evictions import EVICTION, Evictions
 from deadreckon.core.concerns.consolidation.explanation import NodeProspects
 from deadreckon.core.concerns.consolidation.moves import MOVE, Moves
 from deadreckon.core.concerns.consolidation.newcomers import JOINED
-from deadreckon.core.concerns.consolidation.passes import PASS, QUIET, Passes
+from deadreckon.core.concerns.consolidation.pacing import Pacing
+from deadreckon.core.concerns.consolidation.passes import PASS, QUIET, WINDOW, Passes
 from deadreckon.core.concerns.consolidation.planner import Planner
+from deadreckon.core.concerns.consolidation.rests import REST, Rests
 from deadreckon.core.concerns.consolidation.timed_marks import MARK_ENDS, TimedMarks
+from deadreckon.core.concerns.consolidation.workloads import Workloads
 from deadreckon.core.explain.answer import Answer
 from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
@@ -28,12 +33,25 @@ class Consolidation(Concern):
     def __init__(self, context: Context) -> None:
         self._context = context
         self.moves = Moves(context.state)
+        workloads = Workloads(context.state)
         self._blockers = blockers = Blockers(context)
         self._marks = TimedMarks(context.state)
         self.planner = Planner(context.state, blockers)
-        self.drains = Drains(context, self.planner, self.moves)
-        self.passes = Passes(context.state, self.planner, self.drains, self.moves)
-        self.listeners = blockers.volumes, blockers.newcomers, self._marks, self.moves, self.drains, self.passes
+        self._evictions = Evictions(context.state, workloads)
+        rests, pacing = Rests(context.state), Pacing(context, workloads, self._evictions)
+        self.drains = Drains(context, self.planner, self.moves, self._evictions, pacing, rests)
+        self.passes = Passes(context.state, self.planner, self.drains, self.moves, pacing, rests)
+        self.listeners = (
+            workloads,
+            self._evictions,
+            rests,
+            blockers.volumes,
+            blockers.newcomers,
+            self._marks,
+            self.moves,
+            self.drains,
+            self.passes,
+        )
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
@@ -41,6 +59,8 @@ class Consolidation(Concern):
         return {
             MOVE: self.moves.drop,
             DRAIN: self.drains.advance,
+            EVICTION: self._evictions.lapse,
+            WINDOW: passes.window_opened,
             QUIET: passes.quiet_ran_out,
             JOINED: self._blockers.newcomers.no_longer_new,
             MARK_ENDS: self._marks.ended,
@@ -55,6 +75,10 @@ class Consolidation(Concern):
     @override
     def space_kept_for(self, pod: PodInfo) -> ChargeOwner | None:
         return self.moves.claimable_by(pod)
+
+    @override
+    def budgets_spent(self) -> Sequence[Profile]:
+        return list(self._evictions.unreported(with_running_victims=False))
 
     @override
     def read_gauges(self) -> Mapping[str, int]:

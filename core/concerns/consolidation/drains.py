@@ -4,12 +4,20 @@ cordoning --taint seen--> settling --recheck--> evicting --empty--> removing -->
     '-------------------------'---------------------'--> uncordon, on a failed check or a time-out
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 
 from typing_extensions import override
 
+from deadreckon.core import words
+from deadreckon.core.concerns.consolidation.attachments import still_attached
+from deadreckon.core.concerns.consolidation.evictions import Evictions, has_arrived
 from deadreckon.core.concerns.consolidation.moves import Moves
+from deadreckon.core.concerns.consolidation.pacing import Pacing
 from deadreckon.core.concerns.consolidation.planner import Planner
+from deadreckon.core.concerns.consolidation.rests import Rests
+from deadreckon.core.concerns.consolidation.windows import outside_window
+from deadreckon.core.concerns.consolidation.workloads import workload_of
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.concern import Concern, Context, DrainStage, Listener
@@ -18,19 +26,32 @@ from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import PodEvict
-from deadreckon.schemas.concerns.consolidation import DRAINS, DrainRow, NodeCordon, NodeRemove, NodeUncordon
+from deadreckon.schemas.concerns.consolidation import (
+    DRAINS,
+    DrainReason,
+    DrainRow,
+    EvictionRow,
+    NodeCordon,
+    NodeRemove,
+    NodeUncordon,
+)
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 
 DRAIN = Timer("drain", 160, live_only=True)
-REST = Timer("rest", 180)
 
 DRAINING = Reason("Draining", "node(s) were being drained", "being drained")
 _TIMED_OUT = Reason("TimedOut", "not finished within {seconds:g} s")
+_STALLED = Reason("TimedOut", "no progress for {seconds:g} s")
+_CAME_BACK = Reason("PodCameBack", "{pod} was placed on it in spite of its taint")
+_WINDOW_CLOSED = Reason("WindowClosed", "the window for {reason} nodes has closed")
 _CALLED_OFF = Reason("CalledOff", "it is no longer to be consolidated")
 _UNTAINTED = Reason("TaintRemoved", "its taint was removed")
 _STRAY_TAINT = Reason("StrayTaint", "no plan accounts for its taint")
+_LEAVING = Reason("PodLeaving", "{pod} has been told to go, and is still there")
+_DETACHING = Reason("VolumesAttached", "{volumes} must detach first, for up to {left} more")
 _PAST_RETURN = ("removing", "drained")
 
 
@@ -39,12 +60,26 @@ def taint_of(node: NodeFact | None) -> str | None:
     return next((value for key, value, _ in (node["taints"] if node else ()) if key == names.DISRUPTED), None)
 
 
+def _is_movable(pod: PodInfo) -> bool:
+    return not (pod.resident or pod.terminating)
+
+
+def _is_held(pod: PodInfo, drain: DrainRow) -> bool:
+    return _is_movable(pod) and pod.uid not in drain.leaving
+
+
 class Drains(Listener):
-    def __init__(self, context: Context, planner: Planner, moves: Moves) -> None:
+    def __init__(
+        self, context: Context, planner: Planner, moves: Moves, evictions: Evictions, pacing: Pacing, rests: Rests
+    ) -> None:
         self._state = state = context.state
         self._concerns = context.concerns
         self._planner = planner
         self._moves = moves
+        self._evictions = evictions
+        self._pacing = pacing
+        self._rests = rests
+        evictions.on_recovery = self._workload_recovered
         self.rows = state.store.table(DRAINS)
         for name in state.nodes:
             if self._is_closed(name):
@@ -56,8 +91,35 @@ class Drains(Listener):
     def count(self, *stages: str) -> int:
         return sum(drain.stage in stages for drain in self.rows.values())
 
-    def budgets(self, apart_from: str = "") -> Budgets:
-        return Budgets(self._state, self._spoken_for(apart_from))
+    def reason_for(self, name: str) -> DrainReason:
+        drain = self.rows.get(name)
+        has_pods = (drain and drain.leaving) or any(map(_is_movable, self._state.pods.on(name)))
+        return "underused" if has_pods else "empty"
+
+    def under_way(self) -> Counter[DrainReason]:
+        return Counter(self.reason_for(name) for name, drain in self.rows.items() if drain.stage != "drained")
+
+    def waits(self, name: str) -> list[Reason]:
+        """What a drain under way waits for."""
+        state, drain = self._state, self.rows[name]
+        if drain.stage != "evicting":
+            return []
+        if drain.emptied_at is not None:
+            volumes = words.listed(still_attached(state, state.nodes[name]))
+            return [_DETACHING.about(volumes=volumes, left=words.duration(self._deadline(drain) - state.now))]
+        going = (pod for pod in state.pods.on(name) if not (pod.resident or _is_held(pod, drain)))
+        held = self._pacing.waits(self._planner.movable(name), drain.leaving).values()
+        return [*filter(None, held), *sorted((_LEAVING.about(pod=pod.full_name) for pod in going), key=str)]
+
+    def budgets(self) -> Budgets:
+        """For planning: less what is evicted, and what the drains under way have yet to evict."""
+        state, moves = self._state, self._moves
+        if not state.logic.drains_with_care:
+            return Budgets(state, self._spoken_for(""))
+        budgets = self._pacing.budgets()
+        planned = (uid for uid, move in moves.rows.items() if not move.claimable)
+        budgets.spend(map(moves.profile, planned))
+        return budgets
 
     def _spoken_for(self, apart_from: str) -> Iterator[Profile]:
         """Displaced pods count until replaced, because a budget's status lags their eviction."""
@@ -81,11 +143,7 @@ class Drains(Listener):
         for uid, target in targets.items():
             self._moves.drop(uid)
             self._moves.add(self._state.pods[uid], target)
-            self._rest(target)
-
-    def _rest(self, name: str) -> None:
-        state = self._state
-        state.timers.set(REST, name, state.now + span(state.policy.consolidation.rest_seconds))
+            self._rests.rest(target)
 
     def _mark(self, name: str) -> None:
         """Tell placement and the concerns where its drain stands."""
@@ -103,12 +161,60 @@ class Drains(Listener):
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.node in self._state.ledger.closed or (before and before.get("node", pod.node) != pod.node):
             self._concerns.tell(Listener.drain_changed, pod, self._stage_of(pod))
-            self.pod_ended(pod)
+            self._look_again(pod.node)
+        if (drain := self.rows.get(pod.node)) and has_arrived(pod, before) and self._has_returned(pod, drain):
+            drain.returned = pod.full_name
+            self.rows.touch(pod.node)
+        if pod.finished:
+            self._count_departure(pod, before)
+        elif self.rows and "ready" in pod.fact and not (before and "ready" in before):
+            workload = workload_of(pod.fact)
+            for name in sorted(name for name, drain in self.rows.items() if workload in drain.workloads):
+                self._look_again(name)
 
     @override
     def pod_ended(self, pod: PodInfo) -> None:
-        if pod.node in self.rows:
-            self._state.schedule_now(DRAIN, pod.node)
+        self._look_again(pod.node)
+        self._count_departure(pod, pod.fact)
+
+    def _has_returned(self, pod: PodInfo, drain: DrainRow) -> bool:
+        """Evicting it could go on for ever. Any pod counts once the node is empty, since nothing more is evicted."""
+        is_too_late = drain.stage == "removing" and self._state.logic.drains_with_care
+        return not pod.resident and (is_too_late or workload_of(pod.fact) in drain.workloads)
+
+    def _look_again(self, name: str) -> None:
+        if name in self.rows:
+            self._state.schedule_now(DRAIN, name)
+
+    def _count_departure(self, pod: PodInfo, before: PodFact | None) -> None:
+        drain, was_there = self.rows.get(pod.node), before and before["phase"] not in ("Succeeded", "Failed")
+        if drain and was_there and pod.uid in drain.leaving and self._state.logic.drains_with_care:
+            self._note_progress(pod.node)
+
+    def _note_progress(self, name: str) -> None:
+        self.rows[name].progressed_at = self._state.now
+        self.rows.touch(name)
+
+    def _waiting(self, is_affected: Callable[[list[PodInfo]], bool]) -> list[str]:
+        """The drains that have yet to evict such pods."""
+        on, evicting = self._state.pods.on, ((name, row) for name, row in self.rows.items() if row.stage == "evicting")
+        held = ((name, [pod for pod in on(name) if _is_held(pod, drain)]) for name, drain in evicting)
+        return sorted(name for name, pods in held if is_affected(pods))
+
+    def _workload_recovered(self, eviction: EvictionRow) -> None:
+        """A drain that queues behind another makes progress with it."""
+        budgets = Budgets(self._state, ())
+        for name in self._waiting(lambda pods: self._pacing.wait_on(pods, eviction, budgets)):
+            self._look_again(name)
+            if not eviction.preempted:
+                self._note_progress(name)
+
+    @override
+    def object_changed(self, kind: str, key: str, before: Json | None) -> None:
+        if kind == "PodDisruptionBudget" and self._state.logic.drains_with_care:
+            namespace = key.partition("/")[0]
+            for name in self._waiting(lambda pods: any(pod.profile.namespace == namespace for pod in pods)):
+                self._look_again(name)
 
     @override
     def drain_blockers_changed(self, node: str) -> None:
@@ -156,21 +262,39 @@ class Drains(Listener):
             self._clear_stray_taint(node)
             return
         self.rows.touch(name)
-        if drain.stage in _PAST_RETURN:
+        # The actuator orders an uncordon against a removal, and marks the node before it removes anything.
+        if drain.returned and not node["drained"]:
+            self._give_up(node, drain, _CAME_BACK.about(pod=drain.returned))
+        elif drain.stage in _PAST_RETURN:
             self._finish(node, drain)
         elif obstacle := self._proceed(node, drain):
-            self._end(name)
-            self._rest(name)
-            self._uncordon(node, drain.plan, obstacle)
+            self._give_up(node, drain, obstacle)
         if name in self.rows:
             self._arm(name, drain)
+
+    def _give_up(self, node: NodeFact, drain: DrainRow, obstacle: Reason) -> None:
+        state, name = self._state, node["name"]
+        told = map(state.pods.get, drain.leaving)
+        has_disrupted = bool(drain.returned) or any(pod is None or pod.terminating or pod.finished for pod in told)
+        is_by_policy = obstacle.code in (_CALLED_OFF.code, _WINDOW_CLOSED.code)
+        self._end(name)
+        self._rests.rest(name)
+        self._uncordon(node, drain.plan, obstacle)
+        if state.logic.drains_with_care and (has_disrupted or obstacle.code == _STALLED.code) and not is_by_policy:
+            self._rests.back_off(node, obstacle, has_disrupted)
+
+    def _deadline(self, drain: DrainRow) -> int:
+        policy = self._state.policy.consolidation
+        if drain.emptied_at is not None:
+            return drain.emptied_at + span(policy.detach_seconds)
+        return max(drain.started_at, drain.progressed_at) + span(policy.timeout_seconds)
 
     def _arm(self, name: str, drain: DrainRow) -> None:
         policy = self._state.policy
         wait = policy.consolidation.recheck_seconds if drain.stage == "settling" else policy.commands.repeat_seconds
         due_at = drain.acted_at + span(wait)
         if drain.stage not in _PAST_RETURN:
-            due_at = min(due_at, drain.started_at + span(policy.consolidation.timeout_seconds))
+            due_at = min(due_at, self._deadline(drain))
         if drain.stage != "drained":
             self._state.timers.set(DRAIN, name, due_at)
 
@@ -180,10 +304,15 @@ class Drains(Listener):
     def _proceed(self, node: NodeFact, drain: DrainRow) -> Reason | None:
         """Returns why the plan must be given up, if it must."""
         state, name, policy = self._state, node["name"], self._state.policy.consolidation
-        if state.now >= drain.started_at + span(policy.timeout_seconds):
-            return _TIMED_OUT.about(seconds=policy.timeout_seconds)
+        if not self._is_empty(name):
+            drain.emptied_at = None
+        if state.now >= self._deadline(drain) and drain.emptied_at is None:
+            return (_STALLED if state.logic.drains_with_care else _TIMED_OUT).about(seconds=policy.timeout_seconds)
         if policy.dry_run or not policy.enabled or node["labels"].get(names.CONSOLIDATE) != "true":
             return _CALLED_OFF
+        has_more_to_do = drain.stage != "evicting" or any(map(_is_movable, state.pods.on(name)))
+        if has_more_to_do and outside_window(state, reason := self.reason_for(name)):
+            return _WINDOW_CLOSED.about(reason=reason)
         is_tainted = taint_of(node) in (drain.plan, "")
         if drain.stage == "cordoning":
             if not is_tainted:
@@ -195,20 +324,58 @@ class Drains(Listener):
             return _UNTAINTED
         if drain.stage == "settling" and state.now < drain.acted_at + span(policy.recheck_seconds):
             return None
-        return self._evict(node, drain)
-
-    def _evict(self, node: NodeFact, drain: DrainRow) -> Reason | None:
-        state, name = self._state, node["name"]
         if blockers := self._planner.blockers(name):
             return blockers[0]
-        pods = self._planner.movable(name)
+        evict = self._evict_in_turn if state.logic.drains_with_care else self._evict_all
+        if obstacle := evict(name, drain, self._planner.movable(name)):
+            return obstacle
+        if self._is_empty(name):
+            self._remove_once_detached(node, drain)
+        return None
+
+    def _evict_in_turn(self, name: str, drain: DrainRow, pods: list[PodInfo]) -> Reason | None:
+        state, is_first = self._state, drain.stage == "settling"
+        waits = self._pacing.waits(pods, drain.leaving)
+        if obstacle := self._budget_obstacle(list(waits), is_first):
+            return obstacle
+        going, is_due = [pod for pod, wait in waits.items() if not wait], is_first or self._is_due(drain)
+        if not (going or is_due):
+            return None
+        # A pod whose replacement has claimed its space needs no more.
+        if obstacle := self._find_space(name, [p for p in pods if p in waits or p.uid in self._moves.rows], None):
+            return obstacle
+        if going:
+            drain.leaving += [pod.uid for pod in going]
+            drain.workloads = sorted({*drain.workloads, *(workload_of(pod.fact) for pod in going)} - {""})
+            self._mark(name)
+        if going and not is_first:
+            self._note_progress(name)
+        if is_due:
+            drain.stage, drain.acted_at = "evicting", state.now
+        budgets = Budgets(state, ())
+        for pod in (pod for pod in pods if pod.uid in drain.leaving):
+            self._moves.open(pod.uid)
+            if is_due or pod in waits:
+                self._evictions.note(pod, budgets)
+                self._evict(pod, drain)
+        return None
+
+    def _budget_obstacle(self, pods: list[PodInfo], is_first: bool) -> Reason | None:
+        """A budget that our own evictions have spent will recover. Once a drain evicts, it waits for others too."""
+        budgets, spent = Budgets(self._state, ()), {key for row in self._evictions.rows.values() for key in row.budgets}
+        obstacle = budgets.drain_obstacle([pod for pod in pods if spent.isdisjoint(budgets.spent_by(pod))])
+        return obstacle if obstacle and (is_first or obstacle.is_lasting) else None
+
+    def _evict_all(self, name: str, drain: DrainRow, pods: list[PodInfo]) -> Reason | None:
+        """Before logic 3."""
+        state = self._state
         unchecked = [pod for pod in pods if pod.uid not in drain.leaving]
         # Before asking again, see that the space kept is still there. Their budgets were counted the first time.
         unmoved = [pod for pod in pods if pod.uid in drain.leaving and pod.uid in self._moves.rows]
         if unmoved and self._is_due(drain) and (obstacle := self._find_space(name, unmoved, None)):
             return obstacle
         if unchecked:
-            if obstacle := self._find_space(name, unchecked, self.budgets(apart_from=name)):
+            if obstacle := self._find_space(name, unchecked, Budgets(state, self._spoken_for(name))):
                 return obstacle
             drain.leaving += [pod.uid for pod in unchecked]
             self._mark(name)
@@ -216,13 +383,23 @@ class Drains(Listener):
             drain.stage, drain.acted_at, unchecked = "evicting", state.now, pods
         for pod in unchecked:
             self._moves.open(pod.uid)
-            if not self._concerns.ask(Concern.manages, pod):
-                reason = f"draining {name}"
-                state.emit(PodEvict, **pod.reference(), node=name, plan=drain.plan, expires=state.expiry, reason=reason)
-        if self._is_empty(name):
-            drain.stage = "removing"
-            self._remove(node, drain)
+            self._evict(pod, drain)
         return None
+
+    def _evict(self, pod: PodInfo, drain: DrainRow) -> None:
+        if not self._concerns.ask(Concern.manages, pod):
+            state, reason = self._state, f"draining {pod.node}"
+            state.emit(PodEvict, **pod.reference(), node=pod.node, plan=drain.plan, expires=state.expiry, reason=reason)
+
+    def _remove_once_detached(self, node: NodeFact, drain: DrainRow) -> None:
+        """A volume on a machine that has gone takes minutes longer to reach the pod's replacement."""
+        if still_attached(self._state, node):
+            if drain.emptied_at is None:
+                drain.emptied_at = self._state.now
+            if self._state.now < self._deadline(drain):
+                return
+        drain.stage = "removing"
+        self._remove(node, drain)
 
     def _find_space(self, name: str, pods: list[PodInfo], budgets: Budgets | None) -> Reason | None:
         kept = {pod.uid: move.target for pod in pods if (move := self._moves.rows.get(pod.uid))}
@@ -241,7 +418,7 @@ class Drains(Listener):
         if taint_of(node) is None:
             # Someone put the node back in service.
             self._end(node["name"])
-            self._rest(node["name"])
+            self._rests.rest(node["name"])
         elif drain.stage == "removing" and self._is_due(drain):
             self._remove(node, drain)
 

@@ -47,6 +47,10 @@ class NodeProspects:
             targets = {uid: move.target for uid, move in rows if move.source == name}
             moves = {self.moves.kept[uid].full_name: target for uid, target in targets.items()}
             answer.facts["consolidation"] = {"stage": drain.stage, "blockers": [], "moves": moves}
+            waits = self.drains.waits(name)
+            answer.facts["consolidation"] |= {"waits": list(map(str, waits)), "reasons": [w.to_json() for w in waits]}
+            if waits:
+                answer.add("What it waits for").table([""], ([str(wait)] for wait in waits), len(waits))
             self._tell_moves(answer, "Where its pods are going", moves, targets)
         else:
             self._tell_prospects(answer, name)
@@ -94,6 +98,7 @@ class NodeProspects:
         waits = (
             None if policy.enabled else _DISABLED,
             self.passes.wait_reason(name),
+            self.passes.hold_reason(name),
             _NOT_ACTING.about(because=str(not_acting)) if not_acting else None,
             _AT_THE_LIMIT.about(percent=policy.max_disrupted_percent) if is_at_the_limit else None,
             _SHADOW if state.cluster.shadow else _DRY_RUN if policy.dry_run else None,

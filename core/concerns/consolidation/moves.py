@@ -104,7 +104,8 @@ class Moves(Listener):
     def pod_ended(self, pod: PodInfo) -> None:
         state, move = self._state, self.rows.get(pod.uid)
         if move and move.claimable:
-            expiry = state.now + span(state.policy.consolidation.timeout_seconds)
-            state.timers.no_later_than(MOVE, pod.uid, expiry)
+            policy = state.policy.consolidation
+            seconds = policy.replacement_seconds if state.logic.drains_with_care else policy.timeout_seconds
+            state.timers.no_later_than(MOVE, pod.uid, state.now + span(seconds))
         elif move:
             self.drop(pod.uid)

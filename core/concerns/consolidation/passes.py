@@ -3,14 +3,18 @@
 A fruitless pass records the revision that it *started* from, so a change during it causes another.
 """
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 from typing_extensions import override
 
-from deadreckon.core.concerns.consolidation.drains import REST, Drains
+from deadreckon.core.concerns.consolidation.drains import Drains
 from deadreckon.core.concerns.consolidation.moves import KeptSpace, Moves
+from deadreckon.core.concerns.consolidation.pacing import Pacing
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
+from deadreckon.core.concerns.consolidation.rests import Rests
+from deadreckon.core.concerns.consolidation.windows import opens_at, outside_window
 from deadreckon.core.inventory.ledger import Trial
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import VM_SLOT
@@ -18,13 +22,16 @@ from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
+from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.concerns.consolidation import (
+    DRAIN_REASONS,
     DRY_PLANS,
     PASS_ORDER,
     PROGRESS,
     ConsolidationRow,
+    DrainReason,
     DryPlanRow,
     NodePlan,
     PassOrderRow,
@@ -40,24 +47,29 @@ _SLICE_PAUSE = SECOND // 20
 _QUIET_CHECK_PAUSE = SECOND // 2
 
 QUIET = Timer("quiet", 170)
+WINDOW = Timer("window", 185)
 PASS = Timer("pass", 200)
 
 _UNLABELLED = Reason("Unlabelled", f"it lacks the label {names.CONSOLIDATE}=true")
 _CLOSED = Reason("Closed", "it is already closed to new pods")
 _OUT_OF_SERVICE = Reason("OutOfService", "it is cordoned or not ready, so someone else is dealing with it")
 _NOT_QUIET = Reason("NotQuiet", "its pods changed less than {seconds:g} s ago")
-_RESTING = Reason("Resting", "it was recently drained onto or given up on")
+_AT_THE_LIMIT = Reason("ReasonLimit", "the policy lets at most {most} of the {reason} nodes be disrupted at once")
 
 # Takes a node, and the target of each of its pods.
 Adopt = Callable[[str, dict[str, str]], None]
 
 
 class Passes(Listener):
-    def __init__(self, state: State, planner: Planner, drains: Drains, moves: Moves) -> None:
+    def __init__(
+        self, state: State, planner: Planner, drains: Drains, moves: Moves, pacing: Pacing, rests: Rests
+    ) -> None:
         self._state = state
         self._planner = planner
         self._drains = drains
         self._moves = moves
+        self._pacing = pacing
+        self._rests = rests
         self._rows = state.store.table(PROGRESS)
         self.progress = self._rows.get("") or self._rows.put("", ConsolidationRow())
         self._order = state.store.table(PASS_ORDER)
@@ -125,6 +137,15 @@ class Passes(Listener):
         if name in self.eligible:
             self._state.revise()
 
+    def window_opened(self, _: str) -> None:
+        self._state.revise()
+
+    def _await_window(self) -> None:
+        state = self._state
+        openings = (opens_at(state, reason) for reason in DRAIN_REASONS)
+        if later := [time for time in openings if time is not None and time > state.cluster.time]:
+            state.timers.set(WINDOW, "", min(later) - state.cluster.stood_still)
+
     def schedule(self) -> bool:
         """Set the timer for a pass if one is called for. Returns whether it did."""
         state, progress = self._state, self.progress
@@ -147,14 +168,33 @@ class Passes(Listener):
             return _OUT_OF_SERVICE
         if self._quiet_at(name) > state.now:
             return _NOT_QUIET.about(seconds=state.policy.consolidation.quiet_seconds)
-        return None if state.timers.due_at(REST, name) is None else _RESTING
+        return self._rests.reason(name)
+
+    def hold_reason(self, name: str) -> Reason | None:
+        """Why a candidate's drain may not begin just now, though its pods might fit elsewhere."""
+        return self._hold_reason(name, self._drains.under_way(), Budgets(self._state, ()))
+
+    def _hold_reason(self, name: str, under_way: Counter[DrainReason], budgets: Budgets) -> Reason | None:
+        state, policy, reason = self._state, self._state.policy.consolidation, self._drains.reason_for(name)
+        if outside := outside_window(state, reason):
+            return outside
+        limit = str(policy.max_empty_nodes if reason == "empty" else policy.max_underused_nodes)
+        most = self._share(int(limit[:-1])) if limit.endswith("%") else int(limit)
+        # 100% adds nothing to `maxDisruptedPercent`.
+        if limit != "100%" and under_way[reason] >= most:
+            return _AT_THE_LIMIT.about(most=most, reason=reason)
+        if not state.logic.drains_with_care:
+            return None
+        return self._pacing.reason_not_to_begin(self._planner.movable(name), budgets)
+
+    def _share(self, percent: int) -> int:
+        """Of the labelled nodes that are still in service, rounded up."""
+        return -(-(len(self.eligible) - self._drains.count("drained")) * percent // 100)
 
     def allowance(self) -> int:
         """How many more nodes may be disrupted."""
-        drains = self._drains
-        drained = drains.count("drained")
-        most = -(-(len(self.eligible) - drained) * self._state.policy.consolidation.max_disrupted_percent // 100)
-        return most - (len(drains.rows) - drained)
+        most = self._share(self._state.policy.consolidation.max_disrupted_percent)
+        return most - (len(self._drains.rows) - self._drains.count("drained"))
 
     def disruption(self, name: str) -> tuple[int, int, int, str]:
         """Fewest pods to move, then least CPU to find, then the smallest node."""
@@ -163,6 +203,11 @@ class Passes(Listener):
         # Every pod but the resident ones counts a slot, on any node.
         moved = usage.get(VM_SLOT, 0)
         return moved, usage.get("cpu", 0), state.nodes[name]["allocatable"].get("cpu", 0), name
+
+    def in_order(self, nodes: Collection[str]) -> list[str]:
+        """Moving a single replica is an outage, so the nodes that have one come last."""
+        last = self._pacing.nodes_with_singles() if nodes and self._state.logic.drains_with_care else ()
+        return sorted(nodes, key=lambda name: (name in last, self.disruption(name)))
 
     def run_slice(self, _: str) -> None:
         state, progress = self._state, self.progress
@@ -173,7 +218,8 @@ class Passes(Listener):
             progress.started_at, progress.started_from_revision = state.now, state.cluster.revision
             progress.cursor, progress.fruitful = 0, False
             candidates = [name for name in self.eligible if not self.wait_reason(name)] if self.allowance() > 0 else []
-            self._order.put("", PassOrderRow(sorted(candidates, key=self.disruption)))
+            self._order.put("", PassOrderRow(self.in_order(candidates)))
+            self._await_window()
             work = len(candidates) // _SORTED_PER_PLACEMENT
         order = self._order[""].nodes
         # A dry run's plans must not share space with each other, nor keep any from real pods between slices.
@@ -181,9 +227,9 @@ class Passes(Listener):
         if self._is_dry:
             with state.ledger.trial() as trial:
                 moved = [pod for name, targets in sorted(found.items()) for pod in self._pretend(trial, name, targets)]
-                is_over = self._try_some(order, work, partial(self._report, trial), len(found), moved)
+                is_over = self._try_some(order, work, partial(self._report, trial), found, moved)
         else:
-            is_over = self._try_some(order, work, self._begin)
+            is_over = self._try_some(order, work, self._begin, {}, ())
         if not is_over:
             state.timers.set(PASS, "", state.now + _SLICE_PAUSE)
             return
@@ -195,11 +241,13 @@ class Passes(Listener):
                 self.dry_plans.drop(name)
 
     def _try_some(
-        self, order: list[str], work: int, adopt: Adopt, dry_plans: int = 0, dry_moves: Iterable[PodInfo] = ()
+        self, order: list[str], work: int, adopt: Adopt, dry_plans: Collection[str], dry_moves: Iterable[PodInfo]
     ) -> bool:
         """Returns whether the pass is over."""
         state, progress = self._state, self.progress
-        allowance = self.allowance() - dry_plans
+        allowance = self.allowance() - len(dry_plans)
+        under_way = self._drains.under_way()
+        under_way.update(map(self._drains.reason_for, dry_plans))
         budgets = self._drains.budgets()
         budgets.spend(pod.profile for pod in dry_moves)
         while allowance > 0 and progress.cursor < len(order):
@@ -208,12 +256,13 @@ class Passes(Listener):
             name = order[progress.cursor]
             progress.cursor += 1
             work += _NODE_COST
-            if self.wait_reason(name):
+            if self.wait_reason(name) or self._hold_reason(name, under_way, budgets):
                 continue
             plan = self._planner.plan(name, budgets)
             work += plan.placements
             if not plan.obstacle:
                 allowance -= 1
+                under_way[self._drains.reason_for(name)] += 1
                 work += plan.placements
                 budgets.spend(state.pods[uid].profile for uid in plan.targets)
                 adopt(name, plan.targets)

@@ -90,7 +90,7 @@ def _one_round(
     draining = consolidation.drains.rows
     emptied = []
     kept.clear()
-    for name in sorted(state.nodes, key=lambda name: (name not in draining, consolidation.passes.disruption(name))):
+    for name in sorted(consolidation.passes.in_order(state.nodes), key=lambda name: name not in draining):
         progress(1)
         left_alone = None if name in draining else _left_alone(state.nodes[name])
         plan = Plan({}, left_alone) if left_alone else consolidation.planner.plan(name, Budgets(state, ()))
