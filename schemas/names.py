@@ -22,6 +22,9 @@ FLEET = "deadreckon.io/fleet"
 FLEET_VERSION = "deadreckon.io/fleet-version"
 BUSY = "deadreckon.io/busy"
 
+# The taint that fences a node against other schedulers during a preemption.
+PREEMPTING = "deadreckon.io/preempting"
+
 CONSOLIDATE = "deadreckon.io/consolidate"
 DISRUPTED = "deadreckon.io/disrupted"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"

@@ -24,6 +24,11 @@ class PlacementPolicy(PolicySection):
     require_lists: bool = Field(True, description="Live, wait until nodes and pods have each been listed once.")
     backoff_seconds: Period = Field(1, description="Wait after a rejected bind; it doubles each time.")
     max_backoff_seconds: Period = Field(10, description="The longest wait after a rejected bind.")
+    victim_wait_seconds: Period = Field(60, description="Wait for a victim beyond its grace period, or for a fence.")
+    preemption_backoff_seconds: Period = Field(60, description="Wait after evicting in vain; it doubles each time.")
+    max_failed_preemptions: int = Field(3, ge=1, le=1000, description="A workload evicts in vain this often at most.")
+    daemon_wait_seconds: Seconds = Field(600, description="Keep space for a pending daemon that does not fit yet.")
+    refusal_seconds: Seconds = Field(300, description="Offer a node last after its kubelet refuses one of our pods.")
 
 
 class CommandPolicy(PolicySection):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from deadreckon.cluster.actuator import binding, draining, notices, pending
+from deadreckon.cluster.actuator import binding, draining, fencing, notices, pending
 from deadreckon.cluster.actuator.barriers import Barriers
 from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.rooms import RoomActions
@@ -24,6 +24,7 @@ from deadreckon.schemas.concerns.fleets import (
 )
 from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import PodReject, PodUngate, PodWait
+from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence, OnFence
 from deadreckon.schemas.declarations import CommandData, OnPod
 
 Routes = dict[type[CommandData], Route[Any] | InlineRoute[Any]]
@@ -68,6 +69,8 @@ def routes(
     add(Route(NodeCordon, draining.cordon, _node, once=True))
     add(Route(NodeUncordon, draining.uncordon, _node, once=True))
     add(Route(NodeRemove, remove, _node, once=True, latest_wins=True, on_failure=draining.removal_failed))
+    add(Route(NodeFence, fencing.fence, _node))
+    add(Route(NodeUnfence, fencing.unfence, _node, once=True))
     add(Route(RoomCreate, rooms.create, _room, uses_surge=_fleet))
     add(Route(RoomDelete, rooms.delete, _room, frees_surge=_fleet))
     add(Route(RoomShield, rooms.shield, _room, once=True))
@@ -89,7 +92,7 @@ def _pod_status(subject: OnPod | ObjectWarning) -> Lane:
     return ("status", subject.uid)
 
 
-def _node(order: OnNode | PodEvict) -> Lane:
+def _node(order: OnNode | OnFence | PodEvict) -> Lane:
     return ("node", order.node)
 
 

@@ -25,7 +25,11 @@ def weigh(context: Context, pod: PodInfo, chosen: str | None = None, reason: Rea
     best = [grid.names[slot] for slot in np.argsort(-ranks)[: min(fitting, _RANKED)].tolist()]
     order = list(dict.fromkeys([chosen or best[0], *best]))[:_RANKED]
     scores = [{"node": node, **_score(Score.of(int(ranks[grid.slots[node]])))} for node in order]
+    last = state.ledger.offered_last
+    fitting_last = sorted(node for node in last if node in grid.slots and ranks[grid.slots[node]] >= 0)
+    offered_last = {node: words.listed(sorted(map(str, last[node]))) for node in fitting_last}
     return {
+        **({"offeredLast": offered_last} if offered_last else {}),
         "offset": state.cluster.offset,
         "time": format_time(state.cluster.time),
         "node": order[0],
@@ -53,7 +57,8 @@ def tell_placement(answer: Answer, title: str, placement: Json) -> None:
         for rank, each in zip(ranks, scores, strict=False)
     )
     heads = ["", "Node", "Preference", "Replicas there", "In use after" if packs else "Free after"]
-    answer.add(title, fitted, _margin(placement)).table(heads, rows, len(scores))
+    last = [f"{node} is offered last: {cause}." for node, cause in placement.get("offeredLast", {}).items()]
+    answer.add(title, fitted, _margin(placement), *last[:_RANKED]).table(heads, rows, len(scores))
     tell_groups(answer, "What ruled out the rest", placement["ruledOut"], with_pods=False)
 
 
@@ -63,7 +68,10 @@ def _margin(placement: Json) -> str:
     first, second = placement["scores"][:2]
     if placement["code"] == SPACE_WAS_KEPT.code:
         return f"Space had been kept for it on {first['node']}, so scores did not count."
-    if first["preference"] != second["preference"]:
+    last = placement.get("offeredLast", ())
+    if second["node"] in last and first["node"] not in last:
+        margin = f"{second['node']} is offered last, whatever its scores"
+    elif first["preference"] != second["preference"]:
         margin = "it meets the pod's preferences better"
     elif first["replicasThere"] != second["replicasThere"]:
         margin = "it has fewer of the pod's replicas"

@@ -11,6 +11,7 @@ from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.placement.rule import Refusal
 from deadreckon.core.scheduling.assumptions import BACKOFF, BIND
+from deadreckon.core.scheduling.nominations import Nominations
 from deadreckon.schemas.base import Json
 
 
@@ -100,15 +101,7 @@ def _charged(answer: Answer, context: Context, pod: PodInfo, placement: Json | N
         again = f"it is sent again {_when(context, BIND, pod)} unless the pod is seen bound"
         answer.conclude("assumed", f"It is assumed on {node}, and counts there. {reply}; {again}.")
     elif scheduling.stage == "nominated":
-        answer.conclude("nominated", f"It preempts pods on {node}, and waits for them to leave. The space is kept.")
-        victims = [state.pods[uid] for uid in scheduling.victims if uid in state.pods]
-        answer.facts["victims"] = [victim.full_name for victim in victims]
-        rows = (
-            [Link("pod", each.full_name), str(each.profile.priority), "terminating" if each.terminating else "evicting"]
-            for each in victims
-        )
-        note = f"Its own priority is {pod.profile.priority}."
-        answer.add("Victims", note).table(["Pod", "Priority", "State"], rows, len(victims))
+        _nominated(answer, context, pod, [state.pods[uid] for uid in scheduling.victims if uid in state.pods])
         placement = None
     elif scheduling.stage == "reserved":
         answer.conclude("reserved", f"It has reserved space on {node}.")
@@ -117,6 +110,25 @@ def _charged(answer: Answer, context: Context, pod: PodInfo, placement: Json | N
     context.concerns.tell(Concern.explain_pod, answer, pod)
     if placement:
         tell_decision(answer, placement)
+
+
+def _nominated(answer: Answer, context: Context, pod: PodInfo, victims: list[PodInfo]) -> None:
+    nominations, node = context.concerns.get(Nominations), pod.charged_node
+    if lacks_fence := nominations.lacks_fence(pod):
+        headline = f"It preempts pods on {node} once that is seen fenced against their scheduler."
+    else:
+        headline = f"It preempts pods on {node}, and waits for them to leave."
+    answer.conclude("nominated", f"{headline} The space is kept.")
+    answer.facts["victims"] = [victim.full_name for victim in victims]
+    unmoved = "chosen" if lacks_fence else "evicting"
+    rows = (
+        [Link("pod", each.full_name), str(each.profile.priority), "terminating" if each.terminating else unmoved]
+        for each in victims
+    )
+    notes = [f"Its own priority is {pod.profile.priority}."]
+    if (deadline := nominations.next_deadline(pod, [victim.uid for victim in victims])) is not None:
+        notes.append(f"The nomination lapses in {words.duration(max(deadline - context.state.now, 0))}.")
+    answer.add("Victims", *notes).table(["Pod", "Priority", "State"], rows, len(victims))
 
 
 def _when(context: Context, timer: Timer, pod: PodInfo) -> str:
@@ -153,8 +165,10 @@ def _unplaced(answer: Answer, context: Context, pod: PodInfo) -> None:
     else:
         answer.conclude("queued", "It is in the queue.")
     context.concerns.tell(Concern.explain_pod, answer, pod)
-    if not _tell_outlook(answer, context, pod):
-        _fits_nowhere(answer, context, pod)
+    kept = context.concerns.ask(Concern.space_kept_for, pod)
+    with context.state.ledger.trial(without=[kept] if kept else []):
+        if not _tell_outlook(answer, context, pod):
+            _fits_nowhere(answer, context, pod)
 
 
 def _fits_nowhere(answer: Answer, context: Context, pod: PodInfo) -> None:
@@ -196,4 +210,10 @@ def _why_no_preemption(context: Context, pod: PodInfo) -> str:
         return f"It preempts nothing while {hold}."
     if pod.scheduling.stage != "stuck":
         return ""
-    return f"No node was found where evicting pods below its priority, {priority}, would make it fit."
+    nominations, pods = context.concerns.get(Nominations), context.state.pods
+    if failed := nominations.failures.hold(pod):
+        return str(failed)
+    overdue = (pods[uid] for uid in nominations.overdue if uid in pods)
+    names = sorted(victim.full_name for victim in overdue if victim.profile.priority < priority)
+    ignored = f" It does not count on {words.listed(names)}, which did not leave in time." if names else ""
+    return f"No node was found where evicting pods below its priority, {priority}, would make it fit.{ignored}"

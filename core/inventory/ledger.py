@@ -50,6 +50,8 @@ class Ledger:
         self.priorities: dict[int, dict[str, int]] = {}
         # node: why nothing may be placed there
         self.closed: dict[str, set[Reason]] = {}
+        # node: why it is chosen only when no other node fits
+        self.offered_last: dict[str, set[Reason]] = {}
         # host: its slots, less those taken beyond one per charged pod
         self.vm_capacity: dict[str, int] = {}
         # Rises with every change to what is charged or available.
@@ -141,6 +143,10 @@ class Ledger:
         if reasons:
             self.closed[node] = reasons
         self._changed(node)
+
+    def set_offered_last(self, node: str, reason: Reason, is_last: bool) -> None:
+        if reasons := self.offered_last.pop(node, set()) - {reason} | ({reason} if is_last else set()):
+            self.offered_last[node] = reasons
 
     def set_vm_capacity(self, node: str, capacity: int | None) -> None:
         if capacity is None:

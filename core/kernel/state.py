@@ -188,6 +188,11 @@ class State:
             queue.wake_tagged(profile.tags)
         self.revise()
 
+    def set_offered_last(self, node: str, reason: Reason, is_last: bool) -> None:
+        """It changes which node wins and never whether a pod fits, so it wakes nobody."""
+        self.ledger.set_offered_last(node, reason, is_last)
+        self.revise()
+
     def set_closed(self, node: str, reason: Reason, closed: bool) -> None:
         if closed != (reason in self.ledger.closed.get(node, ())):
             self.ledger.set_closed(node, reason, closed)

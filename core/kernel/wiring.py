@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from deadreckon.core.concerns.admission.concern import Admission
 from deadreckon.core.concerns.consolidation.concern import Consolidation
+from deadreckon.core.concerns.daemons.concern import Daemons
 from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.launches.concern import Launches
 from deadreckon.core.concerns.permits.concern import Permits
@@ -13,13 +15,14 @@ from deadreckon.core.kernel.control import Control
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import NOTICE, PLACEMENT, REVISION, Timer
 from deadreckon.core.scheduling.assumptions import BACKOFF, BIND, NOMINATION, Assumptions
+from deadreckon.core.scheduling.nominations import Nominations
 from deadreckon.core.scheduling.scheduler import Scheduler
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.kinds.registry import KINDS
 
 # They are told and asked in this order, so a new one goes last.
-CONCERNS: tuple[type[Concern], ...] = (Launches, Permits, Fleets, Consolidation)
+CONCERNS: tuple[type[Concern], ...] = (Launches, Permits, Fleets, Consolidation, Nominations, Daemons, Admission)
 
 
 class Parts:
@@ -28,7 +31,6 @@ class Parts:
         self.state, self.concerns = state, Concerns()
         assumptions = Assumptions(state)
         self.context = context = Context(state, assumptions, self.concerns)
-        self.scheduler = Scheduler(context)
         self.control = control = Control(context)
         modeler = Modeler(context)
         self.on_event: dict[str, Callable[[Json], None]] = {
@@ -61,6 +63,7 @@ class Parts:
         }
         for build in CONCERNS:
             self._add(build(context))
+        self.scheduler = Scheduler(context)
         if unhandled := sorted(EVENTS.keys() - self.on_event.keys()):
             raise TypeError(f"no concern in CONCERNS handles the declared events {unhandled}")
         state.timers.declare(self.on_timer)

@@ -11,7 +11,15 @@ from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.placement.ranking import NO_FIT, PREFERENCE_UNIT, Ranking, Strategy, base_ranks, with_crowding
+from deadreckon.core.placement.ranking import (
+    NO_FIT,
+    PREFERENCE_UNIT,
+    Ranking,
+    Strategy,
+    base_ranks,
+    with_crowding,
+    with_last_offers,
+)
 from deadreckon.core.placement.rule import LoadRule, Objects, Obstacle, Refusal, Rule, Scene, SpreadPolicy
 from deadreckon.core.placement.rule_set import Applied, NodeConstraints, RuleSet
 from deadreckon.schemas.commands import PendingCode
@@ -128,7 +136,7 @@ class Placer:
             verdicts = self._verdicts(of_nodes)
             ranking = Ranking(ledger, verdicts.base_ranks, profile.needs, strategy)
             cached[key] = verdicts, ranking
-        ranks = ranking.ranks()
+        ranks = with_last_offers(ranking.ranks(), ledger) if ledger.offered_last else ranking.ranks()
         terms = ledger.census.terms_about(profile)
         if not (constraints := applied.with_terms if terms else applied.own_load):
             return ranks

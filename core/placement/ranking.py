@@ -1,7 +1,8 @@
 """Resources: whether a pod fits each node, and how well. Kept per shape, and refreshed only where nodes changed.
 
-A node's rank is one integer, so that `argmax` picks the winner. From its high bits to its low: the preferences that
-the pod states, how few of its replicas are there, the resource score, and the node's name. Below zero, it does not fit.
+A node's rank is one integer, so that `argmax` picks the winner. From its high bits to its low: whether it is offered
+before others, the preferences that the pod states, how few of its replicas are there, the resource score, and the
+node's name. Below zero, it does not fit.
 """
 
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ Strategy = Literal["spread", "pack", "gather"]
 RESOURCE_UNIT = 1 << 20
 REPLICA_UNIT = 1 << 37
 PREFERENCE_UNIT = 1 << 47
+OFFERED_FIRST = 1 << 60
 NO_FIT = -(1 << 61)
 
 _MOST_REPLICAS = PREFERENCE_UNIT // REPLICA_UNIT - 1
@@ -39,7 +41,7 @@ class Score(NamedTuple):
 
     @classmethod
     def of(cls, rank: int) -> "Score":
-        preference, rest = divmod(rank, PREFERENCE_UNIT)
+        preference, rest = divmod(rank % OFFERED_FIRST, PREFERENCE_UNIT)
         return cls(preference, _MOST_REPLICAS - rest // REPLICA_UNIT, rest % REPLICA_UNIT // RESOURCE_UNIT)
 
 
@@ -76,6 +78,15 @@ def base_ranks(grid: Grid, allowed: Mask, preference: Numbers) -> Numbers:
     """The part of the rank that does not depend on what is charged."""
     earliest_name = RESOURCE_UNIT - 1 - grid.name_order()
     return np.where(allowed, preference * PREFERENCE_UNIT + _MOST_REPLICAS * REPLICA_UNIT + earliest_name, NO_FIT)
+
+
+def with_last_offers(ranks: Numbers, ledger: Ledger) -> Numbers:
+    """Puts the nodes that are offered last behind all others that fit."""
+    slots = ledger.grid.slots
+    last = [slots[node] for node in ledger.offered_last if node in slots]
+    raised: Numbers = np.where(ranks >= 0, ranks + OFFERED_FIRST, ranks)
+    raised[last] = ranks[last]
+    return raised
 
 
 def with_crowding(ranks: Numbers, replicas: Numbers) -> Numbers:

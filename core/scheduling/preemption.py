@@ -1,6 +1,6 @@
 """Which lower-priority pods to evict for one that does not fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.scheduling.budgets import Budgets
+from deadreckon.core.scheduling.nominations import Nominations
 from deadreckon.schemas.stored.versions import Logic
 
 # Nodes are tried from those with the lowest-priority pods up, until this many would do.
@@ -32,6 +33,7 @@ class Choice(NamedTuple):
 class Preemption:
     def __init__(self, context: Context) -> None:
         self._state, self._concerns = context.state, context.concerns
+        self._nominations = context.concerns.get(Nominations)
 
     def may_evict(self, pod: PodInfo) -> bool:
         # What could not be read may be its priority.
@@ -46,7 +48,15 @@ class Preemption:
         return enabled and min(state.ledger.priorities, default=pod.profile.priority) < pod.profile.priority
 
     def choose(self, pod: PodInfo, doomed: set[str], budgets: Budgets) -> Choice | None:
-        trials = (self._try(pod, node, doomed, budgets) for node in islice(self._promising(pod), _MOST_TRIALS))
+        """Nodes that are offered last, or where its workload has evicted in vain, only if no other would do."""
+        last = {*self._state.ledger.offered_last, *self._nominations.failures.nodes(pod)}
+        choice = self.best_of((node for node in self._promising(pod) if node not in last), pod, doomed, budgets)
+        if choice or not last:
+            return choice
+        return self.best_of((node for node in self._promising(pod) if node in last), pod, doomed, budgets)
+
+    def best_of(self, nodes: Iterable[str], pod: PodInfo, doomed: set[str], budgets: Budgets) -> Choice | None:
+        trials = (self._try(pod, node, doomed, budgets) for node in islice(nodes, _MOST_TRIALS))
         return min(islice(filter(None, trials), _CANDIDATES), default=None)
 
     def _promising(self, pod: PodInfo) -> Iterator[str]:
@@ -68,14 +78,17 @@ class Preemption:
 
     def _try(self, pod: PodInfo, node: str, doomed: set[str], budgets: Budgets) -> Choice | None:
         state, profile = self._state, pod.profile
-        ledger = state.ledger
+        ledger, overdue = state.ledger, self._nominations.overdue
+        # No kubelet would finish the victims' termination.
+        if state.logic.preempts_with_care and not state.nodes[node]["ready"]:
+            return None
         charged = (owner for owner in ledger.usage(node).loads if isinstance(owner, PodInfo))
-        lower = [other for other in charged if other.profile.priority < profile.priority]
+        lower = [other for other in charged if other.profile.priority < profile.priority and other.uid not in overdue]
         leaving = [other for other in lower if other.terminating or other.uid in doomed]
         evictable = [other for other in lower if other not in leaving and self.may_evict(other)]
         evictable.sort(key=lambda other: (-other.profile.priority, _seniority(other, state.logic), other.full_name))
         refusals = budgets.refusals(other.profile for other in evictable)
-        stopping = sorted(self._concerns.ask(Concern.slots_outliving_pods, node) or ())
+        stopping = sorted(set(self._concerns.ask(Concern.slots_outliving_pods, node) or ()) - overdue.keys())
         victims = []
         with ledger.trial(without=[*leaving, *evictable]) as trial:
             trial.add_vm_slots(node, len(stopping))

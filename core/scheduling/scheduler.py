@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.concern import Concern, Context, Listener
@@ -10,7 +11,8 @@ from deadreckon.core.kernel.state import span
 from deadreckon.core.placement.placer import Diagnosis
 from deadreckon.core.scheduling.assumptions import NOMINATION
 from deadreckon.core.scheduling.budgets import Budgets
-from deadreckon.core.scheduling.preemption import Preemption
+from deadreckon.core.scheduling.nominations import Nominations, Progress
+from deadreckon.core.scheduling.preemption import Choice, Preemption
 from deadreckon.schemas.commands import PodEvict, PodUnschedulable
 from deadreckon.schemas.stored.rows import Scheduling
 
@@ -26,6 +28,7 @@ class Scheduler:
     def __init__(self, context: Context) -> None:
         self._state, self._assumptions, self._concerns = context
         self._preemption = Preemption(context)
+        self._nominations = context.concerns.get(Nominations)
         self._last_diagnosis: tuple[Profile, int, Diagnosis] | None = None
         # For `why`: called with the pod, its node or None, and the reason, while the model is as the decision saw it.
         self.tracer: Callable[[PodInfo, str | None, Reason], None] | None = None
@@ -50,8 +53,10 @@ class Scheduler:
             node, reason = self._choose(pod, "")
             diagnosis = None if node else self._diagnose(pod.profile)
         if diagnosis:
-            return self._not_placed(pod, scheduling, diagnosis)
+            return self._not_placed(pod, scheduling, diagnosis, kept)
         assert node
+        if self._nominations.attempts:
+            self._nominations.placed(pod, node)
         if kept is pod:
             # Once assumed it is a possible victim, which a reserved pod is not.
             state.queue.space_freed(node)
@@ -67,7 +72,7 @@ class Scheduler:
         state = self._state
         strategy = state.policy.placement.strategy
         node: str | None
-        if kept_on and state.placer.fits(pod.profile, kept_on):
+        if kept_on and kept_on not in state.ledger.offered_last and state.placer.fits(pod.profile, kept_on):
             node, reason = kept_on, SPACE_WAS_KEPT
         else:
             node, reason = state.placer.best(pod.profile, strategy), _BEST_FIT[strategy]
@@ -82,19 +87,33 @@ class Scheduler:
             self._last_diagnosis = profile, version, self._state.placer.diagnose(profile)
         return self._last_diagnosis[2]
 
-    def _not_placed(self, pod: PodInfo, scheduling: Scheduling, diagnosis: Diagnosis) -> int:
-        state = self._state
-        if self._victims_remain(scheduling):
+    def _not_placed(self, pod: PodInfo, scheduling: Scheduling, diagnosis: Diagnosis, kept: ChargeOwner | None) -> int:
+        state, progress = self._state, self._progress(pod, scheduling)
+        if progress == "waiting":
             self._nominate(pod, scheduling.target)
             return 1
         may_preempt = bool(diagnosis.wants_space or diagnosis.tags) and self._preemption.is_possible(pod)
-        if may_preempt and not self._concerns.ask(Concern.placement_hold, pod) and self._preempt(pod, diagnosis):
-            return _PREEMPTION_COST
+        if may_preempt and not (
+            self._concerns.ask(Concern.placement_hold, pod) or self._nominations.failures.hold(pod)
+        ):
+            # Space that was kept for the pod is no obstacle to it, and its nomination takes that space's place.
+            kept = kept if state.logic.preempts_with_care and kept is not pod else None
+            if choice := self._find_victims(pod, kept, scheduling.target if progress == "fenced" else ""):
+                if kept:
+                    self._concerns.tell(Listener.space_claimed, kept)
+                self._preempt(pod, choice)
+                self._explain(pod, diagnosis, choice.node)
+                return _PREEMPTION_COST
         if scheduling.stage != "stuck":
             self._assumptions.move(pod, "stuck")
         for waiting in (pod, *state.queue.sleep(pod.profile, diagnosis)):
             self._explain(waiting, diagnosis)
         return _PREEMPTION_COST if may_preempt else 1
+
+    def _progress(self, pod: PodInfo, scheduling: Scheduling) -> Progress:
+        if self._state.logic.preempts_with_care:
+            return self._nominations.review(pod, self._yet_to_leave(scheduling))
+        return "waiting" if self._victims_remain(scheduling) else "over"
 
     def _explain(self, pod: PodInfo, diagnosis: Diagnosis, nominated: str = "") -> None:
         assert pod.scheduling
@@ -121,23 +140,27 @@ class Scheduler:
         victims = [pods[uid].profile for uid in doomed if not pods[uid].terminating]
         return Budgets(self._state, [*victims, *(self._concerns.ask(Concern.budgets_spent) or ())])
 
-    def _preempt(self, pod: PodInfo, diagnosis: Diagnosis) -> bool:
-        state, doomed = self._state, self._doomed()
-        with state.ledger.trial(without=[pod]):
-            choice = self._preemption.choose(pod, doomed, self._budgets(doomed))
-        if choice is None:
-            return False
+    def _find_victims(self, pod: PodInfo, kept: ChargeOwner | None, fenced: str) -> Choice | None:
+        """On the node that was fenced for it they are chosen afresh, since pods may have come and gone meanwhile."""
+        doomed = self._doomed()
+        budgets = self._budgets(doomed)
+        with self._state.ledger.trial(without=[pod, kept] if kept else [pod]):
+            choice = self._preemption.best_of([fenced], pod, doomed, budgets) if fenced else None
+            return choice or self._preemption.choose(pod, doomed, budgets)
+
+    def _preempt(self, pod: PodInfo, choice: Choice) -> None:
+        state = self._state
         # A lower nominee has nothing to evict: it only loses its place.
         displaced = [uid for uid in choice.victims if uid in self._assumptions.nominees.get(choice.node, ())]
         victims = [uid for uid in choice.victims if uid not in displaced]
-        self._evict(pod, victims, doomed)
+        if not state.logic.preempts_with_care or self._nominations.begin(pod, choice.node, victims, choice.leaving):
+            self._evict(pod, victims, self._doomed())
         for uid in displaced:
+            self._nominations.end(uid)
             self._assumptions.move(state.pods[uid], "queued")
         scheduling = self._assumptions.move(pod, "nominated", choice.node)
         scheduling.victims, scheduling.evicted_at = sorted([*victims, *choice.leaving]), state.now
         self._nominate(pod, choice.node)
-        self._explain(pod, diagnosis, choice.node)
-        return True
 
     def _evict(self, preemptor: PodInfo, uids: list[str], doomed: set[str]) -> None:
         state = self._state
@@ -161,12 +184,16 @@ class Scheduler:
         victims = (victim for victim in known if victim.charged_node == scheduling.target)
         return [victim for victim in victims if victim.terminating or self._preemption.may_evict(victim)]
 
+    def _yet_to_leave(self, scheduling: Scheduling) -> list[str]:
+        """The UIDs of its remaining victims, and of pods that have gone while their VMs keep a slot there."""
+        if not scheduling.victims:
+            return []
+        stopping = self._concerns.ask(Concern.slots_outliving_pods, scheduling.target) or ()
+        return [*(victim.uid for victim in self._remaining_victims(scheduling)), *stopping]
+
     def _victims_remain(self, scheduling: Scheduling) -> bool:
         state, node = self._state, scheduling.target
-        if not scheduling.victims or node not in state.nodes or node in state.ledger.closed:
-            return False
-        # A victim's VM keeps its slot for a while after the pod has gone.
-        return bool(self._remaining_victims(scheduling) or self._concerns.ask(Concern.slots_outliving_pods, node))
+        return node in state.nodes and node not in state.ledger.closed and bool(self._yet_to_leave(scheduling))
 
     def _nominate(self, pod: PodInfo, node: str) -> None:
         state = self._state
@@ -174,9 +201,15 @@ class Scheduler:
         repeat = span(state.policy.commands.repeat_seconds)
         if state.now >= scheduling.evicted_at + repeat:
             scheduling.evicted_at = state.now
-            unmoved = [victim.uid for victim in self._remaining_victims(scheduling) if not victim.terminating]
-            self._evict(pod, unmoved, self._doomed())
+            lower = (
+                each for each in self._remaining_victims(scheduling) if each.profile.priority < pod.profile.priority
+            )
+            unmoved = [victim.uid for victim in lower if not victim.terminating]
+            if not self._nominations.lacks_fence(pod):
+                self._evict(pod, unmoved, self._doomed())
         state.timers.set(NOMINATION, pod.uid, scheduling.evicted_at + repeat)
+        if (deadline := self._nominations.next_deadline(pod, self._yet_to_leave(scheduling))) is not None:
+            state.timers.no_later_than(NOMINATION, pod.uid, deadline)
 
     def wake_helped(self) -> None:
         """Wake whoever the latest changes could help."""

@@ -19,6 +19,7 @@ from deadreckon.schemas.concerns.consolidation import NodeCordon, NodeRemove, No
 from deadreckon.schemas.concerns.fleets import RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import PodPermit, PodUngate
+from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.declarations import CommandData, OnPod
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.stored.entry import Entry
@@ -161,6 +162,8 @@ class Rerun:
                 self.pods.cordon(order.node, order.plan)
             case NodeUncordon():
                 self.pods.cordon(order.node, None)
+            case NodeFence() | NodeUnfence():
+                self.pods.fence(order.node, order.fence if isinstance(order, NodeFence) else None)
             case NodeRemove():
                 self.pods.delete_node(order.node, by_us=True)
             case RoomCreate():

@@ -46,6 +46,7 @@ class RerunPods:
         self._agenda = agenda
         self._scheduler = scheduler
         self._absent = set(without)
+        self._fences: dict[str, str] = {}
         self._cordons: dict[str, str] = {}
         self._on: defaultdict[str, dict[SimulatedPod, None]] = defaultdict(dict)
         self._workers: Counter[str] = Counter()
@@ -63,7 +64,16 @@ class RerunPods:
             self.nodes[node["name"]] = node
             plan = self._cordons.get(node["name"])
             taints = [*node["taints"], *([] if plan is None else [(names.DISRUPTED, plan, "NoSchedule")])]
-            self._agenda.show("node.observed", {**node, "taints": taints})
+            fence = {"fence": self._fences[node["name"]]} if node["name"] in self._fences else {}
+            self._agenda.show("node.observed", {**node, "taints": taints, **fence})
+
+    def fence(self, name: str, value: str | None) -> None:
+        """None takes the fence off."""
+        self._fences.pop(name, None)
+        if name in self.nodes:
+            if value is not None:
+                self._fences[name] = value
+            self.observe_node(self.nodes[name])
 
     def cordon(self, name: str, plan: str | None) -> None:
         """None takes the cordon off."""
@@ -77,6 +87,7 @@ class RerunPods:
         if (node := self.nodes.pop(name, None)) is None:
             return
         self._cordons.pop(name, None)
+        self._fences.pop(name, None)
         self._agenda.show("node.deleted", node)
         if by_us:
             self._absent.add(name)

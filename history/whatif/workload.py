@@ -150,7 +150,8 @@ class Recording:
         self.nodes.add(node["name"])
         if not deleted:
             # Volumes were attached for the pods that really ran there. In a rerun they follow their pods at once.
-            node = {key: value for key, value in node.items() if key != "attached"}
+            # A fence was our doing.
+            node = {key: value for key, value in node.items() if key not in ("attached", "fence")}
             taints = [taint for taint in node["taints"] if taint[0] != names.DISRUPTED]
             ours = node["uid"] in self._removed_nodes or not node["drained"]
             self._keep("node.observed", {**node, "taints": taints, "drained": ""} if ours else node)

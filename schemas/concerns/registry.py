@@ -1,8 +1,11 @@
 """The schemas of every concern. Events, commands and row sections are gathered from here."""
 
+from deadreckon.schemas.concerns.admission import ADMISSION
 from deadreckon.schemas.concerns.consolidation import CONSOLIDATION
+from deadreckon.schemas.concerns.daemons import DAEMONS
 from deadreckon.schemas.concerns.fleets import FLEETS
 from deadreckon.schemas.concerns.launches import LAUNCHES
 from deadreckon.schemas.concerns.permits import PERMITS
+from deadreckon.schemas.concerns.preemption import PREEMPTION
 
-CONCERN_SCHEMAS = (LAUNCHES, PERMITS, FLEETS, CONSOLIDATION)
+CONCERN_SCHEMAS = (LAUNCHES, PERMITS, FLEETS, CONSOLIDATION, PREEMPTION, DAEMONS, ADMISSION)

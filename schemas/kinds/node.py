@@ -62,6 +62,8 @@ class NodeFact(ObjectFact):
     # By their unique names, such as kubernetes.io/csi/DRIVER^HANDLE.
     attached: NotRequired[Annotated[list[str], Since(3)]]
     features: NotRequired[Annotated[list[str], Since(3)]]
+    # The value of our taint against other schedulers. It is not in `taints`, because it does not bind us.
+    fence: NotRequired[Annotated[str, Since(3)]]
 
 
 def _fact(node: Node, _: Json) -> NodeFact:
@@ -88,6 +90,9 @@ def _fact(node: Node, _: Json) -> NodeFact:
         in (metadata.annotations.get(names.DO_NOT_DISRUPT), metadata.labels.get(names.DO_NOT_DISRUPT)),
         "drained": "removing" if drained == "removing" else "true" if drained else "",
     }
+    for taint in [each for each in fact["taints"] if (each[0], each[2]) == (names.PREEMPTING, "NoSchedule")]:
+        fact["taints"].remove(taint)
+        fact["fence"] = taint[1]
     if metadata.creation_timestamp:
         fact["created"] = parse_time(metadata.creation_timestamp)
     if metadata.annotations.get(names.SCALE_DOWN_DISABLED) == "true":

@@ -24,6 +24,7 @@ CLUSTERS = ("east", "west")
 POLICY = {
     "consolidation": {"quietSeconds": 2, "recheckSeconds": 2, "intervalSeconds": 2, "maxDisruptedPercent": 100},
     "permits": {"timeoutSeconds": 8},
+    "placement": {"victimWaitSeconds": 7},
 }
 HOST = "kubernetes.io/hostname"
 
@@ -64,7 +65,18 @@ NODES = (
 
 async def east(tell):
     await tell(event("policy.changed", **POLICY), *listed("Node", *NODES), *listed("Pod"))
-    for chapter in (_placement, _volumes, _preemption, _launches, _permits, _consolidation, _rooms, _lost_history):
+    for chapter in (
+        _placement,
+        _volumes,
+        _preemption,
+        _fencing,
+        _daemons,
+        _launches,
+        _permits,
+        _consolidation,
+        _rooms,
+        _lost_history,
+    ):
         await chapter(tell)
 
 
@@ -103,6 +115,36 @@ async def _preemption(tell):
     await tell(batch, budget("batch", 0, app="batch"), pod("urgent", 3, **in_pool("gpu", priority=100)))
     await tell(gone(batch))
     await tell(pod("urgent", 3, on="gpu", **in_pool("gpu", priority=100)))
+
+
+async def _fencing(tell):
+    def theirs(name, on, **fields):
+        return pod(name, 4, on=on, schedulerName="default-scheduler", terminationGracePeriodSeconds=0, **fields)
+
+    def fenced(name):
+        value = [each["fence"] for each in tell.sent("node.fence") if each["node"] == name][-1]
+        return pool_node(
+            name, "shared", taints=[{"key": "deadreckon.io/preempting", "value": value, "effect": "NoSchedule"}]
+        )
+
+    nodes, urgent = [pool_node(f"shared-{n}", "shared") for n in range(2)], in_pool("shared", priority=100)
+    await tell(*nodes, theirs("stuck", "shared-0"), theirs("prompt", "shared-1", priority=1))
+    await tell(pod("pressing", 4, **urgent))
+    await tell(fenced("shared-0"))
+    await tell(theirs("stuck", "shared-0", terminating=True), wait=8)
+    await tell(pool_node("shared-0", "shared"), fenced("shared-1"))
+    await tell(gone(theirs("prompt", "shared-1")))
+    await tell(pod("pressing", 4, on="shared-1", **urgent), pool_node("shared-1", "shared"))
+
+
+async def _daemons(tell):
+    pin = {"matchFields": [_is("metadata.name", "web-a")]}
+    pinned = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}}
+    refused = pod("refused", on="shared-0", phase="Failed")
+    refused["data"]["status"]["reason"] = "OutOfcpu"
+    await tell(
+        pod("agent", "100m", owner="DaemonSet/agent", schedulerName="default-scheduler", affinity=pinned), refused
+    )
 
 
 async def _launches(tell):

@@ -50,7 +50,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  # Consolidation.
+  # Consolidation, and the taint that fences a node during a preemption.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, patch, delete]

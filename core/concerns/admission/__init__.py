@@ -1,0 +1,1 @@
+"""Nodes whose kubelets refuse our pods."""

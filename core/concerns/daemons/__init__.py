@@ -1,0 +1,1 @@
+"""Space for DaemonSet pods that wait for their node."""
