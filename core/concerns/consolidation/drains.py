@@ -357,6 +357,7 @@ class Drains(Listener):
             self._moves.open(pod.uid)
             if is_due or pod in waits:
                 self._evictions.note(pod, budgets)
+            if pod in waits or (is_due and self._pacing.may_repeat(pod, budgets)):
                 self._evict(pod, drain)
         return None
 

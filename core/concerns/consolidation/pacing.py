@@ -48,6 +48,10 @@ class Pacing:
                 waits[pod], going[workload] = None, pod
         return waits
 
+    def may_repeat(self, pod: PodInfo, budgets: Budgets) -> bool:
+        """A sibling may have failed since an eviction that took no effect. A budget is checked by the Eviction API."""
+        return not (self._goes_one_by_one(pod, budgets) and self._last_ready(pod))
+
     def reason_not_to_begin(self, pods: Sequence[PodInfo], budgets: Budgets) -> Reason | None:
         """A workload is in trouble that the drain would not end, so the node would be cordoned in vain."""
         overdue = self._state.now - span(self._state.policy.consolidation.timeout_seconds)

@@ -146,6 +146,11 @@ def test_the_last_ready_replica_stays_while_a_sibling_is_not_ready():
     assert evicted(story.at(201, web("b2", "new"))) == {"b": 76, "a": 201}
 
 
+def test_an_eviction_that_took_no_effect_is_not_repeated_while_it_would_take_the_last_ready_replica():
+    story = draining(web("a"), web("b", "new")).at(80, web("b", "new", ready=False)).at(150, web("b", "new"))
+    assert story.at(170).times("pod.evict") == [76, 166]
+
+
 def test_a_single_replica_goes_after_the_other_pods_and_its_node_after_other_nodes():
     story = draining(pod("single", 2, on="old"), web("a"), web("b", "new"))
     assert codes(story) == ["SingleReplicaGoesLast", "PodLeaving"]
