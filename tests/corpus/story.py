@@ -22,7 +22,13 @@ from tests.support.story import (
 
 CLUSTERS = ("east", "west")
 POLICY = {
-    "consolidation": {"quietSeconds": 2, "recheckSeconds": 2, "intervalSeconds": 2, "maxDisruptedPercent": 100},
+    "consolidation": {
+        "quietSeconds": 2,
+        "recheckSeconds": 2,
+        "intervalSeconds": 2,
+        "maxDisruptedPercent": 100,
+        "newNodeSeconds": 0,
+    },
     "permits": {"timeoutSeconds": 8},
     "placement": {"victimWaitSeconds": 7},
 }
