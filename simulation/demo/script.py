@@ -16,6 +16,8 @@ POLICY: Json = {
         "recheckSeconds": 1,
         "timeoutSeconds": 20,
         "restSeconds": 3,
+        # `too-big` is always pending, which would keep every node for as long as it counts as new.
+        "newNodeSeconds": 2,
     },
 }
 # Never fits, so that there is always a pending pod to ask `why` about.
