@@ -38,7 +38,6 @@ class OtherScheduler:
         return (
             reading.ready(node)
             and all(fit.tolerates(pod, taint) for taint in reading.taints(node))
-            and not fit.vm_slots(node)
             and not fit.obstacle(pod, node, fit.pods_on(self._store, reading.name(node)))
         )
 

@@ -51,8 +51,8 @@ class ObjectStore:
         # A watch or a page token from before this version is answered 410.
         self.compacted = 0
 
-    def timestamp(self) -> str:
-        return format_time(self._now() // SECOND * SECOND)
+    def timestamp(self, seconds_ago: int = 0) -> str:
+        return format_time((self._now() // SECOND - seconds_ago) * SECOND)
 
     def get(self, kind: str, key: Key) -> Json | None:
         return self._objects[kind].get(key)
@@ -72,8 +72,9 @@ class ObjectStore:
     def forget(self, kind: str, observer: Callable[[Change], None]) -> None:
         self._observers[kind].remove(observer)
 
-    def create(self, manifest: Json, request: str = "") -> Json:
-        identity = {"uid": f"uid-{self.version + 1}", "creationTimestamp": self.timestamp(), "generation": 1}
+    def create(self, manifest: Json, request: str = "", age: int = 0) -> Json:
+        """`age` is in seconds, for what was there before the run began."""
+        identity = {"uid": f"uid-{self.version + 1}", "creationTimestamp": self.timestamp(age), "generation": 1}
         return self._write(None, merged(manifest, {"metadata": identity}), False, request)
 
     def replace(self, new: Json, request: str = "") -> Json:

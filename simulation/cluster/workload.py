@@ -16,6 +16,7 @@ FLEET = "arena"
 
 _CHECKS = ("migration", "smoke")
 _MOST_WAITING_JOBS = 6
+_DAY_SECONDS = 86_400
 
 
 class Workload:
@@ -47,7 +48,7 @@ class Workload:
     def populate(self) -> None:
         """A cluster small enough that its pods compete for room."""
         for _ in range(self._random.randint(2, 3) + ("consolidation" in self._concerns)):
-            self.add_node()
+            self.add_node(age=_DAY_SECONDS)
         if "placement" in self._concerns or "consolidation" in self._concerns:
             for app in self._random.sample(("web", "cache", "proxy"), self._random.randint(1, 2)):
                 self.deploy(app, self._random.randint(1, 3))
@@ -70,9 +71,9 @@ class Workload:
         for _ in range(self._random.choice((1, 1, 2, 3)) if change in (self.run_job, self.run_vm, self.play) else 1):
             change()
 
-    def add_node(self, cpu: int = 0) -> None:
+    def add_node(self, cpu: int = 0, age: int = 0) -> None:
         cpu = cpu or self._random.choice((2, 3, 4))
-        node = self._store.create(manifests.node(self._name("node"), cpu, self._node_labels))
+        node = self._store.create(manifests.node(self._name("node"), cpu, self._node_labels), age=age)
         if self._cluster.chance(0.3):
             spec = {
                 **manifests.pod_spec(100),
@@ -115,6 +116,7 @@ class Workload:
     def deploy_elsewhere(self) -> None:
         """Replicas that the other scheduler places. Some tolerate every taint, so nothing keeps them off a node."""
         spec = {**manifests.pod_spec(self._random.choice((500, 1000))), "schedulerName": manifests.OTHER_SCHEDULER}
+        spec["nodeSelector"] = {names.OPERATING_SYSTEM: "linux"}
         if self._cluster.chance(0.3):
             spec |= manifests.TOLERATES_ALL
         template = manifests.pod("batch", spec, labels={"app": "batch"})

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import orjson
 
@@ -140,29 +141,36 @@ class Faults:
         self._after(seconds, lambda: setattr(fault_rates, "lost_replies", usual))
 
     def _plan_upgrade(self, seconds: float) -> None:
-        """Replace the worker, perhaps with a rollback, and raise the logic. Resets come on either side of that."""
-        old, new = partial(self._install, self._plane.logic), partial(self._install, LOGIC)
-        steps = [new, *self._random.choice(((), (old, new))), self._raise_logic]
-        # A rollback that comes too late must lose nothing either.
-        steps += self._random.choice(((), (), (old, new)))
+        """Go to the newest logic at once, or by way of each one between. Resets come on either side of a raise."""
+        first = self._plane.logic
+        logics = self._random.choice(((first, LOGIC), range(first, LOGIC + 1)))
+        steps = [step for older, newer in pairwise(logics) for step in self._upgrade_steps(older, newer)]
         span = seconds * self._random.choice((0.3, 1))
         for at, step in zip(sorted(self._random.uniform(0, span) for _ in steps), steps, strict=True):
             self._after(at, step)
         for _ in range(self._random.choice((0, 1, 1, 2))):
             self._world.later(self._random.uniform(seconds / 3, seconds), self._reset_by_operator)
 
+    def _upgrade_steps(self, older: int, newer: int) -> list[Callable[[], None]]:
+        """Replace the worker, perhaps with a rollback, and raise the logic."""
+        old, new = partial(self._install, older), partial(self._install, newer)
+        # A rollback that comes too late must lose nothing either.
+        in_time, too_late = self._random.choice(((), (old, new))), self._random.choice(((), (), (old, new)))
+        return [new, *in_time, partial(self._raise_logic, newer), *too_late]
+
     def _install(self, logic: int) -> None:
-        self._incident("upgrades" if logic == LOGIC else "rollbacks", f"the next worker knows logic {logic}")
+        self._incident("upgrades" if logic > self._plane.logic else "rollbacks", f"the next worker knows logic {logic}")
         self._plane.logic = logic
         if self._world.chance(0.4):
             self._make_zombie(self._plane.worker)
         else:
             self._kill(self._plane.worker, self._random.uniform(0.1, 4))
 
-    def _raise_logic(self) -> None:
+    def _raise_logic(self, logic: int) -> None:
         """Zombies are not in the group, so `deadreckon upgrade` would not wait for them."""
-        self._incident("raises", f"an operator raises the logic to {LOGIC}")
-        self._tell("logic.raised", logic=LOGIC)
+        self._incident("raises", f"an operator raises the logic to {logic}")
+        self._world.tally[f"raises to logic {logic}"] += 1
+        self._tell("logic.raised", logic=logic)
 
     def _reset_by_operator(self) -> None:
         """A frozen worker that wakes, or the successor of a killed one, journals the event a second time."""

@@ -79,6 +79,9 @@ class InvariantChecker:
         if surplus := self.commands.get(f"{CLUSTER}/{offset}/{len(expected)}"):
             self._fail("commands", f"the journal does not lead to {surplus['id']}: {surplus['type']} {surplus['data']}")
 
+    def logic_at(self, offset: int) -> int:
+        return self._logics[offset]
+
     def is_accounted_for(self, record: Record) -> bool:
         return (record.topic, record.offset) in self._journaled or record.value in self._refused_raises
 

@@ -24,6 +24,7 @@ from deadreckon.simulation.cluster.workload import Workload
 from deadreckon.simulation.faults import trace
 from deadreckon.simulation.faults.convergence import send_probes, unrest
 from deadreckon.simulation.faults.faults import Clock, Faults
+from deadreckon.simulation.faults.harm import HarmChecker
 from deadreckon.simulation.faults.invariants import InvariantChecker, Violation
 from deadreckon.simulation.faults.kafka import CLUSTER, LAYOUT, MemoryKafka, MemorySink, command_in
 from deadreckon.simulation.faults.loop import Stuck, VirtualLoop, current_process
@@ -117,6 +118,7 @@ class Run:
         if self._on_trace:
             trace.follow(cluster, kafka, self._say)
         self._judge = InvariantChecker(cluster, kafka, self._report)
+        HarmChecker(cluster, kafka, self._judge.logic_at, self._report)
         kafka.observe("commands", lambda record: cluster.later(0.01, cluster.hear, command_in(record)))
         wiring = Wiring(self._loop, cluster, kafka, SimulatedApi(cluster), self._report, scenario.tuning, scenario.hook)
         self._plane = ControlPlane(wiring, scenario.logic)

@@ -50,7 +50,12 @@ def upgrade_runs(*concerns):
 def test_the_quick_sets_upgrades_roll_back_raise_and_reach_both_gates(outcomes):
     tally = sum((Counter(each.tally) for each in outcomes if "upgrades" in each.scenario.faults), Counter())
     resets = (f"repeated resets under logic {logic}" for logic in (1, 2))
-    assert [name for name in ("upgrades", "rollbacks", "raises", "repeated requests", *resets) if not tally[name]] == []
+    raises = (f"raises to logic {logic}" for logic in range(2, LOGIC + 1))
+    assert [name for name in ("upgrades", "rollbacks", "repeated requests", *raises, *resets) if not tally[name]] == []
+
+
+def test_some_journal_goes_through_every_logic():
+    assert any({entry.logic for entry in history.entries()} == set(LOGICS) for _, history in upgrade_runs())
 
 
 @pytest.mark.parametrize(
