@@ -8,7 +8,9 @@ PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 NAMESPACES = {"red": {"team": "x"}, "green": {"team": "x"}, "blue": {"team": "y"}}
 APPS = ["web", "db", "cache"]
 GPU = "example.com/gpu"
-VOLUME_ZONES = "abc"
+REGION = "topology.kubernetes.io/region"
+OLD_ZONE, OLD_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"
+CLAIMS = "abcdef"
 
 
 class Cases:
@@ -28,20 +30,24 @@ class Cases:
         ]
 
     def volumes(self):
-        """In each namespace, one bound claim per zone."""
+        """In each namespace, bound claims whose volumes state where they are by affinity, by labels, or by both."""
         size = {"storage": "1Gi"}
         for namespace in NAMESPACES:
-            for zone in VOLUME_ZONES:
-                name, modes = f"{namespace}-{zone}", {"accessModes": ["ReadWriteMany"]}
-                terms = [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}]
-                where = {"local": {"path": "/data"}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}
+            for claim in CLAIMS:
+                name, modes = f"{namespace}-{claim}", {"accessModes": ["ReadWriteMany"]}
+                terms = [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": self.some("abc")}]}]
+                where = {"hostPath": {"path": "/data"}}
+                if self.sometimes(0.4):
+                    where["nodeAffinity"] = {"required": {"nodeSelectorTerms": terms}}
+                places = {ZONE: "abc", OLD_ZONE: "abc", REGION: "xy", OLD_REGION: "xy"}
+                labels = {key: "__".join(self.some(each)) for key, each in places.items() if self.sometimes(0.3)}
                 yield {
                     "kind": "PersistentVolume",
-                    "metadata": {"name": name},
+                    "metadata": {"name": name, "labels": labels},
                     "spec": {"capacity": size, **modes, **where},
                 }
                 metadata = {
-                    "name": zone,
+                    "name": claim,
                     "namespace": namespace,
                     "annotations": {"pv.kubernetes.io/bind-completed": "yes"},
                 }
@@ -57,6 +63,9 @@ class Cases:
         pick = self.random.choice
         labels = {HOST: name, ZONE: pick("abc"), RACK: pick("1234")}
         labels = {key: value for key, value in labels.items() if key == HOST or self.sometimes(0.85)}
+        if self.sometimes(0.85 if ZONE in labels else 0.3):
+            places = {OLD_ZONE: "abc", REGION: "xy", OLD_REGION: "xy"}
+            labels |= {key: pick(each) for key, each in places.items() if self.sometimes(0.5)}
         effects = ["NoSchedule", "PreferNoSchedule", "NoExecute"]
         taints = [{"key": key, "value": pick("uv"), "effect": pick(effects)} for key in "st" if self.sometimes(0.15)]
         allocatable = {"cpu": pick(["4", "7910m", "16"]), "memory": pick(["8Gi", "32G"]), "pods": pick(["6", "110"])}
@@ -75,8 +84,8 @@ class Cases:
         if self.sometimes(0.15):
             sidecar = {"restartPolicy": "Always"}
             spec["initContainers"] = [self._container(f"i{i}") | pick([{}, sidecar]) for i in range(pick([1, 2]))]
-        if self.sometimes(0.1):
-            spec["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": pick(VOLUME_ZONES)}}]
+        if self.sometimes(0.25):
+            spec["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": pick(CLAIMS)}}]
         if self.sometimes(0.4):
             spec["tolerations"] = [self._toleration() for _ in range(pick([1, 2]))]
         if self.sometimes(constrained / 2):
@@ -95,6 +104,14 @@ class Cases:
             "metadata": {"name": name, "namespace": pick(list(NAMESPACES)), "labels": labels},
             "spec": spec,
         }
+
+    def resize(self):
+        """The status of a pod whose main container holds other amounts than its spec asks for."""
+        actual, allocated = (self._container("main")["resources"]["requests"] for _ in range(2))
+        container = {"name": "main", "resources": {"requests": actual}, "allocatedResources": allocated}
+        reason = self.random.choice(["Infeasible", "Infeasible", "Deferred"])
+        pending = [{"type": "PodResizePending", "status": "True", "reason": reason}] if self.sometimes(0.8) else []
+        return {"containerStatuses": [container], "conditions": pending}
 
     def _container(self, name, with_port=False):
         pick = self.random.choice
