@@ -347,3 +347,15 @@ def test_an_event_that_came_with_a_later_logic_stays_out_of_the_journal_until_th
         assert ticked == [LOGIC]
 
     in_memory(story)()
+
+
+@in_memory
+async def test_a_pod_with_an_unreadable_field_is_a_dead_letter_and_is_journalled_without_it(bench):
+    await started(bench)
+    odd = pod("odd")
+    odd["data"]["spec"]["priority"] = "high"
+    bench.send(odd, pod("sound"))
+    await sleep(1)
+    assert (names(bench.entries()), bench.bound()) == (["odd", "sound"], ["sound"])
+    [letter] = assemble(bench.records["dead-letters", 0])
+    assert (letter.positions, "data.spec.priority: " in letter.cause) == ((0,), True)

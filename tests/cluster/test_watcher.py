@@ -8,6 +8,8 @@ import pytest
 from deadreckon.cluster.client.api import PODS, ConnectionLost, Reply
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.schemas.events import LISTED_KINDS
+from deadreckon.schemas.objects import fact_of
+from deadreckon.schemas.quantity import LARGEST
 from tests.cluster.support import Feed, Meddler, Sink, running, until
 from tests.support import manifests
 from tests.support.kubernetes import fleet_crd
@@ -39,6 +41,16 @@ async def test_a_paged_list_lies_between_markers_and_changes_follow(kube, api):
         kube.create(manifests.node("n"))
         kube.delete("Pod", "c")
         await until(lambda: sink.names("pod.deleted") == ["c"] and sink.names("node.observed") == ["n"], "changes")
+
+
+async def test_any_quantity_that_the_api_server_accepts_is_read(kube, api):
+    manifest = manifests.pod("huge", "3")
+    limits = {"cpu": "1e1002", "memory": "9" * 60, "ephemeral-storage": "Mi", "example.com/gpu": "0" * 60 + "1"}
+    manifest["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "3"}, "limits": limits}
+    kube.create(manifest)
+    async with watching(api) as (_, sink):
+        [seen] = sink.of("pod.observed")
+    assert fact_of("Pod", seen)["shape"]["requests"] == {"cpu": 3000, "memory": LARGEST, "example.com/gpu": 1}
 
 
 async def test_nodes_and_pods_are_not_called_listed_before_every_other_kind(kube, api, fleets):
