@@ -84,7 +84,7 @@ class Plain:
     def allowed(self, pod, node):
         cordoned = node["unschedulable"] and not tolerates(pod, "node.kubernetes.io/unschedulable", "", "NoSchedule")
         volumes = [self.volume_terms[pod["namespace"], claim] for claim in pod["shape"].get("claims", [])]
-        reachable = all(any(node_holds(term, node) for term in terms) for terms in volumes)
+        reachable = all(any(node_holds(term, node) for term in terms) for terms in volumes if terms is not None)
         return selected(pod, node) and reachable and not (cordoned or untolerated(pod, node, "NoSchedule", "NoExecute"))
 
     def port_is_taken(self, pod, node):
