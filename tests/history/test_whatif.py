@@ -298,3 +298,15 @@ def test_the_report_lists_what_the_file_changes_of_the_last_policy_and_marks_wha
         "  placement.requireLists: false -> true  (not in the file, so back to its default)",
     ]
     assert whatif(source)["policyChanges"] == whatif(source, last)["policyChanges"] == []
+
+
+def test_the_rerun_obeys_a_fence_so_that_another_schedulers_pod_is_preempted():
+    source = history(
+        event(0, node("n1")),
+        event(0, pod("theirs", 4, on="n1", scheduler="default-scheduler")),
+        event(1, pod("urgent", 4, priority=9)),
+        event(200, {}, "clock.ticked"),
+    )
+    report = whatif(source, {"placement": {"preemption": False}})
+    [urgent] = [each for each in report["pods"] if each["name"].endswith("urgent")]
+    assert (urgent["before"]["nodes"], urgent["after"]["nodes"]) == (["n1"], [])
