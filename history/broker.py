@@ -52,6 +52,12 @@ async def read_journal(
     return history
 
 
+async def read_cluster_journal(connection: Connection, cluster: str, start_by: int | None = None) -> History | None:
+    """As `read_journal`, but None if this very cluster has no journal yet."""
+    count = (await partition_counts(connection)).get(connection.topic("journal"))
+    return await _copy(connection, cluster, count, start_by, lambda _: None) if count else None
+
+
 async def _copy(
     connection: Connection, cluster: str, count: int, start_by: int | None, progress: OnProgress
 ) -> History | None:

@@ -12,9 +12,9 @@ def plain(sections: Json) -> Json:
     }
 
 
-def policy_changes(current: Policy, wanted: Policy) -> list[Json]:
-    """`backToDefault` marks a setting that changes only because `wanted` leaves it out."""
-    before, stated = plain(current.to_json()), wanted.stated()
+def policy_changes(current: Policy, wanted: Policy, stated: Json | None = None) -> list[Json]:
+    """`backToDefault` marks a setting that changes only because `stated`, by default `wanted`'s, leaves it out."""
+    before, stated = plain(current.to_json()), wanted.stated() if stated is None else stated
     return [
         {
             "setting": f"{section}.{name}",

@@ -1,4 +1,4 @@
-"""Who applies each command. A new command needs one line here."""
+"""Who applies each command. A new command needs one line here, and its rights in `RIGHTS`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,8 @@ from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.rooms import RoomActions
 from deadreckon.cluster.actuator.route import InlineRoute, Lane, P, Route
 from deadreckon.cluster.actuator.vm_stops import VmStops
+from deadreckon.cluster.client.api import BUDGETS, EVENTS, FLEETS, NODES, PODS, REVISIONS
+from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.schemas.commands import Barrier, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon, OnNode
 from deadreckon.schemas.concerns.fleets import (
@@ -36,6 +38,48 @@ FOR_OTHERS: dict[type[CommandData], str] = {
     RoomUnavailable: "the HTTP gateway",
     NodePlan: "nobody",
 }
+
+_CONDITION = needs(Feature.SCHEDULING, "get", PODS) + needs(Feature.SCHEDULING, "patch", PODS, "status")
+_TAINT = needs(Feature.CONSOLIDATION, "get patch", NODES)
+_FLEET = [
+    *needs(Feature.FLEETS, "get patch", FLEETS),
+    *needs(Feature.FLEETS, "patch", FLEETS, "status"),
+    *needs(Feature.FLEETS, "get list create delete", REVISIONS),
+]
+
+# What each route's requests need. Any of them may also write an Event.
+RIGHTS: dict[type[CommandData], list[Need]] = {
+    PodBind: needs(Feature.SCHEDULING, "create", PODS, "binding") + needs(Feature.SCHEDULING, "get", PODS),
+    PodUnschedulable: _CONDITION,
+    PodWait: _CONDITION,
+    PodReject: _CONDITION,
+    PodUngate: needs(Feature.PERMITS, "get patch", PODS),
+    PodEvict: [
+        *needs(Feature.CONSOLIDATION, "get", NODES),
+        *needs(Feature.CONSOLIDATION, "create", PODS, "eviction"),
+        *needs(Feature.PREEMPTION, "create", PODS, "eviction"),
+        *needs(Feature.PREEMPTION, "get delete", PODS),
+        *needs(Feature.PREEMPTION, "patch", PODS, "status"),
+    ],
+    NodeCordon: _TAINT,
+    NodeUncordon: _TAINT,
+    NodeRemove: _TAINT + needs(Feature.CONSOLIDATION, "list", PODS) + needs(Feature.REMOVE_HOOK, "delete", NODES),
+    NodeFence: needs(Feature.PREEMPTION, "get patch", NODES),
+    NodeUnfence: needs(Feature.PREEMPTION, "get patch", NODES),
+    RoomCreate: _FLEET + needs(Feature.FLEETS, "create", PODS),
+    RoomDelete: needs(Feature.FLEETS, "get delete", PODS),
+    RoomShield: needs(Feature.FLEETS, "get patch", PODS) + needs(Feature.FLEETS, "create", BUDGETS),
+    RoomUnshield: needs(Feature.FLEETS, "get patch", PODS),
+    FleetStatus: _FLEET + needs(Feature.FLEETS, "get delete", BUDGETS),
+    ObjectWarning: needs(Feature.EVENTS, "create", EVENTS),
+    Barrier: needs(Feature.RECOVERY, "list", PODS),
+    VmStop: [],
+    Relist: [],
+}
+
+
+def actuator_needs(*, has_remove_hook: bool) -> list[Need]:
+    return [need for each in RIGHTS.values() for need in each if has_remove_hook or need[0] != Feature.REMOVE_HOOK]
 
 
 def routes(

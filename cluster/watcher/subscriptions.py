@@ -1,6 +1,7 @@
 """All that the watcher reads: every declared kind, and two custom resources that have events of their own."""
 
 from deadreckon.cluster.client.api import FLEETS, KEPTN_VERSIONS, Resource
+from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.cluster.watcher.fleet_events import FleetEvents
 from deadreckon.cluster.watcher.keptn import KeptnVerdicts
 from deadreckon.cluster.watcher.reflector import Subscription
@@ -26,3 +27,9 @@ def subscriptions() -> list[Subscription]:
             relist_seconds=_KEPTN_RELIST_SECONDS,
         ),
     ]
+
+
+def watcher_needs() -> list[Need]:
+    optional = {FLEETS: Feature.FLEETS, KEPTN_VERSIONS: Feature.KEPTN}
+    resources = [each.resource for each in subscriptions()]
+    return [need for each in resources for need in needs(optional.get(each, Feature.WATCHING), "list watch", each)]

@@ -19,6 +19,7 @@ from deadreckon.cluster.actuator.actuator import Actuator
 from deadreckon.cluster.actuator.draining import RemoveHook
 from deadreckon.cluster.actuator.rooms import RoomAddress
 from deadreckon.cluster.client.api import KubeApi
+from deadreckon.cluster.rights_check import RightsCheck
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.console.cli.running import together
 from deadreckon.console.http.server import serve
@@ -121,17 +122,27 @@ class KubernetesRoles:
     def __init__(self, connection: Connection, cluster: str, *, shadow: bool = False, policy: Policy | None = None):
         self._connection, self._cluster, self._shadow, self._policy = connection, cluster, shadow, policy
         self._ready: Callable[[], bool] = lambda: False
+        # Whether the mode and the policy are in the journal.
+        self.declared = False
 
     @property
     def ready(self) -> bool:
         return self._ready()
 
     async def run(
-        self, api: KubeApi, room_address: RoomAddress | None = None, remove_hook: RemoveHook | None = None
+        self,
+        api: KubeApi,
+        room_address: RoomAddress | None = None,
+        remove_hook: RemoveHook | None = None,
+        rights: RightsCheck | None = None,
     ) -> None:
+        """The caller runs `rights`."""
         connection, cluster = self._connection, self._cluster
+        if rights and not self._shadow:
+            await rights.granted.wait()
         # First, so that no observation is ever decided under the mode or the policy of an earlier run.
         await declare(connection, cluster, "shadow" if self._shadow else "live", self._policy)
+        self.declared = True
         async with contextlib.AsyncExitStack() as stack:
             observations = await stack.enter_async_context(KafkaSink(connection, cluster, "/deadreckon/watcher"))
             watcher = Watcher(api, observations)
@@ -145,6 +156,11 @@ class KubernetesRoles:
             outcomes = await stack.enter_async_context(KafkaSink(connection, cluster, "/deadreckon/actuator"))
             feed = await stack.enter_async_context(KafkaFeed(connection, cluster, "actuator"))
             actuator = Actuator(
-                api, feed, outcomes, room_address=room_address, remove_hook=remove_hook, on_relist=watcher.relist
+                rights.noting_refusals(api) if rights else api,
+                feed,
+                outcomes,
+                room_address=room_address,
+                remove_hook=remove_hook,
+                on_relist=watcher.relist,
             )
             await together(watcher.run(), actuator.run())

@@ -84,11 +84,14 @@ def _policy_lines(changes: list[Json]) -> Iterator[str]:
     if not changes:
         return
     yield "The file differs from the history's last policy in:"
-    for change in changes:
-        was, would_be = (orjson.dumps(change[side]).decode() for side in ("from", "to"))
-        mark = "  (not in the file, so back to its default)" if change["backToDefault"] else ""
-        yield printable(f"  {change['setting']}: {was} -> {would_be}{mark}")
+    yield from map(policy_change_line, changes)
     yield ""
+
+
+def policy_change_line(change: Json) -> str:
+    was, would_be = (orjson.dumps(change[side]).decode() for side in ("from", "to"))
+    mark = "  (not in the file, so back to its default)" if change["backToDefault"] else ""
+    return printable(f"  {change['setting']}: {was} -> {would_be}{mark}")
 
 
 def _story(pod: Json) -> str:

@@ -4,7 +4,9 @@ import logging
 
 from deadreckon.cluster.actuator.actuator import Actuator
 from deadreckon.cluster.actuator.hook import CommandHook
+from deadreckon.cluster.actuator.routes import actuator_needs
 from deadreckon.cluster.client.https import connect
+from deadreckon.cluster.rights_check import RightsCheck
 from deadreckon.console.cli import kube_options, options
 from deadreckon.console.cli.probes import Probes
 from deadreckon.console.cli.running import run, together
@@ -36,9 +38,10 @@ def command(
             KafkaSink(connection, cluster, "/deadreckon/actuator") as sink,
             KafkaFeed(connection, cluster, "actuator") as feed,
         ):
-            probes.ready = lambda: api.reachable and not sink.stalled
+            rights = RightsCheck(api, actuator_needs(has_remove_hook=bool(hook)), own_namespace=api.namespace)
+            probes.ready = lambda: rights.granted.is_set() and api.reachable and not sink.stalled
             log.info("applying the commands of cluster %s to %s", cluster, api.address)
-            actuator = Actuator(api, feed, sink, room_address=addresses, remove_hook=hook)
-            await together(actuator.run(), api.keep_checking())
+            actuator = Actuator(rights.noting_refusals(api), feed, sink, room_address=addresses, remove_hook=hook)
+            await together(actuator.run(), api.keep_checking(), rights.run())
 
     run(probes.serve(), actuate())

@@ -8,6 +8,7 @@ import yaml
 
 from deadreckon.console.cli import options
 from deadreckon.console.cli.current import model_now
+from deadreckon.console.cli.policy_preview import preview
 from deadreckon.console.cli.publishing import DEFAULT_WAIT, Wait, publish_and_confirm
 from deadreckon.console.cli.running import finish
 from deadreckon.history.files import read_policy
@@ -71,10 +72,24 @@ def apply(
     prefix: options.Prefix = options.DEFAULT_PREFIX,
     wait: Wait = DEFAULT_WAIT,
 ) -> None:
-    """Replace the policy. What the file leaves out goes back to its default."""
-    event = {"type": "policy.changed", "data": read_policy(file).stated()}
+    """Replace the policy, and print what changes. What the file leaves out goes back to its default."""
+    wanted = read_policy(file)
+    event = {"type": "policy.changed", "data": wanted.stated()}
     connection = options.connect(broker, prefix, wait=False)
-    finish(publish_and_confirm(connection, cluster, event, "The policy is in force", wait))
+    changes = finish(preview(connection, cluster, wanted))
+    try:
+        finish(publish_and_confirm(connection, cluster, event, "The policy is in force", wait))
+    except typer.Exit:
+        # No worker has journalled it yet, but one will.
+        _print_lines(changes)
+        raise
+    # Last, because scripts read the outcome from the first line.
+    _print_lines(changes)
+
+
+def _print_lines(lines: list[str]) -> None:
+    for line in lines:
+        print(line)
 
 
 def _shown(value: object) -> str:

@@ -12,12 +12,17 @@ from platformdirs import user_data_path
 
 from deadreckon.agents.runtime.worker import Worker
 from deadreckon.cluster.actuator.hook import CommandHook
+from deadreckon.cluster.actuator.routes import actuator_needs
 from deadreckon.cluster.client.https import connect
+from deadreckon.cluster.rights_check import RightsCheck
+from deadreckon.cluster.watcher.subscriptions import watcher_needs
 from deadreckon.console.cli import kube_options, options, roles
+from deadreckon.console.cli.policy_preview import policy_in_force, preview
 from deadreckon.console.cli.running import finish, run, together
 from deadreckon.console.cli.upgrading import raise_logic_or_warn
 from deadreckon.console.http.listening import parse_listen
 from deadreckon.history.files import read_policy
+from deadreckon.schemas.policy import Policy
 
 logger = logging.getLogger(__name__)
 
@@ -76,15 +81,35 @@ def command(
         worker = Worker(connection, folder)
         kubernetes = roles.KubernetesRoles(connection, cluster, shadow=shadow, policy=chosen_policy)
 
+        needs = watcher_needs() + ([] if shadow else actuator_needs(has_remove_hook=bool(hook)))
+
+        first_policy = chosen_policy
+
+        def policy_to_follow() -> Policy | None:
+            """It says which features are in use, and so which rights are needed."""
+            model = worker.model(cluster) if kubernetes.declared or not chosen_policy else None
+            return model.policy if model else first_policy
+
         async def serve() -> None:
             url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
             async with connect(kubeconfig, context) as api:
+                rights = RightsCheck(api, needs, policy_to_follow, api.namespace)
 
                 def ready() -> bool:
-                    return worker.ready and kubernetes.ready and api.reachable
+                    return worker.ready and kubernetes.ready and api.reachable and rights.granted.is_set()
+
+                async def check_rights() -> None:
+                    nonlocal first_policy
+                    if not (chosen_policy or shadow):
+                        while not worker.ready:
+                            await asyncio.sleep(0.1)
+                        # The cluster is new, or another worker has it.
+                        if worker.model(cluster) is None:
+                            first_policy = await policy_in_force(connection, cluster)
+                    await rights.run()
 
                 async def watch_and_act() -> None:
-                    await kubernetes.run(api, kube_options.room_addresses(api_url or await url, cluster), hook)
+                    await kubernetes.run(api, kube_options.room_addresses(api_url or await url, cluster), hook, rights)
 
                 async def raise_logic_when_ready() -> None:
                     # A release that never gets ready can still be rolled back.
@@ -94,13 +119,20 @@ def command(
                     # The first role to end would end the others.
                     await asyncio.Future()
 
+                async def work() -> None:
+                    # Before the worker starts, so that it does not decide under the old policy meanwhile.
+                    if chosen_policy:
+                        for line in await preview(connection, cluster, chosen_policy):
+                            logger.info("%s", line)
+                    await together(worker.run(), check_rights(), watch_and_act())
+
                 http = roles.serve_http(listen, connection, cluster, worker, ready, url.set_result)
                 raising = [] if hold_logic else [raise_logic_when_ready()]
-                await together(http, worker.run(), watch_and_act(), api.keep_checking(), *raising)
+                await together(http, work(), api.keep_checking(), *raising)
 
         run(serve(), *([roles.while_running(local)] if local else []))
 
 
 async def _server_address(kubeconfig: str | None, context: str | None) -> str:
-    async with connect(kubeconfig, context) as api:
+    async with connect(kubeconfig, context, quiet=True) as api:
         return api.address

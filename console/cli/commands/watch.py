@@ -1,6 +1,8 @@
 """`deadreckon watch`: the watcher alone."""
 
 from deadreckon.cluster.client.https import connect
+from deadreckon.cluster.rights_check import RightsCheck
+from deadreckon.cluster.watcher.subscriptions import watcher_needs
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.console.cli import kube_options, options
 from deadreckon.console.cli.probes import Probes
@@ -28,7 +30,8 @@ def command(
             KafkaFeed(connection, cluster, "watcher") as feed,
         ):
             watcher = Watcher(api, sink)
-            probes.ready = lambda: watcher.listed and api.reachable and not sink.stalled
-            await together(watcher.run(), watcher.follow(feed))
+            rights = RightsCheck(api, watcher_needs())
+            probes.ready = lambda: rights.granted.is_set() and watcher.listed and api.reachable and not sink.stalled
+            await together(watcher.run(), watcher.follow(feed), rights.run())
 
     run(probes.serve(), watch())

@@ -96,6 +96,30 @@ def test_a_policy_is_compared_applied_and_read_back(site, tmp_path):
     assert site.run("policy", "policy", "diff", "-", stdin=in_force) == "No difference.\n"
 
 
+def test_applying_a_policy_prints_what_changes_and_what_goes_back_to_its_default(site):
+    def apply(text):
+        return site.run("changes", "policy", "apply", "-", stdin=text).splitlines()[1:]
+
+    assert apply("consolidation: {dryRun: true}") == [
+        "Changes from the defaults, since the cluster has no journal yet:",
+        "  consolidation.dryRun: false -> true",
+    ]
+    assert apply("placement: {strategy: pack}") == [
+        "Changes from the previous policy:",
+        '  placement.strategy: "spread" -> "pack"',
+        "  consolidation.dryRun: true -> false  (not in the file, so back to its default)",
+    ]
+    assert apply("placement: {strategy: pack}") == ["No change from the previous policy."]
+
+
+def test_a_policy_can_be_sent_before_there_is_any_topic(connection):
+    done = deadreckon(
+        "policy", "apply", "-", "--wait", 0, stdin="rooms: {holdSeconds: 60}", env=environment(connection)
+    )
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "  rooms.holdSeconds: 300 -> 60")
+    assert "cannot read" not in done.stderr
+
+
 def test_a_stated_policy_shows_whether_the_defaults_are_written_out(site):
     short = "placement:\n  strategy: pack\nrooms:\n  holdSeconds: 60\n"
     site.run("stated", "pause")
