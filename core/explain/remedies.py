@@ -139,8 +139,8 @@ class Remedies:
         differences = [text for rule, constraint in constraints for text in rule.equip_new_node(constraint, remedy)]
         # A node of another sort is a larger change than a bigger one of a sort that the pod may use.
         weight = _NEW_NODE_WEIGHT + SMALL_STEP * len(differences)
-        loads = self._ledger.usage(like).loads.items()
-        remedy.residents = [profile for owner, profile in loads if isinstance(owner, PodInfo) and not _can_leave(owner)]
+        loads = self._ledger.usage(like).loads.values()
+        remedy.residents = [profile for profile in loads if profile.resident and not profile.terminating]
         for resource, amount in self._pod.profile.needs:
             taken = sum(dict(profile.needs).get(resource, 0) for profile in remedy.residents)
             if resource != VM_SLOT and node["allocatable"].get(resource, 0) < amount + taken:

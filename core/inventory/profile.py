@@ -31,7 +31,7 @@ class Profile:
         self.namespace: str = namespace
         self.labels: dict[str, str] = labels or {}
         self.owner: tuple[str, str, str] | None = owner
-        self.terminating = is_terminating
+        self.resident, self.terminating = is_resident, is_terminating
         self.priority: int = shape.get("priority", 0)
         self.preempts = not shape.get("neverPreempts")
         needs = {**self.shape["requests"], PODS: 1, VM_SLOT: 0 if is_resident else 1}

@@ -26,7 +26,7 @@ _WEIGHT = 3
 _MOST_COUNTED = 3
 _NODES_DESCRIBED = 20
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-# By how their keys start: the taints of the control plane, of a node's conditions, and of autoscalers.
+# By how their keys start: the taints of the control plane, of a node's conditions, of autoscalers, and our own.
 _SET_BY_THE_SYSTEM = (
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",
@@ -37,6 +37,7 @@ _SET_BY_THE_SYSTEM = (
     "ToBeDeletedByClusterAutoscaler",
     "karpenter.sh/",
     names.DISRUPTED,
+    names.PREEMPTING,
 )
 
 Tolerations = tuple[tuple[str, ...], ...]

@@ -24,6 +24,13 @@ def test_a_new_node_is_large_enough_for_its_daemons_too():
     assert steps(advice(node("n", 6), daemon(2), pod("app", on="n")))["new node"] == ["add a node like n"]
 
 
+def test_a_daemon_that_is_still_pending_counts_for_a_new_node_too():
+    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]}]
+    pinned = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    agent = pod("agent", 2, owner="DaemonSet/agent", schedulerName="default-scheduler", affinity=pinned)
+    assert steps(advice(node("n", 5), agent))["new node"] == ["add a node like n, but with cpu 6 (2 for daemons)"]
+
+
 def test_a_port_that_a_daemon_holds_is_freed_neither_by_a_new_node_nor_by_removing_it():
     assert steps(advice(node("n"), daemon(1, ports=PORT), ports=PORT)) == {"pod": ["give up its host ports"]}
 
