@@ -6,6 +6,7 @@ the same recording, policy and nodes give the same outcome.
 
 from collections.abc import Callable, Collection, Iterable
 
+from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.consolidation.costs import costs_of
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.model import Model
@@ -101,7 +102,7 @@ class Rerun:
         context = self._model.parts.context
         known = filter(None, map(context.state.pods.get, uids))
         pods = [pod for pod in known if "started" in pod.fact and not (pod.resident or pod.terminating)]
-        costs = costs_of(context, pods) if pods else {}
+        costs = costs_of(context, self._model.concern(Consolidation).workloads, pods)
         return {pod.uid: costs[pod.full_name] for pod in pods}
 
     def _happen(self, workload_event: WorkloadEvent) -> None:

@@ -181,6 +181,7 @@ class ConsolidationPolicy(PolicySection):
     )
     keep_preferences: bool = Field(True, description="Make no move that worsens a preferred affinity or a soft spread.")
     keep_scratch_data: bool = Field(False, description="Move no pod that has an emptyDir or a hostPath volume.")
+    move_single_replicas: bool = Field(True, description="Move a workload's only replica even if it has no budget.")
     rest_seconds: Seconds = Field(300, description="Leave a node alone after draining onto it or giving up on it.")
 
 

@@ -1,6 +1,7 @@
 """What forbids emptying a node, wherever its pods might fit."""
 
 from deadreckon.core.concerns.consolidation.newcomers import Newcomers
+from deadreckon.core.concerns.consolidation.pacing import Pacing
 from deadreckon.core.concerns.consolidation.timed_marks import mark_ends_at
 from deadreckon.core.concerns.consolidation.volumes import PinnedVolumes
 from deadreckon.core.inventory.pods import PodInfo
@@ -23,13 +24,14 @@ _UNREADABLE = Reason("Unreadable", "{field} of {pod} cannot be read", "an unread
 _GANG = Reason("GangMember", "{pod} is a member of the gang {gang}", "a gang's member")
 _JOB = Reason("RunningJob", "{pod} of the {kind} {owner} has yet to finish", "a running job")
 _SCRATCH = Reason("ScratchData", "{pod} would lose its {volumes} data", "scratch data", is_lasting=True)
+_ONLY_REPLICA = Reason("SingleReplica", "{pod} is the only replica of {owner}", "a single replica", is_lasting=True)
 
 _REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 
 
 class Blockers:
-    def __init__(self, context: Context) -> None:
-        self._state, self._concerns = context.state, context.concerns
+    def __init__(self, context: Context, pacing: Pacing) -> None:
+        self._state, self._concerns, self._pacing = context.state, context.concerns, pacing
         self.newcomers = Newcomers(context.state)
         self.volumes = PinnedVolumes(context.state)
 
@@ -90,7 +92,7 @@ class Blockers:
         return None
 
     def _loss_of(self, pod: PodInfo) -> Reason | None:
-        """Work or data that a restart elsewhere does not bring back."""
+        """Work, data or service that a restart elsewhere does not bring back."""
         assert pod.profile.owner
         stated, (kind, owner, _) = pod.fact.get("disruption", {}), pod.profile.owner
         if "gang" in stated:
@@ -99,6 +101,9 @@ class Blockers:
             return None
         if kind == "Job" or "runsToCompletion" in stated:
             return _JOB.about(pod=pod.full_name, kind=kind, owner=owner)
-        if "scratch" in stated and self._state.policy.consolidation.keep_scratch_data:
+        policy = self._state.policy.consolidation
+        if "scratch" in stated and policy.keep_scratch_data:
             return _SCRATCH.about(pod=pod.full_name, volumes=" and ".join(stated["scratch"]))
+        if not policy.move_single_replicas and self._pacing.is_only_replica(pod):
+            return _ONLY_REPLICA.about(pod=pod.full_name, owner=owner)
         return None

@@ -33,12 +33,12 @@ class Consolidation(Concern):
     def __init__(self, context: Context) -> None:
         self._context = context
         self.moves = Moves(context.state)
-        workloads = Workloads(context.state)
-        self._blockers = blockers = Blockers(context)
+        self.workloads = workloads = Workloads(context.state)
         self._marks = TimedMarks(context.state)
-        self.planner = Planner(context.state, blockers)
         self._evictions = Evictions(context.state, workloads)
         rests, pacing = Rests(context.state), Pacing(context, workloads, self._evictions)
+        self._blockers = blockers = Blockers(context, pacing)
+        self.planner = Planner(context.state, blockers)
         self.drains = Drains(context, self.planner, self.moves, self._evictions, pacing, rests)
         self.passes = Passes(context.state, self.planner, self.drains, self.moves, pacing, rests)
         self.listeners = (
@@ -95,4 +95,6 @@ class Consolidation(Concern):
 
     @override
     def explain_node(self, answer: Answer, name: str) -> None:
-        NodeProspects(self._context, self.planner, self.moves, self.drains, self.passes).tell(answer, name)
+        NodeProspects(self._context, self.planner, self.moves, self.drains, self.passes, self.workloads).tell(
+            answer, name
+        )

@@ -9,6 +9,7 @@ from deadreckon.core.concerns.consolidation.drains import Drains
 from deadreckon.core.concerns.consolidation.moves import Moves
 from deadreckon.core.concerns.consolidation.passes import Passes
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
+from deadreckon.core.concerns.consolidation.workloads import Workloads
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.explain.obstacles import obstacle_groups, tell_groups
 from deadreckon.core.inventory.pods import PodInfo
@@ -39,6 +40,7 @@ class NodeProspects:
     moves: Moves
     drains: Drains
     passes: Passes
+    workloads: Workloads
 
     def tell(self, answer: Answer, name: str) -> None:
         if drain := self.drains.rows.get(name):
@@ -87,7 +89,7 @@ class NodeProspects:
 
     def _tell_moves(self, answer: Answer, title: str, moves: dict[str, str], uids: Iterable[str]) -> None:
         pods = self.context.state.pods
-        costs = costs_of(self.context, [pods[uid] for uid in uids if uid in pods])
+        costs = costs_of(self.context, self.workloads, [pods[uid] for uid in uids if uid in pods])
         answer.facts["consolidation"]["costs"] = costs_json(costs)
         tell_moves(answer, title, moves, costs)
 

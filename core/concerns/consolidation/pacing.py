@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from deadreckon.core.concerns.consolidation.evictions import Evictions
-from deadreckon.core.concerns.consolidation.workloads import Workloads, workload_of
+from deadreckon.core.concerns.consolidation.workloads import Workloads, serves, workload_of
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
@@ -66,6 +66,11 @@ class Pacing:
         budgets = Budgets(self._state, ())
         return {pod.node for pod in self._workloads.singles() if self._goes_one_by_one(pod, budgets)}
 
+    def is_only_replica(self, pod: PodInfo) -> bool:
+        """With no budget to speak for it, and no sibling that we evicted and whose replacement is still to come."""
+        has_lost_sibling = any(self._evictions.of_workload(workload_of(pod.fact)))
+        return not has_lost_sibling and self._is_single(pod, Budgets(self._state, ()))
+
     def wait_on(self, pods: Sequence[PodInfo], eviction: EvictionRow, budgets: Budgets) -> bool:
         """Whether one of the pods takes turns with the evicted one."""
         workload, keys = workload_of(eviction.fact), set(eviction.budgets)
@@ -87,11 +92,7 @@ class Pacing:
     def _last_ready(self, pod: PodInfo, apart_from: str | None = None) -> Reason | None:
         """Siblings on the node `apart_from` are no obstacle, since a drain would replace them first."""
         siblings = self._workloads.replicas(workload_of(pod.fact))
-        if "ready" not in pod.fact or any(_serves(other) for other in siblings if other is not pod):
+        if "ready" not in pod.fact or any(serves(other) for other in siblings if other is not pod):
             return None
         unready = [other.full_name for other in siblings if other is not pod and other.node != apart_from]
         return _LAST_READY.about(pod=pod.full_name, sibling=min(unready)) if unready else None
-
-
-def _serves(pod: PodInfo) -> bool:
-    return "ready" in pod.fact and not pod.terminating

@@ -44,7 +44,7 @@ def run_to_the_end(context: Context, consolidation: Consolidation, progress: Cal
         saved.update({} if name in kept else node["allocatable"])
     resources = ["cpu", "memory", *sorted(resource for resource in total if "/" in resource and total[resource])]
     moved = [pod for uid, pod in state.pods.items() if before[uid] not in ("", pod.node)]
-    costs = costs_of(context, moved)
+    costs = costs_of(context, consolidation.workloads, moved)
     answer = Answer()
     answer.facts = {
         "cluster": state.name,

@@ -20,6 +20,10 @@ def workload_of(fact: PodFact) -> str:
     return uid
 
 
+def serves(pod: PodInfo) -> bool:
+    return "ready" in pod.fact and not pod.terminating
+
+
 class Workloads(Listener):
     """An index of the pods that have not finished, terminating and pending ones included."""
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.core.concerns.test_consolidation import LABEL, WEB, candidate, cordoned
+from tests.core.concerns.test_consolidation import LABEL, WEB, candidate, cordoned, tainted
 from tests.core.explain.asking import why
-from tests.support.story import Story, gone, listed, node, observed, pod, stamp
+from tests.support.story import Story, budget, gone, listed, node, observed, pod, stamp
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 DO_NOT_DISRUPT, SAFE_TO_EVICT = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -89,6 +89,27 @@ def test_policy_can_keep_scratch_data_unless_the_pod_gives_it_up():
     assert (blocking(story), cordons(story)) == (["ScratchData"], [])
     story.at(200, pod("p", on="old", volumes=SCRATCH, annotations={SAFE_TO_EVICT: "true"})).at(300)
     assert cordons(story)
+
+
+@pytest.mark.parametrize(
+    "lifts",
+    [
+        lambda: pod("w2", on="new", **WEB),
+        lambda: budget("web", 1, app="web"),
+        lambda: pod("w1", on="old", annotations={SAFE_TO_EVICT: "true"}, **WEB),
+    ],
+)
+def test_policy_can_forbid_moving_a_single_replica(lifts):
+    story = Story(candidate(), node("new"), pod("w1", on="old", **WEB), consolidation={"moveSingleReplicas": False})
+    assert (blocking(story.at(200)), cordons(story)) == (["SingleReplica"], [])
+    assert cordons(story.at(200, lifts()).at(300))
+
+
+def test_a_replica_is_not_single_because_we_evicted_its_sibling():
+    web = pod("w1", on="old", **WEB), pod("w2", on="old", **WEB)
+    story = Story(candidate(), node("new"), *web, consolidation={"moveSingleReplicas": False}).at(60)
+    story.at(61, tainted(story)).at(78, gone(web[0])).at(120, pod("w3", on="new", **WEB))
+    assert (story.firsts("pod.evict"), story.sent("node.uncordon")) == ({"w1": 76, "w2": 120}, [])
 
 
 def test_a_mark_with_a_duration_counts_from_the_start_of_the_pod():
