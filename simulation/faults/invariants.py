@@ -89,8 +89,10 @@ class InvariantChecker:
         self._report(Violation(invariant, detail))
 
     def _on_dead_letter(self, record: Record) -> None:
-        # An older worker, which may be a zombie, rightly refuses a logic that it lacks.
-        if b"logic.raised" in (record.value or b"") and "upgrade deadreckon" in repr(record.headers):
+        # An older worker, which may be a zombie, rightly refuses a logic that it lacks. A cluster whose first entry
+        # a newer worker wrote is past the logic already.
+        is_right = any(reason in repr(record.headers) for reason in ("upgrade deadreckon", "never lowered"))
+        if b"logic.raised" in (record.value or b"") and is_right:
             self._refused_raises.add(record.value)
         else:
             self._fail("events", f"a valid event was refused: {record.value!r}")
