@@ -85,6 +85,9 @@ class Control:
             cluster.awaiting, cluster.ask_again = "lists", cluster.time
             # Only a list that starts now shows what those commands did.
             self._state.lists.start_over_from(int(data.get("resourceVersion") or 0))
+            if self._state.logic.trusts_list_after_reset:
+                # The tombstones went with the history, so any deletion until now may be forgotten.
+                cluster.forgotten_version = max(cluster.forgotten_version, cluster.barrier_version)
             self._concerns.tell(Listener.barrier_reached, data)
 
     def settle(self) -> None:

@@ -32,6 +32,8 @@ class Logic:
     heeds_daemons_and_kubelets: bool = False
     # Placement and the choice of victims follow kube-scheduler where logic 2 differed from it.
     follows_kube_scheduler: bool = False
+    # After lost history, a late report of a pod that the new list lacked does not bring the pod back.
+    trusts_list_after_reset: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -45,6 +47,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "preempts_with_care": True,
         "heeds_daemons_and_kubelets": True,
         "follows_kube_scheduler": True,
+        "trusts_list_after_reset": True,
     },
 )
 

@@ -76,6 +76,15 @@ def test_a_list_from_before_the_barrier_does_not_end_the_wait_however_late_it_co
     assert story.sent("pod.bind") == []
 
 
+@pytest.mark.parametrize(("logic", "charged"), [(2, 4000), (LOGIC, 1000)])
+def test_a_late_report_does_not_bring_back_a_pod_whose_deletion_was_lost_with_the_history(logic, charged):
+    deleted_long_ago = pod("ghost", 3, on="n1")
+    story = Story(live=True, logic=logic).at(1, LOST, *listed("Node", node("n1", 4)))
+    barrier = story.sent("cluster.barrier")[0].barrier
+    story.at(2, event("barrier.reached", barrier=barrier, resourceVersion=next_version())).at(3, *listed("Pod"))
+    assert story.at(4, deleted_long_ago, pod("new", 1, on="n1")).cpu("n1") == charged
+
+
 def after_an_allocation_outlived_history(logic, *rooms):
     story = Story(live=True, logic=logic).at(2, LOST)
     published = [{"fleet": "duel", "room": "a", "request": "r1"}]
