@@ -15,6 +15,7 @@ from deadreckon.history.files import read_policy
 from deadreckon.history.policy_changes import plain, policy_changes
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.policy import Policy
+from deadreckon.streams.topics import partition_counts
 
 command = typer.Typer(help="Read and change the policy.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -76,6 +77,8 @@ def apply(
     wanted = read_policy(file)
     event = {"type": "policy.changed", "data": wanted.stated()}
     connection = options.connect(broker, prefix, wait=False)
+    # A broker that is away ends the command here, and is not waited for twice.
+    finish(partition_counts(connection))
     changes = finish(preview(connection, cluster, wanted))
     try:
         finish(publish_and_confirm(connection, cluster, event, "The policy is in force", wait))

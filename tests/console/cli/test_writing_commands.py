@@ -120,6 +120,12 @@ def test_a_policy_can_be_sent_before_there_is_any_topic(connection):
     assert "cannot read" not in done.stderr
 
 
+def test_applying_a_policy_gives_up_on_an_absent_broker_once():
+    done = deadreckon("policy", "apply", "-", "--broker", f"127.0.0.1:{free_port()}", stdin="{}")
+    assert done.returncode != 0
+    assert (done.stdout, done.stderr.count("gave up on Kafka")) == ("", 1)
+
+
 def test_a_stated_policy_shows_whether_the_defaults_are_written_out(site):
     short = "placement:\n  strategy: pack\nrooms:\n  holdSeconds: 60\n"
     site.run("stated", "pause")
