@@ -30,7 +30,9 @@ class Control:
 
     def logic_raised(self, logic: Logic) -> None:
         state, cluster = self._state, self._state.cluster
-        to_list = [name for name, kind in KINDS.items() if kind.gains_between(cluster.logic, logic.number)]
+        gaining = (kind for kind in KINDS.values() if kind.gains_between(cluster.logic, logic.number))
+        # An older kind that this cluster's feed has never listed would be awaited for ever.
+        to_list = [kind.name for kind in gaining if kind.name in cluster.lists or kind.since_logic > cluster.logic]
         state.adopt_logic(logic)
         self.policy_changed(cluster.policy)
         if to_list and cluster.live and state.policy.placement.require_lists:

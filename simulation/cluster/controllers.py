@@ -10,7 +10,7 @@ from deadreckon.simulation.cluster.store import Change, key_of, merged
 from deadreckon.simulation.cluster.world import World
 
 
-class Reconciler:
+class ControlLoop:
     """Runs `reconcile` soon after it is woken, once however often that was."""
 
     def __init__(self, world: World, reconcile: Callable[[], None]) -> None:
@@ -41,22 +41,22 @@ class ReplicaSet:
 class Replicas:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._reconciler = Reconciler(world, self._reconcile)
+        self._loop = ControlLoop(world, self._reconcile)
         self._serial = 0
         self.sets: dict[str, ReplicaSet] = {}
         world.store.observe("Pod", self._on_pod)
 
     def declare(self, replica_set: ReplicaSet) -> None:
         self.sets[replica_set.name] = replica_set
-        self._reconciler.wake()
+        self._loop.wake()
 
     def scale(self, name: str, replicas: int) -> None:
         self.sets[name].replicas = replicas
-        self._reconciler.wake()
+        self._loop.wake()
 
     def _on_pod(self, change: Change) -> None:
         if change.deleted or not reading.active(change.new):
-            self._reconciler.wake()
+            self._loop.wake()
 
     def _reconcile(self) -> None:
         store = self._world.store
@@ -86,9 +86,9 @@ class BudgetController:
     def __init__(self, world: World, replicas: Replicas) -> None:
         self._store = world.store
         self._replicas = replicas
-        reconciler = Reconciler(world, self._reconcile)
-        world.store.observe("Pod", reconciler.wake)
-        world.store.observe("PodDisruptionBudget", reconciler.wake)
+        loop = ControlLoop(world, self._reconcile)
+        world.store.observe("Pod", loop.wake)
+        world.store.observe("PodDisruptionBudget", loop.wake)
 
     def _reconcile(self) -> None:
         for budget in self._store.all("PodDisruptionBudget"):
@@ -116,7 +116,7 @@ class GarbageCollector:
     def __init__(self, world: World) -> None:
         self._world = world
         self._store = world.store
-        self._orphans = Reconciler(world, self._remove_orphans)
+        self._orphans = ControlLoop(world, self._remove_orphans)
         world.store.observe("Pod", self._on_pod)
         world.store.observe("Node", self._on_node)
         world.store.observe("Fleet", self._on_fleet)

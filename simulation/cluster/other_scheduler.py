@@ -2,7 +2,7 @@
 
 from deadreckon.schemas.base import Json
 from deadreckon.simulation.cluster import fit, manifests, reading
-from deadreckon.simulation.cluster.controllers import Reconciler
+from deadreckon.simulation.cluster.controllers import ControlLoop
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.cluster.world import World
 
@@ -11,7 +11,7 @@ class OtherScheduler:
     def __init__(self, world: World) -> None:
         self._world = world
         self._store = world.store
-        self._reconciler = Reconciler(world, self._schedule)
+        self._loop = ControlLoop(world, self._schedule)
         self._waiting: dict[str, Json] = {}
         world.store.observe("Pod", self._on_change)
         world.store.observe("Node", self._on_change)
@@ -24,7 +24,7 @@ class OtherScheduler:
             else:
                 self._waiting[reading.uid(found)] = found
         if self._waiting:
-            self._reconciler.wake()
+            self._loop.wake()
 
     def _schedule(self) -> None:
         """Each pod goes to the node with the most free CPU, which is often one that we are emptying."""

@@ -1,7 +1,7 @@
 """What forbids emptying a node, wherever its pods might fit."""
 
 from deadreckon.core.concerns.consolidation.newcomers import Newcomers
-from deadreckon.core.concerns.consolidation.pacing import Pacing
+from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
 from deadreckon.core.concerns.consolidation.timed_marks import mark_ends_at
 from deadreckon.core.concerns.consolidation.volumes import PinnedVolumes
 from deadreckon.core.inventory.pods import PodInfo
@@ -30,7 +30,7 @@ _REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 
 
 class Blockers:
-    def __init__(self, context: Context, pacing: Pacing) -> None:
+    def __init__(self, context: Context, pacing: EvictionPacing) -> None:
         self._state, self._concerns, self._pacing = context.state, context.concerns, pacing
         self.newcomers = Newcomers(context.state)
         self.volumes = PinnedVolumes(context.state)

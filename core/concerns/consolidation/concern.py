@@ -10,7 +10,7 @@ from deadreckon.core.concerns.consolidation.evictions import EVICTION, Evictions
 from deadreckon.core.concerns.consolidation.explanation import NodeProspects
 from deadreckon.core.concerns.consolidation.moves import MOVE, Moves
 from deadreckon.core.concerns.consolidation.newcomers import JOINED
-from deadreckon.core.concerns.consolidation.pacing import Pacing
+from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
 from deadreckon.core.concerns.consolidation.passes import PASS, QUIET, WINDOW, Passes
 from deadreckon.core.concerns.consolidation.planner import Planner
 from deadreckon.core.concerns.consolidation.rests import REST, Rests
@@ -36,7 +36,7 @@ class Consolidation(Concern):
         self.workloads = workloads = Workloads(context.state)
         self._marks = TimedMarks(context.state)
         self._evictions = Evictions(context.state, workloads)
-        rests, pacing = Rests(context.state), Pacing(context, workloads, self._evictions)
+        rests, pacing = Rests(context.state), EvictionPacing(context, workloads, self._evictions)
         self._blockers = blockers = Blockers(context, pacing)
         self.planner = Planner(context.state, blockers)
         self.drains = Drains(context, self.planner, self.moves, self._evictions, pacing, rests)

@@ -5,31 +5,29 @@ cordoning --taint seen--> settling --recheck--> evicting --empty--> removing -->
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from typing_extensions import override
 
 from deadreckon.core import words
 from deadreckon.core.concerns.consolidation.attachments import still_attached
+from deadreckon.core.concerns.consolidation.displacement import DRAINING, Displacer, is_held, is_movable, taint_of
 from deadreckon.core.concerns.consolidation.evictions import Evictions, has_arrived
 from deadreckon.core.concerns.consolidation.moves import Moves
-from deadreckon.core.concerns.consolidation.pacing import Pacing
+from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
 from deadreckon.core.concerns.consolidation.planner import Planner
 from deadreckon.core.concerns.consolidation.rests import Rests
 from deadreckon.core.concerns.consolidation.windows import outside_window
 from deadreckon.core.concerns.consolidation.workloads import workload_of
 from deadreckon.core.inventory.pods import PodInfo
-from deadreckon.core.inventory.profile import Profile
-from deadreckon.core.kernel.concern import Concern, Context, DrainStage, Listener
+from deadreckon.core.kernel.concern import Context, Listener
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.commands import PodEvict
 from deadreckon.schemas.concerns.consolidation import (
-    DRAINS,
     DrainReason,
     DrainRow,
     EvictionRow,
@@ -42,7 +40,6 @@ from deadreckon.schemas.kinds.pod import PodFact
 
 DRAIN = Timer("drain", 160, live_only=True)
 
-DRAINING = Reason("Draining", "node(s) were being drained", "being drained")
 _TIMED_OUT = Reason("TimedOut", "not finished within {seconds:g} s")
 _STALLED = Reason("TimedOut", "no progress for {seconds:g} s")
 _CAME_BACK = Reason("PodCameBack", "{pod} was placed on it in spite of its taint")
@@ -55,22 +52,15 @@ _DETACHING = Reason("VolumesAttached", "{volumes} must detach first, for up to {
 _PAST_RETURN = ("removing", "drained")
 
 
-def taint_of(node: NodeFact | None) -> str | None:
-    """The plan named by our taint, if the node has it."""
-    return next((value for key, value, _ in (node["taints"] if node else ()) if key == names.DISRUPTED), None)
-
-
-def _is_movable(pod: PodInfo) -> bool:
-    return not (pod.resident or pod.terminating)
-
-
-def _is_held(pod: PodInfo, drain: DrainRow) -> bool:
-    return _is_movable(pod) and pod.uid not in drain.leaving
-
-
 class Drains(Listener):
     def __init__(
-        self, context: Context, planner: Planner, moves: Moves, evictions: Evictions, pacing: Pacing, rests: Rests
+        self,
+        context: Context,
+        planner: Planner,
+        moves: Moves,
+        evictions: Evictions,
+        pacing: EvictionPacing,
+        rests: Rests,
     ) -> None:
         self._state = state = context.state
         self._concerns = context.concerns
@@ -80,20 +70,18 @@ class Drains(Listener):
         self._pacing = pacing
         self._rests = rests
         evictions.on_recovery = self._workload_recovered
-        self.rows = state.store.table(DRAINS)
+        self._displacer = Displacer(context, planner, moves, evictions, pacing, rests)
+        self.rows = self._displacer.rows
         for name in state.nodes:
-            if self._is_closed(name):
+            if self._displacer.is_closed(name):
                 state.ledger.set_closed(name, DRAINING, True)
-
-    def _is_closed(self, name: str) -> bool:
-        return name in self.rows or taint_of(self._state.nodes.get(name)) is not None
 
     def count(self, *stages: str) -> int:
         return sum(drain.stage in stages for drain in self.rows.values())
 
     def reason_for(self, name: str) -> DrainReason:
         drain = self.rows.get(name)
-        has_pods = (drain and drain.leaving) or any(map(_is_movable, self._state.pods.on(name)))
+        has_pods = (drain and drain.leaving) or any(map(is_movable, self._state.pods.on(name)))
         return "underused" if has_pods else "empty"
 
     def under_way(self) -> Counter[DrainReason]:
@@ -107,60 +95,26 @@ class Drains(Listener):
         if drain.emptied_at is not None:
             volumes = words.listed(still_attached(state, state.nodes[name]))
             return [_DETACHING.about(volumes=volumes, left=words.duration(self._deadline(drain) - state.now))]
-        going = (pod for pod in state.pods.on(name) if not (pod.resident or _is_held(pod, drain)))
+        going = (pod for pod in state.pods.on(name) if not (pod.resident or is_held(pod, drain)))
         held = self._pacing.waits(self._planner.movable(name), drain.leaving).values()
         return [*filter(None, held), *sorted((_LEAVING.about(pod=pod.full_name) for pod in going), key=str)]
 
     def budgets(self) -> Budgets:
-        """For planning: less what is evicted, and what the drains under way have yet to evict."""
-        state, moves = self._state, self._moves
-        if not state.logic.drains_with_care:
-            return Budgets(state, self._spoken_for(""))
-        budgets = self._pacing.budgets()
-        planned = (uid for uid, move in moves.rows.items() if not move.claimable)
-        budgets.spend(map(moves.profile, planned))
-        return budgets
-
-    def _spoken_for(self, apart_from: str) -> Iterator[Profile]:
-        """Displaced pods count until replaced, because a budget's status lags their eviction."""
-        moves, pods = self._moves, self._state.pods
-        yield from (
-            moves.profile(uid) for uid, move in moves.rows.items() if move.source != apart_from or move.claimable
-        )
-        for drain in self.rows.values():
-            yield from (pods[uid].profile for uid in drain.leaving if uid in pods and uid not in moves.rows)
+        return self._displacer.budgets()
 
     def begin(self, name: str, targets: dict[str, str]) -> None:
         state = self._state
         plan = f"{state.cluster.offset}-{len(state.commands)}"
         drain = self.rows.put(name, DrainRow(plan, state.nodes[name]["uid"], state.now))
-        self._keep_space(targets)
-        self._mark(name)
+        self._displacer.keep_space(targets)
+        self._displacer.mark(name)
         self._cordon(name, drain, f"its {len(targets)} pod(s) fit elsewhere" if targets else "it is empty")
         self._arm(name, drain)
-
-    def _keep_space(self, targets: dict[str, str]) -> None:
-        for uid, target in targets.items():
-            self._moves.drop(uid)
-            self._moves.add(self._state.pods[uid], target)
-            self._rests.rest(target)
-
-    def _mark(self, name: str) -> None:
-        """Tell placement and the concerns where its drain stands."""
-        self._state.set_closed(name, DRAINING, self._is_closed(name))
-        for pod in sorted(self._state.pods.on(name), key=lambda pod: pod.uid):
-            self._concerns.tell(Listener.drain_changed, pod, self._stage_of(pod))
-
-    def _stage_of(self, pod: PodInfo) -> DrainStage:
-        drain = self.rows.get(pod.node)
-        if drain and pod.uid in drain.leaving:
-            return "leaving"
-        return "cordoned" if self._is_closed(pod.node) or pod.node not in self._state.nodes else ""
 
     @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.node in self._state.ledger.closed or (before and before.get("node", pod.node) != pod.node):
-            self._concerns.tell(Listener.drain_changed, pod, self._stage_of(pod))
+            self._concerns.tell(Listener.drain_changed, pod, self._displacer.stage_of(pod))
             self._look_again(pod.node)
         if (drain := self.rows.get(pod.node)) and has_arrived(pod, before) and self._has_returned(pod, drain):
             drain.returned = pod.full_name
@@ -189,16 +143,12 @@ class Drains(Listener):
     def _count_departure(self, pod: PodInfo, before: PodFact | None) -> None:
         drain, was_there = self.rows.get(pod.node), before and before["phase"] not in ("Succeeded", "Failed")
         if drain and was_there and pod.uid in drain.leaving and self._state.logic.drains_with_care:
-            self._note_progress(pod.node)
-
-    def _note_progress(self, name: str) -> None:
-        self.rows[name].progressed_at = self._state.now
-        self.rows.touch(name)
+            self._displacer.note_progress(pod.node)
 
     def _waiting(self, is_affected: Callable[[list[PodInfo]], bool]) -> list[str]:
         """The drains that have yet to evict such pods."""
         on, evicting = self._state.pods.on, ((name, row) for name, row in self.rows.items() if row.stage == "evicting")
-        held = ((name, [pod for pod in on(name) if _is_held(pod, drain)]) for name, drain in evicting)
+        held = ((name, [pod for pod in on(name) if is_held(pod, drain)]) for name, drain in evicting)
         return sorted(name for name, pods in held if is_affected(pods))
 
     def _workload_recovered(self, eviction: EvictionRow) -> None:
@@ -207,7 +157,7 @@ class Drains(Listener):
         for name in self._waiting(lambda pods: self._pacing.wait_on(pods, eviction, budgets)):
             self._look_again(name)
             if not eviction.preempted:
-                self._note_progress(name)
+                self._displacer.note_progress(name)
 
     @override
     def object_changed(self, kind: str, key: str, before: Json | None) -> None:
@@ -227,8 +177,8 @@ class Drains(Listener):
         if drain and (node is None or node["uid"] != drain.node_uid):
             self._end(name)
         if drain or node is None or before is None or taint_of(node) != taint_of(before):
-            self._mark(name)
-        if self._is_closed(name):
+            self._displacer.mark(name)
+        if self._displacer.is_closed(name):
             state.schedule_now(DRAIN, name)
 
     @override
@@ -250,7 +200,7 @@ class Drains(Listener):
             # Space stays kept for a pod that has gone or is going.
             if (move := self._moves.rows.get(pod.uid)) and not (move.claimable and pod.terminating):
                 self._moves.drop(pod.uid)
-        self._mark(name)
+        self._displacer.mark(name)
         self._state.revise()
 
     def advance(self, name: str) -> None:
@@ -298,9 +248,6 @@ class Drains(Listener):
         if drain.stage != "drained":
             self._state.timers.set(DRAIN, name, due_at)
 
-    def _is_due(self, drain: DrainRow) -> bool:
-        return self._state.now >= drain.acted_at + span(self._state.policy.commands.repeat_seconds)
-
     def _proceed(self, node: NodeFact, drain: DrainRow) -> Reason | None:
         """Returns why the plan must be given up, if it must."""
         state, name, policy = self._state, node["name"], self._state.policy.consolidation
@@ -310,13 +257,13 @@ class Drains(Listener):
             return (_STALLED if state.logic.drains_with_care else _TIMED_OUT).about(seconds=policy.timeout_seconds)
         if policy.dry_run or not policy.enabled or node["labels"].get(names.CONSOLIDATE) != "true":
             return _CALLED_OFF
-        has_more_to_do = drain.stage != "evicting" or any(map(_is_movable, state.pods.on(name)))
+        has_more_to_do = drain.stage != "evicting" or any(map(is_movable, state.pods.on(name)))
         if has_more_to_do and outside_window(state, reason := self.reason_for(name)):
             return _WINDOW_CLOSED.about(reason=reason)
         is_tainted = taint_of(node) in (drain.plan, "")
         if drain.stage == "cordoning":
             if not is_tainted:
-                if self._is_due(drain):
+                if self._displacer.is_due(drain):
                     self._cordon(name, drain, "its taint is not yet seen")
                 return None
             drain.stage, drain.acted_at = "settling", state.now
@@ -326,71 +273,12 @@ class Drains(Listener):
             return None
         if blockers := self._planner.blockers(name):
             return blockers[0]
-        evict = self._evict_in_turn if state.logic.drains_with_care else self._evict_all
+        evict = self._displacer.evict_in_turn if state.logic.drains_with_care else self._displacer.evict_all
         if obstacle := evict(name, drain, self._planner.movable(name)):
             return obstacle
         if self._is_empty(name):
             self._remove_once_detached(node, drain)
         return None
-
-    def _evict_in_turn(self, name: str, drain: DrainRow, pods: list[PodInfo]) -> Reason | None:
-        state, is_first = self._state, drain.stage == "settling"
-        waits = self._pacing.waits(pods, drain.leaving)
-        if obstacle := self._budget_obstacle(list(waits), is_first):
-            return obstacle
-        going, is_due = [pod for pod, wait in waits.items() if not wait], is_first or self._is_due(drain)
-        if not (going or is_due):
-            return None
-        # A pod whose replacement has claimed its space needs no more.
-        if obstacle := self._find_space(name, [p for p in pods if p in waits or p.uid in self._moves.rows], None):
-            return obstacle
-        if going:
-            drain.leaving += [pod.uid for pod in going]
-            drain.workloads = sorted({*drain.workloads, *(workload_of(pod.fact) for pod in going)} - {""})
-            self._mark(name)
-        if going and not is_first:
-            self._note_progress(name)
-        if is_due:
-            drain.stage, drain.acted_at = "evicting", state.now
-        budgets = Budgets(state, ())
-        for pod in (pod for pod in pods if pod.uid in drain.leaving):
-            self._moves.open(pod.uid)
-            if is_due or pod in waits:
-                self._evictions.note(pod, budgets)
-            if pod in waits or (is_due and self._pacing.may_repeat(pod, budgets)):
-                self._evict(pod, drain)
-        return None
-
-    def _budget_obstacle(self, pods: list[PodInfo], is_first: bool) -> Reason | None:
-        """A budget that our own evictions have spent will recover. Once a drain evicts, it waits for others too."""
-        budgets, spent = Budgets(self._state, ()), {key for row in self._evictions.rows.values() for key in row.budgets}
-        obstacle = budgets.drain_obstacle([pod for pod in pods if spent.isdisjoint(budgets.spent_by(pod))])
-        return obstacle if obstacle and (is_first or obstacle.is_lasting) else None
-
-    def _evict_all(self, name: str, drain: DrainRow, pods: list[PodInfo]) -> Reason | None:
-        """Before logic 3."""
-        state = self._state
-        unchecked = [pod for pod in pods if pod.uid not in drain.leaving]
-        # Before asking again, see that the space kept is still there. Their budgets were counted the first time.
-        unmoved = [pod for pod in pods if pod.uid in drain.leaving and pod.uid in self._moves.rows]
-        if unmoved and self._is_due(drain) and (obstacle := self._find_space(name, unmoved, None)):
-            return obstacle
-        if unchecked:
-            if obstacle := self._find_space(name, unchecked, Budgets(state, self._spoken_for(name))):
-                return obstacle
-            drain.leaving += [pod.uid for pod in unchecked]
-            self._mark(name)
-        if drain.stage == "settling" or self._is_due(drain):
-            drain.stage, drain.acted_at, unchecked = "evicting", state.now, pods
-        for pod in unchecked:
-            self._moves.open(pod.uid)
-            self._evict(pod, drain)
-        return None
-
-    def _evict(self, pod: PodInfo, drain: DrainRow) -> None:
-        if not self._concerns.ask(Concern.manages, pod):
-            state, reason = self._state, f"draining {pod.node}"
-            state.emit(PodEvict, **pod.reference(), node=pod.node, plan=drain.plan, expires=state.expiry, reason=reason)
 
     def _remove_once_detached(self, node: NodeFact, drain: DrainRow) -> None:
         """A volume on a machine that has gone takes minutes longer to reach the pod's replacement."""
@@ -401,13 +289,6 @@ class Drains(Listener):
                 return
         drain.stage = "removing"
         self._remove(node, drain)
-
-    def _find_space(self, name: str, pods: list[PodInfo], budgets: Budgets | None) -> Reason | None:
-        kept = {pod.uid: move.target for pod in pods if (move := self._moves.rows.get(pod.uid))}
-        with self._state.ledger.trial(without=[self._moves.kept[uid] for uid in kept]):
-            plan = self._planner.place(name, pods, budgets, kept)
-        self._keep_space(plan.targets)
-        return plan.obstacle
 
     def _is_empty(self, name: str) -> bool:
         return all(pod.resident for pod in self._state.pods.on(name))
@@ -420,7 +301,7 @@ class Drains(Listener):
             # Someone put the node back in service.
             self._end(node["name"])
             self._rests.rest(node["name"])
-        elif drain.stage == "removing" and self._is_due(drain):
+        elif drain.stage == "removing" and self._displacer.is_due(drain):
             self._remove(node, drain)
 
     def _clear_stray_taint(self, node: NodeFact) -> None:

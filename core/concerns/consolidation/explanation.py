@@ -113,7 +113,9 @@ class NodeProspects:
             trial.set_closed(name, LEAVING, True)
             if isinstance(refusal := state.placer.node_constraints(pod.profile), Refusal):
                 answer.add(title, f"{refusal.reason}.")
-            elif state.placer.best(pod.profile, "gather"):
+            elif (best := state.placer.best(pod.profile, "gather")) in state.ledger.offered_last:
+                answer.add(title, f"It fits only on nodes that are offered last, such as {best}.")
+            elif best:
                 answer.add(title, "Alone it would fit elsewhere, but not together with this node's larger pods.")
             else:
                 groups = [group for group in obstacle_groups(self.context, pod.profile) if group["nodes"] != [name]]

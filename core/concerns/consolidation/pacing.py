@@ -16,7 +16,7 @@ _LAST_READY = Reason("LastReadyReplica", "{pod} is the last ready replica while 
 _SINGLE = Reason("SingleReplicaGoesLast", "{pod} is a single replica, and waits until the other pods have left")
 
 
-class Pacing:
+class EvictionPacing:
     def __init__(self, context: Context, workloads: Workloads, evictions: Evictions) -> None:
         self._state, self._concerns = context.state, context.concerns
         self._workloads = workloads

@@ -11,7 +11,7 @@ from typing_extensions import override
 
 from deadreckon.core.concerns.consolidation.drains import Drains
 from deadreckon.core.concerns.consolidation.moves import KeptSpace, Moves
-from deadreckon.core.concerns.consolidation.pacing import Pacing
+from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
 from deadreckon.core.concerns.consolidation.rests import Rests
 from deadreckon.core.concerns.consolidation.windows import opens_at, outside_window
@@ -62,7 +62,7 @@ Adopt = Callable[[str, dict[str, str]], None]
 
 class Passes(Listener):
     def __init__(
-        self, state: State, planner: Planner, drains: Drains, moves: Moves, pacing: Pacing, rests: Rests
+        self, state: State, planner: Planner, drains: Drains, moves: Moves, pacing: EvictionPacing, rests: Rests
     ) -> None:
         self._state = state
         self._planner = planner

@@ -76,7 +76,7 @@ class Planner:
                     # It may want to be near one that has yet to move.
                     put_off.add(pod)
                     waiting.append(pod)
-                elif baseline and placer.best(pod.profile, "gather"):
+                elif baseline and self._target(pod, None, None):
                     return Plan({}, _WORSE_OFF.about(pod=pod.full_name), len(targets) + 1)
                 else:
                     return Plan({}, _FITS_NOWHERE.about(pod=pod.full_name), len(targets) + 1, pod)
@@ -92,6 +92,12 @@ class Planner:
         return {pod: Baseline(state.placer, pod.profile, node) for pod in with_any}
 
     def _target(self, pod: PodInfo, kept: str | None, among: Mask | None) -> str | None:
+        """Never a node that is offered last: a pod that runs is not given up for a place where it may be refused."""
+        doubtful = self._state.ledger.offered_last
+        target = self._best(pod, None if kept in doubtful else kept, among)
+        return None if target in doubtful else target
+
+    def _best(self, pod: PodInfo, kept: str | None, among: Mask | None) -> str | None:
         placer, grid = self._state.placer, self._state.ledger.grid
         if kept and placer.fits(pod.profile, kept) and (among is None or among[grid.slots[kept]]):
             return kept

@@ -200,3 +200,13 @@ def test_pods_that_prefer_each_other_move_together():
     near_cache = pod("w1", 2, on="old", **WEB, **preferring("podAffinity", about("cache", HOST)))
     story = Story(candidate(), node("new"), near_cache, pod("cache", on="old", labels={"app": "cache"})).at(61)
     assert why(story, "node/old")["consolidation"]["moves"] == {"default/cache": "new", "default/w1": "new"}
+
+
+def test_no_pod_is_moved_to_a_node_whose_kubelet_refuses_pods():
+    refused = pod("refused", on="new", phase="Failed")
+    refused["data"]["status"]["reason"] = "OutOfcpu"
+    story = Story(candidate(), node("new"), pod("w1", on="old"))
+    story.at(1, refused).at(100)
+    assert (blocking(story), cordons(story)) == (["FitsNowhere"], [])
+    assert "It fits only on nodes that are offered last, such as new." in str(why(story, "node/old"))
+    assert cordons(story.at(2000))

@@ -86,8 +86,10 @@ def budgets_came_with_the_newest_logic(monkeypatch):
 def test_a_new_kind_counts_for_nothing_before_its_logic_and_is_listed_before_anything_is_decided_under_it():
     unfinished = listed(BUDGET.name)[0]
     story = Story(*listed("Node", node("n1")), *listed("Pod"), unfinished, pod("before"), live=True, logic=1)
-    story.at(1, pod("after"), logic=LOGIC).at(2, *listed(BUDGET.name), logic=LOGIC)
-    assert (story.times("cluster.relist"), story.firsts("pod.bind")) == ([1], {"before": 0, "after": 2})
+    after = pod("after")
+    story.at(1, after, logic=LOGIC).at(2, *listed("Node", node("n1")), *listed("Pod", after), logic=LOGIC)
+    story.at(3, *listed(BUDGET.name), logic=LOGIC)
+    assert (story.times("cluster.relist"), story.firsts("pod.bind")) == ([1], {"before": 0, "after": 3})
 
 
 def test_nothing_that_was_ranked_under_one_logic_is_used_under_the_next():
