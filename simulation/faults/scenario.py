@@ -80,5 +80,7 @@ def _policy(random: Random) -> Json:
             "recheckSeconds": random.choice((0.5, 4)),
             "timeoutSeconds": random.choice((12, 30)),
             "restSeconds": 10,
+            "backoffSeconds": 100,
+            "maxBackoffSeconds": 200,
         },
     }
