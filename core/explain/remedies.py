@@ -110,7 +110,9 @@ class Remedies:
         if leaving := len(remedy.removed) - len(removed):
             remedy.step(f"wait for {words.counted(leaving, 'terminating pod')} to go", _WAIT_WEIGHT)
         if removed:
-            remedy.step(f"remove or move {words.listed(removed, most=8)}", SMALL_STEP * len(removed))
+            marked = [owner.full_name for owner in remedy.removed if _is_marked(owner)]
+            caveat = f" (marked against disruption: {words.listed(marked, most=3)})" if marked else ""
+            remedy.step(f"remove or move {words.listed(removed, most=8)}{caveat}", SMALL_STEP * len(removed))
         return remedy if all(step(remedy) for step in remedy.last_steps) else None
 
     def _free_space(self, remedy: Remedy, node: str) -> None:
@@ -149,6 +151,12 @@ class Remedies:
         but = f", but with {' and '.join(differences)}" if differences else ""
         remedy.step(f"add a node like {like}{but}", weight + len(differences))
         return remedy
+
+
+def _is_marked(owner: ChargeOwner) -> bool:
+    if not isinstance(owner, PodInfo) or owner.terminating:
+        return False
+    return "protected" in owner.fact or "forbiddenBy" in owner.fact.get("disruption", ())
 
 
 def _is_leaving(owner: ChargeOwner) -> bool:

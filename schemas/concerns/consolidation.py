@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from deadreckon.schemas.base import quoted
 from deadreckon.schemas.declarations import (
@@ -155,8 +155,14 @@ NodeLimit = Annotated[int | str, BeforeValidator(_node_limit)]
 class DisruptionWindow(PolicySection):
     days: tuple[Weekday, ...] = Field(WEEKDAYS, min_length=1, description="The days on which it opens.")
     start: TimeOfDay = Field("00:00", description="In UTC.")
-    end: TimeOfDay = Field("24:00", description="In UTC. If it is not after `start`, it is on the next day.")
+    end: TimeOfDay = Field("24:00", description="In UTC. If it is before `start`, it is on the next day.")
     reasons: tuple[DrainReason, ...] = Field(DRAIN_REASONS, min_length=1, description="The nodes that it is for.")
+
+    @model_validator(mode="after")
+    def _has_a_length(self) -> Self:
+        if self.start == self.end:
+            raise ValueError("start and end are the same; leave both out for the whole day")
+        return self
 
 
 class ConsolidationPolicy(PolicySection):
@@ -180,7 +186,9 @@ class ConsolidationPolicy(PolicySection):
         900, description="A node this new stays while a pod is pending or a daemon unready."
     )
     keep_preferences: bool = Field(True, description="Make no move that worsens a preferred affinity or a soft spread.")
-    keep_scratch_data: bool = Field(False, description="Move no pod that has an emptyDir or a hostPath volume.")
+    keep_scratch_data: bool = Field(
+        False, description="Move no pod that has an emptyDir, ephemeral or hostPath volume."
+    )
     move_single_replicas: bool = Field(True, description="Move a workload's only replica even if it has no budget.")
     rest_seconds: Seconds = Field(300, description="Leave a node alone after draining onto it or giving up on it.")
 

@@ -95,7 +95,7 @@ def _fact(node: Node, _: Json) -> NodeFact:
         fact["fence"] = taint[1]
     if metadata.creation_timestamp:
         fact["created"] = parse_time(metadata.creation_timestamp)
-    if metadata.annotations.get(names.SCALE_DOWN_DISABLED) == "true":
+    if metadata.annotations.get(names.SCALE_DOWN_DISABLED, "false") != "false":
         fact["scaleDownDisabled"] = True
     if status.volumes_attached:
         fact["attached"] = sorted(volume.name for volume in status.volumes_attached)

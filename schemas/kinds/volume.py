@@ -5,6 +5,7 @@ from typing import Annotated, NotRequired
 from deadreckon.schemas.base import Json, Schema
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact, identity_of
+from deadreckon.schemas.kinds.pod_spec import Present
 from deadreckon.schemas.kinds.selectors import NodeSelector, Selector, node_terms
 from deadreckon.schemas.stored.fields import Since
 
@@ -35,6 +36,7 @@ class CsiSource(Schema):
 
 class VolumeSpec(Schema):
     csi: CsiSource | None = None
+    host_path: Present | None = None
     claim_ref: ClaimReference | None = None
     node_affinity: VolumeNodeAffinity | None = None
 
@@ -48,6 +50,8 @@ class VolumeFact(ObjectFact):
     nodeAffinity: list[Selector] | None
     # It is bound, or was and is retained.
     holdsData: NotRequired[Annotated[bool, Since(3)]]
+    # A hostPath volume with no node affinity: its data is on whichever node its pod runs.
+    onHost: NotRequired[Annotated[bool, Since(3)]]
     # Its name among a node's `volumesAttached`.
     attachedAs: NotRequired[Annotated[str, Since(3)]]
 
@@ -80,6 +84,8 @@ def _fact(volume: PersistentVolume, _: Json) -> VolumeFact:
     }
     if volume.spec.claim_ref or volume.status.phase in ("Bound", "Released"):
         fact["holdsData"] = True
+    if volume.spec.host_path and not (affinity and affinity.required):
+        fact["onHost"] = True
     if csi := volume.spec.csi:
         fact["attachedAs"] = f"kubernetes.io/csi/{csi.driver}^{csi.volume_handle}"
     return fact

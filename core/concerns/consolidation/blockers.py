@@ -16,6 +16,7 @@ _POD_MARKED = Reason("DoNotDisrupt", "{pod} is marked {mark}", "{mark}", is_last
 _MARKED_UNTIL = Reason("DoNotDisruptYet", "{pod} is marked {mark} until {until}", "{mark}")
 _ANOTHER_REMOVES = Reason("RemovedByAnother", "another autoscaler is removing it ({taint})", "another autoscaler")
 _ONLY_PLACE = Reason("VolumeOnlyHere", "no other node can reach the volume {volume}", "a volume", is_lasting=True)
+_HOST_VOLUME = Reason("VolumeOnlyHere", "{pod} keeps the volume {volume} on its disk", "a volume", is_lasting=True)
 _SPACE_KEPT = Reason("SpaceReserved", "room is reserved here for a displaced pod", "reserved space")
 _RESERVED = Reason("SpaceReserved", "{pod} has reserved room here", "reserved space")
 _ASSUMED = Reason("PodAssumed", "{pod} is assumed here", "a pod that is not yet seen bound")
@@ -84,7 +85,7 @@ class Blockers:
         if (stated := pod.fact.get("disruption")) is None:
             return None
         # The cluster autoscaler passes over a daemon's mark, and charts set it on daemons freely.
-        if (mark := stated.get("forbiddenBy")) and not (pod.resident and mark == names.SAFE_TO_EVICT):
+        if (mark := stated.get("forbiddenBy")) and not (pod.resident and mark.startswith(names.SAFE_TO_EVICT)):
             return _POD_MARKED.about(pod=pod.full_name, mark=mark)
         if "forbiddenFor" in stated and ((ends := mark_ends_at(pod.fact)) is None or self._state.cluster.time < ends):
             until = "a time after its start" if ends is None else format_time(ends)
@@ -97,6 +98,8 @@ class Blockers:
         stated, (kind, owner, _) = pod.fact.get("disruption", {}), pod.profile.owner
         if "gang" in stated:
             return _GANG.about(pod=pod.full_name, gang=stated["gang"])
+        if volume := self.volumes.on_host_of(pod):
+            return _HOST_VOLUME.about(pod=pod.full_name, volume=volume)
         if "safeToEvict" in stated:
             return None
         if kind == "Job" or "runsToCompletion" in stated:

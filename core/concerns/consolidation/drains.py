@@ -11,6 +11,7 @@ from typing_extensions import override
 
 from deadreckon.core import words
 from deadreckon.core.concerns.consolidation.attachments import still_attached
+from deadreckon.core.concerns.consolidation.demand import needed_by_pending
 from deadreckon.core.concerns.consolidation.displacement import DRAINING, Displacer, is_held, is_movable, taint_of
 from deadreckon.core.concerns.consolidation.evictions import Evictions, has_arrived
 from deadreckon.core.concerns.consolidation.moves import Moves
@@ -273,6 +274,8 @@ class Drains(Listener):
             return None
         if blockers := self._planner.blockers(name):
             return blockers[0]
+        if needed := needed_by_pending(state, name, self._moves.kept.values()):
+            return needed
         evict = self._displacer.evict_in_turn if state.logic.drains_with_care else self._displacer.evict_all
         if obstacle := evict(name, drain, self._planner.movable(name)):
             return obstacle

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deadreckon.core.concerns.consolidation.blockers import Blockers
+from deadreckon.core.concerns.consolidation.demand import needed_by_pending
 from deadreckon.core.concerns.consolidation.moves import KeptSpace
 from deadreckon.core.inventory.grid import Mask
 from deadreckon.core.inventory.pods import PodInfo
@@ -52,7 +53,10 @@ class Planner:
     def plan(self, node: str, budgets: Budgets) -> Plan:
         if blockers := self.blockers(node):
             return Plan({}, blockers[0])
-        return self.place(node, self.movable(node), budgets, {})
+        plan = self.place(node, self.movable(node), budgets, {})
+        # Last, since it reads every pending pod.
+        needed = None if plan.obstacle else needed_by_pending(self._state, node)
+        return Plan({}, needed, plan.placements + 1) if needed else plan
 
     def place(self, node: str, pods: Sequence[PodInfo], budgets: Budgets | None, kept: Mapping[str, str]) -> Plan:
         """Find space for `pods` with the scheduler's own code, keeping targets that still fit. Changes nothing."""

@@ -2,10 +2,12 @@
 
 from typing_extensions import override
 
+from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.selectors import Selector, frozen
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.claim import CLAIM
 from deadreckon.schemas.kinds.selectors import NODE_NAME
 from deadreckon.schemas.kinds.volume import VOLUME
 
@@ -53,6 +55,13 @@ class PinnedVolumes(Listener):
             self._volumes.setdefault(new, set()).add(key)
             for label in _labels(new):
                 self._by_label.setdefault(label, set()).add(new)
+
+    def on_host_of(self, pod: PodInfo) -> str | None:
+        """A volume of the pod that names no node, and yet would not follow it."""
+        claims, volumes = self._state.objects[CLAIM.name], self._state.objects[VOLUME.name]
+        found = (claims.get(f"{pod.profile.namespace}/{name}") for name in pod.profile.shape.get("claims", ()))
+        bound = (volumes.get(claim.fact["volume"]) for claim in found if claim)
+        return next((volume.fact["name"] for volume in bound if volume and "onHost" in volume.fact), None)
 
     def only_on(self, node: str) -> str | None:
         """The first by name that no other node can reach. Nodes that are closed may be gone soon, and do not count."""

@@ -46,6 +46,10 @@ LOSSES = [
     ("DoNotDisrupt", lambda: pod("p", on="old", annotations={SAFE_TO_EVICT: "false"})),
     ("DoNotDisrupt", lambda: pod("p", annotations={DO_NOT_DISRUPT: "true"}, **DAEMON)),
     ("DoNotDisrupt", lambda: candidate(annotations={"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"})),
+    ("DoNotDisrupt", lambda: pod("p", on="old", annotations={DO_NOT_DISRUPT: "30d"})),
+    ("DoNotDisrupt", lambda: pod("p", on="old", annotations={DO_NOT_DISRUPT: "True"})),
+    ("DoNotDisrupt", lambda: pod("p", on="old", annotations={SAFE_TO_EVICT: "on-completion"})),
+    ("NeededByPending", lambda: pod("p", schedulerName="other", nodeSelector=LABEL)),
     ("DoNotDisruptYet", lambda: pod("p", on="old", annotations={DO_NOT_DISRUPT: "1s"})),
     ("RemovedByAnother", lambda: candidate(taints=[{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}])),
     ("RunningJob", lambda: pod("p", on="old", owner="Job/train")),
@@ -210,3 +214,24 @@ def test_no_pod_is_moved_to_a_node_whose_kubelet_refuses_pods():
     assert (blocking(story), cordons(story)) == (["FitsNowhere"], [])
     assert "It fits only on nodes that are offered last, such as new." in str(why(story, "node/old"))
     assert cordons(story.at(2000))
+
+
+@pytest.mark.parametrize("scheduler", ["deadreckon", "other"])
+def test_a_pod_that_arrives_and_fits_only_on_the_cordoned_node_ends_its_drain(scheduler):
+    story = cordoned(pod("logs", **DAEMON)).at(63, pod("large", 6, schedulerName=scheduler)).at(77, candidate())
+    assert (story.sent("node.remove"), story.times("node.uncordon")) == ([], [76])
+    assert story.placed == ({"large": "old"} if scheduler == "deadreckon" else {})
+
+
+def test_a_node_stays_for_a_replacement_whose_space_was_taken():
+    story = cordoned().at(77, pod("squatter", 4, on="new", schedulerName="other"), pod("w2", 3, **WEB))
+    story.at(80, gone(pod("w1"))).at(81, candidate()).at(90)
+    assert (story.sent("node.remove"), story.placed) == ([], {"w2": "old"})
+
+
+def test_a_host_path_volume_keeps_its_pod_where_it_is():
+    disk = observed("pv", "disk", spec={"hostPath": {"path": "/data"}}, status={"phase": "Bound"})
+    claim = observed("pvc", "data", spec={"volumeName": "disk"}, status={"phase": "Bound"})
+    user = pod("db", on="old", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+    story = Story(candidate(), node("new"), disk, claim, user).at(100)
+    assert (blocking(story), cordons(story)) == (["VolumeOnlyHere"], [])

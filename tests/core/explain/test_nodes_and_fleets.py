@@ -92,7 +92,19 @@ def test_savings_name_what_keeps_each_other_node():
         "control": "it runs the control plane",
         "cordoned": "it is cordoned or not ready",
     }
-    assert found["notes"] == []
+    assert [note.split(",")[0] for note in found["notes"]] == ["The source has no PersistentVolumes"]
+
+
+def test_savings_say_when_the_policy_would_never_let_a_node_go():
+    policy = {"maxUnderusedNodes": 0, "windows": [{"reasons": ["underused"]}]}
+    notes = saved(Story(node("n"), consolidation=policy))["notes"]
+    assert [note.split()[8] for note in notes if "never let" in note] == ["empty", "underused"]
+
+
+def test_advice_says_which_pods_in_the_way_are_marked_against_disruption():
+    marked = pod("db", 8, on="n", annotations={"karpenter.sh/do-not-disrupt": "true"})
+    found = why(Story(node("n"), marked, pod("p")), "pod/p")
+    assert "remove or move default/db (marked against disruption: default/db)" in repr(found["remedies"])
 
 
 def test_savings_count_assumed_pods_as_landed_and_a_drain_under_way_as_done():
