@@ -24,7 +24,7 @@ def cordoned(*events):
 def test_a_drain_from_cordon_to_removal_keeps_room_for_the_replacement():
     story = cordoned(pod("w1", 3, on="old", **WEB), pod("logs", on="old", owner="DaemonSet/logs"))
     story.at(70, pod("stranger", 2, tolerations=[{"operator": "Exists"}])).at(77, pod("w2", 3, **WEB))
-    story.at(80, gone(pod("w1"))).at(120)
+    story.at(80, gone(pod("stranger")), gone(pod("w1"))).at(120)
     assert (story.times("node.cordon"), story.firsts("pod.evict")) == ([60], {"w1": 76})
     assert (story.placed, story.times("node.remove")) == ({"w2": "new"}, [80, 110])
     assert story.at(2000).sent("node.uncordon") == []
