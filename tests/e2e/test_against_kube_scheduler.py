@@ -135,8 +135,10 @@ class FullNodes:
         self.pods[name] = self.kube.patch("Pod", name, {"status": status}, subresource="status")
 
     def our_victims(self, preemptor):
-        ours = {**preemptor, "spec": {**preemptor["spec"], "schedulerName": "deadreckon"}}
-        commands = Mirror().see([*self.nodes, *self.pods.values(), ours])
+        """The victims are ours too, or their node would be fenced before any is evicted."""
+        pods = (*self.pods.values(), preemptor)
+        ours = [{**pod, "spec": {**pod["spec"], "schedulerName": "deadreckon"}} for pod in pods]
+        commands = Mirror().see([*self.nodes, *ours])
         return {command.data["name"] for command in commands if command.type == "pod.evict"}
 
     def their_victims(self, preemptor):

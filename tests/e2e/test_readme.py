@@ -82,8 +82,10 @@ def test_shadow_mode(kube, tmp_path):
     up, state, savings = commands_under("## Try it on your cluster")
     with newcomer.leaves_running(up, until="/readyz"):
         eventually(lambda: "Insufficient cpu" in newcomer.types(state), "the pending pod is explained")
-        assert "would remove 1 " in newcomer.types(savings)
-    assert kube.get("Pod", "pending") == pending
+        assert "it has just joined" in newcomer.types(savings)
+        assert kube.get("Pod", "pending") == pending
+        kube.delete("Pod", "pending")
+        eventually(lambda: "would remove 1 " in newcomer.types(savings), "no pod waits for the new nodes")
 
 
 def test_the_first_commands_are_make_targets():
