@@ -59,13 +59,14 @@ def test_an_api_server_restart_under_load_is_named_and_waited_out(kube, deployme
 
 @contextlib.contextmanager
 def dropping_bind_replies(kube, dropping):
-    """A proxy that passes every request on, but hangs up instead of answering a bind while `dropping` is set."""
+    """Like `kubectl proxy`, but it hangs up instead of answering a bind while `dropping` is set."""
+    credentials = {"Authorization": f"Bearer {kube.token_of('deadreckon', 'deadreckon')}"}
 
     class Handler(BaseHTTPRequestHandler):
         def forward(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             with contextlib.closing(kube.connection()) as upstream:
-                headers = {name: self.headers[name] for name in ("Authorization", "Content-Type")}
+                headers = {**credentials, "Content-Type": self.headers.get("Content-Type", "application/json")}
                 upstream.request(self.command, self.path, body, headers)
                 response = upstream.getresponse()
                 content = response.read()
@@ -101,7 +102,7 @@ def test_a_bind_whose_reply_is_dropped_keeps_its_room_until_a_repeat_settles_it(
     deployment.run("policy", "apply", policy)
 
     with dropping_bind_replies(kube, dropping) as proxy:
-        deployment.actuate(kube.write_kubeconfig("proxied", kube.token_of("deadreckon", "deadreckon"), proxy))
+        deployment.actuate(kube.write_kubeconfig("proxied", "", proxy))
         eventually(lambda: deployment.facts("binding.unknown"), "the outcome is called unknown")
         assert placement(kube) == {"first": "n", "second": None}
         dropping.clear()
