@@ -45,8 +45,17 @@ def _join_barrier(row: Json) -> Json:
     return joined
 
 
+def _without_pacing(row: Json) -> Json:
+    return {
+        key: value for key, value in row.items() if key not in ("workloads", "returned", "progressed_at", "emptied_at")
+    }
+
+
 # Oldest first. A kind of record that a format left unchanged has no line.
-MIGRATIONS = (Migration(row_of("cluster"), 2, _split_barrier, _join_barrier),)
+MIGRATIONS = (
+    Migration(row_of("cluster"), 2, _split_barrier, _join_barrier),
+    Migration(row_of("drain"), 2, dict, _without_pacing),
+)
 
 
 def upcast(record: str, stored: Json, found: Any) -> Json:

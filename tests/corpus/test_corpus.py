@@ -11,6 +11,7 @@ from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.cluster.launcher.records import VmFolder
 from deadreckon.history.replay import read_history
 from deadreckon.history.verification import verify
+from deadreckon.schemas.stored.rows import SECTIONS, decode_row, encode_row
 from deadreckon.schemas.stored.versions import FORMAT, LOGIC
 from tests.agents.memory import Bench
 from tests.agents.rocks import open_tables
@@ -94,6 +95,17 @@ async def test_a_worker_goes_on_from_every_checkpoint_and_snapshot(path, source,
         position = orjson.loads(records[end][1].value)["position"]
         assert await taken_over(records, keep, tmp_path / str(end)) == recorded_from(position, records)
     assert ends
+
+
+def test_a_row_is_written_for_the_first_release_with_no_field_that_it_lacks():
+    sections = set()
+    for topic, message in read_records(CORPUS / "format-1-logic-1" / "topics.jsonl.gz"):
+        section = message.key.decode().partition("\0")[2].partition("/")[0]
+        if topic.startswith("table-") and message.value and section in SECTIONS:
+            written = encode_row(decode_row(section, message.value), section, 1)
+            assert orjson.loads(written) == orjson.loads(message.value)
+            sections.add(section)
+    assert {"cluster", "drain"} < sections
 
 
 @each_of(CORPUS.glob("*/launcher/vm"))
