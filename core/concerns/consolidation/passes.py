@@ -172,9 +172,9 @@ class Passes(Listener):
 
     def hold_reason(self, name: str) -> Reason | None:
         """Why a candidate's drain may not begin just now, though its pods might fit elsewhere."""
-        return self._hold_reason(name, self._drains.under_way(), Budgets(self._state, ()))
+        return self._policy_hold(name, self._drains.under_way()) or self._workload_hold(name, Budgets(self._state, ()))
 
-    def _hold_reason(self, name: str, under_way: Counter[DrainReason], budgets: Budgets) -> Reason | None:
+    def _policy_hold(self, name: str, under_way: Counter[DrainReason]) -> Reason | None:
         state, policy, reason = self._state, self._state.policy.consolidation, self._drains.reason_for(name)
         if outside := outside_window(state, reason):
             return outside
@@ -183,7 +183,10 @@ class Passes(Listener):
         # 100% adds nothing to `maxDisruptedPercent`.
         if limit != "100%" and under_way[reason] >= most:
             return _AT_THE_LIMIT.about(most=most, reason=reason)
-        if not state.logic.drains_with_care:
+        return None
+
+    def _workload_hold(self, name: str, budgets: Budgets) -> Reason | None:
+        if not self._state.logic.drains_with_care:
             return None
         return self._pacing.reason_not_to_begin(self._planner.movable(name), budgets)
 
@@ -256,11 +259,11 @@ class Passes(Listener):
             name = order[progress.cursor]
             progress.cursor += 1
             work += _NODE_COST
-            if self.wait_reason(name) or self._hold_reason(name, under_way, budgets):
+            if self.wait_reason(name) or self._policy_hold(name, under_way):
                 continue
             plan = self._planner.plan(name, budgets)
             work += plan.placements
-            if not plan.obstacle:
+            if not (plan.obstacle or self._workload_hold(name, budgets)):
                 allowance -= 1
                 under_way[self._drains.reason_for(name)] += 1
                 work += plan.placements

@@ -58,6 +58,8 @@ class PinnedVolumes(Listener):
 
     def on_host_of(self, pod: PodInfo) -> str | None:
         """A volume of the pod that names no node, and yet would not follow it."""
+        if not pod.profile.holds:
+            return None
         claims, volumes = self._state.objects[CLAIM.name], self._state.objects[VOLUME.name]
         found = (claims.get(f"{pod.profile.namespace}/{name}") for name in pod.profile.shape.get("claims", ()))
         bound = (volumes.get(claim.fact["volume"]) for claim in found if claim)

@@ -1,5 +1,6 @@
 """Which pods are replicas of each other."""
 
+from collections import defaultdict
 from collections.abc import Collection
 
 from typing_extensions import override
@@ -28,7 +29,7 @@ class Workloads(Listener):
     """An index of the pods that have not finished, terminating and pending ones included."""
 
     def __init__(self, state: State) -> None:
-        self._replicas: dict[str, set[PodInfo]] = {}
+        self._replicas: defaultdict[str, set[PodInfo]] = defaultdict(set)
         for pod in state.pods.values():
             self.pod_changed(pod, None)
 
@@ -45,7 +46,7 @@ class Workloads(Listener):
         if before:
             self._remove(pod, before)
         if not (pod.finished or pod.resident) and (workload := workload_of(pod.fact)):
-            self._replicas.setdefault(workload, set()).add(pod)
+            self._replicas[workload].add(pod)
 
     @override
     def pod_ended(self, pod: PodInfo) -> None:
