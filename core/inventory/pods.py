@@ -50,6 +50,15 @@ class PodInfo(ChargeOwner):
         self.home = "" if self.finished else self.node
 
     @property
+    def awaits_node(self) -> bool:
+        """It may be assumed or reserved on one already."""
+        return not (self.node or self.finished or self.terminating)
+
+    @property
+    def is_movable(self) -> bool:
+        return not (self.resident or self.terminating)
+
+    @property
     def full_name(self) -> str:
         return f"{self.fact['namespace']}/{self.fact['name']}"
 

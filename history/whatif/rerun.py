@@ -101,7 +101,7 @@ class Rerun:
         """By UID, as `savings` and `why` put them. A pod loses nothing before it starts, and a daemon never moves."""
         context = self._model.parts.context
         known = filter(None, map(context.state.pods.get, uids))
-        pods = [pod for pod in known if "started" in pod.fact and not (pod.resident or pod.terminating)]
+        pods = [pod for pod in known if "started" in pod.fact and pod.is_movable]
         costs = costs_of(context, self._model.concern(Consolidation).workloads, pods)
         return {pod.uid: costs[pod.full_name] for pod in pods}
 

@@ -36,7 +36,7 @@ def _pending_with_space_on(state: State, name: str) -> list[PodInfo]:
     """One of each shape, the highest priority first."""
     first: dict[Profile, PodInfo] = {}
     for pod in state.pods.off_node.values():
-        is_placeable = not (pod.node or pod.finished or pod.terminating or pod.resident or "gates" in pod.fact)
+        is_placeable = pod.awaits_node and not (pod.resident or "gates" in pod.fact)
         if is_placeable and pod not in state.ledger.loads and pod.full_name <= first.get(pod.profile, pod).full_name:
             first[pod.profile] = pod
     free_on = state.ledger.free_on

@@ -27,12 +27,8 @@ def taint_of(node: NodeFact | None) -> str | None:
     return next((value for key, value, _ in (node["taints"] if node else ()) if key == names.DISRUPTED), None)
 
 
-def is_movable(pod: PodInfo) -> bool:
-    return not (pod.resident or pod.terminating)
-
-
 def is_held(pod: PodInfo, drain: DrainRow) -> bool:
-    return is_movable(pod) and pod.uid not in drain.leaving
+    return pod.is_movable and pod.uid not in drain.leaving
 
 
 class Displacer:

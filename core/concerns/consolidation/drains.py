@@ -12,7 +12,7 @@ from typing_extensions import override
 from deadreckon.core import words
 from deadreckon.core.concerns.consolidation.attachments import still_attached
 from deadreckon.core.concerns.consolidation.demand import needed_by_pending
-from deadreckon.core.concerns.consolidation.displacement import DRAINING, Displacer, is_held, is_movable, taint_of
+from deadreckon.core.concerns.consolidation.displacement import DRAINING, Displacer, is_held, taint_of
 from deadreckon.core.concerns.consolidation.evictions import Evictions, has_arrived
 from deadreckon.core.concerns.consolidation.moves import Moves
 from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
@@ -82,7 +82,7 @@ class Drains(Listener):
 
     def reason_for(self, name: str) -> DrainReason:
         drain = self.rows.get(name)
-        has_pods = (drain and drain.leaving) or any(map(is_movable, self._state.pods.on(name)))
+        has_pods = (drain and drain.leaving) or any(pod.is_movable for pod in self._state.pods.on(name))
         return "underused" if has_pods else "empty"
 
     def under_way(self) -> Counter[DrainReason]:
@@ -258,7 +258,7 @@ class Drains(Listener):
             return (_STALLED if state.logic.drains_with_care else _TIMED_OUT).about(seconds=policy.timeout_seconds)
         if policy.dry_run or not policy.enabled or node["labels"].get(names.CONSOLIDATE) != "true":
             return _CALLED_OFF
-        has_more_to_do = drain.stage != "evicting" or any(map(is_movable, state.pods.on(name)))
+        has_more_to_do = drain.stage != "evicting" or any(pod.is_movable for pod in state.pods.on(name))
         if has_more_to_do and outside_window(state, reason := self.reason_for(name)):
             return _WINDOW_CLOSED.about(reason=reason)
         is_tainted = taint_of(node) in (drain.plan, "")

@@ -55,4 +55,4 @@ class Newcomers(Listener):
 
 
 def _is_pending(pod: PodInfo) -> bool:
-    return not (pod.node or pod.finished or pod.terminating or pod.standing == "assumed")
+    return pod.awaits_node and pod.standing != "assumed"

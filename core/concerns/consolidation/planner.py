@@ -44,7 +44,7 @@ class Planner:
 
     def movable(self, node: str) -> list[PodInfo]:
         """Largest first, since those are the hardest to place."""
-        pods = [pod for pod in self._state.pods.on(node) if not (pod.resident or pod.terminating)]
+        pods = [pod for pod in self._state.pods.on(node) if pod.is_movable]
         return sorted(pods, key=_largest_first)
 
     def blockers(self, node: str) -> list[Reason]:

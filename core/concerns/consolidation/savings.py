@@ -127,7 +127,7 @@ def _notes(state: State) -> list[str]:
     for reason, limit in (("empty", policy.max_empty_nodes), ("underused", policy.max_underused_nodes)):
         if limit in (0, "0%") or (policy.windows and not any(reason in window.reasons for window in policy.windows)):
             notes.append(f"The policy's limits or windows never let an {reason} node go. This counts them anyway.")
-    unplaced = (pod for pod in state.pods.off_node.values() if not (pod.node or pod.finished or pod.terminating))
+    unplaced = (pod for pod in state.pods.off_node.values() if pod.awaits_node)
     if waiting := sum(pod not in state.ledger.loads for pod in unplaced):
         notes.append(f"This sets no space aside for the {words.counted(waiting, 'pod')} without a node.")
     return notes

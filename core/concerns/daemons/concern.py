@@ -34,7 +34,7 @@ class DaemonSpace(ChargeOwner):
 def _awaited_node(pod: PodInfo) -> str:
     """The DaemonSet controller pins a pod by `matchFields`, in every term of its node affinity."""
     is_daemon = pod.profile.owner is not None and pod.profile.owner[0] == "DaemonSet"
-    if not is_daemon or pod.node or pod.finished or pod.terminating or "gates" in pod.fact:
+    if not is_daemon or not pod.awaits_node or "gates" in pod.fact:
         return ""
     pins = {
         next((values[0] for key, operator, values in term if (key, operator, len(values)) == (NODE_NAME, "In", 1)), "")

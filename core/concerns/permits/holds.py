@@ -67,7 +67,7 @@ class Holds(Listener):
             self._start_afresh(pod)
         elif before and before.get("gates") != pod.fact.get("gates"):
             self._state.schedule_now(PERMIT, pod.uid)
-        if pod.node or pod.finished or pod.terminating:
+        if not pod.awaits_node:
             self._drop_permit(pod)
 
     def _warn(self, pod: PodInfo) -> None:
@@ -128,7 +128,7 @@ class Holds(Listener):
         pod = state.pods[uid]
         stage = pod.scheduling.stage if pod.scheduling else ""
         is_held = _is_gated(pod) or stage in ("reserved", "parked", "stuck", "nominated")
-        if "checks" not in pod.fact or not is_held or pod.node or pod.finished or pod.terminating:
+        if "checks" not in pod.fact or not is_held or not pod.awaits_node:
             return
         state.pods.touch(pod)
         if self.is_cleared(pod):
