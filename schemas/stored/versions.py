@@ -49,6 +49,9 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "follows_kube_scheduler": True,
         "trusts_list_after_reset": True,
     },
+    {
+        "number": 4,
+    },
 )
 
 _GATHERED: Iterable[dict[str, Any]] = accumulate(
