@@ -24,8 +24,8 @@ from deadreckon.cluster.client.api import KubeApi
 from deadreckon.cluster.client.https import connect
 from deadreckon.schemas.base import Json
 from tests.support import manifests
-from tests.support.control_plane import ControlPlane, die_with_parent, path_of
 from tests.support.kube_scheduler import kube_scheduler
+from tests.support.kube_servers import KubeServers, die_with_parent, path_of
 
 PEER, OURS, CEILING = "kube-scheduler", "deadreckon", "blind binds"
 # nodes, pods
@@ -65,7 +65,7 @@ async def _post_all(api: KubeApi, posts: Iterable[Post]) -> None:
 
 
 @contextlib.contextmanager
-def _running(contender: str, plane: ControlPlane) -> Iterator[psutil.Process]:
+def _running(contender: str, plane: KubeServers) -> Iterator[psutil.Process]:
     if contender == CEILING:
         yield psutil.Process()
     elif contender == PEER:
@@ -103,7 +103,7 @@ async def _count(api: KubeApi, kind: str) -> tuple[int, str]:
     return len(listed["items"]) + listed["metadata"].get("remainingItemCount", 0), listed["metadata"]["resourceVersion"]
 
 
-async def throughput(contender: str, plane: ControlPlane, api: KubeApi, nodes: int, pods: int) -> Figures:
+async def throughput(contender: str, plane: KubeServers, api: KubeApi, nodes: int, pods: int) -> Figures:
     await _post_all(api, map(_node, range(nodes)))
     await _post_all(api, (_pod(number, contender) for number in range(pods)))
     bound = _bound(api, (await _count(api, "Pod"))[1])
@@ -125,7 +125,7 @@ async def throughput(contender: str, plane: ControlPlane, api: KubeApi, nodes: i
         return figures | {"API server and etcd CPU ms a pod": (_cpu_seconds(*servers) - server_cpu) / pods * 1000}
 
 
-async def latency(contender: str, plane: ControlPlane, api: KubeApi) -> Figures:
+async def latency(contender: str, plane: KubeServers, api: KubeApi) -> Figures:
     await _post_all(api, map(_node, range(500)))
     bound = _bound(api, (await _count(api, "Pod"))[1])
     sent: dict[str, float] = {}
@@ -150,7 +150,7 @@ async def latency(contender: str, plane: ControlPlane, api: KubeApi) -> Figures:
     return {"median ms": median(waits), "p99 ms": quantiles(waits, n=100, method="inclusive")[98]}
 
 
-async def _heat(measure: str, contender: str, plane: ControlPlane) -> Figures:
+async def _heat(measure: str, contender: str, plane: KubeServers) -> Figures:
     async with asyncio.timeout(LIMIT_SECONDS), connect(str(plane.kubeconfig), None) as api:
         if measure in SIZES:
             return await throughput(contender, plane, api, *SIZES[measure])
@@ -179,7 +179,7 @@ def main() -> None:
         for round_number in range(1, arguments.rounds + 1):
             for contender, results in heats.items():
                 print(f"{measure}, round {round_number}: {contender}", file=sys.stderr, flush=True)
-                with ControlPlane(controllers=()) as plane:
+                with KubeServers(controllers=()) as plane:
                     results.append(uvloop.run(_heat(measure, contender, plane)))
         _report(measure, heats)
 

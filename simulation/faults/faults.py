@@ -13,7 +13,7 @@ from deadreckon.simulation.cluster.api import FaultRates
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.kafka import CLUSTER, KafkaFaultRates
 from deadreckon.simulation.faults.loop import Process, current_process
-from deadreckon.simulation.faults.roles import ControlPlane, Role, Wiring
+from deadreckon.simulation.faults.roles import Role, SimulatedRoles, Wiring
 from deadreckon.simulation.kafka.tables import MemoryDisk
 from deadreckon.streams.log import Message, Record
 from deadreckon.streams.snapshots import Snapshot
@@ -38,7 +38,7 @@ class Faults:
         kinds: Collection[str],
         policy: Json,
         wiring: Wiring,
-        plane: ControlPlane,
+        plane: SimulatedRoles,
         clock: Clock,
         note: Callable[[str], None],
     ) -> None:

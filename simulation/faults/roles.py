@@ -70,7 +70,7 @@ class Wiring:
     hook: bool
 
 
-class ControlPlane:
+class SimulatedRoles:
     def __init__(self, wiring: Wiring, logic: int) -> None:
         self._wiring = wiring
         self._kafka = wiring.kafka

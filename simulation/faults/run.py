@@ -28,7 +28,7 @@ from deadreckon.simulation.faults.harm import HarmChecker
 from deadreckon.simulation.faults.invariants import InvariantChecker, Violation
 from deadreckon.simulation.faults.kafka import CLUSTER, LAYOUT, MemoryKafka, MemorySink, command_in
 from deadreckon.simulation.faults.loop import Stuck, VirtualLoop, current_process
-from deadreckon.simulation.faults.roles import ControlPlane, Wiring, describe_error
+from deadreckon.simulation.faults.roles import SimulatedRoles, Wiring, describe_error
 from deadreckon.simulation.faults.scenario import Scenario
 
 _BEGINNING = parse_time("2026-01-01T00:00:00Z")
@@ -121,7 +121,7 @@ class Run:
         HarmChecker(cluster, kafka, self._judge.logic_at, self._report)
         kafka.observe("commands", lambda record: cluster.later(0.01, cluster.hear, command_in(record)))
         wiring = Wiring(self._loop, cluster, kafka, SimulatedApi(cluster), self._report, scenario.tuning, scenario.hook)
-        self._plane = ControlPlane(wiring, scenario.logic)
+        self._plane = SimulatedRoles(wiring, scenario.logic)
         faults = Faults(scenario.faults, scenario.policy, wiring, self._plane, self._clock, partial(self._say, "fault"))
 
         def before_write(pieces: int) -> int:

@@ -14,7 +14,7 @@ from deadreckon.cluster.client.api import ConnectionLost, wall_clock
 from deadreckon.cluster.client.credentials import Credentials
 from deadreckon.cluster.client.https import connect
 from deadreckon.schemas.base import SECOND, BadInput, format_time
-from tests.support.control_plane import ControlPlane
+from tests.support.kube_servers import KubeServers
 from tests.support.programs import free_port, program
 from tests.support.proxies import proxy_to
 
@@ -40,7 +40,7 @@ def certificates(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def plane(certificates):
-    with ControlPlane((), [f"--client-ca-file={certificates}/ca.crt"]) as started:
+    with KubeServers((), [f"--client-ca-file={certificates}/ca.crt"]) as started:
         yield started
 
 

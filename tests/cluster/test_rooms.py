@@ -6,7 +6,7 @@ import pytest
 from deadreckon.cluster.watcher.fleet_events import FleetEvents
 from tests.cluster.support import Meddler, actuator, reasons, until
 from tests.support import manifests
-from tests.support.control_plane import path_of
+from tests.support.kube_servers import path_of
 from tests.support.kubelet import mark_running
 
 pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("fleets")]

@@ -7,12 +7,12 @@ from tests.support.kubelet import Kubelet
 
 
 @pytest.fixture(scope="session")
-def accounts(control_plane):
+def accounts(kube_servers):
     """A kubeconfig for each of the chart's ServiceAccounts. system:masters would hide a missing rule."""
     return {
-        "actuator": kubeconfig_as(control_plane),
-        "watcher": kubeconfig_as(control_plane, "deadreckon-watcher"),
-        "shadow": kubeconfig_as(control_plane, namespace="deadreckon-shadow", shadow=True),
+        "actuator": kubeconfig_as(kube_servers),
+        "watcher": kubeconfig_as(kube_servers, "deadreckon-watcher"),
+        "shadow": kubeconfig_as(kube_servers, namespace="deadreckon-shadow", shadow=True),
     }
 
 

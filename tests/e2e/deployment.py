@@ -9,8 +9,8 @@ import subprocess
 from urllib.parse import urlsplit
 
 from deadreckon.streams.journal import read_commands, read_entries
-from tests.support.control_plane import die_with_parent
 from tests.support.kafka import environment
+from tests.support.kube_servers import die_with_parent
 from tests.support.programs import DEADRECKON, eventually, free_port, output
 
 

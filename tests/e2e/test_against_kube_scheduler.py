@@ -15,8 +15,8 @@ from deadreckon.schemas.base import SECOND, format_time
 from deadreckon.schemas.intake import admit, unwrap
 from deadreckon.schemas.stored.entry import Entry
 from tests.support import manifests
-from tests.support.control_plane import path_of
 from tests.support.kube_scheduler import kube_scheduler
+from tests.support.kube_servers import path_of
 from tests.support.random_cases import NAMESPACES, Cases
 
 pytestmark = pytest.mark.integration

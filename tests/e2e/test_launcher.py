@@ -10,8 +10,8 @@ import pytest
 from tests.cluster.launcher.conftest import yard as yard
 from tests.deploy.chart import kubeconfig_as
 from tests.support import manifests
-from tests.support.control_plane import die_with_parent
 from tests.support.kafka import environment
+from tests.support.kube_servers import die_with_parent
 from tests.support.programs import DEADRECKON, eventually
 
 pytestmark = pytest.mark.integration

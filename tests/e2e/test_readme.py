@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 
 from tests.e2e.deployment import http_request
 from tests.support import manifests
-from tests.support.control_plane import die_with_parent
+from tests.support.kube_servers import die_with_parent
 from tests.support.programs import DEADRECKON, ROOT, eventually, free_port, program
 
 README = (ROOT / "README.md").read_text()

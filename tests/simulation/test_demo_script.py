@@ -10,7 +10,7 @@ from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.demo.script import POLICY, DemoScript
 from deadreckon.simulation.faults.kafka import MemoryKafka, MemorySink, command_in
 from deadreckon.simulation.faults.loop import VirtualLoop
-from deadreckon.simulation.faults.roles import ControlPlane, Wiring
+from deadreckon.simulation.faults.roles import SimulatedRoles, Wiring
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
@@ -27,7 +27,7 @@ def test_the_first_round_drains_a_node_of_its_pods_and_removes_it(seed):
         kafka.observe("commands", lambda record: cluster.later(0.01, cluster.hear, command_in(record)))
         script.set_stage()
         await sink.send([{"type": "policy.changed", "data": POLICY}])
-        ControlPlane(Wiring(loop, cluster, kafka, SimulatedApi(cluster), violations.append, Tuning(), False), LOGIC)
+        SimulatedRoles(Wiring(loop, cluster, kafka, SimulatedApi(cluster), violations.append, Tuning(), False), LOGIC)
         script.play_round()
         await asyncio.sleep(20)
         commands.extend(map(command_in, kafka.records["commands", 0]))

@@ -5,12 +5,12 @@ import json
 import subprocess
 from collections.abc import Iterator
 
-from tests.support.control_plane import ControlPlane, die_with_parent
+from tests.support.kube_servers import KubeServers, die_with_parent
 from tests.support.programs import program
 
 
 @contextlib.contextmanager
-def kube_scheduler(plane: ControlPlane) -> Iterator[subprocess.Popen[bytes]]:
+def kube_scheduler(plane: KubeServers) -> Iterator[subprocess.Popen[bytes]]:
     """With its client's rate limit out of the way."""
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",

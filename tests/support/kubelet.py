@@ -9,12 +9,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Self
 
-from tests.support.control_plane import ControlPlane, Json, path_of
+from tests.support.kube_servers import Json, KubeServers, path_of
 
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
-def mark_running(plane: ControlPlane, pod: Json) -> None:
+def mark_running(plane: KubeServers, pod: Json) -> None:
     metadata = pod["metadata"]
     status = {
         "phase": "Running",
@@ -33,7 +33,7 @@ class Kubelet:
 
     def __init__(
         self,
-        plane: ControlPlane,
+        plane: KubeServers,
         manages: Callable[[Json], bool] = lambda _: True,
         on_change: Callable[[str, Json], None] = lambda _change, _pod: None,
     ) -> None:

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.support.control_plane import ControlPlane
+from tests.support.kube_servers import KubeServers
 from tests.support.kubelet import Kubelet
 from tests.support.programs import ROOT
 
@@ -13,19 +13,19 @@ def fleet_crd():
 
 
 @pytest.fixture(scope="session")
-def control_plane():
+def kube_servers():
     """Shared by the whole run. Most tests want `kube`."""
-    with ControlPlane() as plane:
+    with KubeServers() as plane:
         yield plane
 
 
 @pytest.fixture
-def kube(control_plane):
+def kube(kube_servers):
     """The control plane, with no nodes, workloads or Events."""
-    if "kube-apiserver" not in control_plane.processes:
-        control_plane.start_api_server()
-    control_plane.clean()
-    return control_plane
+    if "kube-apiserver" not in kube_servers.processes:
+        kube_servers.start_api_server()
+    kube_servers.clean()
+    return kube_servers
 
 
 @pytest.fixture

@@ -63,8 +63,8 @@ def path_of(kind: str, name: str = "", namespace: str = "default") -> str:
     return f"{prefix}{scope}/{plural}/{name}".rstrip("/")
 
 
-class ControlPlane:
-    """`with ControlPlane() as plane:` starts it. Requests are made as system:masters, from any thread."""
+class KubeServers:
+    """`with KubeServers() as plane:` starts it. Requests are made as system:masters, from any thread."""
 
     def __init__(self, controllers: Sequence[str] = CONTROLLERS, api_server_flags: Sequence[str] = ()) -> None:
         self._programs = {name: program(name) for name in ("etcd", "kube-apiserver", "kube-controller-manager")}
