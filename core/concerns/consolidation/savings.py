@@ -23,7 +23,7 @@ from deadreckon.schemas.base import Json, format_time
 from deadreckon.schemas.kinds.node import NodeFact
 
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-_RUNS_CONTROL_PLANE = Reason("SimulatedRoles", "it runs the control plane")
+_RUNS_CONTROL_PLANE = Reason("ControlPlane", "it runs the control plane")
 _OUT_OF_SERVICE = Reason("OutOfService", "it is cordoned or not ready")
 
 
