@@ -14,6 +14,7 @@ import uvloop
 
 from deadreckon.console.cli.signals import stop_signals
 from deadreckon.console.logs import configure_logs
+from deadreckon.streams import watchdog
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +71,7 @@ async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
 
     for number in stop_signals():
         loop.add_signal_handler(number, stop, number)
-    await asyncio.wait([task])
+    with watchdog.running():
+        await asyncio.wait([task])
     if not (signalled and task.cancelled()):
         task.result()

@@ -4,9 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
 
 from deadreckon.console.http.endpoint import Endpoint
+from deadreckon.streams import watchdog
+
+STALLED = Gauge("deadreckon_stalled", "1 while the process has waited 30 s for something without progress.")
+STALLED.set_function(lambda: bool(watchdog.stalls()))
 
 
 @dataclass(frozen=True)
@@ -14,7 +18,8 @@ class Health:
     ready: Callable[[], bool]
 
     async def healthz(self, _: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        stall = watchdog.report()
+        return web.Response(text=f"{stall}\n", status=503) if stall else web.Response(text="ok\n")
 
     async def readyz(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n") if self.ready() else web.Response(text="not ready\n", status=503)
@@ -26,7 +31,7 @@ class Health:
 ENDPOINTS = [
     Endpoint("GET", path, Health, handler, summary, success=summary)
     for path, handler, summary in (
-        ("/healthz", Health.healthz, "The process runs."),
+        ("/healthz", Health.healthz, "The process runs; 503, with the reason, if it has stalled."),
         ("/readyz", Health.readyz, "The process is ready; 503 if it is not."),
         ("/metrics", Health.metrics, "Prometheus metrics."),
     )

@@ -190,7 +190,7 @@ class Rig:
 @contextlib.asynccontextmanager
 async def running_rig(connection, folder):
     await ensure_topics(connection)
-    async with AIOKafkaProducer(bootstrap_servers=connection.broker, enable_idempotence=True) as producer:
+    async with AIOKafkaProducer(bootstrap_servers=connection.broker.split(","), enable_idempotence=True) as producer:
         rig = Rig(connection, folder, producer)
         try:
             yield rig

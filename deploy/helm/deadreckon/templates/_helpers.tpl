@@ -116,7 +116,8 @@ spec:
       livenessProbe:
         httpGet: {path: /healthz, port: http}
         timeoutSeconds: 5
-        failureThreshold: 6
+        {{- /* A stall fails it, and most are not ours. After ten minutes' run, the kubelet restarts without back-off. */}}
+        failureThreshold: 60
       readinessProbe:
         httpGet: {path: /readyz, port: http}
         periodSeconds: 5

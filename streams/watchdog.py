@@ -1,0 +1,116 @@
+"""The process's waits, so that one which lasts too long is logged, counted and fails /healthz.
+
+A thread keeps the time, so it also notices an event loop that is blocked. Time passes only while `running`, and not
+while the process is suspended: a worker that is thawed has not stalled.
+"""
+
+import asyncio
+import contextlib
+import logging
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+from typing import Self
+
+logger = logging.getLogger(__name__)
+
+STALL_SECONDS = 30.0
+_REPEAT_SECONDS = 60.0
+_TICK_SECONDS = 0.5
+_MOST_NAMED = 6
+_FRAMES_NAMED = 8
+
+_now = 0.0
+_waits: dict["Wait", None] = {}
+
+
+class Wait:
+    """Open for the length of a `with`. `what` completes "stalled for 31 s: ...", and is called on another thread."""
+
+    __slots__ = ("_mark", "since", "what")
+
+    def __init__(self, what: str | Callable[[], str]) -> None:
+        self.what = what
+        self.since = _now
+        self._mark: Hashable = None
+
+    def __enter__(self) -> Self:
+        self.since = _now
+        _waits[self] = None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        del _waits[self]
+
+    def __str__(self) -> str:
+        return self.what if isinstance(self.what, str) else self.what()
+
+    @property
+    def overdue(self) -> bool:
+        return _now - self.since >= STALL_SECONDS
+
+    def progress(self) -> None:
+        self.since = _now
+
+    def update(self, what: str, mark: Hashable = None) -> None:
+        """For one who polls. No `what` is nothing to wait for, and a `mark` unlike the last is progress."""
+        if not what or mark != self._mark:
+            self.progress()
+        self.what, self._mark = what, mark
+
+
+def waiting(what: str | Callable[[], str] = "") -> Wait:
+    return Wait(what)
+
+
+def stalls() -> list[str]:
+    """What has waited too long, the longest first."""
+    overdue = sorted((wait for wait in list(_waits) if wait.overdue), key=lambda wait: wait.since)
+    return list(dict.fromkeys(filter(None, map(str, overdue))))
+
+
+def report() -> str:
+    """One line, or none if nothing is stalled."""
+    if not (found := stalls()):
+        return ""
+    seconds = _now - min((wait.since for wait in list(_waits)), default=_now)
+    more = f"; and {len(found) - _MOST_NAMED} more" if found[_MOST_NAMED:] else ""
+    return f"stalled for {seconds:.0f} s: {'; '.join(found[:_MOST_NAMED])}{more}"
+
+
+@contextlib.contextmanager
+def running() -> Iterator[None]:
+    """Enter it on the event loop that is to be watched."""
+    loop, thread, stopped = asyncio.get_running_loop(), threading.get_ident(), threading.Event()
+    with Wait(lambda: f"the event loop is busy in {_position_of(thread)}") as turn:
+        keeper = threading.Thread(target=_keep_time, args=(loop, turn, stopped), name="watchdog", daemon=True)
+        keeper.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            keeper.join()
+
+
+def _keep_time(loop: asyncio.AbstractEventLoop, turn: Wait, stopped: threading.Event) -> None:
+    global _now
+    ticked, logged_at = time.monotonic(), None
+    while not stopped.wait(_TICK_SECONDS):
+        before, ticked = ticked, time.monotonic()
+        _now += min(ticked - before, 4 * _TICK_SECONDS)
+        loop.call_soon_threadsafe(turn.progress)
+        line = report()
+        if line and (logged_at is None or _now - logged_at >= _REPEAT_SECONDS):
+            logged_at = _now
+            logger.error("%s", line)
+        elif not line and logged_at is not None:
+            logged_at = None
+            logger.info("the stall is over")
+
+
+def _position_of(thread: int) -> str:
+    frames = traceback.extract_stack(sys._current_frames()[thread], limit=_FRAMES_NAMED)
+    return " < ".join(f"{each.name} ({Path(each.filename).name}:{each.lineno})" for each in reversed(frames))
