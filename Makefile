@@ -2,7 +2,7 @@
 PYTHON ?= python3
 JOBS ?= 3
 BIN := .venv/bin
-PACKAGES := agents cluster console core history schemas simulation streams
+PACKAGES := agents api cluster console core history schemas simulation streams
 TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm docker-compose
 
 .PHONY: demo test lint types tools

@@ -3,6 +3,7 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY agents agents
+COPY api api
 COPY cluster cluster
 COPY console console
 COPY core core

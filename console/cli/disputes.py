@@ -1,6 +1,7 @@
 """A warning for commands that show a replayed model, when the recorded commands say that the real one differed."""
 
 import sys
+from collections.abc import Callable
 from contextlib import closing
 
 from deadreckon.console.logs import printable
@@ -12,19 +13,25 @@ from deadreckon.history.replay import replay, starting_model
 from deadreckon.schemas.base import BadInput
 
 
-def checked_final_model(history: History) -> Model:
+def _say(warning: str) -> None:
+    print(printable(warning), file=sys.stderr)
+
+
+def checked_final_model(history: History, warn: Callable[[str], object] = _say) -> Model:
     """As `final_model`. One replay gives both the model and the warning."""
     model = starting_model(history)
     warning, is_at_end = _compare(history, model)
     if not is_at_end:
         for _ in replay(history, model):
             pass
-    _say(warning)
+    if warning:
+        warn(warning)
     return model
 
 
-def warn_of_dispute(history: History) -> None:
-    _say(_compare(history, starting_model(history))[0])
+def warn_of_dispute(history: History, warn: Callable[[str], object] = _say) -> None:
+    if warning := _compare(history, starting_model(history))[0]:
+        warn(warning)
 
 
 def _compare(history: History, model: Model) -> tuple[str, bool]:
@@ -43,8 +50,3 @@ def _compare(history: History, model: Model) -> tuple[str, bool]:
         f"A replay decides otherwise than was recorded, from offset {offset} on. "
         "This answer rests on a replay, so it may not match what happened; `deadreckon verify` shows both."
     ), False
-
-
-def _say(warning: str) -> None:
-    if warning:
-        print(printable(warning), file=sys.stderr)

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, overload
 
@@ -47,6 +47,8 @@ PolicyFile = Annotated[
 # all: every retained entry. end: only the final model matters, so a journal starts at its latest snapshot.
 # recorded: as `all`, but --until adds no entry of its own.
 Need = Literal["all", "end", "recorded"]
+# Runs a coroutine to its end.
+_Run = Callable[[Coroutine[Any, Any, History]], History]
 
 
 @dataclass(frozen=True)
@@ -60,44 +62,58 @@ class Source:
     until: Until = None
 
     def open(self, need: Need = "all") -> History:
+        """For a command: it shows progress and notes, and tunes the garbage collector."""
         gc.set_threshold(*GC_THRESHOLDS)
+        if self.files:
+            # What is read here is kept to the end, so looking for garbage in it is wasted time.
+            gc.disable()
+        try:
+            with Counter("events read" if self.files else "records read") as counter:
+                history = self.read(need, _finish, counter.add)
+        finally:
+            if self.files:
+                gc.freeze()
+                gc.enable()
+        for note in history.notes:
+            print(note, file=sys.stderr)
+        return replace(history, entries=counted(history.entries))
+
+    def read(self, need: Need, run: _Run, progress: Callable[[int], None] = lambda _: None) -> History:
+        """It changes nothing in the process, so `deadreckon.api` calls it too."""
         since, until = _time_of("--since", self.since), _time_of("--until", self.until)
         if since is not None and until is not None and until < since:
             raise BadInput("--until", "is before --since")
         if self.files and (self.broker or self.topics):
             raise BadInput("", "give files or --broker, not both")
-        history = self._from_files(self.files) if self.files else self._from_broker(need, since, until)
+        if self.files:
+            history = read_history(self.files, self.cluster, progress)
+        else:
+            history = run(self._from_broker(need, since, until, progress))
         if until is not None:
             history = history.recorded_until(until) if need == "recorded" else history.until(until)
-        for note in history.notes:
-            print(note, file=sys.stderr)
-        return replace(history, since=since or 0, entries=counted(history.entries))
+        return replace(history, since=since or 0)
 
-    def _from_files(self, files: list[str]) -> History:
-        # What is read here is kept to the end, so looking for garbage in it is wasted time.
-        gc.disable()
-        try:
-            with Counter("events read") as counter:
-                return read_history(files, self.cluster, counter.add)
-        finally:
-            gc.freeze()
-            gc.enable()
-
-    def _from_broker(self, need: Need, since: int | None, until: int | None) -> History:
+    def _from_broker(
+        self, need: Need, since: int | None, until: int | None, progress: Callable[[int], None]
+    ) -> Coroutine[Any, Any, History]:
         broker = self.broker or os.environ.get("DEADRECKON_BROKER")
         if not broker:
             raise BadInput("", "give one or more files, - for standard input, or --broker HOST:PORT")
-        from deadreckon.console.cli.running import finish
         from deadreckon.history.broker import LATEST, read_journal, read_topics
 
         connection = options.connect(broker, self.prefix, wait=False)
         cluster = self.cluster or os.environ.get("DEADRECKON_CLUSTER") or None
-        with Counter("records read") as counter:
-            if self.topics:
-                return finish(read_topics(connection, self.topics, cluster, since, counter.add))
-            if since is None and need == "end":
-                since = LATEST if until is None else until
-            return finish(read_journal(connection, cluster, since, counter.add))
+        if self.topics:
+            return read_topics(connection, self.topics, cluster, since, progress)
+        if since is None and need == "end":
+            since = LATEST if until is None else until
+        return read_journal(connection, cluster, since, progress)
+
+
+def _finish(work: Coroutine[Any, Any, History]) -> History:
+    from deadreckon.console.cli.running import finish
+
+    return finish(work)
 
 
 _Command = Callable[..., None]

@@ -8,10 +8,8 @@ from deadreckon.console.cli import options
 from deadreckon.console.cli.answers import print_answer
 from deadreckon.console.cli.source import with_history
 from deadreckon.core.explain.answer import Subject
-from deadreckon.core.explain.inquiry import Inquiry
 from deadreckon.history.history import History
-from deadreckon.history.recorded import decisions
-from deadreckon.history.replay import starting_model
+from deadreckon.history.why import explain
 
 
 def _checked(text: str) -> str:
@@ -28,8 +26,5 @@ Name = Annotated[
 @with_history
 def command(history: History, subject: Name, as_json: options.JsonOutput = False) -> None:
     """Explain a pod, node, room or fleet at the end of a history, or at --until, by replaying it."""
-    inquiry, model = Inquiry(Subject.parse(subject)), starting_model(history)
-    inquiry.trace(model)
-    for entry, decided in decisions(history, model):
-        inquiry.evidence.note(entry, decided)
-    print_answer(inquiry.answer(model), str(inquiry.subject), as_json)
+    parsed = Subject.parse(subject)
+    print_answer(explain(history, parsed), str(parsed), as_json)

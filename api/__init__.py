@@ -1,0 +1,56 @@
+"""deadreckon's public Python names. docs/python.md teaches them.
+
+Each loads on first use, because pytest imports this package in every project that has deadreckon installed.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from deadreckon.api import commands, events
+    from deadreckon.api.commands import Command
+    from deadreckon.api.errors import BrokerUnreachable, DeadreckonError, InvalidInput, NotFound
+    from deadreckon.api.events import Event
+    from deadreckon.api.histories import ClusterHistory, load
+    from deadreckon.core.explain.answer import Answer
+
+__all__ = [
+    "Answer",
+    "BrokerUnreachable",
+    "ClusterHistory",
+    "Command",
+    "DeadreckonError",
+    "Event",
+    "InvalidInput",
+    "NotFound",
+    "commands",
+    "events",
+    "load",
+]
+
+# The module of each name. A name that is not here is a submodule.
+_MODULES = {
+    "Answer": "deadreckon.core.explain.answer",
+    "BrokerUnreachable": "deadreckon.api.errors",
+    "ClusterHistory": "deadreckon.api.histories",
+    "Command": "deadreckon.api.commands",
+    "DeadreckonError": "deadreckon.api.errors",
+    "Event": "deadreckon.api.events",
+    "InvalidInput": "deadreckon.api.errors",
+    "NotFound": "deadreckon.api.errors",
+    "load": "deadreckon.api.histories",
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _MODULES:
+            return importlib.import_module(f"{__name__}.{name}")
+        globals()[name] = value = getattr(importlib.import_module(_MODULES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,46 @@
+"""A command, and the class of each type's data: `command.payload()` returns one of these."""
+
+from deadreckon.schemas.commands import Barrier, Command, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
+from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon
+from deadreckon.schemas.concerns.fleets import (
+    FleetStatus,
+    RoomAllocate,
+    RoomCreate,
+    RoomDelete,
+    RoomShield,
+    RoomUnavailable,
+    RoomUnshield,
+)
+from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
+from deadreckon.schemas.concerns.permits import PodReject, PodUngate, PodWait
+from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
+from deadreckon.schemas.declarations import CommandData
+
+__all__ = [
+    "Barrier",
+    "Command",
+    "CommandData",
+    "FleetStatus",
+    "NodeCordon",
+    "NodeFence",
+    "NodePlan",
+    "NodeRemove",
+    "NodeUncordon",
+    "NodeUnfence",
+    "ObjectWarning",
+    "PodBind",
+    "PodEvict",
+    "PodReject",
+    "PodUngate",
+    "PodUnschedulable",
+    "PodWait",
+    "Relist",
+    "RoomAllocate",
+    "RoomCreate",
+    "RoomDelete",
+    "RoomShield",
+    "RoomUnavailable",
+    "RoomUnshield",
+    "VmLaunch",
+    "VmStop",
+]

@@ -1,0 +1,186 @@
+"""Loading a history and asking it questions, through the code that the commands use."""
+
+import copy
+import logging
+import os
+from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping
+from datetime import datetime
+from difflib import get_close_matches
+from typing import Any, Literal, overload
+
+import orjson
+
+from deadreckon.api.background import BackgroundLoop
+from deadreckon.api.errors import InvalidInput, NotFound, broker_errors, public_errors
+from deadreckon.api.events import Event, NodeFact, PodFact
+from deadreckon.console.cli.disputes import checked_final_model, warn_of_dispute
+from deadreckon.console.cli.options import DEFAULT_PREFIX
+from deadreckon.console.cli.source import Source
+from deadreckon.core.explain.answer import Answer, Subject
+from deadreckon.core.explain.inquiry import Unknown
+from deadreckon.core.summary import summarize
+from deadreckon.history.files import read_policy
+from deadreckon.history.history import History
+from deadreckon.history.recorded import decisions
+from deadreckon.history.whatif.comparison import compare, record
+from deadreckon.history.why import explain
+from deadreckon.schemas.base import Json, quoted, validate
+from deadreckon.schemas.commands import COMMAND_TYPES, Command
+from deadreckon.schemas.events import EVENTS
+from deadreckon.schemas.policy import Policy
+
+log = logging.getLogger(__name__)
+
+FilePath = str | os.PathLike[str]
+_PodEvent = Literal["pod.observed", "pod.deleted"]
+_NodeEvent = Literal["node.observed", "node.deleted"]
+
+
+def load(
+    source: FilePath | Iterable[FilePath] | None = None,
+    *,
+    broker: str | None = None,
+    topics: str | Iterable[str] = (),
+    cluster: str | None = None,
+    prefix: str | None = None,
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+) -> "ClusterHistory":
+    """One cluster's history, from files or a folder, or else from a broker: its journal, or `topics` of events.
+
+    The arguments are a SOURCE's on the command line. A time is a datetime, RFC 3339 text, or an age such as "15m".
+    """
+    files = None if source is None else paths_of("source", source)
+    if files == []:
+        # An empty glob must not fall through to the broker in the environment.
+        raise InvalidInput("source", "names no file")
+    with public_errors():
+        history = Source(
+            files=files,
+            broker=broker,
+            topics=_listed(topics),
+            cluster=cluster,
+            prefix=os.environ.get("DEADRECKON_PREFIX") or DEFAULT_PREFIX if prefix is None else prefix,
+            since=None if since is None else str(since),
+            until=None if until is None else str(until),
+        ).read("all", _read_broker)
+    for note in history.notes:
+        log.warning("%s", note)
+    return ClusterHistory(history)
+
+
+class ClusterHistory:
+    """What `load` returns. It is fixed when it is loaded, and each call replays it afresh."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+
+    def __repr__(self) -> str:
+        return f"<ClusterHistory of {self.cluster!r}>"
+
+    @property
+    def cluster(self) -> str:
+        return self._history.cluster
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was skipped or looks wrong in the source, a sentence each. They are logged as warnings too."""
+        return tuple(self._history.notes)
+
+    @overload
+    def events(self, first: _PodEvent, /, *more: _PodEvent) -> Iterator[Event[PodFact]]: ...
+    @overload
+    def events(self, first: _NodeEvent, /, *more: _NodeEvent) -> Iterator[Event[NodeFact]]: ...
+    @overload
+    def events(self, /, *types: str) -> Iterator[Event[Any]]: ...
+    def events(self, /, *types: str) -> Iterator[Event[Any]]:
+        """In the journal's order: all of them, or those of these types."""
+        check_types(types, EVENTS, "an event")
+        return self._events(types)
+
+    def commands(self, *types: str) -> Iterator[Command]:
+        """As `deadreckon replay`: what was sent where the source has a record of it, else what a replay decides."""
+        check_types(types, COMMAND_TYPES, "a command")
+        return self._commands(types)
+
+    def state(self) -> Json:
+        """What `deadreckon state --json` prints: the model at the history's end."""
+        with public_errors():
+            return _plain(summarize(checked_final_model(self._history, log.warning)))
+
+    def why(self, subject: str) -> Answer:
+        """Explain "pod/NAME", "pod/NAMESPACE/NAME", a node, a room or a fleet. `to_json()` is `why --json`."""
+        with public_errors():
+            try:
+                return explain(self._history, Subject.parse(subject))
+            except Unknown as error:
+                raise NotFound("", error.problem) from None
+
+    def whatif(
+        self, *, policy: FilePath | Mapping[str, Any] | None = None, without_nodes: str | Iterable[str] = ()
+    ) -> Json:
+        """What `deadreckon whatif --json` prints. `policy` is a whole policy, or its file."""
+        with public_errors():
+            other_policy = None if policy is None else _policy_of(policy)
+            report = compare(record(self._history), other_policy, _listed(without_nodes))
+            warn_of_dispute(self._history, log.warning)
+        return _plain(report)
+
+    def _events(self, types: Collection[str]) -> Iterator[Event[Any]]:
+        with public_errors():
+            for entry in self._history.entries():
+                for fact in entry.events if entry.time >= self._history.since else ():
+                    if not types or fact["type"] in types:
+                        # A copy, since later replays read the same facts.
+                        data = copy.deepcopy(fact["data"])
+                        yield Event(fact["type"], data, entry.cluster, entry.offset, entry.time)
+
+    def _commands(self, types: Collection[str]) -> Iterator[Command]:
+        has_warned = False
+        with public_errors():
+            for entry, decided in decisions(self._history):
+                for decision in decided:
+                    if decision.is_disputed and not has_warned:
+                        has_warned = True
+                        log.warning("A replay decides otherwise than was recorded, from offset %d on.", entry.offset)
+                    command = decision.command
+                    is_wanted = command.time >= self._history.since and (not types or command.type in types)
+                    if is_wanted and decision.provenance != "never-sent":
+                        yield Command.from_json(_plain(command.to_json()))
+
+
+def check_types(types: Iterable[str], known: Collection[str], what: str) -> None:
+    """A misspelt type would match nothing, without a word."""
+    for name in types:
+        if name not in known:
+            similar = get_close_matches(str(name)[:64], known, n=1)
+            hint = f"; did you mean {similar[0]}?" if similar else ""
+            raise InvalidInput("", f"{quoted(name)} is not {what} type{hint}")
+
+
+def paths_of(argument: str, given: FilePath | Iterable[FilePath]) -> list[str]:
+    try:
+        if isinstance(given, Mapping | bytes):
+            raise TypeError
+        return [os.fspath(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+    except TypeError:
+        raise InvalidInput(argument, f"should be a path or several, not {quoted(given)}") from None
+
+
+def _read_broker(work: Coroutine[Any, Any, History]) -> History:
+    with broker_errors(), BackgroundLoop() as loop:
+        return loop.run(work)
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _policy_of(policy: FilePath | Mapping[str, Any]) -> Policy:
+    return read_policy(policy) if isinstance(policy, str | os.PathLike) else validate(Policy, policy)
+
+
+def _plain(value: Json) -> Json:
+    """Exactly what a reader of the command's JSON gets: lists for tuples, and nothing shared with the model."""
+    parsed: Json = orjson.loads(orjson.dumps(value))
+    return parsed
