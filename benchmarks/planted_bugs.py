@@ -143,8 +143,8 @@ BUGS = (
         "unknown-is-rejected",
         "A bind with no clear answer is reported as rejected",
         "cluster/actuator/binding.py",
-        '_answer(command, order, "unknown", ',
-        '_answer(command, order, "rejected", ',
+        'bind_outcome(command, order, "unknown", ',
+        'bind_outcome(command, order, "rejected", ',
     ),
     Bug(
         "conflict-is-rejected",

@@ -5,13 +5,12 @@ from collections.abc import Awaitable, Callable
 
 import orjson
 
-from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled
+from deadreckon.cluster.actuator.calls import CallRefused, Unsettled
 from deadreckon.cluster.actuator.notices import Outcome
-from deadreckon.cluster.client.api import PODS
 from deadreckon.cluster.payloads import PayloadReader
 from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.commands import Barrier
+from deadreckon.schemas.commands import Barrier, Command
 from deadreckon.schemas.concerns.fleets import RoomAllocate
 from deadreckon.streams.limits import BATCH_BYTES, MAX_RECORD_BYTES
 from deadreckon.streams.ports import CommandFeed
@@ -36,11 +35,14 @@ class Barriers:
         self._warnings = warnings
         self._payloads = payloads
 
-    async def answer(self, calls: Calls, barrier: Barrier) -> Outcome:
+    async def answer(
+        self, command: Command, barrier: Barrier, pods_version: Callable[[], Awaitable[str | None]]
+    ) -> Outcome:
+        """A list of pods at the version that `pods_version` gives, or a later one, shows all that we have done."""
         # No further back than the epoch, whatever the command says.
-        hold = int(min(max(0, barrier.hold_seconds * SECOND), calls.command.time))
+        hold = int(min(max(0, barrier.hold_seconds * SECOND), command.time))
         await self._until_settled()
-        allocations = await self._allocations_since(calls.command.time - hold)
+        allocations = await self._allocations_since(command.time - hold)
         while len(orjson.dumps(allocations)) > MAX_RECORD_BYTES - BATCH_BYTES:
             # Leaving one out could give its room away twice. None is made meanwhile, and the oldest run out.
             self._warnings.warn(
@@ -48,17 +50,12 @@ class Barriers:
             )
             await asyncio.sleep(10)
             allocations = await self._allocations_since(self._now() - hold)
-        version = await self._pods_version(calls)
-        data = {"barrier": barrier.barrier, "allocations": allocations, "resourceVersion": version}
-        return Outcome([{"type": "barrier.reached", "data": data}])
-
-    async def _pods_version(self, calls: Calls) -> str:
-        """A list of pods at this version or a later one shows all that we have done."""
-        reply = await _RETRY.run(
-            lambda: calls.send("GET", PODS.path(), params={"limit": "1"}),
+        version = await _RETRY.run(
+            pods_version,
             lambda failure: self._warnings.warn("barrier", f"cannot list pods to answer a barrier: {failure}"),
         )
-        return str(reply.body["metadata"]["resourceVersion"])
+        data = {"barrier": barrier.barrier, "allocations": allocations, "resourceVersion": version}
+        return Outcome([{"type": "barrier.reached", "data": data}])
 
     async def _allocations_since(self, time: int) -> list[Json]:
         allocations: dict[tuple[str, ...], Json] = {}

@@ -43,7 +43,7 @@ def failed(command: Command, order: PodBind, failure: CallRefused | Unsettled) -
     notice = Notice("Pod", subject_of(order), "FailedScheduling", "Binding", note, warning=True, cause=problem)
     # An admission webhook's message can quote the pod, so the log gets only the status.
     status = problem.partition(" ")[0]
-    answer = _answer(command, order, "unknown", reason=f"HTTP {status}" if status.isdigit() else "no reply")
+    answer = bind_outcome(command, order, "unknown", reason=f"HTTP {status}" if status.isdigit() else "no reply")
     in_doubt = isinstance(failure, Unsettled) and (failure.reply is None or failure.reply.status >= 500)
     return Outcome([answer], [notice], in_doubt)
 
@@ -51,13 +51,13 @@ def failed(command: Command, order: PodBind, failure: CallRefused | Unsettled) -
 def _bound(command: Command, order: PodBind) -> Outcome:
     note = f"Successfully assigned {order.namespace}/{order.name} to {order.node}"
     notice = Notice("Pod", subject_of(order), "Scheduled", "Binding", note, cause="bound")
-    return Outcome([_answer(command, order, "succeeded")], [notice])
+    return Outcome([bind_outcome(command, order, "succeeded")], [notice])
 
 
 def _rejected(command: Command, order: PodBind, reason: str, **details: object) -> Outcome:
-    return Outcome([_answer(command, order, "rejected", reason=reason, **details)])
+    return Outcome([bind_outcome(command, order, "rejected", reason=reason, **details)])
 
 
-def _answer(command: Command, order: PodBind, result: str, **details: object) -> Json:
+def bind_outcome(command: Command, order: PodBind, result: str, **details: object) -> Json:
     data = {"uid": order.uid, "node": order.node, "command": command.id}
     return {"type": f"binding.{result}", "data": data | details}

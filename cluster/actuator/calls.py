@@ -56,8 +56,8 @@ class Calls:
         await self._pacing.acquire(self._urgent)
         try:
             # Only now, since the wait for a turn can be long.
-            if method != "GET" and self.may_expire and self._has_expired():
-                raise Expired
+            if method != "GET" and self.may_expire:
+                check_expiry(self.command, self._now())
             reply = await self._api.request(method, path, body, params=params, content_type=content_type)
         except ConnectionLost as lost:
             raise Unsettled(str(lost)) from None
@@ -70,12 +70,6 @@ class Calls:
         if unproven or reply.status in _PASSING or reply.status >= 500:
             raise Unsettled(reply.message, reply)
         raise CallRefused(reply.message)
-
-    def _has_expired(self) -> bool:
-        try:
-            return self.command.expired(self._now())
-        except BadInput as error:
-            raise error.within("expires") from None
 
     async def get(self, resource: Resource, namespace: str, name: str, uid: str | None = None) -> Json | None:
         """None when it is gone, or when another object has taken its name."""
@@ -98,6 +92,15 @@ class Calls:
         """False when that UID was gone already."""
         options = {"preconditions": {"uid": uid}}
         return (await self.send("DELETE", resource.path(namespace, name), options, expect=(404, 409))).ok
+
+
+def check_expiry(command: Command, now: int) -> None:
+    try:
+        has_expired = command.expired(now)
+    except BadInput as error:
+        raise error.within("expires") from None
+    if has_expired:
+        raise Expired
 
 
 def stamp(command: Command) -> str:

@@ -1,4 +1,4 @@
-"""Who applies each command. A new command needs one line here, and its rights in `RIGHTS`."""
+"""Who applies each command. A new command needs a route, its rights in `RIGHTS`, and a line in delivery.py."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,17 +6,16 @@ from typing import Any
 from deadreckon.cluster.actuator import binding, draining, fencing, notices, pending
 from deadreckon.cluster.actuator.barriers import Barriers
 from deadreckon.cluster.actuator.calls import Calls
+from deadreckon.cluster.actuator.delivery import P
 from deadreckon.cluster.actuator.rooms import RoomActions
-from deadreckon.cluster.actuator.route import InlineRoute, Lane, P, Route
+from deadreckon.cluster.actuator.route import InlineRoute, Route
 from deadreckon.cluster.actuator.vm_stops import VmStops
 from deadreckon.cluster.client.api import BUDGETS, EVENTS, FLEETS, NODES, PODS, REVISIONS
 from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.schemas.commands import Barrier, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
-from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon, OnNode
+from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon
 from deadreckon.schemas.concerns.fleets import (
-    FleetCommand,
     FleetStatus,
-    OnRoom,
     RoomAllocate,
     RoomCreate,
     RoomDelete,
@@ -26,8 +25,8 @@ from deadreckon.schemas.concerns.fleets import (
 )
 from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import PodReject, PodUngate, PodWait
-from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence, OnFence
-from deadreckon.schemas.declarations import CommandData, OnPod
+from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
+from deadreckon.schemas.declarations import CommandData
 
 Routes = dict[type[CommandData], Route[Any] | InlineRoute[Any]]
 
@@ -104,50 +103,34 @@ def routes(
     async def remove(calls: Calls, order: NodeRemove) -> notices.Outcome | None:
         return await draining.remove(hook, calls, order)
 
-    add(Route(PodBind, binding.bind, _pod, on_failure=binding.failed))
-    add(Route(PodUnschedulable, pending.unschedulable, _pod_status, urgent=False, once=True, latest_wins=True))
-    add(Route(PodWait, pending.wait, _pod_status, urgent=False, once=True, latest_wins=True))
-    add(Route(PodReject, pending.reject, _pod_status, urgent=False, once=True))
-    add(Route(PodUngate, pending.ungate, _pod))
-    add(Route(PodEvict, draining.evict, _victim))
-    add(Route(NodeCordon, draining.cordon, _node, once=True))
-    add(Route(NodeUncordon, draining.uncordon, _node, once=True))
-    add(Route(NodeRemove, remove, _node, once=True, latest_wins=True, on_failure=draining.removal_failed))
-    add(Route(NodeFence, fencing.fence, _node))
-    add(Route(NodeUnfence, fencing.unfence, _node, once=True))
-    add(Route(RoomCreate, rooms.create, _room, uses_surge=_fleet))
-    add(Route(RoomDelete, rooms.delete, _room, frees_surge=_fleet))
-    add(Route(RoomShield, rooms.shield, _room, once=True))
-    add(Route(RoomUnshield, rooms.shield, _room, once=True))
-    add(Route(FleetStatus, rooms.status, _fleet, urgent=False, once=True, latest_wins=True))
-    add(Route(ObjectWarning, notices.warn, _pod_status, urgent=False, once=True))
-    add(InlineRoute(Barrier, barriers.answer))
-    add(InlineRoute(VmStop, vm_stops.expect))
+    async def answer(calls: Calls, barrier: Barrier) -> notices.Outcome:
+        async def pods_version() -> str:
+            reply = await calls.send("GET", PODS.path(), params={"limit": "1"})
+            return str(reply.body["metadata"]["resourceVersion"])
+
+        return await barriers.answer(calls.command, barrier, pods_version)
+
+    async def stop_vm(_: Calls, stop: VmStop) -> None:
+        vm_stops.expect(stop)
+
+    add(Route(PodBind, binding.bind, on_failure=binding.failed))
+    add(Route(PodUnschedulable, pending.unschedulable, urgent=False))
+    add(Route(PodWait, pending.wait, urgent=False))
+    add(Route(PodReject, pending.reject, urgent=False))
+    add(Route(PodUngate, pending.ungate))
+    add(Route(PodEvict, draining.evict))
+    add(Route(NodeCordon, draining.cordon))
+    add(Route(NodeUncordon, draining.uncordon))
+    add(Route(NodeRemove, remove, on_failure=draining.removal_failed))
+    add(Route(NodeFence, fencing.fence))
+    add(Route(NodeUnfence, fencing.unfence))
+    add(Route(RoomCreate, rooms.create))
+    add(Route(RoomDelete, rooms.delete))
+    add(Route(RoomShield, rooms.shield))
+    add(Route(RoomUnshield, rooms.shield))
+    add(Route(FleetStatus, rooms.status, urgent=False))
+    add(Route(ObjectWarning, notices.warn, urgent=False))
+    add(InlineRoute(Barrier, answer))
+    add(InlineRoute(VmStop, stop_vm))
     add(InlineRoute(Relist, relist))
     return table
-
-
-def _pod(pod: OnPod) -> Lane:
-    return ("pod", pod.uid)
-
-
-def _pod_status(subject: OnPod | ObjectWarning) -> Lane:
-    """A lane of its own, so that a bind never waits behind a report."""
-    return ("status", subject.uid)
-
-
-def _node(order: OnNode | OnFence | PodEvict) -> Lane:
-    return ("node", order.node)
-
-
-def _victim(eviction: PodEvict) -> Lane:
-    """A drain's evictions keep order with its cordon and uncordon."""
-    return _pod(eviction) if eviction.plan is None else _node(eviction)
-
-
-def _room(order: OnRoom | RoomCreate) -> Lane:
-    return ("room", order.namespace, order.room)
-
-
-def _fleet(order: FleetCommand) -> Lane:
-    return ("fleet", order.namespace, order.fleet)

@@ -7,7 +7,7 @@ A command only ever waits for commands that came before it, so nothing can deadl
 import asyncio
 from typing import Any
 
-from deadreckon.cluster.actuator.route import Job, Lane, P
+from deadreckon.cluster.actuator.delivery import Job, Lane, P
 
 
 class SurgeOrder:
@@ -16,9 +16,9 @@ class SurgeOrder:
         self._ahead: dict[Job[Any], list[asyncio.Event]] = {}
 
     def queued(self, job: Job[P]) -> None:
-        if job.route.frees_surge:
-            self._deletions.setdefault(job.route.frees_surge(job.payload), {})[job] = asyncio.Event()
-        elif job.route.uses_surge and (deletions := self._deletions.get(job.route.uses_surge(job.payload))):
+        if job.delivery.frees_surge:
+            self._deletions.setdefault(job.delivery.frees_surge(job.payload), {})[job] = asyncio.Event()
+        elif job.delivery.uses_surge and (deletions := self._deletions.get(job.delivery.uses_surge(job.payload))):
             self._ahead[job] = list(deletions.values())
 
     async def turn(self, job: Job[P]) -> None:
@@ -27,8 +27,8 @@ class SurgeOrder:
 
     def done(self, job: Job[P]) -> None:
         self._ahead.pop(job, None)
-        if job.route.frees_surge:
-            fleet = job.route.frees_surge(job.payload)
+        if job.delivery.frees_surge:
+            fleet = job.delivery.frees_surge(job.payload)
             self._deletions[fleet].pop(job).set()
             if not self._deletions[fleet]:
                 del self._deletions[fleet]

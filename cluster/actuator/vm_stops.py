@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from functools import partial
 
-from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.outbox import Outbox
 from deadreckon.schemas.concerns.launches import VmStop
 
@@ -19,7 +18,7 @@ class VmStops:
         self._margin = margin
         self._stopping: set[str] = set()
 
-    async def expect(self, _: Calls, stop: VmStop) -> None:
+    def expect(self, stop: VmStop) -> None:
         """The command is done at once, since the model repeats it until it is answered."""
         if not stop.launcher and stop.uid not in self._stopping and len(self._stopping) < _MOST_STOPPING:
             self._stopping.add(stop.uid)

@@ -6,9 +6,10 @@ import orjson
 import pytest
 
 from deadreckon.cluster.actuator.actuator import Actuator
+from deadreckon.cluster.actuator.delivery import DELIVERIES
 from deadreckon.cluster.actuator.routes import FOR_OTHERS
 from deadreckon.schemas.base import SECOND, BadInput
-from deadreckon.schemas.commands import COMMAND_TYPES, Command
+from deadreckon.schemas.commands import COMMAND_TYPES, Barrier, Command
 from tests.cluster.support import Feed, Sink, actuator
 from tests.corpus.files import RECORDINGS, read_records
 
@@ -29,6 +30,10 @@ def test_every_command_has_a_route_or_is_for_someone_else():
     assert not forgotten, f"in cluster/actuator/routes.py, give {forgotten} a route or a line in FOR_OTHERS"
     assert not routed & FOR_OTHERS.keys()
     assert {*routed, *FOR_OTHERS} == set(COMMAND_TYPES.values())
+
+
+def test_every_command_has_a_lane_but_the_barrier_which_waits_for_them_all():
+    assert set(COMMAND_TYPES.values()) - DELIVERIES.keys() == {Barrier}
 
 
 @pytest.mark.parametrize("folder", RECORDINGS, ids=lambda folder: folder.name)
