@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from deadreckon.api.events import Event
     from deadreckon.api.histories import ClusterHistory, load
     from deadreckon.core.explain.answer import Answer
+    from deadreckon.core.placement.plugins.plugin import Plugin, PluginNode, PluginPod
 
 __all__ = [
     "Answer",
@@ -23,6 +24,9 @@ __all__ = [
     "Event",
     "InvalidInput",
     "NotFound",
+    "Plugin",
+    "PluginNode",
+    "PluginPod",
     "commands",
     "events",
     "load",
@@ -38,6 +42,9 @@ _MODULES = {
     "Event": "deadreckon.api.events",
     "InvalidInput": "deadreckon.api.errors",
     "NotFound": "deadreckon.api.errors",
+    "Plugin": "deadreckon.core.placement.plugins.plugin",
+    "PluginNode": "deadreckon.core.placement.plugins.plugin",
+    "PluginPod": "deadreckon.core.placement.plugins.plugin",
     "load": "deadreckon.api.histories",
 }
 

@@ -168,12 +168,18 @@ class RightsCheck:
         if Feature.FLEETS in features:
             found += await self._list(FLEETS) or ()
         if Feature.SCHEDULING in features:
-            found += await self._list(PODS, fieldSelector=f"{self._our_pods()},spec.nodeName=", limit="500") or ()
+            for ours in self._our_pods():
+                found += await self._list(PODS, fieldSelector=f"{ours},spec.nodeName=", limit="500") or ()
         return {each["namespace"] for each in found}
 
-    def _our_pods(self) -> str:
-        name = (self._policy() or Policy()).placement.scheduler_name
-        return "spec.schedulerName=" + name.translate({ord(each): f"\\{each}" for each in "\\,="})
+    def _our_pods(self) -> list[str]:
+        """A field selector for each of our scheduler names."""
+        escapes = {ord(each): f"\\{each}" for each in "\\,="}
+        ours = (self._policy() or Policy()).placement.scheduler_names
+        return [f"spec.schedulerName={name.translate(escapes)}" for name in ours]
+
+    async def _has_our_pods(self, namespace: str) -> bool:
+        return any([await self._list(PODS, namespace, fieldSelector=ours, limit="1") for ours in self._our_pods()])
 
     async def _is_granted_in_part(self, right: Right, wanted_in: list[str], denied_in: list[str]) -> bool:
         if right.plural == NODES.plural and right.verb not in ("list", "watch"):
@@ -187,9 +193,7 @@ class RightsCheck:
             [self._granted_in.get(right, self._own_namespace), self._own_namespace, *others]
         ):
             # While work is refused elsewhere, a namespace that has none of our pods is no sign that anything works.
-            if await self._allows(right, namespace) and (
-                not denied_in or await self._list(PODS, namespace, fieldSelector=self._our_pods(), limit="1")
-            ):
+            if await self._allows(right, namespace) and (not denied_in or await self._has_our_pods(namespace)):
                 self._granted_in[right] = namespace
                 return True
         return False

@@ -8,6 +8,7 @@ from deadreckon.core.kernel.rows import Store
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import PLACEMENT
 from deadreckon.core.kernel.wiring import Parts
+from deadreckon.core.placement.plugins.building import PluginFinder, no_plugins
 from deadreckon.schemas.base import Json, quoted
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.policy import Policy, policy_under
@@ -27,16 +28,19 @@ GC_THRESHOLDS = (30_000, 1, 100)
 
 
 class Model:
-    def __init__(self, cluster: str, rows: Iterable[tuple[RowKey, bytes]] | None = None) -> None:
-        self.cluster = cluster
-        self.parts = Parts(State(cluster, Store(rows)))
+    def __init__(
+        self, cluster: str, rows: Iterable[tuple[RowKey, bytes]] | None = None, plugins: PluginFinder = no_plugins
+    ) -> None:
+        """`plugins` gives the class of each plug-in that a policy names."""
+        self.cluster, self._plugins = cluster, plugins
+        self.parts = Parts(State(cluster, Store(rows), plugins))
         # Keys that a checkpoint may hold from before the model was reset.
         self._orphans: set[RowKey] = set()
         self._allowance = 0
 
     @classmethod
-    def restore(cls, cluster: str, rows: Iterable[tuple[RowKey, bytes]]) -> "Model":
-        return cls(cluster, rows)
+    def restore(cls, cluster: str, rows: Iterable[tuple[RowKey, bytes]], plugins: PluginFinder = no_plugins) -> "Model":
+        return cls(cluster, rows, plugins)
 
     @property
     def state(self) -> State:
@@ -109,7 +113,7 @@ class Model:
         return timer[0] + cluster.stood_still if timer else None
 
     def step(self, entry: Entry) -> list[Command]:
-        """Raises TooNew for a logic, an event or a setting that only a later release knows."""
+        """Raises TooNew for a logic, an event or a setting that only a later release knows, and PluginUnavailable."""
         events, logic = entry.events, logic_numbered(entry.logic)
         if self.is_reset_by(entry):
             self._reset()
@@ -151,7 +155,7 @@ class Model:
     def _reset(self) -> None:
         tracer = self.parts.scheduler.tracer
         self._orphans |= self.state.store.keys()
-        self.parts = Parts(State(self.cluster, Store()))
+        self.parts = Parts(State(self.cluster, Store(), self._plugins))
         self.parts.scheduler.tracer = tracer
 
     def _pass_time(self, time: int, behind: bool) -> None:

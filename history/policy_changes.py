@@ -15,14 +15,16 @@ def plain(sections: Json) -> Json:
 def policy_changes(current: Policy, wanted: Policy, stated: Json | None = None) -> list[Json]:
     """`backToDefault` marks a setting that changes only because `stated`, by default `wanted`'s, leaves it out."""
     before, stated = plain(current.to_json()), wanted.stated() if stated is None else stated
+    # A setting that is not set, such as `placement.profiles`, is left out of a policy's JSON.
+    after = {section: dict.fromkeys(before[section]) | each for section, each in plain(wanted.to_json()).items()}
     return [
         {
             "setting": f"{section}.{name}",
-            "from": before[section][name],
+            "from": before[section].get(name),
             "to": value,
             "backToDefault": name not in stated.get(section, {}),
         }
-        for section, settings in plain(wanted.to_json()).items()
+        for section, settings in after.items()
         for name, value in settings.items()
-        if value != before[section][name]
+        if value != before[section].get(name)
     ]

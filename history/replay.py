@@ -13,6 +13,7 @@ from deadreckon.history.text import STANDARD_INPUT, TextFile
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.stored.entry import Entry
+from deadreckon.streams.plugins import installed_plugin
 
 # What malformed data makes Python raise.
 _DATA_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -38,9 +39,9 @@ def read_history(
 
 def starting_model(history: History) -> Model:
     if history.start is None:
-        return Model(history.cluster)
+        return Model(history.cluster, plugins=installed_plugin)
     try:
-        return Model.restore(history.cluster, history.start.rows())
+        return Model.restore(history.cluster, history.start.rows(), installed_plugin)
     except BadInput:
         raise
     except _DATA_ERRORS as error:

@@ -3,9 +3,9 @@
 What is imported `as` itself is a released name of this module.
 """
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, Json, Name, validate
@@ -14,6 +14,7 @@ from deadreckon.schemas.concerns.fleets import RoomPolicy as RoomPolicy
 from deadreckon.schemas.concerns.launches import LaunchPolicy as LaunchPolicy
 from deadreckon.schemas.concerns.permits import PermitPolicy as PermitPolicy
 from deadreckon.schemas.declarations import Period as Period, PolicySection, Seconds as Seconds
+from deadreckon.schemas.scheduler_profiles import PluginUses, ProfilePolicy, Weights, refuse_repeats
 from deadreckon.schemas.stored.versions import Logic, TooNew
 
 
@@ -29,6 +30,44 @@ class PlacementPolicy(PolicySection):
     max_failed_preemptions: int = Field(3, ge=1, le=1000, description="A workload evicts in vain this often at most.")
     daemon_wait_seconds: Seconds = Field(600, description="Keep space for a pending daemon that does not fit yet.")
     refusal_seconds: Seconds = Field(300, description="Offer a node last after its kubelet refuses one of our pods.")
+    # None by default, so that a policy that is printed whole does not name them to an older worker.
+    weights: Weights | None = Field(None, description="Of [stated preferences](scheduling.md#profiles).")
+    plugins: PluginUses | None = Field(None, description="[Plug-in](plugins.md) filters and scores.")
+    profiles: tuple[ProfilePolicy, ...] | None = Field(
+        None, max_length=32, description="Further [scheduler names](scheduling.md#profiles), each with its strategy."
+    )
+
+    @model_validator(mode="after")
+    def _has_distinct_names(self) -> Self:
+        refuse_repeats(self.scheduler_names)
+        return self
+
+    @property
+    def scheduler_names(self) -> tuple[str, ...]:
+        """All whose pods we place, `schedulerName` first."""
+        if not self.profiles:
+            return (self.scheduler_name,)
+        return self.scheduler_name, *(each.scheduler_name for each in self.profiles)
+
+    @property
+    def has_plugins(self) -> bool:
+        return bool(self.plugins) or any(each.plugins for each in self.profiles or ())
+
+    def strategy_of(self, scheduler: str) -> Literal["spread", "pack"]:
+        for each in self.profiles or ():
+            if each.scheduler_name == scheduler:
+                return each.strategy or self.strategy
+        return self.strategy
+
+    def profile(self, scheduler: str) -> ProfilePolicy:
+        """With what it inherits filled in. Any other scheduler's pods are judged as those of `schedulerName`."""
+        own = next((each for each in self.profiles or () if each.scheduler_name == scheduler), self)
+        return ProfilePolicy.model_construct(
+            scheduler_name=own.scheduler_name,
+            strategy=self.strategy_of(scheduler),
+            weights=own.weights or self.weights,
+            plugins=self.plugins if own.plugins is None else own.plugins,
+        )
 
 
 class CommandPolicy(PolicySection):

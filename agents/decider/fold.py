@@ -11,11 +11,13 @@ from dataclasses import dataclass, field, replace
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.scheduler_profiles import PluginUnavailable
 from deadreckon.schemas.stored.checkpoint import ClusterCheckpoint
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.versions import TooNew, logic_numbered
 from deadreckon.streams.digests import RowDigests
 from deadreckon.streams.log import Record
+from deadreckon.streams.plugins import installed_plugin
 
 logger = logging.getLogger(__name__)
 
@@ -50,11 +52,12 @@ class Cluster:
 
     def start_afresh(self, offset: int) -> None:
         self.saved = ClusterCheckpoint(offset, offset, logic=self.logic, settings=self.settings)
-        self.model, self.position, self.halted, self.rewrite = Model(self.name), offset, "", True
+        self.model = Model(self.name, plugins=installed_plugin)
+        self.position, self.halted, self.rewrite = offset, "", True
 
     def halt(self, doing: str, error: Exception) -> None:
         """Its checkpoint stays as it was, so the next worker, perhaps a fixed release, tries again from there."""
-        is_bug = not isinstance(error, TooNew)
+        is_bug = not isinstance(error, TooNew | PluginUnavailable)
         self.too_new = isinstance(error, TooNew) and error.field == "logic"
         self.model, self.halted = None, f"{doing}: {repr(error) if is_bug else error}"
         message = "cluster %r is halted, and nothing is decided for it: %s"

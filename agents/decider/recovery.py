@@ -14,6 +14,7 @@ from deadreckon.schemas.stored.checkpoint import Checkpoint, ClusterCheckpoint
 from deadreckon.schemas.stored.versions import logic_numbered
 from deadreckon.streams.digests import RowDigests, yielding
 from deadreckon.streams.log import bounds
+from deadreckon.streams.plugins import installed_plugin
 from deadreckon.streams.snapshots import Rows, Snapshot, newest_first, read_rows
 
 logger = logging.getLogger(__name__)
@@ -93,7 +94,7 @@ async def rewind(context: PartitionContext, cluster: Cluster, start: int) -> boo
                 return True
     if saved.origin < start:
         return False
-    cluster.model, cluster.position = Model(cluster.name), saved.origin
+    cluster.model, cluster.position = Model(cluster.name, plugins=installed_plugin), saved.origin
     return True
 
 
@@ -101,7 +102,7 @@ async def _restore(context: PartitionContext, cluster: Cluster, saved: ClusterCh
     cluster.position, cluster.logic = saved.position, saved.logic
     try:
         logic_numbered(saved.logic or 1, context.logic)
-        cluster.model = await context.offload(partial(Model.restore, cluster.name, rows))
+        cluster.model = await context.offload(partial(Model.restore, cluster.name, rows, installed_plugin))
     except Exception as error:
         cluster.halt("its rows could not be read", error)
 

@@ -15,13 +15,15 @@ from deadreckon.agents.decider.decider import Decider
 from deadreckon.agents.decider.fold import HISTORY_LOST
 from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_topic, origin_of, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
-from deadreckon.schemas.base import SECOND, BadInput
+from deadreckon.schemas.base import SECOND, BadInput, validate
 from deadreckon.schemas.intake import as_of
+from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.versions import LOGIC, logic_numbered
 from deadreckon.streams.dead_letters import DeadLetter
 from deadreckon.streams.limits import MAX_MESSAGE_BYTES
 from deadreckon.streams.log import Message, Record, Refused
+from deadreckon.streams.plugins import check_plugins
 from deadreckon.streams.records import read_record, to_journal
 
 logger = logging.getLogger(__name__)
@@ -196,6 +198,9 @@ class Sequencer:
         tuning = self._context.tuning
         if (in_force := self._logic_of(cluster)) < LOGIC:
             fact = as_of(in_force, fact)
+        if fact["type"] == "policy.changed":
+            # Once journalled, a plug-in that we lack would halt the cluster. Refused, the old policy stays in force.
+            check_plugins(validate(Policy, fact["data"]))
         try:
             encoded = orjson.dumps(fact)
         except orjson.JSONEncodeError as error:

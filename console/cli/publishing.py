@@ -12,15 +12,18 @@ import orjson
 import typer
 
 from deadreckon.console.cli.known_clusters import warn_if_new
-from deadreckon.schemas.base import BadInput, Json
+from deadreckon.console.cli.running import together
+from deadreckon.schemas.base import BadInput, Json, validate
 from deadreckon.schemas.events import topic_of
-from deadreckon.schemas.intake import admit
+from deadreckon.schemas.intake import Admitted, admit
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.stored.entry import Fact
 from deadreckon.streams.connection import Connection
+from deadreckon.streams.dead_letters import Assembler
 from deadreckon.streams.journal import extent, read_entries
 from deadreckon.streams.limits import MAX_EVENT_BYTES
-from deadreckon.streams.records import check_nesting
+from deadreckon.streams.partitions import open_cluster
+from deadreckon.streams.records import check_nesting, read_record
 from deadreckon.streams.sink import KafkaSink
 
 log = logging.getLogger(__name__)
@@ -59,8 +62,11 @@ async def publish(
 async def publish_and_confirm(connection: Connection, cluster: str, event: Json, done: str, wait: float) -> None:
     """Print `done` once the event is in the journal. If no worker puts it there in time, say so and exit 1."""
     fact = admit(event, cluster).fact
+    # Only the worker knows which plug-ins it has.
+    may_be_refused = fact["type"] == "policy.changed" and validate(Policy, fact["data"]).placement.has_plugins
     async with KafkaSink(connection, cluster, SOURCE) as sink:
         _, end = await extent(connection, cluster)
+        letters_end = (await extent(connection, cluster, "dead-letters"))[1] if may_be_refused else None
         await sink.send([event])
     # After the send, so that reading the journal never delays a pause.
     await warn_if_new(connection, cluster, end)
@@ -68,18 +74,35 @@ async def publish_and_confirm(connection: Connection, cluster: str, event: Json,
         print(f"Sent {event['type']}; it takes effect when a worker reads it.")
         return
     hint = asyncio.get_running_loop().call_later(2, log.info, "sent; waiting for a worker to journal it")
-    entries = read_entries(connection, cluster, start=end, follow=True)
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(wait), contextlib.aclosing(entries):
+
+    async def confirm() -> None:
+        async with contextlib.aclosing(read_entries(connection, cluster, start=end, follow=True)) as entries:
             async for entry in entries:
                 if any(_says_the_same(each, fact) for each in entry.events):
                     hint.cancel()
                     print(f"{done} (cluster {cluster}, journal offset {entry.offset}).")
                     return
+
+    refusal = [] if letters_end is None else [_raise_if_refused(connection, cluster, fact, letters_end)]
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(wait):
+            await together(confirm(), *refusal)
+            return
     log.error(
         "Kafka has the %s, but no worker journalled it in %g s; it takes effect when one does", fact["type"], wait
     )
     raise typer.Exit(1)
+
+
+async def _raise_if_refused(connection: Connection, cluster: str, fact: Fact, start: int) -> None:
+    """Follows the dead letters until it is cancelled."""
+    assembler = Assembler()
+    async with open_cluster(connection, "dead-letters", cluster) as partition:
+        async for batch in partition.batches(start, follow=True):
+            for letter in assembler.add(batch):
+                events = read_record(letter.key, letter.value, letter.headers)
+                if any(isinstance(each, Admitted) and (each.cluster, each.fact) == (cluster, fact) for each in events):
+                    raise BadInput("", f"the worker refused the {fact['type']}, so nothing has changed: {letter.cause}")
 
 
 def _says_the_same(journalled: Fact, sent: Fact) -> bool:

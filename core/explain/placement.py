@@ -1,5 +1,7 @@
 """How the nodes ranked for a pod: the winner, the runner-up, what set them apart, and what ruled out the rest."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from deadreckon.core import words
@@ -18,13 +20,16 @@ _RANKED = 5
 def weigh(context: Context, pod: PodInfo, chosen: str | None = None, reason: Reason | None = None) -> Json | None:
     """Of the model as it is, with the pod's own charge lifted. None if the pod fits nowhere."""
     state = context.state
-    grid, strategy = state.ledger.grid, state.policy.placement.strategy
+    grid, strategy = state.ledger.grid, state.policy.placement.strategy_of(pod.profile.scheduler)
     ranks = state.placer.ranks(pod.profile, strategy)
     if ranks is None or not (fitting := int(np.count_nonzero(ranks >= 0))):
         return None
     best = [grid.names[slot] for slot in np.argsort(-ranks)[: min(fitting, _RANKED)].tolist()]
     order = list(dict.fromkeys([chosen or best[0], *best]))[:_RANKED]
     scores = [{"node": node, **_score(Score.of(int(ranks[grid.slots[node]])))} for node in order]
+    for plugin, points in state.placer.plugin_scores(pod.profile, ranks >= 0).items():
+        for each in scores:
+            each.setdefault("plugins", {})[plugin] = int(points[grid.slots[each["node"]]])
     last = state.ledger.offered_last
     fitting_last = sorted(node for node in last if node in grid.slots and ranks[grid.slots[node]] >= 0)
     offered_last = {node: words.listed(sorted(map(str, last[node]))) for node in fitting_last}
@@ -58,8 +63,16 @@ def tell_placement(answer: Answer, title: str, placement: Json) -> None:
     )
     heads = ["", "Node", "Preference", "Replicas there", "In use after" if packs else "Free after"]
     last = [f"{node} is offered last: {cause}." for node, cause in placement.get("offeredLast", {}).items()]
-    answer.add(title, fitted, _margin(placement), *last[:_RANKED]).table(heads, rows, len(scores))
+    answer.add(title, fitted, _margin(placement), *_plugin_notes(scores), *last[:_RANKED]).table(
+        heads, rows, len(scores)
+    )
     tell_groups(answer, "What ruled out the rest", placement["ruledOut"], with_pods=False)
+
+
+def _plugin_notes(scores: list[Json]) -> Iterator[str]:
+    for plugin in scores[0].get("plugins", ()):
+        points = ", ".join(f"{each['plugins'][plugin]} for {each['node']}" for each in scores)
+        yield f"Of the preference, the plug-in {plugin} gives {points}."
 
 
 def _margin(placement: Json) -> str:
@@ -72,7 +85,8 @@ def _margin(placement: Json) -> str:
     if second["node"] in last and first["node"] not in last:
         margin = f"{second['node']} is offered last, whatever its scores"
     elif first["preference"] != second["preference"]:
-        margin = "it meets the pod's preferences better"
+        by_plugins = sum(first.get("plugins", {}).values()) > sum(second.get("plugins", {}).values())
+        margin = "plug-ins score it higher" if by_plugins else "it meets the pod's preferences better"
     elif first["replicasThere"] != second["replicasThere"]:
         margin = "it has fewer of the pod's replicas"
     elif first["resources"] != second["resources"]:

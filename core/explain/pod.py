@@ -26,6 +26,24 @@ def explain_pod(answer: Answer, context: Context, pod: PodInfo, placement: Json 
         _charged(answer, context, pod, placement, bind)
     else:
         _unplaced(answer, context, pod)
+    _tell_profile(answer, context, pod)
+
+
+def _tell_profile(answer: Answer, context: Context, pod: PodInfo) -> None:
+    """Only under a policy that has profiles or plug-ins."""
+    placement = context.state.policy.placement
+    if not ((placement.profiles or placement.plugins) and context.assumptions.is_ours(pod)):
+        return
+    profile = placement.profile(pod.fact["scheduler"])
+    in_use = context.state.placer.rules.of(pod.profile).plugins
+    plugins = [use for use in profile.plugins or () if use.name in in_use]
+    answer.facts["profile"] = {
+        "schedulerName": profile.scheduler_name,
+        "strategy": profile.strategy,
+        "plugins": [{"name": use.name, "version": use.version} for use in plugins],
+    }
+    settings = words.listed([f"the strategy {profile.strategy}", *map(str, plugins)], most=len(plugins) + 1)
+    answer.add("Profile", f"Its profile is {profile.scheduler_name}, which now has {settings}.")
 
 
 def tell_decision(answer: Answer, placement: Json) -> None:
@@ -41,7 +59,7 @@ def _who_placed(context: Context, pod: PodInfo, placement: Json | None, bind: De
         node, is_shadow = placement["node"], placement["shadow"]
     elif bind:
         return f"We sent no bind for it, though a replay chooses {bind.command.data['node']}."
-    elif pod.fact["scheduler"] != context.state.policy.placement.scheduler_name:
+    elif pod.fact["scheduler"] not in context.state.policy.placement.scheduler_names:
         return f"We did not place it: its scheduler is {pod.fact['scheduler']}."
     else:
         return "No decision of ours on it is in this history: it came with its node set, or was placed earlier."
@@ -150,7 +168,7 @@ def _unplaced(answer: Answer, context: Context, pod: PodInfo) -> None:
             "gated", f"It is held by the scheduling gate {words.listed(gates)}; whoever set it must remove it."
         )
     elif not stage:
-        ours = context.state.policy.placement.scheduler_name
+        ours = " or ".join(context.state.policy.placement.scheduler_names)
         answer.conclude("foreign", f"It is not ours to place: its scheduler is {pod.fact['scheduler']}, not {ours}.")
     elif stage == "parked":
         answer.conclude("parked", "It is parked.")

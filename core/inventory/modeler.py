@@ -55,7 +55,7 @@ class Modeler:
         if 0 < fact["version"] < before["version"] or (pod.node and "node" not in fact) or renamed:
             return
         profile = pods.profiles.of(fact, pod.profile)
-        reshaped = profile is not pod.profile
+        reshaped = profile is not pod.profile and state.queue.line_of(profile) != state.queue.line_of(pod.profile)
         if reshaped and pod.scheduling and pod.scheduling.stage == "stuck":
             # Out of its line while the profile that names the line is still the old one.
             self._assumptions.move(pod, "gated")

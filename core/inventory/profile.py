@@ -21,12 +21,14 @@ Marks = Callable[["Profile"], tuple[Iterable[str], tuple[PodTerm, ...]]]
 
 
 class Profile:
-    """Made from the traits alone, so that pods in one line can never differ in anything that a rule sees."""
+    """Made from the traits and the scheduler, so pods in one line never differ in anything that a rule sees."""
 
-    def __init__(self, key: bytes, traits: Traits, marks: Marks) -> None:
+    def __init__(self, key: bytes, traits: Traits, marks: Marks, scheduler: str) -> None:
         (namespace, shape, labels, owner, _), is_resident, is_terminating = traits
         # The traits, and the same as bytes.
         self.traits, self.key = traits, key
+        # It chooses the pod's rules. It is no trait, so stored keys and the ledger's charges do not depend on it.
+        self.scheduler = scheduler
         self.shape: ShapeFact = shape
         self.namespace: str = namespace
         self.labels: dict[str, str] = labels or {}
@@ -63,16 +65,16 @@ class Profile:
 class Profiles:
     def __init__(self, marks: Marks) -> None:
         self._marks = marks
-        self._known: WeakValueDictionary[bytes, Profile] = WeakValueDictionary()
+        self._known: WeakValueDictionary[tuple[bytes, str], Profile] = WeakValueDictionary()
 
     def of(self, fact: PodFact, likely: Profile | None = None) -> Profile:
-        traits, profile = traits_of(fact), likely
-        if profile is None or traits != profile.traits:
+        traits, profile, scheduler = traits_of(fact), likely, fact["scheduler"]
+        if profile is None or traits != profile.traits or scheduler != profile.scheduler:
             key = canonical(traits)
-            if (profile := self._known.get(key)) is None:
+            if (profile := self._known.get((key, scheduler))) is None:
                 # A copy, because orjson's result keeps its whole buffer of several kilobytes.
                 key = bytes(memoryview(key))
-                profile = self._known[key] = Profile(key, traits, self._marks)
+                profile = self._known[key, scheduler] = Profile(key, traits, self._marks, scheduler)
         # Equal values, so that a thousand replicas keep one copy.
         fact["shape"], fact["namespace"] = profile.shape, profile.namespace
         if profile.labels:

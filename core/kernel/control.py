@@ -20,9 +20,14 @@ class Control:
         state.policy, state.cluster.policy = policy, data
         if policy == before:
             return
+        further_names = frozenset(policy.placement.scheduler_names[1:])
         if policy.placement.scheduler_name != before.placement.scheduler_name:
             self._assumptions.start_over(keep_assumed=True)
+        elif changed_names := further_names ^ state.queue.further_names:
+            self._assumptions.start_over(keep_assumed=True, schedulers=changed_names)
+        state.queue.further_names = further_names
         if policy.placement != before.placement:
+            state.choose_rules()
             state.queue.wake_all()
         self._concerns.tell(Listener.policy_changed)
         state.revise()

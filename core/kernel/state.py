@@ -15,7 +15,8 @@ from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.rows import Recent, Store
 from deadreckon.core.kernel.timers import NOTICE, PLACEMENT, REVISION, Timer, Timers
 from deadreckon.core.placement.placer import Placer
-from deadreckon.core.placement.rule_set import RuleSet
+from deadreckon.core.placement.plugins.building import PluginFinder
+from deadreckon.core.placement.profiles import rule_set_for
 from deadreckon.core.placement.rules.registry import RULES
 from deadreckon.core.scheduling.queue import Queue
 from deadreckon.schemas.base import SECOND, Json, format_time
@@ -48,8 +49,9 @@ def _wire_names(declared: Any) -> tuple[str, dict[str, str]]:
 
 
 class State:
-    def __init__(self, name: str, store: Store) -> None:
+    def __init__(self, name: str, store: Store, plugins: PluginFinder) -> None:
         self.name = name
+        self._plugins = plugins
         self.store = store
         self._cluster_rows = store.table(CLUSTER)
         self.cluster = self._cluster_rows.get("") or self._cluster_rows.put("", ClusterRow())
@@ -62,21 +64,26 @@ class State:
         self.objects = {kind: store.table(section) for kind, section in OBJECTS.items()}
         self.ledger = Ledger()
         self.nodes = self.ledger.grid.facts
-        self.placer = Placer(self.ledger, self.objects, RuleSet(RULES, self.logic))
+        placement = self.policy.placement
+        self.placer = Placer(self.ledger, self.objects, rule_set_for(RULES, self.logic, placement, plugins))
         self.pods = Pods(store, Profiles(self.placer.rules.marks))
-        self.queue = Queue(store, self.pods, self.ledger, self.placer)
+        self.queue = Queue(store, self.pods, self.ledger, self.placer, placement.scheduler_names[1:])
         self._notices = store.table(NOTICES)
         self.commands: list[Command] = []
         self.is_first_step = False
 
     def adopt_logic(self, logic: Logic) -> None:
         """The caller sees to the policy, whose defaults may differ."""
-        before, self.placer.rules = self.placer.rules, RuleSet(RULES, logic)
-        self.ledger.grid.memo = {}
+        before, self.logic, self.cluster.logic = self.placer.rules, logic, logic.number
+        self.choose_rules()
         if self.placer.rules.in_force != before.in_force:
             self.queue.wake_all()
-        self.logic, self.cluster.logic = logic, logic.number
         self.store.write_in(logic.format, is_change=True)
+
+    def choose_rules(self) -> None:
+        """For the logic and the policy as they are now. Raises PluginUnavailable."""
+        self.placer.rules = rule_set_for(RULES, self.logic, self.policy.placement, self._plugins)
+        self.ledger.grid.memo = {}
 
     @property
     def now(self) -> int:
@@ -180,6 +187,9 @@ class State:
         if before == ((profile, node, holds) if node else None):
             return
         if before:
+            # Only its scheduler differs.
+            if before[0].key == profile.key and before[1:] == (node, holds):
+                return
             ledger.release(owner)
             queue.space_freed(before[1])
             queue.wake_tagged(before[0].tags)

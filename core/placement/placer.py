@@ -144,7 +144,7 @@ class Placer:
         rejected = [obstacle.nodes for rule, each in constraints for obstacle in rule.reject(each, scene)]
         if rejected:
             ranks = np.where(_any_of(rejected), NO_FIT, ranks)
-        if scoring := [each for each in constraints if each[0] in self.rules.scoring]:
+        if scoring := [each for each in constraints if each[0] in applied.rules.scoring]:
             fitting = ranks >= 0
             for rule, constraint in scoring:
                 if (scores := rule.score(constraint, scene, fitting)) is not None:
@@ -167,12 +167,25 @@ class Placer:
         terms = self._ledger.census.terms_about(profile)
         return Scene(self._ledger, profile, terms, verdicts.rejected_as if verdicts else {})
 
+    def plugin_scores(self, profile: Profile, fitting: Mask) -> dict[str, Numbers]:
+        """For `why`: each plug-in's part of the preference, if it has any."""
+        rules, verdicts = self.rules.of(profile), self._judge(profile, self.rules.applied_to(profile))
+        of_nodes = self.node_constraints(profile)
+        if not (rules.plugins and verdicts) or isinstance(of_nodes, Refusal):
+            return {}
+        names = {each[0]: name for name, each in rules.plugins.items()}
+        grid, scene, applied = self._ledger.grid, self.scene(profile), self.rules.applied_to(profile)
+        of_loads = applied.with_terms if scene.terms_about else applied.own_load
+        scores = {names[rule]: rule.score(each, grid, verdicts.allowed) for rule, each in of_nodes if rule in names}
+        scores |= {names[rule]: rule.score(each, scene, fitting) for rule, each in of_loads if rule in names}
+        return {name: points for name, points in scores.items() if points is not None and points[fitting].any()}
+
     def rejections(self, profile: Profile) -> Iterator[list[Rejection]]:
         """Every rule's verdict, in order. A node is counted under all that it fails of one group."""
         if (verdicts := self._judge(profile, self.rules.applied_to(profile))) is None:
             return
         scene = Scene(self._ledger, profile, self._ledger.census.terms_about(profile), verdicts.rejected_as)
-        for rule in self.rules.in_force:
+        for rule in self.rules.of(profile).in_force:
             if rule in verdicts.rejections:
                 yield [verdicts.rejections[rule]]
             elif isinstance(rule, LoadRule) and (constraint := rule.constraint(profile)) is not None:

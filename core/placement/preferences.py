@@ -14,7 +14,7 @@ class Baseline:
         self._placer, self._profile = placer, profile
         scene = placer.scene(profile)
         slot = scene.ledger.grid.slots[node]
-        applying = ((rule, rule.constraint(profile)) for rule in placer.rules.preferring)
+        applying = ((rule, rule.constraint(profile)) for rule in placer.rules.of(profile).preferring)
         self._noted: list[tuple[Rule[Any], Any, Any]] = [
             (rule, each, rule.baseline(each, scene, slot)) for rule, each in applying if each is not None
         ]

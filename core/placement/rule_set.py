@@ -1,6 +1,6 @@
-"""The rules of one logic, sorted by what each does, and those among them that apply to one profile."""
+"""The rules of one logic and scheduler name, sorted by what each does, and those that apply to one pod."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from deadreckon.core.inventory.profile import Profile
@@ -18,10 +18,18 @@ def _overrides(rule: Rule[Any], method: Any) -> bool:
 
 
 class RuleSet:
-    def __init__(self, rules: Sequence[Rule[Any]], logic: Logic) -> None:
+    def __init__(
+        self, rules: Sequence[Rule[Any]], logic: Logic, plugins: Mapping[str, Sequence[Rule[Any]]] | None = None
+    ) -> None:
+        """`plugins` has the rules of each plug-in, by its name. They come after the built-in `rules`."""
+        self.plugins = plugins or {}
+        added = [rule for each in self.plugins.values() for rule in each]
+        # Set on the placer's own, under a policy that has profiles or plug-ins.
+        self.by_scheduler: Mapping[str, RuleSet] = {}
+        self.for_foreign_daemons = self
         # For the gates of the placer and the ranking.
         self.logic = logic
-        self.in_force = [rule for rule in rules if rule.is_in_force(logic)]
+        self.in_force = [rule for rule in (*rules, *added) if rule.is_in_force(logic)]
         self.node_rules = [rule for rule in self.in_force if isinstance(rule, NodeRule)]
         self.resolving = {rule for rule in self.node_rules if _overrides(rule, NodeRule.resolve)}
         loads = [rule for rule in self.in_force if isinstance(rule, LoadRule)]
@@ -30,6 +38,8 @@ class RuleSet:
         rejecting = {rule for rule in loads if _overrides(rule, LoadRule.reject) and not rule.is_ranked}
         self.asked_each_time = [rule for rule in loads if rule in rejecting or rule in self.scoring]
         self.preferring = [rule for rule in self.in_force if _overrides(rule, Rule.baseline)]
+        self._spanning_plugins = [rule for rule in added if isinstance(rule, LoadRule) and rule.spans_nodes]
+        self._preferring_plugins = [rule for rule in added if rule in self.preferring]
         # Whatever the logic, because profiles outlive a change of it.
         self._spanning = [rule for rule in rules if isinstance(rule, LoadRule) and rule.spans_nodes]
         self._stated = [rule for rule in rules if _overrides(rule, Rule.baseline)]
@@ -48,25 +58,35 @@ class RuleSet:
         distinct = tuple(dict.fromkeys(carried))
         return [*tags, *(term.carriers.tags[0] for term in distinct)], distinct
 
+    def of(self, profile: Profile) -> "RuleSet":
+        """Those of the pod's scheduler name. Another scheduler's daemon goes to its node whatever plug-ins say."""
+        return self.by_scheduler.get(profile.scheduler) or (self.for_foreign_daemons if profile.resident else self)
+
     def applied_to(self, profile: Profile) -> "Applied":
         applied: Applied | None = profile.applied
-        if applied is None or applied.rules is not self:
-            applied = profile.applied = Applied(self, profile)
+        rules = self.of(profile) if self.by_scheduler else self
+        if applied is None or applied.rules is not rules:
+            applied = profile.applied = Applied(rules, profile)
         return applied
 
     def is_entangled(self, profile: Profile) -> bool:
         """Whether it has a rule by which pods on one node matter to another."""
         if profile.is_entangled is None:
             profile.is_entangled = _any_applies(self._spanning, profile)
+        if self.by_scheduler and _any_applies(self.of(profile)._spanning_plugins, profile):
+            return True
         return profile.is_entangled
 
     def has_preferences(self, profile: Profile) -> bool:
         if profile.has_preferences is None:
             profile.has_preferences = _any_applies(self._stated, profile)
+        if self.by_scheduler and _any_applies(self.of(profile)._preferring_plugins, profile):
+            return True
         return profile.has_preferences
 
     def tags_woken_by(self, kind: str) -> list[str]:
-        return [rule.wake_tag for rule in self.node_rules if kind in rule.watches]
+        every = self.by_scheduler.values() or (self,)
+        return [rule.wake_tag for rules in every for rule in rules.node_rules if kind in rule.watches]
 
 
 def _any_applies(rules: Iterable[Rule[Any]], profile: Profile) -> bool:

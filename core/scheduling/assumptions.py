@@ -11,6 +11,8 @@
 A pod is charged to `target` in whatever stage it has one, so a released permit keeps its space while queued.
 """
 
+from collections.abc import Container
+
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.state import State, doubled
 from deadreckon.core.kernel.timers import Timer
@@ -37,7 +39,7 @@ class Assumptions:
     def is_ours(self, pod: PodInfo) -> bool:
         state = self._state
         # In shadow we show what we would do with any scheduler's pods.
-        return state.cluster.shadow or pod.fact["scheduler"] == state.policy.placement.scheduler_name
+        return state.cluster.shadow or pod.fact["scheduler"] in state.policy.placement.scheduler_names
 
     def move(self, pod: PodInfo, stage: Stage, target: str = "") -> Scheduling:
         state = self._state
@@ -93,11 +95,13 @@ class Assumptions:
             self.move(pod, "queued")
         self._state.charge(pod, pod.profile, pod.charged_node)
 
-    def start_over(self, keep_assumed: bool) -> None:
-        """Decide afresh for every unbound pod. What was assumed in shadow never counts."""
+    def start_over(self, keep_assumed: bool, schedulers: Container[str] | None = None) -> None:
+        """Decide afresh for every unbound pod, or those of `schedulers`. What was assumed in shadow never counts."""
         pods = self._state.pods
         for uid in sorted(pods.off_node):
             pod = pods[uid]
+            if schedulers is not None and pod.fact["scheduler"] not in schedulers:
+                continue
             scheduling = pod.scheduling
             if scheduling and scheduling.stage == "assumed" and keep_assumed and not scheduling.shadow:
                 self._state.timers.no_later_than(BIND, uid, self._state.repeat_at)

@@ -79,8 +79,8 @@ class Nominations(Concern):
         return not attempt.awaits_fence
 
     def _has_foreign(self, uids: list[str]) -> bool:
-        pods, ours = self._state.pods, self._state.policy.placement.scheduler_name
-        return any(pods[uid].fact["scheduler"] != ours for uid in uids if uid in pods)
+        pods, ours = self._state.pods, self._state.policy.placement.scheduler_names
+        return any(pods[uid].fact["scheduler"] not in ours for uid in uids if uid in pods)
 
     def _grace_seconds(self, uid: str) -> int:
         victim = self._state.pods.get(uid)

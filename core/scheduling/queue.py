@@ -34,7 +34,9 @@ def _order(pod: PodInfo) -> Order:
 
 
 class Queue:
-    def __init__(self, store: Store, pods: Pods, ledger: Ledger, placer: Placer) -> None:
+    def __init__(self, store: Store, pods: Pods, ledger: Ledger, placer: Placer, further_names: Iterable[str]) -> None:
+        # The scheduler names of `placement.profiles`. No pod of a name may be in a line when it is added or removed.
+        self.further_names = frozenset(further_names)
         self._pods = pods
         self._ledger = ledger
         self._placer = placer
@@ -51,12 +53,17 @@ class Queue:
             if pod.scheduling and pod.scheduling.stage == "queued":
                 self.push(pod)
             elif pod.scheduling and pod.scheduling.stage == "stuck":
-                insort(self._lines.setdefault(pod.profile.line_key, []), _order(pod))
+                insort(self._lines.setdefault(self.line_of(pod.profile), []), _order(pod))
         for key, row in self._rows.items():
             if row.awake:
                 heapq.heappush(self._heap, self._lines[key][0])
             else:
                 self._listen(key, row)
+
+    def line_of(self, profile: Profile) -> str:
+        """Alike pods of two scheduler profiles wait apart, since one may fit where the other does not."""
+        key = profile.line_key
+        return f"{key}/{profile.scheduler}" if profile.scheduler in self.further_names else key
 
     def push(self, pod: PodInfo) -> None:
         heapq.heappush(self._heap, _order(pod))
@@ -77,18 +84,18 @@ class Queue:
             return False
         if pod.scheduling.stage == "queued":
             return order == _order(pod)
-        key = pod.profile.line_key
+        key = self.line_of(pod.profile)
         return pod.scheduling.stage == "stuck" and self._rows[key].awake and self._lines[key][0] == order
 
     def join_line(self, pod: PodInfo) -> None:
-        key = pod.profile.line_key
+        key = self.line_of(pod.profile)
         if key not in self._lines:
             self._lines[key] = []
             self._rows.put(key, LineRow(awake=True))
         insort(self._lines[key], _order(pod))
 
     def leave_line(self, pod: PodInfo) -> None:
-        key = pod.profile.line_key
+        key = self.line_of(pod.profile)
         line, row = self._lines[key], self._rows[key]
         del line[bisect_left(line, _order(pod))]
         if not line:
@@ -100,7 +107,7 @@ class Queue:
 
     def sleep(self, profile: Profile, diagnosis: Diagnosis) -> list[PodInfo]:
         """The line does not fit. Returns those of its pods whose messages should be brought up to date."""
-        key = profile.line_key
+        key = self.line_of(profile)
         before = self._rows[key]
         tags = [*diagnosis.tags, *([replacing_tag(profile.group)] if profile.group else ())]
         row = LineRow(False, False, diagnosis.wants_space, bool(diagnosis.tags), tags)

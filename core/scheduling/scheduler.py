@@ -70,7 +70,7 @@ class Scheduler:
 
     def _choose(self, pod: PodInfo, kept_on: str) -> tuple[str | None, Reason]:
         state = self._state
-        strategy = state.policy.placement.strategy
+        strategy = state.policy.placement.strategy_of(pod.profile.scheduler)
         node: str | None
         if kept_on and kept_on not in state.ledger.offered_last and state.placer.fits(pod.profile, kept_on):
             node, reason = kept_on, SPACE_WAS_KEPT

@@ -12,9 +12,11 @@ from deadreckon.core.model import Model
 from deadreckon.history.recorded import Reconciler
 from deadreckon.history.travel.recent import RecentDecisions, SavedDecisions, size_of
 from deadreckon.history.travel.sources import Origin
+from deadreckon.schemas.scheduler_profiles import PluginUnavailable
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.rows import RowKey
 from deadreckon.schemas.stored.versions import TooNew
+from deadreckon.streams.plugins import installed_plugin
 
 _LEAST_UNSAVED = 2000
 _SAVED_BYTES = 64 * 2**20
@@ -24,7 +26,7 @@ _ROWS_PER_CHUNK = 256
 
 class Playback:
     def __init__(self, cluster: str, origin: Origin, decisions: SavedDecisions | None = None) -> None:
-        self.model = Model(cluster, origin.rows)
+        self.model = Model(cluster, origin.rows, installed_plugin)
         # The next offset to read.
         self.position = origin.position
         self.recent = RecentDecisions(decisions or SavedDecisions(Reconciler(origin.position - 1, None)))
@@ -40,8 +42,9 @@ class Playback:
         try:
             commands, self.halted = self.model.step(entry), ""
         except Exception as error:
-            self.model = Model(entry.cluster)
+            self.model = Model(entry.cluster, plugins=installed_plugin)
             cause = f"is too new: {error}" if isinstance(error, TooNew) else f"raised {error!r}"
+            cause = f"cannot be replayed: {error}" if isinstance(error, PluginUnavailable) else cause
             self.halted = f"the entry at offset {entry.offset} {cause}"
             return self.recent.add(replace(entry, events=[]), [])
         self.unsaved += size_of(entry, commands)

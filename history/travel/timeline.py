@@ -223,7 +223,7 @@ class Timeline:
             return None
         if placed and placed[0] <= model.time and (pod is None or pod.uid == placed[1]):
             return placed[0] - 1
-        if pod and pod.fact["scheduler"] == model.policy.placement.scheduler_name:
+        if pod and pod.fact["scheduler"] in model.policy.placement.scheduler_names:
             created = pod.fact.get("created", 0)
             return min(created, model.time) - _CLOCK_SKEW if created >= (self.first or 0) or placed else None
         return None

@@ -24,6 +24,7 @@ from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.declarations import CommandData, OnPod
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.stored.entry import Entry
+from deadreckon.streams.plugins import installed_plugin
 
 _MOST_STEPS_AT_ONE_TIME = 100_000
 
@@ -44,9 +45,9 @@ class Rerun:
         self._recording = recording
         self._fixed_policy = policy
         self._policy = policy or Policy()
-        self._model = Model("whatif")
+        self._model = Model("whatif", plugins=installed_plugin)
         self._agenda = Agenda()
-        self.pods = RerunPods(self._agenda, without, lambda: self._policy.placement.scheduler_name, take_over)
+        self.pods = RerunPods(self._agenda, without, lambda: self._policy.placement.scheduler_names, take_over)
         self.rooms = RerunRooms(self._agenda, self.pods, recording, lambda: self._policy)
         # Nodes times microseconds.
         self.node_time = 0

@@ -40,11 +40,13 @@ class SimulatedPod:
 
 
 class RerunPods:
-    def __init__(self, agenda: Agenda, without: Collection[str], scheduler: Callable[[], str], take_over: bool) -> None:
+    def __init__(
+        self, agenda: Agenda, without: Collection[str], schedulers: Callable[[], tuple[str, ...]], take_over: bool
+    ) -> None:
         """With `take_over`, the pods that arrived in shadow mode are ours whatever their scheduler."""
         self._take_over = take_over
         self._agenda = agenda
-        self._scheduler = scheduler
+        self._schedulers = schedulers
         self._absent = set(without)
         self._fences: dict[str, str] = {}
         self._cordons: dict[str, str] = {}
@@ -58,6 +60,11 @@ class RerunPods:
     @property
     def nodes_in_use(self) -> int:
         return len(self._workers)
+
+    def our_name_for(self, scheduler: str | None) -> str:
+        """A pod that names one of our profiles keeps it."""
+        ours = self._schedulers()
+        return scheduler if scheduler and scheduler in ours else ours[0]
 
     def observe_node(self, node: Json) -> None:
         if node["name"] not in self._absent:
@@ -117,7 +124,7 @@ class RerunPods:
 
     def arrive(self, recorded_pod: RecordedPod) -> SimulatedPod:
         first = recorded_pod.first
-        ours = "node" not in first and first["scheduler"] == self._scheduler()
+        ours = "node" not in first and first["scheduler"] in self._schedulers()
         simulated = self.simulated_pods[recorded_pod] = self.by_uid[first["uid"]] = SimulatedPod(
             recorded_pod, _unplaced(first), ours
         )
@@ -230,7 +237,7 @@ class RerunPods:
         # Its checks have passed, or were never ours to enforce.
         released = {key: value for key, value in _unplaced(pod).items() if key != "checks"}
         gates = [gate for gate in pod.get("gates", ()) if gate != names.CHECKS]
-        self._show(simulated, _with_gates({**released, "scheduler": self._scheduler()}, gates))
+        self._show(simulated, _with_gates({**released, "scheduler": self.our_name_for(pod["scheduler"])}, gates))
 
     def _wait(self, simulated: SimulatedPod) -> None:
         simulated.ever_waited = True

@@ -40,7 +40,7 @@ class RerunRooms:
         owner = {"kind": "Fleet", "name": order.fleet, "controller": True}
         identity = {"namespace": order.namespace, "name": order.room, "uid": f"room-{self._agenda.serial()}"}
         manifest["metadata"] = {**metadata, **identity, "labels": labels, "ownerReferences": [owner]}
-        manifest["spec"]["schedulerName"] = self._policy().placement.scheduler_name
+        manifest["spec"]["schedulerName"] = self._pods.our_name_for(manifest["spec"].get("schedulerName"))
         pod = fact_of("Pod", manifest)
         if chosen := [(port.protocol, port.host_port, "") for port in order.ports]:
             pod["shape"]["ports"] = sorted({*pod["shape"].get("ports", ()), *chosen})

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import orjson
 
 from deadreckon.core.model import Model
+from deadreckon.core.placement.plugins.building import no_plugins
 from deadreckon.core.summary import summarize
 from deadreckon.schemas.base import SECOND, format_time, parse_time
 from deadreckon.schemas.commands import COMMANDS
@@ -33,8 +34,8 @@ class Sent:
 
 
 class Story:
-    def __init__(self, *events, live=False, logic=LOGIC, **policy):
-        self.model = Model("test")
+    def __init__(self, *events, live=False, logic=LOGIC, plugins=no_plugins, **policy):
+        self.model, self.plugins = Model("test", plugins=plugins), plugins
         self.live, self.logic = live, logic
         self.entries = []
         self.commands = []
@@ -47,7 +48,7 @@ class Story:
         entry = Entry("test", len(self.entries), EPOCH + round(second * SECOND), facts, behind, self.live, logic)
         stored = entry.encode()
         self.entries.append(Entry.decode(stored, entry.offset))
-        twin = Model.restore("test", reversed(self.rows.items()))
+        twin = Model.restore("test", reversed(self.rows.items()), self.plugins)
         assert twin.next_deadline() == self.model.next_deadline()
         commands = self.model.step(entry)
         assert _wire(twin.step(Entry.decode(stored, entry.offset))) == _wire(commands)

@@ -23,6 +23,7 @@ from deadreckon.console.cli.upgrading import raise_logic_or_warn
 from deadreckon.console.http.listening import parse_listen
 from deadreckon.history.files import read_policy
 from deadreckon.schemas.policy import Policy
+from deadreckon.streams.plugins import check_plugins
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +66,8 @@ def command(
     """Run the worker, the watcher, the actuator and the HTTP API for one cluster, and a local Kafka if need be."""
     # Whatever can be wrong with the arguments is found before Kafka starts.
     chosen_policy = read_policy(policy) if policy else None
+    if chosen_policy:
+        check_plugins(chosen_policy)
     hook = CommandHook(remove_hook) if remove_hook else None
     parse_listen(listen)
     kube_options.room_addresses(api_url, cluster)

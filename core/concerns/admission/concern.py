@@ -78,7 +78,7 @@ class Admission(Concern):
         if "failure" not in pod.fact or (before and "failure" in before):
             return
         state, fact, policy = self._state, pod.fact, self._state.policy.placement
-        is_ours = fact["scheduler"] == policy.scheduler_name
+        is_ours = fact["scheduler"] in policy.scheduler_names
         if not (state.logic.heeds_daemons_and_kubelets and is_ours and _is_refusal(fact["failure"], before)):
             return
         # A list also brings pods that failed long ago.

@@ -97,7 +97,7 @@ class Moves(Listener):
             self.pod_ended(pod)
 
     def _arrived_without_us(self, pod: PodInfo, before: PodFact | None) -> bool:
-        is_ours = pod.fact["scheduler"] == self._state.policy.placement.scheduler_name
+        is_ours = pod.fact["scheduler"] in self._state.policy.placement.scheduler_names
         return bool(pod.home) and (before is None or ("node" not in before and not is_ours))
 
     @override

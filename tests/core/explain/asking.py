@@ -8,7 +8,7 @@ from deadreckon.schemas.stored.entry import Entry
 
 
 def why(story, subject):
-    inquiry, model = Inquiry(Subject.parse(subject)), Model("test")
+    inquiry, model = Inquiry(Subject.parse(subject)), Model("test", plugins=story.plugins)
     inquiry.trace(model)
     ids = []
     for entry in story.entries:

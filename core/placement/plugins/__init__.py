@@ -1,0 +1,1 @@
+"""Rules that come from other packages. The core is handed their classes, and finds none itself."""
