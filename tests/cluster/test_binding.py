@@ -3,7 +3,7 @@ import dataclasses
 
 import pytest
 
-from deadreckon.cluster.actuator import actuator as actuator_module
+from deadreckon.cluster.actuator import dispatcher
 from deadreckon.cluster.client.api import ConnectionLost, Reply
 from deadreckon.cluster.client.https import connect
 from tests.cluster.support import Meddler, about, actuator, reasons, until
@@ -19,9 +19,7 @@ NO_ROOM = {"code": "Unschedulable", "message": "0/1 nodes are available: 1 Insuf
 
 @pytest.fixture
 def few_attempts(monkeypatch):
-    monkeypatch.setattr(
-        actuator_module, "_RETRY_REPEATED", dataclasses.replace(actuator_module._RETRY_REPEATED, attempts=2)
-    )
+    monkeypatch.setattr(dispatcher, "_RETRY_REPEATED", dataclasses.replace(dispatcher._RETRY_REPEATED, attempts=2))
 
 
 def answers(sink):
@@ -133,9 +131,7 @@ async def test_a_pod_bound_between_our_read_and_our_write_is_not_called_unschedu
 
 
 async def test_a_report_that_is_sent_once_outlasts_an_outage(kube, api, monkeypatch):
-    monkeypatch.setattr(
-        actuator_module, "_RETRY_SENT_ONCE", dataclasses.replace(actuator_module._RETRY_SENT_ONCE, attempts=2)
-    )
+    monkeypatch.setattr(dispatcher, "_RETRY_SENT_ONCE", dataclasses.replace(dispatcher._RETRY_SENT_ONCE, attempts=2))
     lost = [None] * 4
 
     async def down_for_a_while(send, method, path):
