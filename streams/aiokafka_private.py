@@ -56,6 +56,10 @@ def track_topics(consumer: AIOKafkaConsumer, topics: Iterable[str]) -> None:
         _network(consumer).add_topic(topic)
 
 
+def knows_a_broker(client: KafkaClient) -> bool:
+    return bool(_network(client).cluster.brokers())
+
+
 async def close_client(client: KafkaClient) -> None:
     """Close it in bounded time. A producer gets a moment to flush, and a consumer to leave its group.
 

@@ -19,31 +19,25 @@ from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import collect_hosts, create_conn
 
 from deadreckon.schemas.base import BadInput, quoted
-from deadreckon.streams.aiokafka_private import close_client
-from deadreckon.streams.limits import BATCH_BYTES, MAX_MESSAGE_BYTES
+from deadreckon.streams.aiokafka_private import close_client, knows_a_broker
+from deadreckon.streams.limits import BATCH_BYTES, MAX_MESSAGE_BYTES, largest_record
+from deadreckon.streams.oauth import OAuth
 from deadreckon.streams.retrying import Errors, Retry
+from deadreckon.streams.security import MECHANISMS, Security
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 DEFAULT_PREFIX = "deadreckon."
-SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+SASL_MECHANISMS = MECHANISMS
 
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?")
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{0,200}")
 _CONNECT_SECONDS = 10
-_DIAGNOSE_SECONDS = 3
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1.0
-_REFUSED_LOGIN = (
-    errors.SaslAuthenticationFailed,
-    errors.AuthenticationFailedError,
-    errors.UnsupportedSaslMechanismError,
-    errors.IllegalSaslStateError,
-)
 
 
 class Unreachable(BadInput):
@@ -75,6 +69,14 @@ class Connection:
     sasl_mechanism: str | None = None
     username: str | None = None
     password: str | None = field(default=None, repr=False)
+    oauth: OAuth | None = None
+    # For topics that we create. None takes three, or as many as a smaller cluster has brokers.
+    replicas: int | None = None
+    # None takes two of three replicas or more, else one.
+    min_insync_replicas: int | None = None
+    max_message_bytes: int = MAX_MESSAGE_BYTES
+    # A codec, or "none", for all that we write. None compresses only table rows and snapshots, with lz4.
+    compression: str | None = None
 
     def __post_init__(self) -> None:
         if "@" in self.broker:
@@ -86,43 +88,30 @@ class Connection:
         for name in (self.prefix, *self.extra_topics):
             if not _TOPIC.fullmatch(name):
                 raise BadInput("", f"{quoted(name)} cannot be in a topic's name: use letters, digits, '.', '_', '-'")
-        if self.sasl_mechanism not in (None, *SASL_MECHANISMS):
-            choices = ", ".join(SASL_MECHANISMS)
-            raise BadInput("DEADRECKON_KAFKA_SASL_MECHANISM", f"{quoted(self.sasl_mechanism)} is not one of {choices}")
-        if self.sasl_mechanism and not (self.username and self.password):
-            raise BadInput("", "SASL needs DEADRECKON_KAFKA_USERNAME and DEADRECKON_KAFKA_PASSWORD")
+        if self.replicas and (self.min_insync_replicas or 0) > self.replicas:
+            raise BadInput("DEADRECKON_MIN_INSYNC_REPLICAS", f"is more than DEADRECKON_REPLICAS, {self.replicas}")
+        self._security.check()
 
     def topic(self, name: str) -> str:
         return self.prefix + name
 
+    @property
+    def max_record_bytes(self) -> int:
+        return largest_record(self.max_message_bytes)
+
     @cached_property
+    def _security(self) -> Security:
+        tls = (self.tls, self.ca_file, self.cert_file, self.key_file)
+        return Security(*tls, self.sasl_mechanism, self.username, self.password, self.oauth)
+
+    @property
     def ssl_context(self) -> ssl.SSLContext | None:
-        if not (self.tls or self.ca_file or self.cert_file):
-            return None
-        reading = self.ca_file
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-            if reading := self.cert_file:
-                context.load_cert_chain(reading, self.key_file, password="")
-        except OSError as error:
-            raise BadInput("", f"cannot use {reading} for TLS to Kafka: {error.strerror}") from None
-        return context
+        return self._security.ssl_context
 
     def client_options(self) -> dict[str, Any]:
         """Keyword arguments for any aiokafka client."""
-        return {"bootstrap_servers": self.broker.split(","), "client_id": "deadreckon", **self._security()}
-
-    def _security(self) -> dict[str, Any]:
-        transport = "SSL" if self.ssl_context else "PLAINTEXT"
-        if not self.sasl_mechanism:
-            return {"security_protocol": transport, "ssl_context": self.ssl_context}
-        return {
-            "security_protocol": f"SASL_{transport}",
-            "ssl_context": self.ssl_context,
-            "sasl_mechanism": self.sasl_mechanism,
-            "sasl_plain_username": self.username,
-            "sasl_plain_password": self.password,
-        }
+        security = self._security.client_options()
+        return {"bootstrap_servers": self.broker.split(","), "client_id": "deadreckon", **security}
 
     def producer(self, **options: Any) -> contextlib.AbstractAsyncContextManager[AIOKafkaProducer]:
         """Idempotent, with acks=all: it keeps order, and retries through an outage for as long as that lasts."""
@@ -130,11 +119,13 @@ class Connection:
             "acks": "all",
             "enable_idempotence": True,
             "max_batch_size": BATCH_BYTES,
-            "max_request_size": MAX_MESSAGE_BYTES,
+            "max_request_size": self.max_message_bytes,
             "request_timeout_ms": 15_000,
             **self.client_options(),
             **options,
         }
+        if self.compression:
+            options["compression_type"] = None if self.compression == "none" else self.compression
         return self._started(lambda: AIOKafkaProducer(**options))
 
     def consumer(self, *topics: str, **options: Any) -> contextlib.AbstractAsyncContextManager[AIOKafkaConsumer]:
@@ -168,28 +159,19 @@ class Connection:
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
                     await client.start()
+                # A broker that has refused our token answers with empty metadata.
+                if self.oauth and not knows_a_broker(client):
+                    raise errors.BrokerNotAvailableError
             except (errors.KafkaError, OSError) as error:
                 raise _NotStarted(await self._diagnose() or describe(error)) from None
             on_failure.pop_all()
         return client
 
     async def _diagnose(self) -> str | None:
-        """aiokafka only logs why it could not start, so ask the first broker ourselves."""
-        host, port, _ = collect_hosts(self.broker, randomize=False)[0]
         try:
-            async with asyncio.timeout(_DIAGNOSE_SECONDS):
-                (await create_conn(host, port, **self._security())).close()
-        except _REFUSED_LOGIN as error:
-            login = f"{self.sasl_mechanism} login of {quoted(self.username)}"
-            raise BadInput("", f"Kafka at {self.broker} refused the {login} ({type(error).__name__})") from None
-        except ssl.SSLCertVerificationError as error:
-            problem = f"{error.verify_message}; set DEADRECKON_KAFKA_CA_FILE to its authority's certificate"
-            raise BadInput("", f"the certificate of Kafka at {self.broker} is not trusted: {problem}") from None
-        except (errors.KafkaError, ssl.SSLError, ConnectionResetError):
-            return "it hung up; check the TLS and SASL settings"
+            return await self._security.diagnose(self.broker)
         except OSError as error:
             return describe(error)
-        return None
 
 
 class Outage:

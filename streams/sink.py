@@ -21,7 +21,7 @@ from aiokafka import AIOKafkaProducer, errors
 from deadreckon.schemas.base import BadInput, Json, format_time
 from deadreckon.schemas.events import INPUT_TOPICS, topic_of
 from deadreckon.streams.connection import Connection, Outage, describe
-from deadreckon.streams.limits import BATCH_BYTES, MAX_QUEUED_BYTES, MAX_RECORD_BYTES
+from deadreckon.streams.limits import BATCH_BYTES, MAX_QUEUED_BYTES
 from deadreckon.streams.topics import ensure_topics, partition_of
 
 _SLOW_SECONDS = 5
@@ -118,8 +118,8 @@ class KafkaSink:
                 "data": event.get("data") or {},
             }
         )
-        if len(encoded) > MAX_RECORD_BYTES:
-            raise BadInput("", f"a {event['type']} of {len(encoded)} bytes is above the limit of {MAX_RECORD_BYTES}")
+        if len(encoded) > (limit := self._connection.max_record_bytes):
+            raise BadInput("", f"a {event['type']} of {len(encoded)} bytes is above the limit of {limit}")
         return encoded
 
     async def _pump(self, topic: str) -> None:

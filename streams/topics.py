@@ -6,6 +6,7 @@ count for good, because a change would move clusters away from their history.
 
 import asyncio
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,9 +19,12 @@ from aiokafka.partitioner import murmur2
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.events import INPUT_TOPICS
+from deadreckon.schemas.stored.rows import TABLES
 from deadreckon.schemas.stored.versions import OLDEST_FORMAT
+from deadreckon.streams import watchdog
 from deadreckon.streams.connection import Connection, Outage, describe, is_refusal
 from deadreckon.streams.limits import MAX_MESSAGE_BYTES
+from deadreckon.streams.replication import USUAL_REPLICAS, expected_replicas, usual_min_insync
 from deadreckon.streams.retrying import Retry
 
 log = logging.getLogger(__name__)
@@ -34,8 +38,14 @@ _HOUR_MS = 3_600_000
 _EXTRA_RETENTION_HOURS = {"snapshots": 24, "dead-letters": 23 * 24}
 _LEAST_RETENTION_MS = 600_000
 _KAFKA_DEFAULT_MESSAGE_BYTES = 2**20
+_REMIND_SECONDS = 30
+_BY_HAND = "`deadreckon kafka-setup` prints the topics and ACLs to make by hand"
 # A new topic takes a moment to show in the brokers' metadata.
 _UNTIL_VISIBLE = Retry((errors.UnknownTopicOrPartitionError,), first_pause=0.05, growth=1, attempts=300)
+
+
+class _CannotCreateYet(Exception):
+    """It takes another broker, or an administrator."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,8 @@ class Topic:
     name: str
     # None for a compacted topic, which keeps each key's last value for ever.
     retention_ms: int | None
+    max_message_bytes: int = MAX_MESSAGE_BYTES
+    min_insync_replicas: int | None = None
 
     def settings(self, replicas: int) -> dict[str, str]:
         keeping = (
@@ -54,8 +66,8 @@ class Topic:
         )
         return {
             **keeping,
-            "max.message.bytes": str(MAX_MESSAGE_BYTES),
-            "min.insync.replicas": "2" if replicas >= 3 else "1",
+            "max.message.bytes": str(self.max_message_bytes),
+            "min.insync.replicas": str(min(self.min_insync_replicas or usual_min_insync(replicas), replicas)),
             "unclean.leader.election.enable": "false",
         }
 
@@ -70,16 +82,22 @@ def input_topics(connection: Connection) -> list[str]:
     return list(dict.fromkeys([*map(connection.topic, INPUT_TOPICS), *connection.extra_topics]))
 
 
+def changelog_topics(connection: Connection) -> list[str]:
+    return [connection.topic(f"table-{table}") for table in TABLES]
+
+
 def our_topics(connection: Connection, changelogs: Sequence[str] = ()) -> list[Topic]:
     hours = {name: connection.retention_hours + _EXTRA_RETENTION_HOURS.get(name, 0) for name in TOPICS}
-    logs = [Topic(connection.topic(name), int(hours[name] * _HOUR_MS)) for name in TOPICS]
-    return logs + [Topic(name, None) for name in (connection.topic(LAYOUT), *changelogs)]
+    shared = (connection.max_message_bytes, connection.min_insync_replicas)
+    logs = [Topic(connection.topic(name), int(hours[name] * _HOUR_MS), *shared) for name in TOPICS]
+    return logs + [Topic(name, None, *shared) for name in (connection.topic(LAYOUT), *changelogs)]
 
 
 async def ensure_topics(connection: Connection, changelogs: Sequence[str] = (), *, audit: bool = True) -> int:
     """Create what is missing and return the partition count. `changelogs` are compacted topics, by full name.
 
-    Without `audit`, topics that all exist are taken as they are, but for their counts being equal.
+    Without `audit`, topics that all exist are taken as they are, but for their counts being equal. While topics
+    cannot be made as they should be, it says so and waits, within the connection's patience.
     """
 
     async def attempt() -> int:
@@ -91,7 +109,20 @@ async def ensure_topics(connection: Connection, changelogs: Sequence[str] = (), 
                 raise BadInput("", f"Kafka at {connection.broker} refused us: {describe(error)}") from None
             raise
 
-    return await Outage(connection).retry(attempt, (errors.KafkaError, OSError))
+    began, reminded = time.monotonic(), -float("inf")
+
+    def remind(cause: Exception) -> None:
+        nonlocal reminded
+        now, wait.what = time.monotonic(), str(cause)
+        if connection.patience is not None and now - began >= connection.patience:
+            raise BadInput("", str(cause))
+        if now - reminded >= _REMIND_SECONDS:
+            reminded = now
+            log.warning("waiting: %s", cause)
+
+    patiently = Retry((_CannotCreateYet,), first_pause=0.5, longest_pause=2)
+    with watchdog.waiting() as wait:
+        return await patiently.run(lambda: Outage(connection).retry(attempt, (errors.KafkaError, OSError)), remind)
 
 
 async def partition_counts(connection: Connection) -> dict[str, int]:
@@ -118,7 +149,7 @@ async def _ensure(connection: Connection, admin: AIOKafkaAdminClient, topics: li
     if missing or audit:
         await _check_layout(connection, count)
     if audit:
-        await _audit(admin, topics, existing)
+        await _audit(connection, admin, topics, existing)
     return count
 
 
@@ -144,16 +175,60 @@ def _common_count(connection: Connection, topics: list[Topic], existing: Mapping
 
 
 async def _create(connection: Connection, admin: AIOKafkaAdminClient, topics: list[Topic], count: int) -> None:
-    replicas = min(3, len((await admin.describe_cluster())["brokers"]))
+    """A KRaft cluster also places replicas on a broker that is down, so more are tried than are known to fit."""
+    least, reason = await _wanted_replicas(connection, admin)
+    for replicas in range(connection.replicas or max(least, USUAL_REPLICAS), least - 1, -1):
+        if await _create_with(connection, admin, topics, count, replicas):
+            break
+    else:
+        raise _CannotCreateYet(
+            f"topic {topics[0].name} should have {least} replicas ({reason or 'one for each broker'}), but Kafka at "
+            f"{connection.broker} has fewer brokers: start the others, or set DEADRECKON_REPLICAS to accept fewer"
+        )
+    if (
+        replicas < USUAL_REPLICAS
+        and not connection.replicas
+        and (replicas > 1 or "," in connection.broker or not reason)
+    ):
+        log.warning(
+            "the new topics have a replication factor of %d, since Kafka shows no more brokers. If it has more, raise "
+            "that with kafka-reassign-partitions.sh once they are up; if not, set DEADRECKON_REPLICAS=%d",
+            replicas,
+            replicas,
+        )
+
+
+async def _wanted_replicas(connection: Connection, admin: AIOKafkaAdminClient) -> tuple[int, str | None]:
+    """With the reason, if there is a firm one."""
+    if connection.replicas:
+        return connection.replicas, f"DEADRECKON_REPLICAS is {connection.replicas}"
+    expected, reason = await expected_replicas(admin)
+    if (in_sync := connection.min_insync_replicas or 0) > expected:
+        return in_sync, f"DEADRECKON_MIN_INSYNC_REPLICAS is {in_sync}"
+    return expected, reason
+
+
+async def _create_with(
+    connection: Connection, admin: AIOKafkaAdminClient, topics: list[Topic], count: int, replicas: int
+) -> bool:
+    """False if there are too few brokers."""
     wanted = [NewTopic(topic.name, count, replicas, topic_configs=topic.settings(replicas)) for topic in topics]
     response: Any = await admin.create_topics(wanted)
     for name, code, message in response.topic_errors:
         error = errors.for_code(code)
+        if error is errors.InvalidReplicationFactorError:
+            return False
         if error.retriable:
             raise error(name)
+        if error in (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError):
+            raise _CannotCreateYet(
+                f"topic {name} is missing on {connection.broker}, or our ACLs hide it, and we are not authorized to "
+                f"create it: {_BY_HAND}"
+            )
         if error not in (errors.NoError, errors.TopicAlreadyExistsError):
-            remedy = f"create it with {count} partitions, as docs/configuration.md describes"
+            remedy = f"set DEADRECKON_REPLICAS or DEADRECKON_MAX_MESSAGE_BYTES to what it allows; {_BY_HAND}"
             raise BadInput("", f"Kafka at {connection.broker} would not create topic {name} ({message}): {remedy}")
+    return True
 
 
 async def _replicas_including(admin: AIOKafkaAdminClient, topics: list[Topic]) -> dict[str, list[int]]:
@@ -182,9 +257,20 @@ async def _check_layout(connection: Connection, count: int) -> None:
         )
 
 
-async def _audit(admin: AIOKafkaAdminClient, topics: list[Topic], replicas: Mapping[str, list[int]]) -> None:
+async def _audit(
+    connection: Connection, admin: AIOKafkaAdminClient, topics: list[Topic], replicas: Mapping[str, list[int]]
+) -> None:
     by_name = {topic.name: topic for topic in topics}
     doubts: dict[str, list[str]] = {}
+    wanted, reason = await _wanted_replicas(connection, admin)
+    for name in by_name:
+        if (found := min(replicas[name])) < wanted:
+            doubt = (
+                f"the replication factor is {found} and should be {wanted} ({reason or 'one for each broker'}), so "
+                "losing a broker can lose acknowledged records: add replicas with kafka-reassign-partitions.sh, or "
+                f"accept it with DEADRECKON_REPLICAS={found}"
+            )
+            doubts.setdefault(doubt, []).append(name)
     resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in by_name]
     responses: list[Any] = await admin.describe_configs(resources)
     for response in responses:
@@ -196,7 +282,7 @@ async def _audit(admin: AIOKafkaAdminClient, topics: list[Topic], replicas: Mapp
                 continue
             settings = {entry[0]: entry[1] for entry in entries}
             _refuse_harm(by_name[name], settings, min(replicas[name]))
-            for doubt in _doubts(settings, min(replicas[name])):
+            for doubt in _doubts(by_name[name], settings, min(replicas[name])):
                 doubts.setdefault(doubt, []).append(name)
     for doubt, names in doubts.items():
         log.warning("%s%s: %s", names[0], f" and {len(names) - 1} more topics" if names[1:] else "", doubt)
@@ -236,10 +322,16 @@ def _refuse_harm(topic: Topic, settings: Mapping[str, str], replicas: int) -> No
             raise BadInput("", f"topic {topic.name} has {name}={settings[name]}, which {why}: run {remedy}")
 
 
-def _doubts(settings: Mapping[str, str], replicas: int) -> list[str]:
-    doubts = []
-    if int(settings.get("max.message.bytes") or MAX_MESSAGE_BYTES) < MAX_MESSAGE_BYTES:
-        doubts.append(f"max.message.bytes is below {MAX_MESSAGE_BYTES}, so a very large object or row will be refused")
-    if replicas >= 3 and settings.get("min.insync.replicas") == "1":
-        doubts.append("min.insync.replicas is 1, so losing one broker can lose acknowledged records")
-    return doubts
+def _doubts(topic: Topic, settings: Mapping[str, str], replicas: int) -> list[str]:
+    wanted = topic.settings(replicas)
+    harms = {
+        "max.message.bytes": "a very large object or row will be refused",
+        "min.insync.replicas": "losing a broker can lose acknowledged records",
+    }
+    variables = {"max.message.bytes": "MAX_MESSAGE_BYTES", "min.insync.replicas": "MIN_INSYNC_REPLICAS"}
+    return [
+        f"{name} is below {wanted[name]}, so {harm}: run kafka-configs.sh --alter --topic TOPIC --add-config "
+        f"{name}={wanted[name]}, or accept it with DEADRECKON_{variables[name]}={settings[name]}"
+        for name, harm in harms.items()
+        if int(settings.get(name) or wanted[name]) < int(wanted[name])
+    ]

@@ -1,1 +1,6 @@
-pytest_plugins = ["tests.support.kafka", "tests.support.kubernetes", "tests.support.released"]
+pytest_plugins = [
+    "tests.support.kafka",
+    "tests.support.kafka_acls",
+    "tests.support.kubernetes",
+    "tests.support.released",
+]

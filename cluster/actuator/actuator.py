@@ -16,6 +16,7 @@ from deadreckon.cluster.actuator.route import InlineRoute, Route
 from deadreckon.cluster.actuator.routes import FOR_OTHERS, routes
 from deadreckon.cluster.client.api import KubeApi, wall_clock
 from deadreckon.schemas.commands import COMMAND_TYPES, Command
+from deadreckon.streams.limits import MAX_RECORD_BYTES
 from deadreckon.streams.ports import CommandFeed, EventSink
 from deadreckon.streams.retrying import Retry
 
@@ -36,8 +37,9 @@ class Actuator(Dispatcher):
         remove_hook: RemoveHook | None = None,
         on_relist: Callable[[], None] | None = None,
         vm_stop_margin: float = 5,
+        max_record_bytes: int = MAX_RECORD_BYTES,
     ) -> None:
-        super().__init__(feed, sink, now, vm_stop_margin)
+        super().__init__(feed, sink, now, vm_stop_margin, max_record_bytes=max_record_bytes)
         self._calls = functools.partial(Calls, api, Pacing(), now)
         self.routes = routes(RoomActions(room_address), remove_hook, self._barriers, self._vm_stops, on_relist)
         self._notices: asyncio.Queue[tuple[Command, Notice]] = asyncio.Queue(_MOST_NOTICES)

@@ -12,7 +12,7 @@ from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.commands import Barrier, Command
 from deadreckon.schemas.concerns.fleets import RoomAllocate
-from deadreckon.streams.limits import BATCH_BYTES, MAX_RECORD_BYTES
+from deadreckon.streams.limits import ENVELOPE_BYTES
 from deadreckon.streams.ports import CommandFeed
 from deadreckon.streams.retrying import Retry
 
@@ -27,6 +27,7 @@ class Barriers:
         now: Callable[[], int],
         warnings: WarningLog,
         payloads: PayloadReader,
+        max_record_bytes: int,
     ) -> None:
         """`until_settled` returns once no earlier command can change anything any more."""
         self._feed = feed
@@ -34,6 +35,7 @@ class Barriers:
         self._now = now
         self._warnings = warnings
         self._payloads = payloads
+        self._max_record_bytes = max_record_bytes
 
     async def answer(
         self, command: Command, barrier: Barrier, pods_version: Callable[[], Awaitable[str | None]]
@@ -43,7 +45,7 @@ class Barriers:
         hold = int(min(max(0, barrier.hold_seconds * SECOND), command.time))
         await self._until_settled()
         allocations = await self._allocations_since(command.time - hold)
-        while len(orjson.dumps(allocations)) > MAX_RECORD_BYTES - BATCH_BYTES:
+        while len(orjson.dumps(allocations)) > self._max_record_bytes - ENVELOPE_BYTES:
             # Leaving one out could give its room away twice. None is made meanwhile, and the oldest run out.
             self._warnings.warn(
                 "barrier", f"waiting for some of {len(allocations)} allocations to end, to fit in one event"

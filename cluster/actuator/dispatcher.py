@@ -26,6 +26,7 @@ from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas.base import SECOND, BadInput
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.declarations import CommandData
+from deadreckon.streams.limits import MAX_RECORD_BYTES
 from deadreckon.streams.ports import CommandFeed, EventSink
 from deadreckon.streams.retrying import Retry
 
@@ -49,6 +50,7 @@ class Dispatcher(ABC):
         now: Callable[[], int],
         vm_stop_margin: float = 5,
         doubt_seconds: float = DOUBT_SECONDS,
+        max_record_bytes: int = MAX_RECORD_BYTES,
     ) -> None:
         self._feed = feed
         self._now = now
@@ -56,7 +58,7 @@ class Dispatcher(ABC):
         self._warnings = WarningLog(log, now)
         self._payloads = PayloadReader(now)
         self._tasks: asyncio.TaskGroup
-        self._barriers = Barriers(feed, self._until_settled, now, self._warnings, self._payloads)
+        self._barriers = Barriers(feed, self._until_settled, now, self._warnings, self._payloads, max_record_bytes)
         self._vm_stops = VmStops(self._outbox, lambda work: self._tasks.create_task(work), vm_stop_margin)
         self._lanes: dict[Lane, deque[Job[Any]]] = {}
         self._surge = SurgeOrder()

@@ -21,6 +21,7 @@ COMMANDS = {
     "actuate": "Apply commands to a Kubernetes cluster.",
     "launcher": "Run the VMs of this host.",
     "broker": "Run the local Kafka alone.",
+    "kafka-setup": "Print the topics and ACLs to make by hand.",
     "send": "Produce events from files to their topics.",
     "check": "Report the verdict of a pre-deployment check.",
     "release": "Free a dead host's VM slots, or a silent room.",

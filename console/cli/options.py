@@ -61,6 +61,8 @@ def connect(
     from deadreckon.streams.connection import Connection
 
     settings = read_settings()
+    oauth = settings.oauth()
+    usual_mechanism = "OAUTHBEARER" if oauth else "PLAIN" if settings.kafka_username else None
     extra_topics = (topic.strip() for each in input_topics or [settings.input_topics] for topic in each.split(","))
     return Connection(
         broker.replace(" ", ""),
@@ -74,7 +76,12 @@ def connect(
         ca_file=settings.kafka_ca_file,
         cert_file=settings.kafka_cert_file,
         key_file=settings.kafka_key_file,
-        sasl_mechanism=settings.kafka_sasl_mechanism or ("PLAIN" if settings.kafka_username else None),
+        sasl_mechanism=settings.kafka_sasl_mechanism or usual_mechanism,
         username=settings.kafka_username,
         password=settings.secret("kafka_password"),
+        oauth=oauth,
+        replicas=settings.replicas,
+        min_insync_replicas=settings.min_insync_replicas,
+        max_message_bytes=settings.max_message_bytes,
+        compression=settings.compression,
     )

@@ -21,7 +21,7 @@ from deadreckon.schemas.stored.entry import Fact
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.dead_letters import Assembler
 from deadreckon.streams.journal import extent, read_entries
-from deadreckon.streams.limits import MAX_EVENT_BYTES
+from deadreckon.streams.limits import ENVELOPE_BYTES, MAX_EVENT_BYTES
 from deadreckon.streams.partitions import open_cluster
 from deadreckon.streams.records import check_nesting, read_record
 from deadreckon.streams.sink import KafkaSink
@@ -50,6 +50,11 @@ async def publish(
     connection: Connection, events: Sequence[tuple[str, Json]], progress: Callable[[int], None] = lambda _: None
 ) -> None:
     """Each is a cluster and an event. One topic's are acknowledged before the next topic's are sent."""
+    if (limit := connection.max_record_bytes - ENVELOPE_BYTES) < MAX_EVENT_BYTES:
+        for _, event in events:
+            if (size := len(orjson.dumps(event))) > limit:
+                problem = f"allows events of {limit} bytes, and a {event['type']} has {size}; nothing was sent"
+                raise BadInput("DEADRECKON_MAX_MESSAGE_BYTES", problem)
     for cluster, of_cluster in groupby(sorted(events, key=itemgetter(0)), key=itemgetter(0)):
         async with KafkaSink(connection, cluster, SOURCE) as sink:
             for _, same_topic in groupby((event for _, event in of_cluster), key=topic_of):

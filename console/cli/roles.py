@@ -162,5 +162,6 @@ class KubernetesRoles:
                 room_address=room_address,
                 remove_hook=remove_hook,
                 on_relist=watcher.relist,
+                max_record_bytes=connection.max_record_bytes,
             )
             await together(watcher.run(), actuator.run())

@@ -56,6 +56,8 @@ async def _serve(settings: dict[str, Any]) -> None:
     )
     reader.start()
     # Imported only now, at low priority.
+    from pydantic import TypeAdapter
+
     from deadreckon.console.logs import conceal, configure_logs
     from deadreckon.console.page.queries import PageQueries
     from deadreckon.history.travel.kafka_sources import KafkaCatalog
@@ -63,10 +65,8 @@ async def _serve(settings: dict[str, Any]) -> None:
     from deadreckon.streams.kafka_log import KafkaLog
 
     configure_logs()
-    given = settings["connection"]
-    conceal(given["password"] or "")
-    files = {name: Path(given[name]) for name in ("ca_file", "cert_file", "key_file") if given[name]}
-    connection = Connection(**given | files | {"extra_topics": ()})
+    connection = TypeAdapter(Connection).validate_python(settings["connection"] | {"extra_topics": ()})
+    conceal(connection.password or "")
     answers = open(os.dup(1), "wb")  # noqa: ASYNC230, SIM115 - for the life of the process
     # Whatever a library prints must not get among the answers.
     os.dup2(2, 1)

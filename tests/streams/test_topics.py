@@ -6,12 +6,16 @@ from aiokafka.admin import NewPartitions, NewTopic, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.structs import TopicPartition
 
+from deadreckon.console.cli.publishing import publish
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import extent, read_entries
+from deadreckon.streams.kafka_log import KafkaLog
+from deadreckon.streams.log import Message, Refused
 from deadreckon.streams.partitions import HistoryGone
 from deadreckon.streams.topics import Topic, ensure_topics, our_topics, partition_counts, partition_of
+from tests.streams.test_sink import stopped
 
 pytestmark = pytest.mark.integration
 
@@ -46,6 +50,37 @@ async def test_several_processes_starting_at_once_create_the_topics_as_stated(co
 
 def test_three_replicas_need_two_in_sync():
     assert [Topic("t", 1).settings(replicas)["min.insync.replicas"] for replicas in (1, 2, 3)] == ["1", "1", "2"]
+
+
+async def test_new_topics_and_producers_follow_the_settings(kafka):
+    connection = kafka.connection(partitions=1, replicas=1, max_message_bytes=1_000_000, compression="gzip")
+    await ensure_topics(connection)
+    assert (await settings_of(connection, "journal"))["max.message.bytes"] == "1000000"
+
+    # Only a codec makes this fit, and table rows have one by default.
+    rows = [Message(b"east", bytes(2_000_000))]
+    async with KafkaLog(connection) as log:
+        assert await log.append(connection.topic("journal"), 0, rows) == [0]
+    async with KafkaLog(replace(connection, compression="none")) as log:
+        with pytest.raises(Refused):
+            await log.append(connection.topic("snapshots"), 0, rows)
+    with pytest.raises(BadInput, match=r"DEADRECKON_MAX_MESSAGE_BYTES: .* nothing was sent"):
+        await publish(connection, [("east", stopped(1)), ("east", stopped(2, 1_000_000))])
+
+
+async def test_too_few_brokers_for_the_stated_replicas_make_no_topic_and_weaker_topics_are_named(kafka, caplog):
+    connection = kafka.connection(partitions=1, patience=0)
+    for stated in ("replicas", "min_insync_replicas"):
+        with pytest.raises(BadInput, match=rf"should have 2 replicas \(DEADRECKON_{stated.upper()} is 2\)"):
+            await ensure_topics(replace(connection, **{stated: 2}))
+    assert not [name for name in await partition_counts(connection) if name.startswith(connection.prefix)]
+
+    await ensure_topics(connection)
+    assert "replication factor" not in caplog.text
+    await ensure_topics(replace(connection, replicas=3))
+    assert "and 10 more topics: the replication factor is 1 and should be 3" in caplog.text
+    with pytest.raises(BadInput, match="more than DEADRECKON_REPLICAS"):
+        replace(connection, replicas=2, min_insync_replicas=3)
 
 
 async def test_topics_made_beforehand_are_accepted_and_set_the_partition_count(connection, caplog):

@@ -41,7 +41,14 @@ def command(
             rights = RightsCheck(api, actuator_needs(has_remove_hook=bool(hook)), own_namespace=api.namespace)
             probes.ready = lambda: rights.granted.is_set() and api.reachable and not sink.stalled
             log.info("applying the commands of cluster %s to %s", cluster, api.address)
-            actuator = Actuator(rights.noting_refusals(api), feed, sink, room_address=addresses, remove_hook=hook)
+            actuator = Actuator(
+                rights.noting_refusals(api),
+                feed,
+                sink,
+                room_address=addresses,
+                remove_hook=hook,
+                max_record_bytes=connection.max_record_bytes,
+            )
             await together(actuator.run(), api.keep_checking(), rights.run())
 
     run(probes.serve(), actuate())
