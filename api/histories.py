@@ -45,6 +45,7 @@ def load(
     prefix: str | None = None,
     since: str | datetime | None = None,
     until: str | datetime | None = None,
+    ignore_keys: bool = False,
 ) -> "ClusterHistory":
     """One cluster's history, from files or a folder, or else from a broker: its journal, or `topics` of events.
 
@@ -63,6 +64,7 @@ def load(
             prefix=os.environ.get("DEADRECKON_PREFIX") or DEFAULT_PREFIX if prefix is None else prefix,
             since=None if since is None else str(since),
             until=None if until is None else str(until),
+            ignore_keys=ignore_keys,
         ).read("all", _read_broker)
     for note in history.notes:
         log.warning("%s", note)

@@ -55,6 +55,16 @@ def summarize(model: Model) -> Json:
         "counts": gauges(model),
         "nodes": {name: node_summary(model, name) for name in sorted(state.nodes)},
         "unbound": {pod.full_name: _pod_summary(pod) for pod in off_node if pod.scheduling or pod.permit},
+        "pendingElsewhere": {
+            pod.full_name: {"scheduler": pod.fact["scheduler"]}
+            for pod in off_node
+            if pod.awaits_node and not (pod.scheduling or pod.permit)
+        },
+        "unlistedNodes": {
+            name: {"pods": pods}
+            for name in sorted(state.pods.by_node.keys() - state.nodes.keys())
+            if (pods := sorted(pod.full_name for pod in state.pods.on(name)))
+        },
     }
     model.parts.concerns.tell(Concern.summarize, summary)
     return summary

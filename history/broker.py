@@ -6,20 +6,19 @@ appended or expires meanwhile.
 
 import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import replace
 
 from deadreckon.history.exports import ExportWriter, read_export
-from deadreckon.history.history import History, Start, choose_cluster, history_of
+from deadreckon.history.history import History, Start, choose_cluster
 from deadreckon.history.text import TextFile
-from deadreckon.schemas.base import SECOND, BadInput, Json, quoted
-from deadreckon.schemas.intake import Admitted
+from deadreckon.history.topic_records import TopicReader
+from deadreckon.schemas.base import SECOND, BadInput, quoted
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import commands_in, entry_in
 from deadreckon.streams.kafka_log import KafkaLog, layout_of
+from deadreckon.streams.keys import KeyRule, is_extra
 from deadreckon.streams.log import Record
 from deadreckon.streams.partitions import count_of, open_partition
-from deadreckon.streams.records import read_record, to_journal
 from deadreckon.streams.snapshots import starting_point
 from deadreckon.streams.topics import partition_counts, partition_of
 
@@ -27,8 +26,6 @@ from deadreckon.streams.topics import partition_counts, partition_of
 OnProgress = Callable[[int], None]
 
 LATEST = 2**62
-# Marks the sequencer's copy of a record that came on the wrong partition.
-_FORWARDED = "deadreckon-origin"
 # How far a decider's clock may be behind a sequencer's before the search by time misses a command.
 _CLOCK_SKEW = 3600 * SECOND
 
@@ -100,31 +97,24 @@ async def read_topics(
     cluster: str | None,
     since: int | None = None,
     progress: OnProgress = lambda _: None,
+    *,
+    ignore_keys: bool = False,
 ) -> History:
-    """Events that producers once sent, merged by record time. A malformed one is left out, as it would be live."""
+    """Events that producers once sent, merged by record time. A malformed one is left out, as it would be live.
+
+    `ignore_keys` leaves our own input topics alone, as a worker does, unless there are no others.
+    """
     counts = await partition_counts(connection)
     names = dict.fromkeys(topic if topic in counts else connection.topic(topic) for topic in topics)
     for topic in topics:
         if topic not in counts and connection.topic(topic) not in counts:
             raise BadInput("--topic", f"there is no topic {quoted(topic)} on {connection.broker}")
-    sequences: list[list[tuple[Json, Admitted]]] = []
-    malformed, first_fault = 0, ""
-    for topic, partition in ((name, partition) for name in names for partition in range(counts[name])):
-        sequences.append([])
-        async for record in _records(connection, topic, partition, since, progress):
-            if any(name == _FORWARDED for name, _ in record.headers):
-                continue
-            for position, result in enumerate(read_record(record.key, record.value, record.headers)):
-                if isinstance(result, BadInput):
-                    malformed += 1
-                    first_fault = first_fault or f"{topic} partition {partition} offset {record.offset}: {result}"
-                if (event := to_journal(result)) is None:
-                    continue
-                event.fact["source"] = (topic, partition, record.offset, position)
-                sequences[-1].append(({}, event._replace(time=max(record.time, 0))))
-    history = history_of(sequences, cluster)
-    skipped = [f"Left out {malformed:,} malformed events. The first is in {first_fault}"] if malformed else []
-    return replace(history, notes=[*history.notes, *skipped])
+    extra = [name for name in names if is_extra(connection, name)] or names
+    reader = TopicReader(KeyRule(cluster or DEFAULT_CLUSTER, ignore_keys))
+    for topic in names:
+        for partition in range(counts[topic]):
+            await reader.add_partition(_records(connection, topic, partition, since, progress), topic in extra)
+    return reader.history(cluster)
 
 
 async def _records(

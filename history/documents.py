@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from deadreckon.history.json_documents import json_documents, lines_down_to
+from deadreckon.history.log_blocks import LogBlocks
 from deadreckon.history.text import MAX_CHARACTERS, TextFile, fault
 from deadreckon.schemas.base import BadInput
 from deadreckon.streams.limits import MAX_NESTING
@@ -68,6 +69,9 @@ def read_documents(file: TextFile) -> Iterator[Document]:
             raise BadInput("", f"{file.name}: is longer than {MAX_CHARACTERS:,} characters; split it")
         # `cat` leaves byte order marks between documents, and DOS a mark at the end.
         text = text.replace("\n\ufeff", "\n").removesuffix("\x1a")
+        logs = LogBlocks(file.name)
+        text = logs.blanked(text)
+        logs.check_ended()
         for index, (value, line) in enumerate(yaml_documents(file.name, text)):
             if value is not None:
                 yield Document(value, file.name, line, text, index)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, takewhile
 from operator import itemgetter
 
+from deadreckon.history.notes import some_of
 from deadreckon.schemas.base import BadInput, Json, format_time, parse_time, quoted
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.events import EVENTS
@@ -115,9 +116,7 @@ def choose_cluster(found: Collection[str], wanted: str | None) -> str:
         return wanted or DEFAULT_CLUSTER
     if not wanted and len(found) == 1:
         return next(iter(found))
-    names = ", ".join(map(quoted, sorted(found)[:_CLUSTERS_NAMED]))
-    if len(found) > _CLUSTERS_NAMED:
-        names += f" and {len(found) - _CLUSTERS_NAMED} more"
+    names = some_of([quoted(name) for name in sorted(found)], _CLUSTERS_NAMED)
     if wanted:
         raise BadInput("--cluster", f"the source has no cluster {quoted(wanted)}; it has {names}")
     raise BadInput("", f"the source has several clusters; pick one with --cluster: {names}")
@@ -149,11 +148,21 @@ def history_of(
         Entry(chosen, offset, time, [fact for _, _, fact in events])
         for offset, ((time, _), events) in enumerate(merged)
     ]
-    return History(chosen, lambda: iter(entries), notes=() if entries else ("The source holds no events.",))
+    return History(chosen, lambda: iter(entries), notes=_what_is_lacking(entries))
+
+
+def _what_is_lacking(entries: Sequence[Entry]) -> tuple[str, ...]:
+    if not entries:
+        return ("The source holds no events.",)
+    types = {fact["type"] for entry in entries for fact in entry.events}
+    if "node.observed" in types and types.isdisjoint(("pod.observed", "fleet.declared")):
+        return ("The source has no pods, so every node looks empty. Try `kubectl get nodes,pods -A -o json`.",)
+    return ()
 
 
 def _creation_time(event: Json) -> int:
-    stamp = event["data"]["metadata"].get("creationTimestamp") if EVENTS[event["type"]].kind else None
+    metadata = event["data"]["metadata"] if EVENTS[event["type"]].kind else {}
+    stamp = metadata.get("creationTimestamp") or metadata.get("creation_timestamp")
     return parse_time(str(stamp)) if stamp else 0
 
 

@@ -7,6 +7,7 @@ from typing import TextIO
 
 import orjson
 
+from deadreckon.history.log_blocks import LogBlocks
 from deadreckon.history.text import MAX_CHARACTERS, check_decoded, fault
 
 _CHUNK = 2**20
@@ -33,7 +34,8 @@ def json_documents(name: str, stream: TextIO) -> Iterator[tuple[object, int, str
 
 def _across_lines(name: str, stream: TextIO, text: str, line: int) -> Iterator[tuple[object, int, str]]:
     """The slower way. `text` always ends with a whole line, so no token is cut in two."""
-    position = 0
+    logs = LogBlocks(name, line)
+    text, position = logs.blanked(text), 0
     while True:
         start = _skip(_BETWEEN_DOCUMENTS, text, position)
         line += text.count("\n", position, start)
@@ -50,10 +52,11 @@ def _across_lines(name: str, stream: TextIO, text: str, line: int) -> Iterator[t
                 raise _not_json(name, line, text.count("\n", start, error.pos), error) from None
             more = stream.read(max(_CHUNK, len(text) - start)) + stream.readline(MAX_CHARACTERS)
             if more:
-                text, position = text[start:] + more, 0
+                text, position = text[start:] + logs.blanked(more), 0
                 continue
             if start < len(text):
                 raise fault(name, line, "the JSON document that starts here is cut short") from None
+            logs.check_ended()
             return
         document = text[start:end]
         try:

@@ -35,6 +35,10 @@ def fault(name: str, line: int, error: BadInput | str) -> BadInput:
     return BadInput("", f"{name}, line {line}: {error}")
 
 
+def printable_path(path: str) -> str:
+    return path if path.isprintable() else quoted(path)
+
+
 def check_decoded(name: str, text: str, first_line: int) -> None:
     if (position := text.find(_UNDECODABLE)) >= 0:
         line = first_line + text.count("\n", 0, position)
@@ -49,10 +53,10 @@ class TextFile:
         weakref.finalize(self, content.close)
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> "TextFile":
+    def at(cls, path: str | os.PathLike[str], name: str = "") -> "TextFile":
         """The file at `path`, or standard input for `-`."""
         given = os.fspath(path)
-        name = "standard input" if given == STANDARD_INPUT else given if given.isprintable() else quoted(given)
+        name = "standard input" if given == STANDARD_INPUT else printable_path(name or given)
         try:
             if given == STANDARD_INPUT:
                 return cls(name, _copy_of(sys.stdin.buffer))
@@ -66,14 +70,17 @@ class TextFile:
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
-        try:
-            stream: Any = io.BufferedReader(_Cursor(self._descriptor), 2**20)
-            if stream.peek(2).startswith(b"\x1f\x8b"):
-                stream = gzip.GzipFile(fileobj=stream)
+        with self.open_bytes() as stream:
             encoding = json.detect_encoding(stream.read(4))
             stream.seek(0)
             with io.TextIOWrapper(stream, encoding, errors="deadreckon-mark") as text:
                 yield text
+
+    @contextmanager
+    def open_bytes(self) -> Iterator[Any]:
+        try:
+            stream: Any = io.BufferedReader(_Cursor(self._descriptor), 2**20)
+            yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise BadInput("", f"{self.name}: the gzip data is damaged or cut short ({error})") from None
 

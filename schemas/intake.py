@@ -1,7 +1,6 @@
 """From whatever a producer or a file holds to validated facts. Kafka records and files share this one path."""
 
 import re
-from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -11,11 +10,12 @@ from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.objects import fact_of
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.python_client import in_api_spelling
 from deadreckon.schemas.replicas import pod_fact
 from deadreckon.schemas.stored.entry import Fact
 from deadreckon.schemas.stored.fields import fields_after, without
+from deadreckon.schemas.unwrapping import Unreadable, unwrap as unwrap
 
-_WATCH_CHANGES = {"ADDED": "observed", "MODIFIED": "observed", "DELETED": "deleted", "BOOKMARK": "", "ERROR": ""}
 _CLUSTER_NAME = re.compile(r"[^\x00-\x1f\x7f]{1,253}")
 
 
@@ -26,38 +26,10 @@ class Admitted(NamedTuple):
     fact: Fact
 
 
-def unwrap(document: object) -> Iterator[object]:
-    """The events in a JSON document: an event, an array, a watch event, a Kubernetes object or a list of them.
-
-    Objects of kinds that we do not read are skipped. Anything else is passed on, for `admit` to refuse.
-    """
-    if isinstance(document, list):
-        for item in document:
-            yield from unwrap(item)
-    elif not isinstance(document, dict) or ("data" in document and "kind" not in document):
-        yield document
-    elif isinstance(change := document.get("type"), str) and change in _WATCH_CHANGES and "object" in document:
-        if _WATCH_CHANGES[change]:
-            yield from _object_events(document["object"], _WATCH_CHANGES[change])
-    elif isinstance(document.get("kind"), str):
-        yield from _object_events(document, "observed")
-    else:
-        yield document
-
-
-def _object_events(found: object, change: str, listed_kind: str = "") -> Iterator[object]:
-    kind = (found.get("kind") or listed_kind) if isinstance(found, dict) else None
-    if not isinstance(found, dict) or not kind or not isinstance(kind, str):
-        yield found
-    elif kind.endswith("List") and isinstance(items := found.get("items") or [], list):
-        for item in items:
-            yield from _object_events(item, change, kind.removesuffix("List"))
-    elif kind in KINDS and found.get("apiVersion", "v1") in ("v1", *KINDS[kind].api_versions):
-        yield {"type": f"{KINDS[kind].word}.{change}", "data": found}
-
-
 def admit(event: object, default_cluster: str = DEFAULT_CLUSTER) -> Admitted:
     """Validate one event and reduce it to its fact. Raises BadInput, naming the field."""
+    if isinstance(event, Unreadable):
+        raise event.error
     if not isinstance(event, dict):
         raise BadInput("", f"an event is an object with `type` and `data`, not {quoted(event)}")
     name = event.get("type")
@@ -83,6 +55,7 @@ def _data(name: str, data: object) -> Json:
     if not isinstance(data, dict):
         raise BadInput("", "is required" if data is None else f"should be an object, not {quoted(data)}")
     if event_type.kind:
+        data = in_api_spelling(data)
         return pod_fact(data) if event_type.kind == "Pod" else fact_of(event_type.kind, data)
     parsed = validate(event_type.schema, data)
     if isinstance(parsed, Policy):

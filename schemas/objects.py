@@ -3,11 +3,13 @@
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, validate
 from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.python_client import in_api_spelling
 from deadreckon.schemas.salvage import IDENTITY, readable_part
 
 
 def trim(kind: str, raw: Json) -> Json:
     """Only what we read, still shaped like the object: no env values, commands or unrelated annotations."""
+    raw = in_api_spelling(raw)
     parsed = validate(KINDS[kind].model, raw)
     trimmed = parsed.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     annotations = trimmed["metadata"].pop("annotations", {})
@@ -19,7 +21,7 @@ def trim(kind: str, raw: Json) -> Json:
 
 def stand_in(kind: str, raw: Json) -> Json:
     """A trimmed copy of an object that cannot be read whole. Leaving it out would hide it from the model."""
-    readable = readable_part(KINDS[kind].model, raw)
+    readable = readable_part(KINDS[kind].model, in_api_spelling(raw))
     safe = KINDS[kind].stand_in(readable)
     identity = {key: value for key, value in readable["metadata"].items() if key in IDENTITY}
     return trim(kind, {**safe, "metadata": {**safe.get("metadata", {}), **identity}})

@@ -3,17 +3,19 @@
 Nothing here raises for bad input, and nothing here knows a Kafka client.
 """
 
+import base64
 import codecs
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 import orjson
 
-from deadreckon.schemas.base import BadInput
-from deadreckon.schemas.intake import Admitted, admit, unwrap
+from deadreckon.schemas.base import BadInput, Json, quoted
+from deadreckon.schemas.intake import Admitted, admit
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.objects import stand_in
+from deadreckon.schemas.unwrapping import OnSkipped, Unreadable, unwrap
 from deadreckon.streams.limits import MAX_EVENTS_PER_RECORD, MAX_NESTING, MAX_RECORD_BYTES
 
 Headers = Iterable[tuple[str, bytes | None]] | Mapping[str, bytes] | None
@@ -37,25 +39,56 @@ def to_journal(result: Admitted | BadInput) -> Admitted | None:
     return result
 
 
-def read_record(key: bytes | None, value: bytes | None, headers: Headers = None) -> list[Admitted | BadInput]:
+def read_record(
+    key: bytes | None, value: bytes | None, headers: Headers = None, on_skipped: OnSkipped = None
+) -> list[Admitted | BadInput]:
     """One result per event; its index is the event's position. A record that is wrong as a whole gives one."""
     try:
-        events = events_in(value, headers)
+        events = events_in(value, headers, on_skipped)
     except BadInput as error:
         return [error]
     return [_admit(event, key) for event in events]
 
 
-def events_in(value: bytes | None, headers: Headers = None) -> list[object]:
+def events_in(value: bytes | None, headers: Headers = None, on_skipped: OnSkipped = None) -> list[object]:
     """The record's events, not yet validated."""
     if attributes := _binary_attributes(headers):
         return [{**attributes, "data": parse_json(value) if value else None}]
     if not value:
         raise BadInput("", "the record is empty")
-    events = list(islice(unwrap(parse_json(value)), MAX_EVENTS_PER_RECORD + 1))
+    events = list(islice(decoded_events(parse_json(value), on_skipped), MAX_EVENTS_PER_RECORD + 1))
     if len(events) > MAX_EVENTS_PER_RECORD:
         raise BadInput("", f"the record holds more than the limit of {MAX_EVENTS_PER_RECORD} events")
     return events
+
+
+def decoded_events(document: object, on_skipped: OnSkipped = None) -> Iterator[object]:
+    """As `unwrap`, with `data` in place of CloudEvents' `data_base64`."""
+    for event in unwrap(document, on_skipped):
+        if isinstance(event, dict) and event.get("data_base64") is not None:
+            try:
+                event = _with_data(event)
+            except BadInput as error:
+                event = Unreadable(event, error.within("data_base64"))
+        yield event
+
+
+def _with_data(event: Json) -> Json:
+    rest = dict(event)
+    encoded = rest.pop("data_base64")
+    if rest.get("data") is not None:
+        raise BadInput("", "cannot stand beside `data`; give one of them")
+    try:
+        # MIME encoders break their lines.
+        text = base64.b64decode("".join(str.split(encoded)), validate=True)
+    except (TypeError, ValueError):
+        raise BadInput("", f"{quoted(encoded)} is not base64") from None
+    return rest | {"data": parse_json(text) if text else None}
+
+
+def is_tombstone(value: bytes | None, headers: Headers) -> bool:
+    """Kafka's mark that a key is deleted. A binary CloudEvent without data has no value either."""
+    return value is None and not any(name.lower() == "ce_type" for name in dict(headers or ()))
 
 
 def parse_json(text: bytes) -> object:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from deadreckon.agents.sequencer.reading import InputReader
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.streams.log import Layout, Log, Tables
@@ -74,6 +75,7 @@ class WorkerContext:
     logic: int = LOGIC
     # Runs seconds of pure computation; a worker gives it a thread, so that its other partitions go on.
     offload: Callable[[Callable[[], Any]], Awaitable[Any]] = _inline
+    reader: InputReader = field(default_factory=InputReader)
 
     def for_partition(self, partition: int, tables: Tables) -> "PartitionContext":
         return PartitionContext(

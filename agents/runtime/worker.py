@@ -21,6 +21,7 @@ from deadreckon.agents.runtime.context import Tuning, WorkerContext
 from deadreckon.agents.runtime.metrics import WorkerMetrics
 from deadreckon.agents.runtime.worker_app import WorkerApp
 from deadreckon.agents.sequencer.forwarding import Forwarder
+from deadreckon.agents.sequencer.reading import InputReader
 from deadreckon.agents.tables.store import changelog_topic
 from deadreckon.agents.tables.whole import NotReadable
 from deadreckon.core.model import GC_THRESHOLDS, Model
@@ -28,6 +29,7 @@ from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.stored.rows import TABLES
 from deadreckon.streams.connection import Connection, describe
 from deadreckon.streams.kafka_log import KafkaLog, layout_of
+from deadreckon.streams.keys import KeyRule
 from deadreckon.streams.topics import ensure_topics
 
 logger = logging.getLogger(__name__)
@@ -37,9 +39,16 @@ _STOP_SECONDS = 10
 
 class Worker:
     def __init__(
-        self, connection: Connection, data_dir: Path, *, standbys: int = 1, tuning: Tuning | None = None
+        self,
+        connection: Connection,
+        data_dir: Path,
+        *,
+        standbys: int = 1,
+        tuning: Tuning | None = None,
+        keys: KeyRule | None = None,
     ) -> None:
         self._connection, self._standbys, self._tuning = connection, standbys, tuning or Tuning()
+        self._reader = InputReader(keys)
         # The suffix keeps a prefix such as ".." from naming another folder.
         self._folder = data_dir.absolute() / f"{connection.prefix}tables"
         self._app: WorkerApp | None = None
@@ -71,7 +80,9 @@ class Worker:
                     layout, counters = layout_of(connection, partitions), self.metrics.counters
                     await log.warm_up()
                     crash = await self._serve(
-                        WorkerContext(layout, log, _now, self._tuning, counters, offload=asyncio.to_thread)
+                        WorkerContext(
+                            layout, log, _now, self._tuning, counters, offload=asyncio.to_thread, reader=self._reader
+                        )
                     )
                 logger.error("the worker's consumer failed (%s); starting it again", describe(crash))
                 await asyncio.sleep(1)

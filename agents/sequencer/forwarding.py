@@ -3,9 +3,10 @@
 A forwarded record is a copy with one more header, which names where it came from. Its events keep that place as their
 source, so a copy that is forwarded twice is applied once.
 
-Kafka keeps no order between the partitions that an unkeyed producer scatters its records over. So every unkeyed record
-is forwarded, even one that landed right, and one worker's forwarder sorts them by their timestamps within a short
-window. Records of the same millisecond, or on other workers' partitions, can still swap.
+Kafka keeps no order between the partitions that a producer scatters its records over, as it does without keys or with
+a key for each object. So every such record is forwarded, even one that landed right, and one worker's forwarder sorts
+them by their timestamps within a short window. Records of the same millisecond, or on other workers' partitions, can
+still swap.
 """
 
 import asyncio
@@ -26,6 +27,9 @@ logger = logging.getLogger(__name__)
 ORIGIN = "deadreckon-origin"
 # Beside ORIGIN, on a record with no events: why records from there may be missing, or come again under old offsets.
 LOST = "deadreckon-lost"
+# How long a record waits at most for other partitions' backlogs, which may hold older ones.
+_BACKLOG_SECONDS = 5
+_BACKLOG_POLL_SECONDS = 0.02
 
 
 def forwarded_topic(topic: str) -> str:
@@ -77,6 +81,8 @@ class Forwarder:
     def __init__(self, context: WorkerContext) -> None:
         self._context = context
         self._waiting: dict[tuple[str, int], deque[_Waiting]] = {}
+        # The extra topics' partitions that have yet to be read up to where they ended when we took them over.
+        self.backlogs: set[tuple[str, int]] = set()
         self._bytes = 0
         self._numbers = count()
         self._arrived, self._sent = asyncio.Event(), asyncio.Event()
@@ -85,14 +91,14 @@ class Forwarder:
         queue = self._waiting.get((topic, partition))
         return min(each.record.offset for each in queue) if queue else None
 
-    async def submit(self, record: Record, targets: list[int]) -> None:
+    async def submit(self, record: Record, targets: list[int], *, scattered: bool) -> None:
         tuning = self._context.tuning
         while self._bytes >= tuning.queue_bytes:
             self._sent.clear()
             await self._sent.wait()
         queue = self._waiting.setdefault((record.topic, record.partition), deque())
         time = max(record.time, queue[-1].order[0]) if queue else record.time
-        due = asyncio.get_running_loop().time() + (0 if record.key else tuning.reorder_window / SECOND)
+        due = asyncio.get_running_loop().time() + (tuning.reorder_window / SECOND if scattered else 0)
         queue.append(_Waiting((time, next(self._numbers)), due, record, targets))
         self._bytes += record.size
         self._arrived.set()
@@ -112,7 +118,12 @@ class Forwarder:
             while self._bytes:
                 due = min(queue[0].due for queue in self._waiting.values() if queue)
                 await asyncio.sleep(max(0, due - loop.time()))
+                while self._awaits_backlogs() and loop.time() < due + _BACKLOG_SECONDS:
+                    await asyncio.sleep(_BACKLOG_POLL_SECONDS)
                 await self._send_due(max(due, loop.time()))
+
+    def _awaits_backlogs(self) -> bool:
+        return bool(self.backlogs) and self._bytes < self._context.tuning.queue_bytes
 
     async def _send_due(self, now: float) -> None:
         everything = sorted((each for queue in self._waiting.values() for each in queue), key=lambda each: each.order)

@@ -24,7 +24,7 @@ from deadreckon.streams.dead_letters import DeadLetter
 from deadreckon.streams.limits import MAX_MESSAGE_BYTES
 from deadreckon.streams.log import Message, Record, Refused
 from deadreckon.streams.plugins import check_plugins
-from deadreckon.streams.records import read_record, to_journal
+from deadreckon.streams.records import to_journal
 
 logger = logging.getLogger(__name__)
 
@@ -174,7 +174,9 @@ class Sequencer:
         source = origin or (record.topic, record.partition, record.offset)
         scattered = not origin and not record.key and context.layout.partitions > 1
         homes: dict[str, int] = {}
-        results = read_record(record.key, record.value, record.headers)
+        if not origin:
+            record = context.reader.keys.keyed(record, is_extra=False)
+        results = context.reader.read(record)
         # A forwarded record's own faults were reported where it came from.
         refused = not origin and any(isinstance(event, BadInput) for event in results)
         for position, event in enumerate(map(to_journal, results)):
@@ -192,7 +194,7 @@ class Sequencer:
             self._letters.append(letter)
         targets = sorted({home for home in homes.values() if scattered or home != context.partition})
         if targets and not origin:
-            await self._forwarder.submit(record, targets)
+            await self._forwarder.submit(record, targets, scattered=scattered)
 
     def _add(self, cluster: str, fact: Fact) -> None:
         tuning = self._context.tuning

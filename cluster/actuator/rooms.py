@@ -7,10 +7,10 @@ from deadreckon.cluster.actuator.notices import Notice, Outcome
 from deadreckon.cluster.actuator.room_pods import room_pod
 from deadreckon.cluster.actuator.templates import FINALIZER, Templates, add_finalizer, owned_by
 from deadreckon.cluster.client.api import BUDGETS, FLEETS, PODS
-from deadreckon.cluster.watcher.fleet_events import TEMPLATE_DIGEST
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.concerns.fleets import FleetStatus, OnRoom, RoomCreate, RoomDelete, RoomShield, RoomUnshield
+from deadreckon.schemas.fleet_objects import TEMPLATE_DIGEST
 from deadreckon.schemas.fleets import MAX_ROOMS
 
 # The address, with its credential, at which this namespace's fleet's room reports.

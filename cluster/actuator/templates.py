@@ -6,9 +6,9 @@ version in force can then still be made after an edit that was refused.
 
 from deadreckon.cluster.actuator.calls import CallRefused, Calls
 from deadreckon.cluster.client.api import FLEETS, REVISIONS
-from deadreckon.cluster.watcher.fleet_events import digest_of
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.fleet_objects import digest_of
 
 FINALIZER = "deadreckon.io/rooms"
 

@@ -40,6 +40,14 @@ InputTopics = Annotated[
     list[str] | None,
     typer.Option("--input-topic", metavar="TOPIC", help="An existing topic to read events from as well. Repeatable."),
 ]
+IgnoreKeys = Annotated[
+    bool,
+    typer.Option(
+        "--ignore-keys",
+        envvar="DEADRECKON_IGNORE_KEYS",
+        help="The records of every --input-topic belong to --cluster, whatever their keys.",
+    ),
+]
 Listen = Annotated[
     str,
     typer.Option(

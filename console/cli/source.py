@@ -25,7 +25,9 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 # These read no environment by themselves: what is set there for a broker must not change how a file is read.
 Files = Annotated[
     list[str] | None,
-    typer.Argument(metavar="FILE", help="Events, kubectl output or an export; - is standard input."),
+    typer.Argument(
+        metavar="FILE", help="Events, kubectl output, a folder, a bundle or an export; - is standard input."
+    ),
 ]
 Broker = Annotated[str | None, typer.Option("--broker", metavar="HOST:PORT", help="Read the journal, not files.")]
 Cluster = Annotated[
@@ -34,6 +36,9 @@ Cluster = Annotated[
 Topics = Annotated[
     list[str] | None,
     typer.Option("--topic", metavar="TOPIC", help="Read this topic of events instead of the journal. Repeatable."),
+]
+IgnoreKeys = Annotated[
+    bool, typer.Option("--ignore-keys", help="The records of every --topic belong to --cluster, whatever their keys.")
 ]
 Since = Annotated[
     str | None,
@@ -60,6 +65,7 @@ class Source:
     prefix: options.Prefix = options.DEFAULT_PREFIX
     since: Since = None
     until: Until = None
+    ignore_keys: IgnoreKeys = False
 
     def open(self, need: Need = "all") -> History:
         """For a command: it shows progress and notes, and tunes the garbage collector."""
@@ -86,9 +92,11 @@ class Source:
         if self.files and (self.broker or self.topics):
             raise BadInput("", "give files or --broker, not both")
         if self.files:
-            history = read_history(self.files, self.cluster, progress)
+            history = read_history(self.files, self.cluster, progress, ignore_keys=self.ignore_keys)
         else:
             history = run(self._from_broker(need, since, until, progress))
+            if self.ignore_keys and not self.topics:
+                history = replace(history, notes=[*history.notes, "--ignore-keys changes nothing in a journal."])
         if until is not None:
             history = history.recorded_until(until) if need == "recorded" else history.until(until)
         return replace(history, since=since or 0)
@@ -104,7 +112,7 @@ class Source:
         connection = options.connect(broker, self.prefix, wait=False)
         cluster = self.cluster or os.environ.get("DEADRECKON_CLUSTER") or None
         if self.topics:
-            return read_topics(connection, self.topics, cluster, since, progress)
+            return read_topics(connection, self.topics, cluster, since, progress, ignore_keys=self.ignore_keys)
         if since is None and need == "end":
             since = LATEST if until is None else until
         return read_journal(connection, cluster, since, progress)

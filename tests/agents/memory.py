@@ -8,6 +8,7 @@ import orjson
 from deadreckon.agents.runtime.context import Tuning, WorkerContext
 from deadreckon.agents.runtime.partition_runner import PartitionRunner
 from deadreckon.agents.sequencer.forwarding import Forwarder
+from deadreckon.agents.sequencer.reading import InputReader
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import SECOND, parse_time
 from deadreckon.schemas.commands import Command
@@ -121,8 +122,8 @@ class Bench(MemoryLog):
         assert all(command == orjson.loads(orjson.dumps(replayed[command["id"]])) for command in published)
         assert dict(worker.model(cluster).rows()) == dict(model.rows())
 
-    def worker(self, partitions=(0,), logic=LOGIC, tables=None, **tuning):
-        return Worker(self, partitions, logic, tables, Tuning(**tuning))
+    def worker(self, partitions=(0,), logic=LOGIC, tables=None, keys=None, **tuning):
+        return Worker(self, partitions, logic, tables, Tuning(**tuning), keys)
 
 
 def Tables(bench, rows):
@@ -131,8 +132,8 @@ def Tables(bench, rows):
 
 
 class Worker:
-    def __init__(self, bench, partitions, logic, tables, tuning):
-        self.context = WorkerContext(bench.layout, bench, bench.now, tuning, logic=logic)
+    def __init__(self, bench, partitions, logic, tables, tuning, keys=None):
+        self.context = WorkerContext(bench.layout, bench, bench.now, tuning, logic=logic, reader=InputReader(keys))
         self.counters = self.context.counters
         self.forwarder = Forwarder(self.context)
         self.runners = {

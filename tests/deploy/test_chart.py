@@ -49,6 +49,12 @@ def test_the_chart_passes_lint_and_refuses_what_it_cannot_use():
     assert "shadwo" in helm("template", CHART, shadwo=True).stderr
 
 
+def test_workers_are_told_of_an_existing_watchers_topics():
+    arguments = containers(render(worker={"inputTopics": ["pods", "nodes"], "ignoreKeys": True}))["worker"]["args"]
+    assert arguments[2:5] == ["--input-topic=pods", "--input-topic=nodes", "--ignore-keys"]
+    check_accepted(arguments, {"DEADRECKON_BROKER": "127.0.0.1:1"})
+
+
 def test_every_containers_arguments_and_environment_are_ones_that_its_command_reads():
     found = containers(render(**EVERYTHING))
     assert found.keys() == {"worker", "watcher", "actuator", "settings", "upgrade"}

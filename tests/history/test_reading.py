@@ -196,10 +196,9 @@ def test_a_bad_file_is_refused_with_its_cause(folder, content, said):
         entries_in(folder, content)
 
 
-@pytest.mark.parametrize(("name", "said"), [("absent", "No such file"), ("", "Is a directory")])
-def test_a_path_that_is_no_file_is_refused(folder, name, said):
-    with pytest.raises(BadInput, match=said):
-        list(read_events(folder / name))
+def test_a_path_that_does_not_exist_is_refused(folder):
+    with pytest.raises(BadInput, match="absent: No such file"):
+        list(read_events(folder / "absent"))
 
 
 @pytest.mark.parametrize(

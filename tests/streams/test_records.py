@@ -1,3 +1,4 @@
+import base64
 import codecs
 from collections import namedtuple
 
@@ -105,3 +106,32 @@ def test_an_oversized_record_is_kept_whole_in_parts_even_if_a_restart_repeats_so
     stored = [Record(*each) for each in letter.records()]
     assert max(len(each.value) for each in stored) <= BATCH_BYTES
     assert list(assemble([*stored[:3], Record(None, b"a stranger's"), *stored, *stored])) == [letter]
+
+
+@pytest.mark.parametrize(
+    ("kind", "meant"),
+    [("pod", "Pod"), ("Pods", "Pod"), ("Pdo", "Pod"), ("Nodd", "Node"), ("PersistantVolume", "PersistentVolume")],
+)
+def test_a_misspelt_kind_is_refused(kind, meant):
+    found = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "x"}}
+    for document in (found, {"type": "ADDED", "object": found}, {"kind": "List", "items": [found]}):
+        (refusal,) = read_record(None, orjson.dumps(document))
+        assert str(refusal) == f"kind: '{kind}' is not a kind; did you mean {meant}?"
+
+
+def test_other_projects_kinds_are_skipped_and_named():
+    others = [{"apiVersion": "longhorn.io/v1", "kind": "Node"}, {"apiVersion": "example.com/v1", "kind": "Nodd"}]
+    skipped = []
+    assert read_record(None, orjson.dumps(others), None, skipped.append) == []
+    assert skipped == ["Node of longhorn.io/v1", "Nodd"]
+
+
+def test_data_base64_is_data_within_the_same_limits():
+    def result(text, **more):
+        event = {"type": "node.observed", "data_base64": base64.encodebytes(text).decode(), **more}
+        return read_record(None, orjson.dumps(event))[0]
+
+    assert result(orjson.dumps(NODE)) == read_record(None, orjson.dumps(OBSERVED))[0]
+    assert str(result(b"\x08\x01")).startswith("data_base64: not JSON")
+    assert str(result(nested(MAX_NESTING + 1))).startswith("data_base64: nested deeper")
+    assert str(result(b"{}", data=NODE)).startswith("data_base64: cannot stand beside")

@@ -9,7 +9,7 @@ from deadreckon.console.cli import options
 from deadreckon.console.cli.progress import Counter
 from deadreckon.console.cli.publishing import check_sendable, publish
 from deadreckon.console.cli.running import finish
-from deadreckon.history.files import read_events
+from deadreckon.history.files import EventReader
 from deadreckon.schemas.base import BadInput, Json, format_time
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.intake import Admitted
@@ -29,15 +29,17 @@ def command(
     --cluster is for events that name none. Kubernetes objects are trimmed to the fields that deadreckon reads.
     """
     connection = options.connect(broker, prefix, wait=False)
-    events = []
+    events, reader = [], EventReader(cluster)
     with Counter("events read") as counter:
         for path in files:
-            for number, (event, admitted) in enumerate(read_events(path, cluster), start=1):
+            for number, (event, admitted) in enumerate(reader.events_at(path), start=1):
                 try:
                     events.append((admitted.cluster, event_to_send(event, admitted)))
                 except BadInput as error:
                     raise BadInput("", f"{path}, event {number}: {error}") from None
                 counter.add(1)
+    for note in reader.notes.sentences():
+        print(note, file=sys.stderr)
     sent = 0
     with Counter(f"of {len(events):,} events sent") as counter:
 

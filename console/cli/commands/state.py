@@ -43,6 +43,8 @@ def _lines(summary: Json, limit: int | None) -> Iterator[str]:
     yield "Nodes: {nodes:,}. Pods: {pods:,} ({pending:,} pending, {assumed:,} assumed, {reserved:,} reserved).".format(
         **counts
     )
+    if elsewhere := len(summary["pendingElsewhere"]):
+        yield f"Pending for other schedulers: {elsewhere:,}."
     if summary["mode"] == "shadow":
         yield "In shadow mode: no command is applied."
     if not summary["acting"]:
@@ -55,6 +57,10 @@ def _lines(summary: Json, limit: int | None) -> Iterator[str]:
     unbound = sorted(summary["unbound"].items(), key=lambda item: item[1]["stage"] == "assumed")
     pods = [[name, pod["stage"], pod["node"], pod["permit"], pod["message"]] for name, pod in unbound]
     yield from _table(["UNBOUND POD", "STAGE", "NODE", "CHECKS", "MESSAGE"], pods, limit)
+    waiting = [[name, pod["scheduler"]] for name, pod in summary["pendingElsewhere"].items()]
+    yield from _table(["PENDING POD", "OTHER SCHEDULER"], waiting, limit)
+    unlisted = [[pod, name] for name, node in summary["unlistedNodes"].items() for pod in node["pods"]]
+    yield from _table(["POD", "UNLISTED NODE"], unlisted, limit)
     columns = ["version", "state", "desired", "replicas", "ready", "occupied", "updated", "message"]
     fleets = [[name, *(str(fleet.get(key, "")) for key in columns)] for name, fleet in summary["fleets"].items()]
     yield from _table(["FLEET", *map(str.upper, columns)], fleets, limit)

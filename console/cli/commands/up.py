@@ -23,6 +23,7 @@ from deadreckon.console.cli.upgrading import raise_logic_or_warn
 from deadreckon.console.http.listening import parse_listen
 from deadreckon.history.files import read_policy
 from deadreckon.schemas.policy import Policy
+from deadreckon.streams.keys import key_rule_for
 from deadreckon.streams.plugins import check_plugins
 
 logger = logging.getLogger(__name__)
@@ -60,6 +61,7 @@ def command(
     api_url: kube_options.ApiUrl = None,
     remove_hook: kube_options.RemoveHook = None,
     input_topic: options.InputTopics = None,
+    ignore_keys: options.IgnoreKeys = False,
     cluster: options.Cluster = options.DEFAULT_CLUSTER,
     prefix: options.Prefix = options.DEFAULT_PREFIX,
 ) -> None:
@@ -71,7 +73,7 @@ def command(
     hook = CommandHook(remove_hook) if remove_hook else None
     parse_listen(listen)
     kube_options.room_addresses(api_url, cluster)
-    options.connect(broker or "localhost", prefix, input_topics=input_topic)
+    keys = key_rule_for(options.connect(broker or "localhost", prefix, input_topics=input_topic), cluster, ignore_keys)
     server = finish(_server_address(kubeconfig, context))
     # Two clusters' histories must never meet in one journal.
     folder = data_dir or user_data_path("deadreckon") / f"up-{hashlib.sha256(server.encode()).hexdigest()[:12]}"
@@ -81,7 +83,7 @@ def command(
     with contextlib.ExitStack() as stack:
         local = None if broker else stack.enter_context(roles.local_broker(folder, broker_port))
         connection = options.connect(local.address if local else broker or "", prefix, input_topics=input_topic)
-        worker = Worker(connection, folder)
+        worker = Worker(connection, folder, keys=keys)
         kubernetes = roles.KubernetesRoles(connection, cluster, shadow=shadow, policy=chosen_policy)
 
         needs = watcher_needs() + ([] if shadow else actuator_needs(has_remove_hook=bool(hook)))

@@ -119,6 +119,8 @@ def _left_alone(node: NodeFact) -> Reason | None:
 
 def _notes(state: State) -> list[str]:
     notes = []
+    if not state.pods:
+        notes.append("The source has no pods, so every node looks empty. If the cluster has some, do not act on this.")
     if not (state.objects["PodDisruptionBudget"] or state.cluster.live):
         notes.append("The source has no PodDisruptionBudgets. If the cluster has some, add pdb to `kubectl get`.")
     if not (state.objects["PersistentVolume"] or state.cluster.live):

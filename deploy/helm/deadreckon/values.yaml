@@ -46,6 +46,10 @@ http:
 worker:
   # 0 if this cluster's decisions are made by the workers of another release.
   replicas: 2
+  # Existing topics to read events from as well, such as another watcher's.
+  inputTopics: []
+  # Their records all belong to `cluster`, whatever their keys. Set this if they are keyed by object.
+  ignoreKeys: false
   # The tables are a cache of the journal. Without a volume, each restart rebuilds them from Kafka.
   storage:
     enabled: true

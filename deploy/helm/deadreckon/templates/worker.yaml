@@ -1,4 +1,7 @@
 {{- $storage := .Values.worker.storage }}
+{{- $args := list "worker" "--data-dir=/var/lib/deadreckon" }}
+{{- range .Values.worker.inputTopics }}{{ $args = append $args (printf "--input-topic=%s" .) }}{{ end }}
+{{- if .Values.worker.ignoreKeys }}{{ $args = append $args "--ignore-keys" }}{{ end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -14,7 +17,7 @@ spec:
     {{- include "deadreckon.pod" (dict
       "root" .
       "role" "worker"
-      "args" (list "worker" "--data-dir=/var/lib/deadreckon")
+      "args" $args
       "needsToken" true
       "resources" .Values.worker.resources
       "mounts" (list (dict "name" "tables" "mountPath" "/var/lib/deadreckon"))

@@ -1,0 +1,71 @@
+"""From a Fleet object to its event.
+
+The template is published trimmed like a pod, so without env values, commands or arguments. It carries the digest of
+the whole template, by which the actuator finds that again in Kubernetes.
+"""
+
+import hashlib
+
+import orjson
+
+from deadreckon.schemas import names
+from deadreckon.schemas.base import BadInput, Json, validate
+from deadreckon.schemas.fleets import FleetDeclared
+from deadreckon.schemas.kinds.metadata import KubeObject
+from deadreckon.schemas.objects import trim
+
+TEMPLATE_DIGEST = "deadreckon.io/template"
+FLEET_API_VERSION = "deadreckon.io/v1alpha1"
+
+_SETTINGS = ("replicas", "maxSurge", "downSurge", "portRange", "autoscaling")
+
+
+def digest_of(template: object) -> str:
+    return hashlib.sha256(orjson.dumps(template, option=orjson.OPT_SORT_KEYS)).hexdigest()[:10]
+
+
+def fleet_event(found: Json, *, deleted: bool) -> Json:
+    """An invalid Fleet that the API server has stored is `fleet.refused`. An invalid manifest raises BadInput."""
+    metadata = validate(KubeObject, found).metadata
+    identity: Json = {"namespace": metadata.namespace or "default", "name": metadata.name}
+    if metadata.uid:
+        identity["uid"] = metadata.uid
+    if deleted or metadata.deletion_timestamp:
+        return {"type": "fleet.deleted", "data": identity}
+    if metadata.uid:
+        identity["generation"] = metadata.generation
+    try:
+        declared = identity | _declaration(found["spec"] if isinstance(found.get("spec"), dict) else {})
+        if metadata.resource_version:
+            declared["resourceVersion"] = metadata.resource_version
+        validate(FleetDeclared, declared)
+    except BadInput as error:
+        if not metadata.uid:
+            raise error.within("metadata" if error.field == "name" else "spec") from None
+        return {"type": "fleet.refused", "data": {**identity, "message": str(error)[:1024]}}
+    return {"type": "fleet.declared", "data": declared}
+
+
+def _declaration(spec: Json) -> Json:
+    template = spec.get("template")
+    if not isinstance(template, dict) or not isinstance(template.get("metadata") or {}, dict):
+        raise BadInput("template", "should be a pod template")
+    digest = digest_of(template)
+    version = spec.get("version") or digest
+    settings = {key: spec[key] for key in _SETTINGS if key in spec}
+    return {**settings, "version": version, "template": _redacted(template, digest)}
+
+
+def _redacted(template: Json, digest: str) -> Json:
+    spec = template.get("spec")
+    try:
+        pod = trim("Pod", {"metadata": {**(template.get("metadata") or {}), "name": "room"}, "spec": spec})
+    except BadInput as error:
+        raise error.within("template") from None
+    annotations = {**pod["metadata"].get("annotations", {}), TEMPLATE_DIGEST: digest}
+    # Trimming leaves out `default-scheduler`, which for a room is not the default.
+    scheduler = (spec or {}).get("schedulerName") or names.SCHEDULER
+    return {
+        "metadata": {"labels": pod["metadata"].get("labels", {}), "annotations": annotations},
+        "spec": {**pod.get("spec", {}), "schedulerName": scheduler},
+    }

@@ -1,0 +1,101 @@
+"""The events in a JSON document, however its producer wrapped them. Nothing here validates an event, or raises."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from deadreckon.schemas.base import BadInput, Json, quoted
+from deadreckon.schemas.fleet_objects import FLEET_API_VERSION, fleet_event
+from deadreckon.schemas.kinds.recognition import api_version_of, kind_by_fields, kind_meant_by
+from deadreckon.schemas.kinds.registry import KINDS
+
+# Told the kind of each object that is skipped, in a form that is safe to print.
+OnSkipped = Callable[[str], None] | None
+
+_WATCH_CHANGES = {"ADDED": "observed", "MODIFIED": "observed", "DELETED": "deleted", "BOOKMARK": "", "ERROR": ""}
+# kube-scheduler-simulator's: the changes that its recorder writes, and the arrays of its export.
+_RECORDED_CHANGES = {"Add": "observed", "Update": "observed", "Delete": "deleted"}
+_EXPORTED_KINDS = {
+    "namespaces": "Namespace",
+    "nodes": "Node",
+    "pvs": "PersistentVolume",
+    "pvcs": "PersistentVolumeClaim",
+    "pods": "Pod",
+    "storageClasses": "StorageClass",
+    "priorityClasses": "PriorityClass",
+}
+_API_VERSIONS = {name: ("v1", *kind.api_versions) for name, kind in KINDS.items()} | {"Fleet": (FLEET_API_VERSION,)}
+
+
+class Unreadable(NamedTuple):
+    """Stands where an event would, for `admit` to refuse."""
+
+    part: object
+    error: BadInput
+
+
+def unwrap(document: object, on_skipped: OnSkipped = None) -> Iterator[object]:
+    """The events in a JSON document: an event, an array, a watch event, a Kubernetes object or a list of them.
+
+    Objects of kinds that we do not read are skipped. Anything else is passed on, for `admit` to refuse.
+    """
+    if isinstance(document, list):
+        for item in document:
+            yield from unwrap(item, on_skipped)
+    elif not isinstance(document, dict) or ("data" in document and "kind" not in document):
+        yield document
+    elif _is_one_of(document.get("type"), _WATCH_CHANGES) and ("object" in document or "raw_object" in document):
+        if change := _WATCH_CHANGES[document["type"]]:
+            # The Python client keeps the server's JSON beside its own model, which is often written as mere text.
+            yield from _object_events(document.get("raw_object") or document.get("object"), change, on_skipped)
+    elif isinstance(document.get("kind"), str) or ("metadata" in document and "type" not in document):
+        yield from _object_events(document, "observed", on_skipped)
+    elif _is_one_of(document.get("event"), _RECORDED_CHANGES) and "resource" in document:
+        for event in _object_events(document["resource"], _RECORDED_CHANGES[document["event"]], on_skipped):
+            yield {**event, "time": document.get("time")} if isinstance(event, dict) else event
+    elif _is_simulator_export(document):
+        for key, kind in _EXPORTED_KINDS.items():
+            for item in document.get(key) or ():
+                yield from _object_events(item, "observed", on_skipped, kind)
+        if document.get("schedulerConfig") and on_skipped:
+            on_skipped("KubeSchedulerConfiguration")
+    else:
+        yield document
+
+
+def _is_one_of(value: object, names: dict[str, str]) -> bool:
+    return isinstance(value, str) and value in names
+
+
+def _is_simulator_export(document: Json) -> bool:
+    arrays = (document.get(key) for key in _EXPORTED_KINDS)
+    return "pods" in document and "nodes" in document and all(isinstance(each, list | None) for each in arrays)
+
+
+def _object_events(found: object, change: str, on_skipped: OnSkipped, listed_kind: str = "") -> Iterator[object]:
+    if not isinstance(found, dict):
+        yield found
+        return
+    kind = found.get("kind") or listed_kind or ("List" if "items" in found else kind_by_fields(found))
+    version = api_version_of(found)
+    if not kind or not isinstance(kind, str):
+        yield Unreadable(found, BadInput("kind", f"should be text, not {quoted(kind)}" if kind else "is required"))
+    elif kind in _API_VERSIONS and (version is None or version in _API_VERSIONS[kind]):
+        yield {"type": f"{KINDS[kind].word}.{change}", "data": found} if kind in KINDS else _fleet(found, change)
+    elif meant := kind_meant_by(kind, found):
+        yield Unreadable(found, BadInput("kind", f"{quoted(kind)} is not a kind; did you mean {meant}?"))
+    elif kind.endswith("List") and isinstance(items := found.get("items") or [], list):
+        for item in items:
+            yield from _object_events(item, change, on_skipped, kind.removesuffix("List"))
+    elif kind.endswith("List") and kind.removesuffix("List") in ("", *_API_VERSIONS):
+        yield Unreadable(found, BadInput("items", "should be a list"))
+    elif on_skipped:
+        # Another project's kind may have the name of one of ours, as Agones' Fleet and Longhorn's Node do.
+        name = f"{kind} of {version}" if kind in _API_VERSIONS else kind
+        on_skipped(name if name.isprintable() and len(name) < 100 else quoted(name))
+
+
+def _fleet(found: Json, change: str) -> object:
+    try:
+        return fleet_event(found, deleted=change == "deleted")
+    except BadInput as error:
+        return Unreadable(found, error)
