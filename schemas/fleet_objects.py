@@ -1,7 +1,8 @@
 """From a Fleet object to its event.
 
 The template is published trimmed like a pod, so without env values, commands or arguments. It carries the digest of
-the whole template, by which the actuator finds that again in Kubernetes.
+the whole template, by which the actuator finds that again in Kubernetes. A manifest has no object there, so it keeps
+its template whole.
 """
 
 import hashlib
@@ -16,6 +17,8 @@ from deadreckon.schemas.objects import trim
 
 TEMPLATE_DIGEST = "deadreckon.io/template"
 FLEET_API_VERSION = "deadreckon.io/v1alpha1"
+# The `source` of an event that was made from a manifest.
+MANIFEST_SOURCE = "/deadreckon/fleet-manifest"
 
 _SETTINGS = ("replicas", "maxSurge", "downSurge", "portRange", "autoscaling")
 
@@ -43,6 +46,9 @@ def fleet_event(found: Json, *, deleted: bool) -> Json:
         if not metadata.uid:
             raise error.within("metadata" if error.field == "name" else "spec") from None
         return {"type": "fleet.refused", "data": {**identity, "message": str(error)[:1024]}}
+    if not metadata.uid:
+        whole = declared | {"template": found["spec"]["template"]}
+        return {"type": "fleet.declared", "source": MANIFEST_SOURCE, "data": whole}
     return {"type": "fleet.declared", "data": declared}
 
 

@@ -62,7 +62,8 @@ class _Identity(NamedTuple):
     uid: str
 
     def is_named_by(self, key: bytes) -> bool:
-        return self.name.encode() in key or self.uid.encode() in key
+        before, name, after = key.rpartition(self.name.encode())
+        return bool(name and not before[-1:].isalnum() and not after[:1].isalnum()) or key.endswith(self.uid.encode())
 
 
 def _only_object(results: Results) -> tuple[Admitted, _Identity] | None:

@@ -58,6 +58,7 @@ def as_archive(top, files):
 
 packed = pytest.mark.parametrize("pack", [as_folder, as_archive])
 BUDGET = {"metadata": {"name": "web"}, "spec": {"minAvailable": 1, "selector": {}}}
+STORED = {"name": "arena", "uid": "1"}
 INGRESS = {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "door"}}
 
 
@@ -217,7 +218,7 @@ def test_the_simulators_export_and_its_recording_are_read(tmp_path):
     assert (pods_of(model), model.time) == (["default/b"], START + 2_000_000)
 
 
-def test_a_fleet_object_declares_its_fleet_without_its_secrets(tmp_path):
+def test_a_fleet_object_declares_its_fleet_as_the_watcher_would(tmp_path):
     container = {"name": "game", "image": "game:1", "env": [{"name": "KEY", "value": "hunter2"}]}
     spec = {"replicas": 2, "template": {"spec": {"containers": [container]}}}
     ours = {"apiVersion": "deadreckon.io/v1alpha1", "kind": "Fleet", "metadata": {"name": "arena"}, "spec": spec}
@@ -225,12 +226,17 @@ def test_a_fleet_object_declares_its_fleet_without_its_secrets(tmp_path):
     model, notes = read(path)
     assert summarize(model)["fleets"]["default/arena"]["desired"] == 2
     assert notes == "Skipped kinds that are not read: Fleet of agones.dev/v1 (1)."
-    assert "hunter2" not in repr(list(read_events(path)))
+    # The actuator finds a stored Fleet's env values in Kubernetes. A manifest's are nowhere else.
+    (from_manifest, _), (from_server, _) = read_events(saved(tmp_path, lines(ours, ours | {"metadata": STORED})))
+    assert from_manifest["data"]["template"] == spec["template"]
+    assert (from_server["data"]["uid"], "hunter2" in repr(from_server)) == ("1", False)
+    unsent = deadreckon("send", saved(tmp_path, lines(ours)), "--broker", "127.0.0.1:1")
+    assert (unsent.stdout, "Fleet manifests are not sent" in unsent.stderr) == ("Sent 0 events.\n", True)
 
     invalid = ours | {"spec": spec | {"replicas": -1}}
     with pytest.raises(BadInput, match=r"line 2: spec\.replicas: should be greater"):
         read(saved(tmp_path, lines(node("n1"), invalid)))
-    stored = invalid | {"metadata": {"name": "arena", "uid": "1"}}
+    stored = invalid | {"metadata": STORED}
     changes = lines(stored, {"type": "DELETED", "object": stored})
     assert [event["type"] for event, _ in read_events(saved(tmp_path, changes))] == ["fleet.refused", "fleet.deleted"]
 

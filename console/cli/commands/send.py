@@ -12,6 +12,7 @@ from deadreckon.console.cli.running import finish
 from deadreckon.history.files import EventReader
 from deadreckon.schemas.base import BadInput, Json, format_time
 from deadreckon.schemas.events import EVENTS
+from deadreckon.schemas.fleet_objects import MANIFEST_SOURCE
 from deadreckon.schemas.intake import Admitted
 from deadreckon.schemas.objects import trim
 
@@ -33,6 +34,10 @@ def command(
     with Counter("events read") as counter:
         for path in files:
             for number, (event, admitted) in enumerate(reader.events_at(path), start=1):
+                if event.get("source") == MANIFEST_SOURCE:
+                    # Its env values would reach Kafka, and it would displace the Fleet that is applied in Kubernetes.
+                    reader.notes.add("Fleet manifests are not sent: apply them with kubectl, or write fleet.declared.")
+                    continue
                 try:
                     events.append((admitted.cluster, event_to_send(event, admitted)))
                 except BadInput as error:
