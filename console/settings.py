@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 ENV_PREFIX = "DEADRECKON_"
 
-SecretName = Literal["kafka_password", "kafka_oauth_client_secret", "token", "room_secret"]
+SecretName = Literal["kafka_password", "kafka_oauth_client_secret", "token", "read_token", "room_secret"]
 
 
 class Settings(BaseSettings):
@@ -51,9 +51,14 @@ class Settings(BaseSettings):
 
     token: SecretStr | None = None
     token_file: Path | None = None
+    read_token: SecretStr | None = None
+    read_token_file: Path | None = None
     room_secret: SecretStr | None = None
     room_secret_file: Path | None = None
     allowed_hosts: str = ""
+    http_cert_file: Path | None = None
+    http_key_file: Path | None = None
+    http_idle_seconds: float = Field(30, gt=0, le=3600)
     page_memory_mib: int | None = Field(None, ge=1, le=10**7)
 
     def secret(self, name: SecretName) -> str | None:

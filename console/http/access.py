@@ -2,7 +2,8 @@
 
 On loopback with no token, whoever can connect is trusted, except a web page: it is told apart by its Origin, or, when
 it has pointed its own domain at 127.0.0.1, by the Host it asks for. Otherwise a write needs the token, or for a
-room's ping that room's credential. Reads need neither.
+room's ping that room's credential. Once there is a token for reads, they need that or the token for writes, except for
+the probes and the page's own files, which hold nothing of a cluster.
 """
 
 import hmac
@@ -17,26 +18,48 @@ from deadreckon.console.http.bodies import HttpError
 READS = ("GET", "HEAD")
 
 
+def is_always_open(path: str) -> bool:
+    """`path` is a route's."""
+    return path in ("/", "/healthz", "/readyz") or path.startswith("/static/")
+
+
 @dataclass(frozen=True)
 class Access:
     loopback: bool
     token: str | None = field(default=None, repr=False)
     room_secret: str | None = field(default=None, repr=False)
     allowed_hosts: frozenset[str] = frozenset()
+    read_token: str | None = field(default=None, repr=False)
+
+    @property
+    def writes_are_off(self) -> bool:
+        """But for rooms' pings. Whoever may not read must not be able to write."""
+        return not self.token and (not self.loopback or bool(self.read_token))
 
     def check(self, request: web.Request) -> None:
         """Raises an HttpError."""
         if self.loopback or self.allowed_hosts:
             self._check_host(request.headers.get("Host", "localhost"))
         if request.method in READS:
+            if self.read_token:
+                self._check_read(request)
             return
         _check_origin(request)
         if "credential" in request.match_info and self.room_secret:
             _check_room(request, self.room_secret)
         elif self.token:
-            _check_token(request, self.token)
-        elif not self.loopback:
-            raise HttpError(403, "writes are off: this server listens beyond loopback and has no DEADRECKON_TOKEN")
+            if not _bears(request, self.token):
+                raise HttpError(401, "a write needs the header `Authorization: Bearer TOKEN`, with this server's token")
+        elif self.writes_are_off:
+            why = "has a token for reads" if self.loopback else "listens beyond loopback"
+            raise HttpError(403, f"writes are off: this server {why} and has no DEADRECKON_TOKEN")
+
+    def _check_read(self, request: web.Request) -> None:
+        resource = request.match_info.route.resource
+        if resource is not None and is_always_open(resource.canonical):
+            return
+        if not any(_bears(request, token) for token in (self.read_token, self.token) if token):
+            raise HttpError(401, "a read needs the header `Authorization: Bearer TOKEN`, with this server's read token")
 
     def _check_host(self, header: str) -> None:
         host = header.lower()
@@ -62,10 +85,9 @@ def _check_origin(request: web.Request) -> None:
         raise HttpError(403, "a page of another origin may not write")
 
 
-def _check_token(request: web.Request, token: str) -> None:
+def _bears(request: web.Request, token: str) -> bool:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(errors="replace"), token.encode()):
-        raise HttpError(401, "a write needs the header `Authorization: Bearer TOKEN`, with this server's token")
+    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
 
 
 def _check_room(request: web.Request, secret: str) -> None:

@@ -1,12 +1,14 @@
 """The HTTP server itself: its socket, its guard, its errors and its probes. It knows nothing of Kafka."""
 
 import asyncio
+import contextlib
 import ipaddress
 import logging
 import os
 import re
 import socket
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
@@ -16,7 +18,9 @@ from deadreckon.console.http import health
 from deadreckon.console.http.access import Access
 from deadreckon.console.http.bodies import MAX_BODY_BYTES, HttpError
 from deadreckon.console.http.endpoint import bind
-from deadreckon.console.settings import read_settings
+from deadreckon.console.http.idle import TimedConnection, stop_clock_while_handling
+from deadreckon.console.http.tls import server_context
+from deadreckon.console.settings import Settings, read_settings
 from deadreckon.schemas.base import BadInput, quoted
 
 log = logging.getLogger(__name__)
@@ -34,24 +38,34 @@ async def serve_routes(
     on_listening: Callable[[str], object] | None = None,
 ) -> None:
     """Serve until cancelled. A handler may raise an HttpError, or BadInput for a 400."""
+    settings = read_settings()
+    tls, idle_seconds = server_context(settings.http_cert_file, settings.http_key_file), settings.http_idle_seconds
     with _listen_on(listen) as listener:
         host, port = listener.getsockname()[:2]
-        access = _access(ipaddress.ip_address(host).is_loopback)
-        app = web.Application(middlewares=[_guard(access)], client_max_size=MAX_BODY_BYTES)
+        access = _access(settings, ipaddress.ip_address(host).is_loopback)
+        app = web.Application(middlewares=[stop_clock_while_handling, _guard(access)], client_max_size=MAX_BODY_BYTES)
         app.add_routes([*bind(health.ENDPOINTS, health.Health(ready)), *routes])
-        runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=1)
+        runner = web.AppRunner(app, shutdown_timeout=1)
         await runner.setup()
-        try:
-            await web.SockSite(runner, listener, backlog=2048).start()
-            url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        assert runner.server
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(runner.cleanup)
+            accepting = await asyncio.get_running_loop().create_server(
+                partial(TimedConnection, runner.server, idle_seconds, log),
+                sock=listener,
+                backlog=2048,
+                ssl=tls,
+                ssl_handshake_timeout=idle_seconds if tls else None,
+            )
+            stack.callback(accepting.close)
+            url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
             log.info("serving HTTP at %s", url)
-            if not access.loopback and not access.token:
-                log.warning("writes over HTTP are off: set DEADRECKON_TOKEN to allow them beyond loopback")
+            if access.writes_are_off:
+                where = "" if access.loopback else " beyond loopback"
+                log.warning("writes over HTTP are off: set DEADRECKON_TOKEN to allow them%s", where)
             if on_listening:
                 on_listening(url)
             await asyncio.Future()
-        finally:
-            await runner.cleanup()
 
 
 def parse_listen(listen: str) -> tuple[str, int]:
@@ -72,10 +86,13 @@ def _listen_on(listen: str) -> socket.socket:
         raise BadInput("--listen", f"cannot listen on {host}:{port}: {cause}") from None
 
 
-def _access(loopback: bool) -> Access:
-    settings = read_settings()
+def _access(settings: Settings, loopback: bool) -> Access:
+    read_token = settings.secret("read_token")
+    # An empty file must not leave reads open, and a browser can send nothing else in a header.
+    if (settings.read_token or settings.read_token_file) and not re.fullmatch(r"[!-~]+", read_token or ""):
+        raise BadInput("DEADRECKON_READ_TOKEN", "should be printable ASCII without spaces, and not empty")
     hosts = frozenset(filter(None, (host.strip().lower() for host in settings.allowed_hosts.split(","))))
-    return Access(loopback, settings.secret("token"), settings.secret_for_rooms(), hosts)
+    return Access(loopback, settings.secret("token"), settings.secret_for_rooms(), hosts, read_token)
 
 
 def _guard(access: Access) -> Middleware:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from pydantic.json_schema import models_json_schema
 
-from deadreckon.console.http.access import READS
+from deadreckon.console.http.access import is_always_open
 from deadreckon.console.http.bodies import Failed
 from deadreckon.console.http.endpoint import Endpoint
 from deadreckon.console.http.routes import ROUTES
@@ -36,7 +36,7 @@ def _operation(endpoint: Endpoint) -> Json:
     for status, meaning in sorted(endpoint.failures.items()):
         responses[str(status)] = {"description": meaning, **_content(Failed)}
     operation: Json = {"summary": endpoint.summary, "parameters": _parameters(endpoint), "responses": responses}
-    if endpoint.method not in READS:
+    if not is_always_open(endpoint.path):
         operation["security"] = [{"token": []}, {}]
     if endpoint.body:
         operation["requestBody"] = {"required": True, **_content(endpoint.body)}

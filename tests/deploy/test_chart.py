@@ -64,6 +64,48 @@ def test_every_containers_arguments_and_environment_are_ones_that_its_command_re
     assert secrets == {f"DEADRECKON_{name}" for name in ("KAFKA_USERNAME", "KAFKA_PASSWORD", "TOKEN", "ROOM_SECRET")}
 
 
+def test_a_managed_kafka_and_guarded_http_reach_every_container_probe_and_scrape():
+    oauth = {"tokenUrl": "https://127.0.0.1:1/token", "secret": "oidc", "extensions": {"a": "1", "b": "2"}}
+    limits = {"replicas": 3, "minInsyncReplicas": 2, "maxMessageBytes": 2_000_000, "compression": "gzip"}
+    kafka = {"broker": "127.0.0.1:1", **limits, "oauth": oauth, "roleSecrets": {"worker": "w", "writer": "jobs"}}
+    monitor = {"enabled": True, "labels": {"release": "prometheus"}}
+    http = {"secret": "api", "readSecret": "read", "tls": {"secret": "cert"}, "podMonitor": monitor}
+    rendered = render(kafka=kafka, http=http)
+
+    logins = {}
+    for role, container in containers(rendered).items():
+        env = {
+            each["name"]: each.get("value") or each["valueFrom"]["secretKeyRef"]["name"] for each in container["env"]
+        }
+        check_accepted(container["args"], env)
+        logins[role] = env["DEADRECKON_KAFKA_OAUTH_CLIENT_ID"]
+        assert (env["DEADRECKON_MAX_MESSAGE_BYTES"], env["DEADRECKON_KAFKA_OAUTH_EXTENSIONS"]) == ("2000000", "a=1,b=2")
+        mounts = {each["mountPath"] for each in container["volumeMounts"]}
+        assert {os.path.dirname(value) for name, value in env.items() if name.endswith("_FILE")} <= mounts
+        if role not in ("settings", "upgrade"):
+            assert {each["httpGet"]["scheme"] for name, each in container.items() if name.endswith("Probe")} == {
+                "HTTPS"
+            }
+            assert (env["DEADRECKON_READ_TOKEN"], "DEADRECKON_HTTP_CERT_FILE" in env) == ("read", True)
+        if role == "actuator":
+            assert env["DEADRECKON_API_URL"] == "https://deadreckon.deadreckon.svc:8080"
+    assert logins == {"worker": "w", "watcher": "oidc", "actuator": "oidc", "settings": "jobs", "upgrade": "jobs"}
+    [found] = [each for each in rendered if each["kind"] == "PodMonitor"]
+    [scrape] = found["spec"]["podMetricsEndpoints"]
+    assert (scrape["scheme"], scrape["authorization"]["credentials"]["name"]) == ("https", "read")
+    assert found["metadata"]["labels"]["release"] == "prometheus"
+
+    projected = render(kafka={"broker": "127.0.0.1:1", "oauth": {"audience": "kafka"}})
+    assert json.dumps(projected).count('{"serviceAccountToken": {"audience": "kafka", "path": "token"}}') == 5
+    assert "not both" in helm("template", CHART, kafka=kafka | {"sasl": {"secret": "s"}}).stderr
+
+
+def test_values_reused_from_a_chart_that_knew_no_managed_kafka_give_the_defaults():
+    kafka = dict.fromkeys(("replicas", "minInsyncReplicas", "maxMessageBytes", "compression", "oauth", "roleSecrets"))
+    http = dict.fromkeys(("readSecret", "tls", "podMonitor"))
+    assert render(kafka={"broker": "127.0.0.1:1", **kafka}, http=http) == render()
+
+
 def test_the_logic_is_raised_after_an_upgrade_once_every_replica_is_new_and_never_by_a_rollback():
     [job] = [each for each in render(worker={"replicas": 3}) if each["metadata"]["name"] == "deadreckon-upgrade"]
     assert job["metadata"]["annotations"]["helm.sh/hook"] == "post-install,post-upgrade"

@@ -57,7 +57,7 @@ class GuardedKafka:
             assert self.tools.stdout.readline() == "done\n", f"{line}\n{self.tools_log.read_text()[-3000:]}"
 
 
-def _tools_jar():
+def tools_jar():
     from jgo.maven import MavenContext
     from jgo.parse import Coordinate
 
@@ -98,7 +98,7 @@ def guarded_kafka(tmp_path_factory):
         "listener.name.oauth.oauthbearer.connections.max.reauth.ms": "3600000",
     }
     quick = ["-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    command = [java, *quick, "-cp", f"{_tools_jar()}:{kafka_jars()}/*", Path(__file__).with_name("KafkaTools.java")]
+    command = [java, *quick, "-cp", f"{tools_jar()}:{kafka_jars()}/*", Path(__file__).with_name("KafkaTools.java")]
     listeners = {name: (port, "SASL_PLAINTEXT") for name, port in ports.items()}
     with (
         (folder / "tools.log").open("w") as log,

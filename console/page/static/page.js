@@ -4,6 +4,7 @@ import { byId, el, fill, options, stamp } from "./dom.js";
 import { showFleets } from "./fleets.js";
 import { NodeMap } from "./map.js";
 import { answerOf, showCounts, showFeed, showLists, showSavings } from "./panels.js";
+import { fetchWithToken, onToken } from "./token.js";
 
 const SECOND = 1e6;
 const POLL_MS = 1000;
@@ -25,8 +26,8 @@ const askedAgain = new Set();
 
 async function ask(question, query = {}) {
   const given = Object.entries({ cluster: view.cluster, time: view.time, ...query }).filter(([, value]) => value !== null);
-  const response = await fetch(`page/${question}?${new URLSearchParams(given)}`).catch(() => {
-    throw new Error("the server does not answer");
+  const response = await fetchWithToken(`page/${question}?${new URLSearchParams(given)}`).catch((error) => {
+    throw error instanceof TypeError ? new Error("the server does not answer") : error;
   });
   const body = await response.json().catch(() => ({ message: `the server answered ${response.status}` }));
   if (!response.ok) throw new Error(body.message);
@@ -246,6 +247,7 @@ on("ask", "submit", (event) => {
   event.preventDefault();
   explainTyped();
 });
+onToken(() => Promise.all([refresh(), refreshClusters(), refreshAnswer()]));
 document.addEventListener("click", (event) => {
   const subject = event.target.closest("a")?.dataset.subject;
   if (!subject || event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -254,7 +256,7 @@ document.addEventListener("click", (event) => {
 });
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape" && view.why !== null) change({ why: null });
-  if (event.key === "/" && !event.target.matches("input[type=search]")) {
+  if (event.key === "/" && !event.target.matches("input[type=search], #token")) {
     event.preventDefault();
     byId("search").select();
   }

@@ -27,6 +27,13 @@ kafka:
   # Required. HOST:PORT, several with commas between.
   broker: ""
   prefix: deadreckon.
+  # For the topics that are created. 0 takes three replicas with two in sync, or what a smaller Kafka has.
+  replicas: 0
+  minInsyncReplicas: 0
+  # 0 is 16 MiB. At least 1000000.
+  maxMessageBytes: 0
+  # none, gzip, snappy, lz4 or zstd. By default only tables and snapshots are compressed, with lz4.
+  compression: ""
   tls:
     enabled: false
     # A Secret with the key ca.crt, for a private CA.
@@ -37,11 +44,35 @@ kafka:
     # A Secret with the keys username and password.
     secret: ""
     mechanism: SCRAM-SHA-512
+  # OAUTHBEARER instead of sasl. Set one of tokenUrl, tokenCommand and audience.
+  oauth:
+    tokenUrl: ""
+    # For tokenUrl: a Secret with the keys client-id and client-secret.
+    secret: ""
+    scope: ""
+    # Prints a token. The program must be in the image.
+    tokenCommand: ""
+    # Log in with each pod's ServiceAccount token, issued for this audience.
+    audience: ""
+    # SASL extensions, such as {logicalCluster: lkc-abc123}.
+    extensions: {}
+  # For ACLs by role: Secrets that take the place of sasl.secret or oauth.secret. The keys are worker, watcher, actuator
+  # and writer, which is the chart's Jobs.
+  roleSecrets: {}
 
 http:
   port: 8080
   # A Secret with the key token, and optionally room-secret. Without it the API is read-only, and rooms cannot report.
   secret: ""
+  # A Secret with the key token. With it, the page, /state and /metrics need that token.
+  readSecret: ""
+  tls:
+    # A Secret with the keys tls.crt and tls.key, and for podMonitor ca.crt. It should name NAME.NAMESPACE.svc.
+    secret: ""
+  # For the Prometheus Operator, in place of the pods' prometheus.io annotations.
+  podMonitor:
+    enabled: false
+    labels: {}
 
 worker:
   # 0 if this cluster's decisions are made by the workers of another release.

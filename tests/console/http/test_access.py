@@ -51,6 +51,32 @@ async def test_once_a_token_is_set_writes_need_it_and_reads_do_not(monkeypatch, 
         assert (await call("GET", "/read"))[0] == 200
 
 
+async def test_once_a_read_token_is_set_reads_need_a_token_and_probes_and_rooms_do_not(monkeypatch):
+    monkeypatch.setenv("DEADRECKON_READ_TOKEN", "only-to-read")
+    monkeypatch.setenv("DEADRECKON_ROOM_SECRET", "for-the-rooms")
+    reader, writer = ({"Authorization": f"Bearer {token}"} for token in ("only-to-read", "open-sesame"))
+    async with guarded() as call:
+        assert (await call("POST", "/write"))[0] == 403
+
+    monkeypatch.setenv("DEADRECKON_TOKEN", "open-sesame")
+    async with guarded() as call:
+        for path in ("/read", "/metrics"):
+            tries = ({}, {"Authorization": "Bearer only"}, reader, writer)
+            assert [(await call("GET", path, headers=each))[0] for each in tries] == [401, 401, 200, 200]
+        assert [(await call("HEAD", path))[0] for path in ("/read", "/static/none")] == [401, 401]
+        assert [(await call("GET", path))[0] for path in ("/healthz", "/readyz")] == [200, 200]
+        assert [(await call("POST", "/write", headers=each))[0] for each in (reader, writer)] == [401, 200]
+        room = room_address("", "for-the-rooms", "east", "default", "arena", "arena-1")
+        assert (await call("PUT", f"{room}/scheduler/arena/rooms/arena-1/ping"))[0] == 200
+
+
+async def test_an_empty_file_does_not_leave_reads_open(monkeypatch, tmp_path):
+    (tmp_path / "token").write_text("\n")
+    monkeypatch.setenv("DEADRECKON_READ_TOKEN_FILE", str(tmp_path / "token"))
+    with pytest.raises(BadInput, match=r"DEADRECKON_READ_TOKEN: .* not empty"):
+        await serve_routes("127.0.0.1:0", [])
+
+
 def test_beyond_loopback_with_no_token_nobody_may_write():
     access = Access(loopback=False)
     access.check(make_mocked_request("GET", "/read", {"Host": "deadreckon.svc"}))

@@ -118,3 +118,22 @@ async def test_five_thousand_nodes_fit_one_screen_and_each_can_be_clicked(page):
         await page.locator("#map").click(position={"x": 20, "y": 20})
         await expect(page.locator("#why-title")).to_have_text("Why node/node-4999")
         await expect(page.locator("#answer .headline")).to_contain_text("It has no pod to move")
+
+
+async def test_the_page_asks_for_the_read_token_keeps_it_for_the_tab_and_puts_it_in_no_address(page, monkeypatch):
+    token = "only/to+read"
+    monkeypatch.setenv("DEADRECKON_READ_TOKEN", token)
+    addresses = []
+    page.on("request", lambda request: addresses.append(request.url))
+    async with viewing(history_of((0, node("n1"), pod("web")))) as url:
+        await page.goto(f"{url}/#why=pod/web")
+        await expect(page.locator("#banners")).to_contain_text("the server wants a token")
+        await page.keyboard.type("wrong\n")
+        await expect(page.locator("#banners")).to_contain_text("the server refuses this token")
+        await page.keyboard.type(f"{token}\n")
+        for _ in ("signed in", "reloaded"):
+            await expect(page.locator("#answer")).to_contain_text("n1")
+            await expect(page.locator("#mode")).to_have_text("Acting")
+            await expect(page.locator("#sign-in")).to_be_hidden()
+            await page.reload()
+    assert [each for each in (*addresses, page.url) if "only" in each] == []

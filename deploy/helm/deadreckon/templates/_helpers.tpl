@@ -26,6 +26,14 @@ labels:
 app.kubernetes.io/component: {{ index . 1 }}
 {{- end -}}
 
+{{- define "deadreckon.scheme" -}}
+{{ if dig "tls" "secret" "" .Values.http }}https{{ else }}http{{ end }}
+{{- end -}}
+
+{{- define "deadreckon.host" -}}
+{{ include "deadreckon.name" . }}.{{ .Release.Namespace }}.svc
+{{- end -}}
+
 {{- define "deadreckon.secretEnv" -}}
 - name: {{ index . 0 }}
   valueFrom:
@@ -50,11 +58,39 @@ values), needsToken, mounts, volumes and job.
 {{- $_ := set $env "DEADRECKON_KAFKA_CERT_FILE" "/etc/deadreckon/kafka-client/tls.crt" -}}
 {{- $_ := set $env "DEADRECKON_KAFKA_KEY_FILE" "/etc/deadreckon/kafka-client/tls.key" -}}
 {{- end -}}
-{{- if $values.kafka.sasl.secret }}{{ $_ := set $env "DEADRECKON_KAFKA_SASL_MECHANISM" $values.kafka.sasl.mechanism }}{{ end -}}
+{{- /* `--reuse-values` hides the defaults of values that the installed chart did not have. */ -}}
+{{- $oauth := $values.kafka.oauth | default dict -}}
+{{- $usesOAuth := or $oauth.tokenUrl $oauth.tokenCommand $oauth.audience -}}
+{{- $login := get ($values.kafka.roleSecrets | default dict) (ternary "writer" .role (not (empty .job))) | default $oauth.secret | default $values.kafka.sasl.secret -}}
+{{- if and $usesOAuth $values.kafka.sasl.secret }}{{ fail "set kafka.oauth or kafka.sasl.secret, not both" }}{{ end -}}
+{{- if and $oauth.tokenUrl (not $login) }}{{ fail "kafka.oauth.tokenUrl needs kafka.oauth.secret" }}{{ end -}}
+{{- if and (not $oauth.tokenUrl) (or $oauth.secret (and $usesOAuth $login)) }}{{ fail "a Secret for kafka.oauth goes only with kafka.oauth.tokenUrl" }}{{ end -}}
+{{- if and $login (not $usesOAuth) }}{{ $_ := set $env "DEADRECKON_KAFKA_SASL_MECHANISM" $values.kafka.sasl.mechanism }}{{ end -}}
+{{- $extensions := list -}}
+{{- range $name, $value := $oauth.extensions }}{{ $extensions = append $extensions (printf "%s=%s" $name $value) }}{{ end -}}
+{{- $certificate := ternary "" (dig "tls" "secret" "" $values.http) (not (empty .job)) -}}
+{{- $scheme := include "deadreckon.scheme" .root -}}
+{{- range $name, $value := dict
+  "REPLICAS" (int $values.kafka.replicas)
+  "MIN_INSYNC_REPLICAS" (int $values.kafka.minInsyncReplicas)
+  "MAX_MESSAGE_BYTES" (int $values.kafka.maxMessageBytes)
+  "COMPRESSION" $values.kafka.compression
+  "KAFKA_OAUTH_TOKEN_URL" $oauth.tokenUrl
+  "KAFKA_OAUTH_SCOPE" $oauth.scope
+  "KAFKA_OAUTH_TOKEN_COMMAND" $oauth.tokenCommand
+  "KAFKA_OAUTH_TOKEN_FILE" (and $oauth.audience "/etc/deadreckon/kafka-oauth/token")
+  "KAFKA_OAUTH_CLIENT_SECRET_FILE" (and $oauth.tokenUrl "/etc/deadreckon/kafka-oauth/client-secret")
+  "KAFKA_OAUTH_EXTENSIONS" (join "," $extensions)
+  "HTTP_CERT_FILE" (and $certificate "/etc/deadreckon/http-tls/tls.crt")
+  "HTTP_KEY_FILE" (and $certificate "/etc/deadreckon/http-tls/tls.key") -}}
+{{- if $value }}{{ $_ := set $env (print "DEADRECKON_" $name) $value }}{{ end -}}
+{{- end -}}
 metadata:
   labels:
     {{- include "deadreckon.selector" (list .root .role) | nindent 4 }}
   {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString $values.http.port) }}
+  {{- if $certificate }}{{ $_ := set $scrape "prometheus.io/scheme" $scheme }}{{ end }}
+  {{- if dig "podMonitor" "enabled" false $values.http }}{{ $scrape = dict }}{{ end }}
   annotations:
     {{- toYaml (mergeOverwrite (ternary (dict) $scrape (not (empty .job))) $values.podAnnotations) | nindent 4 }}
 spec:
@@ -98,9 +134,14 @@ spec:
         {{- range $name, $value := mergeOverwrite $env (.env | default dict) $values.env }}
         - {name: {{ quote $name }}, value: {{ quote $value }}}
         {{- end }}
-        {{- with $values.kafka.sasl.secret }}
-        {{- include "deadreckon.secretEnv" (list "DEADRECKON_KAFKA_USERNAME" . "username" false) | nindent 8 }}
-        {{- include "deadreckon.secretEnv" (list "DEADRECKON_KAFKA_PASSWORD" . "password" false) | nindent 8 }}
+        {{- if $oauth.tokenUrl }}
+        {{- include "deadreckon.secretEnv" (list "DEADRECKON_KAFKA_OAUTH_CLIENT_ID" $login "client-id" false) | nindent 8 }}
+        {{- else if $login }}
+        {{- include "deadreckon.secretEnv" (list "DEADRECKON_KAFKA_USERNAME" $login "username" false) | nindent 8 }}
+        {{- include "deadreckon.secretEnv" (list "DEADRECKON_KAFKA_PASSWORD" $login "password" false) | nindent 8 }}
+        {{- end }}
+        {{- if and $values.http.readSecret (not .job) }}
+        {{- include "deadreckon.secretEnv" (list "DEADRECKON_READ_TOKEN" $values.http.readSecret "token" false) | nindent 8 }}
         {{- end }}
         {{- if and .needsToken $values.http.secret }}
         {{- include "deadreckon.secretEnv" (list "DEADRECKON_TOKEN" $values.http.secret "token" false) | nindent 8 }}
@@ -110,16 +151,16 @@ spec:
       ports:
         - {name: http, containerPort: {{ $values.http.port }}}
       startupProbe:
-        httpGet: {path: /healthz, port: http}
+        httpGet: {path: /healthz, port: http, scheme: {{ upper $scheme }}}
         periodSeconds: 2
         failureThreshold: 150
       livenessProbe:
-        httpGet: {path: /healthz, port: http}
+        httpGet: {path: /healthz, port: http, scheme: {{ upper $scheme }}}
         timeoutSeconds: 5
         {{- /* A stall fails it, and most are not ours. After ten minutes' run, the kubelet restarts without back-off. */}}
         failureThreshold: 60
       readinessProbe:
-        httpGet: {path: /readyz, port: http}
+        httpGet: {path: /readyz, port: http, scheme: {{ upper $scheme }}}
         periodSeconds: 5
         timeoutSeconds: 5
       {{- end }}
@@ -136,6 +177,12 @@ spec:
         {{- if $tls.clientSecret }}
         - {name: kafka-client, mountPath: /etc/deadreckon/kafka-client, readOnly: true}
         {{- end }}
+        {{- if or $oauth.tokenUrl $oauth.audience }}
+        - {name: kafka-oauth, mountPath: /etc/deadreckon/kafka-oauth, readOnly: true}
+        {{- end }}
+        {{- if $certificate }}
+        - {name: http-tls, mountPath: /etc/deadreckon/http-tls, readOnly: true}
+        {{- end }}
         {{- range .mounts }}
         - {{ toJson . }}
         {{- end }}
@@ -146,6 +193,14 @@ spec:
     {{- end }}
     {{- with $tls.clientSecret }}
     - {name: kafka-client, secret: {secretName: {{ quote . }}}}
+    {{- end }}
+    {{- if $oauth.tokenUrl }}
+    - {name: kafka-oauth, secret: {secretName: {{ quote $login }}, items: [{key: client-secret, path: client-secret}]}}
+    {{- else if $oauth.audience }}
+    - {name: kafka-oauth, projected: {sources: [{serviceAccountToken: {audience: {{ quote $oauth.audience }}, path: token}}]}}
+    {{- end }}
+    {{- with $certificate }}
+    - {name: http-tls, secret: {secretName: {{ quote . }}}}
     {{- end }}
     {{- range .volumes }}
     - {{ toJson . }}

@@ -1,7 +1,7 @@
 {{- if not .Values.shadow }}
 {{- $env := dict }}
 {{- if .Values.http.secret }}
-{{- $service := printf "http://%s.%s.svc:%v" (include "deadreckon.name" .) .Release.Namespace .Values.http.port }}
+{{- $service := printf "%s://%s:%v" (include "deadreckon.scheme" .) (include "deadreckon.host" .) .Values.http.port }}
 {{- $_ := set $env "DEADRECKON_API_URL" (.Values.actuator.apiUrl | default $service) }}
 {{- end }}
 {{- with .Values.actuator.removeHook }}
