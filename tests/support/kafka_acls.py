@@ -57,7 +57,7 @@ class GuardedKafka:
             assert self.tools.stdout.readline() == "done\n", f"{line}\n{self.tools_log.read_text()[-3000:]}"
 
 
-def tools_jar():
+def tools_classpath():
     from jgo.maven import MavenContext
     from jgo.parse import Coordinate
 
@@ -70,13 +70,12 @@ def tools_jar():
             maven = MavenContext(repo_cache=cache / f"fetching-{uuid.uuid4().hex}")
             wanted = maven.create_dependency(Coordinate("org.apache.kafka", "kafka-tools", KAFKA_VERSION))
             wanted.artifact.resolve().rename(jar)
-    return jar
+    return f"{jar}:{kafka_jars()}/*"
 
 
 @pytest.fixture(scope="session")
 def guarded_kafka(tmp_path_factory):
     from deadreckon.streams.acls import ROLES
-    from deadreckon.streams.kafka_jars import kafka_jars
     from deadreckon.streams.local_broker import LocalBroker
 
     java, folder = require_java(), tmp_path_factory.mktemp("guarded-kafka")
@@ -98,7 +97,7 @@ def guarded_kafka(tmp_path_factory):
         "listener.name.oauth.oauthbearer.connections.max.reauth.ms": "3600000",
     }
     quick = ["-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    command = [java, *quick, "-cp", f"{tools_jar()}:{kafka_jars()}/*", Path(__file__).with_name("KafkaTools.java")]
+    command = [java, *quick, "-cp", tools_classpath(), Path(__file__).with_name("KafkaTools.java")]
     listeners = {name: (port, "SASL_PLAINTEXT") for name, port in ports.items()}
     with (
         (folder / "tools.log").open("w") as log,
