@@ -22,6 +22,7 @@ from deadreckon.core.summary import summarize
 from deadreckon.history.files import read_policy
 from deadreckon.history.history import History
 from deadreckon.history.recorded import decisions
+from deadreckon.history.whatif.additions.manifests import read_additions
 from deadreckon.history.whatif.comparison import compare, record
 from deadreckon.history.why import explain
 from deadreckon.schemas.base import Json, quoted, validate
@@ -119,12 +120,22 @@ class ClusterHistory:
                 raise NotFound("", error.problem) from None
 
     def whatif(
-        self, *, policy: FilePath | Mapping[str, Any] | None = None, without_nodes: str | Iterable[str] = ()
+        self,
+        *,
+        policy: FilePath | Mapping[str, Any] | None = None,
+        without_nodes: str | Iterable[str] = (),
+        add: FilePath | Iterable[FilePath] = (),
+        add_like: Mapping[str, int] | None = None,
+        namespace: str | None = None,
     ) -> Json:
-        """What `deadreckon whatif --json` prints. `policy` is a whole policy, or its file."""
+        """What `deadreckon whatif --json` prints. `policy` is a whole policy, or its file.
+
+        `add` are files of manifests, in `namespace` unless they name one. `add_like` has a count of copies by node.
+        """
         with public_errors():
             other_policy = None if policy is None else _policy_of(policy)
-            report = compare(record(self._history), other_policy, _listed(without_nodes))
+            additions = read_additions(paths_of("add", add), add_like or {}, namespace)
+            report = compare(record(self._history), other_policy, _listed(without_nodes), additions=additions)
             warn_of_dispute(self._history, log.warning)
         return _plain(report)
 

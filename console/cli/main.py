@@ -33,7 +33,7 @@ COMMANDS = {
     "replay": "Print the commands that a history leads to.",
     "state": "Print the model at a point in a history.",
     "why": "Explain a pod, node, room or fleet.",
-    "whatif": "Try a history under another policy or without some nodes.",
+    "whatif": "Try a history with another policy, other nodes or more workloads.",
     "savings": "Report what consolidation would save.",
     "view": "Serve the web page over a history.",
     "export": "Write a cluster's history to a file.",

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from deadreckon.console.cli.tables import table_lines
+from deadreckon.console.cli.whatif_additions import addition_lines, verdict_line
 from deadreckon.console.logs import printable
 from deadreckon.schemas.base import Json
 
@@ -52,6 +53,8 @@ def describe(report: Json) -> Iterator[str]:
         yield "No difference: the source holds no events."
         return
     yield from _policy_lines(report["policyChanges"])
+    if added := report.get("added"):
+        yield from addition_lines(added)
     span = f"At {report['to']}" if report["from"] == report["to"] else f"From {report['from']} to {report['to']}"
     yield f"{span}:"
     yield ""
@@ -61,7 +64,7 @@ def describe(report: Json) -> Iterator[str]:
     ]
     yield from table_lines(["", "unchanged", "what if", ""], totals, right_aligned=(1, 2))
     for change, heading in _HEADINGS.items():
-        if pods := [pod for pod in report["pods"] if pod["change"] == change]:
+        if pods := [pod for pod in report["pods"] if pod["change"] == change and "addition" not in pod]:
             yield ""
             yield f"{heading} ({len(pods):,}):"
             for pod in pods[:_PODS_SHOWN]:
@@ -78,6 +81,8 @@ def describe(report: Json) -> Iterator[str]:
     count = len(report["pods"])
     pods_differ = f"{count:,} pod{' differs' if count == 1 else 's differ'}." if count else "Only the totals differ."
     yield pods_differ if report["different"] else "No difference."
+    if added and added["workloads"]:
+        yield verdict_line(added)
 
 
 def _policy_lines(changes: list[Json]) -> Iterator[str]:

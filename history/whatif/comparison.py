@@ -5,18 +5,20 @@ Both sides are reruns, so the simulated cluster's simplifications cancel out, an
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
-from difflib import get_close_matches
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.history.history import History
 from deadreckon.history.policy_changes import policy_changes
 from deadreckon.history.replay import replay, starting_model
+from deadreckon.history.whatif.additions.applying import Applying
+from deadreckon.history.whatif.additions.manifests import Additions
+from deadreckon.history.whatif.additions.nodes import missing_node
 from deadreckon.history.whatif.opening import opening_entries
-from deadreckon.history.whatif.rerun import Rerun
+from deadreckon.history.whatif.rerun import Intervention, Rerun
 from deadreckon.history.whatif.rerun_pods import SimulatedPod
 from deadreckon.history.whatif.workload import RecordedPod, Recording
-from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, quoted
+from deadreckon.schemas.base import SECOND, BadInput, Json, format_time
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.policy import Policy
 
@@ -41,20 +43,27 @@ def compare(
     policy: Policy | None,
     without: Collection[str],
     on_moment: Callable[[], object] = lambda: None,
+    additions: Additions | None = None,
 ) -> Json:
     """The report that `whatif --json` prints. `on_moment` is called twice for each of the recording's moments."""
     for name in without:
         if name not in recording.nodes:
-            similar = get_close_matches(name[:253], sorted(recording.nodes), n=1)
-            hint = f"; did you mean {quoted(similar[0])}?" if similar else ""
-            raise BadInput("--without-node", f"the source has no node {quoted(name)}{hint}")
+            raise BadInput("--without-node", missing_node(name, recording.nodes))
+    if additions and not recording.moments:
+        raise BadInput("--add", "the source holds no events, so there is no cluster to add to")
     # A policy would change nothing for pods that another scheduler placed, so both sides then place those too.
     take_over = policy is not None
-    before = Rerun(recording, take_over=take_over, in_question=without).run(on_moment)
-    after = Rerun(recording, policy, without, take_over).run(on_moment)
+    # Likewise new nodes would stay empty beside another scheduler's pending pods.
+    at_end: list[Intervention] = [_take_pending] if additions and additions.nodes else []
+    before = Rerun(recording, take_over=take_over, in_question=without).run(on_moment, (), at_end)
+    after, applying = Rerun(recording, policy, without, take_over), additions and Applying(additions, recording, before)
+    if applying:
+        after.run(on_moment, [applying.at_start], [*at_end, applying.at_end])
+    else:
+        after.run(on_moment)
     for recorded_pod, costs in before.costs_of_leaving.items():
         after.pods.simulated_pods[recorded_pod].costs[:0] = costs
-    pods = _differing_pods(before, after)
+    pods = _differing_pods(before, after, applying.causes if applying else {})
     totals = {"before": _totals(before), "after": _totals(after)}
     moments = recording.moments
     return {
@@ -65,7 +74,12 @@ def compare(
         **totals,
         "fidelity": _fidelity(recording, before),
         "pods": pods,
+        **({"added": applying.report(after)} if applying else {}),
     }
+
+
+def _take_pending(rerun: Rerun) -> None:
+    rerun.pods.take_pending(each for each in rerun.pods.by_uid.values() if not each.pod.get("resident"))
 
 
 def _totals(rerun: Rerun) -> Json:
@@ -106,7 +120,7 @@ def _fidelity(recording: Recording, before: Rerun) -> Json:
     return {"placed": len(placed), "sameNode": same}
 
 
-def _differing_pods(before: Rerun, after: Rerun) -> list[Json]:
+def _differing_pods(before: Rerun, after: Rerun, causes: Mapping[RecordedPod, str]) -> list[Json]:
     def by_identity(rerun: Rerun) -> dict[RecordedPod | tuple[str, str], SimulatedPod]:
         simulated_pods = rerun.pods.simulated_pods.items()
         return {
@@ -118,13 +132,14 @@ def _differing_pods(before: Rerun, after: Rerun) -> list[Json]:
     differing = []
     for identity, simulated in (earlier | later).items():
         was, would_be = _fate(before, earlier.get(identity)), _fate(after, later.get(identity))
-        if change := _change(was, would_be, resident="resident" in simulated.pod):
+        if change := "removed" if simulated.removed else _change(was, would_be, "resident" in simulated.pod):
             recorded_pod = simulated.recorded_pod
             name = {
                 "namespace": recorded_pod.first["namespace"],
                 "name": recorded_pod.alias or recorded_pod.first["name"],
             }
-            differing.append({**name, "change": change, "before": was, "after": would_be})
+            cause = {"addition": causes[recorded_pod]} if recorded_pod in causes else {}
+            differing.append({**name, "change": change, "before": was, "after": would_be, **cause})
     return differing
 
 

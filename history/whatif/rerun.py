@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.consolidation.costs import costs_of
 from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.kernel.state import State
 from deadreckon.core.model import Model
 from deadreckon.history.whatif.agenda import Agenda
 from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
@@ -28,6 +29,8 @@ from deadreckon.streams.plugins import installed_plugin
 
 _MOST_STEPS_AT_ONE_TIME = 100_000
 
+Intervention = Callable[["Rerun"], None]
+
 
 class Rerun:
     def __init__(
@@ -46,26 +49,44 @@ class Rerun:
         self._fixed_policy = policy
         self._policy = policy or Policy()
         self._model = Model("whatif", plugins=installed_plugin)
-        self._agenda = Agenda()
-        self.pods = RerunPods(self._agenda, without, lambda: self._policy.placement.scheduler_names, take_over)
-        self.rooms = RerunRooms(self._agenda, self.pods, recording, lambda: self._policy)
+        self.agenda = Agenda()
+        self.pods = RerunPods(self.agenda, without, lambda: self._policy.placement.scheduler_names, take_over)
+        self.rooms = RerunRooms(self.agenda, self.pods, recording, lambda: self._policy)
         # Nodes times microseconds.
         self.node_time = 0
         self.node_time_in_use = 0
         self.pending_at_end: set[SimulatedPod] = set()
+        # By their preemptor's namespace/name.
+        self.victims: dict[str, list[SimulatedPod]] = {}
         if policy:
-            self._agenda.tell("policy.changed", policy.stated())
+            self.agenda.tell("policy.changed", policy.stated())
 
-    def run(self, on_moment: Callable[[], object] = lambda: None) -> "Rerun":
+    @property
+    def state(self) -> State:
+        return self._model.state
+
+    def run(
+        self,
+        on_moment: Callable[[], object] = lambda: None,
+        at_start: Iterable[Intervention] = (),
+        at_end: Iterable[Intervention] = (),
+    ) -> "Rerun":
+        """The core settles after each of `at_end`, and no time passes."""
         previous = None
         for moment in self._recording.moments:
             # While the recorder was away, we would have been away too.
             while previous and not moment.behind and (due := self._next_due()) is not None and due < moment.time:
                 self._advance(due)
                 self._settle(previous.live, behind=False)
+            self._advance(moment.time)
+            for intervene in () if previous else at_start:
+                intervene(self)
             self._meet(moment)
             previous = moment
             on_moment()
+        for intervene in at_end:
+            intervene(self)
+            self._settle(bool(previous and previous.live), behind=False)
         for simulated in self.pods.by_uid.values():
             if simulated.waiting_since is not None:
                 self.pending_at_end.add(simulated)
@@ -74,20 +95,19 @@ class Rerun:
 
     def _next_due(self) -> int | None:
         return min(
-            (due for due in (self._agenda.next_due(), self._model.next_deadline()) if due is not None), default=None
+            (due for due in (self.agenda.next_due(), self._model.next_deadline()) if due is not None), default=None
         )
 
     def _advance(self, time: int) -> None:
-        passed = max(time - self._agenda.now, 0)
+        passed = max(time - self.agenda.now, 0)
         self.node_time += passed * len(self.pods.nodes)
         self.node_time_in_use += passed * self.pods.nodes_in_use
-        self._agenda.advance(time)
+        self.agenda.advance(time)
 
     def _meet(self, moment: WorkloadEntry) -> None:
-        self._advance(moment.time)
         for workload_event in moment.events:
             self._happen(workload_event)
-        if self._agenda.facts or moment.behind or moment is self._recording.moments[-1]:
+        if self.agenda.facts or moment.behind or moment is self._recording.moments[-1]:
             self._settle(moment.live, moment.behind)
         arrived = (each.recorded_pod for each in moment.events if each.recorded_pod)
         if found := {
@@ -117,14 +137,14 @@ class Rerun:
         elif workload_event.type == "node.deleted":
             self.pods.delete_node(data["name"], by_us=False)
         elif workload_event.type != "policy.changed":
-            self._agenda.tell(workload_event.type, data)
+            self.agenda.tell(workload_event.type, data)
         elif not self._fixed_policy:
             self._policy = validate(Policy, data)
-            self._agenda.tell(workload_event.type, data)
+            self.agenda.tell(workload_event.type, data)
 
     def _settle(self, live: bool, behind: bool) -> None:
         """Step until the core has nothing more to say at this time."""
-        agenda, model = self._agenda, self._model
+        agenda, model = self.agenda, self._model
         for _ in range(_MOST_STEPS_AT_ONE_TIME):
             facts, agenda.facts = agenda.facts, []
             # Rooms are named after offsets. Going by time keeps one more entry from renaming every later room.
@@ -154,9 +174,11 @@ class Rerun:
                 self.pods.ungate(simulated)
             case PodEvict() if simulated:
                 simulated.evictions += 1
+                if order.preemptor:
+                    self.victims.setdefault(order.preemptor, []).append(simulated)
                 self.pods.displace(simulated)
             case VmLaunch() if simulated:
-                self._agenda.tell("vm.started", {"uid": order.uid})
+                self.agenda.tell("vm.started", {"uid": order.uid})
                 self.pods.start(simulated)
             case VmStop():
                 self._stop_vm(order)
@@ -177,4 +199,4 @@ class Rerun:
 
     def _stop_vm(self, order: VmStop) -> None:
         delay = 0 if order.launcher else order.grace_seconds * SECOND
-        self._agenda.after(delay, lambda: self._agenda.tell("vm.stopped", {"uid": order.uid}))
+        self.agenda.after(delay, lambda: self.agenda.tell("vm.stopped", {"uid": order.uid}))

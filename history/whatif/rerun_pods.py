@@ -5,7 +5,7 @@ to place only once that is impossible: the node is gone, cordoned by us, or fill
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from deadreckon.core.kernel.reasons import Reason
@@ -35,6 +35,8 @@ class SimulatedPod:
     gone: bool = False
     # Displaced, with no controller to make it again.
     lost: bool = False
+    # An added manifest scaled its workload down, or replaced it.
+    removed: bool = False
     # Why it has no node.
     message: str = ""
 
@@ -136,6 +138,12 @@ class RerunPods:
         else:
             self._follow(simulated, first)
         return simulated
+
+    def take_pending(self, pods: Iterable[SimulatedPod]) -> None:
+        """Those of them that wait for another scheduler become ours."""
+        for each in list(pods):
+            if not (each.ours or "node" in each.pod or "terminating" in each.pod):
+                self._adopt(each, each.pod)
 
     def bind(self, simulated: SimulatedPod, node: str) -> None:
         if "node" in simulated.pod:

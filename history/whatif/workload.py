@@ -73,7 +73,8 @@ class Recording:
         """`model` is as it was before `entries`, and is used up. `opening` tells what it holds, as events."""
         self.moments: list[WorkloadEntry] = []
         self.recorded_pods: list[RecordedPod] = []
-        self.nodes: set[str] = set()
+        # The last state of each node that was ever seen.
+        self.nodes: dict[str, Json] = {}
         # By namespace, fleet and request.
         self.matches: dict[tuple[str, str, str], Match] = {}
         self._evicted: set[str] = set()
@@ -147,7 +148,7 @@ class Recording:
             self._keep(event_type, data)
 
     def _read_node(self, node: Json, deleted: bool) -> None:
-        self.nodes.add(node["name"])
+        self.nodes[node["name"]] = node
         if not deleted:
             # Volumes were attached for the pods that really ran there. In a rerun they follow their pods at once.
             # A fence was our doing.

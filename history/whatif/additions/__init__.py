@@ -1,0 +1,1 @@
+"""`whatif --add`: manifests, and what applying them would do to a rerun."""

@@ -1,0 +1,143 @@
+"""Applies additions to a rerun, and reports what came of them: nodes at its start, and the rest at its end."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from fractions import Fraction
+
+from deadreckon.core.inventory.selectors import matches
+from deadreckon.history.whatif.additions.controllers import is_pod_of
+from deadreckon.history.whatif.additions.daemons import RunningDaemons
+from deadreckon.history.whatif.additions.manifests import Additions, Fault
+from deadreckon.history.whatif.additions.nodes import added_nodes
+from deadreckon.history.whatif.additions.rollout import WorkloadChange, WorkloadRollout
+from deadreckon.history.whatif.rerun import Rerun
+from deadreckon.history.whatif.rerun_pods import SimulatedPod
+from deadreckon.history.whatif.workload import RecordedPod, Recording
+from deadreckon.schemas.base import BadInput, Json, quoted
+from deadreckon.schemas.objects import fact_of
+
+_MOST_PODS = 50_000
+_COUNT_OR_SHARE = re.compile(r"[0-9]{1,9}%?")
+
+
+class Applying:
+    def __init__(self, additions: Additions, recording: Recording, unchanged: Rerun) -> None:
+        """`unchanged` has run to the history's end, and shows which daemons run there."""
+        self._additions = additions
+        daemons = RunningDaemons(unchanged.pods.nodes, (each.pod for each in unchanged.pods.by_uid.values()))
+        self._nodes = added_nodes(additions.nodes.values(), recording.nodes, daemons)
+        self._changes: list[tuple[WorkloadChange, list[SimulatedPod]]] = []
+        # What brought each pod, or took it away.
+        self.causes: dict[RecordedPod, str] = {}
+
+    def at_start(self, rerun: Rerun) -> None:
+        for node in self._nodes:
+            rerun.pods.observe_node(node.fact)
+            for pod in node.daemons:
+                arrived = rerun.pods.arrive(RecordedPod(pod, node=pod["node"]))
+                self.causes[arrived.recorded_pod] = f"Node {node.fact['name']}"
+
+    def at_end(self, rerun: Rerun) -> None:
+        for name, fact in self._additions.namespaces.items():
+            known = rerun.state.objects["Namespace"].get(name)
+            labels = {**(known.fact["labels"] if known else {}), **fact["labels"], "kubernetes.io/metadata.name": name}
+            rerun.agenda.tell("namespace.observed", {**fact, "labels": labels, "version": 0})
+        by_namespace: defaultdict[str, dict[str, SimulatedPod]] = defaultdict(dict)
+        for each in rerun.pods.by_uid.values():
+            by_namespace[each.pod["namespace"]][each.pod["name"]] = each
+        for manifest, fault in self._additions.budgets.values():
+            pods = [each.pod for each in by_namespace[manifest["metadata"]["namespace"]].values()]
+            rerun.agenda.tell("pdb.observed", _budget(manifest, pods, fault))
+        rerun.victims.clear()
+        arrivals = 0
+        for workload in self._additions.workloads.values():
+            pods_by_name = by_namespace[workload.namespace]
+            others = (each for each in pods_by_name.values() if not each.pod["uid"].startswith("added:") or each.homes)
+            running = [each for each in others if is_pod_of(workload, each.pod) and "terminating" not in each.pod]
+            rollout = WorkloadRollout(workload, running, rerun.state, rerun.pods.our_name_for)
+            change = rollout.plan(rerun.pods.nodes, pods_by_name.keys())
+            if (arrivals := arrivals + len(change.new)) > _MOST_PODS:
+                raise BadInput("--add", f"the workloads come to more than {_MOST_PODS:,} new pods")
+            self._changes.append((change, self._carry_out(change, rerun, pods_by_name)))
+
+    def _carry_out(
+        self, change: WorkloadChange, rerun: Rerun, pods_by_name: dict[str, SimulatedPod]
+    ) -> list[SimulatedPod]:
+        """Returns all the pods that the workload then has."""
+        cause, pods = str(change.workload), list(change.kept)
+        rerun.pods.take_pending(change.kept)
+        for each in change.removed:
+            rerun.pods.end(pods_by_name.pop(each.pod["name"]))
+            each.removed, self.causes[each.recorded_pod] = True, cause
+        for pod in change.new:
+            if namesake := pods_by_name.get(pod["name"]):
+                if "terminating" not in namesake.pod:
+                    raise change.workload.fault(f"{cause} needs the name {quoted(pod['name'])}, which another pod has")
+                rerun.pods.end(namesake)
+            # Among equal priorities, in the order of the manifests.
+            arrived = rerun.pods.arrive(RecordedPod({**pod, "created": rerun.agenda.now + len(self.causes)}))
+            pods_by_name[pod["name"]], self.causes[arrived.recorded_pod] = arrived, cause
+            pods.append(arrived)
+        return pods
+
+    def report(self, rerun: Rerun) -> Json:
+        workloads = [_outcome(change, pods, rerun) for change, pods in self._changes]
+        on_node = Counter(each.pod.get("node") for each in rerun.pods.by_uid.values() if not each.pod.get("resident"))
+        return {
+            "fits": not any(each["pending"] for each in workloads),
+            "workloads": workloads,
+            "nodes": [
+                {
+                    "name": node.fact["name"],
+                    "like": node.like or None,
+                    "daemons": [f"{pod['namespace']}/{pod['name']}" for pod in node.daemons],
+                    "pods": on_node[node.fact["name"]],
+                }
+                for node in self._nodes
+            ],
+            "skipped": dict(sorted(self._additions.skipped.items())),
+        }
+
+
+def _outcome(change: WorkloadChange, pods: list[SimulatedPod], rerun: Rerun) -> Json:
+    workload = change.workload
+    placed = [each for each in pods if "node" in each.pod and not each.gone]
+    pending = [each for each in pods if "node" not in each.pod or each.gone]
+    held = rerun.state.not_acting_reason()
+    untried = (
+        f"It is not tried, since the history ends while we are not acting: {held}." if held else "It is not tried."
+    )
+    reasons = Counter("It is preempted." if each.lost else each.message or untried for each in pending)
+    victims = (victim for each in pods for victim in rerun.victims.get(f"{workload.namespace}/{each.pod['name']}", ()))
+    return {
+        "kind": workload.kind,
+        "namespace": workload.namespace,
+        "name": workload.name,
+        "change": change.change,
+        "runningBefore": len(change.kept) + len(change.removed),
+        "wanted": len(pods),
+        "fit": len(placed),
+        "pending": len(pending),
+        "nodes": dict(sorted(Counter(each.pod["node"] for each in placed).items())),
+        "preempts": [f"{each.pod['namespace']}/{each.pod['name']}" for each in dict.fromkeys(victims)],
+        "whyPending": [{"pods": count, "message": message} for message, count in reasons.most_common()],
+        "notes": change.notes,
+    }
+
+
+def _budget(manifest: Json, pods: list[Json], fault: Fault) -> Json:
+    """Its fact, with the status that its controller would give it."""
+    selector, spec = fact_of("PodDisruptionBudget", manifest)["selector"], manifest.get("spec", {})
+    covered = [pod for pod in pods if matches(selector, pod.get("labels", {})) and "terminating" not in pod]
+    healthy = sum("ready" in pod for pod in covered)
+
+    def amount(key: str) -> int:
+        if not _COUNT_OR_SHARE.fullmatch(text := str(spec.get(key, 0))):
+            raise fault(f"spec.{key}: should be a count or a percentage, not {quoted(text)}")
+        return math.ceil(Fraction(len(covered) * int(text[:-1]), 100)) if text.endswith("%") else int(text)
+
+    desired = max(len(covered) - amount("maxUnavailable"), 0) if "maxUnavailable" in spec else amount("minAvailable")
+    status = {"expectedPods": len(covered), "currentHealthy": healthy, "desiredHealthy": desired}
+    status["disruptionsAllowed"] = max(healthy - desired, 0)
+    return {**fact_of("PodDisruptionBudget", {**manifest, "status": status}), "version": 0}

@@ -1,0 +1,189 @@
+"""The manifests that `--add` names, sorted by kind. A fault raises BadInput that names the file, line and field."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import partial
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from deadreckon.history.documents import Document, read_documents
+from deadreckon.history.text import TextFile
+from deadreckon.history.whatif.additions.controllers import WORKLOAD_GROUPS, AddedWorkload, workload_of
+from deadreckon.schemas.base import BadInput, Json, Schema, quoted, validate, without_nulls
+from deadreckon.schemas.kinds.metadata import Int32, KubeObject
+from deadreckon.schemas.kinds.node import Node
+from deadreckon.schemas.objects import fact_of
+
+MOST_NODES = 5_000
+
+_GROUPS = WORKLOAD_GROUPS | {
+    "Node": "",
+    "Namespace": "",
+    "PodDisruptionBudget": "policy",
+    "PriorityClass": "scheduling.k8s.io",
+}
+_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+# Helm runs a hook with none of these neither on an install nor on an upgrade.
+_APPLIED_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
+
+Fault = Callable[[BadInput | str], BadInput]
+
+
+class _PriorityClass(KubeObject):
+    value: Int32
+    global_default: bool = False
+    preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
+
+
+class _Copies(Schema):
+    like: str = Field("", alias="deadreckon.io/like")
+    count: Annotated[int, Field(ge=0, le=MOST_NODES)] | None = Field(None, alias="deadreckon.io/count")
+
+
+@dataclass
+class NodeRequest:
+    # What it states itself. With `like`, this amends that node.
+    fact: Json
+    like: str
+    # None for one node, under the name as it is.
+    count: int | None
+    fault: Fault
+
+
+@dataclass
+class Additions:
+    """By kind and name, so that of two manifests for one object the later counts, as with `kubectl apply`."""
+
+    workloads: dict[str, AddedWorkload] = field(default_factory=dict)
+    nodes: dict[str, NodeRequest] = field(default_factory=dict)
+    namespaces: dict[str, Json] = field(default_factory=dict)
+    # Manifests, since a budget's fact needs a status.
+    budgets: dict[str, tuple[Json, Fault]] = field(default_factory=dict)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+def read_additions(
+    paths: Collection[str | os.PathLike[str]], more_like: Mapping[str, int], namespace: str | None = None
+) -> Additions | None:
+    """`more_like` has how many copies to add of each of the source's nodes. None if nothing is asked for."""
+    if namespace is not None and not (paths and namespace):
+        raise BadInput("--namespace", "should be a name, for the manifests of --add")
+    if not (paths or more_like):
+        return None
+    additions = Additions()
+    classes: dict[str, _PriorityClass] = {}
+    for path in paths:
+        file, is_empty = TextFile.at(path), True
+        for document in read_documents(file):
+            for manifest in _objects(document, document.value):
+                is_empty, fault = False, partial(_fault, document, manifest)
+                try:
+                    _add(additions, classes, manifest, namespace or "default", fault)
+                except BadInput as error:
+                    raise fault(error) from None
+        if is_empty:
+            raise BadInput("--add", f"{file.name} holds no manifest")
+    for workload in additions.workloads.values():
+        _give_priority(workload, classes)
+    for name, count in more_like.items():
+        if type(count) is not int or not 0 <= count <= MOST_NODES:
+            raise BadInput("--add-like", f"the count should be from 0 to {MOST_NODES}, not {quoted(count)}")
+        fact = {"name": f"{name}-copy", "labels": {}, "allocatable": {}, "taints": [], "unschedulable": False}
+        additions.nodes[f"{name}-copy"] = NodeRequest(
+            fact, name, count, lambda error: BadInput("--add-like", str(error))
+        )
+    if not (additions.workloads or additions.nodes or additions.namespaces or additions.budgets):
+        kinds = ", ".join(sorted([*additions.skipped, *(["PriorityClass"] if classes else [])]))
+        raise BadInput("--add", f"there is no workload or node to add, only {kinds}")
+    return additions
+
+
+def _fault(document: Document, manifest: Json, error: BadInput | str) -> BadInput:
+    return document.fault(error, manifest)
+
+
+def _objects(document: Document, found: object, listed_kind: str = "") -> Iterator[Json]:
+    if not isinstance(found, dict | list):
+        raise document.fault(f"a manifest is an object with a `kind`, not {quoted(found)}")
+    kind = "List" if isinstance(found, list) else found.get("kind") or listed_kind
+    if not (kind and isinstance(kind, str)):
+        raise document.fault("kind: is required", found)
+    items = found if isinstance(found, list) else found.get("items") if kind.endswith("List") else None
+    # Other kinds are never walked, and a CustomResourceDefinition can be very deep.
+    if found is document.value and (items or kind in _GROUPS):
+        document.check_depth()
+    if isinstance(items, list):
+        for item in items:
+            yield from _objects(document, item, kind.removesuffix("List"))
+    elif isinstance(found, dict):
+        found["kind"] = kind
+        yield found
+
+
+def _add(additions: Additions, classes: dict[str, _PriorityClass], found: Json, namespace: str, fault: Fault) -> None:
+    if skipped_as := _skipped_as(found):
+        additions.skipped[skipped_as] += 1
+        return
+    kind, manifest = found["kind"], without_nulls(found)
+    assert isinstance(manifest, dict)
+    if kind in WORKLOAD_GROUPS:
+        workload = workload_of(manifest, namespace, fault)
+        additions.workloads[str(workload)] = workload
+        return
+    metadata = validate(KubeObject, manifest).metadata
+    if kind == "PriorityClass":
+        classes[metadata.name] = validate(_PriorityClass, manifest)
+    elif kind == "Namespace":
+        additions.namespaces[metadata.name] = fact_of(kind, manifest)
+    elif kind == "PodDisruptionBudget":
+        manifest["metadata"]["namespace"] = metadata.namespace or namespace
+        fact = fact_of(kind, manifest)
+        additions.budgets[f"{fact['namespace']}/{fact['name']}"] = manifest, fault
+    else:
+        copies, fact = validate(_Copies, metadata.annotations), fact_of(kind, manifest)
+        stated = validate(Node, manifest).status
+        # The default number of pods must not go over that of the node that it is like.
+        if copies.like and "pods" not in (stated.allocatable or stated.capacity):
+            fact["allocatable"].pop("pods", None)
+        additions.nodes[metadata.name] = NodeRequest(fact, copies.like, copies.count, fault)
+
+
+def _skipped_as(manifest: Json) -> str:
+    """Empty for one that is read."""
+    kind, version = manifest["kind"], manifest.get("apiVersion")
+    group = version.rpartition("/")[0] if isinstance(version, str) else None
+    if kind not in _GROUPS:
+        # A misspelt workload would be skipped, and the rest would seem to fit.
+        similar = get_close_matches(kind[:64].lower(), [each.lower() for each in _GROUPS], 1, 0.85)
+        for meant, its_group in _GROUPS.items():
+            if [meant.lower()] == similar and group in (None, "", its_group):
+                raise BadInput("kind", f"{quoted(kind)} is not a kind; did you mean {meant}?")
+        return str(kind)
+    if group not in (None, "", "extensions", _GROUPS[kind]):
+        return f"{kind} of {version}"
+    metadata = manifest.get("metadata")
+    annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
+    hooks = annotations.get("helm.sh/hook") if isinstance(annotations, dict) else None
+    if isinstance(hooks, str) and _APPLIED_HOOKS.isdisjoint(map(str.strip, hooks.split(","))):
+        return f"{kind} of the Helm hook {hooks}"
+    return ""
+
+
+def _give_priority(workload: AddedWorkload, classes: Mapping[str, _PriorityClass]) -> None:
+    """As the API server's admission does."""
+    spec = workload.spec
+    name = str(spec.get("priorityClassName") or "")
+    defaults = (each for each in classes.values() if each.global_default and "priority" not in spec)
+    if found := classes.get(name) if name else min(defaults, key=lambda each: each.value, default=None):
+        workload.spec = {**spec, "priority": found.value, "preemptionPolicy": found.preemption_policy}
+    elif name in _SYSTEM_PRIORITIES:
+        workload.spec = {**spec, "priority": _SYSTEM_PRIORITIES[name]}
+    elif name and "priority" not in spec:
+        raise workload.fault(
+            f"{workload} names the PriorityClass {quoted(name)}, and a history holds no such objects; "
+            "also --add the output of `kubectl get priorityclasses -o yaml`"
+        )
