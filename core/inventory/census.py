@@ -3,16 +3,19 @@
 Counts are built on first use from an index of tags, then kept current as pods come and go.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 from cachetools import LRUCache
 
 from deadreckon.core.inventory.grid import Grid, Numbers
 from deadreckon.core.inventory.profile import Profile
-from deadreckon.core.inventory.selectors import PodSelector, PodTerm, Query, matches
+from deadreckon.core.inventory.query_index import QueryIndex
+from deadreckon.core.inventory.selectors import PodSelector, PodTerm, Query, matches, namespace_tag
 
 CACHED = 512
+# Terms with more kinds of carrier than this are not compared with each other.
+_FEW_CARRIERS = 8
 
 
 class _Count:
@@ -53,9 +56,13 @@ class Census:
         self._groups: dict[Profile, _Group] = {}
         self._groups_by_tag: dict[str, dict[_Group, None]] = {}
         self._counts = _Counts(self._remove_count)
-        self._counts_by_tag: dict[str, set[_Count]] = {}
-        # tag that a selected pod would have: {term: profiles that carry it}
-        self._carried: dict[str, dict[PodTerm, int]] = {}
+        self._count_index = QueryIndex[_Count]()
+        # The terms of charged pods, by the tag of their carriers.
+        self._carried: dict[str, PodTerm] = {}
+        self._term_index = QueryIndex[str]()
+        # These last until a carrier or a namespace comes or goes.
+        self._terms_about: dict[Profile, list[PodTerm]] = {}
+        self._merged_about: dict[Profile, list[PodTerm]] = {}
 
     def adjust(self, profile: Profile, node: str, change: int) -> None:
         group = self._groups.get(profile) or self._add_group(profile)
@@ -75,6 +82,7 @@ class Census:
         else:
             self._namespace_labels[namespace] = {"kubernetes.io/metadata.name": namespace, **labels}
         self.forget_counts()
+        self._forget_terms()
 
     def forget_counts(self) -> None:
         while self._counts:
@@ -95,11 +103,49 @@ class Census:
             return count.per_node
 
     def terms_about(self, profile: Profile) -> list[PodTerm]:
-        """The terms of charged pods that select this one, in no order."""
+        """The terms of charged pods that select this one, in no order. The caller must not change it."""
         if not self._carried:
             return []
-        terms = {term for tag in profile.tags for term in self._carried.get(tag, ())}
-        return [term for term in terms if self.selects(term.query, profile)]
+        if (terms := self._terms_about.get(profile)) is None:
+            if len(self._terms_about) >= CACHED:
+                self._forget_terms()
+            candidates = map(self._carried.__getitem__, self._term_index.candidates(profile))
+            terms = self._terms_about[profile] = [term for term in candidates if self.selects(term.query, profile)]
+        return terms
+
+    def merged_terms_about(self, profile: Profile) -> list[PodTerm]:
+        """Fewer terms with the same effect, in the order of their carriers' tags.
+
+        Those with the same carriers and topology key count the same pods, so the first stands for all, with the sum of
+        their weights. One whose key no node has does nothing.
+        """
+        if len(terms := self.terms_about(profile)) <= 1:
+            return terms
+        if (merged := self._merged_about.get(profile)) is None:
+            merged = self._merged_about[profile] = self._merged(terms)
+        return [term for term in merged if self._grid.has_label(term.topology_key)]
+
+    def _merged(self, terms: list[PodTerm]) -> list[PodTerm]:
+        alike: dict[tuple[object, ...], list[PodTerm]] = {}
+        for term in sorted(terms, key=lambda term: term.carriers.tags):
+            groups = self._groups_by_tag[tag := term.carriers.tags[0]]
+            carriers = frozenset(groups) if len(groups) <= _FEW_CARRIERS else tag
+            # Apart by sign, because a sum of zero would read as a required term.
+            alike.setdefault((carriers, term.topology_key, term.weight > 0, term.weight < 0), []).append(term)
+        return [each[0]._replace(weight=sum(term.weight for term in each)) for each in alike.values()]
+
+    def _forget_terms(self) -> None:
+        self._terms_about.clear()
+        self._merged_about.clear()
+
+    def adding_pods(self, queries: Iterable[Query]) -> Iterator[bool]:
+        """For each query of tags alone, whether it has a charged pod that none before it has."""
+        seen: set[_Group] = set()
+        for query in queries:
+            before = len(seen)
+            for tag in query.tags:
+                seen.update(self._groups_by_tag.get(tag, ()))
+            yield len(seen) > before
 
     def selects(self, query: Query, profile: Profile) -> bool:
         if query.skip_terminating and profile.terminating:
@@ -120,9 +166,13 @@ class Census:
         group = self._groups[profile] = _Group(profile)
         for tag in profile.tags:
             self._groups_by_tag.setdefault(tag, {})[group] = None
-            for count in self._counts_by_tag.get(tag, ()):
-                self._enrol(group, count)
-        self._carry(profile, 1)
+        for count in self._count_index.candidates(profile):
+            self._enrol(group, count)
+        for term in profile.carried:
+            self._forget_terms()
+            if (tag := term.carriers.tags[0]) not in self._carried:
+                self._carried[tag] = term
+                self._term_index.add(tag, term.query)
         return group
 
     def _remove_group(self, group: _Group) -> None:
@@ -133,20 +183,15 @@ class Census:
                 del self._groups_by_tag[tag]
         for count in group.counts:
             count.groups.remove(group)
-        self._carry(group.profile, -1)
-
-    def _carry(self, profile: Profile, change: int) -> None:
-        for term in profile.carried:
-            for tag in term.query.tags:
-                terms = self._carried.setdefault(tag, {})
-                terms[term] = terms.get(term, 0) + change
-                if not terms[term]:
-                    del terms[term]
-                if not terms:
-                    del self._carried[tag]
+        for term in group.profile.carried:
+            self._forget_terms()
+            if (tag := term.carriers.tags[0]) not in self._groups_by_tag:
+                del self._carried[tag]
+                self._term_index.remove(tag)
 
     def _enrol(self, group: _Group, count: _Count) -> None:
-        if group not in count.groups and self.selects(count.query, group.profile):
+        query, profile = count.query, group.profile
+        if group not in count.groups and self.selects(query, profile) and not set(profile.tags).isdisjoint(query.tags):
             count.groups.add(group)
             group.counts.append(count)
             slots = self._grid.slots
@@ -155,17 +200,17 @@ class Census:
                     count.per_node[slots[node]] += pods
 
     def _add_count(self, query: Query) -> _Count:
-        count = _Count(query, self._grid.size)
-        for tag in query.tags:
-            self._counts_by_tag.setdefault(tag, set()).add(count)
-            for group in self._groups_by_tag.get(tag, ()):
+        count, by_tag = _Count(query, self._grid.size), self._groups_by_tag
+        self._count_index.add(count, query)
+        choices = query.tag_choices()
+        if (namespaces := query.only_namespaces()) is not None:
+            choices.append(tuple(map(namespace_tag, namespaces)))
+        for tag in min(choices, key=lambda tags: sum(len(by_tag.get(tag, ())) for tag in tags)):
+            for group in by_tag.get(tag, ()):
                 self._enrol(group, count)
         return count
 
     def _remove_count(self, count: _Count) -> None:
         for group in count.groups:
             group.counts.remove(count)
-        for tag in set(count.query.tags):
-            self._counts_by_tag[tag].remove(count)
-            if not self._counts_by_tag[tag]:
-                del self._counts_by_tag[tag]
+        self._count_index.remove(count)

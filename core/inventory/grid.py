@@ -3,6 +3,7 @@
 A node's slot is an accident of history and differs after a restore. Only `name_order` may break a tie.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -49,6 +50,7 @@ class Grid:
         self._vacant: list[int] = []
         self._columns: LRUCache[Attribute, Column] = LRUCache(CACHED)
         self._name_order: Numbers | None = None
+        self._label_keys = Counter[str]([NODE_NAME])
 
     def derived(self, make: type[T]) -> T:
         """The one instance of `make` for the nodes as they are now."""
@@ -67,15 +69,28 @@ class Grid:
             self.names[slot] = name
             self.present[slot] = True
             self._name_order = None
+        else:
+            self._forget_labels(self.facts[name])
+        self._label_keys.update(fact["labels"].keys())
         self.facts[name] = fact
         self._write_columns(self.slots[name], fact)
 
     def remove(self, name: str) -> None:
         slot = self.slots.pop(name)
-        del self.facts[name]
+        self._forget_labels(self.facts.pop(name))
         self.present[slot] = False
         self._vacant.append(slot)
         self._write_columns(slot, None)
+
+    def has_label(self, key: str) -> bool:
+        """Whether any node has."""
+        return key in self._label_keys
+
+    def _forget_labels(self, fact: NodeFact) -> None:
+        for key in fact["labels"]:
+            self._label_keys[key] -= 1
+            if not self._label_keys[key]:
+                del self._label_keys[key]
 
     def _grow(self) -> None:
         added = self.size // 8 + 2 * _SPARE
@@ -96,7 +111,11 @@ class Grid:
         try:
             return self._columns[attribute]
         except KeyError:
-            column = self._columns[attribute] = Column(self.size)
+            column = Column(self.size)
+        # Keys that no node has are endless, and would push the real ones out of the cache.
+        if isinstance(attribute, str) and not self.has_label(attribute):
+            return column
+        self._columns[attribute] = column
         for name, fact in self.facts.items():
             column.set(self.slots[name], _value(fact, attribute))
         return column

@@ -21,6 +21,7 @@ from deadreckon.schemas.quantity import LARGEST
 OPEN = "node open"
 _NOBODY_HAS = 0
 _LOG_LENGTH = 4096
+_FEW_RESOURCES = 64
 _NOTHING: Mapping[str, int] = {}
 
 # Its profile, its node, and what it holds beyond the profile's own things.
@@ -124,7 +125,10 @@ class Ledger:
     def _adjust(self, usage: Usage, profile: Profile, node: str, change: int) -> None:
         requested = usage.requested
         for resource, amount in profile.needs:
-            requested[resource] = requested.get(resource, 0) + change * amount
+            if total := requested.get(resource, 0) + change * amount:
+                requested[resource] = total
+            else:
+                del requested[resource]
         peers = self.priorities.get(profile.priority) or self.priorities.setdefault(profile.priority, {})
         peers[node] = peers.get(node, 0) + change
         if not peers[node]:
@@ -183,6 +187,16 @@ class Ledger:
         self.census.adjust_slot(self.grid.slots[name], self.usage(name).loads.values(), -1)
         self.grid.remove(name)
         self.version += 1
+
+    def drop_unused_resources(self) -> None:
+        """Right after a node has changed, and never in a trial: rankings remember which row a resource has."""
+        if len(self._rows) <= _FEW_RESOURCES:
+            return
+        used = {OPEN, VM_SLOT}.union(*(fact["allocatable"] for fact in self.grid.facts.values()))
+        kept = {resource: row for resource, row in self._rows.items() if resource in used}
+        rows = [_NOBODY_HAS, *kept.values()]
+        self._free, self.allocatable = self._free[rows], self.allocatable[rows]
+        self._rows = {resource: row for row, resource in enumerate(kept, 1)}
 
     def _changed(self, node: str) -> None:
         self.version += 1

@@ -179,6 +179,8 @@ class Modeler:
             state.ledger.put_node(fact)
             if before is None or before["uid"] != fact["uid"]:
                 state.pods.note_change(name, state.now)
+        if before and (fact is None or before["allocatable"].keys() - fact["allocatable"].keys()):
+            state.ledger.drop_unused_resources()
         state.queue.node_changed(name)
         self._concerns.tell(Listener.node_changed, name, before)
 

@@ -73,6 +73,16 @@ class Query(NamedTuple):
     def of(cls, *selectors: PodSelector, skip_terminating: bool = False) -> "Query":
         return cls(selectors[0].tags(), selectors, skip_terminating)
 
+    def tag_choices(self) -> list[tuple[str, ...]]:
+        """For an index to choose from: every pod that it selects has a tag of each."""
+        requirements = (each for selector in self.selectors for each in selector.labels or ())
+        choices = [tuple(label_tag(key, value) for value in values) for key, op, values in requirements if op == "In"]
+        return choices or [self.tags]
+
+    def only_namespaces(self) -> tuple[str, ...] | None:
+        """None if it may select pods of any."""
+        return next((each.namespaces for each in self.selectors if each.namespace_labels is None), None)
+
 
 class PodTerm(NamedTuple):
     """Pods that a pod wants to be near or far from."""

@@ -85,7 +85,7 @@ class Preemption:
         charged = (owner for owner in ledger.usage(node).loads if isinstance(owner, PodInfo))
         lower = [other for other in charged if other.profile.priority < profile.priority and other.uid not in overdue]
         leaving = [other for other in lower if other.terminating or other.uid in doomed]
-        evictable = [other for other in lower if other not in leaving and self.may_evict(other)]
+        evictable = [each for each in lower if not (each.terminating or each.uid in doomed) and self.may_evict(each)]
         evictable.sort(key=lambda other: (-other.profile.priority, _seniority(other, state.logic), other.full_name))
         refusals = budgets.refusals(other.profile for other in evictable)
         stopping = sorted(set(self._concerns.ask(Concern.slots_outliving_pods, node) or ()) - overdue.keys())

@@ -5,6 +5,8 @@ import hashlib
 from collections.abc import Callable
 from typing import Any, TypedDict
 
+import numpy as np
+
 from deadreckon.core.concerns.fleets.declarations import Declarations, surge
 from deadreckon.core.concerns.fleets.rooms import Bucket, Rooms, fleet_key, room_key
 from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM
@@ -179,19 +181,16 @@ class Rollout:
     def _choose_ports(self, fleet: FleetRow, count: int) -> list[int]:
         """The least used in the cluster, in rotation: rooms with different ports can share any node."""
         start, end = fleet.declared["portRange"]["start"], fleet.declared["portRange"]["end"]
-        size, use = end - start + 1, self._rooms.port_use
+        use = self._rooms.port_use[start : end + 1]
         chosen: list[int] = []
-        for _ in range(count):
-            best = None
-            for step in range(size):
-                port = start + (fleet.next_port + step) % size
-                if port not in chosen and (best is None or use[port] < use[best]):
-                    best = port
-                    if not use[port]:
-                        break
-            assert best is not None, "the declaration was checked for enough ports"
-            chosen.append(best)
-            fleet.next_port = best - start + 1
+        level = -1
+        while len(chosen) < count:
+            # The declaration was checked for enough ports.
+            level = use[use > level].min()
+            equal = np.flatnonzero(use == level)
+            turn = np.searchsorted(equal, fleet.next_port % len(use))
+            chosen += (np.concatenate((equal[turn:], equal[:turn]))[: count - len(chosen)] + start).tolist()
+            fleet.next_port = chosen[-1] - start + 1
         return chosen
 
     def _send_create(self, fleet: FleetRow, room: RoomRow, reason: str) -> None:

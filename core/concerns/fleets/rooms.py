@@ -9,9 +9,9 @@ failed    ended, silent or too slow to start: to be replaced
 deleting  we sent `room.delete`, or its pod is terminating
 """
 
-from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
 from typing_extensions import override
 
 from deadreckon.core.concerns.fleets.timers import FLEET, ROOM
@@ -61,7 +61,8 @@ class Rooms(Listener):
         self.buckets: dict[str, dict[Bucket, set[str]]] = {}
         self._filed: dict[str, Bucket] = {}
         self._ports: dict[str, list[int]] = {}
-        self.port_use = Counter[int]()
+        # By port: the rooms that have it.
+        self.port_use = np.zeros(2**16, np.int32)
         for key, room in self.rows.items():
             self._file(key, room)
 
@@ -81,7 +82,7 @@ class Rooms(Listener):
         self._filed[key] = _bucket(room)
         self.buckets.setdefault(fleet_key(room), {}).setdefault(self._filed[key], set()).add(key)
         self._ports[key] = [port["port"] for port in self.ports_of(room)]
-        self.port_use.update(self._ports[key])
+        np.add.at(self.port_use, self._ports[key], 1)
 
     def _unfile(self, key: str, room: RoomRow) -> None:
         if (bucket := self._filed.pop(key, None)) is None:
@@ -92,7 +93,7 @@ class Rooms(Listener):
             del buckets[bucket]
         if not buckets:
             del self.buckets[fleet_key(room)]
-        self.port_use.subtract(self._ports.pop(key))
+        np.subtract.at(self.port_use, self._ports.pop(key), 1)
 
     def get_or_add(self, namespace: str, fleet: str, name: str) -> tuple[str, RoomRow]:
         key = room_key(namespace, fleet, name)

@@ -77,7 +77,7 @@ class ExistingAntiAffinity(_Apart):
 
     @override
     def reject(self, constraint: Terms, scene: Scene) -> Iterable[Obstacle]:
-        required = sorted([term for term in scene.terms_about if not term.weight], key=lambda term: term.carriers.tags)
+        required = [term for term in scene.ledger.census.merged_terms_about(scene.profile) if not term.weight]
         return [self._obstacle(REPELLED, scene, term.topology_key, term.carriers) for term in required]
 
     @override

@@ -1,6 +1,7 @@
 """Two pods on a node cannot have the same host port, unless each names a different address."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 
 from typing_extensions import override
 
@@ -17,6 +18,8 @@ PORTS_TAKEN = Reason(
     "node(s) didn't have free ports for the requested pod ports",
     "does not have free ports for the requested pod ports",
 )
+
+_FEW_PORTS = 8
 
 # Each port as port/protocol, with the pods that would clash with it.
 Ports = tuple[tuple[str, Query], ...]
@@ -48,6 +51,9 @@ class HostPorts(LoadRule[Ports]):
 
     @override
     def reject(self, constraint: Ports, scene: Scene) -> Iterator[Obstacle]:
+        if len(constraint) > _FEW_PORTS:
+            # A port whose rivals all hold an earlier one too rules out no further node.
+            constraint = tuple(compress(constraint, scene.ledger.census.adding_pods(each for _, each in constraint)))
         for port, rivals in constraint:
             taken = scene.ledger.census.count(rivals) > 0
             yield Obstacle(PORTS_TAKEN, taken, rivals.tags, (NODE_NAME, rivals), part=port)

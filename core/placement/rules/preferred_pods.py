@@ -1,5 +1,7 @@
 """Preferred pod affinity and anti-affinity, both the pod's own and those of charged pods that select it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from typing_extensions import override
 
@@ -13,9 +15,9 @@ Terms = tuple[PodTerm, ...]
 Near = dict[tuple[PodTerm, Query], int]
 
 
-def _weighted(own: Terms, scene: Scene) -> list[tuple[PodTerm, Query]]:
+def _weighted(own: Terms, others: Sequence[PodTerm]) -> list[tuple[PodTerm, Query]]:
     """Each term, and the pods at its other end."""
-    return [(term, term.query) for term in own] + [(term, term.carriers) for term in scene.terms_about if term.weight]
+    return [(term, term.query) for term in own] + [(term, term.carriers) for term in others if term.weight]
 
 
 class PreferredPodAffinity(LoadRule[Terms]):
@@ -34,7 +36,7 @@ class PreferredPodAffinity(LoadRule[Terms]):
 
     @override
     def score(self, constraint: Terms, scene: Scene, fitting: Mask) -> Numbers | None:
-        if not (weighted := _weighted(constraint, scene)):
+        if not (weighted := _weighted(constraint, scene.ledger.census.merged_terms_about(scene.profile))):
             return None
         attraction = np.zeros(scene.ledger.grid.size, np.int64)
         for term, pods in weighted:
@@ -45,7 +47,7 @@ class PreferredPodAffinity(LoadRule[Terms]):
     def baseline(self, constraint: Terms, scene: Scene, slot: int) -> Near:
         """How many of each term's pods are near, the pod itself apart."""
         ledger, near = scene.ledger, {}
-        for term, pods in _weighted(constraint, scene):
+        for term, pods in _weighted(constraint, scene.terms_about):
             count = int(topology.in_domain(ledger, term.topology_key, pods)[slot])
             near[term, pods] = max(count - ledger.census.selects(pods, scene.profile), 0)
         return near
@@ -53,7 +55,7 @@ class PreferredPodAffinity(LoadRule[Terms]):
     @override
     def no_worse(self, constraint: Terms, scene: Scene, baseline: Near) -> Mask:
         nodes = scene.ledger.grid.present
-        for term, pods in _weighted(constraint, scene):
+        for term, pods in _weighted(constraint, scene.terms_about):
             near, before = topology.in_domain(scene.ledger, term.topology_key, pods), baseline.get((term, pods), 0)
             # The first of a group that wants its own kind may go anywhere, if all of it moves.
             leads = before and not near.any() and scene.ledger.census.selects(pods, scene.profile)
