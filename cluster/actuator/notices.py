@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.client.api import EVENTS
+from deadreckon.cluster.messages import printable
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.commands import ObjectWarning
 from deadreckon.schemas.declarations import OnPod
 
-_LONGEST_NOTE = 1024
 _API_VERSIONS = {"Fleet": "deadreckon.io/v1alpha1"}
 
 
@@ -63,7 +63,7 @@ async def write_notice(calls: Calls, notice: Notice) -> None:
         "type": "Warning" if notice.warning else "Normal",
         "reason": notice.reason,
         "action": notice.action,
-        "note": notice.note.encode()[:_LONGEST_NOTE].decode(errors="ignore"),
+        "note": printable(notice.note),
     }
     await calls.send("POST", EVENTS.path(subject.get("namespace") or "default"), event, expect=(404, 409))
 

@@ -3,6 +3,7 @@
 from deadreckon.cluster.actuator.calls import Calls, Unsettled
 from deadreckon.cluster.actuator.notices import Notice, Outcome, subject_of, timestamp, write_notice
 from deadreckon.cluster.client.api import JSON_PATCH, PODS, STRATEGIC_PATCH
+from deadreckon.cluster.messages import printable
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import PodUnschedulable
@@ -47,7 +48,7 @@ async def _write_condition(
 ) -> None:
     status = pod.get("status") or {}
     current: Json = next((each for each in status.get("conditions") or () if each["type"] == "PodScheduled"), {})
-    wanted = {"type": "PodScheduled", "status": "False", "reason": report.code, "message": report.message}
+    wanted = {"type": "PodScheduled", "status": "False", "reason": report.code, "message": printable(report.message)}
     if wanted.items() <= current.items() and status.get("nominatedNodeName") == nominated:
         return
     if current.get("status") != "False":

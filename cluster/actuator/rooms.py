@@ -7,6 +7,7 @@ from deadreckon.cluster.actuator.notices import Notice, Outcome
 from deadreckon.cluster.actuator.room_pods import room_pod
 from deadreckon.cluster.actuator.templates import FINALIZER, Templates, add_finalizer, owned_by
 from deadreckon.cluster.client.api import BUDGETS, FLEETS, PODS
+from deadreckon.cluster.messages import printable
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.concerns.fleets import FleetStatus, OnRoom, RoomCreate, RoomDelete, RoomShield, RoomUnshield
@@ -21,7 +22,7 @@ _SHIELD_STAMP = "deadreckon.io/shield-stamp"
 _ADDED_PROTECTION = "deadreckon.io/added-do-not-disrupt"
 _BUDGET_RECHECK = 60 * SECOND
 _REMEMBERED_BUDGETS = 10_000
-_STATUS = {"version", "desired", "replicas", "ready", "occupied", "updated", "state", "message"}
+_STATUS = {"version", "desired", "replicas", "ready", "occupied", "updated", "state"}
 
 
 def budget_name(fleet: str) -> str:
@@ -113,6 +114,7 @@ class RoomActions:
             await self._templates.keep(calls, fleet)
         fleet = await add_finalizer(calls, fleet)
         status = order.model_dump(include=_STATUS, warnings=False) | {
+            "message": printable(order.message),
             "observedGeneration": order.generation,
             "selector": f"{names.FLEET}={order.fleet}",
             "stamp": stamp(calls.command),
@@ -146,7 +148,7 @@ async def _report_failure(calls: Calls, order: RoomCreate, problem: str) -> Outc
     if fleet is None:
         return None
     # The same words for every room, so that a fleet of a thousand makes one write and one Event.
-    failure = {"version": order.version, "message": problem.replace(order.room, "ROOM")}
+    failure = {"version": order.version, "message": printable(problem.replace(order.room, "ROOM"))}
     if (fleet.get("status") or {}).get("failure") != failure:
         await calls.patch(FLEETS, fleet, {"status": {"failure": failure}}, "status")
     note = f"Cannot create rooms of version {order.version}: {failure['message']}"

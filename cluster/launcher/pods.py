@@ -11,6 +11,7 @@ from contextlib import aclosing, suppress
 from deadreckon.cluster.client.api import PODS, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply
 from deadreckon.cluster.launcher.machines import Machines, Vm
 from deadreckon.cluster.launcher.records import VmPlan
+from deadreckon.cluster.messages import printable
 from deadreckon.schemas.base import SECOND, Json, format_time
 from deadreckon.streams.retrying import Retry, TryAgain
 
@@ -124,7 +125,7 @@ def _status_of(pod: Json, vm: Vm, now: int) -> Json:
     message: str | None
     if progress.phase == "ended":
         succeeded = progress.exit_code == 0 and not progress.failed and progress.started is not None
-        phase, message = "Succeeded" if succeeded else "Failed", progress.message
+        phase, message = "Succeeded" if succeeded else "Failed", printable(progress.message)
         ending = {
             "exitCode": _UNKNOWN_EXIT_CODE if progress.exit_code is None else progress.exit_code,
             "reason": "Completed" if succeeded else "Error" if started else "StartError",
