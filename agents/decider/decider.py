@@ -14,7 +14,7 @@ import orjson
 
 from deadreckon.agents.decider.fold import Cluster, Fold
 from deadreckon.agents.decider.recovery import recover
-from deadreckon.agents.decider.saving import write_changes, write_snapshot
+from deadreckon.agents.decider.saving import RowWriter, write_snapshot
 from deadreckon.agents.runtime.context import PartitionContext
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.commands import Command
@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 _STRUCTURED = (("content-type", b"application/cloudevents+json"),)
 _PROGRESS_EVERY = 5 * SECOND
+_SLOW_STEP = 2 * SECOND
 # A cluster that stays silent for longer has no watcher, and a new watcher lists it anyway.
 _GAP_REMEMBERED = 24 * 3600 * SECOND
 # The next checkpoint waits this many times as long as the last one took.
@@ -46,6 +47,7 @@ class Decider:
     def __init__(self, context: PartitionContext, fold: Fold, snapshot: Snapshot | None) -> None:
         self.context = context
         self.fold = fold
+        self._writer = RowWriter(context)
         self._snapshot = snapshot
         self._saved = Checkpoint.decode(context.tables.checkpoint())
         self._next_checkpoint = 0
@@ -97,7 +99,7 @@ class Decider:
         for count, record in enumerate(records):
             if count:
                 await asyncio.sleep(0)
-            if commands := self.fold.apply(record):
+            if commands := self._step(record):
                 try:
                     outbox.setdefault(commands[0].cluster, []).extend([_message(each) for each in commands])
                 except orjson.JSONEncodeError as error:
@@ -109,6 +111,17 @@ class Decider:
                 context.counters.commands += len(messages)
             except Refused as error:
                 self.fold.clusters[name].halt("the broker refused a command", error)
+
+    def _step(self, record: Record) -> list[Command]:
+        began = self.context.now()
+        commands = self.fold.apply(record)
+        if (took := self.context.now() - began) > _SLOW_STEP:
+            cluster = self.fold.clusters.get(name := (record.key or b"").decode(errors="replace"))
+            is_unbounded = cluster and cluster.model and not cluster.model.state.logic.bounds_work
+            advice = "; its logic has no limits on objects, so run `deadreckon upgrade`" if is_unbounded else ""
+            message = "cluster %r took %.1f s over journal offset %d, while this worker decided nothing else%s"
+            logger.warning(message, name, took / SECOND, record.offset, advice)
+        return commands
 
     def checkpoint_due(self) -> bool:
         now, tuning = self.context.now(), self.context.tuning
@@ -157,7 +170,7 @@ class Decider:
     async def save(self, frozen: PendingCheckpoint) -> None:
         saved_clusters = dict(frozen.checkpoint.clusters)
         for name, (digests, rows) in frozen.changes.items():
-            await write_changes(self.context, digests, rows)
+            await self._writer.write_changes(digests, rows)
             saved_clusters[name] = replace(saved_clusters[name], digest=digests.digest)
             cluster = self.fold.clusters[name]
             # Unless it was lost or started afresh meanwhile.
@@ -167,7 +180,7 @@ class Decider:
             ):
                 cluster.saved = replace(cluster.saved, digest=digests.digest)
         checkpoint = replace(frozen.checkpoint, clusters=saved_clusters)
-        await self.context.tables.write_checkpoint(checkpoint.encode())
+        await self._writer.write_checkpoint(checkpoint)
         self._saved = checkpoint
         self._publish(saved_clusters)
         now, tuning = self.context.now(), self.context.tuning

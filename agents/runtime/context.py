@@ -53,6 +53,7 @@ class Counters:
     snapshots: int = 0
     rebuilds: int = 0
     repairs: int = 0
+    oversized_writes: int = 0
     histories_lost: int = 0
     # Takes the seconds from an input's arrival to the acknowledgement of its commands.
     on_decided: Callable[[float], None] = lambda _: None

@@ -29,6 +29,7 @@ _COUNTERS = {
     "snapshots": "Snapshots written.",
     "rebuilds": "Clusters rebuilt because their tables missed their digest.",
     "repairs": "Clusters whose standby tables were repaired.",
+    "oversized_writes": "Rows, checkpoints and snapshots that were too large for their topic.",
     "histories_lost": "Clusters forgotten and listed again because needed history was gone.",
 }
 _LATENCY_BUCKETS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
