@@ -12,6 +12,8 @@ from collections.abc import AsyncIterator, Callable, Sequence
 import orjson
 
 from deadreckon.schemas.base import BadInput, Json
+from deadreckon.schemas.events import EVENTS
+from deadreckon.schemas.objects import shrunk
 from deadreckon.streams.limits import BATCH_BYTES
 from deadreckon.streams.ports import EventSink
 
@@ -81,8 +83,21 @@ class Outbox:
             if all(len(orjson.dumps(event)) <= BATCH_BYTES for event in events):
                 raise
             if len(events) == 1:
-                log.error("an event is left out: %s", refusal)
+                await self._send_shrunk(events[0], refusal)
                 return
             # Halving keeps the order, and finds the outsized event in a few sends.
             await self._send(events[: len(events) // 2])
             await self._send(events[len(events) // 2 :])
+
+    async def _send_shrunk(self, event: Json, refusal: BadInput) -> None:
+        """A pod that is left out would not count on its node."""
+        if kind := EVENTS[event["type"]].kind:
+            with contextlib.suppress(BadInput):
+                data = shrunk(kind, event["data"], BATCH_BYTES) | {"list": event["data"].get("list")}
+                await self._sink.send([{**event, "data": data}])
+                log.warning("%s %s is published only in part: %s", kind, data["metadata"]["name"], refusal)
+                return
+        if event["type"] == "fleet.declared":
+            named = {key: event["data"].get(key) for key in ("namespace", "name", "uid", "generation")}
+            await self._sink.send([{"type": "fleet.refused", "data": {**named, "message": f"template: {refusal}"}}])
+        log.error("an event is left out: %s", refusal)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from deadreckon.core.kernel.concern import Concern, Listener
+from deadreckon.core.kernel.gaps import Gap
 from deadreckon.core.kernel.rows import Store
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import PLACEMENT
@@ -129,7 +130,10 @@ class Model:
         else:
             self._pass_time(max(entry.time, cluster.time), entry.behind)
             if entry.logic > cluster.logic:
+                was_bounded = state.logic.bounds_work
                 parts.control.logic_raised(logic)
+                if logic.bounds_work and not was_bounded:
+                    parts.modeler.refuse_oversized()
         for position, event in enumerate(events):
             # Lost history counts only as an entry's first event, where every decider can start from it.
             if _is_news(event, cluster.sources) and (event["type"] != "history.lost" or position == 0):
@@ -164,12 +168,13 @@ class Model:
         if behind or not self.acting:
             cluster.stood_still += time - cluster.time
         else:
+            gap = Gap(state.now, time - cluster.stood_still) if state.logic.bounds_work else None
             while (timer := state.timers.first()) and timer[0] + cluster.stood_still <= time:
                 cluster.time = max(cluster.time, timer[0] + cluster.stood_still)
-                self._decide()
+                self._decide(gap)
         cluster.time = time
 
-    def _decide(self) -> None:
+    def _decide(self, gap: Gap | None = None) -> None:
         """Do all that is due now: the timers in their order, with the queue in its place among them."""
         parts, state = self.parts, self.state
         scheduler, timers, now = parts.scheduler, state.timers, state.now
@@ -182,6 +187,8 @@ class Model:
             may_place = self._allowance > 0 and not is_relisting and not (due and due[1] < PLACEMENT)
             if may_place and (pod := state.queue.first()):
                 self._allowance -= scheduler.place(pod)
+            elif due and gap and gap.postpones(due[1], due[2], now):
+                timers.set(due[1], due[2], gap.end)
             elif due:
                 _, kind, key = due
                 timers.cancel(kind, key)

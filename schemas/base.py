@@ -9,6 +9,8 @@ from pydantic.alias_generators import to_camel
 Json = dict[str, Any]
 
 Name = Annotated[str, Field(min_length=1, max_length=512)]
+# May be empty. It becomes a part of a row's key.
+Identifier = Annotated[str, Field(max_length=512)]
 
 
 def _not_a_fraction(value: object) -> object:

@@ -123,7 +123,7 @@ class ObjectWarning(CommandData):
 
     TYPE = "object.warn"
 
-    kind: Literal["Node", "Pod", "Fleet"]
+    kind: str = Field(description="Fleet, or a kind that is watched.")
     namespace: str
     name: str
     uid: str

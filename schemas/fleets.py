@@ -5,9 +5,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from deadreckon.schemas.base import Int64, Json, Name, Schema, Version, quoted, validate
+from deadreckon.schemas import limits
+from deadreckon.schemas.base import Identifier, Int64, Json, Name, Schema, Version, quoted, validate
 from deadreckon.schemas.kinds.metadata import ResourceVersion
 from deadreckon.schemas.kinds.pod_spec import PodSpec
+from deadreckon.schemas.limits import Limit, first_passed, size_of
 
 MAX_ROOMS = 100_000
 
@@ -81,7 +83,7 @@ class Template(Schema):
 class FleetName(Schema):
     namespace: Name = "default"
     name: Name
-    uid: str | None = Field(None, description="Of the Fleet object. A new one starts generations afresh.")
+    uid: Identifier | None = Field(None, description="Of the Fleet object. A new one starts generations afresh.")
 
 
 class FleetDeclared(FleetName):
@@ -111,6 +113,12 @@ class FleetDeclared(FleetName):
         if needed > self.port_range.end - self.port_range.start + 1:
             raise ValueError(f"portRange: is too small for a room's {needed} ports")
         return self
+
+
+def limit_passed_by(template: Json) -> Limit | None:
+    """Every `room.create` carries the template and the ports. A pod's other limits are applied to each room's pod."""
+    ports = sum(len(container.ports) for container in validate(Template, template).spec.containers)
+    return first_passed([(limits.HOST_PORTS, ports), (limits.POD_BYTES, size_of(template))])
 
 
 def ports_to_assign(template: Json) -> list[Json]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from deadreckon.schemas.base import BadInput, Json, parse_time, quoted, validate
 from deadreckon.schemas.events import EVENTS, HistoryLost
 from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.limits import POLICY_BYTES, size_of
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.objects import fact_of
 from deadreckon.schemas.policy import Policy
@@ -59,10 +60,16 @@ def _data(name: str, data: object) -> Json:
         return pod_fact(data) if event_type.kind == "Pod" else fact_of(event_type.kind, data)
     parsed = validate(event_type.schema, data)
     if isinstance(parsed, Policy):
-        return parsed.stated()
+        return _within_limit(parsed.stated())
     if isinstance(parsed, HistoryLost) and parsed.policy:
-        return parsed.to_json() | {"policy": parsed.policy.stated()}
+        return parsed.to_json() | {"policy": _within_limit(parsed.policy.stated())}
     return parsed.to_json()
+
+
+def _within_limit(policy: Json) -> Json:
+    if size_of(policy) > POLICY_BYTES.most:
+        raise BadInput("", f"the policy has {POLICY_BYTES}")
+    return policy
 
 
 def _unknown_type(name: object) -> str:

@@ -7,7 +7,7 @@ nested values, so nobody may change those in place.
 import orjson
 from pydantic import ConfigDict, TypeAdapter
 
-from deadreckon.schemas.base import Json, Name, parse_time
+from deadreckon.schemas.base import Identifier, Json, Name, parse_time
 from deadreckon.schemas.kinds.metadata import ResourceVersion, Time
 from deadreckon.schemas.objects import fact_of
 
@@ -15,7 +15,9 @@ _MOST_PATTERNS = 4096
 _LONGEST_KEY = 4096
 
 # name, uid, resourceVersion, nodeName, startTime
-_OWN_FIELDS = TypeAdapter(tuple[Name, Name, ResourceVersion, str, Time | None], config=ConfigDict(defer_build=True))
+_OWN_FIELDS = TypeAdapter(
+    tuple[Name, Name, ResourceVersion, Identifier, Time | None], config=ConfigDict(defer_build=True)
+)
 _patterns: dict[bytes, Json] = {}
 
 

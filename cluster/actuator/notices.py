@@ -11,8 +11,9 @@ from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.commands import ObjectWarning
 from deadreckon.schemas.declarations import OnPod
+from deadreckon.schemas.kinds.registry import KINDS
 
-_API_VERSIONS = {"Fleet": "deadreckon.io/v1alpha1"}
+_API_VERSIONS = {"Fleet": "deadreckon.io/v1alpha1", **{name: kind.api_versions[0] for name, kind in KINDS.items()}}
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,13 @@ from deadreckon.core.kernel.timers import PLACEMENT
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.kinds.metadata import DERIVED_UID
 from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.oversized import oversized
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.stored.rows import ObjectRow
 
 # Placement waits this long for a later list to end. Its watcher may have died while another carries on.
 _RELIST_PATIENCE = 60 * SECOND
+_OVER_LIMIT = "OverLimit"
 
 
 def load_ledger(state: State) -> None:
@@ -41,6 +43,7 @@ class Modeler:
         seen = state.lists.mark("Pod", data.get("list"))
         if pod is None:
             if self._is_new(fact, listing=bool(seen)):
+                fact = self._pod_within_limits(fact, None)
                 pod = PodInfo(fact, pods.profiles.of(fact))
                 pod.seen = seen
                 pods.add(pod, state.now)
@@ -54,6 +57,7 @@ class Modeler:
         renamed = fact["name"] != before["name"] or fact["namespace"] != before["namespace"]
         if 0 < fact["version"] < before["version"] or (pod.node and "node" not in fact) or renamed:
             return
+        fact = self._pod_within_limits(fact, before)
         profile = pods.profiles.of(fact, pod.profile)
         reshaped = profile is not pod.profile and state.queue.line_of(profile) != state.queue.line_of(pod.profile)
         if reshaped and pod.scheduling and pod.scheduling.stage == "stuck":
@@ -68,6 +72,22 @@ class Modeler:
         self._pod_changed(pod, before)
         if old_home != pod.home:
             self._forget_if_unknown(old_home)
+
+    def _pod_within_limits(self, fact: PodFact, before: PodFact | None) -> PodFact:
+        if not (self._state.logic.bounds_work and (refused := oversized("Pod", cast(Json, fact)))):
+            return fact
+        if before is None or before["shape"].get("unreadable") != refused.stand_in["shape"]["unreadable"]:
+            self._state.warn("Pod", fact, _OVER_LIMIT, refused.message)
+        return cast(PodFact, refused.stand_in)
+
+    def refuse_oversized(self) -> None:
+        """Of what came before there were limits."""
+        state = self._state
+        for kind, table in state.objects.items():
+            for key in sorted(key for key, row in table.items() if oversized(kind, row.fact)):
+                self.object_observed(kind, table[key].fact)
+        for uid in sorted(uid for uid, pod in state.pods.items() if oversized("Pod", cast(Json, pod.fact))):
+            self.pod_observed(cast(Json, state.pods[uid].fact))
 
     def _is_new(self, fact: PodFact, listing: bool) -> bool:
         state, version = self._state, fact["version"]
@@ -143,8 +163,12 @@ class Modeler:
             if row.fact["uid"] == fact["uid"]:
                 table.put(key, ObjectRow(row.fact, seen))
             return
+        if refused := state.logic.bounds_work and oversized(kind, fact):
+            fact = refused.stand_in
         table.put(key, ObjectRow(fact, seen))
         if row is None or _substance(row.fact) != _substance(fact):
+            if refused:
+                state.warn(kind, fact, _OVER_LIMIT, refused.message)
             self._object_changed(kind, key, row.fact if row else None, fact)
 
     def object_deleted(self, kind: str, fact: Json) -> None:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import orjson
+
 from deadreckon.schemas.kinds.pod_shape import Term
 from deadreckon.schemas.stored.keys import canonical, key_of
 
@@ -12,6 +14,8 @@ Selector = tuple[Requirement, ...]
 
 # A tag is a fact about a pod that indexes can look up. Those that are not labels start with a space.
 ANY_POD = " any"
+# No pod has such a tag. In a waiting line's row, it stands for the pods of the selectors that follow.
+_SELECTED_BY = " selected by "
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
@@ -26,6 +30,10 @@ def namespace_tag(namespace: str) -> str:
 
 def frozen(selector: Iterable[tuple[str, str, Sequence[str]]]) -> Selector:
     return tuple((key, operator, tuple(values)) for key, operator, values in selector)
+
+
+def _frozen(selector: Iterable[tuple[str, str, Sequence[str]]] | None) -> Selector | None:
+    return None if selector is None else frozen(selector)
 
 
 def satisfies(value: str | None, operator: str, values: Sequence[str]) -> bool:
@@ -73,6 +81,19 @@ class Query(NamedTuple):
     def of(cls, *selectors: PodSelector, skip_terminating: bool = False) -> "Query":
         return cls(selectors[0].tags(), selectors, skip_terminating)
 
+    @classmethod
+    def from_tag(cls, tag: str) -> "Query | None":
+        """None unless `as_tag` made it."""
+        if not tag.startswith(_SELECTED_BY):
+            return None
+        selectors = orjson.loads(tag.removeprefix(_SELECTED_BY))
+        return cls.of(
+            *(PodSelector(_frozen(own), tuple(names), _frozen(of_names)) for own, names, of_names in selectors)
+        )
+
+    def as_tag(self) -> str:
+        return _SELECTED_BY + canonical([tuple(selector) for selector in self.selectors]).decode()
+
     def tag_choices(self) -> list[tuple[str, ...]]:
         """For an index to choose from: every pod that it selects has a tag of each."""
         requirements = (each for selector in self.selectors for each in selector.labels or ())
@@ -96,11 +117,8 @@ class PodTerm(NamedTuple):
 
     @classmethod
     def of(cls, term: Term) -> "PodTerm":
-        labels, namespace_labels = term["selector"], term.get("namespaceSelector")
         selector = PodSelector(
-            None if labels is None else frozen(labels),
-            tuple(term["namespaces"]),
-            None if namespace_labels is None else frozen(namespace_labels),
+            _frozen(term["selector"]), tuple(term["namespaces"]), _frozen(term.get("namespaceSelector"))
         )
         carriers = Query((f" carries {key_of(canonical(term))}",))
         return cls(term["topologyKey"], Query.of(selector), term.get("weight", 0), carriers)

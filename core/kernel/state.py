@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, Literal, ParamSpec
+from typing import Any, ParamSpec
 
 from pydantic.alias_generators import to_camel
 
@@ -150,7 +150,7 @@ class State:
         if notice and not self.cluster.shadow:
             self._publish(notice.type, dict(sorted(notice.data.items()), reason=notice.reason))
 
-    def warn(self, kind: Literal["Node", "Pod", "Fleet"], subject: Mapping[str, Any], code: str, message: str) -> None:
+    def warn(self, kind: str, subject: Mapping[str, Any], code: str, message: str) -> None:
         """`subject` has the object's `name`, and its `uid` and `namespace` if it has them."""
         namespace, name, uid = subject.get("namespace", ""), subject["name"], subject.get("uid") or ""
         warning = ObjectWarning(
@@ -192,10 +192,10 @@ class State:
                 return
             ledger.release(owner)
             queue.space_freed(before[1])
-            queue.wake_tagged(before[0].tags)
+            queue.wake_neighbours(before[0])
         if node:
             ledger.charge(owner, profile, node, holds)
-            queue.wake_tagged(profile.tags)
+            queue.wake_neighbours(profile)
         self.revise()
 
     def set_offered_last(self, node: str, reason: Reason, is_last: bool) -> None:

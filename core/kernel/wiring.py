@@ -32,7 +32,7 @@ class Parts:
         assumptions = Assumptions(state)
         self.context = context = Context(state, assumptions, self.concerns)
         self.control = control = Control(context)
-        modeler = Modeler(context)
+        self.modeler = modeler = Modeler(context)
         self.on_event: dict[str, Callable[[Json], None]] = {
             **{f"{kind.word}.observed": partial(modeler.object_observed, name) for name, kind in KINDS.items()},
             **{f"{kind.word}.deleted": partial(modeler.object_deleted, name) for name, kind in KINDS.items()},

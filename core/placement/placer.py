@@ -212,7 +212,7 @@ class Placer:
         counts, wants_space = Counter[Reason](), False
         for _, _, obstacle in self.ruled_out(profile):
             counts[obstacle.reason] += int(np.count_nonzero(obstacle.nodes))
-            tags.update(obstacle.tags)
+            tags.update(obstacle.exact_tags() if self.rules.logic.bounds_work else obstacle.tags)
             wants_space |= bool(obstacle.resource)
         reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items())) or "no nodes are known"
         return Diagnosis("Unschedulable", f"{opening}: {reasons}.", wants_space, tuple(sorted(tags)))

@@ -38,6 +38,13 @@ class Obstacle(NamedTuple):
     resource: str = ""
     # Which part of the constraint it comes from, for the rule's own use.
     part: Any = None
+    # Narrows `tags`: only a pod of this query could lift it. By default that of `neighbours`.
+    awaited: Query | None = None
+
+    def exact_tags(self) -> tuple[str, ...]:
+        """Its tags may be a label that thousands of unrelated pods share."""
+        query = self.awaited or (self.neighbours[1] if self.neighbours else None)
+        return (query.as_tag(),) if query and query.selectors and self.tags and self.tags == query.tags else self.tags
 
 
 class Refusal(NamedTuple):

@@ -12,6 +12,8 @@ from functools import partial
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.pods import PodInfo, Pods
 from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.query_index import QueryIndex
+from deadreckon.core.inventory.selectors import Query
 from deadreckon.core.kernel.rows import Store
 from deadreckon.core.placement.placer import Diagnosis, Placer
 from deadreckon.core.scheduling.needs import WaitingNeeds
@@ -46,6 +48,9 @@ class Queue:
         self._heap: list[Order] = []
         self._needs = WaitingNeeds()
         self._by_tag: dict[str, set[str]] = {}
+        # Those of the tags that stand for a query.
+        self._queries: dict[str, Query] = {}
+        self._query_index = QueryIndex[str]()
         # Gathered within one step, and acted on by `wake_helped`.
         self._freed: set[str] = set()
         self._nodes_changed = False
@@ -123,6 +128,9 @@ class Queue:
         if row.wants_room:
             self._needs.add(key, self._profile(key))
         for tag in row.tags:
+            if tag not in self._by_tag and (query := Query.from_tag(tag)):
+                self._queries[tag] = query
+                self._query_index.add(tag, query)
             self._by_tag.setdefault(tag, set()).add(key)
 
     def _stop_listening(self, key: str, row: LineRow) -> None:
@@ -133,6 +141,8 @@ class Queue:
             self._by_tag[tag].remove(key)
             if not self._by_tag[tag]:
                 del self._by_tag[tag]
+                if self._queries.pop(tag, None):
+                    self._query_index.remove(tag)
 
     def _wake(self, keys: Iterable[str], stale: bool = False) -> None:
         for key in list(keys):
@@ -150,6 +160,13 @@ class Queue:
             for tag in tags:
                 if tag in self._by_tag:
                     self._wake(self._by_tag[tag])
+
+    def wake_neighbours(self, profile: Profile) -> None:
+        """Such a pod has come to a node, or left one."""
+        self.wake_tagged(profile.tags)
+        if self._queries:
+            candidates, selects = self._query_index.candidates(profile), self._ledger.census.selects
+            self.wake_tagged([tag for tag in candidates if selects(self._queries[tag], profile)])
 
     def space_freed(self, node: str) -> None:
         self._freed.add(node)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.consolidation.costs import costs_of
+from deadreckon.core.kernel.gaps import LONG_GAP
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
 from deadreckon.core.model import Model
@@ -27,6 +28,8 @@ from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.plugins import installed_plugin
 
+# Simulated rooms report for ever, so the rest of a long gap is skipped as if we had been away.
+_RUN_BEFORE_A_LEAP = 3600 * SECOND
 _MOST_STEPS_AT_ONE_TIME = 100_000
 
 Intervention = Callable[["Rerun"], None]
@@ -74,14 +77,16 @@ class Rerun:
         """The core settles after each of `at_end`, and no time passes."""
         previous = None
         for moment in self._recording.moments:
+            is_leap = previous is not None and moment.time - previous.time > LONG_GAP
+            end = self.agenda.now + _RUN_BEFORE_A_LEAP if is_leap else moment.time
             # While the recorder was away, we would have been away too.
-            while previous and not moment.behind and (due := self._next_due()) is not None and due < moment.time:
+            while previous and not moment.behind and (due := self._next_due()) is not None and due < end:
                 self._advance(due)
                 self._settle(previous.live, behind=False)
             self._advance(moment.time)
             for intervene in () if previous else at_start:
                 intervene(self)
-            self._meet(moment)
+            self._meet(moment, moment.behind or is_leap)
             previous = moment
             on_moment()
         for intervene in at_end:
@@ -104,11 +109,11 @@ class Rerun:
         self.node_time_in_use += passed * self.pods.nodes_in_use
         self.agenda.advance(time)
 
-    def _meet(self, moment: WorkloadEntry) -> None:
+    def _meet(self, moment: WorkloadEntry, behind: bool) -> None:
         for workload_event in moment.events:
             self._happen(workload_event)
-        if self.agenda.facts or moment.behind or moment is self._recording.moments[-1]:
-            self._settle(moment.live, moment.behind)
+        if self.agenda.facts or behind or moment is self._recording.moments[-1]:
+            self._settle(moment.live, behind)
         arrived = (each.recorded_pod for each in moment.events if each.recorded_pod)
         if found := {
             each.first["uid"]: each

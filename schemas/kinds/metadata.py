@@ -5,7 +5,7 @@ from typing import Annotated, NotRequired
 from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
-from deadreckon.schemas.base import Int64, Name, Schema, parse_time, quoted
+from deadreckon.schemas.base import Identifier, Int64, Name, Schema, parse_time, quoted
 from deadreckon.schemas.quantity import Quantity
 
 
@@ -39,8 +39,8 @@ class Owner(Schema):
 
 class Metadata(Schema):
     name: Name
-    namespace: str = ""
-    uid: str = ""
+    namespace: Identifier = ""
+    uid: Identifier = ""
     resource_version: ResourceVersion = ""
     generation: Int64 = 0
     creation_timestamp: Time | None = None

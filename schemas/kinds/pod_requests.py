@@ -37,7 +37,8 @@ def _of_containers(pod: Pod, is_refused: bool) -> Amounts:
         if container.restart_policy == "Always":
             _add(sidecars, wanted)
         else:
-            _raise_to(startup_peak, _add(wanted, sidecars))
+            # What only the sidecars ask for is in the total already.
+            _raise_to(startup_peak, {name: amount + sidecars.get(name, 0) for name, amount in wanted.items()})
     return _raise_to(_add(total, sidecars), startup_peak)
 
 

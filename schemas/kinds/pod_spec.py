@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from deadreckon.schemas.base import Int64, Name, Schema
+from deadreckon.schemas.base import Identifier, Int64, Name, Schema
 from deadreckon.schemas.kinds.metadata import Condition, Int32, KubeObject, Port, Quantities, Strings, Time
 from deadreckon.schemas.kinds.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 
@@ -125,7 +125,7 @@ class Named(Schema):
 
 class PodSpec(Schema):
     scheduler_name: str = "default-scheduler"
-    node_name: str = ""
+    node_name: Identifier = ""
     priority: Int32 = 0
     restart_policy: str = "Always"
     preemption_policy: str = "PreemptLowerPriority"

@@ -34,6 +34,8 @@ class Logic:
     follows_kube_scheduler: bool = False
     # After lost history, a late report of a pod that the new list lacked does not bring the pod back.
     trusts_list_after_reset: bool = False
+    # An object past a stated limit is refused, timers repeat only so often between entries, and fewer lines are woken.
+    bounds_work: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -51,6 +53,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     },
     {
         "number": 4,
+        "bounds_work": True,
     },
 )
 

@@ -137,6 +137,15 @@ async def test_a_clock_that_jumps_forward_counts_against_no_deadline(bench):
 
 
 @in_memory
+async def test_neither_an_event_nor_a_clock_a_century_ahead_fires_a_timer(bench):
+    await started(bench)
+    bench.send({**pod("a"), "time": "2126-01-01T00:00:00Z"})
+    await sleep(1)
+    bench.clock_error = 36500 * 86400 * SECOND
+    await nothing_is_repeated_until_its_time_has_passed_in_our_presence(bench)
+
+
+@in_memory
 async def test_when_the_clock_jumps_back_time_does_not_and_timers_still_fire(bench):
     worker = await started(bench)
     bench.send(pod("a"))

@@ -117,6 +117,25 @@ async def test_an_unschedulable_pod_gets_the_condition_an_event_and_its_nominati
     assert reasons(kube, "p") == ["FailedScheduling"] * 2
 
 
+async def test_a_long_message_with_control_characters_is_written_once_as_one_short_line(kube, api):
+    pod = about(kube.create(manifests.pod("p")))
+    async with actuator(api) as (feed, _):
+        command = await feed.do("pod.unschedulable", **pod, code="Unschedulable", message="a\x1b[2J\n" + "b" * 10**6)
+        first = kube.get("Pod", "p")
+        await feed.apply(command)
+    [event] = kube.events("p")
+    assert scheduled_condition(first)["message"] == event["message"] == "a [2J " + "b" * 1015 + "..."
+    assert kube.get("Pod", "p") == first
+
+
+async def test_an_object_of_any_watched_kind_can_be_warned(kube, api):
+    async with actuator(api) as (feed, _):
+        for kind, namespace in (("PodDisruptionBudget", "default"), ("PersistentVolume", ""), ("Namespace", "")):
+            named = {"kind": kind, "namespace": namespace, "name": "odd", "uid": kind}
+            await feed.do("object.warn", code="OverLimit", message="m", **named)
+    assert reasons(kube, "odd") == ["OverLimit"] * 3
+
+
 async def test_a_pod_bound_between_our_read_and_our_write_is_not_called_unschedulable(kube, api):
     async def bind_first(send, method, path):
         if method == "PATCH":

@@ -58,6 +58,12 @@ def simulated(seed, concerns):
     return run.history()
 
 
+def test_a_century_between_two_events_is_not_simulated_step_by_step():
+    first = (event(0, each) for each in (node("a"), node("b"), pod("p-1")))
+    report = whatif(history(*first, event(36500 * 86400, pod("p-2"))), PACK)
+    assert changes(report) == {"p-2": ("moved", ["a"])}
+
+
 def test_packing_moves_a_pod_and_halves_the_node_hours_in_use():
     source = history(
         *(event(0, each) for each in (node("a"), node("b"), pod("p-1"), pod("p-2"))), event(3600, {}, "clock.ticked")

@@ -10,6 +10,7 @@ from deadreckon.core.kernel.reasons import Reason
 from deadreckon.schemas import names
 from deadreckon.schemas.base import format_time
 from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.limits import PAST_LIMIT
 
 _NODE_MARKED = Reason("DoNotDisrupt", "the node is marked {mark}", "{mark}", is_lasting=True)
 _POD_MARKED = Reason("DoNotDisrupt", "{pod} is marked {mark}", "{mark}", is_lasting=True)
@@ -22,6 +23,7 @@ _RESERVED = Reason("SpaceReserved", "{pod} has reserved room here", "reserved sp
 _ASSUMED = Reason("PodAssumed", "{pod} is assumed here", "a pod that is not yet seen bound")
 _NO_CONTROLLER = Reason("NoController", "{pod} has no controller", "a pod has no controller", is_lasting=True)
 _UNREADABLE = Reason("Unreadable", "{field} of {pod} cannot be read", "an unreadable pod", is_lasting=True)
+_OVER_LIMIT = Reason("OverLimit", "{pod} has {field}", "a pod that is past a limit", is_lasting=True)
 _GANG = Reason("GangMember", "{pod} is a member of the gang {gang}", "a gang's member")
 _JOB = Reason("RunningJob", "{pod} of the {kind} {owner} has yet to finish", "a running job")
 _SCRATCH = Reason("ScratchData", "{pod} would lose its {volumes} data", "scratch data", is_lasting=True)
@@ -79,7 +81,8 @@ class Blockers:
 
     def _mark_of(self, pod: PodInfo) -> Reason | None:
         if fields := pod.profile.shape.get("unreadable"):
-            return _UNREADABLE.about(pod=pod.full_name, field=fields[0])
+            is_past_limit = self._state.logic.bounds_work and fields[0].startswith(PAST_LIMIT)
+            return (_OVER_LIMIT if is_past_limit else _UNREADABLE).about(pod=pod.full_name, field=fields[0])
         if "protected" in pod.fact:
             return _POD_MARKED.about(pod=pod.full_name, mark=names.DO_NOT_DISRUPT)
         if (stated := pod.fact.get("disruption")) is None:

@@ -12,6 +12,7 @@ from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.fleets import FLEET_ROWS, FleetRow, FleetStatus
+from deadreckon.schemas.fleets import limit_passed_by
 
 
 def surge(amount: int | str, desired: int) -> int:
@@ -54,6 +55,9 @@ class Declarations(Listener):
         if "uid" in data and _tombstone(data["uid"]) in state.tombstones:
             return
         if fleet and not _supersedes(data, fleet.declared):
+            return
+        if state.logic.bounds_work and (limit := limit_passed_by(data["template"])):
+            self.refused({**data, "message": f"template: has {limit}"})
             return
         if fleet and "generation" in fleet.declared and data.get("uid") == fleet.declared.get("uid"):
             data = {"generation": fleet.declared["generation"], **data}

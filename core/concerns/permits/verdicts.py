@@ -4,6 +4,7 @@ import orjson
 
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas import limits
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.permits import VERDICTS, Verdict, VerdictsRow
 from deadreckon.schemas.kinds.pod import PodFact
@@ -56,6 +57,8 @@ class Verdicts:
         key = _key(data["namespace"], data["workload"], data["version"])
         row = self._rows.get(key) or VerdictsRow()
         before, sequence = row.checks.get(data["check"]), data.get("sequence")
+        if before is None and self._is_full(key, row, data["check"]):
+            return []
         if before and before.sequence is not None:
             if sequence is not None and sequence < before.sequence:
                 return []
@@ -65,6 +68,12 @@ class Verdicts:
         if key not in self._pods:
             self._keep_for_a_while(key)
         return [] if before and before.status == data["status"] else sorted(self._pods.get(key, ()))
+
+    def _is_full(self, key: str, row: VerdictsRow, check: str) -> bool:
+        """Never for a check that a pod waits for, so that others cannot crowd it out."""
+        if not self._state.logic.bounds_work or len(row.checks) < limits.VERDICTS.most:
+            return False
+        return all(check not in self._state.pods[uid].fact["checks"]["names"] for uid in self._pods.get(key, ()))
 
     def _keep_for_a_while(self, key: str) -> None:
         state = self._state

@@ -36,7 +36,7 @@ class RequiredPodAffinity(LoadRule[Terms]):
         # The first pod of a group that wants its own kind may go anywhere.
         is_first = not any(nodes.any() for nodes in near) and ledger.census.selects(query, scene.profile)
         welcome = topology.labelled(ledger, keys) if is_first else np.logical_and.reduce(near)
-        yield Obstacle(NO_NEIGHBOUR, ~welcome, query.tags)
+        yield Obstacle(NO_NEIGHBOUR, ~welcome, query.tags, awaited=query)
 
     @override
     def describe(self, constraint: Terms, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterable[str]:
