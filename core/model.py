@@ -105,6 +105,10 @@ class Model:
 
     def next_deadline(self) -> int | None:
         """When an entry is needed even if no event comes."""
+        deadlines = (self._next_decision(), self.state.liveness.next_silence())
+        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+
+    def _next_decision(self) -> int | None:
         state, cluster = self.state, self.state.cluster
         if not self.acting:
             return cluster.ask_again if cluster.awaiting else None
@@ -121,7 +125,7 @@ class Model:
         parts, state, cluster = self.parts, self.state, self.state.cluster
         state.begin_step(entry.offset)
         self._allowance = _LIVE_PLACEMENTS if entry.live else _UNBOUNDED
-        cluster.live = entry.live
+        cluster.live, state.liveness.is_catching_up = entry.live, entry.behind
         if state.is_first_step:
             cluster.time = cluster.revised_at = entry.time
             state.adopt_logic(logic)
@@ -168,10 +172,13 @@ class Model:
         if behind or not self.acting:
             cluster.stood_still += time - cluster.time
         else:
-            gap = Gap(state.now, time - cluster.stood_still) if state.logic.bounds_work else None
-            while (timer := state.timers.first()) and timer[0] + cluster.stood_still <= time:
+            stale_from = state.liveness.stale_from()
+            fresh_until = time if stale_from is None else min(time, stale_from - 1)
+            gap = Gap(state.now, fresh_until - cluster.stood_still) if state.logic.bounds_work else None
+            while (timer := state.timers.first()) and timer[0] + cluster.stood_still <= fresh_until:
                 cluster.time = max(cluster.time, timer[0] + cluster.stood_still)
                 self._decide(gap)
+            cluster.stood_still += max(time - (fresh_until + 1), 0)
         cluster.time = time
 
     def _decide(self, gap: Gap | None = None) -> None:

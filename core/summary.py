@@ -52,6 +52,8 @@ def summarize(model: Model) -> Json:
         "paused": model.paused,
         "acting": model.acting,
         "notActingBecause": str(state.not_acting_reason() or ""),
+        "stale": state.liveness.staleness() is not None,
+        "silent": [silence.to_json() for silence in state.liveness.silences()],
         "counts": gauges(model),
         "nodes": {name: node_summary(model, name) for name in sorted(state.nodes)},
         "unbound": {pod.full_name: _pod_summary(pod) for pod in off_node if pod.scheduling or pod.permit},

@@ -5,7 +5,9 @@ appended or expires meanwhile.
 """
 
 import tempfile
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
 
 from deadreckon.history.exports import ExportWriter, read_export
 from deadreckon.history.history import History, Start, choose_cluster
@@ -63,6 +65,7 @@ async def _copy(
     await count_of(connection, connection.topic("snapshots"))
     async with KafkaLog(connection) as log:
         point = await starting_point(log, layout_of(connection, count), cluster, start_by)
+    read_at = time.time_ns() // 1000
     # Opening fixes each end. With the commands first, none of them is of an entry beyond the journal's end.
     async with (
         open_partition(connection, connection.topic("commands"), partition) as commands,
@@ -88,7 +91,7 @@ async def _copy(
                 if command.offset >= point.position:
                     writer.command(command)
         writer.end()
-        return read_export(file)
+        return replace(read_export(file), read_at=read_at)
 
 
 async def read_topics(

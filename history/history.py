@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, takewhile
 from operator import itemgetter
 
+from deadreckon.core.model import Model
 from deadreckon.history.notes import some_of
 from deadreckon.schemas.base import BadInput, Json, format_time, parse_time, quoted
 from deadreckon.schemas.commands import Command
@@ -47,6 +48,12 @@ class History:
     # After `until`: its time, and the commands uncut. Later ones prove that what is missing before was never sent.
     stops_at: int | None = None
     uncut_commands: Callable[[], Iterator[Command]] | None = None
+    # Of a journal that was read from Kafka to its end: when, by our clock.
+    read_at: int | None = None
+
+    def overdue(self, final: Model) -> str:
+        """A sentence if the journal should have gone on beyond the model that it ends in."""
+        return final.state.liveness.overdue(self.read_at) if self.read_at and self.stops_at is None else ""
 
     def until(self, time: int) -> "History":
         """Up to and including `time`. Time passes up to it only if the history goes on beyond it."""
@@ -82,7 +89,7 @@ class History:
             last = max((entry.offset for entry in entries()), default=-1)
             return (command for command in self.commands() if command.offset <= last)
 
-        return replace(self, entries=entries, commands=commands)
+        return replace(self, entries=entries, commands=commands, read_at=None)
 
     def _check_reaches(self, time: int) -> None:
         if self.start and time < self.start.time:

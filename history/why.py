@@ -12,4 +12,7 @@ def explain(history: History, subject: Subject) -> Answer:
     inquiry.trace(model)
     for entry, decided in decisions(history, model):
         inquiry.evidence.note(entry, decided)
-    return inquiry.answer(model)
+    answer = inquiry.answer(model)
+    if overdue := history.overdue(model):
+        answer.facts["notes"].append(overdue)
+    return answer

@@ -20,6 +20,7 @@ from deadreckon.schemas.concerns.launches import HostReleased as HostReleased, V
 from deadreckon.schemas.concerns.permits import CheckReported as CheckReported
 from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
 from deadreckon.schemas.declarations import EventType as EventType
+from deadreckon.schemas.heartbeats import HEARTBEAT_EVENTS
 from deadreckon.schemas.kinds.metadata import ResourceVersion
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.policy import Policy
@@ -43,6 +44,7 @@ class ListMarker(Schema):
     list: Name = Field(description="Pairs the start of a list with its end.")
     resource_version: ResourceVersion = ""
     tagged: bool | None = Field(None, description="Only objects whose field `list` names this list are part of it.")
+    heartbeats: bool | None = Field(None, description="Its sender also sends `watcher.heartbeat`.")
 
 
 class BindingOutcome(Schema):
@@ -98,6 +100,7 @@ EVENTS: dict[str, EventType] = {
     "logic.raised": EventType(LogicRaised, "control", "Every worker knows this decision logic: use it from here on."),
     "history.lost": EventType(HistoryLost, "control", "Needed history is gone: forget the model and list again."),
     "barrier.reached": EventType(BarrierReached, "control", "Every command before a `cluster.barrier` is answered."),
+    **HEARTBEAT_EVENTS,
     "clock.ticked": EventType(Empty, "control", "Only time passes."),
 }
 # The kinds that come in lists, and the topic that each travels on with its markers.

@@ -14,6 +14,7 @@ from deadreckon.schemas.concerns.fleets import RoomPolicy as RoomPolicy
 from deadreckon.schemas.concerns.launches import LaunchPolicy as LaunchPolicy
 from deadreckon.schemas.concerns.permits import PermitPolicy as PermitPolicy
 from deadreckon.schemas.declarations import Period as Period, PolicySection, Seconds as Seconds
+from deadreckon.schemas.heartbeats import HeartbeatPolicy
 from deadreckon.schemas.scheduler_profiles import PluginUses, ProfilePolicy, Weights, refuse_repeats
 from deadreckon.schemas.stored.versions import Logic, TooNew
 
@@ -83,6 +84,7 @@ class Policy(PolicySection):
     placement: PlacementPolicy = Field(default_factory=PlacementPolicy)
     commands: CommandPolicy = Field(default_factory=CommandPolicy)
     revision: RevisionPolicy = Field(default_factory=RevisionPolicy)
+    heartbeats: HeartbeatPolicy = Field(default_factory=HeartbeatPolicy)
     launches: LaunchPolicy = Field(default_factory=LaunchPolicy)
     permits: PermitPolicy = Field(default_factory=PermitPolicy)
     rooms: RoomPolicy = Field(default_factory=RoomPolicy)

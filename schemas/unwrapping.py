@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from deadreckon.schemas.base import BadInput, Json, quoted
 from deadreckon.schemas.fleet_objects import FLEET_API_VERSION, fleet_event
+from deadreckon.schemas.heartbeats import HEARTBEAT_KIND
 from deadreckon.schemas.kinds.recognition import api_version_of, kind_by_fields, kind_meant_by
 from deadreckon.schemas.kinds.registry import KINDS
 
@@ -41,7 +42,7 @@ def unwrap(document: object, on_skipped: OnSkipped = None) -> Iterator[object]:
     if isinstance(document, list):
         for item in document:
             yield from unwrap(item, on_skipped)
-    elif not isinstance(document, dict) or ("data" in document and "kind" not in document):
+    elif not isinstance(document, dict) or ("data" in document and document.get("kind") in (None, HEARTBEAT_KIND)):
         yield document
     elif _is_one_of(document.get("type"), _WATCH_CHANGES) and ("object" in document or "raw_object" in document):
         if change := _WATCH_CHANGES[document["type"]]:

@@ -20,6 +20,7 @@ from aiokafka import AIOKafkaProducer, errors
 
 from deadreckon.schemas.base import BadInput, Json, format_time
 from deadreckon.schemas.events import INPUT_TOPICS, topic_of
+from deadreckon.schemas.heartbeats import HEARTBEAT_KIND, HEARTBEATS
 from deadreckon.streams.connection import Connection, Outage, describe
 from deadreckon.streams.limits import BATCH_BYTES, MAX_QUEUED_BYTES
 from deadreckon.streams.topics import ensure_topics, partition_of
@@ -112,6 +113,7 @@ class KafkaSink:
                 "id": next(self._ids),
                 "source": self._source,
                 "type": event["type"],
+                **({"kind": HEARTBEAT_KIND} if event["type"] in HEARTBEATS else {}),
                 "time": event.get("time") or now,
                 "datacontenttype": "application/json",
                 "cluster": self._cluster,

@@ -8,6 +8,7 @@ Only a later release goes on with a cluster that is halted for its logic.
 import logging
 from dataclasses import dataclass, field, replace
 
+from deadreckon.agents.decider.silence_log import SilenceLog
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
@@ -42,6 +43,7 @@ class Cluster:
     digests: RowDigests = field(default_factory=RowDigests)
     # The model did not come from the tables, so the next checkpoint compares every row.
     rewrite: bool = False
+    silence_log: SilenceLog = field(default_factory=SilenceLog)
 
     @property
     def settings(self) -> Json:
@@ -132,7 +134,10 @@ class Fold:
         commands = cluster.model.step(entry)
         self.wants_snapshot |= cluster.logic not in (0, cluster.model.logic)
         cluster.logic = cluster.model.logic
-        return commands if entry.offset >= cluster.publish_from else []
+        if entry.offset < cluster.publish_from:
+            return []
+        cluster.silence_log.note(cluster.model)
+        return commands
 
 
 def _settings_after(settings: Json, entry: Entry) -> Json:

@@ -1,7 +1,8 @@
 """A worker's Prometheus metrics. They are read when scraped, on the event loop, so deciding pays nothing for them."""
 
+import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from prometheus_client import Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -10,13 +11,19 @@ from prometheus_client.registry import Collector
 from deadreckon.agents.decider.fold import Cluster
 from deadreckon.agents.runtime.context import Counters
 from deadreckon.core.summary import GAUGES, gauges
+from deadreckon.schemas.base import SECOND
+from deadreckon.schemas.heartbeats import RoleName
 
 if TYPE_CHECKING:
     from deadreckon.agents.runtime.assignment import Assignment
 
 _STATES: dict[str, tuple[Callable[[Cluster], object], str]] = {
     "halted": (lambda cluster: cluster.halted, "1 if a fault in deadreckon stopped all decisions for the cluster."),
-    "acting": (lambda cluster: cluster.model and cluster.model.acting, "0 while paused, unlisted or behind a barrier."),
+    "acting": (
+        lambda cluster: cluster.model and cluster.model.acting and not _is_stale(cluster),
+        "0 while paused, unlisted, stale or behind a barrier.",
+    ),
+    "stale": (lambda cluster: _is_stale(cluster), "1 while the cluster's watcher is silent."),
     "paused": (lambda cluster: cluster.model and cluster.model.paused, "1 after `deadreckon pause`."),
 }
 _COUNTERS = {
@@ -75,6 +82,7 @@ class WorkerMetrics(Collector):
         for cluster in clusters:
             logics.add_metric([cluster.name], cluster.logic)
         yield logics
+        yield from _heartbeats(clusters)
         readings = {cluster.name: gauges(cluster.model) for cluster in clusters if cluster.model}
         for key, name, meaning in GAUGES:
             family = _gauge(name, meaning, "cluster")
@@ -83,8 +91,30 @@ class WorkerMetrics(Collector):
             yield family
 
 
-def _gauge(name: str, meaning: str, label: str) -> GaugeMetricFamily:
-    return GaugeMetricFamily(f"deadreckon_{name}", meaning, labels=[label])
+def _now() -> int:
+    """Silence is told by the clock: while Kafka is away no entry comes to move a model's time."""
+    return time.time_ns() // 1000
+
+
+def _is_stale(cluster: Cluster) -> bool:
+    return bool(cluster.model and cluster.model.state.liveness.staleness(_now()))
+
+
+def _heartbeats(clusters: list[Cluster]) -> Iterator[Metric]:
+    silent = _gauge("silent", "How many of this role are silent: 1 or 0, but for launchers.", "cluster", "role")
+    ages = _gauge("heartbeat_age_seconds", "Since the role was last known to be at work.", "cluster", "role")
+    now = _now()
+    for name, liveness in ((each.name, each.model.state.liveness) for each in clusters if each.model):
+        roles = [silence.role for silence in liveness.silences(now)]
+        for role in get_args(RoleName):
+            silent.add_metric([name, role], roles.count(role))
+        for role, healthy in liveness.last_healthy().items():
+            ages.add_metric([name, role], max(now - healthy, 0) / SECOND)
+    yield from (silent, ages)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"deadreckon_{name}", meaning, labels=labels)
 
 
 def metric_names() -> set[str]:

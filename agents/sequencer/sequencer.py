@@ -16,6 +16,7 @@ from deadreckon.agents.decider.fold import HISTORY_LOST
 from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_topic, origin_of, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
 from deadreckon.schemas.base import SECOND, BadInput, validate
+from deadreckon.schemas.heartbeats import HEARTBEATS
 from deadreckon.schemas.intake import as_of
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.stored.entry import Entry, Fact
@@ -198,6 +199,8 @@ class Sequencer:
 
     def _add(self, cluster: str, fact: Fact) -> None:
         tuning = self._context.tuning
+        if fact["type"] in HEARTBEATS and not self._heeds_heartbeats(cluster):
+            return
         if (in_force := self._logic_of(cluster)) < LOGIC:
             fact = as_of(in_force, fact)
         if fact["type"] == "policy.changed":
@@ -224,6 +227,10 @@ class Sequencer:
         draft.facts.append(orjson.Fragment(encoded))
         draft.size += size
         self._context.counters.events += 1
+
+    def _heeds_heartbeats(self, name: str) -> bool:
+        """They come unasked and for ever, so they neither add a cluster nor become dead letters of an older logic."""
+        return (name in self._clusters or name in self._open) and logic_numbered(self._logic_of(name)).heeds_heartbeats
 
     def _logic_of(self, name: str) -> int:
         """A cluster keeps its logic until an event raises it. A new one starts at the newest."""

@@ -4,6 +4,9 @@ One background task renews credentials each minute, and sooner before an expiry 
 it and closes the pool. Nothing is retried here, because only the caller knows whether a late request is still safe; an
 outage is named once, however many requests meet it. A reply with Retry-After is held back for that long, so that no
 caller can try again too soon.
+
+Every call has a deadline. A connection that goes silent seldom does so alone, as when a load balancer fails over, so
+after a missed deadline no connection that was open is used again.
 """
 
 import asyncio
@@ -17,10 +20,12 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from deadreckon.cluster import metrics
 from deadreckon.cluster.client.api import JSON, Body, ConnectionLost, Reply
 from deadreckon.cluster.client.credentials import Credentials, ServerAccess
 from deadreckon.cluster.client.proxies import SOCKS_SCHEMES
 from deadreckon.schemas.base import BadInput, Json
+from deadreckon.streams import watchdog
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +37,11 @@ _LEAST_RENEW_SECONDS = 2
 _OLD_POOL_SECONDS = 150
 # A launcher that waits this long still renews its Lease in time.
 _LONGEST_RETRY_AFTER = 20
-# The API server gives up on a request after 60 s, so a reply that takes longer is not coming.
-_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=5)
+# `connect` includes a proxy's part. An admission webhook may take 30 s, and the API server gives up after 60 s.
+_TIMEOUT = aiohttp.ClientTimeout(total=65, connect=10, sock_connect=5, sock_read=35)
+_CHECK_TIMEOUT = aiohttp.ClientTimeout(total=65, connect=10, sock_connect=5, sock_read=10)
+# How long after the server should have ended a watch we give up on it.
+_WATCH_GRACE_SECONDS = 5
 _LONGEST_WATCH_EVENT = 64 * 2**20
 _READ_BUFFER = 2**21
 _SOCKS_PORT = 1080
@@ -128,19 +136,26 @@ class Client:
         access = await self._credentials.load(refused=self._refused.is_set())
         now = asyncio.get_running_loop().time()
         if (access.tls, access.proxy) != (self._access.tls, self._access.proxy):
-            outdated = self._session
-            self._open_pool(access)
-            self._old_pools[outdated] = now + _OLD_POOL_SECONDS
+            self._replace_pool(access, "credentials")
         self._use(access)
         for session in [each for each, until in self._old_pools.items() if until <= now]:
             await session.close()
             del self._old_pools[session]
 
+    def _replace_pool(self, access: ServerAccess, cause: str) -> None:
+        outdated = self._session
+        self._open_pool(access)
+        self._old_pools[outdated] = asyncio.get_running_loop().time() + _OLD_POOL_SECONDS
+        metrics.API_POOLS_RENEWED.labels(cause).inc()
+
+    def problem(self) -> str:
+        return "" if self.reachable else f"the API server at {self.address} does not answer"
+
     async def keep_checking(self) -> None:
         """Keeps `reachable` true to life for a role that may have nothing to ask for a long time."""
         while True:
             with contextlib.suppress(ConnectionLost):
-                if (reply := await self.request("GET", "/version")).status == 401:
+                if (reply := await self.request("GET", "/version", timeout=_CHECK_TIMEOUT)).status == 401:
                     log.warning("the API server at %s refuses our credentials: %s", self.address, reply.message)
             await asyncio.sleep(_CHECK_SECONDS)
 
@@ -152,37 +167,41 @@ class Client:
         *,
         params: Mapping[str, str] | None = None,
         content_type: str = JSON,
+        timeout: aiohttp.ClientTimeout = _TIMEOUT,
     ) -> Reply:
+        session = self._session
         try:
-            async with self._session.request(
-                method,
-                URL(self.address + path, encoded=True),
-                params=params,
-                data=None if body is None else orjson.dumps(body),
-                headers=[*self._headers, ("Content-Type", content_type)],
-                timeout=_TIMEOUT,
-                **self._options,
-            ) as response:
-                return await self._reply(response)
+            with watchdog.waiting(lambda: f"the API server has not answered {method} {path}"):
+                async with session.request(
+                    method,
+                    URL(self.address + path, encoded=True),
+                    params=params,
+                    data=None if body is None else orjson.dumps(body),
+                    headers=[*self._headers, ("Content-Type", content_type)],
+                    timeout=timeout,
+                    **self._options,
+                ) as response:
+                    return await self._reply(response)
         except _LOST + self._proxy_errors as error:
-            raise self._lost(error) from None
+            raise self._lost(error, session) from None
 
     async def watch(self, path: str, params: Mapping[str, str]) -> AsyncGenerator[Json, None]:
         # A connection that dies silently is noticed once the server should have ended the watch.
-        silence = int(params.get("timeoutSeconds", 3600)) + 15
+        silence = int(params.get("timeoutSeconds", 3600)) + _WATCH_GRACE_SECONDS
+        session = self._session
         try:
-            async with self._session.get(
+            async with session.get(
                 URL(self.address + path, encoded=True),
                 params={**params, "watch": "true"},
                 headers=self._headers,
-                timeout=aiohttp.ClientTimeout(sock_connect=5, sock_read=silence),
+                timeout=aiohttp.ClientTimeout(connect=10, sock_connect=5, sock_read=silence),
                 **self._options,
             ) as response:
                 if response.status != 200:
                     refusal = await self._reply(response)
                     yield {"type": "ERROR", "object": {**refusal.body, "code": refusal.status}}
                     return
-                self._reached()
+                self._reached(response.status)
                 rest = b""
                 async for chunk in response.content.iter_any():
                     *lines, rest = (rest + chunk).split(b"\n")
@@ -193,11 +212,11 @@ class Client:
         except orjson.JSONDecodeError:
             raise ConnectionLost(f"the watch of {path} is not JSON") from None
         except _LOST + self._proxy_errors as error:
-            raise self._lost(error) from None
+            raise self._lost(error, session) from None
 
     async def _reply(self, response: aiohttp.ClientResponse) -> Reply:
         status, content = response.status, await response.read()
-        self._reached()
+        self._reached(status)
         if status == 401:
             self._refused.set()
         if seconds := retry_after(status, response.headers.get("Retry-After", "")):
@@ -211,12 +230,16 @@ class Client:
         # A proxy's page. Even with a 200 it says nothing about what the API server did.
         return Reply(502 if status < 300 else status, {"message": content[:200].decode(errors="replace")})
 
-    def _reached(self) -> None:
+    def _reached(self, status: int) -> None:
+        metrics.API_REQUESTS.labels(status).inc()
         if not self.reachable:
             self.reachable = True
             log.info("the API server at %s answers again", self.address)
 
-    def _lost(self, error: Exception) -> ConnectionLost:
+    def _lost(self, error: Exception, session: aiohttp.ClientSession) -> ConnectionLost:
+        metrics.API_REQUESTS.labels("none").inc()
+        if isinstance(error, aiohttp.SocketTimeoutError) and session is self._session:
+            self._replace_pool(self._access, "silence")
         # Some of aiohttp's errors print the request's headers, so only the kind and the system's words are used.
         root = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
         cause = getattr(root, "verify_message", None) or getattr(root, "strerror", None) or type(root).__name__

@@ -8,6 +8,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
+from deadreckon.cluster import metrics
 from deadreckon.cluster.client.api import KubeApi
 from deadreckon.cluster.launcher.machines import Machines, Vm
 from deadreckon.cluster.launcher.pods import HostPods
@@ -90,8 +91,14 @@ class Launcher:
             ]
             if current != seen:
                 seen = current
+                self._count_vms()
                 self._pods.wake()
             await asyncio.sleep(_POLL_SECONDS)
+
+    def _count_vms(self) -> None:
+        metrics.HOST_VMS.clear()
+        for vm in self._machines.unreported():
+            metrics.HOST_VMS.labels(vm.progress.phase).inc()
 
     def _start_what_fits(self) -> None:
         vms = self._machines.unreported()

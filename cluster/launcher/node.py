@@ -19,6 +19,8 @@ LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
 LEASE_NAMESPACE = "kube-node-lease"
 LEASE_SECONDS = 40
 RENEW_SECONDS = 10
+# An attempt on a connection that has gone silent leaves time for another before the Lease runs out.
+_ATTEMPT_SECONDS = 22
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _INVALID = 422
@@ -61,12 +63,16 @@ class Registration:
     async def register(self) -> None:
         """Return once the Node is there and the Lease is ours. Raises BadInput if the node is someone else's."""
 
+        async def attempt() -> None:
+            async with asyncio.timeout(_ATTEMPT_SECONDS):
+                await self._renew()
+
         def warn(error: Exception) -> None:
             # The client itself says when the API server is away.
             if isinstance(error, _Refused):
                 log.warning("cannot register node %s, and will try again: %s", self._host.name, error)
 
-        await Retry((_Refused, ConnectionLost)).run(self._renew, warn)
+        await Retry((_Refused, ConnectionLost, TimeoutError)).run(attempt, warn)
 
     async def keep(self) -> None:
         while True:

@@ -17,7 +17,8 @@ from deadreckon.streams.retrying import Retry, TryAgain
 
 log = logging.getLogger(__name__)
 
-_RESYNC_SECONDS = 60
+# Also how long a watch that has gone silent can delay a pass.
+_RESYNC_SECONDS = 30
 _FINISHED = ("Succeeded", "Failed")
 # What the kubelet reports for a container whose end it did not see.
 _UNKNOWN_EXIT_CODE = 137
@@ -50,8 +51,9 @@ class HostPods:
 
     async def _wake_on_change(self, version: str) -> None:
         event = None
+        params = {**self._selector, "resourceVersion": version, "timeoutSeconds": str(_RESYNC_SECONDS)}
         with suppress(ConnectionLost):
-            async with aclosing(self._api.watch(PODS.path(), {**self._selector, "resourceVersion": version})) as events:
+            async with aclosing(self._api.watch(PODS.path(), params)) as events:
                 event = await anext(events, None)
         if event is None or event["type"] == "ERROR":
             await asyncio.sleep(1)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+from deadreckon.cluster import metrics
 from deadreckon.cluster.client.api import ConnectionLost, KubeApi, Reply, Resource
 from deadreckon.cluster.outbox import Outbox
 from deadreckon.schemas.base import Json
@@ -19,7 +20,11 @@ from deadreckon.streams.retrying import Retry, TryAgain
 
 log = logging.getLogger(__name__)
 
-_WATCH_SECONDS = 120
+# A quiet watch and a hung one look alike, so the server is asked to end each one soon: that proves it alive.
+WATCH_SECONDS = 10
+_GRACE_SECONDS = 4
+# A watch that ends sooner, and brings nothing, has failed.
+_SHORTEST_WATCH_SECONDS = 1
 _PROGRESS_EVERY = 10_000
 # 504 is the answer to a resourceVersion from the future, as after a restore of etcd.
 _LIST_AGAIN = (410, 504)
@@ -67,6 +72,7 @@ class Reflector:
         list_id: Callable[[], str],
         page_size: int,
         crd_seconds: float,
+        watch_seconds: int = WATCH_SECONDS,
     ) -> None:
         self._api = api
         self._outbox = outbox
@@ -78,12 +84,29 @@ class Reflector:
         self._complaint = ""
         # Set once a list is durable, or the kind is found absent.
         self.listed = asyncio.Event()
+        self._watch_seconds = watch_seconds
+        self._is_listing, self._is_dispensable = True, False
+        # On the event loop's clock: when the API server last showed that we are up to date.
+        self._current_at = 0.0
+        self._changes = metrics.WATCH_EVENTS.labels(self._resource.kind)
+
+    def problem(self) -> str:
+        """Why what has been published of this kind may be out of date, if it may."""
+        plural, quiet = self._resource.plural, _clock() - self._current_at
+        if self._is_dispensable or not (self._is_listing or quiet > self._watch_seconds + _GRACE_SECONDS):
+            return ""
+        if self._complaint:
+            return self._complaint
+        return f"{plural} are being listed" if self._is_listing else f"the watch of {plural} is stuck"
 
     async def run(self, after: Sequence["Reflector"] = ()) -> None:
         """No list of this kind ends before those in `after` have."""
+        metrics.WATCH_ALIVE.labels(self._resource.kind).set_function(lambda: not self.problem())
         while True:
             try:
+                self._is_listing = True
                 version = await self._list(after)
+                self._is_listing, self._is_dispensable, self._current_at = False, False, _clock()
                 self.listed.set()
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(self._subscription.relist_seconds):
@@ -93,6 +116,7 @@ class Reflector:
                 await asyncio.sleep(0.5)
             except _Absent as absent:
                 self._complain(logging.INFO, f"{self._subscription.when_absent}: {absent}")
+                self._is_dispensable = True
                 self.listed.set()
                 await asyncio.sleep(self._crd_seconds)
 
@@ -105,6 +129,7 @@ class Reflector:
             if not marker:
                 version = page["metadata"]["resourceVersion"]
                 marker = {"kind": self._resource.kind, "list": self._list_id(), "resourceVersion": version}
+                marker["heartbeats"] = True
                 if self._subscription.tagged:
                     marker["tagged"] = True
                 events += self._marker("list.started", marker)
@@ -128,6 +153,7 @@ class Reflector:
             logging.INFO if count or self._complaint else logging.DEBUG, "listed %d %s", count, self._resource.plural
         )
         self._complaint = ""
+        metrics.LISTS.labels(self._resource.kind).inc()
         return str(marker["resourceVersion"])
 
     def _marker(self, name: str, marker: Json) -> list[Json]:
@@ -154,12 +180,13 @@ class Reflector:
     async def _watch(self, version: str) -> None:
         while True:
             version = await _RETRY.run(partial(self._watch_once, version))
-            self._complaint = ""
 
     async def _watch_once(self, resumed_at: str) -> str:
-        """The version that one stream reached. Raises TryAgain if it brought nothing."""
+        """The version that one stream reached. Raises TryAgain if it failed and brought nothing."""
         translator, version = self._subscription.translator, resumed_at
-        params = {"allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS), "resourceVersion": version}
+        seconds = str(self._watch_seconds)
+        params = {"allowWatchBookmarks": "true", "timeoutSeconds": seconds, "resourceVersion": version}
+        began, has_failed = _clock(), True
         with contextlib.suppress(ConnectionLost):
             async with contextlib.aclosing(self._api.watch(self._resource.path(), params)) as stream:
                 async for event in stream:
@@ -171,18 +198,33 @@ class Reflector:
                         break
                     if change != "BOOKMARK" and (events := translator.events(found, deleted=change == "DELETED")):
                         await self._outbox.put(events)
+                    self._changes.inc(change != "BOOKMARK")
                     version = found["metadata"]["resourceVersion"]
-        if version == resumed_at:
+                    self._heard()
+                else:
+                    has_failed = _clock() - began < _SHORTEST_WATCH_SECONDS
+        if not has_failed:
+            self._heard()
+        elif version == resumed_at:
             raise TryAgain
         return version
+
+    def _heard(self) -> None:
+        self._current_at, self._is_dispensable, self._complaint = _clock(), False, ""
 
     def _refused(self, verb: str, reply: Reply) -> None:
         if self._subscription.when_absent and reply.status in (403, 404):
             name = self._resource.kind
             raise _Absent(f"the {name} CRD is not installed" if reply.status == 404 else reply.message)
+        # Another product's fault, such as a conversion webhook that is down, must not stop all scheduling.
+        self._is_dispensable = not self._subscription.markers
         self._complain(logging.WARNING, f"cannot {verb} {self._resource.plural} ({reply.message}); retrying")
 
     def _complain(self, level: int, message: str) -> None:
         if message != self._complaint:
             self._complaint = message
             log.log(level, "%s", message)
+
+
+def _clock() -> float:
+    return asyncio.get_running_loop().time()

@@ -34,7 +34,7 @@ RemoveHook = Annotated[
     ),
 ]
 ProbeListen = Annotated[
-    str | None, typer.Option("--listen", metavar="HOST:PORT", help="Serve /healthz and /readyz here.")
+    str | None, typer.Option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here.")
 ]
 
 

@@ -1,4 +1,4 @@
-"""/healthz and /readyz for a role that has no HTTP API of its own. `serve` runs until it is cancelled."""
+"""/healthz, /readyz and /metrics for a role that has no HTTP API of its own. `serve` runs until it is cancelled."""
 
 import asyncio
 from collections.abc import Callable

@@ -21,6 +21,7 @@ from deadreckon.cluster.actuator.rooms import RoomAddress
 from deadreckon.cluster.client.api import KubeApi
 from deadreckon.cluster.rights_check import RightsCheck
 from deadreckon.cluster.watcher.watcher import Watcher
+from deadreckon.console.cli.duty import Duty
 from deadreckon.console.cli.running import together
 from deadreckon.console.http.server import serve
 from deadreckon.console.http.state import StateReads
@@ -135,6 +136,7 @@ class KubernetesRoles:
         room_address: RoomAddress | None = None,
         remove_hook: RemoveHook | None = None,
         rights: RightsCheck | None = None,
+        api_problem: Callable[[], str] = lambda: "",
     ) -> None:
         """The caller runs `rights`."""
         connection, cluster = self._connection, self._cluster
@@ -155,13 +157,14 @@ class KubernetesRoles:
             logger.info("acting on cluster %s", cluster)
             outcomes = await stack.enter_async_context(KafkaSink(connection, cluster, "/deadreckon/actuator"))
             feed = await stack.enter_async_context(KafkaFeed(connection, cluster, "actuator"))
+            duty = Duty("actuator", feed, outcomes)
             actuator = Actuator(
                 rights.noting_refusals(api) if rights else api,
-                feed,
+                duty.feed,
                 outcomes,
                 room_address=room_address,
                 remove_hook=remove_hook,
                 on_relist=watcher.relist,
                 max_record_bytes=connection.max_record_bytes,
             )
-            await together(watcher.run(), actuator.run())
+            await together(watcher.run(), actuator.run(), duty.keep_beating(api_problem, rights))

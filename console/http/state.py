@@ -54,7 +54,17 @@ class StateReads:
         self._rest_until = 0.0
 
     async def cluster(self, _: web.Request, query: TablesQuery) -> web.Response:
-        return await self._read(query, _cluster)
+        return await self._read(query, self._cluster_answer)
+
+    def _cluster_answer(self, tables: "ClusterTables", common: Json) -> ClusterAnswer:
+        row = tables.revision.cluster()
+        fields = {**common, "logic": row.logic, "mode": "shadow" if row.shadow else "live", "paused": row.paused}
+        if model := self._worker.model(common["cluster"]):
+            # By the clock: while Kafka is away no entry comes to move the model's time.
+            liveness, now = model.state.liveness, time.time_ns() // 1000
+            fields["stale"] = liveness.staleness(now) is not None
+            fields["silent"] = [silence.to_json() for silence in liveness.silences(now)]
+        return ClusterAnswer.model_validate(fields)
 
     async def nodes(self, _: web.Request, query: PagedQuery) -> web.Response:
         return await self._read(query, partial(_nodes, query.start))
@@ -105,11 +115,6 @@ class StateReads:
             raise HttpError(503, str(error)) from None
         except Damaged:
             raise HttpError(503, "this worker's copy of the tables has failed, and is being rebuilt") from None
-
-
-def _cluster(tables: "ClusterTables", common: Json) -> ClusterAnswer:
-    row = tables.revision.cluster()
-    return ClusterAnswer(**common, logic=row.logic, mode="shadow" if row.shadow else "live", paused=row.paused)
 
 
 def _nodes(start: str, tables: "ClusterTables", common: Json) -> NodesAnswer:

@@ -9,6 +9,7 @@ from deadreckon.schemas.concerns.launches import HostRow
 from deadreckon.schemas.stored.rows import ObjectRow, PodRow, Stage
 
 _AMOUNTS = "CPU in millicores, memory in bytes."
+_OF_NOW = "As of now, and not of the checkpoint. Absent while the cluster is halted or lost."
 
 
 class TablesQuery(Schema):
@@ -38,10 +39,20 @@ class StateAnswer(Schema):
     worker_ready: bool = Field(description="As `/readyz`. If false, the journal may have gone on without this worker.")
 
 
+class SilentRole(Schema):
+    role: Literal["watcher", "actuator", "launcher"]
+    node: str = Field(description="Of a launcher; otherwise empty.")
+    since: str | None = Field(None, description="When it was last known to be at work. Absent if it never was.")
+    problem: str = Field(description="What it says keeps it from its work; empty if it says nothing.")
+    message: str
+
+
 class ClusterAnswer(StateAnswer):
     logic: int
     mode: Literal["live", "shadow"]
     paused: bool
+    stale: bool | None = Field(None, description=f"The watcher is silent, so nothing is decided. {_OF_NOW}")
+    silent: list[SilentRole] | None = Field(None, description=f"The roles whose heartbeats are missing. {_OF_NOW}")
 
 
 class PagedAnswer(StateAnswer):

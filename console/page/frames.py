@@ -29,6 +29,8 @@ def frame_of(playback: Playback, resource: str) -> Json:
         "mode": "shadow" if model.shadow else "live",
         "paused": model.paused,
         "notActingBecause": str(model.state.not_acting_reason() or ""),
+        "stale": model.state.liveness.staleness() is not None,
+        "silences": model.state.silence_notes(),
         "halted": playback.halted,
         "counts": gauges(model),
         "resource": resource,

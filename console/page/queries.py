@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 
 import orjson
 from cachetools import LRUCache
@@ -70,6 +71,8 @@ class PageQueries:
             body = {"cluster": model.cluster, "offset": model.offset, "time": model.time, "live": timeline.source.live}
             body |= {"first": timeline.first, "last": timeline.last, "caughtUp": timeline.caught_up or bool(moment)}
             body |= {"hasRecord": timeline.source.has_record, "tooNew": timeline.too_new, **decisions_of(playback)}
+            is_present = timeline.source.live and timeline.caught_up and moment is None and not playback.halted
+            body["overdue"] = model.state.liveness.overdue(time.time_ns() // 1000) if is_present else ""
             if have == model.offset and moment is None and not playback.halted:
                 return body
             return body | frame_of(playback, resource) | {"series": timeline.series.with_latest(model)}

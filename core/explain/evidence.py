@@ -10,6 +10,7 @@ from deadreckon.core.explain.decisions import Decision
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, format_time
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.heartbeats import HEARTBEATS
 from deadreckon.schemas.stored.entry import Entry, Fact
 
 _KEPT = 200
@@ -23,6 +24,7 @@ _PROVENANCE = {
     "never-sent": ("~ ", " [never sent]"),
     "recomputed": ("~ ", ""),
 }
+_NO_CAUSE = {"clock.ticked", *HEARTBEATS}
 _SETTINGS = {
     "logic.raised": "logic",
     "policy.changed": "policy",
@@ -60,6 +62,8 @@ class Evidence:
         mentioned = False
         for position, event in enumerate(entry.events):
             kind, data = event["type"], event["data"]
+            if kind in HEARTBEATS:
+                continue
             if self._is_about(kind, data):
                 mentioned = self.known = True
                 self._add(_event(entry, position, event), is_itself=data is self.last_seen)
@@ -106,7 +110,7 @@ class Evidence:
         if all(command.time < entry.time for command in commands):
             # A deadline on the way to this entry was the cause.
             return
-        events = [(position, event) for position, event in enumerate(entry.events) if event["type"] != "clock.ticked"]
+        events = [(position, event) for position, event in enumerate(entry.events) if event["type"] not in _NO_CAUSE]
         near = [pair for pair in events if nodes & {pair[1]["data"].get("node"), pair[1]["data"].get("name")}]
         for position, event in near[-_CAUSES:] or (events if len(events) <= _CAUSES else ()):
             self._add(_event(entry, position, event))

@@ -109,7 +109,7 @@ def _notes(model: Model) -> list[str]:
     notes = ["In shadow mode: no command is applied."] if model.shadow else []
     if not_acting_reason := model.state.not_acting_reason():
         notes.append(f"Not acting: {not_acting_reason}.")
-    return notes
+    return notes + model.state.silence_notes()
 
 
 def _subjects(model: Model) -> dict[str, Iterable[str]]:

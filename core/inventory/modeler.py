@@ -198,6 +198,7 @@ class Modeler:
         state = self._state
         if fact is None:
             state.ledger.remove_node(name)
+            state.liveness.node_deleted(name)
             self._forget_if_unknown(name)
         else:
             state.ledger.put_node(fact)
@@ -220,6 +221,7 @@ class Modeler:
             return
         state.timers.cancel(PLACEMENT, ended.kind)
         if ended.kind == "Pod":
+            state.liveness.pods_listed(marker)
             lacked = [pod for pod in state.pods.values() if ended.lacks(pod.seen, pod.fact["version"])]
             for pod in sorted(lacked, key=lambda pod: pod.uid):
                 self._end(pod)

@@ -11,6 +11,7 @@ from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.lists import NEEDED, Lists
 from deadreckon.core.inventory.pods import Pods
 from deadreckon.core.inventory.profile import Profile, Profiles
+from deadreckon.core.kernel.liveness import Liveness
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.rows import Recent, Store
 from deadreckon.core.kernel.timers import NOTICE, PLACEMENT, REVISION, Timer, Timers
@@ -29,10 +30,12 @@ from deadreckon.schemas.stored.versions import LOGIC, Logic, logic_numbered
 P = ParamSpec("P")
 
 MOST_TOMBSTONES = 50_000
+_SILENCES_NAMED = 5
 
 _PAUSED = Reason("Paused", "paused")
 _BARRIER = Reason("AwaitingBarrier", "history was lost, and the actuator has not yet answered the earlier commands")
 _UNLISTED = Reason("AwaitingLists", "waiting for a complete list of {kinds}")
+STALE = Reason("Stale", "the model is stale, because {silence}")
 
 
 def span(seconds: float) -> int:
@@ -64,6 +67,7 @@ class State:
         self.objects = {kind: store.table(section) for kind, section in OBJECTS.items()}
         self.ledger = Ledger()
         self.nodes = self.ledger.grid.facts
+        self.liveness = Liveness(store, self.cluster, self.nodes, lambda: self.policy.heartbeats)
         placement = self.policy.placement
         self.placer = Placer(self.ledger, self.objects, rule_set_for(RULES, self.logic, placement, plugins))
         self.pods = Pods(store, Profiles(self.placer.rules.marks))
@@ -117,7 +121,18 @@ class State:
             return _PAUSED
         if self.cluster.awaiting == "barrier":
             return _BARRIER
-        return _UNLISTED.about(kinds=", ".join(missing)) if (missing := self.missing_lists()) else None
+        if missing := self.missing_lists():
+            return _UNLISTED.about(kinds=", ".join(missing))
+        return STALE.about(silence=str(silence)) if (silence := self.liveness.staleness()) else None
+
+    def silence_notes(self) -> list[str]:
+        """Sentences on the silent roles that the reason for not acting leaves out."""
+        reason, silences = self.not_acting_reason(), self.liveness.silences()
+        if reason and reason.code == STALE.code:
+            del silences[0]
+        notes = [f"{each.consequence}: {each}." for each in silences[:_SILENCES_NAMED]]
+        more = len(silences) - len(notes)
+        return [*notes, f"Silent launchers not named here: {more:,}."] if more else notes
 
     def emit(self, declared: Callable[P, CommandData], /, *_: P.args, **fields: P.kwargs) -> Command:
         """`emit(PodBind, node=...)`. mypy and the stories check the fields; building the model would slow each bind."""

@@ -51,6 +51,10 @@ class Parts:
             "logic.raised": _changes_nothing,
             "history.lost": control.history_lost,
             "barrier.reached": control.barrier_reached,
+            "watcher.heartbeat": state.liveness.watcher_beat,
+            "actuator.heartbeat": state.liveness.actuator_beat,
+            "launcher.heartbeat": state.liveness.launcher_beat,
+            "heartbeats.ended": state.liveness.heartbeats_ended,
             "clock.ticked": _changes_nothing,
         }
         self.on_timer: dict[Timer, Callable[[str], None]] = {

@@ -25,8 +25,44 @@ groups:
           description: >-
             Its clusters get no decisions. The worker's log shows how far the restore has come. If it says
             `upgrade deadreckon`, stop that worker, which `deadreckon upgrade --status` names.
+      - alert: DeadreckonStalled
+        expr: deadreckon_stalled > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has waited 30 s for something without progress."
+          description: Its /healthz and its log say what it waits for.
+      - alert: DeadreckonStale
+        expr: max by (cluster) (deadreckon_stale) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The watcher of cluster {{ $labels.cluster }} is silent, so no pod is placed.
+          description: >-
+            `deadreckon state` says since when, and which watch is stuck if the watcher still runs. Check the watcher,
+            the API server and Kafka. Acting resumes by itself.
+      - alert: DeadreckonActuatorSilent
+        expr: max by (cluster) (deadreckon_silent{role="actuator"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: No actuator applies the commands of cluster {{ $labels.cluster }}.
+          description: "`deadreckon state` says since when, and why if the actuator still runs."
+      - alert: DeadreckonLauncherSilent
+        expr: max by (cluster) (deadreckon_silent{role="launcher"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} has {{ $value }} VM hosts whose launchers are silent.
+          description: "`deadreckon state` names them."
+      - alert: DeadreckonRoleUnhealthy
+        expr: deadreckon_role_healthy == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.role }} at {{ $labels.instance }} runs, but cannot do its work.
+          description: Its log says why. Another may be doing the work meanwhile.
       - alert: DeadreckonNotActing
-        expr: max by (cluster) (deadreckon_acting + deadreckon_paused + deadreckon_halted) == 0
+        expr: >-
+          max by (cluster) (deadreckon_acting + deadreckon_paused + deadreckon_halted) == 0
+          unless on (cluster) deadreckon_stale == 1
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -23,7 +23,7 @@ FINISHED = ("Succeeded", "Failed")
 # Below every version that a rerun gives out, so that the end of a list deletes nothing.
 LIST_VERSION = 1
 
-_OUR_DOING = ("binding.", "vm.", "host.", "barrier.", "room.released")
+_OUR_DOING = ("binding.", "vm.", "host.", "barrier.", "actuator.", "launcher.", "room.released")
 # Commands whose effects are in the history, and must be taken out of it.
 _DISRUPTIONS = {each.TYPE for each in (PodEvict, NodeRemove, RoomCreate, RoomDelete, RoomAllocate)}
 

@@ -15,6 +15,7 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.permits import Permit
 from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
 from deadreckon.schemas.declarations import ChunkRow, RowSection
+from deadreckon.schemas.heartbeats import HEARTBEAT_ROWS
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.upcasters import differs_in, downcast, row_of, upcast
@@ -146,11 +147,11 @@ LINES = RowSection("line", "pods", LineRow)
 TOMBSTONES = RowSection("tombstones", "pods", ChunkRow)
 OBJECTS = {name: RowSection(name, kind.topic, ObjectRow) for name, kind in KINDS.items() if name != "Pod"}
 
+_OF_KERNEL = (CLUSTER, TIMERS, NOTICES, HEARTBEAT_ROWS, OFF_NODE, BY_NODE, LINES, TOMBSTONES)
 _OF_CONCERNS = (section for concern in CONCERN_SCHEMAS for section in concern.rows)
 # section: (table, row)
 SECTIONS: dict[str, tuple[str, type]] = {
-    section.name: (section.table, section.row)
-    for section in (CLUSTER, TIMERS, NOTICES, OFF_NODE, BY_NODE, LINES, TOMBSTONES, *OBJECTS.values(), *_OF_CONCERNS)
+    section.name: (section.table, section.row) for section in (*_OF_KERNEL, *OBJECTS.values(), *_OF_CONCERNS)
 }
 ROWS: dict[str, type] = {row.__name__: row for _, row in SECTIONS.values()}
 

@@ -36,6 +36,8 @@ class Logic:
     trusts_list_after_reset: bool = False
     # An object past a stated limit is refused, timers repeat only so often between entries, and fewer lines are woken.
     bounds_work: bool = False
+    # Heartbeats are journalled, so the policy can require the watcher's.
+    heeds_heartbeats: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -54,6 +56,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {
         "number": 4,
         "bounds_work": True,
+        "heeds_heartbeats": True,
     },
 )
 

@@ -47,6 +47,10 @@ class SimulatedApi:
     def __init__(self, world: World) -> None:
         self._world = world
         self.fault_rates = FaultRates()
+        # Kinds whose watches neither deliver nor end.
+        self.hung: set[str] = set()
+        # By kind and on the loop's clock: when a watch of it last began, delivered or ended in good order.
+        self.served_at: dict[str, float] = {}
 
     async def request(
         self,
@@ -114,9 +118,12 @@ class SimulatedApi:
 
         world.later(float(params.get("timeoutSeconds", 1800)), time_out)
         store.observe(kind, hear)
+        self._note_served(kind)
         try:
-            while backlog or not over.is_set():
-                if not backlog:
+            while backlog or not over.is_set() or kind in self.hung:
+                if kind in self.hung:
+                    await asyncio.sleep(1)
+                elif not backlog:
                     woken.clear()
                     await woken.wait()
                     await asyncio.sleep(self._delay(self.fault_rates.stalled_watches))
@@ -130,9 +137,14 @@ class SimulatedApi:
                     happened = "DELETED" if change.deleted else "MODIFIED" if change.old else "ADDED"
                     # To a filtered watch, an object is added when it first matches.
                     entered = happened == "MODIFIED" and change.old is not None and not wanted(change.old)
+                    self._note_served(kind)
                     yield {"type": "ADDED" if entered else happened, "object": _copy(change.new)}
+            self._note_served(kind)
         finally:
             store.forget(kind, hear)
+
+    def _note_served(self, kind: str) -> None:
+        self.served_at[kind] = asyncio.get_running_loop().time()
 
     def _latency(self) -> float:
         return self.fault_rates.latency * self._world.random.uniform(0.2, 2)

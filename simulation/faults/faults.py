@@ -21,7 +21,7 @@ from deadreckon.streams.snapshots import Snapshot
 # docs/simulation.md says what each does.
 FAULTS = (
     *("repeats", "delays", "watches", "replies", "crashes", "zombies"),
-    *("disks", "clocks", "outages", "upgrades", "amnesia", "pauses", "mishaps"),
+    *("disks", "clocks", "outages", "upgrades", "amnesia", "pauses", "mishaps", "blindness"),
 )
 
 
@@ -78,6 +78,7 @@ class Faults:
             "disks": (self._damage_disk, 2),
             "clocks": (self._jump, 2),
             "outages": (self._go_away, 1),
+            "blindness": (self._blind, 1),
         }
         for kind, (incident, most) in incidents.items():
             for _ in range(self._random.randint(1, most) if kind in kinds else 0):
@@ -129,6 +130,17 @@ class Faults:
         self._after(seconds, lambda: setattr(fault_rates, "silent", frozenset()))
         if self._world.chance(0.3):
             self._after(seconds, self._expire_watches)
+
+    def _blind(self) -> None:
+        seconds = self._random.uniform(90, 240)
+        if self._world.chance(0.6):
+            self._incident("dead watchers", f"the watcher is dead for {seconds:.0f} s")
+            self._kill(self._plane.watcher, seconds)
+            return
+        api, kind = self._wiring.api, self._random.choice(("Pod", "Node"))
+        self._incident("hung watches", f"watches of {kind} hang for {seconds:.0f} s")
+        api.hung.add(kind)
+        self._after(seconds, lambda: api.hung.discard(kind))
 
     def _expire_watches(self) -> None:
         self._world.store.compact()

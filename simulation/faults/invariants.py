@@ -9,6 +9,7 @@ import orjson
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.heartbeats import HEARTBEATS
 from deadreckon.simulation.cluster import fit, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.games import Room
@@ -83,7 +84,11 @@ class InvariantChecker:
         return self._logics[offset]
 
     def is_accounted_for(self, record: Record) -> bool:
-        return (record.topic, record.offset) in self._journaled or record.value in self._refused_raises
+        if (record.topic, record.offset) in self._journaled or record.value in self._refused_raises:
+            return True
+        # An older logic passes heartbeats over.
+        events = orjson.loads(record.value or b"")
+        return isinstance(events, list) and all(event["type"] in HEARTBEATS for event in events)
 
     def _fail(self, invariant: str, detail: str) -> None:
         self._report(Violation(invariant, detail))

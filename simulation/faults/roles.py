@@ -11,6 +11,8 @@ from deadreckon.agents.runtime.context import Counters, Tuning, WorkerContext
 from deadreckon.agents.runtime.partition_runner import PartitionRunner
 from deadreckon.agents.sequencer.forwarding import Forwarder
 from deadreckon.cluster.actuator.actuator import Actuator
+from deadreckon.cluster.heartbeat import keep_beating
+from deadreckon.cluster.metered_feed import MeteredFeed
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json
@@ -104,14 +106,19 @@ class SimulatedRoles:
         await self._watcher.run()
 
     async def _actuate(self, _: Process) -> None:
-        await Actuator(
+        sink, now = MemorySink(self._kafka), self._wiring.world.now
+        feed = MeteredFeed(MemoryFeed(self._kafka, self._feed_offsets, "actuator"), "actuator")
+        actuator = Actuator(
             self._wiring.api,
-            MemoryFeed(self._kafka, self._feed_offsets, "actuator"),
-            MemorySink(self._kafka),
-            now=self._wiring.world.now,
+            feed,
+            sink,
+            now=now,
             remove_hook=_switch_off if self._wiring.hook else None,
             on_relist=lambda: self._watcher.relist() if self._watcher else None,
-        ).run()
+        )
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(keep_beating("actuator", sink.send, feed.problem, now=now))
+            await actuator.run()
 
     async def _work(self, process: Process) -> None:
         kafka, now = self._kafka, self._wiring.world.now

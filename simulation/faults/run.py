@@ -22,6 +22,7 @@ from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.workload import Workload
 from deadreckon.simulation.faults import trace
+from deadreckon.simulation.faults.blindness import BlindnessChecker
 from deadreckon.simulation.faults.convergence import send_probes, unrest
 from deadreckon.simulation.faults.faults import Clock, Faults
 from deadreckon.simulation.faults.harm import HarmChecker
@@ -114,13 +115,14 @@ class Run:
         cluster = self._cluster = SimulatedCluster(scenario.seed, self._now, self._publish)
         cluster.games.match_seconds = cluster.random.choice(((1, 5), (2, 20), (10, 70)))
         kafka = self._kafka = MemoryKafka(cluster)
-        self._sink = MemorySink(kafka)
+        self._sink, api = MemorySink(kafka), SimulatedApi(cluster)
         if self._on_trace:
             trace.follow(cluster, kafka, self._say)
         self._judge = InvariantChecker(cluster, kafka, self._report)
         HarmChecker(cluster, kafka, self._judge.logic_at, self._report)
+        BlindnessChecker(cluster, kafka, api, self._report)
         kafka.observe("commands", lambda record: cluster.later(0.01, cluster.hear, command_in(record)))
-        wiring = Wiring(self._loop, cluster, kafka, SimulatedApi(cluster), self._report, scenario.tuning, scenario.hook)
+        wiring = Wiring(self._loop, cluster, kafka, api, self._report, scenario.tuning, scenario.hook)
         self._plane = SimulatedRoles(wiring, scenario.logic)
         faults = Faults(scenario.faults, scenario.policy, wiring, self._plane, self._clock, partial(self._say, "fault"))
 

@@ -80,6 +80,7 @@ async def east(tell):
         _launches,
         _permits,
         _consolidation,
+        _heartbeats,
         _rooms,
         _lost_history,
     ):
@@ -211,6 +212,14 @@ async def _rooms(tell):
 
 def _room(name, version="v1"):
     return room_pod(name, version, ports=[{"name": "play", "containerPort": 7777, "hostPort": 7000}])
+
+
+async def _heartbeats(tell):
+    beats = [event("watcher.heartbeat"), event("actuator.heartbeat"), event("launcher.heartbeat", node="mac")]
+    await tell(*beats, wait=31)
+    await tell(pod("while-stale", **in_pool("web")))
+    await tell(event("watcher.heartbeat"))
+    await tell(event("heartbeats.ended", role="watcher"))
 
 
 async def _lost_history(tell):

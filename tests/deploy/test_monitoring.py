@@ -1,4 +1,4 @@
-"""The alert rules and the dashboard, judged by promtool and by the worker's own list of metrics."""
+"""The alert rules and the dashboard, judged by promtool and by the roles' own lists of metrics."""
 
 import json
 import re
@@ -9,6 +9,8 @@ import pytest
 import yaml
 
 from deadreckon.agents.runtime.metrics import metric_names
+from deadreckon.cluster.metrics import role_metric_names
+from deadreckon.console.http.health import STALLED
 from tests.support.programs import ROOT, program
 
 ALERTS = ROOT / "deploy" / "monitoring" / "alerts.yaml"
@@ -24,6 +26,12 @@ HEALTHY = {
     'deadreckon_halted{cluster="c"}': ZERO,
     'deadreckon_acting{cluster="c"}': ONE,
     'deadreckon_paused{cluster="c"}': ZERO,
+    'deadreckon_stale{cluster="c"}': ZERO,
+    'deadreckon_silent{cluster="c",role="watcher"}': ZERO,
+    'deadreckon_silent{cluster="c",role="actuator"}': ZERO,
+    'deadreckon_silent{cluster="c",role="launcher"}': ZERO,
+    'deadreckon_role_healthy{role="watcher"}': " ".join(["1 1 0"] * 30),
+    "deadreckon_stalled": ZERO,
     'deadreckon_assumed_pods{cluster="c"}': " ".join(["0 4 2"] * 30),
     'deadreckon_rooms{cluster="c"}': "5x90",
     'deadreckon_rooms_ready{cluster="c"}': ONE,
@@ -41,6 +49,11 @@ TROUBLES = [
     ({'partition_ready{partition="1"': ZERO}, ["PartitionNotReady"]),
     ({"halted": ONE, "acting": ZERO}, ["ClusterHalted"]),
     ({"acting": ZERO}, ["NotActing"]),
+    ({"stale": ONE, 'silent{cluster="c",role="w': ONE, "acting": ZERO, "assumed": ONE}, ["Stale"]),
+    ({'silent{cluster="c",role="a': ONE}, ["ActuatorSilent"]),
+    ({'silent{cluster="c",role="l': "3x90"}, ["LauncherSilent"]),
+    ({"role_healthy": ZERO}, ["RoleUnhealthy"]),
+    ({"stalled": ONE}, ["Stalled"]),
     ({"paused": ONE, "acting": ZERO, "assumed": ONE}, ["Paused"]),
     ({"assumed": ONE}, ["BindsUnconfirmed"]),
     ({"input_lag": "5000x90"}, ["InputLag"]),
@@ -93,4 +106,4 @@ def test_the_dashboards_queries_are_valid(tmp_path):
 def test_every_metric_that_is_named_exists(path):
     named = set(re.findall(r"deadreckon_\w+", path.read_text()))
     assert named
-    assert named <= metric_names()
+    assert named <= metric_names() | role_metric_names() | {family.name for family in STALLED.describe()}

@@ -3,16 +3,18 @@
 import itertools
 import os
 import shlex
+import socket
 import subprocess
 
 import pytest
 
 from tests.cluster.launcher.conftest import yard as yard
 from tests.deploy.chart import kubeconfig_as
+from tests.e2e.deployment import http_request
 from tests.support import manifests
 from tests.support.kafka import environment
 from tests.support.kube_servers import die_with_parent
-from tests.support.programs import DEADRECKON, eventually
+from tests.support.programs import DEADRECKON, eventually, free_port
 
 pytestmark = pytest.mark.integration
 
@@ -27,10 +29,12 @@ def start_launcher(kube, connection, yard, tmp_path):
     command += ["--cpu=16", "--memory=32Gi", "--settle-seconds=0.5", *steps, "--", *yard.main]
     started = []
 
-    def start():
+    def start(*flags):
         with (tmp_path / "launcher.log").open("ab") as log:
             env = {**os.environ, **environment(connection)}
-            started.append(subprocess.Popen(command, env=env, stderr=log, preexec_fn=die_with_parent))
+            started.append(
+                subprocess.Popen([*command[:2], *flags, *command[2:]], env=env, stderr=log, preexec_fn=die_with_parent)
+            )
         return started[-1]
 
     yield start
@@ -86,6 +90,17 @@ def test_five_pods_on_one_host_run_two_at_a_time_through_a_failed_start_and_a_ki
     notes = [note.split() for note in yard.notes()]
     assert sorted(name for what, name in notes if what == "prepared") == list("abcde")
     assert max(itertools.accumulate({"prepared": 1, "cleaned": -1}.get(what, 0) for what, _ in notes)) == 2
+    assert {each["node"] for each in deployment.facts("launcher.heartbeat")} == {HOST}
     deployment.verify()
     launcher.terminate()
     assert launcher.wait(60) == 0
+
+
+def test_a_launcher_takes_its_lease_while_kafka_does_not_answer(kube, start_launcher):
+    port = free_port()
+    # An earlier test's launcher may still hold it.
+    kube.kubectl("delete", "lease", HOST, "--namespace=kube-node-lease", "--ignore-not-found")
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        start_launcher(f"--broker=127.0.0.1:{mute.getsockname()[1]}", f"--listen=127.0.0.1:{port}")
+        eventually(lambda: kube.get("Lease", HOST, "kube-node-lease"), "the Lease")
+        assert http_request("GET", f"http://127.0.0.1:{port}/readyz")[0] == 503

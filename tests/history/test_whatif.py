@@ -9,6 +9,7 @@ from deadreckon.console.cli.whatif_text import describe
 from deadreckon.core.model import Model
 from deadreckon.history.history import Start, history_of
 from deadreckon.history.whatif.comparison import compare, record
+from deadreckon.history.whatif.rerun import Rerun
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, format_time
 from deadreckon.schemas.intake import admit
@@ -316,3 +317,10 @@ def test_the_rerun_obeys_a_fence_so_that_another_schedulers_pod_is_preempted():
     report = whatif(source, {"placement": {"preemption": False}})
     [urgent] = [each for each in report["pods"] if each["name"].endswith("urgent")]
     assert (urgent["before"]["nodes"], urgent["after"]["nodes"]) == (["n1"], [])
+
+
+def test_a_rerun_is_stale_where_the_history_was_and_leaves_out_other_heartbeats():
+    beats = [event(at, {}, f"{role}.heartbeat") for at in (0, 100) for role in ("watcher", "actuator")]
+    recording = record(history(event(0, node("n1")), *beats[:2], event(60, pod("a")), *beats[2:]))
+    assert "actuator.heartbeat" not in {each.type for moment in recording.moments for each in moment.events}
+    assert [each.waited for each in Rerun(recording).run().pods.by_uid.values()] == [40 * SECOND]

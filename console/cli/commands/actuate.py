@@ -8,6 +8,7 @@ from deadreckon.cluster.actuator.routes import actuator_needs
 from deadreckon.cluster.client.https import connect
 from deadreckon.cluster.rights_check import RightsCheck
 from deadreckon.console.cli import kube_options, options
+from deadreckon.console.cli.duty import Duty
 from deadreckon.console.cli.probes import Probes
 from deadreckon.console.cli.running import run, together
 from deadreckon.streams.feed import KafkaFeed
@@ -41,14 +42,15 @@ def command(
             rights = RightsCheck(api, actuator_needs(has_remove_hook=bool(hook)), own_namespace=api.namespace)
             probes.ready = lambda: rights.granted.is_set() and api.reachable and not sink.stalled
             log.info("applying the commands of cluster %s to %s", cluster, api.address)
+            duty = Duty("actuator", feed, sink)
             actuator = Actuator(
                 rights.noting_refusals(api),
-                feed,
+                duty.feed,
                 sink,
                 room_address=addresses,
                 remove_hook=hook,
                 max_record_bytes=connection.max_record_bytes,
             )
-            await together(actuator.run(), api.keep_checking(), rights.run())
+            await together(actuator.run(), api.keep_checking(), rights.run(), duty.keep_beating(api.problem, rights))
 
     run(probes.serve(), actuate())

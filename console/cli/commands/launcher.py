@@ -18,6 +18,8 @@ from deadreckon.cluster.launcher.machines import LocalMachines, open_machines
 from deadreckon.cluster.launcher.node import Host, Registration
 from deadreckon.cluster.launcher.recipe import Recipe, split_command
 from deadreckon.console.cli import kube_options, options
+from deadreckon.console.cli.duty import Duty
+from deadreckon.console.cli.probes import Probes
 from deadreckon.console.cli.running import run, together
 from deadreckon.schemas.base import BadInput, Json, quoted
 from deadreckon.schemas.quantity import thousandths
@@ -63,6 +65,7 @@ def command(
     data_dir: DataDir = None,
     kubeconfig: kube_options.Kubeconfig = None,
     context: kube_options.Context = None,
+    listen: kube_options.ProbeListen = None,
     cluster: options.Cluster = options.DEFAULT_CLUSTER,
     prefix: options.Prefix = options.DEFAULT_PREFIX,
 ) -> None:
@@ -96,8 +99,9 @@ def command(
         [*map(_taint, taint or ())],
     )
     connection = options.connect(broker, prefix)
+    probes = Probes(listen)
     with open_machines(data_dir or platformdirs.user_data_path("deadreckon") / "launcher" / node, cluster, node) as vms:
-        run(_serve(host, recipe, vms, connection, cluster, kubeconfig, context))
+        run(probes.serve(), _serve(host, recipe, vms, connection, cluster, kubeconfig, context, probes))
 
 
 async def _serve(
@@ -108,21 +112,26 @@ async def _serve(
     cluster: str,
     kubeconfig: str | None,
     context: str | None,
+    probes: Probes,
 ) -> None:
-    async with (
-        connect(kubeconfig, context) as api,
-        KafkaSink(connection, cluster, source=f"/deadreckon/launcher/{host.name}") as sink,
-    ):
+    async with connect(kubeconfig, context) as api:
         registration = Registration(host, machines.identity, api, _now)
         # Before joining the feed: a second launcher for this node must never take one of its commands.
         await registration.register()
         log.info("node %s has %d VM slots; found %d VMs from before", host.name, host.slots, len(machines.unreported()))
 
         async def launch() -> None:
-            async with KafkaFeed(connection, cluster, group=f"launcher.{host.name}") as feed:
-                await Launcher(host.name, host.slots, recipe, machines, api, feed, sink, _now).run()
+            async with (
+                KafkaSink(connection, cluster, source=f"/deadreckon/launcher/{host.name}") as sink,
+                KafkaFeed(connection, cluster, group=f"launcher.{host.name}") as feed,
+            ):
+                probes.ready = lambda: api.reachable and not sink.stalled
+                duty = Duty("launcher", feed, sink, host.name)
+                launcher = Launcher(host.name, host.slots, recipe, machines, api, duty.feed, sink, _now)
+                await together(launcher.run(), duty.keep_beating(api.problem))
 
-        await together(registration.keep(), launch())
+        # The Lease does not wait for Kafka: a node that lost it would have its running VMs' pods evicted.
+        await together(registration.keep(), api.keep_checking(), launch())
 
 
 def _now() -> int:

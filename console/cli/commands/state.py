@@ -25,16 +25,20 @@ Everything = Annotated[bool, typer.Option("--all", help=f"Show every row, not th
 @with_history(need="end")
 def command(history: History, everything: Everything = False, as_json: options.JsonOutput = False) -> None:
     """Print the model at the end of a history, or at --until."""
-    summary = summarize(checked_final_model(history))
+    model = checked_final_model(history)
+    overdue = history.overdue(model)
+    summary = summarize(model) | ({"overdue": overdue} if overdue else {})
     if as_json:
         text = orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS)
     else:
-        text = "\n".join(map(printable, _lines(summary, None if everything else _ROWS_SHOWN))).encode()
+        notes = [*model.state.silence_notes(), *filter(None, [overdue])]
+        lines = _lines(summary, notes, None if everything else _ROWS_SHOWN)
+        text = "\n".join(map(printable, lines)).encode()
     sys.stdout.buffer.write(text + b"\n")
     sys.stdout.buffer.flush()
 
 
-def _lines(summary: Json, limit: int | None) -> Iterator[str]:
+def _lines(summary: Json, notes: list[str], limit: int | None) -> Iterator[str]:
     if summary["offset"] < 0:
         yield f"Cluster {summary['cluster']} has no entries up to this point."
         return
@@ -49,6 +53,7 @@ def _lines(summary: Json, limit: int | None) -> Iterator[str]:
         yield "In shadow mode: no command is applied."
     if not summary["acting"]:
         yield f"Not acting: {summary['notActingBecause']}."
+    yield from notes
 
     consolidation = summary["consolidation"]
     nodes = [_node_row(name, node, consolidation) for name, node in summary["nodes"].items()]

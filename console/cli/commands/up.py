@@ -114,7 +114,8 @@ def command(
                     await rights.run()
 
                 async def watch_and_act() -> None:
-                    await kubernetes.run(api, kube_options.room_addresses(api_url or await url, cluster), hook, rights)
+                    addresses = kube_options.room_addresses(api_url or await url, cluster)
+                    await kubernetes.run(api, addresses, hook, rights, api.problem)
 
                 async def raise_logic_when_ready() -> None:
                     # A release that never gets ready can still be rolled back.

@@ -31,7 +31,7 @@ def command(
         ):
             watcher = Watcher(api, sink)
             rights = RightsCheck(api, watcher_needs())
-            probes.ready = lambda: rights.granted.is_set() and watcher.listed and api.reachable and not sink.stalled
+            probes.ready = lambda: rights.granted.is_set() and api.reachable and not (watcher.problem() or sink.stalled)
             await together(watcher.run(), watcher.follow(feed), rights.run())
 
     run(probes.serve(), watch())

@@ -126,6 +126,8 @@ function showBanners() {
     else if (frame.first === null && !frame.tooNew) banners.push(["warn", `The history has no entries of cluster ${frame.cluster}.`]);
     if (frame.paused) banners.push(["bad", "Paused: nothing is decided, and timers stand still, until deadreckon resume."]);
     else if (frame.notActingBecause) banners.push(["bad", `Not acting: ${frame.notActingBecause}.`]);
+    for (const note of frame.silences) banners.push(["bad", note]);
+    if (frame.overdue && !frame.tooNew) banners.push(["bad", frame.overdue]);
     if (frame.disputedFrom !== null && !frame.halted) {
       const doubt = "so what is drawn may not be the model that decided. deadreckon verify shows the differences.";
       banners.push(["bad", `From offset ${frame.disputedFrom} on, a replay decides otherwise than was recorded, ${doubt}`]);
@@ -138,8 +140,10 @@ function showBanners() {
   fill(byId("banners"), banners, () => banners.map(([tone, text]) => el("p", tone, text)));
 }
 
-function modeOf({ halted, paused, notActingBecause, mode, offset }) {
-  if (halted || paused || notActingBecause) return ["bad", halted ? "Halted" : paused ? "Paused" : "Not acting"];
+function modeOf({ halted, paused, stale, overdue, notActingBecause, mode, offset }) {
+  if (halted || paused) return ["bad", halted ? "Halted" : "Paused"];
+  if (stale || overdue) return ["bad", "Stale"];
+  if (notActingBecause) return ["bad", "Not acting"];
   if (offset < 0) return ["quiet", "No entries"];
   return mode === "shadow" ? ["warn", "Shadow"] : ["good", "Acting"];
 }

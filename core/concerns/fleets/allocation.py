@@ -9,7 +9,7 @@ from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.rooms import Rooms, room_key
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.rows import Recent
-from deadreckon.core.kernel.state import State
+from deadreckon.core.kernel.state import STALE, State
 from deadreckon.schemas.base import Json, parse_time
 from deadreckon.schemas.concerns.fleets import ANSWERS, RoomAllocate, RoomUnavailable
 
@@ -34,7 +34,9 @@ class Allocator(Listener):
         if not self._requests:
             return
         requests, self._requests = self._requests, []
-        acting = not (self._state.not_acting_reason() or self._state.cluster.shadow)
+        # Rooms report to us and not through the watcher, so matches can go on while the model is stale.
+        not_acting = self._state.not_acting_reason()
+        acting = (not_acting is None or not_acting.code == STALE.code) and not self._state.cluster.shadow
         offers: dict[str, list[str]] = {}
         for request in requests:
             asked = {field: request[field] for field in ("namespace", "fleet", "request")}

@@ -33,6 +33,16 @@ async def painted(page, name):
     return (await page.locator("#map").evaluate(COLOURS)).get(colour, 0)
 
 
+async def test_a_stale_model_and_a_silent_launcher_are_shown_with_their_words_as_text(page):
+    stuck = event("watcher.heartbeat", problem=MARKUP)
+    beats = event("watcher.heartbeat"), event("launcher.heartbeat", node="mac")
+    async with viewing(history_of((0, node("mac"), *beats), (40, stuck))) as url:
+        await page.goto(url)
+        await expect(page.locator("#mode")).to_have_text("Stale")
+        await expect(page.locator("#banners")).to_contain_text(f"the watcher has not worked since {stamp(0)}: {MARKUP}")
+        await expect(page.locator("#banners")).to_contain_text(f"the launcher of mac has been silent since {stamp(0)}")
+
+
 async def test_view_shows_every_concern_and_travels_in_time(page, tmp_path):
     mac = node("mac", labels={"deadreckon.io/vm-slots": "1"}, taints=[{"key": "mac", "effect": "NoSchedule"}])
     moments = {

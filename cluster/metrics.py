@@ -1,0 +1,31 @@
+"""The Prometheus metrics of the watcher, the actuator and the launcher.
+
+Each has a label, so that a process exports only the series of the roles that it runs.
+"""
+
+from prometheus_client import Counter, Gauge
+
+HEALTHY = Gauge("deadreckon_role_healthy", "1 while the role can do its work, or stands by.", ["role"])
+HEARTBEATS_SENT = Counter("deadreckon_heartbeats_sent", "Heartbeats that Kafka has acknowledged.", ["role"])
+
+API_REQUESTS = Counter("deadreckon_api_requests", "Requests and watches, by HTTP status or `none`.", ["code"])
+API_POOLS_RENEWED = Counter("deadreckon_api_pools_renewed", "Times that all connections were replaced.", ["cause"])
+
+WATCH_ALIVE = Gauge("deadreckon_watch_alive", "1 while the kind is listed and its watch answers.", ["kind"])
+WATCH_EVENTS = Counter("deadreckon_watch_events", "Changes received from the API server.", ["kind"])
+LISTS = Counter("deadreckon_lists", "Complete lists published.", ["kind"])
+
+COMMANDS_OPEN = Gauge("deadreckon_commands_open", "Commands taken from the feed and not yet done.", ["role"])
+COMMANDS_DONE = Counter("deadreckon_commands_done", "Commands applied, given up or passed over.", ["role"])
+LEADING = Gauge("deadreckon_leading", "1 if this process gets the commands, 0 if it stands by.", ["role"])
+
+HOST_VMS = Gauge("deadreckon_host_vms", "This host's VMs whose end has not been reported.", ["phase"])
+
+_GAUGES = (HEALTHY, WATCH_ALIVE, COMMANDS_OPEN, LEADING, HOST_VMS)
+_COUNTERS = (HEARTBEATS_SENT, API_REQUESTS, API_POOLS_RENEWED, WATCH_EVENTS, LISTS, COMMANDS_DONE)
+
+
+def role_metric_names() -> set[str]:
+    """As a query would spell them."""
+    gauges = {family.name for each in _GAUGES for family in each.describe()}
+    return gauges | {f"{family.name}_total" for each in _COUNTERS for family in each.describe()}
