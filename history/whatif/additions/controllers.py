@@ -26,7 +26,7 @@ WORKLOAD_GROUPS = {
 Count = Annotated[int, Field(ge=0, le=MOST_REPLICAS)]
 
 
-class _Identity(Schema):
+class _WorkloadName(Schema):
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -78,8 +78,8 @@ class _CronJob(Schema):
     spec: _CronSpec
 
 
-class _Identified(Schema):
-    metadata: _Identity
+class _NamedWorkload(Schema):
+    metadata: _WorkloadName
 
 
 @dataclass
@@ -107,7 +107,7 @@ class AddedWorkload:
 
 def workload_of(manifest: Json, namespace: str, fault: Callable[[BadInput | str], BadInput]) -> AddedWorkload:
     """`namespace` is for a manifest that names none."""
-    kind, identity = manifest["kind"], validate(_Identified, manifest).metadata
+    kind, identity = manifest["kind"], validate(_NamedWorkload, manifest).metadata
     if not (name := identity.name or identity.generate_name.rstrip("-")):
         raise BadInput("metadata.name", "is required")
     if kind == "Pod":
