@@ -69,6 +69,8 @@ def read_documents(file: TextFile) -> Iterator[Document]:
             raise BadInput("", f"{file.name}: is longer than {MAX_CHARACTERS:,} characters; split it")
         # `cat` leaves byte order marks between documents, and DOS a mark at the end.
         text = text.replace("\n\ufeff", "\n").removesuffix("\x1a")
+        if text.startswith("```"):
+            raise fault(file.name, 1, "is a Markdown code fence; remove it, and the one at the end")
         logs = LogBlocks(file.name)
         text = logs.blanked(text)
         logs.check_ended()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from deadreckon.history.documents import Document, read_documents
@@ -16,6 +16,9 @@ from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.unwrapping import Unreadable, unwrap
 from deadreckon.streams.records import decoded_events
+
+# Of a file in a folder, before it is taken for something else, such as a log.
+_DOCUMENTS_TRIED = 1000
 
 
 def read_events(path: str | os.PathLike[str], cluster: str = DEFAULT_CLUSTER) -> Iterator[tuple[Json, Admitted]]:
@@ -48,7 +51,7 @@ class EventReader:
         """None at all from a file that merely lay in a folder, and holds something else."""
         documents = read_documents(found.open())
         leading = []
-        for document in documents:
+        for document in islice(documents, _DOCUMENTS_TRIED):
             leading.append(document)
             if not found.is_incidental or _is_meant_for_us(document):
                 yield from chain(leading, documents)
@@ -80,7 +83,8 @@ def _is_meant_for_us(document: Document) -> bool:
     skipped: list[str] = []
     for event in unwrap(document.value, skipped.append):
         if isinstance(event, Unreadable):
-            if event.error.problem != "is required":
+            # Many files have `metadata` or `items`. Without a kind, they are no objects.
+            if (event.error.field, event.error.problem) != ("kind", "is required"):
                 return True
         elif isinstance(event, dict) and isinstance(name := event.get("type"), str) and "." in name:
             return True

@@ -48,6 +48,9 @@ def unwrap(document: object, on_skipped: OnSkipped = None) -> Iterator[object]:
         if change := _WATCH_CHANGES[document["type"]]:
             # The Python client keeps the server's JSON beside its own model, which is often written as mere text.
             yield from _object_events(document.get("raw_object") or document.get("object"), change, on_skipped)
+    elif "type" in document and "kind" not in document and isinstance(document.get("object"), dict):
+        changes = ", ".join(_WATCH_CHANGES)
+        yield Unreadable(document, BadInput("type", f"{quoted(document['type'])} is not one of a watch's: {changes}"))
     elif isinstance(document.get("kind"), str) or ("metadata" in document and "type" not in document):
         yield from _object_events(document, "observed", on_skipped)
     elif _is_one_of(document.get("event"), _RECORDED_CHANGES) and "resource" in document:

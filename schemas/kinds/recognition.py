@@ -7,7 +7,7 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.python_client import in_api_spelling
 
-# A field that, among Kubernetes' own kinds, only this one has. The first that fits counts: a volume has accessModes.
+# A field that none of Kubernetes' own kinds has, except those on earlier lines.
 _TELLING_FIELDS = (
     ("Pod", "spec", "containers"),
     ("Node", "status", "allocatable"),
@@ -18,6 +18,7 @@ _TELLING_FIELDS = (
     ("PodDisruptionBudget", "spec", "maxUnavailable"),
     ("PodDisruptionBudget", "status", "disruptionsAllowed"),
     ("Namespace", "spec", "finalizers"),
+    ("Node", "status", "capacity"),
 )
 _NAMES = {name.casefold(): name for name in (*KINDS, "Fleet", "List")}
 _SPELLINGS = {

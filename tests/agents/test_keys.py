@@ -61,14 +61,20 @@ async def test_unkeyed_records_follow_the_workers_cluster_and_keyed_ones_keep_th
 @in_memory
 async def test_the_backlogs_of_a_topics_partitions_are_merged_by_time(bench):
     worker = bench.worker(keys=IGNORING)
-    # Its partition takes many reads, and far longer than the window for sorting.
-    names = [f"pod-{number}" for number in range(900)]
+    names = [f"pod-{number}" for number in range(20)]
     for number, name in enumerate(names):
-        bench.store("theirs", int(number % 100 == 99), Message(name.encode(), orjson.dumps(pod(name))))
+        bench.store("theirs", number % 2, Message(name.encode(), orjson.dumps(pod(name))))
         await sleep(0.002)
+    read = bench.read
+
+    async def slow_on_one_partition(topic, partition, start, end):
+        await sleep(0.5 if (topic, partition) == ("theirs", 0) else 0)
+        return await read(topic, partition, start, end)
+
+    bench.read = slow_on_one_partition
     for partition in (0, 1):
         relay(bench, worker, {}, partition)
-    await sleep(5)
+    await sleep(4)
     assert [name for _, name in journalled(bench)] == names
 
 

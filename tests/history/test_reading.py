@@ -174,6 +174,8 @@ GOOD = lines(observed(node("n1")))
         ("NAME   READY\nweb-1  1/1\n", "line 1: an event is an object"),
         ("kind: Pod\nmetadata: {name: a}\nkind: Pod\n", "line 3: the key 'kind' appears twice"),
         ("kind: List\nitems:\n- kind: pod\n", "line 3: kind: 'pod' is not a kind; did you mean Pod"),
+        (lines({"type": "added", "object": pod("a")}), "line 1: type: 'added' is not one of a watch's: ADDED,"),
+        (f"```json\n{GOOD}```\n", "line 1: is a Markdown code fence"),
         ("metadata: {name: a}\n", "line 1: kind: is required"),
         ("kind: Pod\nmetadata:\n\tname: a\n", "line 3: is not valid YAML"),
         ("kind: Pod\nmetadata:\n  name: {{ .Values.name }}\n", "line 3: .* never rendered"),
