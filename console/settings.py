@@ -12,6 +12,7 @@ from deadreckon.streams.limits import LEAST_MESSAGE_BYTES, MAX_MESSAGE_BYTES
 
 if TYPE_CHECKING:
     from deadreckon.streams.oauth import OAuth
+from deadreckon.streams.watchdog import STALL_SECONDS
 
 ENV_PREFIX = "DEADRECKON_"
 
@@ -29,6 +30,7 @@ class Settings(BaseSettings):
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] | None = None
     input_topics: str = ""
     session_seconds: float = Field(6, ge=0.5, le=1800)
+    stall_seconds: float = Field(STALL_SECONDS, ge=3, le=3600)
     patience_seconds: float = Field(10, ge=0, le=10**6)
 
     kafka_tls: bool = False

@@ -1,7 +1,7 @@
 """How to reach Kafka, and started aiokafka clients that are closed on leaving their `async with`.
 
 An unreachable broker is named in one line and tried again. Wrong credentials or certificates are not: waiting will
-not mend them. Once started, aiokafka's clients reconnect by themselves.
+not mend them. Once started, a client renews by itself each connection that breaks or goes silent.
 """
 
 import asyncio
@@ -21,7 +21,8 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
 from deadreckon.schemas.base import BadInput, quoted
-from deadreckon.streams.aiokafka_private import close_client, knows_a_broker
+from deadreckon.streams import watchdog
+from deadreckon.streams.aiokafka_private import Deadlines, close_client, knows_a_broker
 from deadreckon.streams.limits import BATCH_BYTES, MAX_MESSAGE_BYTES, largest_record
 from deadreckon.streams.oauth import OAuth
 from deadreckon.streams.retrying import Errors, Retry
@@ -36,7 +37,7 @@ SASL_MECHANISMS = MECHANISMS
 
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?")
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{0,200}")
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 20
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1.0
 
 
@@ -156,6 +157,7 @@ class Connection:
     async def _start(self, client: Any) -> Any:
         async with contextlib.AsyncExitStack() as on_failure:
             on_failure.push_async_callback(close_client, client)
+            Deadlines(client)
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
                     await client.start()
@@ -175,29 +177,41 @@ class Connection:
 
 
 class Outage:
-    """Paces the retries of one operation, and says once that it fails and once that it works again."""
+    """Paces retries, and says once that Kafka fails and once that it works again for every task that shares this."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._since: float | None = None
+        # What each task last ran into.
+        self._troubles: dict[object, str] = {}
         self._pause = _FIRST_PAUSE_SECONDS
 
     async def retry(self, call: Callable[[], Awaitable[T]], on: Errors, doing: str = "") -> T:
         """Call until it raises none of `on`. Raises Unreachable. `doing` goes before the cause in messages."""
+        task = asyncio.current_task()
 
         def note(error: Exception) -> None:
-            self.note(f"{doing}: {describe(error)}" if doing else describe(error))
+            self.note(f"{doing}: {describe(error)}" if doing else describe(error), refused=is_refusal(error))
 
-        result = await Retry(on, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS).run(call, note)
+        def trouble() -> str:
+            return self._troubles.get(task) or f"Kafka at {self._connection.broker} has not answered {doing}".strip()
+
+        try:
+            with watchdog.waiting(trouble):
+                result = await Retry(on, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS).run(call, note)
+        finally:
+            self._troubles.pop(task, None)
         self.over()
         return result
 
-    def note(self, cause: str) -> None:
+    def note(self, cause: str, *, refused: bool = False) -> None:
         """Raises Unreachable once the connection's patience has run out."""
         broker, patience = self._connection.broker, self._connection.patience
+        trouble = f"Kafka at {broker} refuses us ({cause})" if refused else f"cannot reach Kafka at {broker} ({cause})"
+        self._troubles[asyncio.current_task()] = trouble
         if self._since is None:
             self._since = time.monotonic()
-            log.warning("cannot reach Kafka at %s (%s); retrying", broker, cause)
+            log.warning("%s; retrying", trouble)
         if patience is not None and time.monotonic() - self._since >= patience:
             raise Unreachable("", f"gave up on Kafka at {broker} after {patience:g} s ({cause})")
 
@@ -208,9 +222,12 @@ class Outage:
         self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
 
     def over(self) -> None:
-        if self._since is not None:
+        if self._since is None:
+            return
+        self._troubles.pop(asyncio.current_task(), None)
+        if not self._troubles:
             log.info("Kafka at %s answers again", self._connection.broker)
-        self._since, self._pause = None, _FIRST_PAUSE_SECONDS
+            self._since, self._pause = None, _FIRST_PAUSE_SECONDS
 
 
 def is_refusal(error: BaseException) -> bool:
@@ -223,4 +240,8 @@ def describe(error: BaseException) -> str:
         return "no answer"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
+    if isinstance(error, errors.TopicAuthorizationFailedError | errors.GroupAuthorizationFailedError):
+        kind = "group" if isinstance(error, errors.GroupAuthorizationFailedError) else "topic"
+        name = "".join(f" {getattr(each, 'topic', each)}" for each in error.args[:1])
+        return f"{type(error).__name__}: no ACL allows it on the {kind}{name}; `deadreckon kafka-setup` lists them"
     return " ".join(str(error).split())[:200] or type(error).__name__

@@ -20,6 +20,8 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, Cons
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.commands import Command
+from deadreckon.streams import watchdog
+from deadreckon.streams.aiokafka_private import is_in_group
 from deadreckon.streams.connection import Connection, Outage, describe
 from deadreckon.streams.journal import commands_in, read_commands
 from deadreckon.streams.kafka_log import records_from
@@ -78,6 +80,11 @@ class KafkaFeed:
         """This member is the one that gets the commands, as far as it knows."""
         return bool(self._consumer.assignment())
 
+    @property
+    def in_group(self) -> bool:
+        """It is in touch with Kafka, whether it leads or stands by."""
+        return is_in_group(self._consumer)
+
     async def __aenter__(self) -> Self:
         partitions = await ensure_topics(self._connection, audit=False)
         self._place = TopicPartition(self._connection.topic("commands"), partition_of(self._cluster, partitions))
@@ -131,9 +138,12 @@ class KafkaFeed:
         self._assignments += 1
 
     async def _keep_committing(self) -> None:
-        while True:
-            await asyncio.sleep(_COMMIT_SECONDS)
-            await self.commit()
+        with watchdog.waiting(f"joining the group {self._group} on Kafka at {self._connection.broker}") as joining:
+            while True:
+                await asyncio.sleep(_COMMIT_SECONDS)
+                if self.in_group:
+                    joining.progress()
+                await self.commit()
 
     async def _poll(self) -> list[Record]:
         try:

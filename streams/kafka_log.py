@@ -15,15 +15,15 @@ from typing import Any, Self
 from aiokafka import TopicPartition, errors
 
 from deadreckon.schemas.base import BadInput
-from deadreckon.streams.aiokafka_private import track_topics
+from deadreckon.streams.aiokafka_private import describe_replicas, track_topics
 from deadreckon.streams.connection import Connection, Outage, describe, is_refusal
 from deadreckon.streams.log import Gone, Layout, Message, Record, Refused
+from deadreckon.streams.silence import ANSWER_SECONDS
 from deadreckon.streams.topics import partition_of
 
 _REFUSALS = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 _TROUBLE = (errors.KafkaError, OSError)
 _READ_WAIT_MS = 500
-_OUTAGE_NOTICED_MS = 5000
 
 
 def layout_of(connection: Connection, partitions: int) -> Layout:
@@ -99,7 +99,7 @@ class KafkaLog:
             partial(connection.consumer, auto_offset_reset="none", fetch_max_wait_ms=self._fetch_wait_ms)
         )
         # A broker answers one connection in order, so offsets would wait behind the reader's fetches.
-        self._offsets = _Client(partial(connection.consumer, request_timeout_ms=_OUTAGE_NOTICED_MS))
+        self._offsets = _Client(partial(connection.consumer, request_timeout_ms=1000 * ANSWER_SECONDS))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -108,19 +108,17 @@ class KafkaLog:
     async def warm_up(self) -> None:
         """Connect now, so that the first event does not wait for it."""
         producer = await self._quick.get()
-        for name in ("journal", "commands"):
-            await producer.partitions_for(self._connection.topic(name))
+        # A topic that has gone meanwhile is named by whoever needs it.
+        with contextlib.suppress(*_TROUBLE):
+            for name in ("journal", "commands"):
+                await producer.partitions_for(self._connection.topic(name))
 
     async def append(self, topic: str, partition: int, messages: Sequence[Message]) -> list[int]:
         lane = self._bulk if topic.startswith(self._bulky) else self._quick
         offsets: list[int] = []
-
-        async def append_the_rest() -> None:
-            while len(offsets) < len(messages):
-                offsets.extend(await self._append_batch(lane, topic, partition, messages[len(offsets) :]))
-
-        if messages:
-            await self._outage.retry(append_the_rest, _TROUBLE, f"writing to {topic}")
+        while len(offsets) < len(messages):
+            the_rest = partial(self._append_batch, lane, topic, partition, messages[len(offsets) :])
+            offsets += await self._outage.retry(the_rest, _TROUBLE, f"writing to {topic}")
         return offsets
 
     async def _append_batch(self, lane: _Client, topic: str, partition: int, messages: Sequence[Message]) -> range:
@@ -133,7 +131,9 @@ class KafkaLog:
         count = batch.record_count()
         try:
             sent = await producer.send_batch(batch, topic, partition=partition)
-            await asyncio.wait([sent, dropped], return_when=asyncio.FIRST_COMPLETED)
+            outcomes = [sent, dropped]
+            while not (await asyncio.wait(outcomes, timeout=ANSWER_SECONDS, return_when=asyncio.FIRST_COMPLETED))[0]:
+                self._outage.note(f"no acknowledgement from {topic}: {describe_replicas(producer, topic, partition)}")
             if not sent.done() or sent.cancelled():
                 return range(0)
             first = sent.result().offset
@@ -143,7 +143,6 @@ class KafkaLog:
             if isinstance(error, _REFUSALS):
                 raise Refused(f"it is larger than max.message.bytes of topic {topic}") from None
             raise
-        self._outage.over()
         return range(first, first + count)
 
     async def read(self, topic: str, partition: int, start: int, end: int) -> tuple[list[Record], int]:
@@ -204,4 +203,4 @@ class KafkaLog:
                 raise
             return {where.topic: value for where, value in answer.items()}
 
-        return await self._outage.retry(ask, _TROUBLE)
+        return await self._outage.retry(ask, _TROUBLE, f"asking for offsets of {topics[0]}")

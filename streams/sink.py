@@ -21,11 +21,12 @@ from aiokafka import AIOKafkaProducer, errors
 from deadreckon.schemas.base import BadInput, Json, format_time
 from deadreckon.schemas.events import INPUT_TOPICS, topic_of
 from deadreckon.schemas.heartbeats import HEARTBEAT_KIND, HEARTBEATS
+from deadreckon.streams.aiokafka_private import describe_replicas
 from deadreckon.streams.connection import Connection, Outage, describe
 from deadreckon.streams.limits import BATCH_BYTES, MAX_QUEUED_BYTES
+from deadreckon.streams.silence import ANSWER_SECONDS
 from deadreckon.streams.topics import ensure_topics, partition_of
 
-_SLOW_SECONDS = 5
 _ONE_EVENT = [("content-type", b"application/cloudevents+json")]
 _SEVERAL_EVENTS = [("content-type", b"application/cloudevents-batch+json")]
 _REFUSALS = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError, errors.TopicAuthorizationFailedError)
@@ -182,7 +183,7 @@ class KafkaSink:
                     raise
 
         try:
-            await outage.retry(attempt, (errors.KafkaError,))
+            await outage.retry(attempt, (errors.KafkaError,), f"writing to {topic}")
         finally:
             self._stalled.discard(topic)
 
@@ -190,11 +191,11 @@ class KafkaSink:
         self, delivery: asyncio.Future[object], producer: AIOKafkaProducer, topic: str, outage: Outage
     ) -> bool:
         """False if the producer was replaced first."""
-        while not (await asyncio.wait([delivery], timeout=_SLOW_SECONDS))[0]:
+        while not (await asyncio.wait([delivery], timeout=ANSWER_SECONDS))[0]:
             if producer is not self._producer:
                 return False
             self._stalled.add(topic)
-            outage.note(f"no acknowledgement from {topic}")
+            outage.note(f"no acknowledgement from {topic}: {describe_replicas(producer, topic, self._partition)}")
         delivery.result()
         return True
 

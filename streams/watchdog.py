@@ -20,10 +20,10 @@ logger = logging.getLogger(__name__)
 STALL_SECONDS = 30.0
 _REPEAT_SECONDS = 60.0
 _TICK_SECONDS = 0.5
-_MOST_NAMED = 6
+_MOST_NAMED = 8
 _FRAMES_NAMED = 8
 
-_now = 0.0
+_now, _limit = 0.0, STALL_SECONDS
 _waits: dict["Wait", None] = {}
 
 
@@ -48,10 +48,6 @@ class Wait:
     def __str__(self) -> str:
         return self.what if isinstance(self.what, str) else self.what()
 
-    @property
-    def overdue(self) -> bool:
-        return _now - self.since >= STALL_SECONDS
-
     def progress(self) -> None:
         self.since = _now
 
@@ -66,24 +62,26 @@ def waiting(what: str | Callable[[], str] = "") -> Wait:
     return Wait(what)
 
 
-def stalls() -> list[str]:
-    """What has waited too long, the longest first."""
-    overdue = sorted((wait for wait in list(_waits) if wait.overdue), key=lambda wait: wait.since)
-    return list(dict.fromkeys(filter(None, map(str, overdue))))
+def stalls(at_least: float = 1) -> list[str]:
+    """What has waited that share of the limit, the longest first."""
+    long = [wait for wait in list(_waits) if _now - wait.since >= at_least * _limit]
+    return list(dict.fromkeys(filter(None, map(str, sorted(long, key=lambda wait: wait.since)))))
 
 
 def report() -> str:
-    """One line, or none if nothing is stalled."""
-    if not (found := stalls()):
+    """One line, or none if nothing is stalled. It names shorter waits too, because the cause may be among them."""
+    if not stalls():
         return ""
-    seconds = _now - min((wait.since for wait in list(_waits)), default=_now)
+    found, seconds = stalls(1 / 3), _now - min((wait.since for wait in list(_waits)), default=_now)
     more = f"; and {len(found) - _MOST_NAMED} more" if found[_MOST_NAMED:] else ""
     return f"stalled for {seconds:.0f} s: {'; '.join(found[:_MOST_NAMED])}{more}"
 
 
 @contextlib.contextmanager
-def running() -> Iterator[None]:
-    """Enter it on the event loop that is to be watched."""
+def running(limit: float = STALL_SECONDS) -> Iterator[None]:
+    """Enter it on the event loop that is to be watched. A wait of `limit` seconds is a stall."""
+    global _limit
+    _limit = limit
     loop, thread, stopped = asyncio.get_running_loop(), threading.get_ident(), threading.Event()
     with Wait(lambda: f"the event loop is busy in {_position_of(thread)}") as turn:
         keeper = threading.Thread(target=_keep_time, args=(loop, turn, stopped), name="watchdog", daemon=True)

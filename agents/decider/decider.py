@@ -77,6 +77,7 @@ class Decider:
                 continue
             await self._apply(records)
             fold.position = following
+            context.counters.caught_up += len(records)
             if context.now() - reported > _PROGRESS_EVERY:
                 reported = context.now()
                 logger.info("partition %d is catching up: offset %d of %d", context.partition, following, end)

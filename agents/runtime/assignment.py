@@ -8,7 +8,7 @@ fails is replaced by a new one, which recovers from the tables.
 import asyncio
 import gc
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,11 +23,13 @@ from deadreckon.agents.runtime.faust_internals import AdaptedApp
 from deadreckon.agents.runtime.partition_runner import PartitionRunner
 from deadreckon.agents.sequencer.agent import SequencerAgent
 from deadreckon.agents.sequencer.forwarding import Forwarder
+from deadreckon.agents.sequencer.inputs import Inputs
 from deadreckon.agents.sequencer.relay import Relay
 from deadreckon.agents.tables.disk import Damaged, Disk
 from deadreckon.agents.tables.partition import PartitionTables
 from deadreckon.agents.tables.whole import NoSuchCluster, NotHere, NotReadable, WholeCheckpoint
 from deadreckon.schemas.base import SECOND, BadInput, quoted
+from deadreckon.streams.connection import describe
 from deadreckon.streams.log import Record, Refused
 
 logger = logging.getLogger(__name__)
@@ -50,6 +52,8 @@ class Assignment:
         self.actives: set[int] = set()
         self.standbys: set[int] = set()
         self._relayed: set[tuple[str, int]] = set()
+        # The last failure of each active partition that has not been ready since.
+        self.failures: dict[int, str] = {}
         self._generation = -1
         self._runs: dict[int, asyncio.Task[None]] = {}
         self._helping: list[asyncio.Task[None]] = []
@@ -57,7 +61,38 @@ class Assignment:
 
     @property
     def ready(self) -> bool:
-        return self._running and all(each in self.runners and self.runners[each].ready for each in self.actives)
+        return not self.unready_reason
+
+    @property
+    def running(self) -> bool:
+        """It is in the group, and Faust has restored its tables."""
+        return self._running
+
+    @property
+    def unready_reason(self) -> str:
+        if not self._assigned:
+            return f"the worker is joining the group {self._app.conf.id}"
+        if not self._running:
+            return f"the tables of partitions {sorted(self.actives)} are being restored from their changelogs"
+        reasons = ((each, self._unready_reason_of(each)) for each in sorted(self.actives))
+        return "; ".join(f"partition {partition} {reason}" for partition, reason in reasons if reason)
+
+    def _unready_reason_of(self, partition: int) -> str:
+        runner = self.runners.get(partition)
+        if runner and runner.ready:
+            self.failures.pop(partition, None)
+            return ""
+        doing = runner.unready_reason if runner else "is about to start again"
+        return f"{doing}, after this failure: {self.failures[partition]}" if partition in self.failures else doing
+
+    @property
+    def restored(self) -> int:
+        """Rises while tables are being restored, or models catch up."""
+        return sum(self._disk.outside_changes[each] for each in self.actives) + self._context.counters.caught_up
+
+    def inputs(self) -> Iterator[tuple[int, Inputs]]:
+        yield from ((partition, runner.inputs) for partition, runner in self.runners.items())
+        yield from ((partition, relay.inputs) for (_, partition), relay in self.relays.items())
 
     def sequencer_for(self, record: Record) -> SequencerAgent | Relay | None:
         if record.topic in self._extra_topics:
@@ -101,6 +136,7 @@ class Assignment:
         self._relayed = {(tp.topic, tp.partition) for tp in assigned if tp.topic in self._extra_topics}
         kept = self.actives if generation == self._generation + 1 else set()
         self._generation, self._assigned = generation, True
+        self.failures = {each: failure for each, failure in self.failures.items() if each in self.actives}
         self._forget(self.runners.keys() - kept)
         logger.info("serving partitions %s, and standing by for %s", sorted(self.actives), sorted(self.standbys))
 
@@ -177,7 +213,9 @@ class Assignment:
     async def _run(self, partition: int) -> None:
         try:
             await self._runner(partition).run()
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, Exception):
+                self.failures[partition] = describe(_first_of(error))
             self._forget({partition})
             raise
 

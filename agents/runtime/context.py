@@ -47,6 +47,7 @@ class Counters:
     events: int = 0
     entries: int = 0
     commands: int = 0
+    caught_up: int = 0
     dead_letters: int = 0
     forwarded: int = 0
     checkpoints: int = 0

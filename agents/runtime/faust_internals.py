@@ -16,7 +16,8 @@ import faust
 from aiokafka import AIOKafkaConsumer
 from faust.stores.base import SerializedStore
 from faust.tables import TableManager
-from faust.transport.consumer import RecordMap
+from faust.tables.recovery import Recovery
+from faust.transport.consumer import ConsumerThread, RecordMap
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, AppT, CollectionT, StoreT
 from faust.types.transports import TransportT
@@ -59,8 +60,23 @@ class AdaptedApp(faust.App):
         await self._crashed.wait()
 
     def flush_standby_rows(self) -> None:
+        self._recovery.flush_buffers()
+
+    def unrestored(self) -> dict[TP, tuple[int, int]]:
+        """The range of offsets that Faust still waits for, in each changelog that it is restoring."""
+        recovery = self._recovery
+        remaining = +recovery.active_remaining() if recovery.in_recovery else {}
+        return {tp: (recovery.active_offsets[tp] + 1, recovery.active_highwaters[tp] + 1) for tp in remaining}
+
+    def count_as_restored(self, tp: TP, start: int, end: int) -> None:
+        """Faust notices within 5 s."""
+        if self.unrestored().get(tp) == (start, end):
+            self._recovery.active_highwaters[tp] = start - 1
+
+    @property
+    def _recovery(self) -> Recovery:
         assert isinstance(self.tables, TableManager)
-        self.tables.recovery.flush_buffers()
+        return self.tables.recovery
 
     @cached_property
     @override
@@ -210,6 +226,11 @@ async def _close_consumer(thread: driver.AIOKafkaConsumerThread) -> None:
         thread._consumer = None
 
 
+def _has_client(thread: ConsumerThread) -> bool:
+    assert isinstance(thread, driver.AIOKafkaConsumerThread)
+    return thread._consumer is not None
+
+
 def _stop_dropping_records(consumer: driver.Consumer) -> None:
     consumer._read_offset = _NeverRead()
     consumer._active_partitions = _ResumedPartitions()
@@ -238,6 +259,10 @@ class Consumer(driver.Consumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         _stop_dropping_records(self)
+
+    @property
+    def is_connected(self) -> bool:
+        return _has_client(self._thread)
 
     @property
     def client(self) -> AIOKafkaConsumer:

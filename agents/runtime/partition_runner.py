@@ -30,7 +30,15 @@ class PartitionRunner:
     @property
     def ready(self) -> bool:
         """Restored, caught up, and in touch with Kafka."""
-        return self.inputs.flowing and not self.inputs.absent
+        return not self.unready_reason
+
+    @property
+    def unready_reason(self) -> str:
+        if self.inputs.flowing:
+            return "is out of touch with Kafka" if self.inputs.absent else ""
+        if self.decider is None:
+            return "is loading its models and catching up with the journal"
+        return "is finding its place in the input topics, and having the group confirm it"
 
     def stop(self) -> None:
         self.sequencer_agent.stop()

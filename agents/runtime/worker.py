@@ -1,7 +1,7 @@
 """A worker: the Faust app with its topics, folder, producers and metrics.
 
-`run` goes on until cancelled, then checkpoints and leaves the group. If Faust itself crashes, which a long broker
-outage can make it do, a new app takes its place in the same process.
+`run` goes on until cancelled, then checkpoints and leaves the group. If Faust itself crashes or is wedged, a new app
+takes its place in the same process.
 """
 
 import asyncio
@@ -19,22 +19,25 @@ from deadreckon.agents.app import ClusterTables, create_app
 from deadreckon.agents.runtime.assignment import NOT_JOINED
 from deadreckon.agents.runtime.context import Tuning, WorkerContext
 from deadreckon.agents.runtime.metrics import WorkerMetrics
+from deadreckon.agents.runtime.supervision import Supervisor
 from deadreckon.agents.runtime.worker_app import WorkerApp
 from deadreckon.agents.sequencer.forwarding import Forwarder
 from deadreckon.agents.sequencer.reading import InputReader
-from deadreckon.agents.tables.store import changelog_topic
 from deadreckon.agents.tables.whole import NotReadable
 from deadreckon.core.model import GC_THRESHOLDS, Model
 from deadreckon.schemas.base import BadInput
-from deadreckon.schemas.stored.rows import TABLES
 from deadreckon.streams.connection import Connection, describe
 from deadreckon.streams.kafka_log import KafkaLog, layout_of
 from deadreckon.streams.keys import KeyRule
-from deadreckon.streams.topics import ensure_topics
+from deadreckon.streams.retrying import Retry
+from deadreckon.streams.topics import changelog_topics, ensure_topics
 
 logger = logging.getLogger(__name__)
 
 _STOP_SECONDS = 10
+_PAUSE_SECONDS = 1
+# A refusal ends a first start. Later it is a change to Kafka, which someone may yet take back.
+_UNTIL_MENDED = Retry((BadInput,), first_pause=_PAUSE_SECONDS)
 
 
 class Worker:
@@ -51,13 +54,17 @@ class Worker:
         self._reader = InputReader(keys)
         # The suffix keeps a prefix such as ".." from naming another folder.
         self._folder = data_dir.absolute() / f"{connection.prefix}tables"
-        self._app: WorkerApp | None = None
+        self._supervisor = Supervisor()
         self.metrics = WorkerMetrics(lambda: self._app.assignment if self._app else None)
+
+    @property
+    def _app(self) -> WorkerApp | None:
+        return self._supervisor.app
 
     @property
     def ready(self) -> bool:
         """It is in the group, and each of its partitions is restored, caught up and taking input."""
-        return self._app is not None and self._app.assignment.ready
+        return self._supervisor.ready
 
     def model(self, cluster: str) -> Model | None:
         """The live model, if this worker has it. Read it without awaiting, and change nothing."""
@@ -71,32 +78,46 @@ class Worker:
         return ClusterTables.at(self._app.assignment.last_checkpoint(cluster))
 
     async def run(self) -> None:
-        connection = self._connection
         gc.set_threshold(*GC_THRESHOLDS)
+        supervisor = self._supervisor
         with _locked(self._folder), self._exporting():
-            while True:
-                partitions = await ensure_topics(connection, [changelog_topic(connection, name) for name in TABLES])
-                async with KafkaLog(connection) as log:
-                    layout, counters = layout_of(connection, partitions), self.metrics.counters
-                    await log.warm_up()
-                    crash = await self._serve(
-                        WorkerContext(
-                            layout, log, _now, self._tuning, counters, offload=asyncio.to_thread, reader=self._reader
-                        )
-                    )
-                logger.error("the worker's consumer failed (%s); starting it again", describe(crash))
-                await asyncio.sleep(1)
+            reporting = asyncio.create_task(supervisor.report_waits())
+            try:
+                partitions = await self._ensure_topics()
+                while True:
+                    self._note_failure(await self._serve(partitions))
+                    await asyncio.sleep(_PAUSE_SECONDS)
+                    partitions = await _UNTIL_MENDED.run(self._ensure_topics, self._note_failure)
+            finally:
+                reporting.cancel()
 
-    async def _serve(self, context: WorkerContext) -> BaseException:
-        """Until Faust crashes; returns why."""
+    async def _ensure_topics(self) -> int:
+        return await ensure_topics(self._connection, changelog_topics(self._connection))
+
+    def _note_failure(self, error: BaseException) -> None:
+        if (failure := describe(error)) != self._supervisor.failure:
+            logger.error("the worker starts again: %s", failure)
+        self._supervisor.failure = failure
+
+    async def _serve(self, partitions: int) -> BaseException:
+        """Until Faust crashes or is wedged; returns why."""
+        async with KafkaLog(self._connection) as log:
+            layout, counters = layout_of(self._connection, partitions), self.metrics.counters
+            await log.warm_up()
+            return await self._run_app(
+                WorkerContext(layout, log, _now, self._tuning, counters, offload=asyncio.to_thread, reader=self._reader)
+            )
+
+    async def _run_app(self, context: WorkerContext) -> BaseException:
         forwarder = Forwarder(context)
-        app = self._app = create_app(self._connection, context, forwarder, self._folder, self._standbys)
+        app = self._supervisor.app = create_app(self._connection, context, forwarder, self._folder, self._standbys)
 
         async def until_crashed() -> None:
             await app.start()
             await app.until_crashed()
 
-        tasks = [asyncio.create_task(until_crashed()), asyncio.create_task(forwarder.run())]
+        work = (until_crashed(), forwarder.run(), self._supervisor.until_wedged(app, context))
+        tasks = [asyncio.create_task(each) for each in work]
         try:
             (ended, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             return ended.exception() or app.crash_reason or RuntimeError("it stopped")
@@ -107,7 +128,7 @@ class Worker:
             stopping = asyncio.create_task(app.stop())
             await asyncio.wait([stopping, *tasks], timeout=_STOP_SECONDS)
             app.disk.close()
-            self._app = None
+            self._supervisor.app = None
 
     @contextlib.contextmanager
     def _exporting(self) -> Iterator[None]:

@@ -140,7 +140,10 @@ class Inputs:
 
     @property
     def lag(self) -> int:
-        return sum(max(0, self._ends[topic] - position) for topic, position in self.positions.items())
+        return sum(map(self.lag_of, self.positions))
+
+    def lag_of(self, topic: str) -> int:
+        return max(0, self._ends[topic] - self.positions[topic])
 
     @property
     def lagging(self) -> bool:

@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from deadreckon.agents.runtime.faust_internals import ReadOnlyStore
 from deadreckon.agents.tables.disk import Damaged, Disk
-from deadreckon.agents.tables.keys import OFFSET_KEY, disk_key
+from deadreckon.agents.tables.keys import CHECKPOINT_KEY, CHECKPOINT_TABLE, OFFSET_KEY, disk_key
 from deadreckon.streams.connection import Connection
 
 logger = logging.getLogger(__name__)
@@ -64,7 +64,14 @@ class TableStore(ReadOnlyStore):
             for tp, end in (await self.app.consumer.highwaters(*used)).items():
                 if used[tp] >= end:
                     logger.warning("%s is ahead of %s; dropping it", self._disk.path(tp.partition), tp.topic)
-                    self._disk.discard(tp.partition)
+                    self._discard(tp.partition)
+
+    def _discard(self, partition: int) -> None:
+        """Its checkpoint stays until the changelog gives another: it has each cluster's policy, mode and pause."""
+        key = disk_key(CHECKPOINT_TABLE, CHECKPOINT_KEY)
+        checkpoint = self._disk.get(partition, key)
+        self._disk.discard(partition)
+        self._disk.write(partition, [(key, checkpoint)])
 
     @override
     def find(self, key: bytes) -> bytes | None:

@@ -14,6 +14,7 @@ import uvloop
 
 from deadreckon.console.cli.signals import stop_signals
 from deadreckon.console.logs import configure_logs
+from deadreckon.console.settings import read_settings
 from deadreckon.streams import watchdog
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,8 @@ CLEAN_UP_SECONDS = 25
 def run(*roles: Coroutine[Any, Any, object]) -> None:
     """For long-lived roles: being told to stop is their normal end. The first to end or fail ends the others."""
     configure_logs()
-    uvloop.run(_until_signalled(together(*roles)))
+    stall_seconds = read_settings().stall_seconds
+    uvloop.run(_until_signalled(together(*roles), stall_seconds))
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
@@ -52,7 +54,7 @@ async def together(*roles: Awaitable[object]) -> None:
         ended.result()
 
 
-async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
+async def _until_signalled(work: Coroutine[Any, Any, None], stall_seconds: float) -> None:
     loop = asyncio.get_running_loop()
     task = asyncio.create_task(work)
     signalled = False
@@ -71,7 +73,7 @@ async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
 
     for number in stop_signals():
         loop.add_signal_handler(number, stop, number)
-    with watchdog.running():
+    with watchdog.running(stall_seconds):
         await asyncio.wait([task])
     if not (signalled and task.cancelled()):
         task.result()

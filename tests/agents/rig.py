@@ -11,7 +11,7 @@ from collections import defaultdict
 
 import aiohttp
 import orjson
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -74,6 +74,16 @@ class WorkerProcess:
         with contextlib.suppress(aiohttp.ClientError):
             async with aiohttp.request("GET", f"http://{self.address}{path}") as response:
                 return await response.text() if response.ok else None
+
+    async def stalls(self, cause):
+        """Wait until /healthz fails and names it."""
+
+        async def named():
+            with contextlib.suppress(aiohttp.ClientError):
+                async with aiohttp.request("GET", f"http://{self.address}/healthz") as response:
+                    return response.status == 503 and cause in await response.text()
+
+        await until(named, f"/healthz says {cause}")
 
     async def metric(self, name):
         """By the value of its one label, or by None."""
@@ -153,6 +163,12 @@ class Rig:
 
         await until(bound, f"binds of {len(wanted)} pods")
 
+    async def decides_again(self):
+        """Wait for a bind, in each cluster, of a pod that is sent now."""
+        for cluster in list(self.acknowledged):
+            await self.add_pods(cluster)
+        await self.all_bound()
+
     async def check_revisions(self, *workers):
         for worker in workers:
             for cluster, revision in (await worker.metric("revision")).items():
@@ -165,8 +181,8 @@ class Rig:
         async with self.connection.admin() as admin:
             await admin.delete_records({place: RecordsToDelete(-1) for place in places})
 
-    async def calm(self, *workers):
-        """Stop the load, and check every promise."""
+    async def check_promises(self, *workers):
+        """Stop the load, and check all that needs no `verify`."""
         if load := self._load:
             self._load = None
             await load
@@ -180,6 +196,10 @@ class Rig:
                 assert command["data"]["node"] == f"{command['cluster']}-node"
         for worker in workers:
             assert "Traceback" not in worker.log, worker.log
+
+    async def calm(self, *workers):
+        """Stop the load and the workers, and check every promise."""
+        await self.check_promises(*workers)
         await asyncio.gather(*(worker.stop() for worker in workers))
         for cluster in self.acknowledged:
             verify = ("verify", "--broker", self.connection.broker, "--cluster", cluster)
@@ -190,7 +210,7 @@ class Rig:
 @contextlib.asynccontextmanager
 async def running_rig(connection, folder):
     await ensure_topics(connection)
-    async with AIOKafkaProducer(bootstrap_servers=connection.broker.split(","), enable_idempotence=True) as producer:
+    async with connection.producer() as producer:
         rig = Rig(connection, folder, producer)
         try:
             yield rig

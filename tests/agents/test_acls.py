@@ -19,6 +19,7 @@ from deadreckon.streams.feed import KafkaFeed
 from deadreckon.streams.sink import KafkaSink
 from deadreckon.streams.topics import ensure_topics
 from tests.agents.events import listed, node, pod
+from tests.agents.rig import running_rig
 from tests.streams.test_feed import take, until
 from tests.support.kafka import records_of, running_worker, soon
 from tests.support.programs import deadreckon, free_port, output
@@ -156,3 +157,37 @@ def test_the_script_and_the_json_say_the_same_and_follow_the_settings():
 
     done = deadreckon("kafka-setup", "--principal", "janitor=User:x")
     assert (done.returncode, "'janitor' is not one of worker" in done.stderr) == (2, True)
+
+
+async def test_a_worker_names_each_acl_that_it_lacks_and_goes_on_once_it_is_granted(
+    guarded_kafka, tmp_path, monkeypatch
+):
+    admin = guarded_kafka.connection()
+    lines = guarded_kafka.setup_lines(admin)
+    (join,) = [each for each in lines if "deadreckon-worker" in each and "--group" in each]
+
+    def deny(operation, topic):
+        rule = f"--deny-principal User:deadreckon-worker --operation {operation} --topic {admin.topic(topic)}"
+        return f"kafka-acls.sh --add {rule}", f"kafka-acls.sh --remove --force {rule}"
+
+    no_read, may_read = deny("Read", "pods")
+    no_write, may_write = deny("Write", "commands")
+    await asyncio.to_thread(guarded_kafka.run, *(each for each in lines if each != join), no_read, no_write)
+    for name, value in {**guarded_kafka.environment(admin, "worker"), "DEADRECKON_STALL_SECONDS": "4"}.items():
+        monkeypatch.setenv(name, value)
+    async with running_rig(admin, tmp_path) as rig:
+        await rig.found("east")
+        await rig.add_pods("east")
+        worker = rig.worker("--broker", guarded_kafka.sasl_address)
+        for missing, grant in (
+            (f"group {admin.topic('workers')}", join),
+            (f"topic {admin.topic('pods')}", may_read),
+            (f"topic {admin.topic('commands')}", may_write),
+        ):
+            await worker.stalls(f"no ACL allows it on the {missing}")
+            assert f"no ACL allows it on the {missing}" in worker.log
+            await asyncio.to_thread(guarded_kafka.run, grant)
+        await rig.all_bound()
+        await rig.check_revisions(worker)
+        await rig.check_promises(worker)
+        await worker.serves(1)

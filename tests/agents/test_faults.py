@@ -6,7 +6,9 @@ import shutil
 import pytest
 
 from deadreckon.streams.local_broker import LocalBroker
-from tests.agents.rig import clusters_on, running_rig
+from deadreckon.streams.topics import changelog_topics, ensure_topics
+from tests.agents.events import node
+from tests.agents.rig import clusters_on, running_rig, until
 from tests.support.kafka import Kafka, records_of, require_java
 
 pytestmark = pytest.mark.integration
@@ -107,9 +109,10 @@ async def test_a_standby_repairs_a_zombies_late_row_and_takes_over_without_a_reb
     await rig.calm(second)
 
 
-async def test_a_broker_restart_loses_nothing(tmp_path):
+async def test_a_broker_restart_loses_nothing_and_one_that_comes_back_empty_is_set_up_again(tmp_path):
     require_java()
-    with LocalBroker(tmp_path / "kafka") as broker:
+    # As Kafka has it by default. A topic made that way would have one partition.
+    with LocalBroker(tmp_path / "kafka", settings={"auto.create.topics.enable": "true"}) as broker:
         async with running_rig(Kafka(broker.address).connection(), tmp_path) as rig:
             await rig.found("east")
             rig.start_load("east")
@@ -124,7 +127,51 @@ async def test_a_broker_restart_loses_nothing(tmp_path):
             await rig.all_bound()
             await worker.serves(2)
             assert await worker.count("histories_lost") == 0
+            await rig.check_promises(worker)
+
+            await asyncio.to_thread(broker.kill)
+            shutil.rmtree(broker.data_dir)
+            await asyncio.to_thread(broker.start)
+            await worker.counts("histories_lost")
+            assert "is gone" in worker.log
+            # It needs no lists only if the policy has survived.
+            rig.acknowledged.clear()
+            async with rig.connection.producer() as rig.producer:
+                await rig.send("nodes", "east", node("east-node"))
+                await rig.add_pods("east")
             await rig.calm(worker)
+
+
+async def test_a_changelog_that_ends_in_a_transaction_marker_is_restored(rig):
+    await rig.found("east")
+    await rig.add_pods("east")
+    await ensure_topics(rig.connection, changelog_topics(rig.connection))
+    async with rig.connection.producer(transactional_id=rig.connection.prefix) as mirror:
+        async with mirror.transaction():
+            await mirror.send_and_wait(rig.connection.topic("table-pods"), None, key=b"east\0gone", partition=0)
+        await mirror.begin_transaction()
+        await mirror.send_and_wait(rig.connection.topic("table-nodes"), b"{}", key=b"east\0never", partition=1)
+        await mirror.abort_transaction()
+    worker = rig.worker()
+    await worker.serves(2)
+    assert "starts again" not in worker.log
+    await rig.calm(worker)
+
+
+async def test_input_behind_an_open_transaction_is_a_stall(rig, monkeypatch):
+    monkeypatch.setenv("DEADRECKON_STALL_SECONDS", "5")
+    await rig.found("east")
+    await rig.add_pods("east")
+    worker = rig.worker()
+    await rig.all_bound()
+    async with rig.connection.producer(transactional_id=rig.connection.prefix, transaction_timeout_ms=600_000) as hung:
+        await hung.begin_transaction()
+        await hung.send_and_wait(rig.connection.topic("pods"), b"[]", key=b"east")
+        await rig.add_pods("east")
+        await worker.stalls(f"open transaction holds up {rig.connection.topic('pods')}")
+        await hung.abort_transaction()
+    await until(lambda: worker.get("/healthz"), "/healthz is well again")
+    await rig.calm(worker)
 
 
 async def test_deleted_history_is_bridged_by_a_snapshot_or_else_declared_lost(rig):

@@ -123,7 +123,7 @@ def test_a_wrong_password_or_authority_is_named_and_not_retried(login, change, c
 async def test_every_client_rides_out_a_crash_of_the_broker_and_nothing_is_lost(broker, monkeypatch, caplog):
     connection = Connection(broker.address, "crash.", 1, session_seconds=3)
     verdict = {"workload": "web", "version": "1", "check": "smoke", "status": "failed"}
-    monkeypatch.setattr(sink, "_SLOW_SECONDS", 0.5)
+    monkeypatch.setattr(sink, "ANSWER_SECONDS", 0.5)
     monkeypatch.setattr(sink, "MAX_QUEUED_BYTES", 1000)
     monkeypatch.setattr(gateway, "WRITE_SECONDS", 60)
     await publish(connection, bind(0))
