@@ -168,6 +168,7 @@ async def test_a_worker_names_each_acl_that_it_lacks_and_goes_on_once_it_is_gran
 
     def deny(operation, topic):
         rule = f"--deny-principal User:deadreckon-worker --operation {operation} --topic {admin.topic(topic)}"
+        rule += f" --bootstrap-server {admin.broker}"
         return f"kafka-acls.sh --add {rule}", f"kafka-acls.sh --remove --force {rule}"
 
     no_read, may_read = deny("Read", "pods")
