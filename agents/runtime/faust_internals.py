@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
 import faust
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, errors
 from faust.stores.base import SerializedStore
 from faust.tables import TableManager
 from faust.tables.recovery import Recovery
@@ -259,6 +259,8 @@ class Consumer(driver.Consumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         _stop_dropping_records(self)
+        # Kept for the supervisor, where Faust would crash with two tracebacks.
+        self.refusal: Exception | None = None
 
     @property
     def is_connected(self) -> bool:
@@ -278,7 +280,12 @@ class Consumer(driver.Consumer):
 
     @override
     async def _wait_next_records(self, timeout: float) -> tuple[RecordMap | None, set[TP] | None]:
-        return await super()._wait_next_records(min(timeout, 2 * FETCH_WAIT_SECONDS))
+        try:
+            return await super()._wait_next_records(min(timeout, 2 * FETCH_WAIT_SECONDS))
+        except errors.TopicAuthorizationFailedError as error:
+            self.refusal = error
+            await asyncio.sleep(timeout)
+            return None, None
 
     @override
     def on_buffer_full(self, tp: TP) -> None:

@@ -91,6 +91,8 @@ class Supervisor:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             assert isinstance(app.consumer, Consumer)
+            if app.consumer.refusal:
+                raise app.consumer.refusal
             if app.consumer.is_connected:
                 looking = _inspect(app.consumer.client, ours, context.layout.partitions)
                 self._lost_topics, self._uncommitted = await app.consumer.in_thread(looking)
