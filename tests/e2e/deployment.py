@@ -14,10 +14,10 @@ from tests.support.kube_servers import die_with_parent
 from tests.support.programs import DEADRECKON, eventually, free_port, output
 
 
-def http_request(method, url, body=None, headers=None):
+def http_request(method, url, body=None, headers=None, timeout=60):
     """The status and the decoded body; status 0 when nothing answers."""
     parts = urlsplit(url)
-    connection = http.client.HTTPConnection(parts.netloc, timeout=60)
+    connection = http.client.HTTPConnection(parts.netloc, timeout=timeout)
     try:
         payload = None if body is None else json.dumps(body)
         connection.request(method, parts.path, payload, {"Content-Type": "application/json", **(headers or {})})

@@ -1,0 +1,1 @@
+"""Random kills and freezes of every role, with all concerns at work."""

@@ -1,0 +1,138 @@
+"""Kills and freezes every role at random, and reports the longest gap in decisions.
+
+    python -m benchmarks.soak [--faults 200] [--seed 1] [--keep FOLDER]
+
+Two workers, a watcher, two actuators and a launcher run on three brokers with Kafka's own timeouts, and on a real API
+server. Pods arrive all the time, beside preemptions, checks, VMs, matches, rollouts and drains. One role is down at a
+time, for up to 12 s, and that time counts towards the gap. It exits 1 if a promise was broken.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import json
+import random
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from benchmarks.soak.roles import Roles
+from benchmarks.soak.workload import POLICY, Workload
+from deadreckon.schemas.base import SECOND
+from deadreckon.schemas.commands import Command
+from deadreckon.streams.connection import Connection
+from deadreckon.streams.journal import read_commands
+from tests.support.kafka_cluster import KAFKAS_OWN_TIMEOUTS, three_brokers
+from tests.support.kube_servers import KubeServers
+from tests.support.programs import deadreckon, eventually
+
+PROMISED_SECONDS = 45
+# Long enough to outlast the sessions of a worker (6 s) and of a broker (9 s).
+_LONGEST_FREEZE_SECONDS = 12
+_LONGEST_DEATH_SECONDS = 3
+_PATIENCE_SECONDS = 300
+# Each concern must have sent these for the run to count.
+_EXPECTED = ("pod.bind", "pod.evict", "vm.start", "room.create", "room.delete", "room.allocated", "node.remove")
+
+
+@dataclass(frozen=True)
+class Fault:
+    role: str
+    action: str
+    began: float
+
+
+def _make_faults(roles: Roles, workload: Workload, count: int, chance: random.Random) -> list[Fault]:
+    faults: list[Fault] = []
+    for number in range(1, count + 1):
+        role, action = chance.choice(list(roles.by_kind)), chance.choice(["kill", "freeze"])
+        victim = chance.choice(roles.by_kind[role])
+        faults.append(Fault(role, action, time.time()))
+        down = chance.uniform(0.5, _LONGEST_FREEZE_SECONDS if action == "freeze" else _LONGEST_DEATH_SECONDS)
+        print(f"{time.strftime('%T')} {number}: {action} {victim.name} for {down:.1f} s", flush=True)
+        with victim.frozen() if action == "freeze" else victim.dead():
+            time.sleep(down)
+        workload.await_a_bind(_PATIENCE_SECONDS)
+        eventually(victim.is_back, f"{victim.name} is back", _PATIENCE_SECONDS)
+    return faults
+
+
+async def _commands(connection: Connection) -> list[Command]:
+    return list({each.id: each async for each in read_commands(connection, "default")}.values())
+
+
+def _longest_gaps(times: list[float], faults: list[Fault]) -> dict[Fault, float]:
+    """A gap belongs to the last fault that began before it ended."""
+    gaps = dict.fromkeys(faults, 0.0)
+    for before, after in pairwise(sorted(times)):
+        if fault := next((each for each in reversed(faults) if each.began < after), None):
+            gaps[fault] = max(gaps[fault], after - before)
+    return gaps
+
+
+def _print_gaps(faults: list[Fault], decided: dict[Fault, float], applied: dict[Fault, float]) -> None:
+    kinds = defaultdict(list)
+    for fault in faults:
+        kinds[fault.role, fault.action].append(fault)
+    print("\n| fault | times | median gap in decisions | longest | longest between pods bound |\n" + "| --- " * 5 + "|")
+    for (role, action), those in sorted(kinds.items()):
+        gaps = [decided[each] for each in those]
+        figures = (median(gaps), max(gaps), max(applied[each] for each in those))
+        print(f"| {action} {role} | {len(those)} | {' | '.join(f'{each:.1f} s' for each in figures)} |")
+
+
+def _judge(roles: Roles, workload: Workload, faults: list[Fault], ended: float) -> list[str]:
+    commands = asyncio.run(_commands(roles.connection))
+    binds = [each.time / SECOND for each in commands if each.type == "pod.bind"]
+    decided, applied = (
+        _longest_gaps([*(each for each in times if each < ended), ended], faults)
+        for times in (binds, workload.bound_at)
+    )
+    _print_gaps(faults, decided, applied)
+    counts = Counter(each.type for each in commands)
+    print(
+        f"\nlongest gap in decisions: {max(decided.values()):.1f} s; between pods bound: {max(applied.values()):.1f} s"
+    )
+    print("commands:", ", ".join(f"{count} {name}" for name, count in counts.most_common()))
+    print("done:", ", ".join(f"{count} {name}" for name, count in workload.done.most_common()))
+    verified = deadreckon("verify", "--json", env=roles.environment, timeout=600)
+    print("verify:", " ".join(verified.stdout.split()) or verified.stderr)
+
+    broken = [*workload.broken_promises(), *roles.complaints()]
+    broken += [f"no {name} was ever sent" for name in _EXPECTED if not counts[name]]
+    if verified.returncode or not json.loads(verified.stdout)["verified"]:
+        broken.append("the journal does not verify")
+    if max(applied.values()) > PROMISED_SECONDS:
+        broken.append(f"no pod was bound for more than {PROMISED_SECONDS} s")
+    return broken
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for the logs and data")
+    arguments = parser.parse_args()
+    with contextlib.ExitStack() as stack:
+        folder = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        kafka = stack.enter_context(three_brokers(folder, KAFKAS_OWN_TIMEOUTS))
+        kube = stack.enter_context(KubeServers())
+        roles = Roles(kafka, kube, folder)
+        workload = Workload(kube, roles.urls, roles.vm_notes)
+        stack.enter_context(roles.running(POLICY))
+        with workload.running():
+            workload.await_a_bind(_PATIENCE_SECONDS)
+            faults = _make_faults(roles, workload, arguments.faults, random.Random(arguments.seed))
+            ended = time.time()
+        broken = _judge(roles, workload, faults, ended)
+    print("\n".join(f"BROKEN: {each}" for each in broken) or "no promise was broken")
+    return bool(broken)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
