@@ -8,18 +8,32 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from deadreckon.api import commands, events
+    from deadreckon.api.actuator import CustomActuator
     from deadreckon.api.commands import Command
-    from deadreckon.api.errors import BrokerUnreachable, DeadreckonError, InvalidInput, NotFound
+    from deadreckon.api.control_plane import ControlPlane
+    from deadreckon.api.errors import (
+        BindRejected,
+        BrokerUnreachable,
+        DeadreckonError,
+        InvalidInput,
+        NotFound,
+        WaitTimedOut,
+    )
     from deadreckon.api.events import Event
     from deadreckon.api.histories import ClusterHistory, load
+    from deadreckon.api.producer import AsyncProducer, Producer
     from deadreckon.core.explain.answer import Answer
     from deadreckon.core.placement.plugins.plugin import Plugin, PluginNode, PluginPod
 
 __all__ = [
     "Answer",
+    "AsyncProducer",
+    "BindRejected",
     "BrokerUnreachable",
     "ClusterHistory",
     "Command",
+    "ControlPlane",
+    "CustomActuator",
     "DeadreckonError",
     "Event",
     "InvalidInput",
@@ -27,6 +41,8 @@ __all__ = [
     "Plugin",
     "PluginNode",
     "PluginPod",
+    "Producer",
+    "WaitTimedOut",
     "commands",
     "events",
     "load",
@@ -35,9 +51,13 @@ __all__ = [
 # The module of each name. A name that is not here is a submodule.
 _MODULES = {
     "Answer": "deadreckon.core.explain.answer",
+    "AsyncProducer": "deadreckon.api.producer",
+    "BindRejected": "deadreckon.api.errors",
     "BrokerUnreachable": "deadreckon.api.errors",
     "ClusterHistory": "deadreckon.api.histories",
     "Command": "deadreckon.api.commands",
+    "ControlPlane": "deadreckon.api.control_plane",
+    "CustomActuator": "deadreckon.api.actuator",
     "DeadreckonError": "deadreckon.api.errors",
     "Event": "deadreckon.api.events",
     "InvalidInput": "deadreckon.api.errors",
@@ -45,6 +65,8 @@ _MODULES = {
     "Plugin": "deadreckon.core.placement.plugins.plugin",
     "PluginNode": "deadreckon.core.placement.plugins.plugin",
     "PluginPod": "deadreckon.core.placement.plugins.plugin",
+    "Producer": "deadreckon.api.producer",
+    "WaitTimedOut": "deadreckon.api.errors",
     "load": "deadreckon.api.histories",
 }
 

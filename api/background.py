@@ -1,10 +1,13 @@
 """An event loop in a thread of its own, so that a blocking call works whether or not its caller runs a loop."""
 
 import asyncio
+import contextlib
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
+
+from deadreckon.api.errors import DeadreckonError
 
 T = TypeVar("T")
 
@@ -12,19 +15,29 @@ _CLEAN_UP_SECONDS = 30
 
 
 class BackgroundLoop:
+    """It runs from `enter` until `close`."""
+
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
-        self._closing = asyncio.Event()
-        self._thread = threading.Thread(target=self._serve, name="deadreckon", daemon=True)
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def enter(self, resource: contextlib.AbstractAsyncContextManager[object]) -> None:
+        """Start the loop, and keep `resource` open in it."""
+        if self._loop:
+            raise DeadreckonError("it is open already")
+        self._loop = loop = asyncio.new_event_loop()
+        self._closing, self._stack = asyncio.Event(), contextlib.AsyncExitStack()
+        self._thread = threading.Thread(target=self._serve, args=(loop,), name="deadreckon", daemon=True)
         self._thread.start()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        try:
+            self.run(self._stack.enter_async_context(resource))
+        except BaseException:
+            self.close()
+            raise
 
     def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        if self._loop is None:
+            work.close()
+            raise DeadreckonError("it is not open; use it inside its `with` block")
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
@@ -36,11 +49,22 @@ class BackgroundLoop:
             running.cancel()
 
     def close(self) -> None:
-        """Cancels what still runs, and lets it clean up."""
-        if not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._closing.set)
-            self._thread.join(_CLEAN_UP_SECONDS)
+        """Closes the resource, then cancels what still runs."""
+        if loop := self._loop:
+            closed, self._loop = self.start(self._stack.aclose()), None
+            try:
+                closed.result(_CLEAN_UP_SECONDS)
+            finally:
+                loop.call_soon_threadsafe(self._closing.set)
+                self._thread.join(_CLEAN_UP_SECONDS)
 
-    def _serve(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+    def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
             runner.run(self._closing.wait())
+
+
+def run_apart(work: Coroutine[Any, Any, T]) -> T:
+    """As `asyncio.run`, but also from inside a running loop."""
+    with contextlib.closing(BackgroundLoop()) as loop:
+        loop.enter(contextlib.nullcontext())
+        return loop.run(work)

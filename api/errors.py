@@ -32,6 +32,21 @@ class BrokerUnreachable(DeadreckonError, ConnectionError):
     """Kafka did not answer in time. Trying again may help."""
 
 
+class WaitTimedOut(DeadreckonError, AssertionError):
+    """A test waited for a ControlPlane in vain. The message says what came instead."""
+
+
+class BindRejected(DeadreckonError):
+    """For a handler of `pod.bind` to raise when no copy of the bind can succeed any more. It frees the pod's space.
+
+    That takes proof: the pod is being deleted or is bound elsewhere, or with `gone`, its UID no longer exists.
+    """
+
+    def __init__(self, reason: str, *, gone: bool = False) -> None:
+        super().__init__(reason)
+        self.reason, self.gone = reason, gone
+
+
 @contextlib.contextmanager
 def public_errors() -> Iterator[None]:
     """Goes around each call into the rest of deadreckon."""

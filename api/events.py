@@ -20,6 +20,7 @@ from deadreckon.schemas.events import (
     ModeChanged,
 )
 from deadreckon.schemas.fleets import FleetDeclared, FleetName
+from deadreckon.schemas.heartbeats import Heartbeat, HeartbeatsEnded, LauncherHeartbeat
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.policy import Policy
@@ -34,8 +35,11 @@ __all__ = [
     "FleetDeclared",
     "FleetName",
     "FleetRefused",
+    "Heartbeat",
+    "HeartbeatsEnded",
     "HistoryLost",
     "HostReleased",
+    "LauncherHeartbeat",
     "ListMarker",
     "LogicRaised",
     "ModeChanged",

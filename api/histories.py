@@ -3,6 +3,7 @@
 import copy
 import logging
 import os
+import re
 from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping
 from datetime import datetime
 from difflib import get_close_matches
@@ -10,7 +11,7 @@ from typing import Any, Literal, overload
 
 import orjson
 
-from deadreckon.api.background import BackgroundLoop
+from deadreckon.api.background import run_apart
 from deadreckon.api.errors import InvalidInput, NotFound, broker_errors, public_errors
 from deadreckon.api.events import Event, NodeFact, PodFact
 from deadreckon.console.cli.disputes import checked_final_model, warn_of_dispute
@@ -32,6 +33,8 @@ from deadreckon.schemas.policy import Policy
 
 log = logging.getLogger(__name__)
 
+_ADDRESSES = re.compile(r"[^/]+:[0-9]{1,5}")
+
 FilePath = str | os.PathLike[str]
 _PodEvent = Literal["pod.observed", "pod.deleted"]
 _NodeEvent = Literal["node.observed", "node.deleted"]
@@ -50,8 +53,11 @@ def load(
 ) -> "ClusterHistory":
     """One cluster's history, from files or a folder, or else from a broker: its journal, or `topics` of events.
 
-    The arguments are a SOURCE's on the command line. A time is a datetime, RFC 3339 text, or an age such as "15m".
+    The arguments are a SOURCE's on the command line; `source` may also be the broker's HOST:PORT. A time is a datetime,
+    RFC 3339 text, or an age such as "15m".
     """
+    if isinstance(source, str) and not broker and _ADDRESSES.fullmatch(source) and not os.path.exists(source):
+        source, broker = None, source
     files = None if source is None else paths_of("source", source)
     if files == []:
         # An empty glob must not fall through to the broker in the environment.
@@ -181,8 +187,8 @@ def paths_of(argument: str, given: FilePath | Iterable[FilePath]) -> list[str]:
 
 
 def _read_broker(work: Coroutine[Any, Any, History]) -> History:
-    with broker_errors(), BackgroundLoop() as loop:
-        return loop.run(work)
+    with broker_errors():
+        return run_apart(work)
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:

@@ -18,6 +18,15 @@ class WarningLog:
         self._recent: TTLCache[str, None, int] = TTLCache(most_subjects, _QUIET, now)
 
     def warn(self, subject: str, message: str, *, traceback: bool = False) -> None:
-        if subject not in self._recent and len(self._recent) < self._recent.maxsize:
-            self._recent[subject] = None
+        if self._is_due(subject):
             self._log.log(logging.ERROR if traceback else logging.WARNING, "%s", message, exc_info=traceback)
+
+    def error(self, subject: str, message: str, cause: BaseException | None = None) -> None:
+        if self._is_due(subject):
+            self._log.error("%s", message, exc_info=cause)
+
+    def _is_due(self, subject: str) -> bool:
+        if subject in self._recent or len(self._recent) >= self._recent.maxsize:
+            return False
+        self._recent[subject] = None
+        return True

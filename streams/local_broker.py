@@ -26,7 +26,7 @@ from deadreckon.streams.kafka_jars import find_java, kafka_jars
 HOST = "127.0.0.1"
 
 _START_SECONDS = 180
-_STARTED = "Kafka Server started"
+STARTED = "Kafka Server started"
 _JVM_OPTIONS = (
     "-Xms128m",
     "-Xmx768m",
@@ -41,7 +41,7 @@ _JVM_OPTIONS = (
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
     "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
 )
-_SETTINGS = {
+SINGLE_BROKER_SETTINGS = {
     "process.roles": "broker,controller",
     "node.id": "1",
     "controller.listener.names": "CONTROLLER",
@@ -160,7 +160,7 @@ class LocalBroker:
         addresses = ",".join(f"{name}://{HOST}:{port}" for name, (port, _) in clients.items())
         protocols = ",".join(f"{name}:{protocol}" for name, (_, protocol) in clients.items())
         settings = {
-            **_SETTINGS,
+            **SINGLE_BROKER_SETTINGS,
             "listeners": f"{addresses},CONTROLLER://{controller}",
             "advertised.listeners": addresses,
             "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
@@ -206,7 +206,7 @@ class LocalBroker:
 
     def _wait_until_started(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        while _STARTED not in self.log_file.read_text(errors="replace"):
+        while STARTED not in self.log_file.read_text(errors="replace"):
             if not self.running:
                 raise self._failure("stopped while starting")
             if time.monotonic() > deadline:

@@ -103,6 +103,9 @@ class Dispatcher(ABC):
         await self._until_open(1)
         await asyncio.sleep(max(self._in_doubt_until - self._now(), 0) / SECOND)
 
+    def _start_doubt(self) -> None:
+        self._in_doubt_until = self._now() + self._doubt
+
     def _done(self, command: Command) -> None:
         self._feed.done(command)
         self._open -= 1
@@ -157,7 +160,7 @@ class Dispatcher(ABC):
     async def _report(self, command: Command, outcome: Outcome | None, done: Callable[[], None]) -> None:
         outcome = outcome or Outcome()
         if outcome.in_doubt:
-            self._in_doubt_until = self._now() + self._doubt
+            self._start_doubt()
         if outcome.events:
             await self._outbox.put(outcome.events, done)
         else:

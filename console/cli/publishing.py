@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Annotated
@@ -57,11 +57,17 @@ async def publish(
                 raise BadInput("DEADRECKON_MAX_MESSAGE_BYTES", problem)
     for cluster, of_cluster in groupby(sorted(events, key=itemgetter(0)), key=itemgetter(0)):
         async with KafkaSink(connection, cluster, SOURCE) as sink:
-            for _, same_topic in groupby((event for _, event in of_cluster), key=topic_of):
-                run = list(same_topic)
-                for start in range(0, len(run), _EVENTS_PER_SEND):
-                    await sink.send(part := run[start : start + _EVENTS_PER_SEND])
-                    progress(len(part))
+            await send_in_order(sink, (event for _, event in of_cluster), progress)
+
+
+async def send_in_order(
+    sink: KafkaSink, events: Iterable[Json], progress: Callable[[int], None] = lambda _: None
+) -> None:
+    for _, same_topic in groupby(events, key=topic_of):
+        run = list(same_topic)
+        for start in range(0, len(run), _EVENTS_PER_SEND):
+            await sink.send(part := run[start : start + _EVENTS_PER_SEND])
+            progress(len(part))
 
 
 async def publish_and_confirm(connection: Connection, cluster: str, event: Json, done: str, wait: float) -> None:

@@ -41,6 +41,11 @@ def test_importing_loads_nothing_else():
     }
 
 
+def test_the_pytest_plug_in_loads_nothing_else():
+    loaded = modules_after("import pytest, deadreckon.api.pytest_plugin") - modules_after("import pytest")
+    assert loaded <= {"deadreckon", "deadreckon.api", "deadreckon.api.pytest_plugin"}
+
+
 def test_reading_a_file_loads_no_kafka_client(tmp_path):
     (tmp_path / "events.json").write_text('{"type": "clock.ticked"}')
     loaded = modules_after(f"from deadreckon import api; api.load({str(tmp_path / 'events.json')!r}).state()")

@@ -1,4 +1,4 @@
-"""Real Kafka for tests: from testcontainers where a Docker engine answers, else the local broker.
+"""Real Kafka for tests: from a container where a Docker engine answers and starts it, else the local broker.
 
 Set DEADRECKON_TEST_BROKER to the address of a running `deadreckon broker` to skip the start-up while iterating.
 """
@@ -15,8 +15,6 @@ import pytest
 
 from deadreckon.schemas.base import BadInput
 from tests.support.programs import DEADRECKON
-
-IMAGE = "confluentinc/cp-kafka:7.9.0"
 
 
 @dataclass(frozen=True)
@@ -92,22 +90,21 @@ def _docker_answers():
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    if address := os.environ.get("DEADRECKON_TEST_BROKER"):
-        yield Kafka(address)
-    elif _docker_answers():
-        from testcontainers.kafka import KafkaContainer
+    from deadreckon.api.servers import CONTAINER, kafka_for_tests
 
-        container = KafkaContainer(IMAGE).with_kraft()
-        container.with_env("KAFKA_AUTO_CREATE_TOPICS_ENABLE", "false")
-        container.with_env("KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS", "500")
-        with container:
-            yield Kafka(container.get_bootstrap_server())
-    else:
-        from deadreckon.streams.local_broker import LocalBroker
-
+    wanted = os.environ.get("DEADRECKON_TEST_BROKER") or (CONTAINER if _docker_answers() else None)
+    if wanted is None:
         require_java()
-        with LocalBroker(tmp_path_factory.mktemp("kafka")) as broker:
-            yield Kafka(broker.address)
+    with kafka_for_tests(tmp_path_factory.mktemp("kafka"), wanted) as started:
+        yield Kafka(started.address)
+
+
+@pytest.fixture(scope="session")
+def deadreckon_kafka(kafka):
+    """In place of the plug-in's, so that `control_plane` shares the other tests' broker."""
+    from deadreckon.api.servers import KafkaForTests
+
+    return KafkaForTests(kafka.address)
 
 
 @pytest.fixture

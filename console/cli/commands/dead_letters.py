@@ -32,7 +32,7 @@ def list_letters(
 
     async def print_all(connection: Connection) -> None:
         count = 0
-        async for letter in _letters(connection):
+        async for letter in read_letters(connection):
             count += 1
             print(orjson.dumps(_as_json(letter)).decode() if as_json else _for_people(letter))
         if not count and not as_json:
@@ -107,7 +107,7 @@ def events_to_resend(letter: DeadLetter) -> list[tuple[str, Json] | BadInput]:
     return outcomes
 
 
-async def _letters(connection: Connection) -> AsyncIterator[DeadLetter]:
+async def read_letters(connection: Connection) -> AsyncIterator[DeadLetter]:
     topic, assembler = connection.topic("dead-letters"), Assembler()
     for number in range(await count_of(connection, topic)):
         async with open_partition(connection, topic, number) as partition:
@@ -117,7 +117,7 @@ async def _letters(connection: Connection) -> AsyncIterator[DeadLetter]:
 
 
 async def _chosen(connection: Connection, origins: list[str] | None) -> list[DeadLetter]:
-    letters = [letter async for letter in _letters(connection) if not origins or letter.origin in origins]
+    letters = [letter async for letter in read_letters(connection) if not origins or letter.origin in origins]
     if unknown := sorted(set(origins or ()) - {letter.origin for letter in letters}):
         raise BadInput(
             "", f"there is no dead letter from {quoted(unknown[0])}; `dead-letters list` prints their origins"
