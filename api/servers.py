@@ -16,7 +16,8 @@ from typing import Self
 
 from deadreckon.api.background import run_apart
 from deadreckon.api.control_plane import ControlPlane
-from deadreckon.api.errors import DeadreckonError, broker_errors, public_errors
+from deadreckon.api.errors import DeadreckonError, InvalidInput, broker_errors, public_errors
+from deadreckon.schemas.base import BadInput
 from deadreckon.streams import guardian
 from deadreckon.streams.connection import DEFAULT_PREFIX, Connection
 from deadreckon.streams.local_broker import LocalBroker
@@ -25,7 +26,8 @@ from deadreckon.streams.topics import ensure_topics, partition_counts
 CONTAINER = "container"
 
 _START_SECONDS = 120
-_DELETE_SECONDS = 30
+_PATIENCE_SECONDS = 30
+_DELETE_SECONDS = 60
 _LOG_LINES_SHOWN = 20
 
 
@@ -44,10 +46,15 @@ def kafka_for_tests(folder: Path, wanted: str | None) -> Iterator[KafkaForTests]
         return
     with contextlib.ExitStack() as stack:
         address = _container(stack) if wanted else None
-        if address is None:
-            with public_errors():
-                address = stack.enter_context(LocalBroker(folder)).address
-        yield KafkaForTests(address, is_private=True)
+        yield KafkaForTests(address or _local_broker(stack, folder), is_private=True)
+
+
+def _local_broker(stack: contextlib.ExitStack, folder: Path) -> str:
+    try:
+        return stack.enter_context(LocalBroker(folder)).address
+    except BadInput as error:
+        # Its advice is worded for the command line.
+        raise InvalidInput("", str(error).replace("pass --broker", "set DEADRECKON_TEST_BROKER=HOST:PORT")) from None
 
 
 def _container(stack: contextlib.ExitStack) -> str | None:
@@ -65,11 +72,11 @@ def _container(stack: contextlib.ExitStack) -> str | None:
 def fresh_control_plane(kafka: KafkaForTests, folder: Path) -> Iterator[ControlPlane]:
     prefix = DEFAULT_PREFIX if kafka.is_private else f"test-{uuid.uuid4().hex[:12]}."
     with public_errors():
-        connection = Connection(kafka.address, prefix, partitions=1, patience=_DELETE_SECONDS)
+        connection = Connection(kafka.address, prefix, partitions=1, patience=_PATIENCE_SECONDS)
+    with broker_errors():
+        # Before the worker, which would wait for an absent broker for ever.
+        run_apart(ensure_topics(connection, audit=False))
     try:
-        with broker_errors():
-            # Before the worker, which would wait for an absent broker for ever.
-            run_apart(ensure_topics(connection, audit=False))
         with (
             WorkerProcess(connection, folder) as worker,
             ControlPlane(kafka.address, prefix=prefix, url=worker.url, worker_problem=worker.problem) as plane,
