@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, JsonValue
+from pydantic import AfterValidator, Field, JsonValue, WithJsonSchema
 
 from deadreckon.schemas.base import BadInput, Name, quoted
 from deadreckon.schemas.declarations import PolicySection
@@ -15,6 +15,7 @@ PLUGIN_GROUP = "deadreckon.plugins"
 _MOST_PLUGIN_WEIGHT = 20
 
 Weight = Annotated[int, Field(ge=0, le=10)]
+_JsonObject = Annotated[dict[str, JsonValue], WithJsonSchema({"type": "object"})]
 
 
 class Weights(PolicySection):
@@ -30,7 +31,7 @@ class PluginUse(PolicySection):
     name: str = Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", max_length=63)
     version: int = Field(ge=1, le=10**6, description="Of its decisions, not of its package.")
     weight: int = Field(1, ge=1, description="Its score is multiplied by this.")
-    settings: dict[str, JsonValue] = Field(default_factory=dict, description="Its constructor's keyword arguments.")
+    settings: _JsonObject = Field(default_factory=dict, description="Its constructor's keyword arguments.")
     package: Name | None = Field(None, description="What to install, for whoever lacks it.")
 
     @property

@@ -166,3 +166,14 @@ async def test_a_cluster_that_forbids_reviews_is_trusted_and_one_that_is_failing
 
     assert await is_granted(RightsCheck(Meddler(api, around), NEEDS)) == granted
     assert "cannot check our rights" in caplog.text
+
+
+@integration
+async def test_the_pods_of_a_profile_need_rights_in_their_namespace_too(kube, user, limited_api):
+    user.grant(rights_of(Feature.SCHEDULING), kube.namespace("games"))
+    kube.create(manifests.pod("train", schedulerName="gpu"))
+    placement = {}
+    check = RightsCheck(limited_api, NEEDS, lambda: validate(Policy, {"placement": placement}))
+    assert await is_granted(check)
+    placement = {"profiles": [{"schedulerName": "gpu"}]}
+    assert not await is_granted(check)
