@@ -71,6 +71,19 @@ def fleet(ports: int, pods: int) -> Script:
     return plain(pods, [{"type": "fleet.declared", "data": data}])
 
 
+def room_pods(ports: int, pods: int) -> Script:
+    rooms = [pod(f"room-{number}", shape(0), "duel") for number in range(100)]
+    for number, room in enumerate(rooms):
+        taken = [{"hostPort": 7000 + (number * ports + each) % 1001} for each in range(ports)]
+        room["data"]["spec"]["containers"][0]["ports"] = taken
+    return plain(pods, rooms)
+
+
+def crowd(hosts: int, pods: int) -> Script:
+    """They all run, and every checkpoint writes the rows of their nodes again."""
+    return _script((), [_replica(number, on=f"node-{number % hosts:05}") for number in range(pods)])
+
+
 def long_images(count: int, length: int, pods: int) -> Script:
     """On one node, whose row every later checkpoint writes again."""
     events = [pod(f"odd-{number}", shape(0), "odd", "node-00000") for number in range(count)]
@@ -104,6 +117,8 @@ def tick(seconds: float, pods: int) -> Script:
 CASES: dict[str, tuple[Callable[[int], Script], Callable[[int], Script]]] = {
     "1,000 ports a room": (partial(fleet, 1000), partial(fleet, 1)),
     "128 ports a room": (partial(fleet, 128), partial(fleet, 1)),
+    "100 pods of 128 ports": (partial(room_pods, 128), partial(room_pods, 1)),
+    "every pod on one node": (partial(crowd, 1), partial(crowd, NODES)),
     "14 images of 1.3 MB": (partial(long_images, 14, 1_300_000), partial(long_images, 14, 20)),
     "100 images of 60 kB": (partial(long_images, 100, 60_000), partial(long_images, 100, 20)),
     "shared and release label": (charts, plain),

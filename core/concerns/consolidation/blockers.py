@@ -13,6 +13,9 @@ from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.limits import PAST_LIMIT
 
 _NODE_MARKED = Reason("DoNotDisrupt", "the node is marked {mark}", "{mark}", is_lasting=True)
+_NODE_REFUSED = Reason(
+    "Unreadable", "the node is past a limit or cannot be read", "an unreadable node", is_lasting=True
+)
 _POD_MARKED = Reason("DoNotDisrupt", "{pod} is marked {mark}", "{mark}", is_lasting=True)
 _MARKED_UNTIL = Reason("DoNotDisruptYet", "{pod} is marked {mark} until {until}", "{mark}")
 _ANOTHER_REMOVES = Reason("RemovedByAnother", "another autoscaler is removing it ({taint})", "another autoscaler")
@@ -52,6 +55,9 @@ class Blockers:
         return [*found, young] if (young := self.newcomers.blocker(node)) else found
 
     def _mark_on(self, node: NodeFact) -> Reason | None:
+        # As its stand-in has it.
+        if self._state.logic.bounds_work and node["protected"] and node["unschedulable"] and not node["allocatable"]:
+            return _NODE_REFUSED
         if node["protected"] or "scaleDownDisabled" in node:
             return _NODE_MARKED.about(mark=names.DO_NOT_DISRUPT if node["protected"] else names.SCALE_DOWN_DISABLED)
         for key, _, _ in node["taints"] if self._state.logic.drains_with_care else ():

@@ -2,6 +2,7 @@
 
 import pytest
 
+from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.schemas import limits
 from deadreckon.schemas.kinds.oversized import HANDLING
 from deadreckon.schemas.kinds.registry import KINDS
@@ -132,6 +133,8 @@ def test_a_refused_node_takes_nothing_is_never_drained_and_its_pods_count_in_the
     ]
     assert story.at(120).placed == {"a": "n2"}
     assert not story.sent("node.cordon")
+    blockers = story.model.concern(Consolidation).planner.blockers("odd")
+    assert str(blockers[0]) == "the node is past a limit or cannot be read"
     assert largest_row(story) < 32 * 1024
 
 
