@@ -7,6 +7,7 @@ from deadreckon.cluster.heartbeat import keep_beating
 from deadreckon.cluster.metered_feed import MeteredFeed
 from deadreckon.cluster.rights_check import RightsCheck
 from deadreckon.schemas.heartbeats import RoleName
+from deadreckon.streams import watchdog
 from deadreckon.streams.feed import KafkaFeed
 from deadreckon.streams.ports import EventSink
 
@@ -23,7 +24,8 @@ class Duty:
     async def keep_beating(self, api_problem: Callable[[], str], rights: RightsCheck | None = None) -> None:
         def problem() -> str:
             lacks_rights = rights and not rights.granted.is_set()
-            return api_problem() or (_NO_RIGHT if lacks_rights else self.feed.problem())
+            # A feed that Kafka has stopped serving shows as a stall.
+            return api_problem() or (_NO_RIGHT if lacks_rights else self.feed.problem() or watchdog.report())
 
         def is_leading() -> bool:
             return self._kafka_feed.leading

@@ -1,15 +1,18 @@
-import json
+import asyncio
 import subprocess
 from asyncio import sleep
 from pathlib import Path
 
+import pytest
+
 from deadreckon.schemas.base import format_time
-from deadreckon.schemas.heartbeats import HEARTBEAT_KIND
 from deadreckon.streams.records import read_record
+from deadreckon.streams.sink import KafkaSink
 from tests.agents.events import pod
 from tests.agents.memory import in_memory
+from tests.support.kafka import records_of
 
-BEAT = {"type": "watcher.heartbeat", "kind": HEARTBEAT_KIND, "data": {}}
+BEAT = {"type": "watcher.heartbeat", "data": {}}
 
 
 @in_memory
@@ -49,9 +52,13 @@ async def test_a_watcher_that_died_while_the_workers_were_away_is_missed_at_once
     bench.check_against_replay(worker)
 
 
-def test_the_first_release_skips_a_heartbeat_that_this_one_reads(released):
-    record = json.dumps([BEAT]).encode()
+@pytest.mark.integration
+async def test_the_first_release_skips_a_heartbeat_that_this_one_sends_and_reads(released, connection):
+    async with KafkaSink(connection, "east") as sink:
+        await sink.send([BEAT])
+    [record] = (each.value for each in await records_of(connection, "pods"))
     assert [each.fact["type"] for each in read_record(b"east", record)] == ["watcher.heartbeat"]
     script = f"from deadreckon.streams.records import read_record; print(read_record(b'east', {record!r}))"
-    done = subprocess.run([Path(released).with_name("python"), "-Ic", script], capture_output=True, text=True)
+    command = [Path(released).with_name("python"), "-Ic", script]
+    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[]\n", "")
