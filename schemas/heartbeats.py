@@ -58,7 +58,7 @@ class HeartbeatRow:
 
     # The role was last known to be at work.
     healthy: int
-    # Of its last heartbeat, healthy or not.
+    # Of its last heartbeat, healthy or not; of several within seconds, the first.
     arrived: int
     problem: str = ""
     # A watcher that sends no heartbeats has taken over. None is expected, unless some still come after this time.

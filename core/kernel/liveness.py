@@ -17,6 +17,7 @@ WATCHER, ACTUATOR, LAUNCHER = "watcher", "actuator", "launcher"
 
 # While a watcher is rolled back, the newer one goes on beating beside the older one for this long at most.
 _HANDOVER = 300 * SECOND
+_BURST = 5 * SECOND
 _LATE_ENTRY = 5 * SECOND
 
 
@@ -87,12 +88,14 @@ class Liveness:
 
     def _beat(self, key: str, data: Json) -> None:
         now, row = self._cluster.time, self._rows.get(key)
-        # After a gap it may have waited in Kafka, and have outlived its sender. Only then does the sender's clock
-        # count, so one that is wrong cannot keep the model stale.
-        may_be_old = self.is_catching_up or (row is not None and now - row.arrived >= self._patience)
-        healthy = min(now, parse_time(data["sent"])) if may_be_old and "sent" in data else now
+        # The first, or one of a burst after a gap, may have waited in Kafka and have outlived its sender. Only then
+        # does the sender's clock count, so one that is wrong cannot keep the model stale.
+        is_in_step = row is not None and _BURST <= now - row.arrived < self._patience and not self.is_catching_up
+        healthy = now if is_in_step or "sent" not in data else min(now, parse_time(data["sent"]))
         row = self._rows.put(key, row or HeartbeatRow(healthy, now))
-        row.arrived, row.problem = now, data.get("problem", "")
+        row.problem = data.get("problem", "")
+        if now - row.arrived >= _BURST:
+            row.arrived = now
         if not row.problem:
             row.healthy = max(row.healthy, healthy)
             if healthy >= row.excused_until:

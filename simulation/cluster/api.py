@@ -49,7 +49,7 @@ class SimulatedApi:
         self.fault_rates = FaultRates()
         # Kinds whose watches neither deliver nor end.
         self.hung: set[str] = set()
-        # By kind and on the loop's clock: when a watch of it last began, delivered or ended in good order.
+        # By kind and on the loop's clock: when it was last listed, or a watch of it began, delivered or ended well.
         self.served_at: dict[str, float] = {}
 
     async def request(
@@ -85,6 +85,8 @@ class SimulatedApi:
             world.later(self._delay(fault_rates.slow_requests), arrive)
         if (found := await outcome) is None:
             raise ConnectionLost("the connection was reset")
+        if method == "GET" and "items" in found[1]:
+            self._note_served(route(path)[0])
         return Reply(found[0], _copy(found[1]))
 
     async def watch(self, path: str, params: Mapping[str, str]) -> AsyncGenerator[Json, None]:

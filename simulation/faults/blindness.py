@@ -24,21 +24,27 @@ class BlindnessChecker:
     ) -> None:
         self._cluster, self._api, self._report = cluster, api, report
         self._has_heartbeats = False
+        self._last_on_pods: list[int] = []
         # By journal offset: the kind that had gone unseen when the entry was appended, and for how long.
         self._blind: dict[int, tuple[str, float]] = {}
         kafka.observe("journal", self._on_entry)
         kafka.observe("commands", self._on_command)
 
     def _on_entry(self, record: Record) -> None:
-        types = [fact["type"] for fact in orjson.loads(record.value or b"")["events"]]
-        if "history.lost" in types:
+        facts = orjson.loads(record.value or b"")["events"]
+        if any(fact["type"] == "history.lost" for fact in facts):
             self._has_heartbeats = False
         kind = min(("Node", "Pod"), key=lambda kind: self._api.served_at.get(kind, 0))
         seconds = asyncio.get_running_loop().time() - self._api.served_at.get(kind, 0)
         if self._has_heartbeats and seconds > _BLIND_SECONDS + _SLACK_SECONDS:
             self._blind[record.offset] = kind, seconds
             self._cluster.tally["entries while blind"] += 1
-        self._has_heartbeats |= "watcher.heartbeat" in types
+        for fact in facts:
+            topic, _, *place = fact.get("source", ("", 0))
+            # One that an older logic passed over may be read again later, and is then ignored as a repeat.
+            if topic == "pods" and place > self._last_on_pods:
+                self._last_on_pods = place
+                self._has_heartbeats |= fact["type"] == "watcher.heartbeat"
 
     def _on_command(self, record: Record) -> None:
         command = command_in(record)

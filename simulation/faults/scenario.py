@@ -9,6 +9,9 @@ from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.workload import CONCERNS, SURROUNDINGS
 from deadreckon.simulation.faults.faults import FAULTS
 
+# Blindness is drawn apart: it lasts minutes, and would hide the others if it came as often as they do.
+_SAMPLED_FAULTS = tuple(fault for fault in FAULTS if fault != "blindness")
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -29,7 +32,9 @@ class Scenario:
     def of(cls, seed: int) -> "Scenario":
         random = Random(f"scenario {seed}")
         concerns = random.sample(CONCERNS, random.choice((1, 1, 1, 2, 2, 2, 3, 5)))
-        faults = random.sample(FAULTS, random.choice((2, 2, 2, 3, 3, 3, 4, 4, 5, 8)))
+        faults = random.sample(_SAMPLED_FAULTS, random.choice((2, 2, 2, 3, 3, 3, 4, 4, 5, 8)))
+        if Random(f"blindness {seed}").random() < 0.2:
+            faults.append("blindness")
         return cls(
             seed,
             tuple(concern for concern in CONCERNS if concern in concerns),

@@ -89,6 +89,11 @@ def test_heartbeats_that_waited_in_kafka_do_not_make_the_model_fresh():
     assert story.at(601, beat(595), behind=True).placed == {"a": "n1"}
 
 
+def test_neither_does_an_old_first_heartbeat_nor_the_burst_that_follows_it():
+    story = Story(*listed("Node", node("n1")), *listed("Pod"), live=True).at(600, beat(10)).at(601, beat(20), pod("a"))
+    assert story.placed == {}
+
+
 @pytest.mark.parametrize("error", [-3600, 3600])
 def test_a_wrong_clock_at_the_watcher_neither_keeps_the_model_stale_nor_fresh(error):
     story = watched().at(100, beat(100 + error)).at(110, beat(110 + error))
