@@ -1,10 +1,11 @@
 """Kills and freezes every role at random, and reports the longest gap in decisions.
 
-    python -m benchmarks.soak [--faults 200] [--seed 1] [--keep FOLDER]
+    python -m benchmarks.soak [--faults 200] [--silences 10] [--seed 1] [--keep FOLDER]
 
 Two workers, a watcher, two actuators and a launcher run on three brokers with Kafka's own timeouts, and on a real API
 server. Pods arrive all the time, beside preemptions, checks, VMs, matches, rollouts and drains. One role is down at a
-time, for up to 12 s, and that time counts towards the gap. It exits 1 if a promise was broken.
+time, for up to 12 s, and that time counts towards the gap. At a silence, a proxy before each broker stops
+passing anything on every open connection. It exits 1 if a promise was broken.
 """
 
 import argparse
@@ -47,19 +48,23 @@ class Fault:
     began: float
 
 
-def _make_faults(roles: Roles, workload: Workload, count: int, chance: random.Random) -> list[Fault]:
-    faults: list[Fault] = []
-    for number in range(1, count + 1):
-        role, action = chance.choice(list(roles.by_kind)), chance.choice(["kill", "freeze"])
-        victim = chance.choice(roles.by_kind[role])
-        faults.append(Fault(role, action, time.time()))
-        down = chance.uniform(0.5, _LONGEST_FREEZE_SECONDS if action == "freeze" else _LONGEST_DEATH_SECONDS)
-        print(f"{time.strftime('%T')} {number}: {action} {victim.name} for {down:.1f} s", flush=True)
-        with victim.frozen() if action == "freeze" else victim.dead():
-            time.sleep(down)
+def _strike(action: str, roles: Roles, workload: Workload, chance: random.Random) -> Fault:
+    """Returns once the system has recovered."""
+    if action == "silence":
+        fault = Fault("all connections", action, time.time())
+        print(f"{time.strftime('%T')} silence", flush=True)
+        roles.go_silent()
         workload.await_a_bind(_PATIENCE_SECONDS)
-        eventually(victim.is_back, f"{victim.name} is back", _PATIENCE_SECONDS)
-    return faults
+        return fault
+    fault = Fault(chance.choice(list(roles.by_kind)), action, time.time())
+    victim = chance.choice(roles.by_kind[fault.role])
+    down = chance.uniform(0.5, _LONGEST_FREEZE_SECONDS if action == "freeze" else _LONGEST_DEATH_SECONDS)
+    print(f"{time.strftime('%T')} {action} {victim.name} for {down:.1f} s", flush=True)
+    with victim.frozen() if action == "freeze" else victim.dead():
+        time.sleep(down)
+    workload.await_a_bind(_PATIENCE_SECONDS)
+    eventually(victim.is_back, f"{victim.name} is back", _PATIENCE_SECONDS)
+    return fault
 
 
 async def _commands(connection: Connection) -> list[Command]:
@@ -115,6 +120,7 @@ def _judge(roles: Roles, workload: Workload, faults: list[Fault], ended: float) 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--silences", type=int, default=10)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for the logs and data")
     arguments = parser.parse_args()
@@ -127,7 +133,9 @@ def main() -> int:
         stack.enter_context(roles.running(POLICY))
         with workload.running():
             workload.await_a_bind(_PATIENCE_SECONDS)
-            faults = _make_faults(roles, workload, arguments.faults, random.Random(arguments.seed))
+            chance = random.Random(arguments.seed)
+            actions = chance.choices(["kill", "freeze"], k=arguments.faults) + ["silence"] * arguments.silences
+            faults = [_strike(action, roles, workload, chance) for action in chance.sample(actions, len(actions))]
             ended = time.time()
         broken = _judge(roles, workload, faults, ended)
     print("\n".join(f"BROKEN: {each}" for each in broken) or "no promise was broken")

@@ -6,7 +6,7 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -79,8 +79,9 @@ class Broker:
 
 class Roles:
     def __init__(self, kafka: Any, kube: KubeServers, folder: Path) -> None:
-        self.connection = Connection(kafka.direct.address)
+        self.connection = Connection(kafka.proxied.address)
         self.environment: dict[str, str] = environment(self.connection)
+        self.go_silent: Callable[[], None] = kafka.go_silent
         self.vm_notes, self._folder = folder / "vm-notes", folder
 
         def process(name: str, *arguments: object) -> Process:

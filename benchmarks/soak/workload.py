@@ -20,7 +20,9 @@ from tests.support.kubelet import Kubelet
 from tests.support.kubernetes import fleet_crd
 from tests.support.programs import eventually
 
-POLICY = {"consolidation": {"quietSeconds": 1, "intervalSeconds": 1, "recheckSeconds": 1, "newNodeSeconds": 0}}
+# Drains follow one another within seconds, also after one that a fault has made us give up.
+_HASTY = ("quietSeconds", "intervalSeconds", "recheckSeconds", "newNodeSeconds", "restSeconds", "backoffSeconds")
+POLICY = {"consolidation": dict.fromkeys(_HASTY, 1)}
 
 _PODS_A_SECOND = 4
 _VM_SLOTS = 2
