@@ -146,6 +146,20 @@ class Connection:
     def admin(self) -> contextlib.AbstractAsyncContextManager[AIOKafkaAdminClient]:
         return self._started(lambda: AIOKafkaAdminClient(**self.client_options()))
 
+    async def administer(self, work: Callable[[AIOKafkaAdminClient], Awaitable[T]], doing: str) -> T:
+        """With a new admin client for each attempt. Raises BadInput if Kafka refuses."""
+
+        async def attempt() -> T:
+            try:
+                async with self.admin() as admin:
+                    return await work(admin)
+            except errors.KafkaError as error:
+                if is_refusal(error):
+                    raise BadInput("", f"Kafka at {self.broker} refused us {doing}: {describe(error)}") from None
+                raise
+
+        return await Outage(self).retry(attempt, (errors.KafkaError, OSError), doing)
+
     @contextlib.asynccontextmanager
     async def _started(self, create: Callable[[], Any]) -> AsyncIterator[Any]:
         client = await Outage(self).retry(lambda: self._start(create()), (_NotStarted,))

@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import orjson
@@ -22,7 +23,7 @@ from deadreckon.schemas.events import INPUT_TOPICS
 from deadreckon.schemas.stored.rows import TABLES
 from deadreckon.schemas.stored.versions import OLDEST_FORMAT
 from deadreckon.streams import watchdog
-from deadreckon.streams.connection import Connection, Outage, describe, is_refusal
+from deadreckon.streams.connection import Connection
 from deadreckon.streams.limits import MAX_MESSAGE_BYTES
 from deadreckon.streams.replication import USUAL_REPLICAS, expected_replicas, usual_min_insync
 from deadreckon.streams.retrying import Retry
@@ -100,15 +101,7 @@ async def ensure_topics(connection: Connection, changelogs: Sequence[str] = (), 
     cannot be made as they should be, it says so and waits, within the connection's patience.
     """
 
-    async def attempt() -> int:
-        try:
-            async with connection.admin() as admin:
-                return await _ensure(connection, admin, our_topics(connection, changelogs), audit)
-        except errors.KafkaError as error:
-            if is_refusal(error):
-                raise BadInput("", f"Kafka at {connection.broker} refused us: {describe(error)}") from None
-            raise
-
+    ensure = partial(_ensure, connection, topics=our_topics(connection, changelogs), audit=audit)
     began, reminded = time.monotonic(), -float("inf")
 
     def remind(cause: Exception) -> None:
@@ -122,13 +115,13 @@ async def ensure_topics(connection: Connection, changelogs: Sequence[str] = (), 
 
     patiently = Retry((_CannotCreateYet,), first_pause=0.5, longest_pause=2)
     with watchdog.waiting() as wait:
-        return await patiently.run(lambda: Outage(connection).retry(attempt, (errors.KafkaError, OSError)), remind)
+        return await patiently.run(lambda: connection.administer(ensure, "checking the topics"), remind)
 
 
 async def partition_counts(connection: Connection) -> dict[str, int]:
     """Of every topic that we may see. It creates nothing."""
-    async with connection.admin() as admin:
-        return {name: len(replicas) for name, replicas in (await _replicas(admin)).items()}
+    found = await connection.administer(_replicas, "listing the topics")
+    return {name: len(replicas) for name, replicas in found.items()}
 
 
 async def _replicas(admin: AIOKafkaAdminClient) -> dict[str, list[int]]:

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
-from deadreckon.schemas.base import BadInput
-from deadreckon.streams.connection import Connection, Outage, describe, is_refusal
+from deadreckon.streams.connection import Connection
 
 # The first release sends plain "deadreckon".
 _CLIENT_ID = re.compile(r"deadreckon-logic-([0-9]{1,9})")
@@ -44,24 +44,18 @@ class WorkerGroup:
 async def describe_workers(connection: Connection) -> WorkerGroup:
     name = connection.topic("workers")
 
-    async def attempt() -> WorkerGroup:
-        try:
-            async with connection.admin() as admin:
-                (response,) = await admin.describe_consumer_groups([name])
-            code, _, state, _, _, members, *_ = response.groups[0]  # type: ignore[attr-defined]
-            if code:
-                raise errors.for_code(code)
-        except errors.KafkaError as error:
-            if is_refusal(error):
-                raise BadInput("", f"Kafka would not describe the group {name}: {describe(error)}") from None
-            raise
+    async def describe(admin: AIOKafkaAdminClient) -> WorkerGroup:
+        (response,) = await admin.describe_consumer_groups([name])
+        code, _, state, _, _, members, *_ = response.groups[0]  # type: ignore[attr-defined]
+        if code:
+            raise errors.for_code(code)
         found = [
             GroupMember(host.removeprefix("/"), _logic_in(client_id), _served(assignment, connection.topic("control")))
             for _, client_id, host, _, assignment in members
         ]
         return WorkerGroup(sorted(found), state == _STABLE)
 
-    return await Outage(connection).retry(attempt, (errors.KafkaError, OSError), f"describing the group {name}")
+    return await connection.administer(describe, f"describing the group {name}")
 
 
 def _logic_in(client_id: str) -> int:
