@@ -38,6 +38,8 @@ class Logic:
     bounds_work: bool = False
     # Heartbeats are journalled, so the policy can require the watcher's.
     heeds_heartbeats: bool = False
+    # After lost history, a list of pods that ends before the barrier is reached deletes nothing.
+    distrusts_list_before_barrier: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -57,6 +59,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "number": 4,
         "bounds_work": True,
         "heeds_heartbeats": True,
+        "distrusts_list_before_barrier": True,
     },
 )
 

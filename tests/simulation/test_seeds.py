@@ -41,18 +41,26 @@ def test_the_quick_set_really_meets_every_concern_and_fault(outcomes):
 
 
 def upgrade_runs(*concerns):
-    """Finished runs, of the seeds that upgrade and have these concerns."""
+    """Finished runs, of the seeds that upgrade and have these concerns, each from the first logic."""
     for scenario in map(Scenario.of, range(1, 400)):
         if "upgrades" in scenario.faults and set(concerns) <= set(scenario.concerns):
-            run = Run(scenario)
+            run = Run(replace(scenario, logic=1))
             yield run.execute(), run.history()
 
 
-def test_the_quick_sets_upgrades_roll_back_raise_and_reach_both_gates(outcomes):
+def test_the_quick_sets_upgrades_roll_back_and_raise(outcomes):
     tally = sum((Counter(each.tally) for each in outcomes if "upgrades" in each.scenario.faults), Counter())
-    resets = (f"repeated resets under logic {logic}" for logic in (1, 2))
     raises = (f"raises to logic {logic}" for logic in range(2, LOGIC + 1))
-    assert [name for name in ("upgrades", "rollbacks", "repeated requests", *raises, *resets) if not tally[name]] == []
+    assert [name for name in ("upgrades", "rollbacks", "repeated requests", *raises) if not tally[name]] == []
+
+
+@pytest.mark.parametrize("logic", [1, 2])
+def test_some_upgrade_repeats_a_reset_on_either_side_of_its_gate(logic):
+    """Few seeds stay on one of these logics for long, now that there are more."""
+    small = {"concerns": ("permits",), "surroundings": (), "changes": 1, "faults": ("upgrades",), "logic": logic}
+    scenarios = (replace(Scenario.of(seed), **small) for seed in range(1, 200))
+    results = (Run(scenario).execute() for scenario in scenarios)
+    assert next(each for each in results if each.tally.get(f"repeated resets under logic {logic}")).violation is None
 
 
 def test_some_journal_goes_through_every_logic():

@@ -155,3 +155,11 @@ def test_a_live_relist_holds_placement_until_it_ends_or_seems_abandoned():
     story = live().at(1, start, pod("p", 3)).at(2, pod("unseen-until-now", 3, on="n1"), end)
     assert story.placed == {}
     assert story.at(3, listed("Pod")[0], pod("q")).at(70).firsts("pod.bind") == {"q": 63}
+
+
+def test_what_is_left_of_a_list_from_before_lost_history_deletes_no_pod():
+    running = pod("running", 3, on="n1")
+    story = Story(event("history.lost", reason="a test"), running, *listed("Pod"), live=True)
+    story.at(1, event("barrier.reached", barrier=story.sent("cluster.barrier")[0].barrier))
+    story.at(2, *listed("Node", node("n1", 4)), *listed("Pod", running, pod("new", 3)))
+    assert (story.model.acting, story.placed, story.cpu("n1")) == (True, {}, 3000)
