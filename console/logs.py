@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import sys
 from datetime import UTC, datetime
 
@@ -13,6 +14,8 @@ from deadreckon.schemas.base import BadInput, quoted
 _LEVELS = ("debug", "info", "warning", "error")
 # aiokafka logs every failed attempt of an outage that we name once. Its debug level would print SASL messages.
 _LIBRARY_LEVELS = {"aiokafka": logging.CRITICAL, "faust": logging.ERROR, "mode": logging.ERROR}
+# uvloop's, when a TLS handshake ends just as we give it up; and Faust's, when a frozen process is thawed.
+_FALSE_ALARMS = re.compile(r"(?s)^Fatal error on SSL protocol.*closed=True|Thread keepalive is not responding")
 _STANDARD_FIELDS = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 # Blotting out anything shorter would garble ordinary words, and so give the secret away.
 _SHORTEST_SECRET = 6
@@ -66,11 +69,16 @@ def configure_logs() -> None:
     handler = logging.StreamHandler(sys.stderr)
     as_json = _choice("DEADRECKON_LOG_FORMAT", "text", ("text", "json")) == "json"
     handler.setFormatter(JsonFormat() if as_json else TextFormat())
+    handler.addFilter(_is_worth_reading)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("deadreckon").setLevel(level.upper())
     for library, usual in _LIBRARY_LEVELS.items():
         logging.getLogger(library).setLevel(logging.INFO if level == "debug" else usual)
+
+
+def _is_worth_reading(record: logging.LogRecord) -> bool:
+    return not (record.name.startswith(("asyncio", "faust")) and _FALSE_ALARMS.search(record.getMessage()))
 
 
 def _choice(variable: str, default: str, choices: tuple[str, ...]) -> str:

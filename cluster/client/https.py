@@ -13,6 +13,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +38,11 @@ _LEAST_RENEW_SECONDS = 2
 _OLD_POOL_SECONDS = 150
 # A launcher that waits this long still renews its Lease in time.
 _LONGEST_RETRY_AFTER = 20
-# `connect` includes a proxy's part. An admission webhook may take 30 s, and the API server gives up after 60 s.
-_TIMEOUT = aiohttp.ClientTimeout(total=65, connect=10, sock_connect=5, sock_read=35)
-_CHECK_TIMEOUT = aiohttp.ClientTimeout(total=65, connect=10, sock_connect=5, sock_read=10)
+# A TLS handshake gets what client-go gives it: with less, a busy server never finishes any. `connect` includes a proxy.
+_timeout = partial(aiohttp.ClientTimeout, connect=15, sock_connect=10)
+# An admission webhook may take 30 s, and the API server gives up after 60 s.
+_TIMEOUT = _timeout(total=65, sock_read=35)
+_CHECK_TIMEOUT = _timeout(total=65, sock_read=10)
 # How long after the server should have ended a watch we give up on it.
 _WATCH_GRACE_SECONDS = 5
 _LONGEST_WATCH_EVENT = 64 * 2**20
@@ -194,7 +197,7 @@ class Client:
                 URL(self.address + path, encoded=True),
                 params={**params, "watch": "true"},
                 headers=self._headers,
-                timeout=aiohttp.ClientTimeout(connect=10, sock_connect=5, sock_read=silence),
+                timeout=_timeout(sock_read=silence),
                 **self._options,
             ) as response:
                 if response.status != 200:
