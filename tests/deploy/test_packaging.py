@@ -134,13 +134,19 @@ def test_the_plug_in_example_installs_and_decides(project, python, installations
     assert chosen == ["n1", "n2"]
 
 
+def as_from_a_terminal():
+    die_with_parent()
+    # A test run in the background has it ignored, and would pass that on.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_the_watcher_and_actuator_examples_bind_a_real_pod(project, python, kube, control_plane):
     control_plane.send(story.event("policy.changed", placement={"requireLists": True}))
     kube.create(manifests.node("n1"))
     kube.create(manifests.pod("huge", "99"))
     path = os.pathsep.join([os.path.dirname(program("kubectl")), os.environ["PATH"]])
     env = os.environ | {"KUBECONFIG": str(kube.kubeconfig), "KUBECACHEDIR": str(project / "cache"), "PATH": path}
-    options = {"cwd": project, "env": env, "preexec_fn": die_with_parent, "start_new_session": True}
+    options = {"cwd": project, "env": env, "preexec_fn": as_from_a_terminal, "start_new_session": True}
     with (log := project / "log").open("w") as file:
         roles = [subprocess.Popen([python, f"{name}.py"], stdout=file, **options) for name in ("watcher", "actuator")]
     try:
