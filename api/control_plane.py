@@ -70,9 +70,7 @@ class ControlPlane:
 
         A policy gets `placement.requireLists: false`, unless it says otherwise.
         """
-        __tracebackhide__ = True
-        with _short_traceback():
-            self._loop.run(self._send(documents))
+        self._loop.run(self._send(documents))
 
     def wait_for(
         self, type: str, /, *, timeout: float = WAIT_SECONDS, after: Command | None = None, **data: object
@@ -81,23 +79,26 @@ class ControlPlane:
 
         Raises WaitTimedOut, which lists the commands that did come and the dead letters.
         """
+        # With the traceback cut below, pytest shows only the test's line and the message.
         __tracebackhide__ = True
-        with _short_traceback():
+        try:
             return self._loop.run(self._wait_for(type, data, timeout, after))
+        except WaitTimedOut as error:
+            raise error.with_traceback(None) from None
 
     async def send_async(self, *documents: Document) -> None:
         """As `send`, but other tasks run meanwhile."""
-        __tracebackhide__ = True
-        with _short_traceback():
-            await asyncio.wrap_future(self._loop.start(self._send(documents)))
+        await asyncio.wrap_future(self._loop.start(self._send(documents)))
 
     async def wait_for_async(
         self, type: str, /, *, timeout: float = WAIT_SECONDS, after: Command | None = None, **data: object
     ) -> Command:
         """As `wait_for`, but other tasks run meanwhile."""
         __tracebackhide__ = True
-        with _short_traceback():
+        try:
             return await asyncio.wrap_future(self._loop.start(self._wait_for(type, data, timeout, after)))
+        except WaitTimedOut as error:
+            raise error.with_traceback(None) from None
 
     def history(self) -> ClusterHistory:
         """The journal so far. Its `commands()` hold all that an earlier `send` caused, so they can prove an absence."""
@@ -183,16 +184,6 @@ class ControlPlane:
     async def _dead_letters(self) -> list[str]:
         with broker_errors():
             return [f"{letter.origin}: {letter.cause}" async for letter in read_letters(self._connection)]
-
-
-@contextlib.contextmanager
-def _short_traceback() -> Iterator[None]:
-    """So that pytest shows the test's line and the message, and none of the frames between threads."""
-    __tracebackhide__ = True
-    try:
-        yield
-    except WaitTimedOut as error:
-        raise error.with_traceback(None) from None
 
 
 def _wanted_data(name: str, data: Json) -> Json:
