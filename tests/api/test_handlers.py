@@ -155,13 +155,27 @@ async def test_a_command_that_expires_even_between_attempts_reaches_no_handler()
     assert calls == [0]
 
 
-async def test_a_barrier_waits_out_a_failed_call_and_lists_the_allocations(monkeypatch):
-    sleep, long_waits, versions = asyncio.sleep, [], iter(["soon", "41"])
+@pytest.fixture
+def long_waits(monkeypatch):
+    """They are noted, and skipped."""
+    sleep, noted = asyncio.sleep, []
 
     async def without_long_waits(seconds):
-        await sleep(seconds if seconds < 100 else long_waits.append(seconds) or 0)
+        await sleep(seconds if seconds < 100 else noted.append(seconds) or 0)
 
     monkeypatch.setattr(asyncio, "sleep", without_long_waits)
+    return noted
+
+
+async def test_a_vm_stop_with_no_handler_is_answered_after_its_grace_period(long_waits):
+    async with actuator({PodBind: doing_nothing}) as (feed, sink):
+        await feed.do("vm.stop", **BIND, launcher=False, graceSeconds=300)
+        await until(lambda: sink.of("vm.stopped", uid="u"), "the answer")
+    assert long_waits == [305]
+
+
+async def test_a_barrier_waits_out_a_failed_call_and_lists_the_allocations(long_waits):
+    versions = iter(["soon", "41"])
     allocation = {"namespace": "default", "fleet": "f", "room": "f-1", "request": "r"}
     options = {"pods_version": lambda: next(versions), "doubt_seconds": 500, "now": lambda: 0}
     async with actuator({PodBind: lambda *_: 1 / 0}, **options) as (feed, sink):
