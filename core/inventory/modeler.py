@@ -222,9 +222,10 @@ class Modeler:
         state.timers.cancel(PLACEMENT, ended.kind)
         if ended.kind == "Pod":
             state.liveness.pods_listed(marker)
-            if state.cluster.awaiting == "barrier" and state.logic.distrusts_list_before_barrier:
-                # Its start may be a late repeat, whose first pages went with the history. Another list follows.
-                return
+        if state.cluster.awaiting == "barrier" and state.logic.distrusts_list_before_barrier:
+            # Its start may be a late repeat, whose first pages went with the history. Another list follows.
+            return
+        if ended.kind == "Pod":
             lacked = [pod for pod in state.pods.values() if ended.lacks(pod.seen, pod.fact["version"])]
             for pod in sorted(lacked, key=lambda pod: pod.uid):
                 self._end(pod)

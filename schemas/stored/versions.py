@@ -38,7 +38,7 @@ class Logic:
     bounds_work: bool = False
     # Heartbeats are journalled, so the policy can require the watcher's.
     heeds_heartbeats: bool = False
-    # After lost history, a list of pods that ends before the barrier is reached deletes nothing.
+    # After lost history, a list that ends before the barrier is reached deletes nothing.
     distrusts_list_before_barrier: bool = False
 
 

@@ -157,9 +157,9 @@ def test_a_live_relist_holds_placement_until_it_ends_or_seems_abandoned():
     assert story.at(3, listed("Pod")[0], pod("q")).at(70).firsts("pod.bind") == {"q": 63}
 
 
-def test_what_is_left_of_a_list_from_before_lost_history_deletes_no_pod():
-    running = pod("running", 3, on="n1")
-    story = Story(event("history.lost", reason="a test"), running, *listed("Pod"), live=True)
+def test_what_is_left_of_a_list_from_before_lost_history_deletes_nothing():
+    host, running = node("n1", 4), pod("running", 3, on="n1")
+    story = Story(event("history.lost", reason="a test"), host, running, *listed("Node"), *listed("Pod"), live=True)
     story.at(1, event("barrier.reached", barrier=story.sent("cluster.barrier")[0].barrier))
-    story.at(2, *listed("Node", node("n1", 4)), *listed("Pod", running, pod("new", 3)))
+    story.at(2, *listed("Node", host), *listed("Pod", running, pod("new", 3)))
     assert (story.model.acting, story.placed, story.cpu("n1")) == (True, {}, 3000)
