@@ -134,4 +134,7 @@ def test_a_planted_bug_that_no_longer_applies_is_named():
 def test_a_planted_bug_is_caught_by_the_invariant_that_it_breaks():
     (bug,) = (bug for bug in planted_bugs.BUGS if bug.name == "verdict-of-any-version")
     with planted_bugs.copy_with(None) as clean:
-        assert planted_bugs.first_catch(bug, len(QUICK_SET), clean)["violation"]["invariant"] == "permits"
+        assert planted_bugs.first_catch(bug, len(QUICK_SET), clean)
+    # The first catch may be a pod that another version's failure keeps pending.
+    with planted_bugs.copy_with(bug) as copy, planted_bugs.simulate(copy, f"1-{len(QUICK_SET)}") as outcomes:
+        assert "permits" in (each["violation"]["invariant"] for each in outcomes if each["violation"])

@@ -31,6 +31,7 @@ EVERY_FIELD = {
     **dict.fromkeys(["tagged", "gone", "paused"], False),
     "kind": "Node",
     "mode": "shadow",
+    "role": "launcher",
     "logic": 1,
     "expires": "2026-01-01T01:00:00+01:00",
     "policy": {"placement": {"strategy": "pack"}},
