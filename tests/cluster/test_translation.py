@@ -114,7 +114,9 @@ async def send_through(outbox, events):
 async def test_an_event_too_large_for_kafka_is_left_out_and_the_rest_keep_their_order():
     sink = PickySink(lambda event: bool(event["load"]))
     with pytest.raises(EOFError):
-        await send_through(Outbox(sink, 0), [{"n": n, "load": "x" * 2**20 * (n == 3)} for n in range(6)])
+        await send_through(
+            Outbox(sink, 0), [{"type": "check.reported", "n": n, "load": "x" * 2**20 * (n == 3)} for n in range(6)]
+        )
     assert sink.sent == [0, 1, 2, 4, 5]
 
 

@@ -108,7 +108,9 @@ def test_kafka_holds_each_clusters_facts_in_the_order_of_the_file(connection, tm
     def by_cluster(admitted):
         return sorted(((each.cluster, each.fact) for each in admitted), key=lambda pair: pair[0])
 
-    read = list(read_events(file, "lab"))
+    # Only within a file are objects that share a UID told apart.
+    files = [lines(*written)] if way == "send" else map(lines, written)
+    read = [each for content in files for each in read_events(saved(tmp_path, content), "lab")]
     for topic in INPUT_TOPICS:
         records = asyncio.run(records_of(connection, topic))
         found = [each for record in records for each in read_record(record.key, record.value, record.headers)]
