@@ -28,7 +28,7 @@ class Wedged(Exception):
     """The app will not go on by itself, for the reason given."""
 
 
-class Supervisor:
+class WorkerSupervisor:
     """It outlives the apps, so that a worker which starts again and again is stalled all the same."""
 
     def __init__(self) -> None:

@@ -19,7 +19,7 @@ from deadreckon.agents.app import ClusterTables, create_app
 from deadreckon.agents.runtime.assignment import NOT_JOINED
 from deadreckon.agents.runtime.context import Tuning, WorkerContext
 from deadreckon.agents.runtime.metrics import WorkerMetrics
-from deadreckon.agents.runtime.supervision import Supervisor
+from deadreckon.agents.runtime.supervision import WorkerSupervisor
 from deadreckon.agents.runtime.worker_app import WorkerApp
 from deadreckon.agents.sequencer.forwarding import Forwarder
 from deadreckon.agents.sequencer.reading import InputReader
@@ -54,7 +54,7 @@ class Worker:
         self._reader = InputReader(keys)
         # The suffix keeps a prefix such as ".." from naming another folder.
         self._folder = data_dir.absolute() / f"{connection.prefix}tables"
-        self._supervisor = Supervisor()
+        self._supervisor = WorkerSupervisor()
         self.metrics = WorkerMetrics(lambda: self._app.assignment if self._app else None)
 
     @property
