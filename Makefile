@@ -12,7 +12,7 @@ demo: .venv/installed
 
 # Integration tests mostly wait, so more run at once than there are cores. Each process has its own servers.
 test: lint tools
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev types
 	$(BIN)/ruff check .
