@@ -4,6 +4,8 @@ JOBS ?= 3
 BIN := .venv/bin
 PACKAGES := agents api cluster console core history schemas simulation streams
 TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm docker-compose
+# The tests start hundreds of processes, and without cached bytecode each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint types tools
 
