@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from deadreckon.schemas.base import BadInput
 
-_FLAG = re.compile(r"(?<![\w'\"/-])--(broker|cluster|prefix|since|until|topic|ignore-keys|policy|without-node|add)\b")
+_FLAG = re.compile(
+    r"(?<![\w'\"/-])--(broker|cluster|prefix|since|until|topic|ignore-keys|policy|without-node|add-like|add|namespace)\b"
+)
 _PLURALS = {"topic": "topics", "without-node": "without_nodes"}
 
 

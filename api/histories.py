@@ -23,8 +23,8 @@ from deadreckon.core.summary import summarize
 from deadreckon.history.files import read_policy
 from deadreckon.history.history import History
 from deadreckon.history.recorded import decisions
-from deadreckon.history.whatif.additions.manifests import read_additions
-from deadreckon.history.whatif.comparison import compare, record
+from deadreckon.history.whatif.additions.manifests import Manifests, read_additions
+from deadreckon.history.whatif.comparison import add_warning, compare, record
 from deadreckon.history.why import explain
 from deadreckon.schemas.base import Json, quoted, validate
 from deadreckon.schemas.commands import COMMAND_TYPES, Command
@@ -130,19 +130,19 @@ class ClusterHistory:
         *,
         policy: FilePath | Mapping[str, Any] | None = None,
         without_nodes: str | Iterable[str] = (),
-        add: FilePath | Iterable[FilePath] = (),
+        add: Manifests | Iterable[Manifests] = (),
         add_like: Mapping[str, int] | None = None,
         namespace: str | None = None,
     ) -> Json:
         """What `deadreckon whatif --json` prints. `policy` is a whole policy, or its file.
 
-        `add` are files of manifests, in `namespace` unless they name one. `add_like` has a count of copies by node.
+        `add` are manifests, as dicts or files, in `namespace` unless they name one. `add_like` counts copies by node.
         """
         with public_errors():
             other_policy = None if policy is None else _policy_of(policy)
-            additions = read_additions(paths_of("add", add), add_like or {}, namespace)
+            additions = read_additions(_manifests(add), _copies(add_like), namespace)
             report = compare(record(self._history), other_policy, _listed(without_nodes), additions=additions)
-            warn_of_dispute(self._history, log.warning)
+            add_warning(report, warn_of_dispute(self._history, log.warning))
         return _plain(report)
 
     def _events(self, types: Collection[str]) -> Iterator[Event[Any]]:
@@ -184,6 +184,21 @@ def paths_of(argument: str, given: FilePath | Iterable[FilePath]) -> list[str]:
         return [os.fspath(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
     except TypeError:
         raise InvalidInput(argument, f"should be a path or several, not {quoted(given)}") from None
+
+
+def _manifests(given: Manifests | Iterable[Manifests]) -> list[Manifests]:
+    is_several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+    items: list[Any] = list(given) if is_several else [given]  # type: ignore[arg-type]
+    for each in items:
+        if not isinstance(each, str | os.PathLike | Mapping):
+            raise InvalidInput("add", f"should be a path or a manifest as a dict, or several, not {quoted(each)}")
+    return items
+
+
+def _copies(given: Mapping[str, int] | None) -> Mapping[str, int]:
+    if given is not None and not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
+        raise InvalidInput("add_like", f"should be a dict of counts by node name, not {quoted(given)}")
+    return given or {}
 
 
 def _read_broker(work: Coroutine[Any, Any, History]) -> History:

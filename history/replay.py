@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from deadreckon.core.model import Model
+from deadreckon.core.placement.plugins.building import PluginFinder
 from deadreckon.history.exports import read_export
 from deadreckon.history.files import EventReader, is_export_header
 from deadreckon.history.folders import files_at
@@ -48,11 +49,11 @@ def read_history(
     return replace(history, notes=[*reader.notes.sentences(), *history.notes])
 
 
-def starting_model(history: History) -> Model:
+def starting_model(history: History, plugins: PluginFinder = installed_plugin) -> Model:
     if history.start is None:
-        return Model(history.cluster, plugins=installed_plugin)
+        return Model(history.cluster, plugins=plugins)
     try:
-        return Model.restore(history.cluster, history.start.rows(), installed_plugin)
+        return Model.restore(history.cluster, history.start.rows(), plugins)
     except BadInput:
         raise
     except _DATA_ERRORS as error:

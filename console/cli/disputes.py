@@ -29,9 +29,11 @@ def checked_final_model(history: History, warn: Callable[[str], object] = _say) 
     return model
 
 
-def warn_of_dispute(history: History, warn: Callable[[str], object] = _say) -> None:
+def warn_of_dispute(history: History, warn: Callable[[str], object] = _say) -> str:
+    """Returns the warning, if any."""
     if warning := _compare(history, starting_model(history))[0]:
         warn(warning)
+    return warning
 
 
 def _compare(history: History, model: Model) -> tuple[str, bool]:

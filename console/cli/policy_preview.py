@@ -4,10 +4,9 @@ import asyncio
 import logging
 
 from deadreckon.console.cli.whatif_text import policy_change_line
-from deadreckon.core.model import Model
 from deadreckon.history.broker import LATEST, read_cluster_journal
+from deadreckon.history.last_policy import LastPolicy, last_policy
 from deadreckon.history.policy_changes import policy_changes
-from deadreckon.history.replay import final_model
 from deadreckon.schemas.policy import Policy, policy_under
 from deadreckon.schemas.stored.versions import logic_numbered
 from deadreckon.streams.connection import Connection
@@ -17,10 +16,10 @@ log = logging.getLogger(__name__)
 _SECONDS = 60
 
 
-async def _journalled_model(connection: Connection, cluster: str) -> Model | None:
+async def _journalled_policy(connection: Connection, cluster: str) -> LastPolicy | None:
     async with asyncio.timeout(_SECONDS):
         history = await read_cluster_journal(connection, cluster, LATEST)
-    return await asyncio.to_thread(final_model, history) if history else None
+    return await asyncio.to_thread(last_policy, history) if history else None
 
 
 def _warn_unreadable(error: Exception) -> None:
@@ -30,24 +29,24 @@ def _warn_unreadable(error: Exception) -> None:
 async def policy_in_force(connection: Connection, cluster: str) -> Policy | None:
     """None, with a warning, if the journal cannot be read."""
     try:
-        model = await _journalled_model(connection, cluster)
+        found = await _journalled_policy(connection, cluster)
     except Exception as error:  # As in `preview`.
         _warn_unreadable(error)
         return None
-    return model.policy if model else Policy()
+    return found.whole if found else Policy()
 
 
 async def preview(connection: Connection, cluster: str, wanted: Policy) -> list[str]:
     """No lines, and a warning, if the journal cannot be read."""
     try:
-        model = await _journalled_model(connection, cluster)
-    except Exception as error:  # Replaying a halted cluster repeats its fault, which must not keep a policy from it.
+        found = await _journalled_policy(connection, cluster)
+    except Exception as error:  # A journal that cannot be read must not keep a policy from its cluster.
         _warn_unreadable(error)
         return []
     # What the file leaves out takes the default of the cluster's logic, which need not be the newest.
-    after = policy_under(logic_numbered(model.logic), wanted.stated()) if model and model.logic else wanted
-    changes = policy_changes(model.policy if model else Policy(), after, wanted.stated())
-    before = "the previous policy" if model else "the defaults, since the cluster has no journal yet"
+    after = policy_under(logic_numbered(found.logic), wanted.stated()) if found and found.logic else wanted
+    changes = policy_changes(found.whole if found else Policy(), after, wanted.stated())
+    before = "the previous policy" if found else "the defaults, since the cluster has no journal yet"
     if not changes:
         return [f"No change from {before}."]
     return [f"Changes from {before}:", *map(policy_change_line, changes)]

@@ -10,10 +10,14 @@ from deadreckon.schemas.base import Json
 _NODES_SHOWN = 15
 _REASONS_SHOWN = 3
 _NAMES_LISTED = 5
+_UNCOUNTED_SHOWN = 15
 
 
 def addition_lines(added: Json) -> Iterator[str]:
     workloads = added["workloads"]
+    if (others := added["otherSchedulers"])["pending"]:
+        yield printable(_placed_first(others))
+        yield ""
     if workloads:
         rows = [
             [_title(each), _change(each), f"{each['fit']:,} of {each['wanted']:,}", _where(each)] for each in workloads
@@ -32,17 +36,36 @@ def addition_lines(added: Json) -> Iterator[str]:
             yield f"and {len(nodes) - _NODES_SHOWN:,} more; --json lists them all"
         yield ""
     if skipped := added["skipped"]:
-        kinds = ", ".join(f"{count} {kind}" for kind, count in skipped.items())
-        yield printable(f"Skipped: {kinds}. Pods that an operator would make from them are not counted.")
+        yield printable(f"Skipped: {', '.join(f'{count} {kind}' for kind, count in skipped.items())}.")
         yield ""
 
 
-def verdict_line(added: Json) -> str:
+def verdict_lines(added: Json) -> Iterator[str]:
+    if added["workloads"]:
+        yield _verdict(added)
+    if uncounted := added["notCounted"]:
+        yield "Not counted:"
+        yield from (printable(f"  {each}") for each in uncounted[:_UNCOUNTED_SHOWN])
+        if len(uncounted) > _UNCOUNTED_SHOWN:
+            yield f"  and {len(uncounted) - _UNCOUNTED_SHOWN:,} more; --json lists them all"
+
+
+def _placed_first(others: Json) -> str:
+    placed = [f"{each['namespace']}/{each['name']} on {each['node']}" for each in others["placedFirst"]]
+    where = f": {words.listed(placed, most=_NAMES_LISTED)}" if placed else ""
+    pending = words.counted(others["pending"], "pending pod")
+    return f"Placed first: {len(placed):,} of {pending} of other schedulers{where}."
+
+
+def _verdict(added: Json) -> str:
     wanted, pending = (sum(each[key] for each in added["workloads"]) for key in ("wanted", "pending"))
     if pending:
         return f"The added workloads do not fit: {pending:,} of {words.counted(wanted, 'pod')} would stay pending."
     victims = sum(len(each["preempts"]) for each in added["workloads"])
-    return f"The added workloads fit{', by preempting ' + words.counted(victims, 'pod') if victims else ''}."
+    how = f", by preempting {words.counted(victims, 'pod')}" if victims else ""
+    if added["notCounted"]:
+        return f"It is not known whether the added workloads fit. The pods that were counted do{how}."
+    return f"The added workloads fit{how}."
 
 
 def _title(workload: Json) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from deadreckon.console.cli.tables import table_lines
-from deadreckon.console.cli.whatif_additions import addition_lines, verdict_line
+from deadreckon.console.cli.whatif_additions import addition_lines, verdict_lines
 from deadreckon.console.logs import printable
 from deadreckon.schemas.base import Json
 
@@ -81,8 +81,8 @@ def describe(report: Json) -> Iterator[str]:
     count = len(report["pods"])
     pods_differ = f"{count:,} pod{' differs' if count == 1 else 's differ'}." if count else "Only the totals differ."
     yield pods_differ if report["different"] else "No difference."
-    if added and added["workloads"]:
-        yield verdict_line(added)
+    if added:
+        yield from verdict_lines(added)
 
 
 def _policy_lines(changes: list[Json]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from deadreckon.core.kernel.reasons import Reason
 from deadreckon.history.history import History
 from deadreckon.history.policy_changes import policy_changes
 from deadreckon.history.replay import replay, starting_model
-from deadreckon.history.whatif.additions.applying import Applying
+from deadreckon.history.whatif.additions.applying import Applying, take_pending
 from deadreckon.history.whatif.additions.manifests import Additions
 from deadreckon.history.whatif.additions.nodes import missing_node
 from deadreckon.history.whatif.opening import opening_entries
@@ -21,15 +21,20 @@ from deadreckon.history.whatif.workload import RecordedPod, Recording
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.scheduler_profiles import PluginUnavailable
 
 _HOUR = 3600 * SECOND
 _PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
 
 
 def record(history: History) -> Recording:
-    # First, since it refuses a damaged snapshot in the usual words.
-    model = starting_model(history)
-    return Recording(model, opening_entries(history), history.entries(), _commands(history))
+    try:
+        # First, since it refuses a damaged snapshot in the usual words.
+        model = starting_model(history)
+        return Recording(model, opening_entries(history), history.entries(), _commands(history), history.notes)
+    except PluginUnavailable as error:
+        why = "whatif compares with a run under the history's own policy, so it needs that policy's plug-ins"
+        raise PluginUnavailable("", f"{why}: {error}") from None
 
 
 def _commands(history: History) -> Iterable[Command]:
@@ -53,16 +58,16 @@ def compare(
         raise BadInput("--add", "the source holds no events, so there is no cluster to add to")
     # A policy would change nothing for pods that another scheduler placed, so both sides then place those too.
     take_over = policy is not None
-    # Likewise new nodes would stay empty beside another scheduler's pending pods.
-    at_end: list[Intervention] = [_take_pending] if additions and additions.nodes else []
+    at_end: list[Intervention] = [take_pending] if additions else []
     before = Rerun(recording, take_over=take_over, in_question=without).run(on_moment, (), at_end)
     after, applying = Rerun(recording, policy, without, take_over), additions and Applying(additions, recording, before)
     if applying:
-        after.run(on_moment, [applying.at_start], [*at_end, applying.at_end])
+        after.run(on_moment, [applying.at_start], [applying.before_end, applying.at_end])
     else:
         after.run(on_moment)
     for recorded_pod, costs in before.costs_of_leaving.items():
         after.pods.simulated_pods[recorded_pod].costs[:0] = costs
+    added = {"added": applying.report(after)} if applying else {}
     pods = _differing_pods(before, after, applying.causes if applying else {})
     totals = {"before": _totals(before), "after": _totals(after)}
     moments = recording.moments
@@ -74,12 +79,14 @@ def compare(
         **totals,
         "fidelity": _fidelity(recording, before),
         "pods": pods,
-        **({"added": applying.report(after)} if applying else {}),
+        **added,
     }
 
 
-def _take_pending(rerun: Rerun) -> None:
-    rerun.pods.take_pending(each for each in rerun.pods.by_uid.values() if not each.pod.get("resident"))
+def add_warning(report: Json, warning: str) -> None:
+    """Empty for none."""
+    if warning and "added" in report:
+        report["added"]["warnings"].append(warning)
 
 
 def _totals(rerun: Rerun) -> Json:

@@ -32,7 +32,7 @@ from deadreckon.streams.plugins import installed_plugin
 _RUN_BEFORE_A_LEAP = 3600 * SECOND
 _MOST_STEPS_AT_ONE_TIME = 100_000
 
-Intervention = Callable[["Rerun"], None]
+Intervention = Callable[["Rerun"], object]
 
 
 class Rerun:
@@ -51,7 +51,7 @@ class Rerun:
         self._recording = recording
         self._fixed_policy = policy
         self._policy = policy or Policy()
-        self._model = Model("whatif", plugins=installed_plugin)
+        self.model = Model("whatif", plugins=installed_plugin)
         self.agenda = Agenda()
         self.pods = RerunPods(self.agenda, without, lambda: self._policy.placement.scheduler_names, take_over)
         self.rooms = RerunRooms(self.agenda, self.pods, recording, lambda: self._policy)
@@ -66,7 +66,7 @@ class Rerun:
 
     @property
     def state(self) -> State:
-        return self._model.state
+        return self.model.state
 
     def run(
         self,
@@ -91,7 +91,8 @@ class Rerun:
             on_moment()
         for intervene in at_end:
             intervene(self)
-            self._settle(bool(previous and previous.live), behind=False)
+            # Live, a large fleet's rooms come in batches, with pauses. But a live hold must still hold.
+            self._settle(bool(previous and previous.live) and not self.model.acting, behind=False)
         for simulated in self.pods.by_uid.values():
             if simulated.waiting_since is not None:
                 self.pending_at_end.add(simulated)
@@ -100,7 +101,7 @@ class Rerun:
 
     def _next_due(self) -> int | None:
         return min(
-            (due for due in (self.agenda.next_due(), self._model.next_deadline()) if due is not None), default=None
+            (due for due in (self.agenda.next_due(), self.model.next_deadline()) if due is not None), default=None
         )
 
     def _advance(self, time: int) -> None:
@@ -125,10 +126,10 @@ class Rerun:
 
     def _costs_of(self, uids: Iterable[str]) -> dict[str, list[Reason]]:
         """By UID, as `savings` and `why` put them. A pod loses nothing before it starts, and a daemon never moves."""
-        context = self._model.parts.context
+        context = self.model.parts.context
         known = filter(None, map(context.state.pods.get, uids))
         pods = [pod for pod in known if "started" in pod.fact and pod.is_movable]
-        costs = costs_of(context, self._model.concern(Consolidation).workloads, pods)
+        costs = costs_of(context, self.model.concern(Consolidation).workloads, pods)
         return {pod.uid: costs[pod.full_name] for pod in pods}
 
     def _happen(self, workload_event: WorkloadEvent) -> None:
@@ -149,7 +150,7 @@ class Rerun:
 
     def _settle(self, live: bool, behind: bool) -> None:
         """Step until the core has nothing more to say at this time."""
-        agenda, model = self.agenda, self._model
+        agenda, model = self.agenda, self.model
         for _ in range(_MOST_STEPS_AT_ONE_TIME):
             facts, agenda.facts = agenda.facts, []
             # Rooms are named after offsets. Going by time keeps one more entry from renaming every later room.

@@ -139,11 +139,12 @@ class RerunPods:
             self._follow(simulated, first)
         return simulated
 
-    def take_pending(self, pods: Iterable[SimulatedPod]) -> None:
-        """Those of them that wait for another scheduler become ours."""
-        for each in list(pods):
-            if not (each.ours or "node" in each.pod or "terminating" in each.pod):
-                self._adopt(each, each.pod)
+    def take_pending(self, pods: Iterable[SimulatedPod]) -> list[SimulatedPod]:
+        """Those of them that wait for another scheduler become ours, and are returned."""
+        taken = [each for each in pods if not (each.ours or "node" in each.pod or "terminating" in each.pod)]
+        for each in taken:
+            self._adopt(each, each.pod)
+        return taken
 
     def bind(self, simulated: SimulatedPod, node: str) -> None:
         if "node" in simulated.pod:

@@ -7,7 +7,7 @@ objects' versions afresh.
 
 import contextlib
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from deadreckon.core.model import Model
@@ -68,9 +68,17 @@ class WorkloadEntry:
 
 class Recording:
     def __init__(
-        self, model: Model, opening: Iterable[Entry], entries: Iterable[Entry], commands: Iterable[Command]
+        self,
+        model: Model,
+        opening: Iterable[Entry],
+        entries: Iterable[Entry],
+        commands: Iterable[Command],
+        notes: Sequence[str] = (),
     ) -> None:
         """`model` is as it was before `entries`, and is used up. `opening` tells what it holds, as events."""
+        self.notes = notes
+        # It has a pod, or a whole list of pods that shows there to be none.
+        self.shows_pods = False
         self.moments: list[WorkloadEntry] = []
         self.recorded_pods: list[RecordedPod] = []
         # The last state of each node that was ever seen.
@@ -128,6 +136,7 @@ class Recording:
 
     def _read(self, fact: Fact) -> None:
         event_type, data = fact["type"], fact["data"]
+        self.shows_pods |= event_type == "pod.observed" or (event_type == "list.ended" and data["kind"] == "Pod")
         for change in self._presence.changes(fact):
             if change.kind == "Pod":
                 self._read_pod(change.after, change.before, change.deleted)

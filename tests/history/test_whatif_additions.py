@@ -1,4 +1,6 @@
+import copy
 import json
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -7,7 +9,9 @@ from deadreckon import api
 from deadreckon.console.cli.whatif_text import describe
 from deadreckon.history.whatif.additions.manifests import read_additions
 from deadreckon.history.whatif.comparison import compare, record
+from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.fleet_objects import fleet_event
 from deadreckon.schemas.policy import Policy
 from tests.history.test_whatif import event, history
 from tests.support.programs import deadreckon
@@ -39,6 +43,10 @@ def workload(kind, name, pod=None, labels=None, **fields):
     return thing(kind, name, spec={"template": {"metadata": {"labels": labels}, "spec": pod or spec()}, **fields})
 
 
+def fleet(replicas, version="v1", pod=None, **fields):
+    return workload("Fleet", "arena", pod, replicas=replicas, version=version, **fields)
+
+
 @pytest.fixture
 def ask(tmp_path):
     def ask(source, *manifests, like=None, namespace=None, policy=None):
@@ -68,7 +76,7 @@ def test_the_answer_says_how_many_fit_where_and_why_the_rest_do_not(ask):
         "Deployment default/shop:",
         "  1 would stay pending: 0/2 nodes are available: 2 Insufficient cpu.",
         "",
-        "Skipped: 1 Service. Pods that an operator would make from them are not counted.",
+        "Skipped: 1 Service.",
     ]
     assert lines[-1] == "The added workloads do not fit: 1 of 3 pods would stay pending."
 
@@ -205,6 +213,122 @@ def test_in_a_history_nodes_are_there_from_the_start_and_workloads_come_at_the_e
     assert "we are not acting: paused" in outcomes(paused, "whyPending")["late"][0][0]["message"]
 
 
+@pytest.mark.parametrize(
+    ("other", "fits"),
+    [
+        (workload("Rollout", "big", spec(100)), False),
+        (thing("Rollout", "big", spec={"workloadRef": {"name": "web"}}), False),
+        (thing("Fleet", "big", apiVersion="agones.dev/v1", spec={"template": workload("", "")}), False),
+        (thing("Kafka", "big", spec={"pools": [{"replicas": 3}]}), False),
+        (thing("Database", "big", spec={"resources": {"requests": {"cpu": 9}}}), False),
+        (workload("Rollout", "big") | {"metadata": {"annotations": {"helm.sh/hook": "test"}}}, True),
+        (thing("Service", "web", spec={"ports": [{"port": 80}]}), True),
+        (thing("ConfigMap", "web", data={"image": "app:1"}), True),
+        (thing("Role", "web", rules=[{"resources": ["pods"]}]), True),
+        (thing("PersistentVolumeClaim", "web", spec={"resources": {"requests": {"storage": "1Gi"}}}), True),
+        (thing("HorizontalPodAutoscaler", "web", spec={"maxReplicas": 9}, status={"replicas": 1}), True),
+    ],
+)
+def test_it_fits_only_if_no_skipped_object_would_make_pods(ask, other, fits):
+    report = ask([node("a"), running("p", "a")], workload("Deployment", "tiny"), other)
+    assert (report["added"]["fits"], outcomes(report, "fit")) == (fits, {"tiny": (1,)})
+    last = list(describe(report))[-1]
+    assert last == "The added workloads fit." if fits else last.endswith("'big', a kind that is not read")
+
+
+def test_a_source_without_pods_gives_no_yes_unless_a_list_shows_that_there_are_none(ask):
+    report = ask([node("a")], workload("Job", "x"))
+    assert not report["added"]["fits"]
+    assert report["added"]["warnings"][0].startswith("The source has no pods")
+    assert list(describe(report))[-3:] == [
+        "It is not known whether the added workloads fit. The pods that were counted do.",
+        "Not counted:",
+        "  the pods that already run: the source has none, so every node looks empty",
+    ]
+    listed = [event(0, {"kind": "Pod", "list": "1", "resourceVersion": "1"}, f"list.{x}") for x in ("started", "ended")]
+    assert ask([node("a"), *listed], workload("Job", "x"))["added"]["fits"]
+
+
+def test_other_schedulers_pending_pods_go_first_whether_or_not_a_node_is_added(ask):
+    source = node("a"), node("small", 1), running("waits", "", cpu=3), running("huge", "", cpu=9)
+    alone, beside = (ask(source, workload("Job", "x", spec(2)), like=like) for like in (None, {"small": 1}))
+    assert alone["before"] == beside["before"]
+    for report in (alone, beside):
+        assert outcomes(report, "fit") == {"x": (0,)}
+        assert next(describe(report)) == "Placed first: 1 of 2 pending pods of other schedulers: default/waits on a."
+    assert ask(source)["before"]["pendingAtEnd"] == 2
+
+
+@pytest.mark.parametrize(
+    ("before", "added", "outcome"),
+    [
+        (None, fleet(5), ("new", 0, 4, 1)),
+        (None, fleet(None, autoscaling={"buffer": 2}), ("new", 0, 2, 0)),
+        (fleet(2), fleet(2), ("unchanged", 2, 2, 0)),
+        (fleet(2, None), fleet(3, None), ("scaled", 2, 3, 0)),
+        (fleet(4), fleet(1), ("scaled", 4, 1, 0)),
+        (fleet(3), fleet(3, "v2"), ("replaced", 3, 3, 0)),
+        # There is no space for the surge, so the rollout stalls.
+        (fleet(4), fleet(4, "v2"), ("replaced", 4, 0, 4)),
+    ],
+)
+def test_a_fleet_is_rolled_out_by_the_core(ask, before, added, outcome):
+    stored = {"name": "arena", "uid": "u", "generation": 7}
+    declared = (
+        [event(0, fleet_event(before | {"metadata": stored}, deleted=False)["data"], "fleet.declared")]
+        if before
+        else []
+    )
+    report = ask([node("a"), running("p", "a", cpu=0), *declared], added | {"metadata": stored})
+    assert outcomes(report, "change", "runningBefore", "fit", "pending") == {"arena": outcome}
+    assert report["added"]["fits"] == (not outcome[3])
+    assert {each["addition"] for each in report["pods"]} == ({"Fleet default/arena"} if added != before else set())
+    assert "template" not in str(outcomes(report, "notes"))
+
+
+def test_a_fleets_new_template_under_its_old_version_is_pointed_out(ask):
+    declared = event(0, fleet_event(fleet(1), deleted=False)["data"], "fleet.declared")
+    note = "Its version is the same, so its running rooms keep their old template."
+    assert outcomes(ask([node("a"), declared], fleet(1, pod=spec(9))), "notes") == {"arena": ([note],)}
+
+
+def test_a_fleets_occupied_rooms_stay_and_its_priority_class_counts(ask):
+    room = running("arena-1", "a", "Fleet/arena", {names.FLEET: "arena", names.FLEET_VERSION: "v1"})
+    playing = event(1, {"fleet": "arena", "room": "arena-1", "status": "occupied"}, "room.reported")
+    urgent = fleet(2, "v2", spec(priorityClassName="high")), thing("PriorityClass", "high", value=9)
+    report = ask([node("a"), room, running("p", "a", cpu=3), playing], *urgent)
+    note = "1 old room would stay until the end of a match."
+    assert outcomes(report, "fit", "pending", "preempts", "notes") == {"arena": (2, 0, ["default/p"], [note])}
+
+
+def test_a_fleet_beyond_one_live_batch_is_counted_whole():
+    large = node("a") | {"status": {"allocatable": {"cpu": 300, "pods": 300}}}
+    source = history(event(0, {"placement": {"requireLists": False}}, "policy.changed"), event(0, large))
+    live = replace(source, entries=lambda: (replace(each, live=True) for each in source.entries()))
+    report = compare(record(live), None, (), additions=read_additions([fleet(257)], {}))
+    assert outcomes(report, "fit", "pending") == {"arena": (257, 0)}
+
+
+def test_python_takes_manifests_as_dicts_in_either_spelling_and_leaves_them_alone(tmp_path):
+    (source := tmp_path / "cluster.json").write_text(json.dumps([node("a"), node("b", 1, disk_type="ssd")]))
+    (file := tmp_path / "job.json").write_text(json.dumps(workload("Job", "filed")))
+    picky = workload("Deployment", "picky", spec(node_selector={"disk_type": "ssd"})) | {"api_version": "apps/v1"}
+    given = [picky, file, thing("PodDisruptionBudget", "x", spec={})]
+    untouched, loaded = copy.deepcopy(given), api.load(source)
+    assert outcomes(loaded.whatif(add=given), "nodes") == {"picky": ({"b": 1},), "filed": ({"a": 1},)}
+    assert given == untouched
+    assert outcomes(loaded.whatif(add=picky), "fit") == {"picky": (1,)}
+    for arguments, message in [
+        ({"add": [file, thing("Job", "x", spec={})]}, r"add\[1\].*spec.template: is required"),
+        ({"add": {"kind": {1}}}, r"add\[0\]: is not JSON"),
+        ({"add": 3}, "add: should be a path or a manifest"),
+        ({"add_like": ["a"]}, "add_like: should be a dict"),
+        ({"add_like": {"a": -1}}, "add_like: the count"),
+    ]:
+        with pytest.raises(api.InvalidInput, match=message):
+            loaded.whatif(**arguments)
+
+
 def test_a_workload_that_names_a_profile_is_placed_by_it(ask):
     policy = {"placement": {"profiles": [{"schedulerName": "gpu", "strategy": "pack"}]}}
     packed = workload("Job", "packed", spec(schedulerName="gpu"), parallelism=2)
@@ -229,6 +353,9 @@ def test_a_workload_that_names_a_profile_is_placed_by_it(ask):
         (thing("Node", "x"), "needs status.allocatable"),
         (thing("Node", "x", {"annotations": {"deadreckon.io/like": "aa"}}), "no node 'aa'; did you mean 'a'"),
         (thing("PodDisruptionBudget", "x", spec={"minAvailable": "most"}), "spec.minAvailable: should be a count"),
+        (fleet(None), "replicas: is required without autoscaling"),
+        (fleet(10_001), "more than 10,000 rooms"),
+        (fleet(1, pod=spec(nodeName="a")), "nodeName: bypasses placement"),
         (thing("Service", "x"), "no workload or node to add, only Service"),
         ({"metadata": {"name": "x"}}, "kind: is required"),
         ("text", "a manifest is an object"),

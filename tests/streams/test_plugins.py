@@ -8,11 +8,13 @@ import tomllib
 import pytest
 
 from deadreckon.agents.decider.fold import Fold
+from deadreckon.console.cli.commands import whatif
 from deadreckon.console.cli.publishing import publish, publish_and_confirm
-from deadreckon.history.replay import read_history
+from deadreckon.history.replay import read_history, replay
 from deadreckon.history.travel.playback import Playback
 from deadreckon.history.travel.sources import Origin
 from deadreckon.schemas.intake import admit
+from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.scheduler_profiles import PLUGIN_GROUP, PluginUnavailable, PluginUse
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.versions import LOGIC
@@ -83,6 +85,12 @@ def test_a_history_replays_with_both_versions_that_it_used_and_is_refused_withou
         "deadreckon: the policy names the plug-in tiers version 1, which is not installed (only tiers-v2); "
         "install acme-rules with the entry point tiers-v1 in the group deadreckon.plugins\n",
     )
+    (plain := tmp_path / "plain.yaml").write_text("placement: {strategy: pack}")
+    with pytest.raises(PluginUnavailable, match=r"history's own policy.*tiers-v1.*replay --policy` runs only the new"):
+        whatif.command.__wrapped__(read_history([source]), str(plain))
+    assert [each.type for _, caused in replay(read_history([source]).under(Policy())) for each in caused] == [
+        "pod.bind"
+    ]
     page = Playback("default", Origin(None, 0))
     page.step(next(read_history([source]).entries()))
     assert "cannot be replayed: the policy names the plug-in tiers version 1" in page.halted
@@ -120,4 +128,5 @@ def test_a_worker_refuses_a_policy_that_it_cannot_follow_and_keeps_the_one_in_fo
             publish(connection, [("default", each) for each in (node("a"), node("b", **gold), pod("p", **gold))])
         )
         assert eventually(lambda: asyncio.run(binds()), "the bind") == ["b"]
+    assert json.loads(output("policy", "get", "--stated", "--json", env=plain)) == first["data"]
     assert output("verify", env=equipped).startswith("Verified")

@@ -7,7 +7,7 @@ import typer
 import yaml
 
 from deadreckon.console.cli import options
-from deadreckon.console.cli.current import model_now
+from deadreckon.console.cli.current import policy_now
 from deadreckon.console.cli.policy_preview import preview
 from deadreckon.console.cli.publishing import DEFAULT_WAIT, Wait, publish_and_confirm
 from deadreckon.console.cli.running import finish
@@ -39,8 +39,8 @@ def get(
     if not broker and not defaults:
         raise typer.BadParameter("give it, or --defaults", param_hint="--broker")
     if broker and not defaults:
-        model = model_now(broker, cluster, prefix)
-        settings = plain(model.stated_policy if stated else model.policy.to_json())
+        found = policy_now(broker, cluster, prefix)
+        settings = plain(found.stated if stated else found.whole.to_json())
     else:
         settings = plain(Policy().to_json())
     print(orjson.dumps(settings).decode() if as_json else yaml.safe_dump(settings, sort_keys=False).rstrip())
@@ -58,7 +58,7 @@ def diff(
     wanted = read_policy(file)
     changes = {
         change["setting"]: {"from": change["from"], "to": change["to"]}
-        for change in policy_changes(model_now(broker, cluster, prefix).policy, wanted)
+        for change in policy_changes(policy_now(broker, cluster, prefix).whole, wanted)
     }
     lines = [f"{name}: {_shown(change['from'])} -> {_shown(change['to'])}" for name, change in changes.items()]
     print(_shown(changes) if as_json else "\n".join(lines) or "No difference.")

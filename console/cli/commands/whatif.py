@@ -15,8 +15,9 @@ from deadreckon.console.cli.whatif_text import describe
 from deadreckon.history.files import read_policy
 from deadreckon.history.history import History
 from deadreckon.history.whatif.additions.manifests import read_additions
-from deadreckon.history.whatif.comparison import compare, record
+from deadreckon.history.whatif.comparison import add_warning, compare, record
 from deadreckon.schemas.base import BadInput, quoted
+from deadreckon.schemas.scheduler_profiles import PluginUnavailable
 
 WithoutNodes = Annotated[
     list[str] | None,
@@ -48,10 +49,18 @@ def command(
     """Run a history again with another policy, other nodes or more workloads. Exits 1 if anything differs."""
     other_policy = None if policy is None else read_policy(policy)
     additions = read_additions(add or (), _counts(add_like or ()), namespace)
-    recording = record(history)
+    try:
+        recording = record(history)
+    except PluginUnavailable as error:
+        # Restoring a snapshot takes its plug-ins, for a replay too.
+        if policy is None or history.start:
+            raise
+        raise PluginUnavailable(
+            "", f"{error}. `deadreckon replay --policy` runs only the new policy, and does not need it"
+        ) from None
     with Counter(f"of {2 * len(recording.moments):,} entries run again") as counter:
         report = compare(recording, other_policy, without_node or (), lambda: counter.add(1), additions)
-    warn_of_dispute(history)
+    add_warning(report, warn_of_dispute(history))
     print(orjson.dumps(report).decode() if as_json else "\n".join(describe(report)))
     raise typer.Exit(1 if report["different"] else 0)
 

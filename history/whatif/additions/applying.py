@@ -8,6 +8,7 @@ from fractions import Fraction
 from deadreckon.core.inventory.selectors import matches
 from deadreckon.history.whatif.additions.controllers import is_pod_of
 from deadreckon.history.whatif.additions.daemons import RunningDaemons
+from deadreckon.history.whatif.additions.fleets import FleetChange
 from deadreckon.history.whatif.additions.manifests import Additions, Fault
 from deadreckon.history.whatif.additions.nodes import added_nodes
 from deadreckon.history.whatif.additions.rollout import WorkloadChange, WorkloadRollout
@@ -21,13 +22,20 @@ _MOST_PODS = 50_000
 _COUNT_OR_SHARE = re.compile(r"[0-9]{1,9}%?")
 
 
+def take_pending(rerun: Rerun) -> list[SimulatedPod]:
+    """Pods that wait for another scheduler were there before anything added, so both runs place them first."""
+    return rerun.pods.take_pending(each for each in rerun.pods.by_uid.values() if not each.pod.get("resident"))
+
+
 class Applying:
     def __init__(self, additions: Additions, recording: Recording, unchanged: Rerun) -> None:
         """`unchanged` has run to the history's end, and shows which daemons run there."""
-        self._additions = additions
+        self._additions, self._recording = additions, recording
         daemons = RunningDaemons(unchanged.pods.nodes, (each.pod for each in unchanged.pods.by_uid.values()))
         self._nodes = added_nodes(additions.nodes.values(), recording.nodes, daemons)
-        self._changes: list[tuple[WorkloadChange, list[SimulatedPod]]] = []
+        self._changes: list[tuple[WorkloadChange | FleetChange, list[SimulatedPod]]] = []
+        self._taken: list[SimulatedPod] = []
+        self._placed_first: list[Json] = []
         # What brought each pod, or took it away.
         self.causes: dict[RecordedPod, str] = {}
 
@@ -38,7 +46,13 @@ class Applying:
                 arrived = rerun.pods.arrive(RecordedPod(pod, node=pod["node"]))
                 self.causes[arrived.recorded_pod] = f"Node {node.fact['name']}"
 
+    def before_end(self, rerun: Rerun) -> None:
+        self._taken = take_pending(rerun)
+
     def at_end(self, rerun: Rerun) -> None:
+        self._placed_first = [
+            {key: each.pod[key] for key in ("namespace", "name", "node")} for each in self._taken if "node" in each.pod
+        ]
         for name, fact in self._additions.namespaces.items():
             known = rerun.state.objects["Namespace"].get(name)
             labels = {**(known.fact["labels"] if known else {}), **fact["labels"], "kubernetes.io/metadata.name": name}
@@ -52,13 +66,18 @@ class Applying:
         rerun.victims.clear()
         arrivals = 0
         for workload in self._additions.workloads.values():
+            if workload.declared:
+                fleet = FleetChange(workload, rerun)
+                arrivals = _within_limit(arrivals + fleet.wanted)
+                fleet.declare()
+                self._changes.append((fleet, []))
+                continue
             pods_by_name = by_namespace[workload.namespace]
             others = (each for each in pods_by_name.values() if not each.pod["uid"].startswith("added:") or each.homes)
             running = [each for each in others if is_pod_of(workload, each.pod) and "terminating" not in each.pod]
             rollout = WorkloadRollout(workload, running, rerun.state, rerun.pods.our_name_for)
             change = rollout.plan(rerun.pods.nodes, pods_by_name.keys())
-            if (arrivals := arrivals + len(change.new)) > _MOST_PODS:
-                raise BadInput("--add", f"the workloads come to more than {_MOST_PODS:,} new pods")
+            arrivals = _within_limit(arrivals + len(change.new))
             self._changes.append((change, self._carry_out(change, rerun, pods_by_name)))
 
     def _carry_out(
@@ -82,10 +101,20 @@ class Applying:
         return pods
 
     def report(self, rerun: Rerun) -> Json:
-        workloads = [_outcome(change, pods, rerun) for change, pods in self._changes]
+        """Once, after the run. It completes `causes`."""
+        workloads = [
+            _outcome(change, change.settled(self.causes) if isinstance(change, FleetChange) else pods, rerun)
+            for change, pods in self._changes
+        ]
+        uncounted = [f"the pods of {each}, a kind that is not read" for each in self._additions.uncounted]
+        if not self._recording.shows_pods:
+            uncounted.append("the pods that already run: the source has none, so every node looks empty")
         on_node = Counter(each.pod.get("node") for each in rerun.pods.by_uid.values() if not each.pod.get("resident"))
         return {
-            "fits": not any(each["pending"] for each in workloads),
+            "fits": not uncounted and not any(each["pending"] for each in workloads),
+            "notCounted": uncounted,
+            "warnings": list(self._recording.notes),
+            "otherSchedulers": {"pending": len(self._taken), "placedFirst": self._placed_first},
             "workloads": workloads,
             "nodes": [
                 {
@@ -100,7 +129,13 @@ class Applying:
         }
 
 
-def _outcome(change: WorkloadChange, pods: list[SimulatedPod], rerun: Rerun) -> Json:
+def _within_limit(arrivals: int) -> int:
+    if arrivals > _MOST_PODS:
+        raise BadInput("--add", f"the workloads come to more than {_MOST_PODS:,} new pods")
+    return arrivals
+
+
+def _outcome(change: WorkloadChange | FleetChange, pods: list[SimulatedPod], rerun: Rerun) -> Json:
     workload = change.workload
     placed = [each for each in pods if "node" in each.pod and not each.gone]
     pending = [each for each in pods if "node" not in each.pod or each.gone]
@@ -109,16 +144,20 @@ def _outcome(change: WorkloadChange, pods: list[SimulatedPod], rerun: Rerun) -> 
         f"It is not tried, since the history ends while we are not acting: {held}." if held else "It is not tried."
     )
     reasons = Counter("It is preempted." if each.lost else each.message or untried for each in pending)
+    if uncreated := max(change.wanted - len(pods), 0):
+        reasons[untried if held else "Its room is not created until the rollout's earlier rooms are ready."] += (
+            uncreated
+        )
     victims = (victim for each in pods for victim in rerun.victims.get(f"{workload.namespace}/{each.pod['name']}", ()))
     return {
         "kind": workload.kind,
         "namespace": workload.namespace,
         "name": workload.name,
         "change": change.change,
-        "runningBefore": len(change.kept) + len(change.removed),
-        "wanted": len(pods),
+        "runningBefore": change.running_before,
+        "wanted": len(pods) + uncreated,
         "fit": len(placed),
-        "pending": len(pending),
+        "pending": len(pending) + uncreated,
         "nodes": dict(sorted(Counter(each.pod["node"] for each in placed).items())),
         "preempts": [f"{each.pod['namespace']}/{each.pod['name']}" for each in dict.fromkeys(victims)],
         "whyPending": [{"pods": count, "message": message} for message, count in reasons.most_common()],

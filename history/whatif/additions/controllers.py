@@ -98,6 +98,8 @@ class AddedWorkload:
     replicas: int | None = None
     claim_templates: tuple[str, ...] = ()
     first_ordinal: int = 0
+    # A Fleet's `fleet.declared`.
+    declared: Json = field(default_factory=dict)
     # What the answer assumes about it.
     notes: list[str] = field(default_factory=list)
 

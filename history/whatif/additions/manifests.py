@@ -2,25 +2,30 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import orjson
 from pydantic import Field
 
 from deadreckon.history.documents import Document, read_documents
 from deadreckon.history.text import TextFile
 from deadreckon.history.whatif.additions.controllers import WORKLOAD_GROUPS, AddedWorkload, workload_of
+from deadreckon.history.whatif.additions.fleets import fleet_of
+from deadreckon.history.whatif.additions.unknown_kinds import may_make_pods
 from deadreckon.schemas.base import BadInput, Json, Schema, quoted, validate, without_nulls
 from deadreckon.schemas.kinds.metadata import Int32, KubeObject
 from deadreckon.schemas.kinds.node import Node
 from deadreckon.schemas.objects import fact_of
+from deadreckon.schemas.python_client import in_api_spelling
 
 MOST_NODES = 5_000
 
 _GROUPS = WORKLOAD_GROUPS | {
+    "Fleet": "deadreckon.io",
     "Node": "",
     "Namespace": "",
     "PodDisruptionBudget": "policy",
@@ -31,6 +36,8 @@ _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-cri
 _APPLIED_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
 
 Fault = Callable[[BadInput | str], BadInput]
+# A file of manifests, or one manifest.
+Manifests = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class _PriorityClass(KubeObject):
@@ -64,21 +71,23 @@ class Additions:
     # Manifests, since a budget's fact needs a status.
     budgets: dict[str, tuple[Json, Fault]] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
+    # The skipped objects that would lead to pods, as kind and name.
+    uncounted: list[str] = field(default_factory=list)
 
 
 def read_additions(
-    paths: Collection[str | os.PathLike[str]], more_like: Mapping[str, int], namespace: str | None = None
+    given: Collection[Manifests], more_like: Mapping[str, int], namespace: str | None = None
 ) -> Additions | None:
     """`more_like` has how many copies to add of each of the source's nodes. None if nothing is asked for."""
-    if namespace is not None and not (paths and namespace):
+    if namespace is not None and not (given and namespace):
         raise BadInput("--namespace", "should be a name, for the manifests of --add")
-    if not (paths or more_like):
+    if not (given or more_like):
         return None
     additions = Additions()
     classes: dict[str, _PriorityClass] = {}
-    for path in paths:
-        file, is_empty = TextFile.at(path), True
-        for document in read_documents(file):
+    for index, each in enumerate(given):
+        (origin, documents), is_empty = _documents(each, index), True
+        for document in documents:
             for manifest in _objects(document, document.value):
                 is_empty, fault = False, partial(_fault, document, manifest)
                 try:
@@ -86,7 +95,7 @@ def read_additions(
                 except BadInput as error:
                     raise fault(error) from None
         if is_empty:
-            raise BadInput("--add", f"{file.name} holds no manifest")
+            raise BadInput("--add", f"{origin} holds no manifest")
     for workload in additions.workloads.values():
         _give_priority(workload, classes)
     for name, count in more_like.items():
@@ -102,6 +111,19 @@ def read_additions(
     return additions
 
 
+def _documents(given: Manifests, index: int) -> tuple[str, Iterable[Document]]:
+    if not isinstance(given, Mapping):
+        file = TextFile.at(given)
+        return file.name, read_documents(file)
+    name = f"add[{index}]"
+    try:
+        text = orjson.dumps(dict(given)).decode()
+    except orjson.JSONEncodeError as error:
+        raise BadInput(name, f"is not JSON: {error}") from None
+    # A copy, since reading fills in its kind and namespace.
+    return name, [Document(orjson.loads(text), name, 1, text)]
+
+
 def _fault(document: Document, manifest: Json, error: BadInput | str) -> BadInput:
     return document.fault(error, manifest)
 
@@ -113,7 +135,7 @@ def _objects(document: Document, found: object, listed_kind: str = "") -> Iterat
     if not (kind and isinstance(kind, str)):
         raise document.fault("kind: is required", found)
     items = found if isinstance(found, list) else found.get("items") if kind.endswith("List") else None
-    # Other kinds are never walked, and a CustomResourceDefinition can be very deep.
+    # Nothing recurses into other kinds, and a CustomResourceDefinition can be very deep.
     if found is document.value and (items or kind in _GROUPS):
         document.check_depth()
     if isinstance(items, list):
@@ -127,11 +149,14 @@ def _objects(document: Document, found: object, listed_kind: str = "") -> Iterat
 def _add(additions: Additions, classes: dict[str, _PriorityClass], found: Json, namespace: str, fault: Fault) -> None:
     if skipped_as := _skipped_as(found):
         additions.skipped[skipped_as] += 1
+        if not _unapplied_hooks(found) and may_make_pods(found):
+            name = _metadata(found).get("name")
+            additions.uncounted.append(f"{skipped_as} {quoted(name)}" if name else skipped_as)
         return
-    kind, manifest = found["kind"], without_nulls(found)
+    kind, manifest = found["kind"], without_nulls(in_api_spelling(found))
     assert isinstance(manifest, dict)
-    if kind in WORKLOAD_GROUPS:
-        workload = workload_of(manifest, namespace, fault)
+    if kind in WORKLOAD_GROUPS or kind == "Fleet":
+        workload = fleet_of(found, namespace, fault) if kind == "Fleet" else workload_of(manifest, namespace, fault)
         additions.workloads[str(workload)] = workload
         return
     metadata = validate(KubeObject, manifest).metadata
@@ -154,7 +179,7 @@ def _add(additions: Additions, classes: dict[str, _PriorityClass], found: Json, 
 
 def _skipped_as(manifest: Json) -> str:
     """Empty for one that is read."""
-    kind, version = manifest["kind"], manifest.get("apiVersion")
+    kind, version = manifest["kind"], manifest.get("apiVersion") or manifest.get("api_version")
     group = version.rpartition("/")[0] if isinstance(version, str) else None
     if kind not in _GROUPS:
         # A misspelt workload would be skipped, and the rest would seem to fit.
@@ -165,12 +190,19 @@ def _skipped_as(manifest: Json) -> str:
         return str(kind)
     if group not in (None, "", "extensions", _GROUPS[kind]):
         return f"{kind} of {version}"
+    hooks = _unapplied_hooks(manifest)
+    return f"{kind} of the Helm hook {hooks}" if hooks else ""
+
+
+def _metadata(manifest: Json) -> Json:
     metadata = manifest.get("metadata")
-    annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def _unapplied_hooks(manifest: Json) -> str:
+    annotations = _metadata(manifest).get("annotations")
     hooks = annotations.get("helm.sh/hook") if isinstance(annotations, dict) else None
-    if isinstance(hooks, str) and _APPLIED_HOOKS.isdisjoint(map(str.strip, hooks.split(","))):
-        return f"{kind} of the Helm hook {hooks}"
-    return ""
+    return hooks if isinstance(hooks, str) and _APPLIED_HOOKS.isdisjoint(map(str.strip, hooks.split(","))) else ""
 
 
 def _give_priority(workload: AddedWorkload, classes: Mapping[str, _PriorityClass]) -> None:

@@ -19,6 +19,8 @@ from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.objects import fact_of
 from deadreckon.schemas.stored.keys import canonical
 
+RUNTIME_CLASS_NOTE = "The overhead and the node selector of its RuntimeClass are not counted."
+
 _OWNED_THROUGH = {"Deployment": "ReplicaSet", "CronJob": "Job"}
 # Labels by which controllers tell their pods' revisions apart, and that `matchLabelKeys` may name.
 _REVISION_LABELS = {
@@ -37,6 +39,14 @@ class WorkloadChange:
     # "new", "replaced", "scaled" or "unchanged"
     change: str = "new"
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def running_before(self) -> int:
+        return len(self.kept) + len(self.removed)
+
+    @property
+    def wanted(self) -> int:
+        return len(self.kept) + len(self.new)
 
 
 class WorkloadRollout:
@@ -148,7 +158,7 @@ class WorkloadRollout:
         if [pod.pop(key) for key in ("gates", "checks") if key in pod]:
             self._notes["Its scheduling gates and checks are taken to have passed."] = None
         if workload.spec.get("runtimeClassName"):
-            self._notes["The overhead and the node selector of its RuntimeClass are not counted."] = None
+            self._notes[RUNTIME_CLASS_NOTE] = None
         claims = [*shape.pop("claims", ()), *(f"{each}-{pod['name']}" for each in workload.claim_templates)]
         if bound := sorted(filter(self._is_bound, claims)):
             shape["claims"] = bound
