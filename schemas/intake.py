@@ -4,12 +4,13 @@ import re
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from deadreckon.schemas.base import BadInput, Json, parse_time, quoted, validate
+from deadreckon.schemas.base import BadInput, Json, format_time, parse_time, quoted, validate
 from deadreckon.schemas.events import EVENTS, HistoryLost
+from deadreckon.schemas.foreign_types import remedy_for
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.limits import POLICY_BYTES, size_of
 from deadreckon.schemas.names import DEFAULT_CLUSTER
-from deadreckon.schemas.objects import fact_of
+from deadreckon.schemas.objects import fact_of, trim
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.python_client import in_api_spelling
 from deadreckon.schemas.replicas import pod_fact
@@ -35,7 +36,7 @@ def admit(event: object, default_cluster: str = DEFAULT_CLUSTER) -> Admitted:
         raise BadInput("", f"an event is an object with `type` and `data`, not {quoted(event)}")
     name = event.get("type")
     if not isinstance(name, str) or name not in EVENTS:
-        raise BadInput("type", _unknown_type(name))
+        raise BadInput("type", _unknown_type(name, event.get("data")))
     cluster = event.get("cluster") or default_cluster
     if not isinstance(cluster, str) or not _CLUSTER_NAME.fullmatch(cluster):
         raise BadInput("cluster", f"{quoted(cluster)} is not a name of 1 to 253 printable characters")
@@ -47,6 +48,19 @@ def admit(event: object, default_cluster: str = DEFAULT_CLUSTER) -> Admitted:
         return Admitted(cluster, time, {"type": name, "data": _data(name, event.get("data"))})
     except BadInput as error:
         raise error.within("data") from None
+
+
+def trimmed_event(event: Json, admitted: Admitted) -> Json:
+    """Without its cluster, and the fields that nobody reads. It is admitted as the same fact."""
+    data = admitted.fact["data"]
+    if kind := EVENTS[event["type"]].kind:
+        # Without its tag, an object would be deleted at the end of its own list.
+        tag = {"list": data["list"]} if "list" in data else {}
+        data = trim(kind, event["data"]) | tag
+    trimmed = {"type": event["type"], "data": data}
+    if admitted.time is not None:
+        trimmed["time"] = format_time(admitted.time)
+    return trimmed
 
 
 def _data(name: str, data: object) -> Json:
@@ -72,11 +86,12 @@ def _within_limit(policy: Json) -> Json:
     return policy
 
 
-def _unknown_type(name: object) -> str:
+def _unknown_type(name: object, data: object) -> str:
     if name is None:
         return "is required"
     similar = get_close_matches(str(name)[:64], EVENTS, n=1)
-    return f"{quoted(name)} is not an event type" + (f"; did you mean {similar[0]}?" if similar else "")
+    remedy = remedy_for(name, data) or (f"did you mean {similar[0]}?" if similar else "")
+    return f"{quoted(name)} is not an event type" + (f"; {remedy}" if remedy else "")
 
 
 def as_of(logic: int, fact: Fact) -> Fact:

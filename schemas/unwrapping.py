@@ -1,10 +1,12 @@
 """The events in a JSON document, however its producer wrapped them. Nothing here validates an event, or raises."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Container, Iterator
+from typing import NamedTuple, TypeGuard
 
 from deadreckon.schemas.base import BadInput, Json, quoted
+from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.fleet_objects import FLEET_API_VERSION, fleet_event
+from deadreckon.schemas.foreign_types import KNATIVE_CHANGES, is_foreign
 from deadreckon.schemas.heartbeats import HEARTBEAT_KIND
 from deadreckon.schemas.kinds.recognition import api_version_of, kind_by_fields, kind_meant_by
 from deadreckon.schemas.kinds.registry import KINDS
@@ -42,12 +44,12 @@ def unwrap(document: object, on_skipped: OnSkipped = None) -> Iterator[object]:
     if isinstance(document, list):
         for item in document:
             yield from unwrap(item, on_skipped)
-    elif not isinstance(document, dict) or ("data" in document and document.get("kind") in (None, HEARTBEAT_KIND)):
+    elif not isinstance(document, dict):
         yield document
-    elif _is_one_of(document.get("type"), _WATCH_CHANGES) and ("object" in document or "raw_object" in document):
-        if change := _WATCH_CHANGES[document["type"]]:
-            # The Python client keeps the server's JSON beside its own model, which is often written as mere text.
-            yield from _object_events(document.get("raw_object") or document.get("object"), change, on_skipped)
+    elif _is_envelope(document):
+        yield from _enveloped_events(document, on_skipped)
+    elif is_watch_event(document):
+        yield from _watched_events(document, on_skipped)
     elif "type" in document and "kind" not in document and isinstance(document.get("object"), dict):
         changes = ", ".join(_WATCH_CHANGES)
         yield Unreadable(document, BadInput("type", f"{quoted(document['type'])} is not one of a watch's: {changes}"))
@@ -66,7 +68,44 @@ def unwrap(document: object, on_skipped: OnSkipped = None) -> Iterator[object]:
         yield document
 
 
-def _is_one_of(value: object, names: dict[str, str]) -> bool:
+def is_watch_event(found: object) -> TypeGuard[Json]:
+    if not isinstance(found, dict):
+        return False
+    return _is_one_of(found.get("type"), _WATCH_CHANGES) and ("object" in found or "raw_object" in found)
+
+
+def _is_envelope(document: Json) -> bool:
+    if document.get("kind") in (None, HEARTBEAT_KIND):
+        return "data" in document
+    # Knative repeats the object's kind as an attribute.
+    return "specversion" in document and "type" in document and "metadata" not in document
+
+
+def _enveloped_events(envelope: Json, on_skipped: OnSkipped) -> Iterator[object]:
+    name, data = envelope.get("type"), envelope.get("data")
+    if _is_one_of(name, KNATIVE_CHANGES) and isinstance(data, dict):
+        events = _object_events(data, KNATIVE_CHANGES[envelope["type"]], on_skipped)
+    elif is_watch_event(data) and (is_foreign(name) or (_is_one_of(name, EVENTS) and EVENTS[envelope["type"]].kind)):
+        if name in EVENTS and envelope["type"].endswith(".deleted") and data["type"] != "DELETED":
+            problem = f"{name} contradicts its watch event, which is {data['type']}; send the object alone as data"
+            yield Unreadable(envelope, BadInput("type", problem))
+            return
+        events = _watched_events(data, on_skipped)
+    else:
+        yield envelope
+        return
+    attributes = {key: envelope[key] for key in ("cluster", "time") if key in envelope}
+    for event in events:
+        yield event | attributes if isinstance(event, dict) else event
+
+
+def _watched_events(watched: Json, on_skipped: OnSkipped) -> Iterator[object]:
+    if change := _WATCH_CHANGES[watched["type"]]:
+        # The Python client keeps the server's JSON beside its own model, which is often written as mere text.
+        yield from _object_events(watched.get("raw_object") or watched.get("object"), change, on_skipped)
+
+
+def _is_one_of(value: object, names: Container[str]) -> bool:
     return isinstance(value, str) and value in names
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 import orjson
@@ -72,6 +73,30 @@ def _only_object(results: Results) -> tuple[Admitted, _Identity] | None:
         return None
     data, word = event.fact["data"], event.fact["type"].partition(".")[0]
     return event, _Identity(word, data.get("namespace", ""), data["name"], data["uid"])
+
+
+class KeyEvidence(Enum):
+    """Whether a key that would be taken for a cluster is the record's own object."""
+
+    NONE = auto()
+    # A cluster may be named like one of its nodes, as minikube is.
+    POSSIBLE = auto()
+    CERTAIN = auto()
+
+
+def evidence_in(key: bytes | None, results: Results) -> KeyEvidence:
+    event = to_journal(results[0]) if len(results) == 1 else None
+    if not key or event is None or event.cluster.encode() != key:
+        return KeyEvidence.NONE
+    data, word = event.fact["data"], event.fact["type"].partition(".")[0]
+    if not (EVENTS[event.fact["type"]].kind or word == "fleet") or "name" not in data:
+        return KeyEvidence.NONE
+    namespace, name, uid = data.get("namespace", ""), data["name"], data.get("uid") or data["name"]
+    # Clusters are often identified by the UID of their kube-system.
+    is_uid = event.cluster == uid != name and word != "namespace"
+    if is_uid or (namespace and f"/{event.cluster}".endswith(f"/{namespace}/{name}")):
+        return KeyEvidence.CERTAIN
+    return KeyEvidence.POSSIBLE if _Identity(word, namespace, name, uid).is_named_by(key) else KeyEvidence.NONE
 
 
 class KeySurvey:

@@ -52,11 +52,12 @@ def read_record(
 
 def events_in(value: bytes | None, headers: Headers = None, on_skipped: OnSkipped = None) -> list[object]:
     """The record's events, not yet validated."""
-    if attributes := _binary_attributes(headers):
-        return [{**attributes, "data": parse_json(value) if value else None}]
-    if not value:
+    attributes = _binary_attributes(headers)
+    if not (attributes or value):
         raise BadInput("", "the record is empty")
-    events = list(islice(decoded_events(parse_json(value), on_skipped), MAX_EVENTS_PER_RECORD + 1))
+    content = parse_json(value) if value else None
+    document = {**attributes, "data": content} if attributes else content
+    events = list(islice(decoded_events(document, on_skipped), MAX_EVENTS_PER_RECORD + 1))
     if len(events) > MAX_EVENTS_PER_RECORD:
         raise BadInput("", f"the record holds more than the limit of {MAX_EVENTS_PER_RECORD} events")
     return events
@@ -67,10 +68,11 @@ def decoded_events(document: object, on_skipped: OnSkipped = None) -> Iterator[o
     for event in unwrap(document, on_skipped):
         if isinstance(event, dict) and event.get("data_base64") is not None:
             try:
-                event = _with_data(event)
+                yield from unwrap(_with_data(event), on_skipped)
             except BadInput as error:
-                event = Unreadable(event, error.within("data_base64"))
-        yield event
+                yield Unreadable(event, error.within("data_base64"))
+        else:
+            yield event
 
 
 def _with_data(event: Json) -> Json:
@@ -142,8 +144,12 @@ def _admit_or_salvage(event: object, cluster: str) -> Admitted | ReadInPart:
     try:
         return admit(event, cluster)
     except BadInput as error:
-        if isinstance(event, dict) and event.get("type") in _POD_EVENTS and isinstance(pod := event.get("data"), dict):
+        if isinstance(event, dict) and event.get("type") in _POD_EVENTS and isinstance(event.get("data"), dict):
             with contextlib.suppress(BadInput):
-                rest = stand_in("Pod", pod) | {"list": pod.get("list")}
-                return ReadInPart(error, admit({**event, "data": rest}, cluster))
+                return ReadInPart(error, admit(readable_rest(event), cluster))
         raise
+
+
+def readable_rest(pod_event: Json) -> Json:
+    pod = pod_event["data"]
+    return {**pod_event, "data": stand_in("Pod", pod) | {"list": pod.get("list")}}

@@ -1,21 +1,29 @@
 """Reading one partition of somebody else's topic, whose partition count need not be ours.
 
-Every record is checked and forwarded to its cluster's partition of our `control` topic. Cancelling `run` is harmless.
+Every record is checked, trimmed and forwarded to its cluster's partition of our `control` topic. Cancelling `run` is
+harmless. At a record whose key is its own object the relay holds, so that a restart with --ignore-keys still finds it.
 """
 
 import asyncio
 import contextlib
 import logging
+from collections.abc import Sequence
 
 from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.agents.sequencer.forwarding import Forwarder, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
+from deadreckon.schemas.base import BadInput, quoted
+from deadreckon.streams import watchdog
 from deadreckon.streams.dead_letters import DeadLetter
-from deadreckon.streams.keys import ObjectsByKey
+from deadreckon.streams.keys import KeyEvidence, ObjectsByKey, Results, evidence_in
 from deadreckon.streams.log import Gone, Group, Record, batches, bounds
 from deadreckon.streams.records import is_tombstone, read_record, to_journal
+from deadreckon.streams.trimming import trimmed_record
 
 logger = logging.getLogger(__name__)
+
+# How long the first key that may be an object's name waits for the topic's other partitions to settle that.
+_EVIDENCE_SECONDS = 3
 
 
 class Relay:
@@ -24,7 +32,8 @@ class Relay:
         self.inputs = Inputs(context, group, [topic], partition)
         self.inputs.held_back = forwarder.held_back
         self._objects = ObjectsByKey()
-        self._has_read_back = False
+        self._has_read_back = self._has_sought_evidence = False
+        self._held_at: Record | None = None
 
     async def offer(self, record: Record) -> None:
         await self.inputs.offer(record)
@@ -50,37 +59,81 @@ class Relay:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(inputs.audit())
-                while True:
+                while self._held_at is None:
                     inputs.has_news.clear()
                     taken = await inputs.take()
                     await (self._relay(taken) if taken.positions else inputs.has_news.wait())
+                await self._hold(self._held_at)
         finally:
             inputs.close()
+
+    async def _hold(self, record: Record) -> None:
+        """Until cancelled. The audit goes on, and commits up to that record."""
+        self.inputs.close()
+        self._forwarder.backlogs.discard((self._topic, self._partition))
+        reason = (
+            f"{self._topic} partition {self._partition} is held at offset {record.offset}: the key "
+            f"{quoted((record.key or b'').decode())} is the record's own object, not a cluster. "
+            "Restart every worker with --ignore-keys (docs/existing-topics.md#if-you-forgot-the-flag)"
+        )
+        logger.error("%s", reason)
+        with watchdog.waiting(reason):
+            await asyncio.Event().wait()
 
     async def _relay(self, taken: Round) -> None:
         for reason in taken.losses.values():
             logger.error("input is lost: %s", reason)
             await self._forwarder.announce_loss(self._topic, self._partition, reason)
         letters, reader = [], self._context.reader
-        for record in taken.records:
+        for index, record in enumerate(taken.records):
             if reader.keys.is_ignored and is_tombstone(record.value, record.headers):
                 if (deletion := await self._deletion(record)) is None:
                     continue
                 record = deletion
             keyed = reader.keys.keyed(record, is_extra=True)
-            results = reader.read(keyed)
+            results = reader.results_of(keyed)
             if reader.keys.is_ignored:
                 self._objects.add(record.key, results)
-            if letter := DeadLetter.of(keyed, results):
-                letters.append(letter)
+            elif await self._is_keyed_by_object(taken.records, index, results):
+                self._held_at, taken.positions[self._topic] = record, record.offset
+                break
+            reader.survey(keyed, results)
             if clusters := {each.cluster for each in map(to_journal, results) if each}:
                 targets = sorted({*map(self._context.layout.partition_of, clusters)})
-                await self._forwarder.submit(keyed, targets, scattered=reader.keys.is_ignored or not record.key)
+                try:
+                    copy = trimmed_record(keyed, results)
+                except BadInput as error:
+                    results = [BadInput("", f"could not be forwarded: {error}")]
+                else:
+                    await self._forwarder.submit(copy, targets, scattered=reader.keys.is_ignored or not record.key)
+            if letter := DeadLetter.of(keyed, results):
+                letters.append(letter)
             await asyncio.sleep(0)
         await refuse(self._context, letters)
         self.inputs.advance(taken)
         if not self.inputs.lagging:
             self._forwarder.backlogs.discard((self._topic, self._partition))
+
+    async def _is_keyed_by_object(self, records: Sequence[Record], index: int, results: Results) -> bool:
+        """Of the record at `index`. A mere name counts only on a topic where another key leaves no doubt."""
+        evidence, topics = evidence_in(records[index].key, results), self._context.reader.keyed_by_object
+        if evidence is KeyEvidence.CERTAIN:
+            topics.add(self._topic)
+        elif evidence is KeyEvidence.POSSIBLE and not self._has_sought_evidence:
+            self._has_sought_evidence = True
+            await self._seek_evidence(records[index + 1 :])
+        return evidence is not KeyEvidence.NONE and self._topic in topics
+
+    async def _seek_evidence(self, later: Sequence[Record]) -> None:
+        """A watcher lists its nodes first, and their keys are mere names."""
+        topics = self._context.reader.keyed_by_object
+        for record in later:
+            if evidence_in(record.key, read_record(record.key, record.value, record.headers)) is KeyEvidence.CERTAIN:
+                topics.add(self._topic)
+                break
+            await asyncio.sleep(0)
+        if self._topic not in topics:
+            await asyncio.sleep(_EVIDENCE_SECONDS)
 
     async def _deletion(self, tombstone: Record) -> Record | None:
         if not (self._objects.knows(tombstone.key) or self._has_read_back):

@@ -15,10 +15,12 @@ from deadreckon.agents.sequencer.relay import Relay
 from deadreckon.history.broker import read_journal, read_topics
 from deadreckon.history.replay import replay
 from deadreckon.schemas.base import BadInput
+from deadreckon.streams import watchdog
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.dead_letters import assemble
-from deadreckon.streams.keys import KeyRule, key_rule_for
+from deadreckon.streams.keys import KeyEvidence, KeyRule, evidence_in, key_rule_for
 from deadreckon.streams.log import Message, Record
+from deadreckon.streams.records import read_record
 from tests.agents.events import NO_LISTS, pod
 from tests.agents.memory import Group, in_memory
 from tests.agents.rig import until
@@ -98,6 +100,92 @@ async def test_a_tombstone_deletes_its_keys_object_even_after_a_restart(bench):
 
 
 @pytest.mark.parametrize(
+    ("key", "evidence"),
+    [
+        *((key, KeyEvidence.CERTAIN) for key in (b"shop/a", b"/registry/pods/shop/a", b"uid-1")),
+        *((key, KeyEvidence.POSSIBLE) for key in (b"a", b"zone-a", b"workshop/a")),
+        *((key, KeyEvidence.NONE) for key in (b"east", b"shop", None)),
+    ],
+)
+def test_only_a_uid_or_a_namespace_and_name_is_certainly_an_objects_key(key, evidence):
+    assert evidence_in(key, read_record(key, watched(samples.pod("a", namespace="shop", uid="uid-1")))) is evidence
+
+
+@in_memory
+async def test_without_the_flag_object_keys_hold_their_partitions_and_nothing_is_lost(bench):
+    worker, offsets = bench.worker(partitions=(0, 1)), [{}, {}]
+    bench.store("theirs", 0, Message(b"n1", watched(samples.node("n1"))))
+    bench.store("theirs", 1, Message(b"west", orjson.dumps(pod("before"))))
+    bench.store("theirs", 1, Message(b"n2", watched(samples.node("n2"))))
+    bench.store("theirs", 1, Message(b"shop/a", watched(samples.pod("a", namespace="shop", uid="uid-a"))))
+    relays = [relay(bench, worker, offsets[partition], partition) for partition in (0, 1)]
+    await sleep(10)
+    bench.store("pods", 0, Message(b"west", orjson.dumps(pod("meanwhile"))))
+    await sleep(10)
+    assert [name for _, name in journalled(bench, "west")] == ["before", "meanwhile"]
+    assert not [entry for cluster in ("n1", "n2", "shop/a") for entry in bench.entries(cluster)]
+    assert offsets == [{"theirs": 0}, {"theirs": 1}]
+    held = sorted(each for each in watchdog.stalls(0) if "--ignore-keys" in each)
+    assert [each.partition(":")[0] for each in held] == [f"theirs partition {n} is held at offset {n}" for n in (0, 1)]
+
+    for each in relays:
+        each.cancel()
+    worker.context.reader.keys = IGNORING
+    for partition in (0, 1):
+        relay(bench, worker, offsets[partition], partition)
+    await sleep(10)
+    state = worker.model().state
+    assert (sorted(state.nodes), list(state.pods.by_name)) == (["n1", "n2"], ["shop/a"])
+    assert not [each for each in watchdog.stalls(0) if "--ignore-keys" in each]
+
+
+@in_memory
+async def test_a_cluster_may_be_named_like_its_node_or_by_the_uid_of_a_namespace(bench):
+    worker = bench.worker(partitions=(0, 1))
+    system = {"kind": "Namespace", "metadata": {"name": "kube-system", "uid": "0a1b"}}
+    for key, found in ((b"east", samples.node("east")), (b"0a1b", system), (b"east", samples.pod("east"))):
+        bench.store("theirs", 0, Message(key, watched(found)))
+    relay(bench, worker, {})
+    await sleep(10)
+    assert (list(worker.model().state.nodes), journalled(bench)) == (["east"], [("pod.observed", "east")])
+    assert bench.entries("0a1b")
+
+
+@in_memory
+async def test_deleting_the_offsets_recovers_a_topic_that_was_read_without_the_flag(bench):
+    worker = bench.worker(partitions=(0, 1))
+    bench.store("theirs", 0, Message(b"n1", watched(samples.node("n1"))))
+    first = relay(bench, worker, {})
+    await sleep(10)
+    first.cancel()
+    assert list(worker.model("n1").state.nodes) == ["n1"]
+    worker.context.reader.keys = IGNORING
+    relay(bench, worker, {})
+    await sleep(10)
+    assert (list(worker.model().state.nodes), list(worker.model("n1").state.nodes)) == (["n1"], [])
+
+
+@in_memory
+async def test_only_what_is_read_is_forwarded_and_each_event_keeps_its_position(bench):
+    worker = bench.worker(keys=IGNORING)
+    whole, partly, binary = pods = [samples.pod(name) for name in ("whole", "partly", "binary")]
+    for each in pods:
+        each["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": "hunter2"}]
+    partly["spec"]["priority"] = "high"
+    secret = {"kind": "Secret", "data": {"password": "hunter2"}}
+    mixed = orjson.dumps([secret, {"type": "pod.observd", "data": whole}, whole, partly])
+    bench.store("theirs", 0, Message(b"a", mixed))
+    bench.store("theirs", 0, Message(b"b", orjson.dumps(binary), [("ce_type", b"pod.observed"), ("token", b"hunter2")]))
+    relay(bench, worker, {})
+    await sleep(3)
+    facts = [fact for entry in bench.entries("east") for fact in entry.events]
+    sources = {fact["data"]["name"]: tuple(fact["source"][2:]) for fact in facts}
+    assert sources == {"whole": (0, 1), "partly": (0, 2), "binary": (1, 0)}
+    assert "hunter2" not in repr([bench.records["control", partition] for partition in (0, 1)])
+    assert [letter.value for letter in assemble(bench.records["dead-letters", 0])] == [mixed]
+
+
+@pytest.mark.parametrize(
     ("key_of", "warnings"),
     [
         (lambda number: f"default/pod-{number}", 1),
@@ -142,6 +230,15 @@ async def test_raw_watch_events_keyed_by_object_drive_a_worker_and_replay_to_the
         return await until(enough, f"{count} binds")
 
     await rig.send("control", None, NO_LISTS)
+    await send({"kind": "PersistentVolumeClaim", "metadata": {"name": "early"}})
+    forgetful = rig.worker("--input-topic", theirs, "--cluster", "east")
+
+    async def is_held():
+        return "Restart every worker with --ignore-keys" in forgetful.log
+
+    await until(is_held, "the worker without the flag holds")
+    await forgetful.stop()
+
     for number in range(3):
         await send(samples.node(f"n{number}", "4"))
     await send({"kind": "Service", "metadata": {"name": "door"}})
@@ -170,6 +267,7 @@ async def test_raw_watch_events_keyed_by_object_drive_a_worker_and_replay_to_the
     assert placed(map(json.loads, done.stdout.splitlines())) == live
     assert "Service (1)" in done.stderr
     journal = await read_journal(connection, "east")
+    assert "pvc.observed" in {fact["type"] for entry in journal.entries() for fact in entry.events}
     assert placed(each.to_json() for _, commands in replay(journal) for each in commands) == live
     with pytest.raises(BadInput, match=r"several clusters.* look like objects.* add --ignore-keys"):
         await read_topics(connection, [theirs], None)

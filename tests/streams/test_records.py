@@ -135,3 +135,45 @@ def test_data_base64_is_data_within_the_same_limits():
     assert str(result(b"\x08\x01")).startswith("data_base64: not JSON")
     assert str(result(nested(MAX_NESTING + 1))).startswith("data_base64: nested deeper")
     assert str(result(b"{}", data=NODE)).startswith("data_base64: cannot stand beside")
+
+
+def in_each_mode(name, data):
+    """Knative repeats the kind as an attribute."""
+    attributes, payload = {"specversion": "1.0", "type": name, "cluster": "west", "kind": "Node"}, orjson.dumps(data)
+    yield read_record(b"east", orjson.dumps(attributes | {"data": data}))
+    yield read_record(b"east", orjson.dumps(attributes | {"data_base64": base64.b64encode(payload).decode()}))
+    yield read_record(b"east", payload, {f"ce_{key}": text.encode() for key, text in attributes.items()})
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "types"),
+    [
+        ("com.acme.k8s.watch", {"type": "ADDED", "object": NODE}, ["node.observed"]),
+        ("com.acme.k8s.watch", {"type": "DELETED", "object": NODE}, ["node.deleted"]),
+        ("com.acme.k8s.watch", {"type": "BOOKMARK", "object": NODE}, []),
+        ("node.observed", {"type": "MODIFIED", "object": NODE}, ["node.observed"]),
+        ("node.observed", {"type": "DELETED", "object": NODE}, ["node.deleted"]),
+        ("dev.knative.apiserver.resource.add", NODE, ["node.observed"]),
+        ("dev.knative.apiserver.resource.update", NODE, ["node.observed"]),
+        ("dev.knative.apiserver.resource.delete", NODE, ["node.deleted"]),
+        ("dev.knative.apiserver.resource.add", NODE | {"kind": "Service"}, []),
+    ],
+)
+def test_another_producers_cloud_event_is_read_if_it_says_what_changed(name, data, types):
+    for results in in_each_mode(name, data):
+        assert [(each.cluster, each.fact["type"]) for each in results] == [("west", each) for each in types]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "remedy"),
+    [
+        ("com.acme.k8s.object", NODE, "may be a deleted one, so send the whole watch event"),
+        ("dev.knative.apiserver.ref.add", {"kind": "Node", "name": "n1"}, "mode to Resource"),
+        ("node.observd", {"type": "ADDED", "object": NODE}, "did you mean node.observed"),
+        ("node.observd", NODE, "did you mean node.observed"),
+        ("node.deleted", {"type": "ADDED", "object": NODE}, "contradicts its watch event"),
+    ],
+)
+def test_any_other_type_is_refused_with_a_remedy(name, data, remedy):
+    for [error] in in_each_mode(name, data):
+        assert remedy in error.problem

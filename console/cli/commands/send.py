@@ -10,11 +10,9 @@ from deadreckon.console.cli.progress import Counter
 from deadreckon.console.cli.publishing import check_sendable, publish
 from deadreckon.console.cli.running import finish
 from deadreckon.history.files import EventReader
-from deadreckon.schemas.base import BadInput, Json, format_time
-from deadreckon.schemas.events import EVENTS
+from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.fleet_objects import MANIFEST_SOURCE
-from deadreckon.schemas.intake import Admitted
-from deadreckon.schemas.objects import trim
+from deadreckon.schemas.intake import Admitted, trimmed_event
 
 
 def command(
@@ -62,14 +60,6 @@ def command(
 
 
 def event_to_send(event: Json, admitted: Admitted) -> Json:
-    """The event without the fields that nobody reads. A worker admits it as the same fact."""
-    data = admitted.fact["data"]
-    if kind := EVENTS[event["type"]].kind:
-        # Without its tag, an object would be deleted at the end of its own list.
-        tag = {"list": data["list"]} if "list" in data else {}
-        data = trim(kind, event["data"]) | tag
-    outgoing = {"type": event["type"], "data": data}
-    if admitted.time is not None:
-        outgoing["time"] = format_time(admitted.time)
+    outgoing = trimmed_event(event, admitted)
     check_sendable(outgoing)
     return outgoing

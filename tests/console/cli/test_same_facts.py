@@ -16,7 +16,9 @@ from deadreckon.schemas.events import EVENTS, INPUT_TOPICS, topic_of
 from deadreckon.schemas.intake import admit, unwrap
 from deadreckon.streams.dead_letters import DeadLetter
 from deadreckon.streams.limits import MAX_NESTING
-from deadreckon.streams.records import read_record
+from deadreckon.streams.log import Record as LogRecord
+from deadreckon.streams.records import read_record, to_journal
+from deadreckon.streams.trimming import trimmed_record
 from tests.history.samples import lines, saved
 from tests.schemas.generators import any_object, damaged, either, events, seeded, some
 from tests.streams.test_records import Record
@@ -84,6 +86,17 @@ def test_a_sent_or_resent_event_is_admitted_as_a_replay_admits_it(folder, docume
     assert [as_a_worker_reads(each.cluster, event_to_send(event, each)) for event, each in read] == replayed
     letter = DeadLetter.of(Record(b"lab", json.dumps(document).encode()), [BadInput("type", "is unknown")])
     assert [as_a_worker_reads(*each) for each in events_to_resend(letter)] == replayed
+
+
+@seeded(60)
+@given(st.lists(documents | damaged(documents), min_size=1, max_size=3))
+@example(PLAIN_EVENTS)
+def test_a_forwarded_copy_has_the_facts_of_its_record_at_their_positions(written):
+    record = LogRecord("theirs", 0, 0, b"lab", json.dumps(written).encode())
+    results = read_record(record.key, record.value)
+    if any(facts := list(map(to_journal, results))):
+        copy = trimmed_record(record, results)
+        assert list(map(to_journal, read_record(copy.key, copy.value, copy.headers))) == facts
 
 
 def test_an_event_that_would_spoil_its_batch_is_not_resent():
