@@ -7,7 +7,9 @@ from typing import Any
 
 from deadreckon.history.documents import Document, read_documents
 from deadreckon.history.folders import FoundFile, files_at
+from deadreckon.history.merged_dumps import MergedDumps
 from deadreckon.history.notes import SourceNotes
+from deadreckon.history.redactions import drop_placeholders
 from deadreckon.history.shared_uids import SharedUids
 from deadreckon.history.text import TextFile
 from deadreckon.schemas.base import BadInput, Json, validate
@@ -37,6 +39,7 @@ class EventReader:
         self.notes = SourceNotes()
         self._cluster = cluster
         self._uids = SharedUids(self.notes)
+        self._dumps = MergedDumps(self.notes)
 
     def events_at(self, path: str | os.PathLike[str]) -> Iterator[tuple[Json, Admitted]]:
         return chain.from_iterable(self.sequences_at(path))
@@ -64,12 +67,14 @@ class EventReader:
             document.check_depth()
             if is_export_header(document):
                 raise document.fault("starts an exported journal, which can only be replayed, and only on its own")
+            drop_placeholders(document.value, self.notes)
             event: Any
             for event in decoded_events(document.value, self.notes.skipped):
                 try:
                     admitted = admit(event, self._cluster)
                 except BadInput as error:
                     raise _located(document, event, error) from None
+                self._dumps.add(document, admitted)
                 yield self._uids.told_apart(event, admitted)
 
 

@@ -255,6 +255,25 @@ def test_objects_and_owners_that_share_a_uid_stay_apart_also_across_files(tmp_pa
     assert "share a UID" in notes
 
 
+def test_redacted_versions_and_times_are_left_out_but_a_damaged_one_is_refused(tmp_path):
+    redacted = {"resourceVersion": "REDACTED", "creationTimestamp": "<redacted>"}
+    dump = listed("Pod", running("a", **redacted), running("b", **redacted)) | {"metadata": redacted}
+    model, notes = read(saved(tmp_path, lines(node("n1", **redacted), dump)))
+    assert pods_of(model) == ["default/a", "default/b"]
+    assert "resourceVersion is a placeholder" in notes
+    with pytest.raises(BadInput, match="'12a' is not a resourceVersion"):
+        read(saved(tmp_path, lines(running("a", resourceVersion="12a"))))
+
+
+def test_dumps_that_were_merged_are_noted_and_events_in_several_files_are_not(tmp_path):
+    days = {"1.json": listed("Pod", running("a"), running("gone")), "2.json": listed("Pod", running("a"))}
+    model, notes = read(as_folder(tmp_path / "days", days))
+    assert pods_of(model) == ["default/a", "default/gone"]
+    assert "occur in several files" in notes
+    apart = {"1.json": observed(running("a")), "2.json": observed(running("a")), "3.json": [node("n1"), node("n1")]}
+    assert "several files" not in read(as_folder(tmp_path / "apart", apart))[1]
+
+
 def test_data_base64_is_read_from_a_file(tmp_path):
     encoded = {"type": "pod.observed", "data_base64": base64.b64encode(json.dumps(pod("a")).encode()).decode()}
     assert pods_of(read(saved(tmp_path, lines(encoded)))[0]) == ["default/a"]
@@ -276,10 +295,12 @@ def test_a_source_without_pods_is_warned_of_also_in_the_savings(tmp_path):
 def test_state_shows_other_schedulers_pending_pods_and_pods_on_unlisted_nodes(tmp_path):
     theirs = pod("theirs") | {"spec": {"containers": []}}
     done = theirs | {"metadata": {"name": "done"}, "status": {"phase": "Failed"}}
-    path = saved(tmp_path, lines(node("n1"), running("a"), running("stray", "n9"), pod("ours", "9"), theirs, done))
+    cordoned = node("n1") | {"spec": {"unschedulable": True}}
+    path = saved(tmp_path, lines(cordoned, running("a"), running("stray", "n9"), pod("ours", "9"), theirs, done))
     summary = summarize(read(path)[0])
     assert summary["pendingElsewhere"] == {"default/theirs": {"scheduler": "default-scheduler"}}
     assert summary["unlistedNodes"] == {"n9": {"pods": ["default/stray"]}}
     rows = [line.split() for line in deadreckon("state", path).stdout.splitlines()]
     assert ["default/theirs", "default-scheduler"] in rows
     assert ["default/stray", "n9"] in rows
+    assert [row[-1] for row in rows if row[:1] == ["n1"]] == ["cordoned"]

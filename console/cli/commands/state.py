@@ -1,7 +1,7 @@
 """`deadreckon state`."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
 import orjson
@@ -15,6 +15,7 @@ from deadreckon.console.logs import printable
 from deadreckon.core.summary import summarize
 from deadreckon.history.history import History
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.quantity import format_quantity
 
 _ROWS_SHOWN = 30
@@ -32,13 +33,13 @@ def command(history: History, everything: Everything = False, as_json: options.J
         text = orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS)
     else:
         notes = [*model.state.silence_notes(), *filter(None, [overdue])]
-        lines = _lines(summary, notes, None if everything else _ROWS_SHOWN)
+        lines = _lines(summary, model.state.nodes, notes, None if everything else _ROWS_SHOWN)
         text = "\n".join(map(printable, lines)).encode()
     sys.stdout.buffer.write(text + b"\n")
     sys.stdout.buffer.flush()
 
 
-def _lines(summary: Json, notes: list[str], limit: int | None) -> Iterator[str]:
+def _lines(summary: Json, facts: Mapping[str, NodeFact], notes: list[str], limit: int | None) -> Iterator[str]:
     if summary["offset"] < 0:
         yield f"Cluster {summary['cluster']} has no entries up to this point."
         return
@@ -56,7 +57,7 @@ def _lines(summary: Json, notes: list[str], limit: int | None) -> Iterator[str]:
     yield from notes
 
     consolidation = summary["consolidation"]
-    nodes = [_node_row(name, node, consolidation) for name, node in summary["nodes"].items()]
+    nodes = [_node_row(name, node, facts[name], consolidation) for name, node in summary["nodes"].items()]
     yield from _table(["NODE", "CPU", "MEMORY", "PODS", "OTHER", "VM SLOTS", "NOTES"], nodes, limit)
     # Those that wait come first: an assumed pod needs no attention.
     unbound = sorted(summary["unbound"].items(), key=lambda item: item[1]["stage"] == "assumed")
@@ -74,7 +75,7 @@ def _lines(summary: Json, notes: list[str], limit: int | None) -> Iterator[str]:
         yield f"Consolidation passes: {consolidation['passes']:,}."
 
 
-def _node_row(name: str, node: Json, consolidation: Json) -> list[str]:
+def _node_row(name: str, node: Json, fact: NodeFact, consolidation: Json) -> list[str]:
     def used(resource: str) -> str:
         taken, offered = node["requested"].get(resource, 0), node["allocatable"].get(resource, 0)
         return f"{_amount(resource, taken)}/{_amount(resource, offered)}"
@@ -82,7 +83,8 @@ def _node_row(name: str, node: Json, consolidation: Json) -> list[str]:
     other = [
         f"{resource} {used(resource)}" for resource in node["requested"] if resource not in ("cpu", "memory", "pods")
     ]
-    notes = [f"{node[kind]['pods']} {kind}" for kind in ("assumed", "reserved") if node[kind]["pods"]]
+    notes = ["cordoned"] * fact["unschedulable"] + ["not ready"] * (not fact["ready"])
+    notes += [f"{node[kind]['pods']} {kind}" for kind in ("assumed", "reserved") if node[kind]["pods"]]
     if slots := node.get("vmSlots"):
         notes += [f"{slots['waiting']} waiting for a slot"] if slots["waiting"] else []
         notes += ["left out for failed launches"] if slots["excluded"] else []
