@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         InvalidInput,
         NotFound,
         WaitTimedOut,
+        WatchFailed,
     )
     from deadreckon.api.events import Event
     from deadreckon.api.histories import ClusterHistory, load
@@ -43,6 +44,7 @@ __all__ = [
     "PluginPod",
     "Producer",
     "WaitTimedOut",
+    "WatchFailed",
     "commands",
     "events",
     "load",
@@ -67,6 +69,7 @@ _MODULES = {
     "PluginPod": "deadreckon.core.placement.plugins.plugin",
     "Producer": "deadreckon.api.producer",
     "WaitTimedOut": "deadreckon.api.errors",
+    "WatchFailed": "deadreckon.api.errors",
     "load": "deadreckon.api.histories",
 }
 

@@ -156,9 +156,13 @@ class ControlPlane:
             return command.type == name and has_data and (command.offset, command.index) > earliest
 
         what = f"no {name}{f' with {wanted}' if wanted else ''}{f' after {after.id}' if after else ''} came"
-        return await self._until(lambda: next(filter(matches, self._commands), None), what, timeout)
+        pod = "/".join(str(wanted[key]) for key in ("namespace", "name") if key in wanted)
+        subject = f"pod/{pod}" if "name" in wanted and name.startswith("pod.") else ""
+        return await self._until(lambda: next(filter(matches, self._commands), None), what, timeout, wanted, subject)
 
-    async def _until(self, look: Callable[[], T | None], what: str, timeout: float) -> T:
+    async def _until(
+        self, look: Callable[[], T | None], what: str, timeout: float, wanted: Json | None = None, subject: str = ""
+    ) -> T:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout
         while not (found := look()):
@@ -169,17 +173,36 @@ class ControlPlane:
             if problem := self._worker_problem():
                 raise WaitTimedOut(f"{what}: {problem}")
             if not loop.time() < deadline:
-                raise WaitTimedOut(await self._account(f"{what} in {timeout:g} s"))
+                raise WaitTimedOut(await self._account(f"{what} in {timeout:g} s", wanted or {}, subject))
             await asyncio.sleep(_LOOK_SECONDS)
         return found
 
-    async def _account(self, headline: str) -> str:
-        commands = [f"{c.id} {'shadow.' * c.shadow}{c.type} {orjson.dumps(c.data).decode()}" for c in self._commands]
-        lines = [headline, *_section("Commands", commands), *_section("Dead letters", await self._dead_letters())]
+    async def _account(self, headline: str, wanted: Json, subject: str) -> str:
+        lines = [headline, *await asyncio.to_thread(self._explanations, subject)]
+        # Whatever became of a named object matters, even with another node or as another type.
+        fields = {key: wanted[key] for key in ("name", "uid") if key in wanted} or wanted
+        matching: list[str] = []
+        others: list[str] = []
+        for each in self._commands:
+            is_match = fields and all(each.data.get(key) == value for key, value in fields.items())
+            line = f"{each.id} {'shadow.' * each.shadow}{each.type} {orjson.dumps(each.data).decode()}"
+            (matching if is_match else others).append(line)
+        if fields:
+            lines += _section(f"Commands with {fields}", matching)
+        lines += _section("Other commands" if fields else "Commands", others)
+        return "\n".join([*lines, *_section("Dead letters", await self._dead_letters())])
+
+    def _explanations(self, subject: str) -> list[str]:
+        lines = []
         with contextlib.suppress(InvalidInput):
-            if reason := (await asyncio.to_thread(lambda: self.history().state()))["notActingBecause"]:
+            history = self.history()
+            if reason := history.state()["notActingBecause"]:
                 lines.append(f"The model is not acting: {reason}.")
-        return "\n".join(lines)
+            try:
+                lines += [f"why {subject}: {history.why(subject).headline}"] if subject else []
+            except InvalidInput as error:
+                lines.append(f"why {subject}: {error}")
+        return lines
 
     async def _dead_letters(self) -> list[str]:
         with broker_errors():

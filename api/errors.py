@@ -30,12 +30,16 @@ class NotFound(InvalidInput):
     """The history has no object of that name."""
 
 
+class WatchFailed(InvalidInput):
+    """A producer was given a watch's ERROR event. Changes may be missing, so list again, and watch from that list."""
+
+
 class BrokerUnreachable(DeadreckonError, ConnectionError):
     """Kafka did not answer in time. Trying again may help."""
 
 
 class WaitTimedOut(DeadreckonError, AssertionError):
-    """A test waited for a ControlPlane in vain. The message says what came instead."""
+    """A ControlPlane's wait ran out of time. The message says what came instead."""
 
 
 class BindRejected(DeadreckonError):

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from typing import Any, Literal, overload
 
@@ -47,14 +47,14 @@ def load(
     topics: str | Iterable[str] = (),
     cluster: str | None = None,
     prefix: str | None = None,
-    since: str | datetime | None = None,
-    until: str | datetime | None = None,
+    since: str | datetime | timedelta | None = None,
+    until: str | datetime | timedelta | None = None,
     ignore_keys: bool = False,
 ) -> "ClusterHistory":
     """One cluster's history, from files or a folder, or else from a broker: its journal, or `topics` of events.
 
     The arguments are a SOURCE's on the command line; `source` may also be the broker's HOST:PORT. A time is a datetime,
-    RFC 3339 text, or an age such as "15m".
+    RFC 3339 text, or an age: a timedelta, or text such as "15m".
     """
     if isinstance(source, str) and not broker and _ADDRESSES.fullmatch(source) and not os.path.exists(source):
         source, broker = None, source
@@ -69,13 +69,22 @@ def load(
             topics=_listed(topics),
             cluster=cluster,
             prefix=os.environ.get("DEADRECKON_PREFIX") or DEFAULT_PREFIX if prefix is None else prefix,
-            since=None if since is None else str(since),
-            until=None if until is None else str(until),
+            since=_time_text("since", since),
+            until=_time_text("until", until),
             ignore_keys=ignore_keys,
         ).read("all", _read_broker)
     for note in history.notes:
         log.warning("%s", note)
     return ClusterHistory(history)
+
+
+def _time_text(argument: str, time: str | datetime | timedelta | None) -> str | None:
+    if not isinstance(time, timedelta):
+        return None if time is None else str(time)
+    if time < timedelta(0):
+        raise InvalidInput(argument, "is an age, so it cannot be negative")
+    now = datetime.now(UTC)
+    return str(now - min(time, now - datetime.fromtimestamp(0, UTC)))
 
 
 class ClusterHistory:

@@ -6,13 +6,14 @@ from typing import Any
 
 import orjson
 
-from deadreckon.api.errors import InvalidInput, public_errors
+from deadreckon.api.errors import InvalidInput, WatchFailed, public_errors
 from deadreckon.console.cli.commands.send import event_to_send
 from deadreckon.schemas.base import Json, quoted
 from deadreckon.schemas.events import EVENTS, LISTED_KINDS
 from deadreckon.schemas.fleet_objects import MANIFEST_SOURCE
 from deadreckon.schemas.intake import admit, unwrap
 from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.unwrapping import is_watch_event
 
 # An event, a watch event, a Kubernetes object, or a Kubernetes list.
 Document = Mapping[str, Any]
@@ -25,7 +26,8 @@ def events_in(documents: Iterable[Document], cluster: str, *, takes_manifests: b
     events = []
     with public_errors():
         event: Any
-        for event in unwrap(_as_json(list(documents)), refuse):
+        _refuse_watch_errors(given := _as_json(list(documents)))
+        for event in unwrap(given, refuse):
             admitted = admit(event, cluster)
             if admitted.cluster != cluster:
                 raise InvalidInput("cluster", f"is {quoted(admitted.cluster)}, but this sends to {quoted(cluster)}")
@@ -56,6 +58,19 @@ def list_of(
         marker["heartbeats"] = True
     start, end = events_in([{"type": f"list.{edge}", "data": marker} for edge in ("started", "ended")], cluster)
     return [start, *events, end]
+
+
+def _refuse_watch_errors(document: object) -> None:
+    if isinstance(document, list):
+        for item in document:
+            _refuse_watch_errors(item)
+    elif is_watch_event(document) and document["type"] == "ERROR":
+        status = document.get("raw_object") or document.get("object")
+        cause = f"{status.get('code', '')} {status.get('message', '')}".strip() if isinstance(status, dict) else status
+        remedy = "list again, send that with send_list, and watch from its resourceVersion"
+        raise WatchFailed("", f"the watch ended with the error {quoted(cause)}; {remedy}")
+    elif isinstance(document, dict):
+        _refuse_watch_errors(document.get("data"))
 
 
 def _as_json(documents: list[Document]) -> object:

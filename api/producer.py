@@ -58,7 +58,8 @@ class AsyncProducer:
     async def send(self, *documents: Document) -> None:
         """Events, watch events or Kubernetes objects. None is sent unless all are valid. Returns once Kafka has them.
 
-        After BrokerUnreachable some may have arrived; sending them again is harmless.
+        After BrokerUnreachable some may have arrived; sending them again is harmless. A watch's ERROR event raises
+        WatchFailed.
         """
         await self._send(events_in(documents, self.cluster))
 

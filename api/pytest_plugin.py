@@ -31,9 +31,9 @@ def control_plane(
 
     DEADRECKON_BROKER, _PREFIX and _CLUSTER point at it for the length of the test.
     """
-    from deadreckon.api.servers import fresh_control_plane
+    from deadreckon.api.servers import fresh_control_plane, without_start_up_errors
 
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, without_start_up_errors():
         for name in list(os.environ):
             if name.startswith("DEADRECKON_") and not name.startswith(_KEPT_SETTINGS):
                 patch.delenv(name)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import re
 import subprocess
@@ -29,6 +30,18 @@ _START_SECONDS = 120
 _PATIENCE_SECONDS = 30
 _DELETE_SECONDS = 60
 _LOG_LINES_SHOWN = 20
+# What aiokafka logs, and then retries, while a new topic or group comes up.
+_STARTING_UP = re.compile(
+    "NotLeaderForPartition|LeaderNotAvailable|UnknownTopicOrPartition|CoordinatorNotAvailable|NotCoordinator"
+    "|LoadInProgress|not found in cluster metadata|not available during auto-create"
+)
+_KAFKA_LOGGERS = (
+    "aiokafka",
+    "aiokafka.cluster",
+    "aiokafka.consumer.fetcher",
+    "aiokafka.consumer.group_coordinator",
+    "aiokafka.producer.sender",
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,20 @@ def _container(stack: contextlib.ExitStack) -> str | None:
     except Exception as error:
         warnings.warn(f"Kafka's container did not start, so the local broker runs instead: {error!r}", stacklevel=1)
         return None
+
+
+@contextlib.contextmanager
+def without_start_up_errors() -> Iterator[None]:
+    """They would head the captured log of a test that failed for another reason."""
+
+    def is_kept(record: logging.LogRecord) -> bool:
+        return not _STARTING_UP.search(record.getMessage())
+
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, _KAFKA_LOGGERS):
+            logger.addFilter(is_kept)
+            stack.callback(logger.removeFilter, is_kept)
+        yield
 
 
 @contextlib.contextmanager

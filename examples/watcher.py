@@ -4,6 +4,7 @@ DEADRECKON_BROKER=127.0.0.1:9092 python watcher.py
 """
 
 import asyncio
+import contextlib
 import json
 from collections.abc import AsyncIterator
 from subprocess import PIPE
@@ -28,8 +29,9 @@ async def follow(producer: api.AsyncProducer, kind: str, path: str) -> None:
         [listed] = [reply async for reply in get(path)]
         version = listed["metadata"]["resourceVersion"]
         await producer.send_list(kind, listed["items"], resource_version=version)
-        async for change in get(f"{path}?watch=1&resourceVersion={version}&timeoutSeconds=60"):
-            await producer.send(change)
+        with contextlib.suppress(api.WatchFailed):
+            async for change in get(f"{path}?watch=1&resourceVersion={version}&timeoutSeconds=60"):
+                await producer.send(change)
 
 
 async def main() -> None:

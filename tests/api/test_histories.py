@@ -5,7 +5,7 @@ import inspect
 import json
 import logging
 import pickle
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -13,6 +13,7 @@ from deadreckon import api
 from deadreckon.console.cli.source import Source
 from deadreckon.schemas.base import BadInput
 from deadreckon.streams.connection import Unreachable
+from tests.history import samples
 from tests.support.programs import deadreckon, free_port
 from tests.support.story import answer, node, pod, stamp
 
@@ -60,6 +61,16 @@ def test_changing_what_was_returned_changes_no_later_answer(source):
     for each in (*history.events(), *history.commands()):
         each.data.clear()
     assert history.state() == before
+
+
+def test_an_age_may_be_a_timedelta(tmp_path):
+    times = {"old": datetime.now(UTC) - timedelta(hours=2), "new": datetime.now(UTC)}
+    events = [samples.observed(samples.node(name), time=time.isoformat()) for name, time in times.items()]
+    path = samples.saved(tmp_path, samples.lines(*events))
+    assert [each.data["name"] for each in api.load(path, since=timedelta(hours=1)).events()] == ["new"]
+    assert list(api.load(path, since=timedelta.max, until=timedelta(hours=1)).state()["nodes"]) == ["old"]
+    with pytest.raises(api.InvalidInput, match="since: is an age"):
+        api.load(path, since=timedelta(hours=-1))
 
 
 def test_since_and_until_take_text_or_datetimes(source):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import threading
 from datetime import UTC, datetime
 
@@ -99,12 +100,24 @@ async def test_the_fixture_keeps_order_finds_commands_and_accounts_for_a_failed_
     async with Connection(control_plane.broker).producer() as producer:
         await producer.send_and_wait(f"{control_plane.prefix}pods", b'{"type": "pod.seen"}', key=b"default")
     eventually(control_plane.dead_letters, "the dead letter")
+    control_plane.send(pod("big", 1000), pod("theirs", schedulerName="other"), *(pod(f"p{n}", 0) for n in range(40)))
+    control_plane.wait_for("pod.bind", name="p39")
+    with pytest.raises(api.WaitTimedOut) as failure:
+        control_plane.wait_for("pod.bind", name="big", node="n1", timeout=0)
+    _, why, title, unschedulable, others, *_ = str(failure.value).splitlines()
+    assert (why.startswith("why pod/big: "), title) == (True, "Commands with {'name': 'big'}:")
+    assert "pod.unschedulable" in unschedulable
+    assert others.startswith("Other commands, the last 30 of ")
+    with pytest.raises(api.WaitTimedOut, match=r"why pod/theirs: .*other"):
+        control_plane.wait_for("pod.bind", name="theirs", timeout=0)
+
     control_plane.send(event("acting.paused"), pod("c"))
     with pytest.raises(AssertionError) as failure:
         control_plane.wait_for("pod.bind", name="c", timeout=0.1)
-    headline, _, bind_a, _, _, letter, not_acting = str(failure.value).splitlines()
+    headline, not_acting, _, none, _, a_bind, *_, letter = str(failure.value).splitlines()
     assert headline == "no pod.bind with {'name': 'c'} came in 0.1 s"
-    assert bind_a.startswith(f"  {first.id} pod.bind {{")
+    assert none == "Commands with {'name': 'c'}: none"
+    assert re.match(r"  default/\d+/\d+ pod.bind \{", a_bind)
     assert "'pod.seen' is not an event type" in letter
     assert "paused" in not_acting
 

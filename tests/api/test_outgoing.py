@@ -25,6 +25,13 @@ def test_markers_promise_heartbeats_only_when_asked_to():
         ] * 2
 
 
+def test_a_watchs_error_tells_the_watcher_to_list_again():
+    error = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old resource version"}}
+    for document in (error, {"type": "com.acme.k8s.watch", "data": error}):
+        with pytest.raises(api.WatchFailed, match=r"410 too old resource version.*list again"):
+            events_in([pod("a"), document], "default")
+
+
 def test_a_bookmark_is_no_event():
     assert events_in([{"type": "BOOKMARK", "object": {"kind": "Pod", "metadata": {}}}], "default") == []
 

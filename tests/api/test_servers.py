@@ -1,11 +1,24 @@
 """What the fixture says when its servers fail. tests/deploy/test_packaging.py runs it as another project would."""
 
+import logging
+
 import psutil
 import pytest
 
 from deadreckon import api
 from deadreckon.api import servers
 from tests.support.programs import free_port
+
+
+def test_only_the_errors_of_starting_up_are_kept_out_of_the_log(caplog):
+    starting_up = "Failed fetch offsets from 1: [Error 6] NotLeaderForPartitionError"
+    logger = logging.getLogger("aiokafka.consumer.fetcher")
+    caplog.set_level(logging.ERROR, logger.name)
+    with servers.without_start_up_errors():
+        logger.error(starting_up)
+        logger.error("Unexpected error")
+    logger.error(starting_up)
+    assert caplog.messages == ["Unexpected error", starting_up]
 
 
 def test_without_java_the_fixture_says_what_to_do(monkeypatch, tmp_path):
