@@ -19,6 +19,7 @@ class BackgroundLoop:
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     def enter(self, resource: contextlib.AbstractAsyncContextManager[object]) -> None:
         """Start the loop, and keep `resource` open in it."""
@@ -38,7 +39,14 @@ class BackgroundLoop:
         if self._loop is None:
             work.close()
             raise DeadreckonError("it is not open; use it inside its `with` block")
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+        return asyncio.run_coroutine_threadsafe(self._tracked(work), self._loop)
+
+    async def _tracked(self, work: Coroutine[Any, Any, T]) -> T:
+        task = asyncio.current_task()
+        assert task
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return await work
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """The work must have a deadline of its own. Ctrl-C cancels it."""
@@ -51,12 +59,22 @@ class BackgroundLoop:
     def close(self) -> None:
         """Closes the resource, then cancels what still runs."""
         if loop := self._loop:
-            closed, self._loop = self.start(self._stack.aclose()), None
+            closed, self._loop = asyncio.run_coroutine_threadsafe(self._wind_up(), loop), None
             try:
                 closed.result(_CLEAN_UP_SECONDS)
             finally:
                 loop.call_soon_threadsafe(self._closing.set)
                 self._thread.join(_CLEAN_UP_SECONDS)
+
+    async def _wind_up(self) -> None:
+        try:
+            await self._stack.aclose()
+        finally:
+            # Once each, and before the loop cancels everything: their clean-up needs the clients' own tasks.
+            for task in self._tasks:
+                if not task.cancelling():
+                    task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
