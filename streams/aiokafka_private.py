@@ -85,8 +85,9 @@ def describe_replicas(producer: AIOKafkaProducer, topic: str, partition: int) ->
     cluster: ClusterMetadata = network.cluster
     if not (known := cluster._partitions.get(topic, {}).get(partition)):
         return "Kafka does not list that partition"
-    leader = f"is led by broker {known.leader}" if known.leader >= 0 else "has no leader"
-    return f"partition {partition} {leader}, with {len(known.isr)} of {len(known.replicas)} replicas in sync"
+    leader = f"was led by broker {known.leader}" if known.leader >= 0 else "had no leader"
+    in_sync = f"{len(known.isr)} of {len(known.replicas)} replicas in sync"
+    return f"at the last look partition {partition} {leader}, with {in_sync}"
 
 
 class Deadlines:

@@ -205,7 +205,7 @@ class Outage:
         task = asyncio.current_task()
 
         def note(error: Exception) -> None:
-            self.note(f"{doing}: {describe(error)}" if doing else describe(error), refused=is_refusal(error))
+            self.note(f"{doing}: {describe(error)}" if doing else describe(error), error)
 
         def trouble() -> str:
             return self._troubles.get(task) or f"Kafka at {self._connection.broker} has not answered {doing}".strip()
@@ -218,10 +218,15 @@ class Outage:
         self.over()
         return result
 
-    def note(self, cause: str, *, refused: bool = False) -> None:
+    def note(self, cause: str, error: Exception | None = None) -> None:
         """Raises Unreachable once the connection's patience has run out."""
         broker, patience = self._connection.broker, self._connection.patience
-        trouble = f"Kafka at {broker} refuses us ({cause})" if refused else f"cannot reach Kafka at {broker} ({cause})"
+        if isinstance(error, errors.UnknownTopicOrPartitionError):
+            trouble = f"a topic is missing on Kafka at {broker} ({cause})"
+        elif error and is_refusal(error):
+            trouble = f"Kafka at {broker} refuses us ({cause})"
+        else:
+            trouble = f"cannot reach Kafka at {broker} ({cause})"
         self._troubles[asyncio.current_task()] = trouble
         if self._since is None:
             self._since = time.monotonic()
@@ -234,6 +239,10 @@ class Outage:
         self.note(cause)
         await asyncio.sleep(self._pause)
         self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self._troubles)
 
     def over(self) -> None:
         if self._since is None:

@@ -138,12 +138,18 @@ class KafkaFeed:
         self._assignments += 1
 
     async def _keep_committing(self) -> None:
-        with watchdog.waiting(f"joining the group {self._group} on Kafka at {self._connection.broker}") as joining:
+        with watchdog.waiting() as wait:
             while True:
                 await asyncio.sleep(_COMMIT_SECONDS)
-                if self.in_group:
-                    joining.progress()
+                wait.update(self._obstacle())
                 await self.commit()
+
+    def _obstacle(self) -> str:
+        if not self.in_group:
+            return f"joining the group {self._group} on Kafka at {self._connection.broker}"
+        if self._consumer.partitions_for_topic(self._place.topic) is None:
+            return f"topic {self._place.topic} is missing on Kafka at {self._connection.broker}"
+        return ""
 
     async def _poll(self) -> list[Record]:
         try:

@@ -24,6 +24,7 @@ from deadreckon.streams.topics import partition_of
 _REFUSALS = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 _TROUBLE = (errors.KafkaError, OSError)
 _READ_WAIT_MS = 500
+_LISTING_SECONDS = 3
 
 
 def layout_of(connection: Connection, partitions: int) -> Layout:
@@ -189,6 +190,17 @@ class KafkaLog:
         found = (await self._ask([topic], lambda consumer: consumer.offsets_for_times(times)))[topic]
         return None if found is None else int(found.offset)
 
+    async def missing_topics(self, topics: Sequence[str]) -> list[str]:
+        """Those that Kafka lacks or hides. It is asked only while some call is failing."""
+        return await self._missing(topics) if self._outage.is_on else []
+
+    async def _missing(self, topics: Sequence[str]) -> list[str]:
+        with contextlib.suppress(*_TROUBLE):
+            async with asyncio.timeout(_LISTING_SECONDS):
+                listed = await (await self._offsets.get()).topics()
+                return [topic for topic in topics if topic not in listed]
+        return []
+
     async def _ask(self, topics: Sequence[str], question: Callable[[Any], Awaitable[Any]]) -> dict[str, Any]:
         """The answer for each topic."""
 
@@ -200,6 +212,8 @@ class KafkaLog:
             except errors.KafkaError as error:
                 if self._fail_on_refusal and is_refusal(error):
                     raise _unreadable(topics, error) from None
+                if isinstance(error, errors.KafkaTimeoutError) and (missing := await self._missing(topics)):
+                    raise errors.UnknownTopicOrPartitionError(missing[0]) from None
                 raise
             return {where.topic: value for where, value in answer.items()}
 

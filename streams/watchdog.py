@@ -48,8 +48,9 @@ class Wait:
     def __str__(self) -> str:
         return self.what if isinstance(self.what, str) else self.what()
 
-    def progress(self) -> None:
-        self.since = _now
+    def progress(self, next_in: float = 0) -> None:
+        """`next_in` is a rest of the owner's own, which is no wait."""
+        self.since = _now + next_in
 
     def update(self, what: str, mark: Hashable = None) -> None:
         """For one who polls. No `what` is nothing to wait for, and a `mark` unlike the last is progress."""

@@ -73,7 +73,7 @@ class Assignment:
         if not self._assigned:
             return f"the worker is joining the group {self._app.conf.id}"
         if not self._running:
-            return f"the tables of partitions {sorted(self.actives)} are being restored from their changelogs"
+            return "the tables are being restored from their changelogs"
         reasons = ((each, self._unready_reason_of(each)) for each in sorted(self.actives))
         return "; ".join(f"partition {partition} {reason}" for partition, reason in reasons if reason)
 

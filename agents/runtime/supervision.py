@@ -11,12 +11,13 @@ from typing import NoReturn
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.agents.runtime.faust_internals import Consumer
 from deadreckon.agents.runtime.worker_app import WorkerApp
 from deadreckon.streams import watchdog
 from deadreckon.streams.aiokafka_private import raise_group_error
-from deadreckon.streams.log import Gone, Log, batches
+from deadreckon.streams.kafka_log import KafkaLog
+from deadreckon.streams.log import Gone, Layout, Log, batches
+from deadreckon.streams.topics import TOPICS
 
 _LOOK_SECONDS = 1
 # A client's metadata lacks a topic for a moment after it subscribes, or reconnects.
@@ -83,9 +84,9 @@ class WorkerSupervisor:
                 elif place in self._uncommitted:
                     yield place, f"a producer's open transaction holds up {where} at offset {position}", position
 
-    async def until_wedged(self, app: WorkerApp, context: WorkerContext) -> NoReturn:
+    async def until_wedged(self, app: WorkerApp, layout: Layout, log: KafkaLog) -> NoReturn:
         """Raises Wedged, or the error with which Kafka refuses the consumer."""
-        ours = [*context.layout.inputs, context.layout.topic("journal"), *sorted(app.tables.changelog_topics)]
+        consumed = [*layout.inputs, layout.topic("journal"), *sorted(app.tables.changelog_topics)]
         without_topic, in_vain = _Streak(), _Streak()
         self._lost_topics, self._uncommitted = [], set()
         while True:
@@ -94,13 +95,14 @@ class WorkerSupervisor:
             if app.consumer.refusal:
                 raise app.consumer.refusal
             if app.consumer.is_connected:
-                looking = _inspect(app.consumer.client, ours, context.layout.partitions)
-                self._lost_topics, self._uncommitted = await app.consumer.in_thread(looking)
+                looking = _inspect(app.consumer.client, consumed, layout.partitions)
+                lost, self._uncommitted = await app.consumer.in_thread(looking)
+                self._lost_topics = lost or await log.missing_topics([*map(layout.topic, TOPICS)])
             if without_topic.count(bool(self._lost_topics)) >= _LOOKS_WITHOUT_TOPIC:
                 raise Wedged(f"topic {self._lost_topics[0]} is gone, has changed, or is hidden from us")
             idle = in_vain.count(not app.assignment.running, app.assignment.restored)
             if idle > 1:
-                await _skip_empty_ends(app, context.log)
+                await _skip_empty_ends(app, log)
             if idle >= _LOOKS_IN_VAIN:
                 raise Wedged(f"for {idle * _LOOK_SECONDS} s {app.assignment.unready_reason}")
 

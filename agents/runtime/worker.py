@@ -29,6 +29,7 @@ from deadreckon.schemas.base import BadInput
 from deadreckon.streams.connection import Connection, describe
 from deadreckon.streams.kafka_log import KafkaLog, layout_of
 from deadreckon.streams.keys import KeyRule
+from deadreckon.streams.log import Layout
 from deadreckon.streams.retrying import Retry
 from deadreckon.streams.topics import changelog_topics, ensure_topics
 
@@ -102,13 +103,13 @@ class Worker:
     async def _serve(self, partitions: int) -> BaseException:
         """Until Faust crashes or is wedged; returns why."""
         async with KafkaLog(self._connection) as log:
-            layout, counters = layout_of(self._connection, partitions), self.metrics.counters
             await log.warm_up()
-            return await self._run_app(
-                WorkerContext(layout, log, _now, self._tuning, counters, offload=asyncio.to_thread, reader=self._reader)
-            )
+            return await self._run_app(layout_of(self._connection, partitions), log)
 
-    async def _run_app(self, context: WorkerContext) -> BaseException:
+    async def _run_app(self, layout: Layout, log: KafkaLog) -> BaseException:
+        context = WorkerContext(
+            layout, log, _now, self._tuning, self.metrics.counters, offload=asyncio.to_thread, reader=self._reader
+        )
         forwarder = Forwarder(context)
         app = self._supervisor.app = create_app(self._connection, context, forwarder, self._folder, self._standbys)
 
@@ -116,7 +117,7 @@ class Worker:
             await app.start()
             await app.until_crashed()
 
-        work = (until_crashed(), forwarder.run(), self._supervisor.until_wedged(app, context))
+        work = (until_crashed(), forwarder.run(), self._supervisor.until_wedged(app, layout, log))
         tasks = [asyncio.create_task(each) for each in work]
         try:
             (ended, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

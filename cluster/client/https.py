@@ -156,11 +156,14 @@ class Client:
 
     async def keep_checking(self) -> None:
         """Keeps `reachable` true to life for a role that may have nothing to ask for a long time."""
-        while True:
-            with contextlib.suppress(ConnectionLost):
-                if (reply := await self.request("GET", "/version", timeout=_CHECK_TIMEOUT)).status == 401:
-                    log.warning("the API server at %s refuses our credentials: %s", self.address, reply.message)
-            await asyncio.sleep(_CHECK_SECONDS)
+        with watchdog.waiting(f"the API server at {self.address} does not answer") as wait:
+            while True:
+                with contextlib.suppress(ConnectionLost):
+                    reply = await self.request("GET", "/version", timeout=_CHECK_TIMEOUT)
+                    wait.progress(next_in=_CHECK_SECONDS)
+                    if reply.status == 401:
+                        log.warning("the API server at %s refuses our credentials: %s", self.address, reply.message)
+                await asyncio.sleep(_CHECK_SECONDS)
 
     async def request(
         self,

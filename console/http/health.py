@@ -9,6 +9,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
 from deadreckon.console.http.endpoint import Endpoint
 from deadreckon.streams import watchdog
 
+# Of the time that makes a stall. /readyz names the waits that have lasted so long.
+_NOTABLE_SHARE = 0.1
+
 STALLED = Gauge("deadreckon_stalled", "1 while the process has waited 30 s for something without progress.")
 STALLED.set_function(lambda: bool(watchdog.stalls()))
 
@@ -22,7 +25,9 @@ class Health:
         return web.Response(text=f"{stall}\n", status=503) if stall else web.Response(text="ok\n")
 
     async def readyz(self, _: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if self.ready() else web.Response(text="not ready\n", status=503)
+        if self.ready():
+            return web.Response(text="ok\n")
+        return web.Response(text="\n".join(["not ready", *watchdog.stalls(at_least=_NOTABLE_SHARE), ""]), status=503)
 
     async def metrics(self, _: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -142,6 +142,24 @@ async def test_a_broker_restart_loses_nothing_and_one_that_comes_back_empty_is_s
             await rig.calm(worker)
 
 
+async def test_a_deleted_topic_that_the_worker_only_writes_is_made_again(rig):
+    await rig.found("east")
+    await rig.add_pods("east")
+    worker = rig.worker()
+    await rig.all_bound()
+    async with rig.connection.admin() as admin:
+        await admin.delete_topics([rig.connection.topic("commands")])
+    rig.acknowledged.clear()
+    await rig.add_pods("east")
+
+    async def made_again():
+        return "commands is gone" in worker.log and await worker.get("/readyz")
+
+    await until(made_again, "the worker has started again")
+    await rig.all_bound()
+    assert await worker.count("histories_lost") == 0
+
+
 async def test_a_changelog_that_ends_in_a_transaction_marker_is_restored(rig):
     await rig.found("east")
     await rig.add_pods("east")

@@ -11,12 +11,13 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from yarl import URL
 
-from deadreckon.cluster.client import credentials
+from deadreckon.cluster.client import credentials, https
 from deadreckon.cluster.client.api import PODS, ConnectionLost
 from deadreckon.cluster.client.https import connect, retry_after
 from deadreckon.cluster.client.proxies import proxy_from_environment
 from deadreckon.schemas.base import BadInput
-from tests.cluster.support import until
+from deadreckon.streams import watchdog
+from tests.cluster.support import running, until
 from tests.support.programs import free_port
 
 SECRET = "s3cr3t-token"
@@ -96,6 +97,14 @@ async def test_an_unreachable_server_is_named_once(tmp_path, caplog):
     [line] = [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
     assert server in line
     assert SECRET not in caplog.text
+
+
+async def test_a_server_that_stays_unreachable_is_a_stall_though_each_request_fails_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(https, "_CHECK_SECONDS", 0.05)
+    server = f"https://127.0.0.1:{free_port()}"
+    async with connect(kubeconfig(tmp_path, server)) as api, running(api.keep_checking()):
+        with watchdog.running(0.5):
+            await until(lambda: f"the API server at {server} does not answer" in watchdog.stalls(), "the stall")
 
 
 @pytest.mark.parametrize("name", ["..", "a/../../nodes/b", "a?watch=1", "a#b"])

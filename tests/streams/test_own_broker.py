@@ -156,8 +156,8 @@ async def test_every_client_rides_out_a_crash_of_the_broker_and_nothing_is_lost(
             await asyncio.sleep(0.1)
 
     assert uids(await records_of(connection, "vms")) == ["before", *map(str, range(50))]
-    waited = "no acknowledgement from crash.vms: partition 0 is led by broker 1, with 1 of 1 replicas in sync"
-    assert caplog.text.count(f"cannot reach Kafka at {broker.address} ({waited})") == 1
+    seen = "at the last look partition 0 was led by broker 1, with 1 of 1 replicas in sync"
+    assert caplog.text.count(f"cannot reach Kafka at {broker.address} (no acknowledgement from crash.vms: {seen})") == 1
 
 
 def test_the_command_refuses_a_port_in_use_and_leaves_no_broker_when_it_is_killed(broker, tmp_path):

@@ -32,6 +32,6 @@ def command(
             watcher = Watcher(api, sink)
             rights = RightsCheck(api, watcher_needs())
             probes.ready = lambda: rights.granted.is_set() and api.reachable and not (watcher.problem() or sink.stalled)
-            await together(watcher.run(), watcher.follow(feed), rights.run())
+            await together(watcher.run(), watcher.follow(feed), api.keep_checking(), rights.run())
 
     run(probes.serve(), watch())
