@@ -93,7 +93,7 @@ def test_a_bind_whose_reply_is_dropped_keeps_its_room_until_a_repeat_settles_it(
     kube.create(manifests.node("n", cpu="1"))
     kube.create(manifests.pod("first", "1"))
     kube.create(manifests.pod("second", "1"))
-    (policy := tmp_path / "quick.yaml").write_text("commands: {repeatSeconds: 2}")
+    (policy := tmp_path / "quick.yaml").write_text("{commands: {repeatSeconds: 2}, heartbeats: {silenceSeconds: 600}}")
     deployment.worker()
     watcher = deployment.watch().ready()
     eventually(lambda: deployment.commands("pod.bind"), "a bind is decided")
