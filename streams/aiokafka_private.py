@@ -38,7 +38,6 @@ class CancellableConsumer(AIOKafkaConsumer):
     """aiokafka sends a commit in a shielded task. Once the commit is cancelled, nobody collects that task's failure."""
 
     async def start(self) -> None:
-        Deadlines(self)
         await super().start()  # type: ignore[no-untyped-call]
         _drop_failures_of_cancelled_commits(self)
 

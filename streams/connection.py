@@ -22,7 +22,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from deadreckon.schemas.base import BadInput, quoted
 from deadreckon.streams import watchdog
-from deadreckon.streams.aiokafka_private import Deadlines, close_client, knows_a_broker
+from deadreckon.streams.aiokafka_private import CancellableConsumer, Deadlines, close_client, knows_a_broker
 from deadreckon.streams.limits import BATCH_BYTES, MAX_MESSAGE_BYTES, largest_record
 from deadreckon.streams.oauth import OAuth
 from deadreckon.streams.retrying import Errors, Retry
@@ -141,7 +141,8 @@ class Connection:
             **self.client_options(),
             **options,
         }
-        return self._started(lambda: AIOKafkaConsumer(*topics, **options))
+        create: Callable[..., AIOKafkaConsumer] = CancellableConsumer if options.get("group_id") else AIOKafkaConsumer
+        return self._started(lambda: create(*topics, **options))
 
     def admin(self) -> contextlib.AbstractAsyncContextManager[AIOKafkaAdminClient]:
         return self._started(lambda: AIOKafkaAdminClient(**self.client_options()))

@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
 from deadreckon.agents.runtime.faust_internals import FETCH_WAIT_SECONDS, Consumer
 from deadreckon.schemas.stored.versions import LOGIC
-from deadreckon.streams.aiokafka_private import CancellableConsumer
+from deadreckon.streams.aiokafka_private import CancellableConsumer, Deadlines
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.worker_group import worker_client_id
 
@@ -18,7 +18,7 @@ _COMMIT_SECONDS = 5
 
 def group_consumer(connection: Connection, group: str, assignor: object) -> AIOKafkaConsumer:
     session_ms = int(connection.session_seconds * 1000)
-    return CancellableConsumer(  # type: ignore[no-untyped-call]
+    consumer = CancellableConsumer(  # type: ignore[no-untyped-call]
         **connection.client_options() | {"client_id": worker_client_id(LOGIC)},
         group_id=group,
         partition_assignment_strategy=[assignor],
@@ -34,6 +34,8 @@ def group_consumer(connection: Connection, group: str, assignor: object) -> AIOK
         # Back-pressure may stop the polling for long; a dead worker is found by its heartbeat.
         max_poll_interval_ms=2**31 - 1,
     )
+    Deadlines(consumer)
+    return consumer
 
 
 class GroupOffsets:
