@@ -3,9 +3,10 @@
     python -m benchmarks.soak [--faults 200] [--silences 10] [--seed 1] [--keep FOLDER]
 
 Two workers, a watcher, two actuators and a launcher run on three brokers with Kafka's own timeouts, and on a real API
-server. Pods arrive all the time, beside preemptions, checks, VMs, matches, rollouts and drains. One role is down at a
-time, for up to 12 s, and that time counts towards the gap. At a silence, a proxy before each broker stops
-passing anything on every open connection. It exits 1 if a promise was broken.
+server. Pods arrive all the time, beside preemptions, checks, VMs, matches, rollouts and drains. A fault comes as soon
+as a new pod is bound after the last, and strikes any kind of role that is whole again. The time that its victim is
+held down counts towards the gap. At a silence, a proxy before each broker stops passing anything on every open
+connection. It exits 1 if a promise was broken.
 """
 
 import argparse
@@ -34,11 +35,11 @@ from tests.support.programs import deadreckon, eventually
 
 PROMISED_SECONDS = 45
 # Long enough to outlast the sessions of a worker (6 s) and of a broker (9 s).
-_LONGEST_FREEZE_SECONDS = 12
-_LONGEST_DEATH_SECONDS = 3
+_LONGEST_FREEZE_SECONDS, _LONGEST_BROKER_FREEZE_SECONDS = 9, 15
+_LONGEST_DEATH_SECONDS = 1
 _PATIENCE_SECONDS = 300
 # Each concern must have sent these for the run to count.
-_EXPECTED = ("pod.bind", "pod.evict", "vm.start", "room.create", "room.delete", "room.allocated", "node.remove")
+_EXPECTED = ("pod.bind", "pod.evict", "vm.launch", "room.create", "room.delete", "room.allocate", "node.remove")
 
 
 @dataclass(frozen=True)
@@ -49,21 +50,22 @@ class Fault:
 
 
 def _strike(action: str, roles: Roles, workload: Workload, chance: random.Random) -> Fault:
-    """Returns once the system has recovered."""
+    """Returns once pods are bound again."""
     if action == "silence":
         fault = Fault("all connections", action, time.time())
         print(f"{time.strftime('%T')} silence", flush=True)
         roles.go_silent()
         workload.await_a_bind(_PATIENCE_SECONDS)
         return fault
-    fault = Fault(chance.choice(list(roles.by_kind)), action, time.time())
+    role = chance.choice(eventually(roles.recovered, "some role is whole", _PATIENCE_SECONDS))
+    fault = Fault(role, action, time.time())
     victim = chance.choice(roles.by_kind[fault.role])
-    down = chance.uniform(0.5, _LONGEST_FREEZE_SECONDS if action == "freeze" else _LONGEST_DEATH_SECONDS)
+    longest_freeze = _LONGEST_BROKER_FREEZE_SECONDS if role == "broker" else _LONGEST_FREEZE_SECONDS
+    down = chance.uniform(0.5, longest_freeze if action == "freeze" else _LONGEST_DEATH_SECONDS)
     print(f"{time.strftime('%T')} {action} {victim.name} for {down:.1f} s", flush=True)
     with victim.frozen() if action == "freeze" else victim.dead():
         time.sleep(down)
     workload.await_a_bind(_PATIENCE_SECONDS)
-    eventually(victim.is_back, f"{victim.name} is back", _PATIENCE_SECONDS)
     return fault
 
 
@@ -137,6 +139,7 @@ def main() -> int:
             actions = chance.choices(["kill", "freeze"], k=arguments.faults) + ["silence"] * arguments.silences
             faults = [_strike(action, roles, workload, chance) for action in chance.sample(actions, len(actions))]
             ended = time.time()
+            eventually(lambda: roles.recovered() == list(roles.by_kind), "every role is back", _PATIENCE_SECONDS)
         broken = _judge(roles, workload, faults, ended)
     print("\n".join(f"BROKEN: {each}" for each in broken) or "no promise was broken")
     return bool(broken)

@@ -6,9 +6,12 @@ import json
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+from aiokafka.errors import KafkaError
 
 from deadreckon.schemas.base import Json
 from deadreckon.streams.connection import Connection
@@ -42,7 +45,7 @@ class Process:
 
     def is_back(self) -> bool:
         assert not self.has_exited, f"{self.name} has exited:\n{self.log.read_text()[-2000:]}"
-        return bool(http_request("GET", f"{self.url}/readyz")[0] == 200)
+        return bool(http_request("GET", f"{self.url}/readyz", timeout=2)[0] == 200)
 
     @contextlib.contextmanager
     def dead(self) -> Iterator[None]:
@@ -60,15 +63,21 @@ class Process:
 class Broker:
     def __init__(self, kafka: Any, node: int) -> None:
         self.name, self._kafka, self._node = f"broker-{node}", kafka, node
+        self._starting: threading.Thread | None = None
 
     def is_back(self) -> bool:
-        return bool(asyncio.run(self._kafka.in_sync()))
+        if self._starting and self._starting.is_alive():
+            return False
+        with contextlib.suppress(KafkaError):
+            return bool(asyncio.run(self._kafka.in_sync()))
+        return False
 
     @contextlib.contextmanager
     def dead(self) -> Iterator[None]:
         self._kafka.brokers[self._node].kill()
         yield
-        self._kafka.start()
+        self._starting = threading.Thread(target=self._kafka.start)
+        self._starting.start()
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
@@ -92,7 +101,7 @@ class Roles:
         self._processes = {
             "worker": [process(f"worker-{n}", "worker", "--data-dir", folder / f"tables-{n}") for n in (1, 2)],
             "watcher": [process("watcher", "watch", *access)],
-            "actuator": [process(f"actuator-{n}", "actuate", *access) for n in (1, 2)],
+            "actuator": [process(f"actuator-{n}", "actuate", *access, "--remove-hook=true") for n in (1, 2)],
             "launcher": [process("launcher", "launcher", *access, *host, "--", "sh", "-c", _VM, self.vm_notes)],
         }
         self.by_kind: dict[str, Sequence[Process | Broker]] = {
@@ -100,6 +109,10 @@ class Roles:
             "broker": [Broker(kafka, node) for node in kafka.brokers],
         }
         self.urls = [worker.url for worker in self._processes["worker"]]
+
+    def recovered(self) -> list[str]:
+        """The kinds of role of which none is still down, or still starting."""
+        return [kind for kind, those in self.by_kind.items() if all(each.is_back() for each in those)]
 
     def _all(self) -> list[Process]:
         return [each for those in self._processes.values() for each in those]
