@@ -8,6 +8,14 @@ groups:
         annotations:
           summary: No worker is deciding, so no pod is placed and no room is allocated.
           description: Check that the workers run, reach Kafka, and are scraped.
+      - alert: DeadreckonClusterUnserved
+        expr: max by (cluster) (last_over_time(deadreckon_acting[6h])) unless max by (cluster) (deadreckon_acting)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker reports cluster {{ $labels.cluster }} any more, so it may get no decisions.
+          description: >-
+            `deadreckon upgrade --status` names the worker that has each partition. Check that it runs and is scraped.
       - alert: DeadreckonClusterHalted
         expr: max by (cluster) (deadreckon_halted) == 1
         labels: {severity: critical}

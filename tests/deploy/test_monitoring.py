@@ -49,6 +49,8 @@ TROUBLES = [
     ({'partition_ready{partition="1"': ZERO}, ["PartitionNotReady"]),
     ({"halted": ONE, "acting": ZERO}, ["ClusterHalted"]),
     ({"acting": ZERO}, ["NotActing"]),
+    # Its worker is gone or blocked, while another goes on reporting its own partitions.
+    ({"acting": "1x40 stale"}, ["ClusterUnserved"]),
     ({"stale": ONE, 'silent{cluster="c",role="w': ONE, "acting": ZERO, "assumed": ONE}, ["Stale"]),
     ({'silent{cluster="c",role="a': ONE}, ["ActuatorSilent"]),
     ({'silent{cluster="c",role="l': "3x90"}, ["LauncherSilent"]),
