@@ -27,6 +27,7 @@ async def test_events_are_acted_on_however_they_are_sent_and_bad_ones_do_not_sto
     await rig.found(east, "default")
     await worker.serves(2)
 
+    await rig.send("control", east, {"type": "actuator.heartbeat", "data": {}})
     await rig.send("pods", east, pod("keyed"))
     await rig.send("pods", east, pod("keyed-on-the-wrong-partition"), partition=1)
     await rig.send("pods", east, pod("binary")["data"], headers=[("ce_type", b"pod.observed")])
