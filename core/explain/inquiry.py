@@ -13,6 +13,7 @@ from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import BadInput, Json, format_time, quoted
+from deadreckon.schemas.fleets import limit_passed_by
 
 _SUGGESTED = 5
 _COMPARED = 5000
@@ -99,10 +100,19 @@ class Inquiry:
         if subject.kind == "node" and not seen:
             answer.conclude("unknown", "Pods name it as their node, but the node itself has not been seen.")
             return
+        if subject.kind == "fleet" and (refusal := _refusal_of_fleet(seen)):
+            answer.conclude("Refused", f"Refused, and never accepted: {refusal}")
+            return
         where = f" It was last seen on {seen['node']}." if "node" in seen else ""
         answer.conclude("gone", f"It is gone.{where}")
         if placement := self._placement_of(seen.get("uid", ""), seen.get("node", "")):
             tell_decision(answer, placement)
+
+
+def _refusal_of_fleet(last_event: Json) -> str:
+    """The model keeps no row of a fleet that it has never accepted."""
+    limit = "template" in last_event and limit_passed_by(last_event["template"])
+    return f"template: has {limit}" if limit else str(last_event.get("message", ""))
 
 
 def _notes(model: Model) -> list[str]:

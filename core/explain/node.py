@@ -8,8 +8,13 @@ from deadreckon.core.inventory.profile import VM_SLOT
 from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.oversized import is_refused_node
 
 _ALWAYS_SHOWN = ("cpu", "memory", "pods")
+_REFUSED = (
+    "It is refused, as past a limit or unreadable, so it counts as having no capacity. "
+    "Its OverLimit Event, or else the watcher's log, says what to mend."
+)
 
 
 def explain_node(answer: Answer, context: Context, name: str) -> None:
@@ -17,6 +22,8 @@ def explain_node(answer: Answer, context: Context, name: str) -> None:
     # Later concerns build on earlier ones, so theirs is the wider view.
     for concern in reversed(context.concerns.all):
         concern.explain_node(answer, name)
+    if is_refused_node(context.state.nodes[name]):
+        answer.conclude("refused", _REFUSED)
     _tell_load(answer, context, name)
     _tell_pods(answer, context.state, name)
 
@@ -55,7 +62,7 @@ def _tell_load(answer: Answer, context: Context, name: str) -> None:
         rows.append([resource, *(words.amount(resource, units) for units in figures)])
     notes = [
         "" if node["ready"] else "It is not ready.",
-        "It is cordoned." if node["unschedulable"] else "",
+        "It is cordoned." if node["unschedulable"] and not is_refused_node(node) else "",
         *sorted(f"It takes no new pods: {reason.brief}." for reason in context.state.ledger.closed.get(name, ())),
         f"Taints: {', '.join(map(words.taint, node['taints']))}." if node["taints"] else "",
     ]

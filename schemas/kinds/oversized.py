@@ -3,7 +3,7 @@
 Leaving an object out would hide it. Its stand-in errs towards doing nothing: it frees no space, and allows no eviction.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from deadreckon.schemas import limits
@@ -144,6 +144,11 @@ def _node(node: Json, _: Limit) -> Json:
         "unschedulable": True,
         "protected": True,
     }
+
+
+def is_refused_node(node: Mapping[str, Any]) -> bool:
+    """As the stand-in has it, of a node that is past a limit or cannot be read."""
+    return bool(node["protected"] and node["unschedulable"] and not node["allocatable"])
 
 
 def _budget_amounts(budget: Json) -> Amounts:

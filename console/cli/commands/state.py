@@ -16,6 +16,7 @@ from deadreckon.core.summary import summarize
 from deadreckon.history.history import History
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.oversized import is_refused_node
 from deadreckon.schemas.quantity import format_quantity
 
 _ROWS_SHOWN = 30
@@ -83,7 +84,8 @@ def _node_row(name: str, node: Json, fact: NodeFact, consolidation: Json) -> lis
     other = [
         f"{resource} {used(resource)}" for resource in node["requested"] if resource not in ("cpu", "memory", "pods")
     ]
-    notes = ["cordoned"] * fact["unschedulable"] + ["not ready"] * (not fact["ready"])
+    notes = ["refused" if is_refused_node(fact) else "cordoned"] * fact["unschedulable"]
+    notes += ["not ready"] * (not fact["ready"])
     notes += [f"{node[kind]['pods']} {kind}" for kind in ("assumed", "reserved") if node[kind]["pods"]]
     if slots := node.get("vmSlots"):
         notes += [f"{slots['waiting']} waiting for a slot"] if slots["waiting"] else []

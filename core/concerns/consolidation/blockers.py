@@ -10,6 +10,7 @@ from deadreckon.core.kernel.reasons import Reason
 from deadreckon.schemas import names
 from deadreckon.schemas.base import format_time
 from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.oversized import is_refused_node
 from deadreckon.schemas.limits import PAST_LIMIT
 
 _NODE_MARKED = Reason("DoNotDisrupt", "the node is marked {mark}", "{mark}", is_lasting=True)
@@ -55,8 +56,7 @@ class Blockers:
         return [*found, young] if (young := self.newcomers.blocker(node)) else found
 
     def _mark_on(self, node: NodeFact) -> Reason | None:
-        # As its stand-in has it.
-        if self._state.logic.bounds_work and node["protected"] and node["unschedulable"] and not node["allocatable"]:
+        if self._state.logic.bounds_work and is_refused_node(node):
             return _NODE_REFUSED
         if node["protected"] or "scaleDownDisabled" in node:
             return _NODE_MARKED.about(mark=names.DO_NOT_DISRUPT if node["protected"] else names.SCALE_DOWN_DISABLED)

@@ -17,6 +17,7 @@ from deadreckon.core.kernel.concern import Context
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.rule import Refusal
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.oversized import is_refused_node
 
 NEVER_LIFTS = "will not lift by itself"
 _STAGES = {
@@ -99,7 +100,7 @@ class NodeProspects:
         is_at_the_limit = name in self.passes.eligible and self.passes.allowance() <= 0
         waits = (
             None if policy.enabled else _DISABLED,
-            self.passes.wait_reason(name),
+            None if is_refused_node(state.nodes[name]) else self.passes.wait_reason(name),
             self.passes.hold_reason(name),
             _NOT_ACTING.about(because=str(not_acting)) if not_acting else None,
             _AT_THE_LIMIT.about(percent=policy.max_disrupted_percent) if is_at_the_limit else None,

@@ -6,6 +6,7 @@ from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.schemas import limits
 from deadreckon.schemas.kinds.oversized import HANDLING
 from deadreckon.schemas.kinds.registry import KINDS
+from tests.core.explain.asking import said, why
 from tests.support.story import Story, event, fleet, node, observed, pod
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -136,6 +137,9 @@ def test_a_refused_node_takes_nothing_is_never_drained_and_its_pods_count_in_the
     blockers = story.model.concern(Consolidation).planner.blockers("odd")
     assert str(blockers[0]) == "the node is past a limit or cannot be read"
     assert largest_row(story) < 32 * 1024
+    answer = why(story, "node/odd")
+    assert (answer["state"], "cordoned" in said(answer)) == ("refused", False)
+    assert "odd is refused" in said(why(story, "pod/b"))
 
 
 def test_a_refused_budget_allows_nothing_for_its_pods_and_leaves_the_others_alone():
@@ -183,6 +187,7 @@ def many_ports(version, replicas, count, **fields):
 def test_a_fleet_past_a_limit_is_refused_and_runs_on_as_last_accepted():
     story = Story(node("n1"), many_ports("v1", 2, 1000))
     assert story.sent("fleet.status")[-1].message == "template: has more than the limit of 128 host ports"
+    assert why(story, "fleet/duel")["headline"].startswith("Refused, and never accepted: template: has more than")
     story.at(1, many_ports("v2", 2, 128)).at(2, many_ports("v3", 2, 129)).at(5)
     assert [each.version for each in story.sent("room.create")] == ["v2", "v2"]
     assert story.sent("fleet.status")[-1].state == "Refused"
