@@ -14,8 +14,13 @@ from deadreckon.schemas.base import BadInput, quoted
 _LEVELS = ("debug", "info", "warning", "error")
 # aiokafka logs every failed attempt of an outage that we name once. Its debug level would print SASL messages.
 _LIBRARY_LEVELS = {"aiokafka": logging.CRITICAL, "faust": logging.ERROR, "mode": logging.ERROR}
-# uvloop's, when a TLS handshake ends just as we give it up; and Faust's, when a frozen process is thawed.
-_FALSE_ALARMS = re.compile(r"(?s)^Fatal error on SSL protocol.*closed=True|Thread keepalive is not responding")
+_FALSE_ALARMS = re.compile(
+    # uvloop's, when a TLS handshake ends just as we give it up.
+    r"(?s)^Fatal error on SSL protocol.*closed=True"
+    # Faust's, when a frozen process is thawed, and when a rebalance overtakes the recovery after the last.
+    r"|Thread keepalive is not responding"
+    r"|^Task exception was never retrieved.*Consumer\.perform_seek.*IllegalStateError"
+)
 _STANDARD_FIELDS = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 # Blotting out anything shorter would garble ordinary words, and so give the secret away.
 _SHORTEST_SECRET = 6

@@ -82,3 +82,17 @@ def test_an_unreachable_broker_is_named_once_retried_and_given_up_on():
         2,
         f"deadreckon: gave up on Kafka at {address} after 0.5 s (Connection refused)",
     )
+
+
+@pytest.mark.parametrize(
+    ("task", "is_shown"),
+    [("Consumer.perform_seek() done> exception=IllegalStateError()", False), ("Worker.run() done> KeyError()", True)],
+)
+def test_only_a_librarys_false_alarm_is_kept_out_of_the_log(task, is_shown):
+    script = (
+        "import logging, sys; from deadreckon.console.logs import configure_logs; configure_logs(); "
+        "logging.getLogger('asyncio').error(sys.argv[1])"
+    )
+    message = f"Task exception was never retrieved\nfuture: <Task finished coro=<{task}"
+    logged = subprocess.run([sys.executable, "-c", script, message], capture_output=True, text=True, check=True).stderr
+    assert ("never retrieved" in logged) == is_shown
