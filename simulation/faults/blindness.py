@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import orjson
 
+from deadreckon.schemas.base import SECOND, parse_time
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.faults.invariants import Violation
@@ -25,17 +26,20 @@ class BlindnessChecker:
         self._cluster, self._api, self._report = cluster, api, report
         self._has_heartbeats = False
         self._last_on_pods: list[int] = []
-        # By journal offset: the kind that had gone unseen when the entry was appended, and for how long.
+        # By journal offset: the kind that had gone unseen when the entry was made, and for how long.
         self._blind: dict[int, tuple[str, float]] = {}
         kafka.observe("journal", self._on_entry)
         kafka.observe("commands", self._on_command)
 
     def _on_entry(self, record: Record) -> None:
-        facts = orjson.loads(record.value or b"")["events"]
+        entry = orjson.loads(record.value or b"")
+        facts = entry["events"]
         if any(fact["type"] == "history.lost" for fact in facts):
             self._has_heartbeats = False
         kind = min(("Node", "Pod"), key=lambda kind: self._api.served_at.get(kind, 0))
         seconds = asyncio.get_running_loop().time() - self._api.served_at.get(kind, 0)
+        # An entry is decided as of its own time, however long its append then waits for Kafka.
+        seconds -= max(0, record.time - parse_time(entry["time"])) / SECOND
         if self._has_heartbeats and seconds > _BLIND_SECONDS + _SLACK_SECONDS:
             self._blind[record.offset] = kind, seconds
             self._cluster.tally["entries while blind"] += 1

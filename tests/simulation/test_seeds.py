@@ -40,6 +40,12 @@ def test_the_quick_set_really_meets_every_concern_and_fault(outcomes):
     assert [name for name in (*decided, *happened, *suffered, *met) if not tally[name]] == []
 
 
+def test_an_entry_whose_append_waits_out_an_outage_was_not_decided_blind():
+    outcome = Run(Scenario.of(136)).execute()
+    assert {"outages", "blindness"} <= set(outcome.scenario.faults)
+    assert outcome.violation is None
+
+
 def upgrade_runs(*concerns):
     """Finished runs, of the seeds that upgrade and have these concerns, each from the first logic."""
     for scenario in map(Scenario.of, range(1, 400)):
