@@ -83,8 +83,12 @@ def input_topics(connection: Connection) -> list[str]:
     return list(dict.fromkeys([*map(connection.topic, INPUT_TOPICS), *connection.extra_topics]))
 
 
+def changelog_topic(connection: Connection, table: str) -> str:
+    return connection.topic(f"table-{table}")
+
+
 def changelog_topics(connection: Connection) -> list[str]:
-    return [connection.topic(f"table-{table}") for table in TABLES]
+    return [changelog_topic(connection, table) for table in TABLES]
 
 
 def our_topics(connection: Connection, changelogs: Sequence[str] = ()) -> list[Topic]:

@@ -21,9 +21,10 @@ from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.agents.runtime.faust_internals import AdaptedApp
 from deadreckon.agents.sequencer.forwarding import Forwarder
 from deadreckon.agents.tables.disk import Disk
-from deadreckon.agents.tables.store import TableStore, changelog_topic
+from deadreckon.agents.tables.store import TableStore
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.log import Record
+from deadreckon.streams.topics import changelog_topic
 
 # Faust bounds its queues by count alone, and a record or a row may be megabytes.
 _QUEUED_RECORDS = 32

@@ -11,15 +11,10 @@ from typing_extensions import override
 from deadreckon.agents.runtime.faust_internals import ReadOnlyStore
 from deadreckon.agents.tables.disk import Damaged, Disk
 from deadreckon.agents.tables.keys import CHECKPOINT_KEY, CHECKPOINT_TABLE, OFFSET_KEY, disk_key
-from deadreckon.streams.connection import Connection
 
 logger = logging.getLogger(__name__)
 
 Changes = Sequence[tuple[bytes, bytes | None]]
-
-
-def changelog_topic(connection: Connection, table: str) -> str:
-    return connection.topic(f"table-{table}")
 
 
 class TableStore(ReadOnlyStore):
