@@ -45,16 +45,15 @@ def _join_barrier(row: Json) -> Json:
     return joined
 
 
-def _without_pacing(row: Json) -> Json:
-    return {
-        key: value for key, value in row.items() if key not in ("workloads", "returned", "progressed_at", "emptied_at")
-    }
+def _added(section: str, since: int, *fields: str) -> Migration:
+    """Fields with defaults, which an older format's rows lack."""
+    return Migration(row_of(section), since, dict, lambda row: {key: row[key] for key in row if key not in fields})
 
 
 # Oldest first. A kind of record that a format left unchanged has no line.
 MIGRATIONS = (
     Migration(row_of("cluster"), 2, _split_barrier, _join_barrier),
-    Migration(row_of("drain"), 2, dict, _without_pacing),
+    _added("drain", 2, "workloads", "returned", "progressed_at", "emptied_at"),
 )
 
 

@@ -40,6 +40,16 @@ class Logic:
     heeds_heartbeats: bool = False
     # After lost history, a list that ends before the barrier is reached deletes nothing.
     distrusts_list_before_barrier: bool = False
+    # Rooms are chosen by selectors and by their nodes, hold counters and lists, and have their status published.
+    matches_rooms: bool = False
+    # A fleet falls back on its last good version, leaves cordoned nodes, and ends a room whose server has exited.
+    tends_fleets: bool = False
+    # A room gets no port that another pod holds.
+    avoids_held_ports: bool = False
+    # A VM host is excluded only for failures of its own, and one that has the image is preferred.
+    blames_hosts_fairly: bool = False
+    # A pod that fits nowhere times out on its checks, and verdicts and misplaced checks are answered.
+    closes_permit_gaps: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -60,6 +70,15 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "bounds_work": True,
         "heeds_heartbeats": True,
         "distrusts_list_before_barrier": True,
+    },
+    {
+        "number": 5,
+        "format": 3,
+        "matches_rooms": True,
+        "tends_fleets": True,
+        "avoids_held_ports": True,
+        "blames_hosts_fairly": True,
+        "closes_permit_gaps": True,
     },
 )
 
