@@ -27,6 +27,8 @@ PREEMPTING = "deadreckon.io/preempting"
 
 CONSOLIDATE = "deadreckon.io/consolidate"
 DISRUPTED = "deadreckon.io/disrupted"
+# Of a node that is about to be removed: cluster-autoscaler's, Karpenter's, and Karpenter's before 1.0.
+REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DO_NOT_EVICT = "karpenter.sh/do-not-evict"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"

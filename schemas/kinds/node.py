@@ -64,6 +64,8 @@ class NodeFact(ObjectFact):
     features: NotRequired[Annotated[list[str], Since(3)]]
     # The value of our taint against other schedulers. It is not in `taints`, because it does not bind us.
     fence: NotRequired[Annotated[str, Since(3)]]
+    # It has a deletionTimestamp.
+    terminating: NotRequired[Annotated[bool, Since(5)]]
 
 
 def _fact(node: Node, _: Json) -> NodeFact:
@@ -95,6 +97,8 @@ def _fact(node: Node, _: Json) -> NodeFact:
         fact["fence"] = taint[1]
     if metadata.creation_timestamp:
         fact["created"] = parse_time(metadata.creation_timestamp)
+    if metadata.deletion_timestamp:
+        fact["terminating"] = True
     if metadata.annotations.get(names.SCALE_DOWN_DISABLED, "false") != "false":
         fact["scaleDownDisabled"] = True
     if status.volumes_attached:
