@@ -5,7 +5,7 @@ from aiohttp import web
 from aiohttp.test_utils import make_mocked_request
 
 from deadreckon.cluster.room_credential import room_address
-from deadreckon.console.http import writes
+from deadreckon.console.http import maestro, scopes
 from deadreckon.console.http.access import Access
 from deadreckon.console.http.bodies import HttpError
 from deadreckon.console.http.listening import parse_listen, serve_routes
@@ -18,7 +18,7 @@ async def done(_):
 
 
 def guarded(**options):
-    routes = [web.post("/write", done), web.get("/read", done), web.put(writes.ROOM_SCOPE + writes.PING, done)]
+    routes = [web.post("/write", done), web.get("/read", done), web.put(scopes.ROOM_SCOPE + maestro.PING, done)]
     return client_of(lambda announce: serve_routes("127.0.0.1:0", routes, on_listening=announce, **options))
 
 
