@@ -8,7 +8,7 @@ import yaml
 from tests.support.programs import ROOT, eventually, program
 
 CHART = ROOT / "deploy" / "helm" / "deadreckon"
-_ACCESS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "ValidatingAdmission")
+_ACCESS = ("ServiceAccount", "ClusterRole", "Role", "ValidatingAdmission")
 
 
 def helm(*args, **values):

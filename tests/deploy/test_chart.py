@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -172,6 +173,30 @@ def test_a_launchers_account_can_change_only_its_own_node_and_pods(kube):
     assert "deleted" in deleting("own")
     assert "created" in tries("create", "-f", "-", stdin=json.dumps(manifests.node("mac-1")))
     assert "only its own" in tries("create", "-f", "-", stdin=json.dumps(manifests.node("mac-2")))
+
+
+def test_no_account_may_read_secrets_unless_namespaces_are_named():
+    assert "secrets" not in json.dumps([each.get("rules") for each in render(**EVERYTHING)])
+    assert render(**EVERYTHING, launcherNamespaces=None) == render(**EVERYTHING)
+    assert "without launchers" in helm("template", CHART, launcherNamespaces=["ci"]).stderr
+
+
+@pytest.mark.integration
+def test_a_launcher_may_get_secrets_and_config_maps_by_name_and_only_in_the_named_namespaces(kube):
+    values = {"launchers": ["mac-1"], "launcherNamespaces": [kube.namespace("granted")]}
+    kubeconfig_as(kube, "deadreckon-launcher-mac-1", "deadreckon-secrets", **values)
+
+    def may(verb, resource, namespace):
+        user = "system:serviceaccount:deadreckon-secrets:deadreckon-launcher-mac-1"
+        spec = {"user": user, "resourceAttributes": {"verb": verb, "resource": resource, "namespace": namespace}}
+        return kube.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})["status"][
+            "allowed"
+        ]
+
+    eventually(lambda: may("get", "secrets", "granted"), "the Role")
+    verbs, namespaces = ("get", "list", "watch", "create", "patch"), ("granted", "default", "deadreckon-secrets", "")
+    allowed = {asked for asked in itertools.product(verbs, ("secrets", "configmaps"), namespaces) if may(*asked)}
+    assert allowed == {("get", "secrets", "granted"), ("get", "configmaps", "granted")}
 
 
 @pytest.mark.integration

@@ -110,6 +110,8 @@ actuator:
 # The node names of VM hosts that run `deadreckon launcher`. Each gets a ServiceAccount that can change only its own
 # Node, Lease and pods. Needs Kubernetes 1.30.
 launchers: []
+# The namespaces whose Secrets and ConfigMaps every launcher may get by name, for its pods' environments. They must exist.
+launcherNamespaces: []
 
 logFormat: json
 # Further environment for every container, such as DEADRECKON_PARTITIONS.

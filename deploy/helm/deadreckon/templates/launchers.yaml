@@ -1,3 +1,6 @@
+{{- if and .Values.launcherNamespaces (not .Values.launchers) }}
+{{- fail "launcherNamespaces grants nothing without launchers" }}
+{{- end }}
 {{- if and .Values.launchers (not .Values.shadow) }}
 {{- $name := printf "%s-launcher" (include "deadreckon.globalName" .) }}
 {{- $user := printf "system:serviceaccount:%s:%s-launcher-" .Release.Namespace (include "deadreckon.name" .) }}
@@ -41,9 +44,43 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # To ask whether a caller of the kubelet's API may call it.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
 ---
 {{ include "deadreckon.binding" (list . "launcher" $accounts) }}
 ---
+{{- range .Values.launcherNamespaces }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote . }}
+  labels:
+    {{- include "deadreckon.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote . }}
+  labels:
+    {{- include "deadreckon.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $name }}
+subjects:
+  {{- range $accounts }}
+  - {kind: ServiceAccount, name: {{ quote . }}, namespace: {{ quote $.Release.Namespace }}}
+  {{- end }}
+---
+{{- end }}
 # RBAC cannot say "its own". This does for launchers what the NodeRestriction admission plugin does for kubelets.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
