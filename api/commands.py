@@ -8,6 +8,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomCreate,
     RoomDelete,
     RoomShield,
+    RoomStatus,
     RoomUnavailable,
     RoomUnshield,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "RoomCreate",
     "RoomDelete",
     "RoomShield",
+    "RoomStatus",
     "RoomUnavailable",
     "RoomUnshield",
     "VmLaunch",

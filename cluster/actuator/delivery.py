@@ -14,6 +14,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomCreate,
     RoomDelete,
     RoomShield,
+    RoomStatus,
     RoomUnavailable,
     RoomUnshield,
 )
@@ -99,6 +100,9 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
     add(Delivery(RoomDelete, _room, frees_surge=_fleet))
     add(Delivery(RoomShield, _room, once=True))
     add(Delivery(RoomUnshield, _room, once=True))
+    add(
+        Delivery(RoomStatus, lambda status: ("room status", status.namespace, status.room), once=True, latest_wins=True)
+    )
     add(Delivery(FleetStatus, _fleet, once=True, latest_wins=True))
     add(Delivery(ObjectWarning, _pod_status, once=True))
     # Only a custom actuator queues these.

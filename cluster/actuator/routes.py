@@ -20,6 +20,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomCreate,
     RoomDelete,
     RoomShield,
+    RoomStatus,
     RoomUnavailable,
     RoomUnshield,
 )
@@ -35,6 +36,7 @@ FOR_OTHERS: dict[type[CommandData], str] = {
     VmLaunch: "the launcher",
     RoomAllocate: "the HTTP gateway",
     RoomUnavailable: "the HTTP gateway",
+    RoomStatus: "the HTTP gateway",
     NodePlan: "nobody",
 }
 

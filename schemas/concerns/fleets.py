@@ -1,11 +1,11 @@
 """The events, commands, rows and policy of fleets and their rooms. A fleet's declaration is in `schemas.fleets`."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from deadreckon.schemas.base import Int64, Json, Name, Schema
+from deadreckon.schemas.base import Int64, Json, Name, Schema, field_path
 from deadreckon.schemas.declarations import (
     ChunkRow,
     CommandData,
@@ -19,6 +19,26 @@ from deadreckon.schemas.declarations import (
 )
 from deadreckon.schemas.fleets import FleetDeclared, FleetName
 from deadreckon.schemas.kinds.metadata import Time
+from deadreckon.schemas.limits import Limit, size_of
+from deadreckon.schemas.room_contents import (
+    REPORT_BYTES,
+    REQUEST_BYTES,
+    AllocationNumber,
+    Annotations,
+    CounterChanges,
+    Labels,
+    ListChanges,
+    PendingAllocation,
+    RoomChanges,
+    RoomCounter,
+    RoomCounters,
+    RoomList,
+    RoomLists,
+    RoomMetadata,
+    RoomPriorities,
+    RoomSelectors,
+)
+from deadreckon.schemas.stored.fields import Since
 
 
 class FleetRefused(FleetName):
@@ -35,18 +55,81 @@ class RoomName(FleetEvent):
     room: Name
 
 
+def _refuse_unknown_fields(schema: type[Schema], data: Any, telling: frozenset[str]) -> Any:
+    """Producers for older releases may send fields of their own. One that sends a `telling` field is not among them."""
+    if isinstance(data, dict) and not telling.isdisjoint(data):
+        for name, value in data.items():
+            if name not in schema.model_fields and value is not None:
+                raise ValueError(f"{field_path((str(name),))} is not a known field")
+    return data
+
+
+def _check_size(event: Schema, limit: Limit) -> None:
+    if size_of(event.to_json()) > limit.most:
+        raise ValueError(f"has {limit}")
+
+
+_REPORTED_CONTENTS = frozenset({"counters", "lists", "labels", "annotations", "seen"})
+_CRITERIA = frozenset({"selectors", "priorities", "scheduling", "counters", "lists", "metadata"})
+# Ignoring one of these would answer with a room that the caller did not ask for.
+_MISPLACED_CRITERIA = frozenset({"selector", "matchLabels", "matchExpressions", "gameServerSelectors"})
+
+
 class RoomReported(RoomName):
-    status: Literal["ready", "occupied", "terminating", "terminated"]
+    status: Literal["starting", "ready", "reserved", "occupied", "terminating", "terminated"]
     sequence: Int64 | None = None
+    counters: Annotated[RoomCounters | None, Since(5)] = None
+    lists: Annotated[RoomLists | None, Since(5)] = None
+    labels: Annotated[Labels | None, Since(5)] = None
+    annotations: Annotated[Annotations | None, Since(5)] = None
+    seen: Annotated[AllocationNumber | None, Since(5)] = Field(
+        None, description="The last allocation whose changes these values include."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _understood(cls, data: Any) -> Any:
+        return _refuse_unknown_fields(cls, data, _REPORTED_CONTENTS)
+
+    @model_validator(mode="after")
+    def _within_limit(self) -> Self:
+        if self.counters or self.lists or self.labels or self.annotations:
+            _check_size(self, REPORT_BYTES)
+        return self
 
 
-class RoomRequested(FleetEvent):
+class RoomCriteria(Schema):
+    """Which room a caller wants, and what to change in it."""
+
+    selectors: Annotated[RoomSelectors | None, Since(5)] = Field(None, description="Tried in order.")
+    priorities: Annotated[RoomPriorities | None, Since(5)] = None
+    scheduling: Annotated[Literal["pack", "spread"] | None, Since(5)] = Field(None, description="Default: the fleet's.")
+    counters: Annotated[CounterChanges | None, Since(5)] = None
+    lists: Annotated[ListChanges | None, Since(5)] = None
+    metadata: Annotated[RoomMetadata | None, Since(5)] = None
+
+    @model_validator(mode="after")
+    def _within_limit(self) -> Self:
+        if not _CRITERIA.isdisjoint(self.model_fields_set):
+            _check_size(self, REQUEST_BYTES)
+        return self
+
+
+class RoomRequested(RoomCriteria, FleetEvent):
     request: Name = Field(description="The caller's idempotency key.")
     expires: Time | None = Field(None, description="When the caller stops waiting; no room is given after it.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _understood(cls, data: Any) -> Any:
+        return _refuse_unknown_fields(cls, data, _CRITERIA | _MISPLACED_CRITERIA)
 
 
 class Allocation(RoomName):
     request: Name
+    requested_fleet: Annotated[Name | None, Since(5)] = None
+    number: Annotated[AllocationNumber | None, Since(5)] = None
+    changes: Annotated[RoomChanges | None, Since(5)] = None
 
 
 class FleetCommand(CommandData):
@@ -115,6 +198,14 @@ class RoomAllocate(RoomAnswer):
     room: str
     host: str
     ports: list[PlayerPort]
+    requested_fleet: str | None = Field(None, description="The request's fleet, if the room is of another.")
+    node: str | None = None
+    number: int | None = Field(None, description="Among this room's allocations, from 1.")
+    changes: RoomChanges | None = Field(None, description="What this allocation changed.")
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    counters: dict[str, RoomCounter] | None = None
+    lists: dict[str, RoomList] | None = None
 
 
 class RoomUnavailable(RoomAnswer):
@@ -123,6 +214,27 @@ class RoomUnavailable(RoomAnswer):
     TYPE = "room.unavailable"
 
     code: Literal["NoReadyRoom", "NoSuchFleet", "NotActing", "Expired"]
+
+
+RoomPhase = Literal["missing", "starting", "ready", "reserved", "allocated", "occupied", "failed", "deleting"]
+
+
+class RoomStatus(OnRoom):
+    """A room's state and contents. Sent when they change, and in answer to `room.asked`."""
+
+    TYPE = "room.status"
+
+    version: str
+    state: RoomPhase
+    node: str
+    host: str
+    ports: list[PlayerPort]
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    counters: dict[str, RoomCounter]
+    lists: dict[str, RoomList]
+    allocations: int = Field(description="The number of its last allocation.")
+    pending: list[PendingAllocation] = Field(description="Counted above, and not yet in the server's reports.")
 
 
 class FleetStatus(FleetCommand):
@@ -218,10 +330,11 @@ FLEETS = ConcernSchemas(
         ),
         "fleet.deleted": EventType(FleetName, "rooms", "Wind a fleet down; matches finish first."),
         "room.reported": EventType(RoomReported, "rooms", "A room's own word on its state."),
-        "room.requested": EventType(RoomRequested, "rooms", "A caller wants a ready room."),
+        "room.requested": EventType(RoomRequested, "rooms", "A caller wants a room, or seats in one."),
+        "room.asked": EventType(RoomName, "rooms", "Send this room's `room.status`.", since_logic=5),
         "room.released": EventType(RoomName, "rooms", "An operator vouches that this room has no match."),
     },
-    commands=(RoomCreate, RoomDelete, RoomShield, RoomUnshield, RoomAllocate, RoomUnavailable, FleetStatus),
+    commands=(RoomCreate, RoomDelete, RoomShield, RoomUnshield, RoomAllocate, RoomUnavailable, RoomStatus, FleetStatus),
     rows=(
         FLEET_ROWS,
         ROOMS,

@@ -53,6 +53,7 @@ class Fleets(Concern):
             "fleet.deleted": self.declarations.deleted,
             "room.reported": self.rooms.room_reported,
             "room.requested": self._allocator.requested,
+            "room.asked": lambda _: None,
             "room.released": self.rooms.room_released,
         }
 
