@@ -20,7 +20,18 @@ FLEET_API_VERSION = "deadreckon.io/v1alpha1"
 # The `source` of an event that was made from a manifest.
 MANIFEST_SOURCE = "/deadreckon/fleet-manifest"
 
-_SETTINGS = ("replicas", "maxSurge", "downSurge", "portRange", "autoscaling")
+_FLEET_SETTINGS = (
+    "replicas",
+    "maxSurge",
+    "downSurge",
+    "portRange",
+    "autoscaling",
+    "timeouts",
+    "scheduling",
+    "forwarders",
+)
+# A room is made with these and keeps them, so a change needs new rooms.
+_ROOM_SETTINGS = ("container", "sdk", "health", "counters", "lists", "ports")
 
 
 def digest_of(template: object) -> str:
@@ -57,9 +68,10 @@ def _declaration(spec: Json) -> Json:
     if not isinstance(template, dict) or not isinstance(template.get("metadata") or {}, dict):
         raise BadInput("template", "should be a pod template")
     digest = digest_of(template)
-    version = spec.get("version") or digest
-    settings = {key: spec[key] for key in _SETTINGS if key in spec}
-    return {**settings, "version": version, "template": _redacted(template, digest)}
+    settings = {key: spec[key] for key in _FLEET_SETTINGS if key in spec}
+    of_rooms = {key: spec[key] for key in _ROOM_SETTINGS if spec.get(key) is not None}
+    version = spec.get("version") or (digest_of([template, of_rooms]) if of_rooms else digest)
+    return {**settings, **of_rooms, "version": version, "template": _redacted(template, digest)}
 
 
 def _redacted(template: Json, digest: str) -> Json:

@@ -1,20 +1,31 @@
 """A fleet's declaration. Whatever could break a running fleet is refused here, by field."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from deadreckon.schemas import limits
 from deadreckon.schemas.base import Identifier, Int64, Json, Name, Schema, Version, quoted, validate
+from deadreckon.schemas.fleet_ports import FleetPorts, PortRange
 from deadreckon.schemas.kinds.metadata import ResourceVersion
 from deadreckon.schemas.kinds.pod_spec import PodSpec
 from deadreckon.schemas.limits import Limit, first_passed, size_of
+from deadreckon.schemas.room_settings import (
+    ContainerName,
+    Forwarders,
+    HealthCheck,
+    InitialCounters,
+    InitialLists,
+    RoomTimeouts,
+)
+from deadreckon.schemas.stored.fields import Since
 
 MAX_ROOMS = 100_000
+# Of a new room's counters and lists together.
+_MAX_CONTENT_BYTES = 16 * 1024
 
 RoomCount = Annotated[int, Field(ge=0, le=MAX_ROOMS)]
-HostPort = Annotated[int, Field(ge=1, le=65535)]
 
 
 def _surge(value: object) -> int | str:
@@ -37,28 +48,6 @@ def _fleet_name(text: str) -> str:
 
 
 Surge = Annotated[int | str, BeforeValidator(_surge)]
-
-
-class PortRange(Schema):
-    start: HostPort
-    end: HostPort
-
-    @model_validator(mode="before")
-    @classmethod
-    def _other_spellings(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            value = value.split("-")
-        if isinstance(value, list) and len(value) == 2:
-            return {"start": value[0], "end": value[1]}
-        if isinstance(value, dict) and value.keys() == {"min", "max"}:
-            return {"start": value["min"], "end": value["max"]}
-        return value
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if self.start > self.end:
-            raise ValueError(f"start {self.start} is above end {self.end}")
-        return self
 
 
 class Autoscaling(Schema):
@@ -97,6 +86,15 @@ class FleetDeclared(FleetName):
     down_surge: Surge = 1
     port_range: PortRange = PortRange.model_construct(start=7000, end=8000)
     autoscaling: Autoscaling | None = None
+    container: Annotated[ContainerName | None, Since(5)] = Field(None, description="The server's; else the first.")
+    sdk: Annotated[Literal["agones"] | None, Since(5)] = None
+    health: Annotated[HealthCheck | None, Since(5)] = None
+    counters: Annotated[InitialCounters | None, Since(5)] = None
+    lists: Annotated[InitialLists | None, Since(5)] = None
+    ports: Annotated[FleetPorts | None, Since(5)] = None
+    timeouts: Annotated[RoomTimeouts | None, Since(5)] = None
+    scheduling: Annotated[Literal["pack", "spread"] | None, Since(5)] = None
+    forwarders: Annotated[Forwarders | None, Since(5)] = None
 
     @field_validator("template")
     @classmethod
@@ -112,6 +110,16 @@ class FleetDeclared(FleetName):
         needed = len(ports_to_assign(self.template))
         if needed > self.port_range.end - self.port_range.start + 1:
             raise ValueError(f"portRange: is too small for a room's {needed} ports")
+        return self
+
+    @model_validator(mode="after")
+    def _room_settings_agree(self) -> Self:
+        if self.container and self.container not in [each.get("name") for each in self.template["spec"]["containers"]]:
+            raise ValueError(f"container: the template has no container {quoted(self.container)}")
+        if self.health and not self.sdk:
+            raise ValueError("health: needs `sdk`, whose sidecar does the checking")
+        if size_of(self.model_dump(include={"counters", "lists"})) > _MAX_CONTENT_BYTES:
+            raise ValueError(f"lists: with the counters, they are over {_MAX_CONTENT_BYTES} bytes")
         return self
 
 

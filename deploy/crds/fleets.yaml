@@ -49,9 +49,12 @@ spec:
                 - rule: has(self.replicas) || has(self.autoscaling)
                   message: is required without autoscaling
                   fieldPath: .replicas
+                - rule: "!has(self.health) || has(self.sdk)"
+                  message: needs sdk, whose sidecar does the checking
+                  fieldPath: .health
               properties:
                 version:
-                  description: Rooms of any other version are replaced. The default is a hash of the template.
+                  description: Rooms of any other version are replaced. The default is a hash of what shapes a room.
                   type: string
                   pattern: '^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'
                 replicas:
@@ -108,6 +111,99 @@ spec:
                       message: give readyTarget or buffer, not both
                     - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
                       message: min is above max
+                container:
+                  description: The server's container, whose exit ends the room. The default is the first.
+                  type: string
+                  minLength: 1
+                  maxLength: 63
+                sdk:
+                  description: Add a sidecar that speaks this SDK to the server.
+                  type: string
+                  enum: [agones]
+                health:
+                  description: How often the server must call the SDK's Health.
+                  type: object
+                  properties:
+                    disabled: {type: boolean}
+                    initialDelaySeconds: {type: integer, minimum: 0, maximum: 604800}
+                    periodSeconds: {type: integer, minimum: 1, maximum: 604800}
+                    failureThreshold: {type: integer, minimum: 1, maximum: 1000000}
+                counters:
+                  description: A new room's counters, by name. The default capacity is 1000.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties:
+                    type: object
+                    properties:
+                      count: {type: integer, format: int64, minimum: 0}
+                      capacity: {type: integer, format: int64, minimum: 0}
+                lists:
+                  description: A new room's lists, by name. The default capacity is 1000.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties:
+                    type: object
+                    properties:
+                      values: {type: array, maxItems: 1000, items: {type: string, maxLength: 128}}
+                      capacity: {type: integer, minimum: 0, maximum: 1000}
+                ports:
+                  description: The ports that players connect to. With these, the template's ports get no host port.
+                  type: array
+                  maxItems: 32
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string, minLength: 1, maxLength: 63}
+                      policy:
+                        description: The default is dynamic.
+                        type: string
+                        enum: [dynamic, passthrough, static, none]
+                      protocol:
+                        description: The default is UDP. TCPUDP is both on one number.
+                        type: string
+                        enum: [UDP, TCP, TCPUDP, SCTP]
+                      container: {type: string, minLength: 1, maxLength: 63}
+                      containerPort: {type: integer, minimum: 1, maximum: 65535}
+                      hostPort: {type: integer, minimum: 1, maximum: 65535}
+                      range:
+                        description: In place of portRange.
+                        type: object
+                        required: [start, end]
+                        properties:
+                          start: {type: integer, minimum: 1, maximum: 65535}
+                          end: {type: integer, minimum: 1, maximum: 65535}
+                    x-kubernetes-validations:
+                      - rule: has(self.containerPort) != (has(self.policy) && self.policy == 'passthrough')
+                        message: give containerPort with every policy but passthrough
+                      - rule: has(self.hostPort) == (has(self.policy) && self.policy == 'static')
+                        message: give hostPort with the policy static, and with no other
+                timeouts:
+                  description: In place of the policy's rooms keys of the same names.
+                  type: object
+                  properties:
+                    startupSeconds: {type: number, minimum: 0, exclusiveMinimum: true, maximum: 604800}
+                    pullSeconds: {type: number, minimum: 0, exclusiveMinimum: true, maximum: 604800}
+                    silenceSeconds: {type: number, minimum: 0, exclusiveMinimum: true, maximum: 604800}
+                    holdSeconds: {type: number, minimum: 0, exclusiveMinimum: true, maximum: 604800}
+                scheduling:
+                  description: Whether matches gather on few nodes. The default is the policy's strategy.
+                  type: string
+                  enum: [pack, spread]
+                forwarders:
+                  description: Matchmakers that hear of the fleet's rooms.
+                  type: array
+                  maxItems: 8
+                  items:
+                    type: object
+                    required: [name, address]
+                    properties:
+                      name: {type: string, minLength: 1, maxLength: 63}
+                      address: {type: string, minLength: 1, maxLength: 512}
+                      timeoutSeconds: {type: number, minimum: 0, exclusiveMinimum: true, maximum: 60}
+                      metadata: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 template:
                   description: The pod template of a room. The API server checks the rest when a room is created.
                   type: object

@@ -5,9 +5,8 @@ import hashlib
 from collections.abc import Callable
 from typing import Any, TypedDict
 
-import numpy as np
-
 from deadreckon.core.concerns.fleets.declarations import Declarations, surge
+from deadreckon.core.concerns.fleets.ports import PortChooser
 from deadreckon.core.concerns.fleets.rooms import Bucket, Rooms, fleet_key, room_key
 from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM
 from deadreckon.core.kernel.state import State, doubled, span
@@ -21,7 +20,6 @@ from deadreckon.schemas.concerns.fleets import (
     RoomShield,
     RoomUnshield,
 )
-from deadreckon.schemas.fleets import ports_to_assign
 
 LIVING = ("starting", "unknown", "ready", "busy")
 SERVING = ("ready", "busy")
@@ -62,6 +60,7 @@ class Rollout:
         self._state = state
         self._fleets = fleets
         self._rooms = rooms
+        self._ports = PortChooser(state, rooms)
 
     def reconcile(self, key: str) -> None:
         state, fleet = self._state, self._fleets.rows.get(key)
@@ -154,12 +153,10 @@ class Rollout:
         if state.cluster.live and missing > _LIVE_BATCH:
             missing = _LIVE_BATCH
             fleet.retry_at = state.now + _BATCH_PAUSE
-        wanted_ports = ports_to_assign(fleet.declared["template"])
-        for _ in range(missing):
+        for ports in self._ports.for_new_rooms(fleet, fleet.declared, missing):
             created, room = self._rooms.get_or_add(fleet.namespace, fleet.name, self._new_name(fleet))
             room.version, room.created_at = fleet.declared["version"], state.now
-            numbers = self._choose_ports(fleet, len(wanted_ports))
-            room.ports = [{**port, "hostPort": number} for port, number in zip(wanted_ports, numbers, strict=True)]
+            room.ports = ports
             self._send_create(fleet, room, f"{desired} desired")
             self._rooms.refresh(created)
 
@@ -177,21 +174,6 @@ class Rollout:
             is_taken = room_key(fleet.namespace, fleet.name, name) in self._rooms.rows
             if not is_taken and f"{fleet.namespace}/{name}" not in state.pods.by_name:
                 return name
-
-    def _choose_ports(self, fleet: FleetRow, count: int) -> list[int]:
-        """The least used in the cluster, in rotation: rooms with different ports can share any node."""
-        start, end = fleet.declared["portRange"]["start"], fleet.declared["portRange"]["end"]
-        use = self._rooms.port_use[start : end + 1]
-        chosen: list[int] = []
-        level = -1
-        while len(chosen) < count:
-            # The declaration was checked for enough ports.
-            level = use[use > level].min()
-            equal = np.flatnonzero(use == level)
-            turn = np.searchsorted(equal, fleet.next_port % len(use))
-            chosen += (np.concatenate((equal[turn:], equal[:turn]))[: count - len(chosen)] + start).tolist()
-            fleet.next_port = chosen[-1] - start + 1
-        return chosen
 
     def _send_create(self, fleet: FleetRow, room: RoomRow, reason: str) -> None:
         room.commanded_at = self._state.now

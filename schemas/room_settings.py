@@ -1,0 +1,87 @@
+"""What a fleet says of its rooms, besides their template and ports."""
+
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from deadreckon.schemas.base import Json, Schema
+from deadreckon.schemas.limits import size_of
+
+MAX_COUNTERS = MAX_LISTS = 64
+MAX_LIST_VALUES = 1000
+MAX_FORWARDERS = 8
+_MAX_METADATA_BYTES = 4096
+_WEEK = 7 * 24 * 3600
+
+ContainerName = Annotated[str, Field(min_length=1, max_length=63)]
+_Key = Annotated[str, Field(min_length=1, max_length=63)]
+_Count = Annotated[int, Field(ge=0, lt=2**63)]
+_Timeout = Annotated[float, Field(gt=0, le=_WEEK)]
+
+
+class FleetSetting(Schema):
+    model_config = ConfigDict(extra="forbid")
+
+
+class InitialCounter(FleetSetting):
+    count: _Count = 0
+    capacity: _Count = 1000
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.count > self.capacity:
+            raise ValueError(f"count {self.count} is above capacity {self.capacity}")
+        return self
+
+
+class InitialList(FleetSetting):
+    values: list[Annotated[str, Field(max_length=128)]] = Field(default_factory=list, max_length=MAX_LIST_VALUES)
+    capacity: int = Field(MAX_LIST_VALUES, ge=0, le=MAX_LIST_VALUES)
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if len(self.values) > self.capacity:
+            raise ValueError(f"{len(self.values)} values are more than capacity {self.capacity}")
+        if len(set(self.values)) < len(self.values):
+            raise ValueError("a value is listed twice")
+        return self
+
+
+InitialCounters = Annotated[dict[_Key, InitialCounter], Field(max_length=MAX_COUNTERS)]
+InitialLists = Annotated[dict[_Key, InitialList], Field(max_length=MAX_LISTS)]
+
+
+class HealthCheck(FleetSetting):
+    """How often the server must call the SDK's `Health`. The defaults are Agones'."""
+
+    disabled: bool = False
+    initial_delay_seconds: int = Field(5, ge=0, le=_WEEK)
+    period_seconds: int = Field(5, ge=1, le=_WEEK)
+    failure_threshold: int = Field(3, ge=1, le=1_000_000)
+
+
+class RoomTimeouts(FleetSetting):
+    """Each overrides the policy's `rooms` key of the same name."""
+
+    startup_seconds: _Timeout | None = None
+    pull_seconds: _Timeout | None = None
+    silence_seconds: _Timeout | None = None
+    hold_seconds: _Timeout | None = None
+
+
+class Forwarder(FleetSetting):
+    """A matchmaker that hears of the fleet's rooms."""
+
+    name: _Key
+    address: str = Field(min_length=1, max_length=512)
+    timeout_seconds: float | None = Field(None, gt=0, le=60)
+    metadata: Json | None = None
+
+    @model_validator(mode="after")
+    def _small(self) -> Self:
+        if size_of(self.metadata) > _MAX_METADATA_BYTES:
+            raise ValueError(f"metadata is over {_MAX_METADATA_BYTES} bytes")
+        return self
+
+
+Forwarders = Annotated[list[Forwarder], Field(max_length=MAX_FORWARDERS)]
