@@ -2,8 +2,8 @@
 
 On loopback with no token, whoever can connect is trusted, except a web page: it is told apart by its Origin, or, when
 it has pointed its own domain at 127.0.0.1, by the Host it asks for. Otherwise a write needs the token, or for a
-room's ping that room's credential. Once there is a token for reads, they need that or the token for writes, except for
-the probes and the page's own files, which hold nothing of a cluster.
+room's own calls that room's credential. Once there is a token for reads, they need that or the token for writes,
+except for the probes and the page's own files, which hold nothing of a cluster.
 """
 
 import hmac
@@ -40,7 +40,8 @@ class Access:
         """Raises an HttpError."""
         if self.loopback or self.allowed_hosts:
             self._check_host(request.headers.get("Host", "localhost"))
-        if request.method in READS:
+        # Asking about a room writes an event, and the answer holds a match's metadata.
+        if request.method in READS and "room" not in request.match_info:
             if self.read_token:
                 self._check_read(request)
             return

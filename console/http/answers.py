@@ -1,4 +1,4 @@
-"""The decider's answers to one cluster's room requests.
+"""The decider's answers to one cluster's room requests, and its rooms' statuses.
 
 One task follows the commands topic from where it ended on opening, and wakes whoever waits for each answer.
 """
@@ -8,6 +8,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Iterator
 
+from deadreckon.console.http.watches import RoomWatches
 from deadreckon.schemas.commands import Command
 from deadreckon.streams.connection import Connection, describe
 from deadreckon.streams.journal import commands_in
@@ -25,6 +26,7 @@ _ANSWERS = ("room.allocate", "room.unavailable")
 class Answers:
     def __init__(self) -> None:
         self._waiting: dict[Request, set[asyncio.Future[Command]]] = {}
+        self.watches = RoomWatches()
 
     @contextlib.contextmanager
     def expect(self, request: Request) -> Iterator[asyncio.Future[Command]]:
@@ -46,9 +48,11 @@ class Answers:
             if lost:
                 with contextlib.suppress(Exception):
                     await commands.refresh()
+                # They may have missed a status. Each asks again when it is reopened.
+                self.watches.close_all()
             async for batch in commands.batches(commands.end, follow=True):
                 for record in batch:
-                    if self._waiting and b"room." in (record.value or b""):
+                    if (self._waiting or self.watches) and b"room." in (record.value or b""):
                         for command in commands_in(record, cluster):
                             self._deliver(command)
 
@@ -61,6 +65,8 @@ class Answers:
 
     def _deliver(self, command: Command) -> None:
         data = command.data
+        if command.type == "room.status":
+            self.watches.deliver(command)
         # "Expired" answers an earlier try with the same key, whose caller has left. This try's answer follows it.
         if command.type in _ANSWERS and data.get("code") != "Expired":
             for answer in self._waiting.get((data["namespace"], data["fleet"], data["request"]), ()):

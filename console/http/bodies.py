@@ -63,6 +63,10 @@ def json_response(body: Json, status: int = 200) -> web.Response:
 
 
 async def read_body(request: web.Request, schema: type[S]) -> S:
+    return validate(schema, await read_json(request))
+
+
+async def read_json(request: web.Request) -> object:
     """Whatever its Content-Type says: Maestro's own examples send JSON as a form."""
     try:
         async with asyncio.timeout(_BODY_SECONDS):
@@ -75,4 +79,4 @@ async def read_body(request: web.Request, schema: type[S]) -> S:
         raise HttpError(400, "the body is cut short or badly encoded") from None
     if not body:
         raise BadInput("", "the body is empty; send a JSON object")
-    return validate(schema, parse_json(body))
+    return parse_json(body)

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from deadreckon.console.http.answers import open_answers
 from deadreckon.console.http.bodies import HttpError
 from deadreckon.console.http.pool import Pool
+from deadreckon.console.http.watches import RoomWatch
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time
 from deadreckon.schemas.commands import Command
 from deadreckon.streams.connection import Connection
@@ -49,6 +50,30 @@ class Gateway:
                 except TimeoutError:
                     advice = "is a worker running? Ask again with the same Idempotency-Key"
                     raise HttpError(504, f"no decision within {ANSWER_SECONDS:g} s; {advice}") from None
+
+    async def room_status(self, cluster: str, namespace: str, fleet: str, room: str) -> Command:
+        """Its `room.status`, whose `state` is `missing` if there is no such room."""
+        async with self.watch_room(cluster, namespace, fleet, room) as watch:
+            assert watch.unread
+            return watch.unread
+
+    @contextlib.asynccontextmanager
+    async def watch_room(self, cluster: str, namespace: str, fleet: str, room: str) -> AsyncIterator[RoomWatch]:
+        """Entered once the watch holds the room's present status. From then on it counts as no write in flight."""
+        async with contextlib.AsyncExitStack() as stack:
+            async with self._attempt() as deadline, self._sinks.use(cluster) as sink:
+                answers = await stack.enter_async_context(self._answers.use(cluster))
+                watch = stack.enter_context(answers.watches.open((namespace, fleet, room)))
+                question = {"namespace": namespace, "fleet": fleet, "room": room}
+                await _send(sink, {"type": "room.asked", "data": question})
+                deadline.reschedule(None)
+                await watch.wait(ANSWER_SECONDS)
+            if watch.unread is None:
+                advice = "is a worker running, and the cluster at logic 5 or later?"
+                raise HttpError(504, f"no status of the room within {ANSWER_SECONDS:g} s; {advice}")
+            if watch.unread.shadow:
+                raise HttpError(503, "the cluster is in shadow mode, where no room is served")
+            yield watch
 
     @contextlib.asynccontextmanager
     async def _attempt(self) -> AsyncIterator[asyncio.Timeout]:

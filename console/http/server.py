@@ -8,6 +8,7 @@ from deadreckon.console.http.gateway import Gateway
 from deadreckon.console.http.listening import serve_routes
 from deadreckon.console.http.maestro import MaestroRooms
 from deadreckon.console.http.openapi import openapi
+from deadreckon.console.http.room_channel import RoomChannel
 from deadreckon.console.http.routes import ROUTES, Description
 from deadreckon.console.http.writes import Writes
 from deadreckon.streams.connection import Connection
@@ -24,5 +25,6 @@ async def serve(
 ) -> None:
     """Serve until cancelled. `cluster` is for requests that name none; `services` answer the other routes."""
     async with contextlib.aclosing(Gateway(connection)) as gateway:
-        routes = bind(ROUTES, Writes(gateway, cluster), MaestroRooms(gateway, cluster), Description(openapi), *services)
+        writers = (Writes(gateway, cluster), MaestroRooms(gateway, cluster), RoomChannel(gateway, cluster))
+        routes = bind(ROUTES, *writers, Description(openapi), *services)
         await serve_routes(listen, routes, ready=ready, on_listening=on_listening)
