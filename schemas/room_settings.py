@@ -1,16 +1,19 @@
 """What a fleet says of its rooms, besides their template and ports."""
 
+import re
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from deadreckon.schemas.base import Json, Schema
+from deadreckon.schemas.base import Json, Name, Schema, quoted
 from deadreckon.schemas.limits import size_of
 
 MAX_COUNTERS = MAX_LISTS = 64
 MAX_LIST_VALUES = 1000
 MAX_FORWARDERS = 8
 _MAX_METADATA_BYTES = 4096
+# gRPC's default scheme may be spelled out.
+_ADDRESS = re.compile(r"(?:dns:///)?(?:\[([0-9A-Fa-f:.]+)\]|([\w-]{1,63}(?:\.[\w-]{1,63})*\.?)):([0-9]{1,5})", re.ASCII)
 _WEEK = 7 * 24 * 3600
 
 ContainerName = Annotated[str, Field(min_length=1, max_length=63)]
@@ -69,13 +72,27 @@ class RoomTimeouts(FleetSetting):
     hold_seconds: _Timeout | None = None
 
 
-class Forwarder(FleetSetting):
+def host_and_port(address: str) -> tuple[str, int]:
+    found = _ADDRESS.fullmatch(address)
+    if not found or not 0 < int(found[3]) < 2**16:
+        raise ValueError(f"{quoted(address)} is not HOST:PORT")
+    return found[1] or found[2], int(found[3])
+
+
+class FleetForwarder(FleetSetting):
     """A matchmaker that hears of the fleet's rooms."""
 
     name: _Key
     address: str = Field(min_length=1, max_length=512)
+    game: Name | None = Field(None, description="Sent with every call. The default is the fleet's name.")
     timeout_seconds: float | None = Field(None, gt=0, le=60)
     metadata: Json | None = None
+
+    @field_validator("address")
+    @classmethod
+    def _reachable(cls, address: str) -> str:
+        host_and_port(address)
+        return address
 
     @model_validator(mode="after")
     def _small(self) -> Self:
@@ -84,4 +101,4 @@ class Forwarder(FleetSetting):
         return self
 
 
-Forwarders = Annotated[list[Forwarder], Field(max_length=MAX_FORWARDERS)]
+Forwarders = Annotated[list[FleetForwarder], Field(max_length=MAX_FORWARDERS)]

@@ -201,7 +201,8 @@ spec:
                     required: [name, address]
                     properties:
                       name: {type: string, minLength: 1, maxLength: 63}
-                      address: {type: string, minLength: 1, maxLength: 512}
+                      address: {type: string, maxLength: 512, pattern: '^.+:[0-9]{1,5}$'}
+                      game: {type: string, minLength: 1, maxLength: 512}
                       timeoutSeconds: {type: number, minimum: 0, exclusiveMinimum: true, maximum: 60}
                       metadata: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 template:
