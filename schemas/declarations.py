@@ -1,12 +1,12 @@
 """How an event, a command, a row section and a part of the policy are declared."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import ConfigDict, Field
 
-from deadreckon.schemas.base import Schema
+from deadreckon.schemas.base import BadInput, Json, Schema
 
 R = TypeVar("R", covariant=True)
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
@@ -23,6 +23,8 @@ class EventType:
     kind: str = ""
     # Until a cluster has this logic, the event is a dead letter: a worker that is rolled back could not replay it.
     since_logic: int = 1
+    # One with a field of a later logic is a dead letter too, unless this gives a type and data to tell its owner.
+    refusal: Callable[[Json, BadInput], tuple[str, Json]] | None = None
 
 
 class CommandData(Schema):

@@ -15,7 +15,7 @@ from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.python_client import in_api_spelling
 from deadreckon.schemas.replicas import pod_fact
 from deadreckon.schemas.stored.entry import Fact
-from deadreckon.schemas.stored.fields import fields_after, without
+from deadreckon.schemas.stored.fields import fields_after, first_field_after, without
 from deadreckon.schemas.unwrapping import Unreadable, unwrap as unwrap
 
 _CLUSTER_NAME = re.compile(r"[^\x00-\x1f\x7f]{1,253}")
@@ -95,10 +95,16 @@ def _unknown_type(name: object, data: object) -> str:
 
 
 def as_of(logic: int, fact: Fact) -> Fact:
-    """For the journal of a cluster under an older logic. Raises BadInput for an event that it does not have yet."""
+    """For the journal of a cluster under an older logic. Raises BadInput for an event or field that it lacks."""
     event_type = EVENTS[fact["type"]]
     if event_type.since_logic > logic:
         raise BadInput("type", f"{fact['type']} needs logic {event_type.since_logic}; run `deadreckon upgrade`")
     if event_type.kind and (later := fields_after(KINDS[event_type.kind].fact, logic)):
         return {**fact, "data": without(fact["data"], later)}
-    return fact
+    if event_type.kind or not (found := first_field_after(event_type.schema, logic, fact["data"])):
+        return fact
+    error = BadInput(".".join(found[0]), f"needs logic {found[1].logic}; run `deadreckon upgrade`")
+    if event_type.refusal is None:
+        raise error.within("data")
+    name, data = event_type.refusal(fact["data"], error)
+    return {**fact, "type": name, "data": data}

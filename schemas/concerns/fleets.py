@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from deadreckon.schemas.base import Int64, Json, Name, Schema, field_path
+from deadreckon.schemas.base import BadInput, Int64, Json, Name, Schema, field_path
 from deadreckon.schemas.declarations import (
     ChunkRow,
     CommandData,
@@ -46,6 +46,11 @@ class FleetRefused(FleetName):
     message: str = Field(max_length=1024)
 
 
+def _refusal(declared: Json, error: BadInput) -> tuple[str, Json]:
+    identity: Json = {key: declared[key] for key in ("namespace", "name", "uid", "generation") if key in declared}
+    return "fleet.refused", {**identity, "message": str(error)}
+
+
 class FleetEvent(Schema):
     namespace: Name = "default"
     fleet: Name
@@ -76,7 +81,10 @@ _MISPLACED_CRITERIA = frozenset({"selector", "matchLabels", "matchExpressions", 
 
 
 class RoomReported(RoomName):
-    status: Literal["starting", "ready", "reserved", "occupied", "terminating", "terminated"]
+    status: Annotated[
+        Literal["starting", "ready", "reserved", "occupied", "terminating", "terminated"],
+        Since(5, ("starting", "reserved")),
+    ]
     sequence: Int64 | None = None
     counters: Annotated[RoomCounters | None, Since(5)] = None
     lists: Annotated[RoomLists | None, Since(5)] = None
@@ -324,7 +332,7 @@ ANSWERS = RowSection("answers", "rooms", ChunkRow)
 
 FLEETS = ConcernSchemas(
     events={
-        "fleet.declared": EventType(FleetDeclared, "rooms", "What a fleet should be."),
+        "fleet.declared": EventType(FleetDeclared, "rooms", "What a fleet should be.", refusal=_refusal),
         "fleet.refused": EventType(
             FleetRefused, "rooms", "A Fleet object is invalid; the running fleet stays as it was."
         ),
