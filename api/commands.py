@@ -12,7 +12,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomUnavailable,
     RoomUnshield,
 )
-from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
+from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.declarations import CommandData
@@ -29,6 +29,7 @@ __all__ = [
     "NodeUncordon",
     "NodeUnfence",
     "ObjectWarning",
+    "PodAbandon",
     "PodBind",
     "PodEvict",
     "PodReject",

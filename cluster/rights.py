@@ -14,6 +14,7 @@ class Feature(enum.StrEnum):
     SCHEDULING = "scheduling"
     PREEMPTION = "preemption"
     PERMITS = "permits"
+    VM_HOSTS = "releasing VM hosts"
     KEPTN = "Keptn"
     CONSOLIDATION = "consolidation"
     REMOVE_HOOK = "the remove hook"

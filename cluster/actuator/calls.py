@@ -88,9 +88,9 @@ class Calls:
             raise Unsettled(reply.message, reply)
         return reply.body
 
-    async def delete(self, resource: Resource, namespace: str, name: str, uid: str) -> bool:
+    async def delete(self, resource: Resource, namespace: str, name: str, uid: str, *, at_once: bool = False) -> bool:
         """False when that UID was gone already."""
-        options = {"preconditions": {"uid": uid}}
+        options = {"preconditions": {"uid": uid}, **({"gracePeriodSeconds": 0} if at_once else {})}
         return (await self.send("DELETE", resource.path(namespace, name), options, expect=(404, 409))).ok
 
 

@@ -18,7 +18,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomUnavailable,
     RoomUnshield,
 )
-from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
+from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence, OnFence
 from deadreckon.schemas.declarations import CommandData, OnPod
@@ -91,6 +91,7 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
     add(Delivery(PodReject, _pod_status, once=True))
     add(Delivery(PodUngate, _pod))
     add(Delivery(PodEvict, _victim))
+    add(Delivery(PodAbandon, _pod, once=True, latest_wins=True))
     add(Delivery(NodeCordon, _node, once=True))
     add(Delivery(NodeUncordon, _node, once=True))
     add(Delivery(NodeRemove, _node, once=True, latest_wins=True))

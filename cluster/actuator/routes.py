@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from deadreckon.cluster.actuator import binding, draining, fencing, notices, pending
+from deadreckon.cluster.actuator import abandoning, binding, draining, fencing, notices, pending
 from deadreckon.cluster.actuator.barriers import Barriers
 from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.delivery import P
@@ -24,7 +24,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomUnavailable,
     RoomUnshield,
 )
-from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
+from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.declarations import CommandData
@@ -74,6 +74,7 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
     FleetStatus: _FLEET + needs(Feature.FLEETS, "get delete", BUDGETS),
     ObjectWarning: needs(Feature.EVENTS, "create", EVENTS),
     Barrier: needs(Feature.RECOVERY, "list", PODS),
+    PodAbandon: needs(Feature.VM_HOSTS, "get delete", PODS) + needs(Feature.VM_HOSTS, "patch", PODS, "status"),
     VmStop: [],
     Relist: [],
 }
@@ -121,6 +122,7 @@ def routes(
     add(Route(PodReject, pending.reject, urgent=False))
     add(Route(PodUngate, pending.ungate))
     add(Route(PodEvict, draining.evict))
+    add(Route(PodAbandon, abandoning.abandon))
     add(Route(NodeCordon, draining.cordon))
     add(Route(NodeUncordon, draining.uncordon))
     add(Route(NodeRemove, remove, on_failure=draining.removal_failed))

@@ -51,6 +51,8 @@ class Grid:
         self._columns: LRUCache[Attribute, Column] = LRUCache(CACHED)
         self._name_order: Numbers | None = None
         self._label_keys = Counter[str]([NODE_NAME])
+        # image: the nodes that have it cached
+        self.image_holders: dict[str, set[str]] = {}
 
     def derived(self, make: type[T]) -> T:
         """The one instance of `make` for the nodes as they are now."""
@@ -70,14 +72,16 @@ class Grid:
             self.present[slot] = True
             self._name_order = None
         else:
-            self._forget_labels(self.facts[name])
+            self._unindex(self.facts[name])
+        for image in fact.get("images", ()):
+            self.image_holders.setdefault(image, set()).add(name)
         self._label_keys.update(fact["labels"].keys())
         self.facts[name] = fact
         self._write_columns(self.slots[name], fact)
 
     def remove(self, name: str) -> None:
         slot = self.slots.pop(name)
-        self._forget_labels(self.facts.pop(name))
+        self._unindex(self.facts.pop(name))
         self.present[slot] = False
         self._vacant.append(slot)
         self._write_columns(slot, None)
@@ -86,7 +90,11 @@ class Grid:
         """Whether any node has."""
         return key in self._label_keys
 
-    def _forget_labels(self, fact: NodeFact) -> None:
+    def _unindex(self, fact: NodeFact) -> None:
+        for image in fact.get("images", ()):
+            self.image_holders[image].remove(fact["name"])
+            if not self.image_holders[image]:
+                del self.image_holders[image]
         for key in fact["labels"]:
             self._label_keys[key] -= 1
             if not self._label_keys[key]:

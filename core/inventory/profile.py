@@ -21,14 +21,16 @@ Marks = Callable[["Profile"], tuple[Iterable[str], tuple[PodTerm, ...]]]
 
 
 class Profile:
-    """Made from the traits and the scheduler, so pods in one line never differ in anything that a rule sees."""
+    """Made from the traits, the scheduler and the image. Pods in one line differ in nothing that decides a fit."""
 
-    def __init__(self, key: bytes, traits: Traits, marks: Marks, scheduler: str) -> None:
+    def __init__(self, key: bytes, traits: Traits, marks: Marks, scheduler: str, image: str = "") -> None:
         (namespace, shape, labels, owner, _), is_resident, is_terminating = traits
         # The traits, and the same as bytes.
         self.traits, self.key = traits, key
         # It chooses the pod's rules. It is no trait, so stored keys and the ledger's charges do not depend on it.
         self.scheduler = scheduler
+        # Of its first container. No trait either, so a rule may only score by it.
+        self.image = image
         self.shape: ShapeFact = shape
         self.namespace: str = namespace
         self.labels: dict[str, str] = labels or {}
@@ -65,16 +67,16 @@ class Profile:
 class Profiles:
     def __init__(self, marks: Marks) -> None:
         self._marks = marks
-        self._known: WeakValueDictionary[tuple[bytes, str], Profile] = WeakValueDictionary()
+        self._known: WeakValueDictionary[tuple[bytes, str, str], Profile] = WeakValueDictionary()
 
     def of(self, fact: PodFact, likely: Profile | None = None) -> Profile:
-        traits, profile, scheduler = traits_of(fact), likely, fact["scheduler"]
-        if profile is None or traits != profile.traits or scheduler != profile.scheduler:
+        traits, profile, scheduler, image = traits_of(fact), likely, fact["scheduler"], fact.get("image", "")
+        if profile is None or traits != profile.traits or scheduler != profile.scheduler or image != profile.image:
             key = canonical(traits)
-            if (profile := self._known.get((key, scheduler))) is None:
+            if (profile := self._known.get((key, scheduler, image))) is None:
                 # A copy, because orjson's result keeps its whole buffer of several kilobytes.
                 key = bytes(memoryview(key))
-                profile = self._known[key, scheduler] = Profile(key, traits, self._marks, scheduler)
+                profile = self._known[key, scheduler, image] = Profile(key, traits, self._marks, scheduler, image)
         # Equal values, so that a thousand replicas keep one copy.
         fact["shape"], fact["namespace"] = profile.shape, profile.namespace
         if profile.labels:

@@ -202,7 +202,7 @@ class State:
         if before == ((profile, node, holds) if node else None):
             return
         if before:
-            # Only its scheduler differs.
+            # Only its scheduler or its image differs.
             if before[0].key == profile.key and before[1:] == (node, holds):
                 return
             ledger.release(owner)

@@ -122,6 +122,10 @@ class NodeRule(Rule[C]):
         """Rows store it, so the code of a rule that watches never changes."""
         return f" {self.code}"
 
+    def bears_on(self, constraint: C, grid: Grid) -> bool:
+        """For a score that most clusters give to no node: while false, pods that differ only in it share their work."""
+        return True
+
     def resolve(self, constraint: C, profile: Profile, objects: Objects) -> C | Refusal:
         """Completes the constraint from other objects, before each placement."""
         return constraint

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from deadreckon.core.inventory.grid import Grid
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import PodTerm
 from deadreckon.core.placement.rule import LoadRule, NodeRule, Objects, Refusal, Rule
@@ -32,6 +33,8 @@ class RuleSet:
         self.in_force = [rule for rule in (*rules, *added) if rule.is_in_force(logic)]
         self.node_rules = [rule for rule in self.in_force if isinstance(rule, NodeRule)]
         self.resolving = {rule for rule in self.node_rules if _overrides(rule, NodeRule.resolve)}
+        self.occasional = [rule for rule in self.node_rules if _overrides(rule, NodeRule.bears_on)]
+        self.node_rules = [rule for rule in self.node_rules if rule not in self.occasional]
         loads = [rule for rule in self.in_force if isinstance(rule, LoadRule)]
         self.scoring = {rule for rule in loads if _overrides(rule, LoadRule.score)}
         self.crowding = [rule for rule in loads if _overrides(rule, LoadRule.crowding)]
@@ -98,22 +101,27 @@ def _constraints(rules: Iterable[Any], profile: Profile) -> tuple[tuple[Any, Any
 
 
 class Applied:
-    __slots__ = ("_needs_objects", "crowding", "node", "own_load", "rules", "with_terms")
+    __slots__ = ("_needs_objects", "_occasional", "crowding", "node", "own_load", "rules", "with_terms")
 
     def __init__(self, rules: RuleSet, profile: Profile) -> None:
         self.rules = rules
         self.node: NodeConstraints = _constraints(rules.node_rules, profile)
+        self._occasional: NodeConstraints = _constraints(rules.occasional, profile)
         self._needs_objects = not rules.resolving.isdisjoint(dict(self.node))
         self.crowding: LoadConstraints = _constraints(rules.crowding, profile)
         # Asked at each placement: while a charged pod's term selects the pod, and otherwise.
         self.with_terms: LoadConstraints = _constraints(rules.asked_each_time, profile)
         self.own_load = tuple([each for each in self.with_terms if each[1] or not each[0].answers_terms])
 
-    def resolved(self, profile: Profile, objects: Objects) -> NodeConstraints | Refusal:
+    def resolved(self, profile: Profile, objects: Objects, grid: Grid) -> NodeConstraints | Refusal:
+        constraints = self.node
+        for each in self._occasional:
+            if each[0].bears_on(each[1], grid):
+                constraints += (each,)
         if not self._needs_objects:
-            return self.node
+            return constraints
         found = []
-        for rule, constraint in self.node:
+        for rule, constraint in constraints:
             resolved = rule.resolve(constraint, profile, objects)
             if isinstance(resolved, Refusal):
                 return resolved

@@ -39,6 +39,12 @@ class VmStop(VmCommand):
     TYPE = "vm.stop"
 
 
+class PodAbandon(OnPodAndNode):
+    """Fail a released host's pod as disrupted, and finish its deletion if begun. Repeated until it is seen ended."""
+
+    TYPE = "pod.abandon"
+
+
 @dataclass(slots=True)
 class Holder:
     namespace: str
@@ -48,6 +54,7 @@ class Holder:
     started_at: int | None = None
     failures_before: int = 0
     counted_failed: bool = False
+    image: str = ""
 
 
 @dataclass(slots=True)
@@ -60,13 +67,20 @@ class HostRow:
     failed: int = 0
     failures_in_a_row: int = 0
     excluded: bool = False
+    # Of its latest failed launches, oldest first. The last `failures_in_a_row` came since a VM last started.
+    failed_images: list[str] = field(default_factory=list)
+    # The latest that started here and have not failed here since, oldest first.
+    started_images: list[str] = field(default_factory=list)
 
 
 class LaunchPolicy(PolicySection):
     darwin_slots: int = Field(2, ge=0, le=10_000, description="Slots of a macOS host that has no slot label.")
-    failure_threshold: int = Field(3, ge=1, le=10**6, description="Failed launches in a row that exclude a host.")
+    failure_threshold: int = Field(
+        3, ge=1, le=10**6, description="Failed launches in a row that exclude a host that is to blame."
+    )
     exclusion_seconds: Period = Field(30, description="The first exclusion; it doubles with each further failure.")
     max_exclusion_seconds: Period = Field(1800, description="The longest exclusion.")
+    offered_last_seconds: Period = Field(300, description="Offer a host last for this long after a failed launch.")
 
 
 HOSTS = RowSection("host", "launches", HostRow)
@@ -77,8 +91,14 @@ LAUNCHES = ConcernSchemas(
         "vm.failed": EventType(VmOutcome, "vms", "The pod's VM did not start, or died, and is gone."),
         "vm.stopped": EventType(VmOutcome, "vms", "The pod's VM is gone."),
         "host.released": EventType(HostReleased, "vms", "An operator vouches that no VM runs on this host."),
+        "host.readmitted": EventType(
+            HostReleased,
+            "vms",
+            "An operator lifts this host's exclusion, and its failures are forgotten.",
+            since_logic=5,
+        ),
     },
-    commands=(VmLaunch, VmStop),
+    commands=(VmLaunch, VmStop, PodAbandon),
     rows=(HOSTS,),
     policy=LaunchPolicy,
 )

@@ -1,5 +1,7 @@
 """Nodes."""
 
+from collections.abc import Mapping
+from itertools import islice
 from typing import Annotated, Literal, NotRequired
 
 from deadreckon.schemas import names
@@ -10,6 +12,8 @@ from deadreckon.schemas.quantity import in_units, thousandths
 from deadreckon.schemas.stored.fields import Since
 
 _KUBELET_MAX_PODS = 110
+_MOST_IMAGES = 100
+_LONGEST_IMAGE = 256
 _REACHABLE_FIRST = ("ExternalDNS", "ExternalIP", "InternalDNS", "InternalIP", "Hostname")
 
 
@@ -33,6 +37,10 @@ class AttachedVolume(Schema):
     name: str = ""
 
 
+class ListedImage(Schema):
+    names: tuple[str, ...] = ()
+
+
 class NodeStatus(Schema):
     allocatable: Quantities
     capacity: Quantities
@@ -40,6 +48,7 @@ class NodeStatus(Schema):
     addresses: tuple[Address, ...] = ()
     volumes_attached: tuple[AttachedVolume, ...] = ()
     declared_features: tuple[str, ...] = ()
+    images: tuple[ListedImage, ...] = ()
 
 
 class Node(KubeObject):
@@ -66,6 +75,24 @@ class NodeFact(ObjectFact):
     fence: NotRequired[Annotated[str, Since(3)]]
     # It has a deletionTimestamp.
     terminating: NotRequired[Annotated[bool, Since(5)]]
+    # Only for a VM host, as `tagged` spells them.
+    images: NotRequired[Annotated[list[str], Since(5)]]
+
+
+def is_vm_host(labels: Mapping[str, str]) -> bool:
+    is_mac = labels.get(names.OPERATING_SYSTEM) == "darwin"
+    return is_mac or names.VM_SLOTS in labels or labels.get(names.LAUNCHER) == "true"
+
+
+def tagged(image: str) -> str:
+    """With the tag that is implied when it has neither a tag nor a digest."""
+    return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
+
+
+def _images(node: Node) -> list[str]:
+    """A kubelet lists the largest first. Those left out only lose their preference."""
+    listed = (name for image in node.status.images for name in image.names) if is_vm_host(node.metadata.labels) else ()
+    return list(islice((name for name in listed if len(name) <= _LONGEST_IMAGE), _MOST_IMAGES))
 
 
 def _fact(node: Node, _: Json) -> NodeFact:
@@ -105,7 +132,14 @@ def _fact(node: Node, _: Json) -> NodeFact:
         fact["attached"] = sorted(volume.name for volume in status.volumes_attached)
     if status.declared_features:
         fact["features"] = sorted(status.declared_features)
+    if images := _images(node):
+        fact["images"] = sorted(set(map(tagged, images)))
     return fact
+
+
+def _trim(trimmed: Json, node: Node, _: Json) -> None:
+    if trimmed.get("status", {}).pop("images", None) and (images := _images(node)):
+        trimmed["status"]["images"] = [{"names": images}]
 
 
 def _stand_in(readable: Json) -> Json:
@@ -129,4 +163,5 @@ NODE = Kind(
     to_fact=_fact,
     is_needed=True,
     stand_in=_stand_in,
+    trim_further=_trim,
 )

@@ -50,10 +50,16 @@ def _added(section: str, since: int, *fields: str) -> Migration:
     return Migration(row_of(section), since, dict, lambda row: {key: row[key] for key in row if key not in fields})
 
 
+def _host_without_images(row: Json) -> Json:
+    holders = {uid: {key: each[key] for key in each if key != "image"} for uid, each in row["holders"].items()}
+    return {key: row[key] for key in row if key not in ("failed_images", "started_images")} | {"holders": holders}
+
+
 # Oldest first. A kind of record that a format left unchanged has no line.
 MIGRATIONS = (
     Migration(row_of("cluster"), 2, _split_barrier, _join_barrier),
     _added("drain", 2, "workloads", "returned", "progressed_at", "emptied_at"),
+    Migration(row_of("host"), 3, dict, _host_without_images),
 )
 
 

@@ -144,3 +144,17 @@ async def test_a_hook_that_overruns_is_killed():
 def test_a_hook_that_cannot_run_is_refused_at_the_start(command):
     with pytest.raises(BadInput, match="--remove-hook"):
         CommandHook(command)
+
+
+async def test_a_released_hosts_pods_fail_as_disrupted_and_only_a_begun_deletion_is_finished(kube, api, plan):
+    kept, leaving = running_pod(kube, "kept"), running_pod(kube, "leaving")
+    async with actuator(api) as (feed, _):
+        await feed.do("pod.evict", **leaving)
+        await until(lambda: terminating(kube, "leaving"), "the deletion's start")
+        await feed.do("pod.abandon", **{**kept, "uid": "an earlier pod of that name"})
+        assert kube.get("Pod", "kept")["status"]["phase"] == "Running"
+        await feed.apply(*(feed.make("pod.abandon", **each) for each in (kept, leaving, kept, leaving)))
+    [pod] = kube.items("Pod")
+    conditions = {each["type"]: each["status"] for each in pod["status"]["conditions"]}
+    assert (pod["metadata"]["name"], pod["status"]["phase"]) == ("kept", "Failed")
+    assert conditions.items() >= {"DisruptionTarget": "True", "Ready": "False"}.items()

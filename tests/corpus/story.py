@@ -158,6 +158,8 @@ async def _launches(tell):
     await tell(*(pod(f"build-{n}", on="mac", phase="Pending") for n in range(2)))
     await tell(event("vm.started", uid="build-0"), pod("build-0", on="mac", phase="Succeeded"))
     await tell(event("vm.stopped", uid="build-0"))
+    await tell(event("host.released", node="mac"))
+    await tell(pod("build-1", on="mac", phase="Failed"), event("host.readmitted", node="mac"))
     # A warning that arises during a pause waits in a row.
     await tell(event("acting.paused"), pool_node("odd", "odd", labels={"deadreckon.io/vm-slots": "two"}), wait=3)
     await tell(event("acting.resumed"))

@@ -12,10 +12,13 @@ from deadreckon.console.logs import printable
 from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.fleets.rooms import room_key
 from deadreckon.core.concerns.launches.concern import Launches
+from deadreckon.core.model import Model
 from deadreckon.schemas.base import BadInput, quoted
+from deadreckon.schemas.concerns.launches import HostRow
+from deadreckon.schemas.intake import admit, as_of
 
 command = typer.Typer(
-    help="Free a dead host's VM slots, or a silent room.", no_args_is_help=True, rich_markup_mode=None
+    help="Free a dead host's VM slots, an excluded host, or a silent room.", no_args_is_help=True, rich_markup_mode=None
 )
 
 
@@ -27,12 +30,34 @@ def host(
     prefix: options.Prefix = options.DEFAULT_PREFIX,
     wait: Wait = DEFAULT_WAIT,
 ) -> None:
-    """Free every VM slot of a host. Do this only if you know that no VM runs on it."""
+    """Free every VM slot of a host, and fail its pods as disrupted. Do this only if you know that no VM runs on it."""
     event = event_from_flags("host.released", {"node": node})
-    if node not in model_now(broker, cluster, prefix).concern(Launches).hosts:
-        raise BadInput("", f"cluster {quoted(cluster)} has no VM host {quoted(node)}")
+    _host(model_now(broker, cluster, prefix), node)
     connection = options.connect(broker, prefix, wait=False)
     finish(publish_and_confirm(connection, cluster, event, printable(f"Released the slots of {node}"), wait))
+
+
+@command.command()
+def exclusion(
+    node: Annotated[str, typer.Argument(metavar="NODE")],
+    broker: options.Broker,
+    cluster: options.Cluster = options.DEFAULT_CLUSTER,
+    prefix: options.Prefix = options.DEFAULT_PREFIX,
+    wait: Wait = DEFAULT_WAIT,
+) -> None:
+    """Offer a host again at once, and forget its failed launches. Its VMs and slots are left alone."""
+    event = event_from_flags("host.readmitted", {"node": node})
+    model = model_now(broker, cluster, prefix)
+    done = "Lifted the exclusion of" if _host(model, node).excluded else "Forgot the failed launches of"
+    as_of(model.state.logic.number, admit(event).fact)
+    connection = options.connect(broker, prefix, wait=False)
+    finish(publish_and_confirm(connection, cluster, event, printable(f"{done} {node}"), wait))
+
+
+def _host(model: Model, node: str) -> HostRow:
+    if (found := model.concern(Launches).hosts.get(node)) is None:
+        raise BadInput("", f"cluster {quoted(model.state.name)} has no VM host {quoted(node)}")
+    return found
 
 
 @command.command()

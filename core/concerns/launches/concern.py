@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 
 from typing_extensions import override
 
-from deadreckon.core.concerns.launches.explanation import explain_pod, tell_slots
-from deadreckon.core.concerns.launches.slots import DOUBT, EXCLUSION, HOST, VM_STOP, Slots
+from deadreckon.core.concerns.launches.abandonment import ABANDON
+from deadreckon.core.concerns.launches.blame import EXCLUSION, SUSPICION
+from deadreckon.core.concerns.launches.explanation import explain_pod, tell_exclusions, tell_slots
+from deadreckon.core.concerns.launches.slots import DOUBT, HOST, VM_STOP, Slots
 from deadreckon.core.explain.answer import Answer
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
@@ -39,12 +41,20 @@ class Launches(Concern):
             "vm.failed": slots.vm_failed,
             "vm.stopped": slots.vm_stopped,
             "host.released": slots.host_released,
+            "host.readmitted": slots.host_readmitted,
         }
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
         slots = self._slots
-        return {VM_STOP: slots.send_stop, EXCLUSION: slots.end_exclusion, DOUBT: slots.end_doubt, HOST: slots.grant}
+        return {
+            VM_STOP: slots.send_stop,
+            ABANDON: slots.abandonment.send,
+            EXCLUSION: slots.blame.end_exclusion,
+            SUSPICION: slots.blame.end_suspicion,
+            DOUBT: slots.end_doubt,
+            HOST: slots.grant,
+        }
 
     @override
     def drain_blocker(self, node: str) -> Reason | None:
@@ -80,6 +90,8 @@ class Launches(Concern):
     def explain_pod(self, answer: Answer, pod: PodInfo) -> None:
         if host := self.hosts.get(pod.node or pod.charged_node):
             explain_pod(answer, self._state, pod, host)
+        elif pod.scheduling and pod.scheduling.stage == "stuck":
+            tell_exclusions(answer, self._state, pod, self.hosts)
 
     @override
     def explain_node(self, answer: Answer, name: str) -> None:

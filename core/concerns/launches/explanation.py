@@ -1,8 +1,13 @@
 """Who holds a host's VM slots, and who waits for one."""
 
+from collections.abc import Mapping
+
+from deadreckon.core import words
+from deadreckon.core.concerns.launches.blame import EXCLUSION, SUSPICION
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.state import State
+from deadreckon.schemas.base import format_time, quoted
 from deadreckon.schemas.concerns.launches import HostRow
 
 _STOPPING = "A stopping VM keeps its slot until `vm.stopped`; `deadreckon release host` frees a dead host's."
@@ -27,5 +32,36 @@ def tell_slots(answer: Answer, state: State, name: str, host: HostRow) -> None:
         f"VM slots of {name}",
         f"{len(holders)} of {host.limit} held, {len(waiting)} waiting.",
         _STOPPING if any(stage == "stopping" for _, stage in holders) else "",
-        f"{host.failures_in_a_row} launches in a row have failed." if host.excluded else "",
+        *_failures(answer, state, name, host),
     ).table(["Pod", "VM"], rows, len(rows))
+
+
+def _failures(answer: Answer, state: State, name: str, host: HostRow) -> list[str]:
+    excluded_until, last_until = state.timers.due_at(EXCLUSION, name), state.timers.due_at(SUSPICION, name)
+    latest = f", the last of {quoted(host.failed_images[-1])}" if host.failed_images else ""
+    failures = f"Failed launches in a row: {host.failures_in_a_row}{latest}."
+    if excluded_until is not None:
+        answer.facts["vmSlots"]["excludedUntil"] = format_time(excluded_until + state.cluster.stood_still)
+        return [failures, f"It is excluded for another {_left(state, excluded_until)}.", _lifting(name)]
+    if last_until is not None:
+        return [failures, f"It is offered last for another {_left(state, last_until)}, or until a VM starts there."]
+    return []
+
+
+def tell_exclusions(answer: Answer, state: State, pod: PodInfo, hosts: Mapping[str, HostRow]) -> None:
+    """Of the hosts that the pod could otherwise use."""
+    excluded = sorted((until, name) for name in hosts if (until := state.timers.due_at(EXCLUSION, name)) is not None)
+    if not excluded or (allowed := state.placer.allowed(pod.profile)) is None:
+        return
+    slots = state.ledger.grid.slots
+    if usable := [(until, name) for until, name in excluded if name in slots and allowed[slots[name]]]:
+        rows: list[list[str]] = [[Link("node", name), _left(state, until)] for until, name in usable]
+        answer.add("Excluded VM hosts", _lifting("NODE")).table(["Host", "Excluded for another"], rows, len(rows))
+
+
+def _left(state: State, until: int) -> str:
+    return words.duration(max(until - state.now, 0))
+
+
+def _lifting(name: str) -> str:
+    return f"Once the cause is mended, `deadreckon release exclusion {name}` lifts it at once."

@@ -5,10 +5,12 @@ waiting --> launched --> running --> stopping --> freed, only by `vm.stopped`, `
 
 from typing_extensions import override
 
+from deadreckon.core.concerns.launches.abandonment import Abandonment
+from deadreckon.core.concerns.launches.blame import Blame
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.kernel.state import State, doubled, span
+from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, quoted
@@ -17,31 +19,28 @@ from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 
 VM_STOP = Timer("vm_stop", 50, live_only=True)
-EXCLUSION = Timer("exclusion", 60)
 DOUBT = Timer("unsure", 70)
 HOST = Timer("host", 80, live_only=True)
 
-EXCLUDED = Reason(
-    "LaunchesFailing", "node(s) were left out after failing VM launches", "left out after failing VM launches"
-)
 UNSURE = Reason(
     "VmsUnseen", "node(s) may still be stopping VMs that were not seen", "may still be stopping VMs that were not seen"
 )
 # The default grace period and a margin.
 _DOUBT_LASTS = 45 * SECOND
-# A VM that dies sooner than this after starting failed to launch; later, its job failed.
-_LAUNCH_WINDOW = 60 * SECOND
+# Apple's licence allows two, and Virtualization.framework refuses a third.
+_MOST_ON_MACOS = 2
 
 
 class Slots(Listener):
     def __init__(self, state: State) -> None:
         self._state = state
         self.hosts = state.store.table(HOSTS)
+        self.blame = Blame(state, self.hosts)
+        self.abandonment = Abandonment(state)
         # pod uid: the host where it holds a slot or waits for one
         self._host_of = {uid: name for name, host in self.hosts.items() for uid in (*host.holders, *host.waiting)}
         for name, host in self.hosts.items():
             state.ledger.set_vm_capacity(name, self._capacity(name, host))
-            state.ledger.set_closed(name, EXCLUDED, host.excluded)
             state.ledger.set_closed(name, UNSURE, state.timers.due_at(DOUBT, name) is not None)
 
     def _slots(self, node: NodeFact | None) -> int | None:
@@ -69,9 +68,8 @@ class Slots(Listener):
             state.revise()
         self.hosts.touch(name)
         if capacity is None and not host.holders:
+            self.blame.forget(name)
             self.hosts.drop(name)
-            state.timers.cancel(EXCLUSION, name)
-            state.set_closed(name, EXCLUDED, False)
             self.end_doubt(name)
         elif host.waiting and len(host.holders) < host.limit:
             state.schedule_now(HOST, name)
@@ -84,7 +82,7 @@ class Slots(Listener):
         if slots is None and name not in self.hosts:
             return
         host = self.hosts.setdefault(name, HostRow())
-        host.limit = slots or 0
+        limit_before, host.limit = host.limit, slots or 0
         if node is None or slots is None:
             for uid in host.waiting:
                 del self._host_of[uid]
@@ -95,9 +93,16 @@ class Slots(Listener):
             if not _is_count(text) and (before is None or before["labels"].get(names.VM_SLOTS) != text):
                 message = f"{names.VM_SLOTS} is {quoted(text)}, not a whole number, so no new VM starts here"
                 state.warn("Node", node, "BadSlotLabel", message)
+            if state.logic.blames_hosts_fairly and slots != limit_before:
+                self._warn_of_too_many(node, slots)
             for pod in sorted(state.pods.on(name), key=lambda pod: pod.arrival):
                 self._follow(pod, name, host)
         self._settle(name)
+
+    def _warn_of_too_many(self, node: NodeFact, slots: int) -> None:
+        if slots > _MOST_ON_MACOS and node["labels"].get(names.OPERATING_SYSTEM) == "darwin":
+            message = f"It has {slots} VM slots, but a third macOS guest fails to start. Only Linux guests can use more"
+            self._state.warn("Node", node, "TooManySlots", message)
 
     @override
     def policy_changed(self) -> None:
@@ -169,7 +174,7 @@ class Slots(Listener):
         holder = host.holders.get(uid)
         # Where the kubelet runs VMs, the pod's status is the only word on a failed start.
         if holder and phase == "Failed" and holder.state == "launched" and not host.launcher and not pod.terminating:
-            self._count_failure(name, host, holder)
+            self.blame.failed(name, holder)
         if pod.finished or pod.terminating:
             self._wind_down(uid, host)
 
@@ -178,6 +183,8 @@ class Slots(Listener):
             host.waiting.remove(pod.uid)
         fact = pod.fact
         holder = host.holders[pod.uid] = Holder(fact["namespace"], fact["name"], fact.get("graceSeconds", 0), "granted")
+        if self._state.logic.blames_hosts_fairly:
+            holder.image = fact.get("image", "")
         self._state.revise()
         return holder
 
@@ -185,7 +192,7 @@ class Slots(Listener):
         holder = host.holders.get(pod.uid) or self._hold(pod, host)
         if holder.state in ("granted", "launched"):
             holder.state, holder.started_at = "running", self._state.now
-            holder.failures_before, host.failures_in_a_row = host.failures_in_a_row, 0
+            self.blame.started(self._host_of[pod.uid], holder)
 
     def _wind_down(self, uid: str, host: HostRow) -> None:
         holder = host.holders.get(uid)
@@ -219,7 +226,9 @@ class Slots(Listener):
         host = self.hosts.get(name)
         if host and (holder := host.holders.get(data["uid"])):
             if failed:
-                self._count_failure(name, host, holder)
+                self.blame.failed(name, holder)
+            else:
+                self.blame.ended_well(name, holder)
             self._free(data["uid"], host)
             self._settle(name)
         elif host is None and (pod := self._state.pods.get(data["uid"])) and pod.node and pod.node not in self.hosts:
@@ -231,34 +240,22 @@ class Slots(Listener):
         self.vm_stopped(data, failed=True)
 
     def host_released(self, data: Json) -> None:
-        if host := self.hosts.get(data["node"]):
-            for uid in sorted(host.holders):
-                self._free(uid, host)
-            self._settle(data["node"])
-
-    def _count_failure(self, name: str, host: HostRow, holder: Holder) -> None:
-        state, policy = self._state, self._state.policy.launches
-        if holder.counted_failed:
+        name = data["node"]
+        if (host := self.hosts.get(name)) is None:
             return
-        holder.counted_failed = True
-        host.failed += 1
-        if holder.started_at is not None and state.now - holder.started_at > _LAUNCH_WINDOW:
-            return
-        host.failures_in_a_row = max(host.failures_in_a_row, holder.failures_before) + 1
-        if (beyond := host.failures_in_a_row - policy.failure_threshold) >= 0:
-            pause = doubled(policy.exclusion_seconds, beyond, policy.max_exclusion_seconds)
-            host.excluded = True
-            state.set_closed(name, EXCLUDED, True)
-            state.timers.set(EXCLUSION, name, state.now + pause)
-            message = (
-                f"{host.failures_in_a_row} VM launches in a row failed; no pod is placed here for {pause / span(1):g} s"
-            )
-            state.warn("Node", state.nodes.get(name) or {"name": name}, "LaunchesFailing", message)
+        lost = self.abandonment.lost_pods(name, host) if self._state.logic.blames_hosts_fairly else []
+        for uid in sorted(host.holders):
+            self._free(uid, host)
+        for uid in lost:
+            self._wind_down(uid, host)
+            self._state.pods[uid].vm_ended = True
+            self._state.pods.touch(self._state.pods[uid])
+        self.abandonment.begin(lost)
+        self._settle(name)
 
-    def end_exclusion(self, name: str) -> None:
-        self.hosts[name].excluded = False
-        self.hosts.touch(name)
-        self._state.set_closed(name, EXCLUDED, False)
+    def host_readmitted(self, data: Json) -> None:
+        if data["node"] in self.hosts:
+            self.blame.forget(data["node"])
 
     def grant(self, name: str) -> None:
         state, host = self._state, self.hosts.get(name)

@@ -4,6 +4,7 @@ from typing import Any
 
 from deadreckon.core.placement.rule import Rule
 from deadreckon.core.placement.rules.anti_affinity import AntiAffinity, ExistingAntiAffinity
+from deadreckon.core.placement.rules.cached_image import CachedImage
 from deadreckon.core.placement.rules.closed import Closed
 from deadreckon.core.placement.rules.cordon import Cordon
 from deadreckon.core.placement.rules.features import DeclaredFeatures
@@ -35,6 +36,7 @@ RULES: tuple[Rule[Any], ...] = (
     ExistingAntiAffinity(),
     DeclaredFeatures(),
     PreferredNodeAffinity(),
+    CachedImage(),
     PreferredPodAffinity(),
     SoftSpread(),
     ReplicaSpread(),

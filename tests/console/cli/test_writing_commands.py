@@ -203,6 +203,7 @@ def test_releasing_a_dead_host_gives_its_slot_to_the_next_pod(site):
     assert (typo.returncode, typo.stderr) == (2, "deadreckon: cluster 'hosts' has no VM host 'max'\n")
     site.run("hosts", "release", "host", "mac")
     eventually(lambda: "second" in {each["uid"] for each in site.commands("hosts", "vm.launch")}, "the next launch")
+    assert "Forgot the failed launches of mac" in site.run("hosts", "release", "exclusion", "mac")
 
 
 def test_a_room_that_pings_is_allocated_once_and_can_be_released(site):

@@ -61,8 +61,8 @@ def test_a_bad_slot_label_warns_once_and_gives_no_new_slots():
     assert (slots(story), story.placed) == ((1, 1), {})
 
 
-def test_a_failing_host_is_left_out_for_a_growing_time_until_a_launch_succeeds():
-    story = Story(host())
+def test_under_logic_4_any_failures_leave_a_host_out_for_a_growing_time_until_a_launch_succeeds():
+    story = Story(host(), logic=4)
     for second, name in enumerate("abc", start=1):
         story.at(second, pinned(name)).at(second, vm("started", name), vm("failed", name))
     story.at(4, pod("p")).at(40, pinned("p")).at(41, vm("failed", "p"), pod("q")).at(200)

@@ -132,7 +132,7 @@ def test_a_new_concern_stops_preemption_and_drains_and_its_charges_are_shown(mon
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"schemas": replace(LAUNCHES, rows=())}, r"exactly the events of its schemas, unlike \['host.released'"),
+        ({"schemas": replace(LAUNCHES, rows=())}, r"exactly the events of its schemas, unlike \['host.readmitted'"),
         ({"__init__": lambda _, context: context.state.store.table(HOSTS)}, "the row section host is opened twice"),
         (
             {"schemas": LAUNCHES, "event_handlers": lambda _: dict.fromkeys(LAUNCHES.events, print)},
@@ -151,7 +151,7 @@ def test_a_concern_that_contradicts_its_declarations_is_named_at_once(monkeypatc
 
 def test_a_concern_that_is_declared_but_not_wired_is_named(monkeypatch):
     monkeypatch.setattr(wiring, "CONCERNS", wiring.CONCERNS[1:])
-    with pytest.raises(TypeError, match=r"no concern in CONCERNS handles the declared events \['host.released'"):
+    with pytest.raises(TypeError, match=r"no concern in CONCERNS handles the declared events \['host.readmitted'"):
         Model("test")
 
 

@@ -1,0 +1,29 @@
+"""Ends a pod whose host is gone, as Kubernetes' own pod collector does once a Node is deleted."""
+
+from deadreckon.cluster.actuator.calls import Calls
+from deadreckon.cluster.actuator.notices import Notice, Outcome, subject_of, timestamp
+from deadreckon.cluster.client.api import PODS, STRATEGIC_PATCH
+from deadreckon.schemas.concerns.launches import PodAbandon
+
+_REASON = "HostReleased"
+
+
+async def abandon(calls: Calls, order: PodAbandon) -> Outcome | None:
+    pod = await calls.get(PODS, order.namespace, order.name, order.uid)
+    if pod is None:
+        return None
+    note = f"An operator released the host {order.node}, so no VM runs for this pod"
+    is_unfinished = pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+    if is_unfinished:
+        # A Job's failure policy reads DisruptionTarget, and waits for a final phase before it replaces the pod.
+        change = {"reason": _REASON, "message": note, "lastTransitionTime": timestamp(calls.command.time)}
+        conditions = [
+            {"type": "DisruptionTarget", "status": "True", **change},
+            {"type": "Ready", "status": "False", **change},
+        ]
+        status = {"phase": "Failed", "reason": _REASON, "message": note, "conditions": conditions}
+        await calls.patch(PODS, pod, {"status": status}, "status", STRATEGIC_PATCH)
+    if pod["metadata"].get("deletionTimestamp"):
+        await calls.delete(PODS, order.namespace, order.name, order.uid, at_once=True)
+    notice = Notice("Pod", subject_of(order), _REASON, "Releasing", note, warning=True)
+    return Outcome(notices=[notice]) if is_unfinished else None
