@@ -10,10 +10,11 @@ from collections.abc import Callable
 
 from deadreckon.cluster import metrics
 from deadreckon.cluster.client.api import KubeApi
+from deadreckon.cluster.launcher.admission import Admission
 from deadreckon.cluster.launcher.machines import Machines, Vm
 from deadreckon.cluster.launcher.pods import HostPods
 from deadreckon.cluster.launcher.recipe import Recipe
-from deadreckon.cluster.launcher.records import VmPlan
+from deadreckon.cluster.launcher.records import UNSUPPORTED, VmPlan
 from deadreckon.cluster.payloads import PayloadReader
 from deadreckon.schemas.base import SECOND, BadInput, Json
 from deadreckon.schemas.concerns.launches import VmCommand, VmLaunch, VmStop
@@ -35,6 +36,7 @@ class Launcher:
         feed: CommandFeed,
         sink: EventSink,
         now: Callable[[], int],
+        admission: Admission | None = None,
     ) -> None:
         self._node = node
         self._slots = slots
@@ -43,7 +45,7 @@ class Launcher:
         self._feed = feed
         self._sink = sink
         self._now = now
-        self._pods = HostPods(node, machines, api, now)
+        self._pods = HostPods(node, machines, api, now, admission)
         self._payloads = PayloadReader(now)
         self._announced: set[str] = set()
 
@@ -87,7 +89,8 @@ class Launcher:
             self._machines.tend()
             self._start_what_fits()
             current: list[object] = [
-                (vm.plan.uid, vm.progress.phase, vm.progress.started) for vm in self._machines.unreported()
+                (vm.plan.uid, vm.progress.phase, vm.progress.started, vm.progress.ip)
+                for vm in self._machines.unreported()
             ]
             if current != seen:
                 seen = current
@@ -106,10 +109,15 @@ class Launcher:
         free = self._slots - sum(vm.progress.phase not in ("waiting", "ended") for vm in vms)
         for plan in (vm.plan for vm in vms if vm.progress.phase == "waiting"):
             if plan.refusal or not plan.main:
-                self._machines.cancel(plan.uid, plan.refusal or "it was never launched", failed=bool(plan.refusal))
-            elif free > 0 and plan.uid in self._pods.pending:
+                self._machines.cancel(
+                    plan.uid,
+                    plan.refusal or "it was never launched",
+                    failed=False,
+                    reason=UNSUPPORTED if plan.refusal else "",
+                )
+            elif free > 0 and (admitted := self._pods.pending.get(plan.uid)):
                 log.info("starting the VM of %s", plan.pod)
-                self._machines.start(plan.uid)
+                self._machines.start(admitted.plan, admitted.job)
                 free -= 1
 
     async def _report(self) -> None:

@@ -1,6 +1,6 @@
 """The VMs of this host: their records in the data folder, and their supervisors.
 
-Nothing here waits. Closing leaves every VM running, for the next launcher to find.
+Nothing here waits for a VM. Closing leaves every VM running, for the next launcher to find.
 """
 
 import hashlib
@@ -12,13 +12,14 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Protocol
 
 from filelock import lock_descriptor
 
+from deadreckon.cluster.launcher.guest import Job
 from deadreckon.cluster.launcher.records import Progress, VmFolder, VmPlan, write_durably
 from deadreckon.schemas.base import BadInput, quoted
 
@@ -39,17 +40,20 @@ class Machines(Protocol):
 
     def get(self, uid: str) -> Vm | None: ...
 
+    def folder_of(self, uid: str) -> VmFolder: ...
+
     def unreported(self) -> list[Vm]:
         """Those whose end has not been reported, oldest first."""
 
     def add(self, plan: VmPlan) -> None:
         """Record a waiting VM. A UID that already has a record keeps it."""
 
-    def start(self, uid: str) -> None: ...
+    def start(self, plan: VmPlan, job: Job | None = None) -> None:
+        """Start a VM that is still waiting, by its final plan."""
 
     def stop(self, uid: str, grace_seconds: float) -> None: ...
 
-    def cancel(self, uid: str, message: str, *, failed: bool) -> None:
+    def cancel(self, uid: str, message: str, *, failed: bool, reason: str = "") -> None:
         """End a VM that is still waiting."""
 
     def mark_reported(self, uid: str) -> None: ...
@@ -65,6 +69,7 @@ class LocalMachines:
         self._folder = folder
         self._supervisors: dict[str, tuple[subprocess.Popen[bytes], float]] = {}
         self._unreported: dict[str, VmPlan] = {}
+        self._jobs: dict[str, Job] = {}
         self._next_pruning = 0.0
         for path in folder.glob("*/"):
             try:
@@ -91,22 +96,28 @@ class LocalMachines:
             self.folder_of(plan.uid).save_plan(plan)
             self._unreported[plan.uid] = plan
 
-    def start(self, uid: str) -> None:
-        self._leave_waiting(uid, Progress("preparing"))
-        self._supervise(uid)
+    def start(self, plan: VmPlan, job: Job | None = None) -> None:
+        folder = self.folder_of(plan.uid)
+        if folder.progress().phase != "waiting":
+            return
+        self._unreported[plan.uid] = plan
+        if job:
+            self._jobs[plan.uid] = job
+        folder.save_plan(plan)
+        folder.save_progress(Progress("preparing"))
+        self._supervise(plan.uid)
 
     def stop(self, uid: str, grace_seconds: float) -> None:
         self.folder_of(uid).request_stop(grace_seconds)
 
-    def cancel(self, uid: str, message: str, *, failed: bool) -> None:
-        self._leave_waiting(uid, Progress("ended", finished=time.time(), failed=failed, message=message))
-
-    def _leave_waiting(self, uid: str, progress: Progress) -> None:
+    def cancel(self, uid: str, message: str, *, failed: bool, reason: str = "") -> None:
         # A waiting VM has never had a supervisor, so nobody else writes its progress.
         if self.folder_of(uid).progress().phase == "waiting":
-            self.folder_of(uid).save_progress(progress)
+            ended = Progress("ended", finished=time.time(), failed=failed, message=message, reason=reason)
+            self.folder_of(uid).save_progress(ended)
 
     def mark_reported(self, uid: str) -> None:
+        self._jobs.pop(uid, None)
         if self._unreported.pop(uid, None):
             self.folder_of(uid).mark_reported(time.time())
 
@@ -129,17 +140,22 @@ class LocalMachines:
         try:
             if folder.progress().phase in ("waiting", "ended"):
                 return
-            with folder.log.open("ab") as log:
+            with (folder.path / "supervisor.log").open("ab") as log:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", f"{__package__}.supervisor", str(folder.path)],
-                    stdin=subprocess.DEVNULL,
+                    stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
-                    env=_without_credentials(),
+                    env=without_credentials(),
                     pass_fds=[lock],
                     start_new_session=True,
                 )
             self._supervisors[uid] = (process, time.monotonic())
+            assert process.stdin
+            # A pipe, so that no Secret touches the disk. The supervisor reads it before anything else.
+            with suppress(BrokenPipeError), process.stdin:
+                if job := self._jobs.get(uid):
+                    process.stdin.write(json.dumps(asdict(job)).encode())
         finally:
             os.close(lock)
 
@@ -162,7 +178,7 @@ def _try_lock(folder: Path) -> int | None:
     return None
 
 
-def _without_credentials() -> dict[str, str]:
+def without_credentials() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(("DEADRECKON_", "KUBECONFIG"))}
 
 

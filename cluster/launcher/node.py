@@ -4,6 +4,7 @@ import asyncio
 import logging
 import platform
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -59,6 +60,13 @@ class Registration:
             names.VM_SLOTS: str(host.slots),
         }
         self._capacity = {"cpu": host.cpu, "memory": host.memory, "pods": str(max(110, host.slots))}
+        self._images: list[Json] | None = None
+        self._changed = asyncio.Event()
+
+    def set_images(self, images: Sequence[str]) -> None:
+        if (stated := [{"names": [name]} for name in images]) != self._images:
+            self._images = stated
+            self._changed.set()
 
     async def register(self) -> None:
         """Return once the Node is there and the Lease is ours. Raises BadInput if the node is someone else's."""
@@ -76,7 +84,10 @@ class Registration:
 
     async def keep(self) -> None:
         while True:
-            await asyncio.sleep(RENEW_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(RENEW_SECONDS):
+                    await self._changed.wait()
+            self._changed.clear()
             await self.register()
 
     async def _renew(self) -> None:
@@ -97,6 +108,8 @@ class Registration:
             await self._patch("", {"metadata": {"labels": self._labels}})
         if not self._is_current(node.get("status", {})):
             await self._patch("status", {"status": self._status()})
+        if self._images is not None and node.get("status", {}).get("images", []) != self._images:
+            await self._patch("status", {"status": {"images": self._images}})
 
     async def _take_lease(self, node_uid: str) -> None:
         name, now = self._host.name, self._now()

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from contextlib import aclosing, suppress
 
 from deadreckon.cluster.client.api import PODS, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply
-from deadreckon.cluster.launcher.machines import Machines, Vm
-from deadreckon.cluster.launcher.records import VmPlan
-from deadreckon.cluster.messages import printable
-from deadreckon.schemas.base import SECOND, Json, format_time
+from deadreckon.cluster.launcher.admission import Admission, Admitted
+from deadreckon.cluster.launcher.machines import Machines
+from deadreckon.cluster.launcher.pod_status import essence, status_of
+from deadreckon.cluster.launcher.records import DEADLINE_EXCEEDED, VmPlan
+from deadreckon.schemas.base import SECOND, Json
 from deadreckon.streams.retrying import Retry, TryAgain
 
 log = logging.getLogger(__name__)
@@ -20,16 +21,17 @@ log = logging.getLogger(__name__)
 # Also how long a watch that has gone silent can delay a pass.
 _RESYNC_SECONDS = 30
 _FINISHED = ("Succeeded", "Failed")
-# What the kubelet reports for a container whose end it did not see.
-_UNKNOWN_EXIT_CODE = 137
 # The pod is gone, or another has taken its name.
 _OVERTAKEN = (404, 409)
 
 
 class HostPods:
-    def __init__(self, node: str, machines: Machines, api: KubeApi, now: Callable[[], int]) -> None:
-        # UIDs whose pods, listed after their launch was recorded, still wanted a VM.
-        self.pending: set[str] = set()
+    def __init__(
+        self, node: str, machines: Machines, api: KubeApi, now: Callable[[], int], admission: Admission | None = None
+    ) -> None:
+        # The waiting VMs whose pods, listed after their launch was recorded, still wanted one and may have it.
+        self.pending: dict[str, Admitted] = {}
+        self._admission = admission or Admission(api)
         self._selector = {"fieldSelector": f"spec.nodeName={node}"}
         self._machines = machines
         self._api = api
@@ -69,9 +71,12 @@ class HostPods:
             log.warning("cannot list this host's pods: %s", listed.message)
             raise TryAgain
         pods = {pod["metadata"]["uid"]: pod for pod in listed.body.get("items") or ()}
-        self.pending = {vm.plan.uid for vm in recorded if self._is_wanted(vm.plan, pods.get(vm.plan.uid))}
-        settled = [await self._settle(pod) for pod in pods.values()]
-        if not all(settled):
+        wanted = [vm for vm in recorded if self._is_wanted(vm.plan, pods.get(vm.plan.uid))]
+        waiting = {vm.plan.uid: vm.plan for vm in wanted if vm.progress.phase == "waiting" and vm.plan.main}
+        self.pending = {uid: admitted for uid, admitted in self.pending.items() if uid in waiting}
+        done = [await self._admit(plan, pods[uid]) for uid, plan in waiting.items() if uid not in self.pending]
+        done += [await self._settle(pod) for pod in pods.values()]
+        if not all(done):
             raise TryAgain
         return str(listed.body["metadata"]["resourceVersion"])
 
@@ -83,9 +88,27 @@ class HostPods:
             self._machines.stop(plan.uid, plan.grace_seconds if grace is None else grace)
             self._machines.cancel(plan.uid, "its pod ended before it was started", failed=False)
             return False
+        if seconds := pod["spec"].get("activeDeadlineSeconds"):
+            folder = self._machines.folder_of(plan.uid)
+            folder.set_deadline(plan.accepted + seconds)
+            if folder.is_past_deadline():
+                message = "the pod ran past its activeDeadlineSeconds before its VM was started"
+                self._machines.cancel(plan.uid, message, failed=False, reason=DEADLINE_EXCEEDED)
         if phase == "Running":
             self._machines.cancel(plan.uid, "its pod has had a VM of which this host has no record", failed=True)
             return False
+        return True
+
+    async def _admit(self, plan: VmPlan, pod: Json) -> bool:
+        try:
+            outcome = await self._admission.admit(pod, plan)
+        except TryAgain:
+            log.warning("cannot read the Secrets or ConfigMaps of %s, and will try again", plan.pod)
+            return False
+        if isinstance(outcome, Admitted):
+            self.pending[plan.uid] = outcome
+        else:
+            self._machines.cancel(plan.uid, outcome.message, failed=False, reason=outcome.reason)
         return True
 
     async def _settle(self, pod: Json) -> bool:
@@ -100,8 +123,8 @@ class HostPods:
         if vm is None:
             return True
         replies: list[Reply] = []
-        status, current = _status_of(pod, vm, self._now()), pod.get("status", {})
-        if current.get("phase") not in _FINISHED and _essence(status) != _essence(current):
+        status, current = status_of(pod, vm, self._now()), pod.get("status", {})
+        if current.get("phase") not in _FINISHED and essence(status) != essence(current):
             patch = {"metadata": {"uid": uid}, "status": status}
             path = PODS.path(namespace, name, "status")
             replies.append(await self._api.request("PATCH", path, patch, content_type=STRATEGIC_PATCH))
@@ -113,57 +136,3 @@ class HostPods:
         for reply in refused:
             log.warning("cannot update pod %s/%s: %s", namespace, name, reply.message)
         return not refused
-
-
-def _essence(status: Json) -> object:
-    ready = [each.get("status") for each in status.get("conditions") or () if each.get("type") == "Ready"]
-    return status.get("phase"), status.get("message") or "", ready
-
-
-def _status_of(pod: Json, vm: Vm, now: int) -> Json:
-    progress = vm.progress
-    running = progress.phase == "running" and progress.started is not None
-    started = _stamp(progress.started) if progress.started else None
-    message: str | None
-    if progress.phase == "ended":
-        succeeded = progress.exit_code == 0 and not progress.failed and progress.started is not None
-        phase, message = "Succeeded" if succeeded else "Failed", printable(progress.message)
-        ending = {
-            "exitCode": _UNKNOWN_EXIT_CODE if progress.exit_code is None else progress.exit_code,
-            "reason": "Completed" if succeeded else "Error" if started else "StartError",
-            "message": message,
-            "startedAt": started,
-            "finishedAt": _stamp(progress.finished or now / SECOND),
-        }
-        state: Json = {"terminated": {key: value for key, value in ending.items() if value is not None}}
-    elif started:
-        phase, message, state = "Running", None, {"running": {"startedAt": started}}
-    else:
-        message = "Waiting for a free VM slot" if progress.phase == "waiting" else "Starting the VM"
-        phase, state = "Pending", {"waiting": {"reason": "ContainerCreating", "message": message}}
-    changed = _stamp(now / SECOND)
-    return {
-        "phase": phase,
-        "message": message,
-        "startTime": _stamp(vm.plan.accepted),
-        "conditions": [
-            {"type": kind, "status": str(running), "lastTransitionTime": changed}
-            for kind in ("ContainersReady", "Ready")
-        ],
-        "containerStatuses": [
-            {
-                "name": container["name"],
-                "image": container.get("image", ""),
-                "imageID": "",
-                "restartCount": 0,
-                "ready": running,
-                "started": running,
-                "state": state,
-            }
-            for container in pod["spec"]["containers"]
-        ],
-    }
-
-
-def _stamp(seconds: float) -> str:
-    return format_time(int(seconds) * SECOND)

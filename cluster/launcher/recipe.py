@@ -2,9 +2,11 @@
 
 import re
 import shlex
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from deadreckon.cluster.launcher.guest import IP_PLACEHOLDER
 from deadreckon.cluster.launcher.records import VmPlan
 from deadreckon.schemas.base import BadInput, quoted
 from deadreckon.schemas.concerns.launches import VmLaunch
@@ -24,6 +26,14 @@ class Recipe:
     cleanup: Sequence[Sequence[str]] = ()
     step_seconds: float = 1800
     settle_seconds: float = 2
+    exec: Sequence[str] = ()
+    ip: Sequence[str] = ()
+    boot_seconds: float = 300
+    stop_signal: int = signal.SIGTERM
+    error_pattern: str = ""
+    # These follow the prepare commands, for a pod that requests the resource.
+    set_cpu: Sequence[str] = ()
+    set_memory: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for command in self.commands:
@@ -31,7 +41,10 @@ class Recipe:
                 raise BadInput("", "a command is empty")
             for position, argument in enumerate(command):
                 for word in filter(None, (match[2] for match in _PLACEHOLDER.finditer(argument))):
-                    if word not in PLACEHOLDERS:
+                    if word == "ip":
+                        if command is not self.exec or not self.ip:
+                            raise BadInput("", "{ip} can be used only in --exec, and needs --ip")
+                    elif word not in PLACEHOLDERS:
                         known = ", ".join(f"{{{each}}}" for each in PLACEHOLDERS)
                         raise BadInput("", f"{{{word}}} is not a placeholder; use {known}, or double the braces")
                     if position == 0:
@@ -39,7 +52,8 @@ class Recipe:
 
     @property
     def commands(self) -> list[Sequence[str]]:
-        return [*self.prepare, self.main, *self.cleanup]
+        optional = filter(None, (self.set_cpu, self.set_memory, self.exec, self.ip))
+        return [*self.prepare, self.main, *self.cleanup, *optional]
 
     def plan(self, launch: VmLaunch, now: float) -> VmPlan:
         """A plan that runs nothing, and says why, if a value that the commands use is missing or unsafe."""
@@ -59,6 +73,8 @@ class Recipe:
         def value_of(match: re.Match[str]) -> str:
             if match[1]:
                 return match[1]
+            if match[2] == "ip":
+                return IP_PLACEHOLDER
             if not (value := values[match[2]]):
                 raise BadInput(match[0], "the pod gives no value for it")
             if not _HARMLESS.fullmatch(str(value)):
@@ -69,14 +85,26 @@ class Recipe:
             return [_PLACEHOLDER.sub(value_of, argument) for argument in command]
 
         pod = f"{launch.namespace}/{launch.name}"
+        sizing = filter(None, (self.set_cpu if launch.cpu else (), self.set_memory if launch.memory else ()))
         try:
-            prepare, cleanup = [*map(filled, self.prepare)], [*map(filled, self.cleanup)]
-            main = filled(self.main)
+            return VmPlan(
+                launch.uid,
+                pod,
+                now,
+                launch.grace_seconds,
+                prepare=[*map(filled, (*self.prepare, *sizing))],
+                main=filled(self.main),
+                cleanup=[*map(filled, self.cleanup)],
+                step_seconds=self.step_seconds,
+                settle_seconds=self.settle_seconds,
+                exec=filled(self.exec),
+                ip=filled(self.ip),
+                boot_seconds=self.boot_seconds,
+                stop_signal=self.stop_signal,
+                error_pattern=self.error_pattern,
+            )
         except BadInput as error:
             return VmPlan(launch.uid, pod, now, refusal=str(error))
-        return VmPlan(
-            launch.uid, pod, now, launch.grace_seconds, prepare, main, cleanup, self.step_seconds, self.settle_seconds
-        )
 
 
 def split_command(option: str, text: str) -> list[str]:

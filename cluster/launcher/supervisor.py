@@ -4,58 +4,70 @@
         \\____________________^  on a failure or a stop
 
 It has its own session, so it outlives the launcher, and it inherits the folder's lock, so the launcher can see that
-it lives without knowing its pid. It is single-threaded. Each command gets its own process group, and records that
-group itself, between fork and exec. So if a supervisor is killed, the next one finds what is running and starts
-nothing twice; only that command's exit code is lost.
+it lives without knowing its pid. It is single-threaded, and gets the pod's job on its stdin. Each command gets its own
+process group, and records that group itself, between fork and exec. So if a supervisor is killed, the next one finds
+what is running and starts nothing twice; only a host command's exit code is lost.
 """
 
+import json
 import os
+import re
 import signal
-import subprocess
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from deadreckon.cluster.launcher import process_groups
-from deadreckon.cluster.launcher.records import Phase, VmFolder, VmPlan
+from deadreckon.cluster.launcher import output, process_groups
+from deadreckon.cluster.launcher.commands import STREAMS, Command, Commands, how_it_ended, name_of, with_end_of
+from deadreckon.cluster.launcher.guest import Job
+from deadreckon.cluster.launcher.job_run import JobRun
+from deadreckon.cluster.launcher.records import (
+    DEADLINE_EXCEEDED,
+    UNSUPPORTED,
+    Ending,
+    Phase,
+    Progress,
+    VmFolder,
+    VmPlan,
+)
 
-MAX_LOG_BYTES = 16 * 2**20
-_POLL_SECONDS = 0.1
 _NOT_FOUND = 127
-
-
-@dataclass(frozen=True)
-class _Ending:
-    exit_code: int | None
-    message: str
-    ok: bool = False
+_IP_RETRY_SECONDS = 2
+# A job may use up the whole grace period, and its VM should still stop in order.
+_VM_STOP_SECONDS = 10
 
 
 class Supervisor:
-    def __init__(self, folder: VmFolder, plan: VmPlan) -> None:
+    def __init__(self, folder: VmFolder, plan: VmPlan, job: Job | None) -> None:
         self._folder = folder
         self._plan = plan
-        self._progress = folder.progress()
+        self._progress: Progress = folder.progress()
+        self._commands = Commands(folder, plan.uid)
+        self._pipes = self._commands.open_pipes("host", self._copy)
+        self._job_run = JobRun(folder, plan, self._progress, self._commands, job)
 
     def run(self) -> None:
         progress, plan = self._progress, self._plan
         while progress.phase == "preparing":
             if progress.step == len(plan.prepare):
                 self._advance("running")
-            elif (ending := self._command(plan.prepare[progress.step], plan.step_seconds)).ok:
+            elif (ending := self._run_step(plan.prepare[progress.step])).exit_code == 0 and not ending.hosts_fault:
                 self._advance("preparing", progress.step + 1)
             else:
-                self._finish(ending)
+                self._show_output()
+                self._record(replace(ending, message=f"prepare step {progress.step + 1}: {ending.message}"))
+                self._advance("cleaning")
         if progress.phase == "running":
-            self._finish(self._command(plan.main, None))
+            self._run_vm()
+            self._advance("cleaning")
         while progress.phase == "cleaning":
             if progress.step == len(plan.cleanup):
                 self._advance("ended")
             else:
-                if not (ending := self._command(plan.cleanup[progress.step], plan.step_seconds)).ok:
-                    progress.message += f"; in the clean-up, {ending.message}"
+                if (ending := self._run_step(plan.cleanup[progress.step])).hosts_fault:
+                    progress.message += f"; clean-up step {progress.step + 1}: {ending.message}"
                 self._advance("cleaning", progress.step + 1)
 
     def _advance(self, phase: Phase, step: int = 0) -> None:
@@ -63,86 +75,134 @@ class Supervisor:
         progress.phase, progress.step, progress.group, progress.birth = phase, step, None, ""
         self._folder.save_progress(progress)
 
-    def _finish(self, ending: _Ending) -> None:
-        progress = self._progress
+    def _record(self, ending: Ending) -> None:
+        progress, stopped = self._progress, self._stop_grace() is not None
         progress.finished, progress.exit_code, progress.message = time.time(), ending.exit_code, ending.message
-        progress.failed = not ending.ok and self._stop_grace() is None
-        if ending.ok and progress.started is None:
+        progress.failed, progress.disrupted = ending.hosts_fault and not stopped, ending.disrupted and not stopped
+        progress.reason = ending.reason
+        if self._folder.is_past_deadline():
+            if ending.disrupted:
+                progress.disrupted = self._folder.requested_grace() is None
+            else:
+                progress.reason = DEADLINE_EXCEEDED
+                progress.message = f"the pod ran past its activeDeadlineSeconds; {ending.message}"
+        if ending.exit_code == 0 and not ending.hosts_fault and progress.started is None:
             progress.started = progress.finished
-        self._advance("cleaning")
+        self._folder.save_progress(progress)
 
     def _stop_grace(self) -> float | None:
         # A stop is what a clean-up follows, so it does not cut one short.
-        return None if self._progress.phase == "cleaning" else self._folder.stop_grace()
+        return None if self._progress.phase == "cleaning" else self._folder.stop_grace(self._plan)
 
-    def _command(self, arguments: list[str], limit: float | None) -> _Ending:
-        program = os.path.basename(arguments[0])
-        if (group := self._progress.group) is not None:
-            if process_groups.is_ours(group, self._progress.birth, self._plan.uid):
-                self._see_out(group, lambda: process_groups.is_alive(group), limit)
-            return _Ending(None, f"{program} ended, and its exit code was lost with its supervisor or the host")
-        if self._stop_grace() is not None:
-            return _Ending(None, f"stopped before {program} was run")
-        try:
-            child = subprocess.Popen(
-                arguments,
-                env={**os.environ, process_groups.UID_VARIABLE: self._plan.uid},
-                start_new_session=True,
-                preexec_fn=self._record_own_group,
-            )
-        except (OSError, ValueError, subprocess.SubprocessError) as error:
-            return _Ending(_NOT_FOUND, f"{program} could not be run: {getattr(error, 'strerror', None) or error}")
-        self._progress.group, self._progress.birth = child.pid, process_groups.birth_of(child.pid)
-        timed_out = self._see_out(child.pid, lambda: child.poll() is None, limit)
-        code = child.wait()
+    def _grace(self) -> float:
+        asked = self._stop_grace()
+        return self._plan.grace_seconds if asked is None else asked
+
+    def _run_step(self, arguments: list[str]) -> Ending:
+        command, limit = self._start_or_find(arguments), self._plan.step_seconds
+        if isinstance(command, Ending):
+            return command
+        self._commands.wait(limit, lambda: not command.is_running() or self._stop_grace() is not None)
+        timed_out = command.is_running() and self._stop_grace() is None
+        self._commands.end(command, signal.SIGTERM, self._grace)
+        ending = self._ending_of(command, arguments)
         if timed_out:
-            return _Ending(128 - code if code < 0 else code, f"{program} took more than {limit:g} seconds")
-        if code < 0:
-            return _Ending(128 - code, f"{program} was ended by signal {-code}")
-        return _Ending(code, f"{program} exited with code {code}", ok=code == 0)
+            message = f"{name_of(arguments)} took more than {limit:g} seconds"
+            return Ending(ending.exit_code, with_end_of(message, self._pipes.tails["stderr"]))
+        return ending
 
-    def _record_own_group(self) -> None:
-        pid = os.getpid()
-        self._folder.save_progress(replace(self._progress, group=pid, birth=process_groups.birth_of(pid)))
+    def _run_vm(self) -> None:
+        progress, plan = self._progress, self._plan
+        # Another VM may have put a link in a shared folder's place while this one was prepared.
+        if progress.group is None and (moved := [path for path in plan.shared if os.path.realpath(path) != path]):
+            self._record(Ending(None, f"the host folder {moved[0]} has become a link", False, UNSUPPORTED))
+            return
+        vm = self._start_or_find([*plan.main, *plan.share_arguments])
+        if progress.finished is None:
+            if isinstance(vm, Ending):
+                self._record(vm)
+            else:
+                self._record(self._see_job_out(vm) if plan.has_job else self._see_vm_out(vm))
+        self._job_run.disconnect()
+        if isinstance(vm, Command):
+            self._commands.end(vm, plan.stop_signal, lambda: min(self._grace(), _VM_STOP_SECONDS) or _VM_STOP_SECONDS)
 
-    def _see_out(self, group: int, is_running: Callable[[], bool], limit: float | None) -> bool:
-        """Return once the whole group is gone. True if it was ended for passing `limit`."""
-        began = time.monotonic()
-        timed_out = False
-        while is_running() and self._stop_grace() is None and not timed_out:
-            self._note_started(time.monotonic() - began)
-            self._trim_log()
-            time.sleep(_POLL_SECONDS)
-            timed_out = limit is not None and time.monotonic() - began > limit and is_running()
-        # Whatever a finished command left behind in its group is ended in the same way.
-        warned = None
-        while is_running() or process_groups.is_alive(group):
-            grace = self._stop_grace()
-            if warned is None:
-                warned = time.monotonic()
-                process_groups.send(group, signal.SIGTERM)
-            elif time.monotonic() - warned >= (self._plan.grace_seconds if grace is None else grace):
-                process_groups.send(group, signal.SIGKILL)
-            time.sleep(_POLL_SECONDS)
-        return timed_out
+    def _see_job_out(self, vm: Command) -> Ending:
+        if ending := self._job_run.run(vm):
+            if ending.hosts_fault and self._progress.started is None:
+                output.append_entries(self._folder.pod_log, "stderr", f"{ending.message}\n".encode())
+            return ending
+        self._commands.drain()
+        self._show_output()
+        main = self._ending_of_vm(vm)
+        when = "under its job" if self._progress.job_group else "before its job started"
+        return Ending(None, f"the VM ended {when}: {main.message}", reason="VMDied", disrupted=main.disrupted)
 
-    def _note_started(self, age: float) -> None:
-        progress = self._progress
-        if progress.phase == "running" and progress.started is None and age >= self._plan.settle_seconds:
-            progress.started = time.time() - age
-            self._folder.save_progress(progress)
+    def _see_vm_out(self, vm: Command) -> Ending:
+        progress, plan = self._progress, self._plan
+        began = next_look_up = time.monotonic()
+        while vm.is_running() and self._stop_grace() is None:
+            age = time.monotonic() - began
+            if progress.started is None and age >= plan.settle_seconds:
+                progress.started = time.time() - age
+                self._folder.save_progress(progress)
+            if age < plan.boot_seconds and time.monotonic() >= next_look_up:
+                self._job_run.look_up_ip(vm)
+                next_look_up = time.monotonic() + _IP_RETRY_SECONDS
+            self._commands.pause()
+        self._commands.end(vm, plan.stop_signal, self._grace)
+        return self._ending_of_vm(vm)
 
-    def _trim_log(self) -> None:
-        # The commands append, so after this they go on at the new end.
-        if os.fstat(sys.stdout.fileno()).st_size > MAX_LOG_BYTES:
-            os.ftruncate(sys.stdout.fileno(), 0)
-            print(f"deadreckon: this log passed {MAX_LOG_BYTES:,} bytes and was emptied", flush=True)
+    def _start_or_find(self, arguments: list[str]) -> Command | Ending:
+        name = name_of(arguments)
+        if (group := self._progress.group) is not None:
+            found = self._commands.find(group, self._progress.birth)
+            return found or Ending.lost(f"{name} was lost with its supervisor, or in a restart of the host")
+        if self._stop_grace() is not None:
+            return Ending(None, f"stopped before {name} was run")
+        try:
+            return self._commands.start(arguments, self._pipes, self._record_group)
+        except OSError as error:
+            return Ending(_NOT_FOUND, f"{name} could not be run: {error.strerror}")
+
+    def _record_group(self, group: int) -> None:
+        self._progress.group, self._progress.birth = group, process_groups.birth_of(group)
+        self._folder.save_progress(self._progress)
+
+    def _ending_of(self, command: Command, arguments: list[str]) -> Ending:
+        name = name_of(arguments)
+        if command.child is None:
+            return Ending.lost(f"{name} ended, and its exit code was lost with its supervisor")
+        code = command.child.wait()
+        message = with_end_of(f"{name} {how_it_ended(code)}", self._pipes.tails["stderr"] if code else b"")
+        return Ending(128 - code if code < 0 else code, message, hosts_fault=code != 0)
+
+    def _ending_of_vm(self, vm: Command) -> Ending:
+        ending, pattern = self._ending_of(vm, self._plan.main), self._plan.error_pattern
+        if pattern and ending.exit_code == 0 and (said := re.search(pattern.encode(), self._pipes.tails["stdout"])):
+            return Ending(None, with_end_of(ending.message, said[0]), reason="VMDied")
+        return ending
+
+    def _copy(self, stream: output.Stream, data: bytes) -> None:
+        output.append(self._folder.log, data)
+        if self._progress.phase == "running" and not self._plan.has_job:
+            output.append_entries(self._folder.pod_log, stream, data)
+
+    def _show_output(self) -> None:
+        """Of the host command that failed, in the pod's own log."""
+        for stream in STREAMS:
+            output.append_entries(self._folder.pod_log, stream, self._pipes.tails[stream])
 
 
 def main() -> None:
+    # A launcher that a shell put in the background ignores INT, and the VM would inherit that.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    job = None
+    with suppress(ValueError):
+        job = Job(**json.load(sys.stdin))
     folder = VmFolder(Path(sys.argv[1]))
     if plan := folder.plan():
-        Supervisor(folder, plan).run()
+        Supervisor(folder, plan, job).run()
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ async def test_launches_that_are_late_or_not_ours_start_nothing(desk, kube, yard
         ["vm.stopped"],
         [],
         ["vm.failed"],
-        ["vm.failed"],
+        ["vm.stopped"],
     ]
 
 

@@ -11,7 +11,7 @@ from deadreckon.cluster.launcher.recipe import Recipe
 from deadreckon.cluster.launcher.records import Progress
 from deadreckon.schemas.base import BadInput
 from tests.cluster.launcher.test_recipe import launch
-from tests.cluster.launcher.vms import is_alive
+from tests.cluster.launcher.vms import is_alive, logged
 from tests.support.programs import eventually
 
 
@@ -24,7 +24,7 @@ def machines(tmp_path):
 def start(machines, yard, image="macos", main=None, **recipe):
     recipe = {"prepare": [yard.noting("prepared")], "cleanup": [yard.noting("cleaned")], "settle_seconds": 0, **recipe}
     machines.add(Recipe(main or yard.main, **recipe).plan(launch("a", uid="u", image=image, graceSeconds=1), 0))
-    machines.start("u")
+    machines.start(machines.get("u").plan)
 
 
 def ended(machines):
@@ -49,16 +49,27 @@ def test_commands_run_in_order_and_never_twice_for_one_uid(machines, yard):
 
 
 def test_a_failed_prepare_skips_the_main_command_but_not_the_clean_up(machines, yard):
-    start(machines, yard, prepare=[["sh", "-c", "exit 3"]], cleanup=[["false"], yard.noting("cleaned")])
+    start(
+        machines,
+        yard,
+        prepare=[["sh", "-c", "echo fetching; echo no such image >&2; exit 3"]],
+        cleanup=[["false"], yard.noting("cleaned")],
+    )
     progress = ended(machines)
     assert (progress.failed, progress.exit_code, progress.started) == (True, 3, None)
-    assert progress.message == "sh exited with code 3; in the clean-up, false exited with code 1"
+    assert progress.message == (
+        "prepare step 1: sh exited with code 3: no such image; clean-up step 1: false exited with code 1"
+    )
+    assert logged(machines.folder_of("u").pod_log) == {"stdout": b"fetching\n", "stderr": b"no such image\n"}
     assert yard.notes() == ["cleaned a"]
 
 
 def test_a_prepare_that_hangs_is_ended(machines, yard):
     start(machines, yard, prepare=[["sleep", "600"]], cleanup=[], step_seconds=0.2)
-    assert (ended(machines).failed, ended(machines).message) == (True, "sleep took more than 0.2 seconds")
+    assert (ended(machines).failed, ended(machines).message) == (
+        True,
+        "prepare step 1: sleep took more than 0.2 seconds",
+    )
 
 
 def test_a_vm_that_dies_at_once_never_counts_as_started(machines, yard):
@@ -113,7 +124,7 @@ def test_no_supervisor_is_started_while_one_of_an_earlier_release_holds_its_floc
     with (machines.folder_of("u").path / "lock").open("w") as lock, monkeypatch.context() as patch:
         fcntl.flock(lock, fcntl.LOCK_EX)
         patch.setattr(subprocess, "Popen", lambda *_, **__: pytest.fail("a second supervisor was started"))
-        machines.start("u")
+        machines.start(machines.get("u").plan)
     machines.tend()
     assert running(yard)
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import psutil
 
+from deadreckon.cluster.launcher.output import LogReader
+
 # Arguments: the folder, the VM's name, its image. It runs until the file NAME.exit gives it an exit code.
 SCRIPT = """#!/bin/sh
 cd "$1" || exit 99
@@ -55,6 +57,15 @@ class Yard:
 
     def close(self):
         (self.folder / "over").touch()
+
+
+def logged(path):
+    streams = {"stdout": b"", "stderr": b""}
+    with contextlib.closing(LogReader(path)) as reader:
+        while entries := reader.read():
+            for entry in entries:
+                streams[entry.stream] += entry.text
+    return streams
 
 
 def is_alive(pid):
