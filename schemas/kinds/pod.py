@@ -7,6 +7,7 @@ from deadreckon.schemas.base import Json, parse_time
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import ObjectFact, identity_of
 from deadreckon.schemas.kinds.pod_checks import Checks, checks_of
+from deadreckon.schemas.kinds.pod_containers import ContainerFact, containers_of, drop_container_states
 from deadreckon.schemas.kinds.pod_disruption import DisruptionFact, disruption_of
 from deadreckon.schemas.kinds.pod_shape import ShapeFact, host_port, shape_of
 from deadreckon.schemas.kinds.pod_spec import Pod
@@ -42,6 +43,8 @@ class PodFact(ObjectFact):
     # The status's reason of a pod that failed, such as OutOfcpu.
     failure: NotRequired[Annotated[str, Since(3)]]
     disruption: NotRequired[Annotated[DisruptionFact, Since(3)]]
+    # Only for a room, and only while one of them waits or has exited.
+    containers: NotRequired[Annotated[list[ContainerFact], Since(5)]]
 
 
 def _fact(pod: Pod, raw: Json) -> PodFact:
@@ -97,12 +100,16 @@ def _fact(pod: Pod, raw: Json) -> PodFact:
             for port in container.ports
             if (number := host_port(port, spec))
         ]
+        if containers := containers_of(pod):
+            fact["containers"] = containers
     return fact
 
 
 def _trim(trimmed: Json, pod: Pod, raw: Json) -> None:
     if checks := checks_of(pod, raw):
         trimmed["metadata"].setdefault("annotations", {})[names.TEMPLATE_HASH] = checks["version"]
+    if names.FLEET not in pod.metadata.labels:
+        drop_container_states(trimmed)
     if volumes := trimmed.get("spec", {}).get("volumes"):
         trimmed["spec"]["volumes"] = [volume for volume in volumes if volume.keys() - {"name"}]
     for key in ("containers", "initContainers"):

@@ -147,8 +147,26 @@ class PodSpec(Schema):
     termination_grace_period_seconds: Int64 = 30
 
 
+class WaitingState(Schema):
+    reason: str = ""
+
+
+class TerminatedState(Schema):
+    exit_code: Int32 = 0
+    reason: str = ""
+    finished_at: Time | None = None
+
+
+class ContainerState(Schema):
+    waiting: WaitingState | None = None
+    terminated: TerminatedState | None = None
+
+
 class ContainerStatus(Schema):
     name: str = ""
+    state: ContainerState = ContainerState.model_construct()
+    last_state: ContainerState = ContainerState.model_construct()
+    restart_count: Int32 = 0
     resources: Resources | None = None
     allocated_resources: Quantities
 
