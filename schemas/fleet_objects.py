@@ -38,6 +38,17 @@ def digest_of(template: object) -> str:
     return hashlib.sha256(orjson.dumps(template, option=orjson.OPT_SORT_KEYS)).hexdigest()[:10]
 
 
+def template_digest(declared: Json) -> str:
+    """Of the whole template, also where the declaration has only the trimmed one."""
+    template = declared["template"]
+    return str(((template.get("metadata") or {}).get("annotations") or {}).get(TEMPLATE_DIGEST) or digest_of(template))
+
+
+def revision_of(declared: Json) -> str:
+    """Equal for declarations that make the same rooms."""
+    return digest_of([declared["version"], template_digest(declared), *map(declared.get, _ROOM_SETTINGS)])
+
+
 def fleet_event(found: Json, *, deleted: bool) -> Json:
     """An invalid Fleet that the API server has stored is `fleet.refused`. An invalid manifest raises BadInput."""
     metadata = validate(KubeObject, found).metadata

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import islice
 
 from deadreckon.core.concerns.fleets.concern import Fleets
-from deadreckon.core.concerns.fleets.rollout import LIVING
+from deadreckon.core.concerns.fleets.tally import LIVING
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import SECOND, Json
 

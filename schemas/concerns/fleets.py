@@ -170,10 +170,18 @@ class OnRoom(FleetCommand):
     uid: str | None = Field(None, description="Of the room's pod, once it has been seen.")
 
 
+class RoomCrash(Schema):
+    container: str
+    message: str
+    fleet_uid: str | None = None
+
+
 class RoomDelete(OnRoom, Expiring):
     """Delete the room's pod. Repeated until it is seen terminating."""
 
     TYPE = "room.delete"
+
+    crash: RoomCrash | None = Field(None, description="To report as an Event, with that container's last log lines.")
 
 
 class RoomShield(OnRoom):
@@ -245,6 +253,11 @@ class RoomStatus(OnRoom):
     pending: list[PendingAllocation] = Field(description="Counted above, and not yet in the server's reports.")
 
 
+class ServedVersion(Schema):
+    version: str
+    template: str = Field(description="The digest of its whole template.")
+
+
 class FleetStatus(FleetCommand):
     """Write the fleet's status. Sent when it changes."""
 
@@ -260,6 +273,28 @@ class FleetStatus(FleetCommand):
     updated: int = Field(description="Rooms of the current version.")
     state: Literal["Steady", "Scaling", "RollingOut", "Stalled", "Refused", "Deleting", "Deleted"]
     message: str
+    served: ServedVersion | None = Field(None, description="The last that served, until the one in force does.")
+
+
+@dataclass(slots=True)
+class RoomBackoff:
+    """For rooms of the fallback, what `FleetRow` has for those of the declaration in force."""
+
+    failures_in_a_row: int = 0
+    failed_at: int = 0
+    last_failure: str = ""
+    retry_at: int = 0
+
+
+@dataclass(slots=True)
+class CrashRow:
+    room: str
+    version: str
+    container: str
+    # None if only its restart was seen.
+    exit_code: int | None
+    reason: str
+    time: int
 
 
 @dataclass(slots=True)
@@ -282,11 +317,20 @@ class FleetRow:
     next_port: int = 0
     status: Json = field(default_factory=dict)
     status_at: int = 0
+    # The newest declaration of which a room has served.
+    last_served: Json = field(default_factory=dict)
+    # Set while lost rooms are replaced from `last_served`.
+    fallback: RoomBackoff | None = None
+    # The newest first.
+    crashes: list[CrashRow] = field(default_factory=list)
+    crash_count: int = 0
+    stall_warned_at: int | None = None
 
 
 RoomState = Literal["stray", "starting", "unknown", "ready", "busy", "failed", "deleting"]
 # Its node is cordoned by a drain; or has passed the recheck too, so the room is to be replaced.
 RoomDrain = Literal["", "cordoned", "leaving"]
+NodeStanding = Literal["fine", "leaving", "unreachable"]
 
 
 @dataclass(slots=True)
@@ -313,12 +357,24 @@ class RoomRow:
     deleted: Literal["", "ready", "idle"] = ""
     shielded: bool = False
     warned: bool = False
+    # Of the declaration that we made it from, and whether that was the fleet's fallback.
+    revision: str = ""
+    is_fallback: bool = False
+    # Its version's `container` and `timeouts`. None until its fleet is declared.
+    settings: Json | None = None
+    # Since when it has a node and its server does not run yet.
+    pulling_at: int | None = None
+    # The time of day from which its containers' exits are seen.
+    watched_since: int | None = None
+    node_standing: NodeStanding = "fine"
+    # Its node's standing when a room that we made got there, until that is fine again. None before.
+    arrival_standing: NodeStanding | None = None
 
 
 class RoomPolicy(PolicySection):
     silence_seconds: Period = Field(240, description="Replace an idle room that has not reported for this long.")
     startup_seconds: Period = Field(
-        120, description="Replace a room that is not ready this long after its pod started."
+        120, description="Replace a room that is not ready this long after its server started."
     )
     hold_seconds: Period = Field(300, description="Hold an allocated room this long for its `occupied` report.")
     cooldown_seconds: Seconds = Field(30, description="Autoscale down only after demand has been lower this long.")

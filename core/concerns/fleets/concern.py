@@ -8,9 +8,11 @@ from typing_extensions import override
 from deadreckon.core.concerns.fleets.allocation import Allocator
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.explanation import FleetExplainer
-from deadreckon.core.concerns.fleets.rollout import LIVING, Rollout
+from deadreckon.core.concerns.fleets.fallback import Fallback
+from deadreckon.core.concerns.fleets.rollout import Rollout
 from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key
 from deadreckon.core.concerns.fleets.status import Statuses
+from deadreckon.core.concerns.fleets.tally import LIVING
 from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.inventory.pods import PodInfo
@@ -38,17 +40,18 @@ class Fleets(Concern):
     def __init__(self, context: Context) -> None:
         state = context.state
         self.declarations = declarations = Declarations(state)
-        self.rooms = rooms = Rooms(state, context.concerns)
+        self.rooms = rooms = Rooms(state, context.concerns, declarations)
         self.statuses = Statuses(state, declarations, rooms)
         self._allocator = Allocator(state, declarations, rooms)
-        self._rollout = Rollout(state, declarations, rooms)
+        self._fallback = Fallback(state, declarations, rooms)
+        self._rollout = Rollout(state, declarations, rooms, self._fallback)
         self._explainer = FleetExplainer(state, declarations, rooms, self.statuses)
         self.listeners = declarations, rooms, self._allocator
 
     @override
     def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
         return {
-            "fleet.declared": self.declarations.declared,
+            "fleet.declared": self._declared,
             "fleet.refused": self.declarations.refused,
             "fleet.deleted": self.declarations.deleted,
             "room.reported": self.rooms.room_reported,
@@ -56,6 +59,13 @@ class Fleets(Concern):
             "room.asked": lambda _: None,
             "room.released": self.rooms.room_released,
         }
+
+    def _declared(self, data: Json) -> None:
+        key = f"{data['namespace']}/{data['name']}"
+        # The declaration that is replaced may have served since the fleet was last reconciled.
+        self._fallback.note_served(key)
+        self.declarations.declared(data)
+        self.rooms.fleet_declared(key)
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
@@ -96,7 +106,10 @@ class Fleets(Concern):
     @override
     def subjects(self) -> Mapping[str, Iterable[str]]:
         rooms = (f"{room.namespace}/{room.name}" for room in self.rooms.rows.values())
-        return {"fleet": self.declarations.rows, "room": rooms}
+        crashed = (
+            f"{each.namespace}/{crash.room}" for each in self.declarations.rows.values() for crash in each.crashes
+        )
+        return {"fleet": self.declarations.rows, "room": dict.fromkeys((*rooms, *crashed))}
 
     @override
     def explain(self, answer: Answer, subject: Subject) -> PodInfo | None:
@@ -106,4 +119,6 @@ class Fleets(Concern):
             if (room.namespace, room.name) == subject[1:]:
                 self._explainer.room(answer, room)
                 return self.rooms.pod_of(room)
+        if subject.kind == "room":
+            self._explainer.crashed_room(answer, subject.namespace, subject.name)
         return None

@@ -12,7 +12,10 @@ from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.fleets import FLEET_ROWS, FleetRow, FleetStatus
+from deadreckon.schemas.fleet_objects import revision_of
 from deadreckon.schemas.fleets import limit_passed_by
+
+NO_MINIMUM = "With autoscaling.readyTarget and no min, a fleet without a match has no rooms, so no match can start."
 
 
 def surge(amount: int | str, desired: int) -> int:
@@ -30,6 +33,11 @@ def demand(declared: Json, occupied: int) -> int:
     else:
         wanted = occupied + scaling["buffer"] if "buffer" in scaling else declared["replicas"]
     return int(min(max(wanted, scaling["min"]), scaling["max"]))
+
+
+def stays_empty(declared: Json) -> bool:
+    scaling = declared.get("autoscaling", {})
+    return "readyTarget" in scaling and not scaling["min"]
 
 
 def _tombstone(uid: str) -> str:
@@ -63,10 +71,11 @@ class Declarations(Listener):
             data = {"generation": fleet.declared["generation"], **data}
         # With its keys sorted, as a restored row has them, so that commands come out the same.
         data = orjson.loads(orjson.dumps(data, option=orjson.OPT_SORT_KEYS))
-        if fleet is None:
-            fleet = FleetRow(data["namespace"], data["name"], data, state.lists.mark("Fleet"))
-        elif data == fleet.declared and not fleet.deleted:
+        if fleet and data == fleet.declared and not fleet.deleted:
             return
+        if state.logic.tends_fleets:
+            self._note_edit(fleet, data)
+        fleet = fleet or FleetRow(data["namespace"], data["name"], data, state.lists.mark("Fleet"))
         if (data["version"], data["template"]) != (fleet.declared["version"], fleet.declared["template"]):
             fleet.failures_in_a_row = fleet.retry_at = 0
         fleet.declared, fleet.deleted, fleet.refusal = data, False, ""
@@ -74,6 +83,25 @@ class Declarations(Listener):
         fleet.desired, fleet.lower_since_at = 0, None
         state.revise()
         self._changed(key, fleet)
+
+    def _note_edit(self, fleet: FleetRow | None, data: Json) -> None:
+        is_same_fleet = fleet and not fleet.deleted and fleet.declared.get("uid") == data.get("uid")
+        before = fleet.declared if fleet and is_same_fleet else {}
+        if stays_empty(data) and not stays_empty(before):
+            self._state.warn("Fleet", data, "NoMinimum", NO_MINIMUM)
+        if fleet is None or (before and revision_of(before) == revision_of(data)):
+            return
+        fleet.failures_in_a_row = fleet.retry_at = 0
+        fleet.fallback = fleet.stall_warned_at = None
+        if not before:
+            # Templates go with the Fleet object that had them.
+            fleet.last_served = {}
+        elif before["version"] == data["version"]:
+            message = (
+                f"The template or a room setting changed, but the version is still {data['version']}, so only new "
+                "rooms get the change. Change or remove spec.version to replace the others."
+            )
+            self._state.warn("Fleet", data, "TemplateChanged", message)
 
     def refused(self, data: Json) -> None:
         key, fleet = self._row(data)
@@ -100,6 +128,7 @@ class Declarations(Listener):
                 self._state.revise()
             # Its status goes out again, in case the finalizer is still there.
             fleet.deleted, fleet.status = True, {}
+            fleet.last_served, fleet.fallback = {}, None
             self._changed(key, fleet)
 
     def _report_refused(self, data: Json) -> None:
@@ -138,13 +167,16 @@ class Declarations(Listener):
             fleet.status = {}
             self._changed(key, fleet)
 
-    def update_desired(self, key: str, occupied: int) -> int:
+    def update_desired(self, key: str, occupied: int, living: int) -> int:
         """Up at once; down only to the highest demand of a whole cooldown."""
         state, fleet = self._state, self.rows[key]
         wanted = 0 if fleet.deleted else demand(fleet.declared, occupied)
         cooldown = span(state.policy.rooms.cooldown_seconds)
         if fleet.lower_since_at is not None and state.now >= fleet.lower_since_at + cooldown:
             fleet.desired, fleet.lower_since_at = fleet.lower_peak, None
+        if state.logic.tends_fleets:
+            # The cooldown keeps the rooms that exist. One made for it would be deleted when it ends.
+            fleet.desired = min(fleet.desired, living)
         if wanted >= fleet.desired or fleet.deleted or not cooldown:
             fleet.desired, fleet.lower_since_at = wanted, None
             return wanted

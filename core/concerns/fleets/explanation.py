@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 
 from deadreckon.core import words
-from deadreckon.core.concerns.fleets.declarations import Declarations, demand, surge
-from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key
+from deadreckon.core.concerns.fleets.declarations import NO_MINIMUM, Declarations, demand, stays_empty, surge
+from deadreckon.core.concerns.fleets.failures import describe_crash
+from deadreckon.core.concerns.fleets.fallback import is_on_trial
+from deadreckon.core.concerns.fleets.rooms import Rooms, bucket_of, fleet_key
+from deadreckon.core.concerns.fleets.server_container import server_exit, start_error
 from deadreckon.core.concerns.fleets.status import Statuses
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.kernel.state import State, span
-from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import FleetRow, RoomRow
+from deadreckon.schemas.base import Json, format_time
+from deadreckon.schemas.concerns.fleets import CrashRow, FleetRow, RoomRow
+from deadreckon.schemas.fleet_objects import revision_of
 
 # Those that need attention come first.
 _STATES = ("failed", "starting", "unknown", "deleting", "busy", "ready", "stray")
@@ -43,6 +47,33 @@ class FleetExplainer:
                 [Link("room", f"{room.namespace}/{room.name}"), room.version, self._condition(room)] for room in members
             )
             answer.add("Rooms").table(["Room", "Version", "State"], details, len(members))
+        if fleet.crashes:
+            self._crashes(answer, fleet, fleet.crashes)
+
+    def crashed_room(self, answer: Answer, namespace: str, name: str) -> None:
+        """Of a room that is gone. It concludes nothing unless its fleet remembers the crash."""
+        for fleet in self.declarations.rows.values():
+            if crashes := [crash for crash in fleet.crashes if (fleet.namespace, crash.room) == (namespace, name)]:
+                answer.conclude("crashed", f"It crashed, and is gone: {describe_crash(crashes[0])}.")
+                self._crashes(answer, fleet, crashes)
+
+    def _crashes(self, answer: Answer, fleet: FleetRow, crashes: list[CrashRow]) -> None:
+        answer.facts["crashes"] = [
+            {
+                "room": crash.room,
+                "version": crash.version,
+                "container": crash.container,
+                "exitCode": crash.exit_code,
+                "reason": crash.reason,
+                "time": format_time(crash.time),
+            }
+            for crash in crashes
+        ]
+        now = self.state.cluster.time
+        rows = ([c.room, c.version, f"{words.duration(now - c.time)} ago", describe_crash(c)] for c in crashes)
+        events = f"kubectl get events -n {fleet.namespace} --field-selector reason=RoomCrashed"
+        section = answer.add("Crashes", f"The last log lines stay in Kubernetes: `{events}`.")
+        section.table(["Room", "Version", "When", "Cause"], rows, len(crashes))
 
     def _how_many(self, fleet: FleetRow, status: Json) -> list[str]:
         declared, occupied, now = fleet.declared, status["occupied"], self.state.now
@@ -58,6 +89,11 @@ class FleetExplainer:
             notes = [
                 f"With {occupied} occupied, {rule}, min {scaling['min']} and max {scaling['max']}, it needs {wanted}."
             ]
+        if stays_empty(declared):
+            notes.append(NO_MINIMUM)
+        if is_on_trial(fleet) and not fleet.fallback:
+            served = fleet.last_served["version"]
+            notes.append(f"No room has served as declared yet. If one fails, lost rooms are replaced from {served}.")
         if fleet.lower_since_at is not None:
             left = fleet.lower_since_at + span(self.state.policy.rooms.cooldown_seconds) - now
             notes.append(f"It stays at {fleet.desired} for {words.duration(left)} more, until the cooldown ends.")
@@ -82,18 +118,20 @@ class FleetExplainer:
             "request": room.request or None,
             "ports": self.rooms.ports_of(room),
         }
-        current = fleet.declared["version"] if fleet else ""
         notes = ["" if fleet else "Its fleet is not declared, so it is neither replaced nor scaled."]
-        if fleet and room.state != "stray" and (room.version != current or room.drain == "leaving"):
-            cause = "Its node is being drained" if room.version == current else f"It is old: the fleet is at {current}"
+        if fleet and room.state != "stray" and (cause := _why_replaced(room, fleet)):
             when = "after its match" if room.state == "busy" else "once enough other rooms serve"
             notes.append(f"{cause}. It is replaced {when}." if room.state != "deleting" else f"{cause}.")
+        if room.node_standing == room.arrival_standing != "fine":
+            notes.append(f"Its node was {room.node_standing} when it was placed there, so it is not moved.")
         if room.warned:
             notes.append("It has gone silent, and is kept until it reports or `deadreckon release room` frees it.")
         heard = f"{room.report}, {words.duration(self.state.now - room.heard_at)} ago" if room.report else "none"
         ports = ", ".join(f"{port['port']}/{port['protocol']}" for port in answer.facts["room"]["ports"])
         row = [Link("fleet", fleet_key(room)), room.version, heard, ports]
         answer.add("Room", *notes).table(["Fleet", "Version", "Last report", "Ports"], [row], 1)
+        if fleet and (crashes := [crash for crash in fleet.crashes if crash.room == room.name]):
+            self._crashes(answer, fleet, crashes)
 
     def _condition(self, room: RoomRow) -> str:
         pod = self.rooms.pod_of(room)
@@ -103,7 +141,15 @@ class FleetExplainer:
         if room.state == "starting":
             if pod is None or not pod.node:
                 return f"starting: its pod {'has no node' if pod else 'is not yet seen'}"
+            if room.node_standing == "unreachable":
+                return "not ready: its node is unreachable"
+            if room.pulling_at is not None:
+                remains = room.pulling_at + span(self.rooms.timeouts(room).pull_seconds) - self.state.now
+                doing = start_error(pod) or "its image is being pulled"
+                return f"starting: {doing}; it has {words.duration(remains)} more to run"
             return f"starting: {'it has not reported ready' if 'ready' in pod.fact else 'its pod is not Ready'}"
+        if room.state == "failed" and (server := server_exit(room, pod)):
+            return f"ended by the exit of its container {server['name']}, and due to be replaced"
         if room.state == "ready":
             return "ready, but not allocated while its node is drained" if room.drain else "ready to be allocated"
         return {
@@ -113,3 +159,15 @@ class FleetExplainer:
             "deleting": "being deleted",
             "stray": "known only from its reports: no pod of it has been seen",
         }[room.state]
+
+
+def _why_replaced(room: RoomRow, fleet: FleetRow) -> str:
+    current, bucket = fleet.declared["version"], bucket_of(room)
+    if room.is_fallback and room.revision != revision_of(fleet.declared):
+        return f"It was made from the last version that served, while {current} failed"
+    if room.version != current:
+        return f"It is old: the fleet is at {current}"
+    if room.drain == "leaving":
+        return "Its node is being drained"
+    causes = {"leaving": "Its node is cordoned or marked for removal", "unreachable": "Its node is unreachable"}
+    return causes.get(bucket.displaced, "")

@@ -1,11 +1,8 @@
 """Whether a node is a good place for a new match."""
 
-from typing import Literal
-
 from deadreckon.schemas import names
+from deadreckon.schemas.concerns.fleets import NodeStanding as NodeStanding
 from deadreckon.schemas.kinds.node import NodeFact
-
-NodeStanding = Literal["fine", "leaving", "unreachable"]
 
 _UNREACHABLE_TAINTS = frozenset({"node.kubernetes.io/unreachable", "node.kubernetes.io/out-of-service"})
 _LEAVING_TAINTS = frozenset({"node.kubernetes.io/unschedulable", names.DISRUPTED, *names.REMOVAL_TAINTS})

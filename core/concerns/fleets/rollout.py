@@ -2,64 +2,41 @@
 
 import base64
 import hashlib
-from collections.abc import Callable
 from typing import Any, TypedDict
 
 from deadreckon.core.concerns.fleets.declarations import Declarations, surge
+from deadreckon.core.concerns.fleets.failures import Failures, describe_crash
+from deadreckon.core.concerns.fleets.fallback import Fallback, dependable, is_on_trial, spare_trials
 from deadreckon.core.concerns.fleets.ports import PortChooser
-from deadreckon.core.concerns.fleets.rooms import Bucket, Rooms, fleet_key, room_key
+from deadreckon.core.concerns.fleets.rooms import Rooms, bucket_of, fleet_key, room_key, settings_of
+from deadreckon.core.concerns.fleets.scale_down import in_order_of_deletion
+from deadreckon.core.concerns.fleets.tally import LIVING, SERVING, Tally
 from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM
-from deadreckon.core.kernel.state import State, doubled, span
-from deadreckon.schemas.base import SECOND
+from deadreckon.core.kernel.state import State, span
+from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.concerns.fleets import (
     FleetRow,
     OnRoom,
+    RoomBackoff,
     RoomCreate,
     RoomDelete,
     RoomRow,
     RoomShield,
     RoomUnshield,
 )
-
-LIVING = ("starting", "unknown", "ready", "busy")
-SERVING = ("ready", "busy")
+from deadreckon.schemas.fleet_objects import revision_of
 
 _LIVE_BATCH = 256
 _BATCH_PAUSE = SECOND // 10
 
 
-class Tally:
-    """A fleet's rooms, by state and by whether they are old. Reads the index, so it follows every change."""
-
-    def __init__(self, rooms: Rooms, key: str, fleet: FleetRow) -> None:
-        self._rooms = rooms
-        self._key = key
-        self._version = fleet.declared["version"]
-
-    def _is_old(self, bucket: Bucket) -> bool:
-        return bucket.version != self._version or bucket.drain == "leaving"
-
-    def where(self, test: Callable[[Bucket], bool]) -> list[set[str]]:
-        return [keys for bucket, keys in self._rooms.buckets.get(self._key, {}).items() if test(bucket)]
-
-    def _sets(self, states: tuple[str, ...], old: bool | None) -> list[set[str]]:
-        return self.where(lambda bucket: bucket.state in states and old in (None, self._is_old(bucket)))
-
-    def count(self, *states: str, old: bool | None = None) -> int:
-        return sum(map(len, self._sets(states, old)))
-
-    def keys(self, *states: str, old: bool | None = None) -> list[str]:
-        return sorted(key for keys in self._sets(states, old) for key in keys)
-
-    def unconfirmed_deletions(self) -> int:
-        return sum(map(len, self.where(lambda bucket: bucket.was_serving)))
-
-
 class Rollout:
-    def __init__(self, state: State, fleets: Declarations, rooms: Rooms) -> None:
+    def __init__(self, state: State, fleets: Declarations, rooms: Rooms, fallback: Fallback) -> None:
         self._state = state
         self._fleets = fleets
         self._rooms = rooms
+        self._fallback = fallback
+        self._failures = Failures(state, rooms)
         self._ports = PortChooser(state, rooms)
 
     def reconcile(self, key: str) -> None:
@@ -67,59 +44,57 @@ class Rollout:
         if fleet is None:
             return
         tally = Tally(self._rooms, key, fleet)
-        self._delete_failed(fleet, tally)
-        desired = self._fleets.update_desired(key, tally.count("busy"))
-        self._delete_surplus(fleet, tally, desired)
+        self._fallback.note_served(key)
+        for failed in tally.keys("failed"):
+            self._delete(failed, self._failures.record(fleet, tally, self._rooms.rows[failed]))
+        desired = self._fleets.update_desired(key, tally.count("busy"), tally.count(*LIVING))
+        if fleet.deleted and state.logic.tends_fleets:
+            for idle in tally.keys("starting", "ready"):
+                self._delete(idle, "its fleet is deleted")
+        stuck_trials = self._fallback.review_trials(key, fleet, tally)
+        if fleet.fallback and (excess := -spare_trials(fleet, tally, desired)) > 0:
+            for trial in sorted(stuck_trials, key=self._least_advanced)[:excess]:
+                self._delete(trial, "it does not start, and makes way for the last version that served")
+        self._delete_starting(fleet, tally, desired)
+        self._delete_ready(fleet, tally, desired)
+        self._failures.forgive(fleet, tally)
         self._create_missing(key, fleet, tally, desired)
         self._fleets.rows.touch(key)
         state.timers.no_later_than(FLEET_STATUS, key, max(state.now, fleet.status_at + SECOND))
 
-    def _delete_failed(self, fleet: FleetRow, tally: Tally) -> None:
-        state, policy = self._state, self._state.policy.rooms
-        for key in tally.keys("failed"):
-            room = self._rooms.rows[key]
-            cause, is_fault = self._cause_of_failure(room)
-            # Rooms that were already there when one failed say nothing about the next attempt.
-            is_new_attempt = not fleet.failures_in_a_row or (room.created_at or 0) >= fleet.failed_at
-            if is_fault and is_new_attempt and room.version == fleet.declared["version"]:
-                if fleet.failures_in_a_row:
-                    wait = doubled(policy.backoff_seconds, fleet.failures_in_a_row - 1, policy.max_backoff_seconds)
-                    fleet.retry_at = state.now + wait
-                fleet.failures_in_a_row += 1
-                fleet.failed_at, fleet.last_failure = state.now, f"{room.name} {cause}"
-            self._delete(key, cause)
-
-    def _cause_of_failure(self, room: RoomRow) -> tuple[str, bool]:
-        """And whether it is a fault, unlike a room that leaves after its match."""
-        pod, policy = self._rooms.pod_of(room), self._state.policy.rooms
-        if pod and pod.fact["phase"] == "Failed":
-            return "failed", True
-        if (pod and pod.finished) or room.report not in ("", "ready"):
-            return "ended", not room.was_ready
-        if room.unready_at is not None and self._state.now >= room.unready_at + span(policy.startup_seconds):
-            return f"was not ready within {policy.startup_seconds:g} s", True
-        return f"was silent for {policy.silence_seconds:g} s", True
-
-    def _delete_surplus(self, fleet: FleetRow, tally: Tally, desired: int) -> None:
+    def _delete_starting(self, fleet: FleetRow, tally: Tally, desired: int) -> None:
+        on_trial, of_fallback = is_on_trial(fleet), []
         for key in tally.keys("starting", old=True):
-            # One that served before may be back in a moment, and is all we have if the surge fails.
-            if not self._rooms.rows[key].was_ready or tally.count(*SERVING) >= desired:
+            room = self._rooms.rows[key]
+            bucket = bucket_of(room)
+            if on_trial and room.is_fallback and not bucket.must_move:
+                of_fallback.append(key)
+                continue
+            # One that served before may be back in a moment. It is all we have if the surge fails or fits nowhere.
+            may_serve = room.was_ready or (bucket.displaced != "fine" and not tally.is_outdated(bucket))
+            if not may_serve or tally.count(*SERVING) >= desired:
                 self._delete(key, "old, and not serving")
+        if of_fallback and (excess := dependable(tally) - desired) > 0:
+            for key in sorted(of_fallback, key=self._least_advanced)[:excess]:
+                self._delete(key, "more rooms than desired")
         if (excess := tally.count(*LIVING, old=False) - desired) > 0:
             for key in sorted(tally.keys("starting", old=False), key=self._least_advanced)[:excess]:
                 self._delete(key, "more rooms than desired")
+
+    def _delete_ready(self, fleet: FleetRow, tally: Tally, desired: int) -> None:
         allowed = min(
             surge(fleet.declared["downSurge"], desired) - tally.unconfirmed_deletions(),
             tally.count(*SERVING) - desired,
         )
         if allowed <= 0:
             return
-        old = tally.keys("ready", old=True)[:allowed]
+        old = in_order_of_deletion(self._state, self._rooms, fleet, tally.keys("ready", old=True))[:allowed]
         for key in old:
             self._delete(key, "replaced")
         if (excess := min(tally.count(*LIVING, old=False) - desired, allowed - len(old))) > 0:
             # Allocation takes names from the front.
-            for key in tally.keys("ready", old=False)[-excess:]:
+            last_first = tally.keys("ready", old=False)[::-1]
+            for key in sorted(in_order_of_deletion(self._state, self._rooms, fleet, last_first)[:excess]):
                 self._delete(key, "more rooms than desired")
 
     def _least_advanced(self, key: str) -> tuple[bool, int]:
@@ -136,33 +111,59 @@ class Rollout:
     def _send_delete(self, room: RoomRow, reason: str) -> None:
         room.commanded_at = self._state.now
         self._state.emit(
-            RoomDelete, **_reference(room), uid=room.uid or None, expires=self._state.expiry, reason=reason
+            RoomDelete,
+            **_reference(room),
+            uid=room.uid or None,
+            crash=self._crash_report(room),
+            expires=self._state.expiry,
+            reason=reason,
         )
 
-    def _create_missing(self, key: str, fleet: FleetRow, tally: Tally, desired: int) -> None:
-        state = self._state
-        if fleet.failures_in_a_row and self._a_replacement_serves(fleet, tally):
-            fleet.failures_in_a_row = fleet.retry_at = 0
-        missing = desired - tally.count(*LIVING, old=False)
-        missing = min(missing, desired + surge(fleet.declared["maxSurge"], desired) - tally.count(*LIVING))
-        if missing <= 0:
-            return
-        if state.now < fleet.retry_at:
-            state.timers.no_later_than(FLEET, key, fleet.retry_at)
-            return
-        if state.cluster.live and missing > _LIVE_BATCH:
-            missing = _LIVE_BATCH
-            fleet.retry_at = state.now + _BATCH_PAUSE
-        for ports in self._ports.for_new_rooms(fleet, fleet.declared, missing):
-            created, room = self._rooms.get_or_add(fleet.namespace, fleet.name, self._new_name(fleet))
-            room.version, room.created_at = fleet.declared["version"], state.now
-            room.ports = ports
-            self._send_create(fleet, room, f"{desired} desired")
-            self._rooms.refresh(created)
+    def _crash_report(self, room: RoomRow) -> Any:
+        if (crash := self._failures.crash_of(room)) is None:
+            return None
+        fleet = self._fleets.rows.get(fleet_key(room))
+        owner = {"fleetUid": fleet.declared["uid"]} if fleet and fleet.declared.get("uid") else {}
+        message = f"Room {room.name} of version {room.version} crashed: {describe_crash(crash)}."
+        return {"container": crash.container, "message": message, **owner}
 
-    def _a_replacement_serves(self, fleet: FleetRow, tally: Tally) -> bool:
-        rooms = self._rooms.rows
-        return any((rooms[key].created_at or 0) >= fleet.failed_at for key in tally.keys(*SERVING, old=False))
+    def _create_missing(self, key: str, fleet: FleetRow, tally: Tally, desired: int) -> None:
+        most = desired + surge(fleet.declared["maxSurge"], desired)
+        if fleet.fallback:
+            lost = min(desired - dependable(tally), most - tally.within_surge())
+            self._create(fleet, fleet.last_served, self._may_create(key, fleet.fallback, lost), desired)
+        missing = min(desired - tally.count(*LIVING, old=False), most - tally.within_surge())
+        if fleet.fallback:
+            missing = min(missing, spare_trials(fleet, tally, desired))
+        self._create(fleet, fleet.declared, self._may_create(key, fleet, missing), desired)
+
+    def _may_create(self, key: str, backoff: FleetRow | RoomBackoff, missing: int) -> int:
+        """How many of the missing rooms are created now."""
+        state = self._state
+        if missing <= 0:
+            return 0
+        if state.now < backoff.retry_at:
+            state.timers.no_later_than(FLEET, key, backoff.retry_at)
+            return 0
+        if state.cluster.live and missing > _LIVE_BATCH:
+            backoff.retry_at = state.now + _BATCH_PAUSE
+            return _LIVE_BATCH
+        return missing
+
+    def _create(self, fleet: FleetRow, declared: Json, count: int, desired: int) -> None:
+        if not count:
+            return
+        state, is_fallback = self._state, declared is not fleet.declared
+        revision = revision_of(declared)
+        reason = f"{desired} desired" + (f", and {fleet.declared['version']} has not served" if is_fallback else "")
+        for ports in self._ports.for_new_rooms(fleet, declared, count):
+            created, room = self._rooms.get_or_add(fleet.namespace, fleet.name, self._new_name(fleet))
+            room.version, room.created_at = declared["version"], state.now
+            room.ports = ports
+            if state.logic.tends_fleets:
+                room.revision, room.is_fallback, room.settings = revision, is_fallback, settings_of(declared)
+            self._send_create(declared, room, reason)
+            self._rooms.refresh(created)
 
     def _new_name(self, fleet: FleetRow) -> str:
         """From the id that its command will have, so no two rooms ever share one."""
@@ -175,7 +176,7 @@ class Rollout:
             if not is_taken and f"{fleet.namespace}/{name}" not in state.pods.by_name:
                 return name
 
-    def _send_create(self, fleet: FleetRow, room: RoomRow, reason: str) -> None:
+    def _send_create(self, declared: Json, room: RoomRow, reason: str) -> None:
         room.commanded_at = self._state.now
         ports: list[Any] = [dict(sorted(port.items())) for port in room.ports]
         self._state.emit(
@@ -183,8 +184,8 @@ class Rollout:
             **_reference(room),
             version=room.version,
             ports=ports,
-            template=fleet.declared["template"],
-            fleet_uid=fleet.declared.get("uid") or None,
+            template=declared["template"],
+            fleet_uid=declared.get("uid") or None,
             expires=self._state.expiry,
             reason=reason,
         )
@@ -194,7 +195,7 @@ class Rollout:
         rooms.refresh(key)
         room = rooms.rows[key]
         pod = rooms.pod_of(room)
-        is_silent = state.now >= room.heard_at + span(state.policy.rooms.silence_seconds)
+        is_silent = state.now >= room.heard_at + span(rooms.timeouts(room).silence_seconds)
         if room.state == "stray" and state.now >= rooms.forgotten_at(room):
             rooms.drop(key)
             return
@@ -221,9 +222,9 @@ class Rollout:
         """Send its command again. False if the room never came to be and is no longer wanted."""
         fleet = self._fleets.rows.get(fleet_key(room))
         if not room.deleted:
-            if fleet is None or fleet.deleted or fleet.declared["version"] != room.version:
+            if fleet is None or fleet.deleted or (declared := _source_of(room, fleet)) is None:
                 return False
-            self._send_create(fleet, room, "its pod is not yet seen")
+            self._send_create(declared, room, "its pod is not yet seen")
         elif not room.uid:
             return False
         elif room.report == "occupied":
@@ -232,6 +233,14 @@ class Rollout:
         else:
             self._send_delete(room, "not yet seen terminating")
         return True
+
+
+def _source_of(room: RoomRow, fleet: FleetRow) -> Json | None:
+    """The declaration that the room was made from, if rooms of that are still wanted."""
+    if not room.revision:
+        return fleet.declared if fleet.declared["version"] == room.version else None
+    sources = (fleet.declared, fleet.last_served) if room.is_fallback else (fleet.declared,)
+    return next((each for each in sources if each and revision_of(each) == room.revision), None)
 
 
 class _RoomReference(TypedDict):

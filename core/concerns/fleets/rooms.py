@@ -3,9 +3,9 @@
 stray     only a report so far
 starting  created or seen, not serving, and certainly without players
 unknown   found running, not created by us, not yet heard from: it may be busy
-ready     its pod is Ready and its last report says so
+ready     its pod is Ready on a node that can be reached, and its last report says so
 busy      occupied, or allocated and held
-failed    ended, silent or too slow to start: to be replaced
+failed    ended, crashed, silent or too slow to start: to be replaced
 deleting  we sent `room.delete`, or its pod is terminating
 """
 
@@ -14,17 +14,22 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import override
 
+from deadreckon.core.concerns.fleets.declarations import Declarations
+from deadreckon.core.concerns.fleets.node_standing import node_standing
+from deadreckon.core.concerns.fleets.server_container import is_pulling, server_exit
+from deadreckon.core.concerns.fleets.timeouts import Timeouts, timeouts_of
 from deadreckon.core.concerns.fleets.timers import FLEET, ROOM
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concerns, DrainStage, Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import ROOMS, RoomRow, RoomState
+from deadreckon.schemas.concerns.fleets import ROOMS, NodeStanding, RoomRow, RoomState
+from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 
 RELEASED = "released"
-_ENDED = ("terminating", "terminated", RELEASED)
+ENDED = ("terminating", "terminated", RELEASED)
 _LONGEST_MATCH = 24 * 3600 * SECOND
 
 
@@ -34,10 +39,34 @@ class Bucket(NamedTuple):
     drain: str
     # A ready room that we deleted: these count against `downSurge`.
     was_serving: bool
+    # Its node's standing, if the room is to be replaced for that.
+    displaced: NodeStanding
+    revision: str
+    is_fallback: bool
+
+    @property
+    def must_move(self) -> bool:
+        return self.drain == "leaving" or self.displaced != "fine"
 
 
-def _bucket(room: RoomRow) -> Bucket:
-    return Bucket(room.state, room.version, room.drain, room.deleted == "ready")
+def bucket_of(room: RoomRow) -> Bucket:
+    # No kubelet confirms a deletion on an unreachable node.
+    was_serving = room.deleted == "ready" and room.node_standing != "unreachable"
+    return Bucket(room.state, room.version, room.drain, was_serving, _displaced(room), room.revision, room.is_fallback)
+
+
+def _displaced(room: RoomRow) -> NodeStanding:
+    # A room that was placed on such a node tolerates it, and so would each replacement.
+    if room.node_standing == room.arrival_standing:
+        return "fine"
+    if room.node_standing == "unreachable":
+        return "fine" if room.state == "busy" else "unreachable"
+    # A drain of ours says itself when each room is to go.
+    return "fine" if room.drain else room.node_standing
+
+
+def settings_of(declared: Json) -> Json:
+    return {name: declared[name] for name in ("container", "timeouts") if name in declared}
 
 
 def fleet_key(room: RoomRow) -> str:
@@ -54,8 +83,8 @@ def _key_of_pod(fact: PodFact | None) -> str:
 
 
 class Rooms(Listener):
-    def __init__(self, state: State, concerns: Concerns) -> None:
-        self._state, self._concerns = state, concerns
+    def __init__(self, state: State, concerns: Concerns, fleets: Declarations) -> None:
+        self._state, self._concerns, self._fleets = state, concerns, fleets
         self.rows = state.store.table(ROOMS)
         # fleet: {bucket: room keys}
         self.buckets: dict[str, dict[Bucket, set[str]]] = {}
@@ -72,6 +101,9 @@ class Rooms(Listener):
     def pod_of(self, room: RoomRow) -> PodInfo | None:
         return self._state.pods.get(room.uid)
 
+    def timeouts(self, room: RoomRow) -> Timeouts:
+        return timeouts_of(room, self._state.policy.rooms)
+
     def ports_of(self, room: RoomRow) -> list[Json]:
         pod = self.pod_of(room)
         ports = pod.fact.get("playerPorts") if pod else None
@@ -79,7 +111,7 @@ class Rooms(Listener):
         return [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in ports or chosen]
 
     def _file(self, key: str, room: RoomRow) -> None:
-        self._filed[key] = _bucket(room)
+        self._filed[key] = bucket_of(room)
         self.buckets.setdefault(fleet_key(room), {}).setdefault(self._filed[key], set()).add(key)
         self._ports[key] = [port["port"] for port in self.ports_of(room)]
         np.add.at(self.port_use, self._ports[key], 1)
@@ -109,14 +141,19 @@ class Rooms(Listener):
         """Call after any change to the room."""
         state, room = self._state, self.rows[key]
         pod = self.pod_of(room)
+        if state.logic.tends_fleets:
+            self._follow_settings(room)
+            self._follow_pod(room, pod)
         if room.request and (room.report not in ("ready", "") or state.now >= room.held_until_at):
             room.request = ""
         if room.report == "occupied" or (pod and "ready" in pod.fact and room.report == "ready"):
             room.was_ready, room.unready_at = True, None
+        elif room.pulling_at is not None:
+            room.unready_at = None
         elif room.unready_at is None and pod and "started" in pod.fact:
             room.unready_at = state.now
         before, room.state = room.state, self._classify(room, pod)
-        if pod_changed or self._filed.get(key) != _bucket(room):
+        if pod_changed or self._filed.get(key) != bucket_of(room):
             self._unfile(key, room)
             self._file(key, room)
             state.schedule_now(FLEET, fleet_key(room))
@@ -125,6 +162,54 @@ class Rooms(Listener):
         self.rows.touch(key)
         if (due_at := self._next_review(room, pod)) is not None:
             state.timers.no_later_than(ROOM, key, max(due_at, state.now))
+
+    def _follow_settings(self, room: RoomRow) -> None:
+        """An old room keeps its own: a new version's shorter time-out must not end it."""
+        fleet = self._fleets.rows.get(fleet_key(room))
+        # A fleet that we know only by its deletion has no template.
+        if (
+            fleet
+            and fleet.declared["template"]
+            and (room.settings is None or room.version == fleet.declared["version"])
+        ):
+            room.settings = settings_of(fleet.declared)
+
+    def _follow_pod(self, room: RoomRow, pod: PodInfo | None) -> None:
+        state = self._state
+        if room.watched_since is None:
+            room.watched_since = state.cluster.time
+        if not is_pulling(room, pod):
+            room.pulling_at = None
+        elif room.pulling_at is None:
+            room.pulling_at = state.now
+        if pod and pod.node:
+            node = state.nodes.get(pod.node)
+            # Rooms are told of a drain when their node is deleted, too.
+            room.node_standing = "unreachable" if node is None and room.drain else node_standing(node)
+            if room.node_standing == "fine" or (room.arrival_standing is None and room.revision):
+                room.arrival_standing = room.node_standing
+
+    def fleet_declared(self, key: str) -> None:
+        fleet = self._fleets.rows.get(key)
+        if fleet is None or not self._state.logic.tends_fleets:
+            return
+        version, settings = fleet.declared["version"], settings_of(fleet.declared)
+        for each in sorted(each for keys in self.buckets.get(key, {}).values() for each in keys):
+            room = self.rows[each]
+            if room.settings is None or (room.version == version and room.settings != settings):
+                self.refresh(each)
+
+    @override
+    def node_changed(self, name: str, before: NodeFact | None) -> None:
+        state = self._state
+        if not state.logic.tends_fleets or node_standing(before) == node_standing(state.nodes.get(name)):
+            return
+        assumed = (pod for pod in state.pods.off_node.values() if pod.charged_node == name)
+        for key in sorted(_key_of_pod(pod.fact) for pod in (*state.pods.on(name), *assumed) if self.of_pod(pod)):
+            if node_standing(before) == "fine":
+                # Also one whose bind is not yet seen: it was placed before the change.
+                self.rows[key].arrival_standing = "fine"
+            self.refresh(key)
 
     def _protection_changed(self, pod: PodInfo, before: RoomState, room: RoomRow) -> None:
         if {before, room.state} & {"busy", "unknown"}:
@@ -139,34 +224,35 @@ class Rooms(Listener):
             return "deleting"
         if pod is None and room.created_at is None:
             return "stray"
-        if (pod and pod.finished) or room.report in _ENDED:
+        if (pod and pod.finished) or room.report in ENDED or server_exit(room, pod):
             return "failed"
         if room.request or room.report == "occupied":
             return "busy"
         if any(self._state.now >= limit for limit in self._limits(room, pod)):
             return "failed"
         if pod and "ready" in pod.fact and room.report == "ready":
-            return "ready"
+            return "starting" if room.node_standing == "unreachable" else "ready"
         return (
             "unknown" if pod and "started" in pod.fact and room.created_at is None and not room.report else "starting"
         )
 
     def _limits(self, room: RoomRow, pod: PodInfo | None) -> list[int]:
         """When an idle room is given up on."""
-        policy = self._state.policy.rooms
-        limits = [room.heard_at + span(policy.silence_seconds)] if room.report and pod else []
-        return limits if room.unready_at is None else [*limits, room.unready_at + span(policy.startup_seconds)]
+        timeouts = self.timeouts(room)
+        limits = [room.heard_at + span(timeouts.silence_seconds)] if room.report and pod else []
+        if room.pulling_at is not None:
+            limits.append(room.pulling_at + span(timeouts.pull_seconds))
+        return limits if room.unready_at is None else [*limits, room.unready_at + span(timeouts.startup_seconds)]
 
     def _next_review(self, room: RoomRow, pod: PodInfo | None) -> int | None:
         policy = self._state.policy
-        silent_at = room.heard_at + span(policy.rooms.silence_seconds)
         due = []
         if pod and room.state != "deleting" and room.shielded != (room.state == "busy"):
             due.append(0)
         if room.state == "stray":
             due.append(self.forgotten_at(room))
         if room.state == "busy" and room.report == "occupied" and not room.warned:
-            due.append(silent_at)
+            due.append(room.heard_at + span(self.timeouts(room).silence_seconds))
         if room.request:
             due.append(room.held_until_at)
         if room.state in ("starting", "unknown", "ready"):
@@ -177,7 +263,7 @@ class Rooms(Listener):
 
     def forgotten_at(self, room: RoomRow) -> int:
         """When a report whose pod never came is dropped."""
-        patience = span(self._state.policy.rooms.silence_seconds)
+        patience = span(self.timeouts(room).silence_seconds)
         return room.heard_at + (max(patience, _LONGEST_MATCH) if room.report == "occupied" else patience)
 
     def awaits_command(self, room: RoomRow) -> bool:
@@ -217,6 +303,7 @@ class Rooms(Listener):
         for key, room in sorted(self.rows.items()):
             # Rooms did not report to us meanwhile, and a shield that we noted may never have been sent.
             room.heard_at, room.unready_at, room.shielded = now, None, room.shielded and room.state != "busy"
+            room.pulling_at = None
             self.refresh(key)
 
     def room_reported(self, data: Json) -> None:
@@ -236,7 +323,7 @@ class Rooms(Listener):
 
     def hold(self, key: str, request: str) -> None:
         state, room = self._state, self.rows[key]
-        room.request, room.held_until_at = request, state.now + span(state.policy.rooms.hold_seconds)
+        room.request, room.held_until_at = request, state.now + span(self.timeouts(room).hold_seconds)
         self.refresh(key)
 
     @override

@@ -1,18 +1,24 @@
 """A fleet's status, and why it is not yet as declared."""
 
 from deadreckon.core.concerns.fleets.declarations import Declarations
-from deadreckon.core.concerns.fleets.rollout import LIVING, Tally
+from deadreckon.core.concerns.fleets.fallback import is_on_trial
 from deadreckon.core.concerns.fleets.rooms import Rooms
+from deadreckon.core.concerns.fleets.server_container import start_error
+from deadreckon.core.concerns.fleets.tally import LIVING, Tally
 from deadreckon.core.concerns.fleets.timers import FLEET_STATUS
-from deadreckon.core.kernel.state import State
+from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import FleetRow, FleetStatus
+from deadreckon.schemas.concerns.fleets import FleetRow, FleetStatus, RoomRow
+from deadreckon.schemas.fleet_objects import template_digest
 
 # An unsettled fleet is looked at this often, since a room that cannot be placed tells it nothing.
 _WATCH = 5 * SECOND
 # A deleted fleet is remembered this long, so that a late declaration does not revive it.
 _REMEMBERED = 600 * SECOND
 _OVERDUE = 60 * SECOND
+_SLOW_PULL = 180 * SECOND
+# A fleet that stalls again and again gets an Event at most this often, for one declaration.
+_STALL_WARNINGS = 600 * SECOND
 
 
 class Statuses:
@@ -25,7 +31,7 @@ class Statuses:
         fleet = self._fleets.rows[key]
         tally = Tally(self._rooms, key, fleet)
         condition, message = self._condition(fleet, tally)
-        declared = fleet.declared
+        declared, served = fleet.declared, fleet.last_served
         return {
             "namespace": fleet.namespace,
             "fleet": fleet.name,
@@ -34,9 +40,10 @@ class Statuses:
             "replicas": tally.count(*LIVING),
             "ready": tally.count("ready"),
             "occupied": tally.count("busy"),
-            "updated": sum(map(len, tally.where(lambda b: b.state in LIVING and b.version == declared["version"]))),
+            "updated": tally.count_where(lambda bucket: bucket.state in LIVING and not tally.is_outdated(bucket)),
             "state": condition,
             "message": message,
+            **({"served": _served_version(served)} if is_on_trial(fleet) else {}),
         }
 
     def with_versions(self, key: str) -> Json:
@@ -54,6 +61,8 @@ class Statuses:
             return
         status = self.of(key)
         if status != fleet.status:
+            if status["state"] == "Stalled" != fleet.status.get("state") and state.logic.tends_fleets:
+                self._warn_of_stall(fleet, status["message"])
             fleet.status, fleet.status_at = status, state.now
             self._fleets.rows.touch(key)
             state.emit(FleetStatus, **status, reason=status["state"])
@@ -64,6 +73,12 @@ class Statuses:
         elif Tally(self._rooms, key, fleet).count("starting", "deleting") or state.now < fleet.retry_at:
             state.timers.set(FLEET_STATUS, key, state.now + _WATCH)
 
+    def _warn_of_stall(self, fleet: FleetRow, message: str) -> None:
+        state = self._state
+        if fleet.stall_warned_at is None or state.now >= fleet.stall_warned_at + _STALL_WARNINGS:
+            fleet.stall_warned_at = state.now
+            state.warn("Fleet", fleet.declared, "Stalled", f"Version {fleet.declared['version']}: {message}")
+
     def _condition(self, fleet: FleetRow, tally: Tally) -> tuple[str, str]:
         old, busy_old = tally.count(*LIVING, old=True), tally.count("busy", old=True)
         if fleet.deleted:
@@ -72,10 +87,15 @@ class Statuses:
             return "Deleting", f"Waiting for {tally.count('busy')} occupied and {tally.count('ready')} ready room(s)."
         if fleet.refusal:
             return "Refused", f"{fleet.refusal}. The fleet runs on as last accepted."
-        if obstacle := self._obstacle(fleet, tally):
+        obstacle = self._obstacle(fleet, tally)
+        if fleet.fallback and (obstacle or old):
+            return "Stalled", f"{obstacle} {describe_fallback(fleet)}".lstrip()
+        if obstacle:
             return "Stalled", obstacle
         if old:
             waiting = f"; {busy_old} of them must finish a match first" if busy_old else ""
+            if old == tally.count_where(lambda bucket: bucket.state in LIVING and bucket.displaced != "fine"):
+                return "RollingOut", f"{old} room(s) remain on nodes that are leaving or unreachable{waiting}."
             return "RollingOut", f"{old} old room(s) remain{waiting}."
         if tally.count("starting", "unknown") or tally.count(*LIVING) != fleet.desired:
             return "Scaling", f"{tally.count('ready', 'busy')} of {fleet.desired} room(s) serve."
@@ -86,19 +106,45 @@ class Statuses:
         if fleet.failures_in_a_row and tally.count("ready", "busy", old=False) < fleet.desired:
             return f"Rooms have failed {fleet.failures_in_a_row} time(s) in a row; the last: {fleet.last_failure}."
         for key in tally.keys("starting", old=False):
-            room = rooms.rows[key]
-            pod = rooms.pod_of(room)
-            if pod and pod.scheduling and pod.scheduling.message:
-                return f"{room.name} cannot be placed: {pod.scheduling.message}"
-            if pod and pod.permit and pod.permit.message:
-                return f"{room.name} is held: {pod.permit.message}."
-            if room.created_at is not None and now >= room.created_at + _OVERDUE:
-                if pod is None:
-                    return f"The pod of {room.name} has not appeared; see the Fleet's Events."
-                awaited = "reported ready" if "ready" in pod.fact else "become Ready"
-                return f"{room.name} has not {awaited}."
+            if obstacle := self._obstacle_of(rooms.rows[key]):
+                return obstacle
         if tally.count("ready", old=True):
-            for key in sorted(key for keys in tally.where(lambda bucket: bucket.was_serving) for key in keys):
+            for key in tally.keys_where(lambda bucket: bucket.was_serving):
                 if now >= rooms.rows[key].commanded_at + _OVERDUE:
                     return f"{rooms.rows[key].name} is still terminating, and downSurge allows no more deletions."
         return ""
+
+    def _obstacle_of(self, room: RoomRow) -> str:
+        now, pod, timeouts = self._state.now, self._rooms.pod_of(room), self._rooms.timeouts(room)
+        if pod and pod.scheduling and pod.scheduling.message:
+            return f"{room.name} cannot be placed: {pod.scheduling.message}"
+        if pod and pod.permit and pod.permit.message:
+            return f"{room.name} is held: {pod.permit.message}."
+        if error := start_error(pod):
+            return f"{room.name} cannot start: {error}."
+        if room.pulling_at is not None:
+            is_slow = now >= room.pulling_at + min(_SLOW_PULL, span(timeouts.pull_seconds) // 2)
+            return f"{room.name} is still pulling its image, or initializing." if is_slow else ""
+        if self._state.logic.tends_fleets and room.unready_at is not None:
+            is_overdue = now >= room.unready_at + max(_OVERDUE, span(timeouts.startup_seconds) // 2)
+        else:
+            is_overdue = room.created_at is not None and now >= room.created_at + _OVERDUE
+        if not is_overdue:
+            return ""
+        if pod is None:
+            return f"The pod of {room.name} has not appeared; see the Fleet's Events."
+        return f"{room.name} has not {'reported ready' if 'ready' in pod.fact else 'become Ready'}."
+
+
+def describe_fallback(fleet: FleetRow) -> str:
+    version = fleet.last_served["version"]
+    source = f"the earlier template of {version}" if version == fleet.declared["version"] else version
+    note = f"Lost rooms are replaced from {source}, the last that served."
+    if fleet.fallback and fleet.fallback.failures_in_a_row:
+        return f"{note} Those fail too; the last: {fleet.fallback.last_failure}."
+    return note
+
+
+def _served_version(served: Json) -> Json:
+    # In sorted order, as a restored row has it.
+    return {"template": template_digest(served), "version": served["version"]}

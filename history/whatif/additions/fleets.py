@@ -5,7 +5,7 @@ from collections.abc import Callable
 from deadreckon.core import words
 from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.fleets.declarations import demand
-from deadreckon.core.concerns.fleets.rollout import LIVING
+from deadreckon.core.concerns.fleets.tally import LIVING
 from deadreckon.history.whatif.additions.controllers import MOST_REPLICAS, AddedWorkload
 from deadreckon.history.whatif.additions.rollout import RUNTIME_CLASS_NOTE
 from deadreckon.history.whatif.rerun import Rerun
@@ -13,7 +13,7 @@ from deadreckon.history.whatif.rerun_pods import SimulatedPod
 from deadreckon.history.whatif.workload import RecordedPod
 from deadreckon.schemas.base import BadInput, Json, validate, without_nulls
 from deadreckon.schemas.concerns.fleets import RoomRow
-from deadreckon.schemas.fleet_objects import TEMPLATE_DIGEST, digest_of, fleet_event
+from deadreckon.schemas.fleet_objects import digest_of, fleet_event, template_digest
 from deadreckon.schemas.fleets import limit_passed_by
 from deadreckon.schemas.intake import admit
 from deadreckon.schemas.kinds.metadata import KubeObject
@@ -85,7 +85,4 @@ class FleetChange:
         running = self._fleets.declarations.rows.get(f"{self.workload.namespace}/{self.workload.name}")
         if running is None:
             return False
-        template = running.declared["template"]
-        # A Fleet object's template is stored trimmed, with the digest of the whole.
-        digest = ((template.get("metadata") or {}).get("annotations") or {}).get(TEMPLATE_DIGEST) or digest_of(template)
-        return bool(digest != digest_of(self.workload.declared["template"]))
+        return template_digest(running.declared) != digest_of(self.workload.declared["template"])

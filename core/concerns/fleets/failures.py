@@ -1,0 +1,82 @@
+"""Why a room failed, and how long its fleet then waits before it tries again."""
+
+from deadreckon.core.concerns.fleets.fallback import begin_fallback
+from deadreckon.core.concerns.fleets.rooms import ENDED, Rooms, bucket_of
+from deadreckon.core.concerns.fleets.server_container import crashed_container, server_exit, start_error
+from deadreckon.core.concerns.fleets.tally import SERVING, Tally
+from deadreckon.core.kernel.state import State, doubled, span
+from deadreckon.schemas.concerns.fleets import CrashRow, FleetRow, RoomBackoff, RoomRow
+
+_CRASHES_KEPT = 10
+
+
+def describe_crash(crash: CrashRow) -> str:
+    how = "restarted" if crash.exit_code is None else f"exited with code {crash.exit_code}"
+    return f"its container {crash.container} {how}" + (f" ({crash.reason})" if crash.reason else "")
+
+
+class Failures:
+    def __init__(self, state: State, rooms: Rooms) -> None:
+        self._state = state
+        self._rooms = rooms
+
+    def crash_of(self, room: RoomRow) -> CrashRow | None:
+        if (found := crashed_container(room, self._rooms.pod_of(room))) is None:
+            return None
+        code, reason = found.get("exitCode"), found.get("exitReason", "")
+        return CrashRow(room.name, room.version, found["name"], code, reason, self._state.cluster.time)
+
+    def record(self, fleet: FleetRow, tally: Tally, room: RoomRow) -> str:
+        """Of a failed room that is about to be deleted. Returns the cause."""
+        if crash := self.crash_of(room):
+            cause, is_fault = f"crashed: {describe_crash(crash)}", True
+            if all(each.room != room.name for each in fleet.crashes):
+                fleet.crashes = [crash, *fleet.crashes][:_CRASHES_KEPT]
+                fleet.crash_count += 1
+        else:
+            cause, is_fault = self._cause(room)
+        if not is_fault or room.node_standing == "unreachable":
+            return cause
+        bucket = bucket_of(room)
+        if not tally.is_outdated(bucket):
+            self._back_off(fleet, room, cause)
+        elif fleet.fallback and room.is_fallback:
+            self._back_off(fleet.fallback, room, cause)
+        if tally.is_as_declared(bucket):
+            begin_fallback(fleet)
+        return cause
+
+    def _cause(self, room: RoomRow) -> tuple[str, bool]:
+        """And whether it is a fault, unlike a room that leaves after its match."""
+        now, pod, timeouts = self._state.now, self._rooms.pod_of(room), self._rooms.timeouts(room)
+        if pod and pod.fact["phase"] == "Failed" and not server_exit(room, pod):
+            return "failed", True
+        if (pod and pod.finished) or room.report in ENDED or server_exit(room, pod):
+            return "ended", not room.was_ready
+        if room.pulling_at is not None and now >= room.pulling_at + span(timeouts.pull_seconds):
+            error = start_error(pod) or "its image was still being pulled"
+            return f"did not run within {timeouts.pull_seconds:g} s: {error}", True
+        if room.unready_at is not None and now >= room.unready_at + span(timeouts.startup_seconds):
+            return f"was not ready within {timeouts.startup_seconds:g} s", True
+        return f"was silent for {timeouts.silence_seconds:g} s", True
+
+    def _back_off(self, backoff: FleetRow | RoomBackoff, room: RoomRow, cause: str) -> None:
+        now, policy, failures = self._state.now, self._state.policy.rooms, backoff.failures_in_a_row
+        # Rooms that were already there when one failed say nothing about the next attempt.
+        if failures and (room.created_at or 0) < backoff.failed_at:
+            return
+        if failures:
+            backoff.retry_at = now + doubled(policy.backoff_seconds, failures - 1, policy.max_backoff_seconds)
+        backoff.failures_in_a_row += 1
+        backoff.failed_at, backoff.last_failure = now, f"{room.name} {cause}"
+
+    def forgive(self, fleet: FleetRow, tally: Tally) -> None:
+        """A backoff ends once a room that was made after the last failure serves."""
+        if fleet.failures_in_a_row:
+            self._end_backoff(fleet, tally.keys(*SERVING, old=False))
+        if fleet.fallback and fleet.fallback.failures_in_a_row:
+            self._end_backoff(fleet.fallback, tally.keys_where(lambda b: b.state in SERVING and b.is_fallback))
+
+    def _end_backoff(self, backoff: FleetRow | RoomBackoff, serving: list[str]) -> None:
+        if any((self._rooms.rows[key].created_at or 0) >= backoff.failed_at for key in serving):
+            backoff.failures_in_a_row = backoff.retry_at = 0
