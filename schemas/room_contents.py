@@ -10,12 +10,18 @@ from deadreckon.schemas.limits import Limit
 MOST_SELECTORS = 16
 MOST_REQUIREMENTS = 32
 MOST_LABELS = 128
-MOST_COUNTERS = 32
+# And as many lists.
+MOST_COUNTERS = 64
 MOST_LIST_VALUES = 1000
 MOST_PRIORITIES = 8
 # As JSON.
 REQUEST_BYTES = Limit(32 * 1024, "bytes")
 REPORT_BYTES = Limit(128 * 1024, "bytes")
+# These change decisions. A room takes no allocation while it has more than this that its server has not reported.
+MOST_PENDING = 256
+BACKLOG_BYTES = 64 * 1024
+# For one selector: rooms that pass the index, and then turn out unable to take the changes.
+MOST_TRIES = 64
 
 # As a request's or a selector's fleet: every fleet of the namespace.
 ANY_FLEET = "*"
@@ -31,33 +37,33 @@ ListValues = Annotated[tuple[ShortText, ...], Field(max_length=MOST_LIST_VALUES)
 ListCapacity = Annotated[int, Field(ge=0, le=MOST_LIST_VALUES)]
 
 
-class Closed(Schema):
+class ClosedSchema(Schema):
     """Refuses a field that it does not know."""
 
     model_config = ConfigDict(extra="forbid")
 
 
-class RoomCounter(Closed):
+class RoomCounter(ClosedSchema):
     count: Amount = 0
     capacity: Amount
 
 
-class RoomList(Closed):
+class RoomList(ClosedSchema):
     values: ListValues = ()
     capacity: ListCapacity = MOST_LIST_VALUES
 
 
-class RoomMetadata(Closed):
+class RoomMetadata(ClosedSchema):
     labels: Labels | None = None
     annotations: Annotations | None = None
 
 
-class CounterChange(Closed):
+class CounterChange(ClosedSchema):
     add: int = Field(0, gt=-(2**63), lt=2**63, description="May be negative. A count stops at zero.")
     capacity: Amount | None = None
 
 
-class ListChange(Closed):
+class ListChange(ClosedSchema):
     add: ListValues = ()
     remove: ListValues = ()
     capacity: ListCapacity | None = None
@@ -69,7 +75,7 @@ CounterChanges = Annotated[dict[Key, CounterChange], Field(max_length=MOST_COUNT
 ListChanges = Annotated[dict[Key, ListChange], Field(max_length=MOST_COUNTERS)]
 
 
-class RoomChanges(Closed):
+class RoomChanges(ClosedSchema):
     counters: CounterChanges | None = None
     lists: ListChanges | None = None
     metadata: RoomMetadata | None = None
@@ -84,7 +90,7 @@ def _check_order(what: str, least: int | None, most: int | None) -> None:
         raise ValueError(f"min{what} {least} is above max{what} {most}")
 
 
-class SpaceFilter(Closed):
+class SpaceFilter(ClosedSchema):
     min_available: Amount | None = None
     max_available: Amount | None = None
 
@@ -108,7 +114,7 @@ class ListFilter(SpaceFilter):
     contains_value: ShortText | None = None
 
 
-class LabelExpression(Closed):
+class LabelExpression(ClosedSchema):
     key: Key
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[ShortText, ...] = Field((), max_length=MOST_LABELS)
@@ -120,7 +126,7 @@ class LabelExpression(Closed):
         return self
 
 
-class RoomSelector(Closed):
+class RoomSelector(ClosedSchema):
     fleet: Name | None = Field(None, description="Default: the request's. `*` is every fleet of the namespace.")
     match_labels: dict[Key, ShortText] | None = Field(None, max_length=MOST_REQUIREMENTS)
     match_expressions: tuple[LabelExpression, ...] | None = Field(None, max_length=MOST_REQUIREMENTS)
@@ -129,7 +135,7 @@ class RoomSelector(Closed):
     lists: dict[Key, ListFilter] | None = Field(None, max_length=MOST_COUNTERS)
 
 
-class RoomPriority(Closed):
+class RoomPriority(ClosedSchema):
     type: Literal["counter", "list"] = "counter"
     key: Key
     order: Literal["ascending", "descending"] = Field("ascending", description="Of the space that is available.")

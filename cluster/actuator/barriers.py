@@ -11,12 +11,13 @@ from deadreckon.cluster.payloads import PayloadReader
 from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.commands import Barrier, Command
-from deadreckon.schemas.concerns.fleets import RoomAllocate
+from deadreckon.schemas.concerns.fleets import Allocation, RoomAllocate
 from deadreckon.streams.limits import ENVELOPE_BYTES
 from deadreckon.streams.ports import CommandFeed
 from deadreckon.streams.retrying import Retry
 
 _RETRY = Retry((CallRefused, Unsettled))
+_LISTED = set(Allocation.model_fields)
 
 
 class Barriers:
@@ -45,7 +46,7 @@ class Barriers:
         hold = int(min(max(0, barrier.hold_seconds * SECOND), command.time))
         await self._until_settled()
         allocations = await self._allocations_since(command.time - hold)
-        while len(orjson.dumps(allocations)) > self._max_record_bytes - ENVELOPE_BYTES:
+        while not self._fits(allocations):
             # Leaving one out could give its room away twice. None is made meanwhile, and the oldest run out.
             self._warnings.warn(
                 "barrier", f"waiting for some of {len(allocations)} allocations to end, to fit in one event"
@@ -63,6 +64,14 @@ class Barriers:
         allocations: dict[tuple[str, ...], Json] = {}
         for earlier in await self._feed.since(time):
             if earlier.type == RoomAllocate.TYPE and isinstance(given := self._payloads.read(earlier), RoomAllocate):
-                allocation = given.model_dump(include={"namespace", "fleet", "room", "request"})
-                allocations[tuple(allocation.values())] = allocation
-        return list(allocations.values())
+                allocation = given.model_dump(mode="json", by_alias=True, exclude_none=True, include=_LISTED)
+                # A repeated answer may lack the changes.
+                allocations.setdefault((given.namespace, given.fleet, given.room, given.request), allocation)
+        listed = list(allocations.values())
+        if not self._fits(listed):
+            # The model then keeps those rooms from backfill until their holds lapse.
+            listed = [{field: each[field] for field in each if field != "changes"} for each in listed]
+        return listed
+
+    def _fits(self, allocations: list[Json]) -> bool:
+        return len(orjson.dumps(allocations)) <= self._max_record_bytes - ENVELOPE_BYTES

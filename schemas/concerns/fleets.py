@@ -230,6 +230,7 @@ class RoomUnavailable(RoomAnswer):
     TYPE = "room.unavailable"
 
     code: Literal["NoReadyRoom", "NoSuchFleet", "NotActing", "Expired"]
+    message: str | None = Field(None, description="What ruled the rooms out.")
 
 
 RoomPhase = Literal["missing", "starting", "ready", "reserved", "allocated", "occupied", "failed", "deleting"]
@@ -369,6 +370,38 @@ class RoomRow:
     node_standing: NodeStanding = "fine"
     # Its node's standing when a room that we made got there, until that is fine again. None before.
     arrival_standing: NodeStanding | None = None
+    # Its server has yet to confirm an allocation, so it is busy whatever it reports.
+    claimed: bool = False
+
+
+@dataclass(slots=True)
+class ContentsRow:
+    """Of the room with the same key."""
+
+    namespace: str
+    fleet: str
+    name: str
+    # Its server has reported, in this history.
+    is_heard: bool = False
+    # As last reported. Counters and lists that were never reported are the fleet's, with our changes.
+    labels: Json = field(default_factory=dict)
+    annotations: Json = field(default_factory=dict)
+    counters: Json | None = None
+    lists: Json | None = None
+    # Which of "counters" and "lists" its server has reported.
+    reported: list[str] = field(default_factory=list)
+    # The `labels` and `annotations` of allocations that are no longer pending.
+    given: Json = field(default_factory=dict)
+    allocations: int = 0
+    seen: int | None = None
+    # Each is what is left of an allocation's changes, with its `number`, `until` when it lapses, whether it was a
+    # `backfill`, and whether it `holds` the room against a `ready` that has no `seen`.
+    pending: list[Json] = field(default_factory=list)
+    # An allocation whose changes were lost with history may be pending until then.
+    unsure_until_at: int = 0
+    # The digest of its last `room.status`.
+    sent: str = ""
+    sent_at: int = 0
 
 
 class RoomPolicy(PolicySection):
@@ -384,6 +417,7 @@ class RoomPolicy(PolicySection):
 
 FLEET_ROWS = RowSection("fleet", "rooms", FleetRow)
 ROOMS = RowSection("room", "rooms", RoomRow)
+ROOM_CONTENTS = RowSection("contents", "rooms", ContentsRow)
 ANSWERS = RowSection("answers", "rooms", ChunkRow)
 
 FLEETS = ConcernSchemas(
@@ -402,6 +436,7 @@ FLEETS = ConcernSchemas(
     rows=(
         FLEET_ROWS,
         ROOMS,
+        ROOM_CONTENTS,
         ANSWERS,
     ),
     subjects=("room", "fleet"),

@@ -6,14 +6,17 @@ from collections.abc import Callable, Iterable, Mapping
 from typing_extensions import override
 
 from deadreckon.core.concerns.fleets.allocation import Allocator
+from deadreckon.core.concerns.fleets.contents import Contents
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.explanation import FleetExplainer
 from deadreckon.core.concerns.fleets.fallback import Fallback
 from deadreckon.core.concerns.fleets.rollout import Rollout
+from deadreckon.core.concerns.fleets.room_index import RoomIndex
+from deadreckon.core.concerns.fleets.room_status import RoomStatuses
 from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key
 from deadreckon.core.concerns.fleets.status import Statuses
 from deadreckon.core.concerns.fleets.tally import LIVING
-from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM
+from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM, ROOM_HOLD, ROOM_STATUS
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
@@ -42,11 +45,14 @@ class Fleets(Concern):
         self.declarations = declarations = Declarations(state)
         self.rooms = rooms = Rooms(state, context.concerns, declarations)
         self.statuses = Statuses(state, declarations, rooms)
-        self._allocator = Allocator(state, declarations, rooms)
+        self.contents = contents = Contents(state, declarations, rooms)
+        self.room_statuses = RoomStatuses(state, rooms, contents)
+        index = RoomIndex(state, rooms, contents)
+        self._allocator = Allocator(state, declarations, rooms, contents, index, self.room_statuses)
         self._fallback = Fallback(state, declarations, rooms)
         self._rollout = Rollout(state, declarations, rooms, self._fallback)
         self._explainer = FleetExplainer(state, declarations, rooms, self.statuses)
-        self.listeners = declarations, rooms, self._allocator
+        self.listeners = declarations, rooms, index, self.room_statuses, self._allocator
 
     @override
     def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
@@ -54,9 +60,9 @@ class Fleets(Concern):
             "fleet.declared": self._declared,
             "fleet.refused": self.declarations.refused,
             "fleet.deleted": self.declarations.deleted,
-            "room.reported": self.rooms.room_reported,
+            "room.reported": self.contents.reported,
             "room.requested": self._allocator.requested,
-            "room.asked": lambda _: None,
+            "room.asked": self.room_statuses.asked,
             "room.released": self.rooms.room_released,
         }
 
@@ -64,12 +70,19 @@ class Fleets(Concern):
         key = f"{data['namespace']}/{data['name']}"
         # The declaration that is replaced may have served since the fleet was last reconciled.
         self._fallback.note_served(key)
-        self.declarations.declared(data)
+        with self.contents.declaring(key):
+            self.declarations.declared(data)
         self.rooms.fleet_declared(key)
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
-        return {ROOM: self._rollout.review_room, FLEET: self._rollout.reconcile, FLEET_STATUS: self.statuses.publish}
+        return {
+            ROOM: self._rollout.review_room,
+            FLEET: self._rollout.reconcile,
+            FLEET_STATUS: self.statuses.publish,
+            ROOM_HOLD: self.contents.lapse,
+            ROOM_STATUS: self.room_statuses.publish,
+        }
 
     @override
     def eviction_blocker(self, pod: PodInfo) -> Reason | None:

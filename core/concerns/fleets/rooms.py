@@ -4,11 +4,12 @@ stray     only a report so far
 starting  created or seen, not serving, and certainly without players
 unknown   found running, not created by us, not yet heard from: it may be busy
 ready     its pod is Ready on a node that can be reached, and its last report says so
-busy      occupied, or allocated and held
+busy      occupied, reserved, or allocated and held
 failed    ended, crashed, silent or too slow to start: to be replaced
 deleting  we sent `room.delete`, or its pod is terminating
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +93,9 @@ class Rooms(Listener):
         self._ports: dict[str, list[int]] = {}
         # By port: the rooms that have it.
         self.port_use = np.zeros(2**16, np.int32)
+        # With the room's key; for a refresh also its state before, and whether its pod changed.
+        self.on_refresh: Callable[[str, RoomState, bool], None] = lambda *_: None
+        self.on_drop: Callable[[str], None] = lambda _: None
         for key, room in self.rows.items():
             self._file(key, room)
 
@@ -136,6 +140,7 @@ class Rooms(Listener):
             self._unfile(key, room)
             self._state.timers.cancel(ROOM, key)
             self._state.schedule_now(FLEET, fleet_key(room))
+            self.on_drop(key)
 
     def refresh(self, key: str, pod_changed: bool = False) -> None:
         """Call after any change to the room."""
@@ -144,9 +149,9 @@ class Rooms(Listener):
         if state.logic.tends_fleets:
             self._follow_settings(room)
             self._follow_pod(room, pod)
-        if room.request and (room.report not in ("ready", "") or state.now >= room.held_until_at):
+        if room.request and (room.report in ("occupied", *ENDED) or state.now >= room.held_until_at):
             room.request = ""
-        if room.report == "occupied" or (pod and "ready" in pod.fact and room.report == "ready"):
+        if room.report in ("occupied", "reserved") or (pod and "ready" in pod.fact and room.report == "ready"):
             room.was_ready, room.unready_at = True, None
         elif room.pulling_at is not None:
             room.unready_at = None
@@ -160,6 +165,7 @@ class Rooms(Listener):
         if before != room.state and pod and pod.home:
             self._protection_changed(pod, before, room)
         self.rows.touch(key)
+        self.on_refresh(key, before, pod_changed)
         if (due_at := self._next_review(room, pod)) is not None:
             state.timers.no_later_than(ROOM, key, max(due_at, state.now))
 
@@ -226,10 +232,12 @@ class Rooms(Listener):
             return "stray"
         if (pod and pod.finished) or room.report in ENDED or server_exit(room, pod):
             return "failed"
-        if room.request or room.report == "occupied":
+        if room.request or room.claimed or room.report == "occupied":
             return "busy"
         if any(self._state.now >= limit for limit in self._limits(room, pod)):
             return "failed"
+        if room.report == "reserved":
+            return "busy"
         if pod and "ready" in pod.fact and room.report == "ready":
             return "starting" if room.node_standing == "unreachable" else "ready"
         return (
@@ -255,7 +263,8 @@ class Rooms(Listener):
             due.append(room.heard_at + span(self.timeouts(room).silence_seconds))
         if room.request:
             due.append(room.held_until_at)
-        if room.state in ("starting", "unknown", "ready"):
+        is_reserved = room.state == "busy" and room.report == "reserved" and not (room.request or room.claimed)
+        if room.state in ("starting", "unknown", "ready") or is_reserved:
             due += self._limits(room, pod)
         if self.awaits_command(room):
             due.append(room.commanded_at + span(policy.commands.repeat_seconds))

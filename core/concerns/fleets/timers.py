@@ -2,7 +2,10 @@
 
 from deadreckon.core.kernel.timers import Timer
 
+# Before the room is reviewed, so that both of its holds end together.
+ROOM_HOLD = Timer("room_hold", 108)
 ROOM = Timer("room", 110, live_only=True)
 FLEET = Timer("fleet", 120, live_only=True)
 # After the queue is served, so that it can say why a room is not placed.
 FLEET_STATUS = Timer("fleet_status", 140, live_only=True)
+ROOM_STATUS = Timer("room_status", 142)
