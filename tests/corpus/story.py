@@ -209,6 +209,10 @@ async def _rooms(tell):
     await tell(
         *(each for room in tell.sent("room.create")[2:] for each in (_room(room["room"], "v2"), ping(room["room"])))
     )
+    seat = {"selectors": [{"state": "occupied"}], "counters": {"players": {"add": 1}}}
+    await tell(ping(taken, "occupied", counters={"players": {"count": 1, "capacity": 2}}), ask("seat-1", **seat))
+    await tell(ask("seat-2", **seat), event("room.asked", fleet="duel", room=taken))
+    await tell(ping(taken, "occupied", counters={"players": {"count": 2, "capacity": 2}}))
     await tell(ping(taken), ask("match-3"))
 
 
