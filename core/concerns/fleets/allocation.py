@@ -88,7 +88,7 @@ class Allocator(Listener):
         answer: Json = orjson.loads(self._answers[key])
         if "room" not in answer:
             return answer
-        found = room_key(request["namespace"], answer.get("fleet", request["fleet"]), answer["room"])
+        found = room_key(request["namespace"], answer.get("fleet") or request["fleet"], answer["room"])
         room = self._rooms.rows.get(found)
         if answer["host"] == "" and self._state.logic.readdresses_allocations:
             # It outlived lost history. Its address is known once the lists are in, unless the room is gone by then.

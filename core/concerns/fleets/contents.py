@@ -182,8 +182,9 @@ class Contents:
             self._account_by_values(row, data)
             is_premature = self.has_sdk(room) and any(pending["holds"] for pending in row.pending)
         else:
-            self._account_by_number(row, data)
-            is_premature = data.get("seen", row.seen) < row.allocations
+            included = (row.seen or 0) if seen is None else seen
+            self._account_by_number(row, data, included)
+            is_premature = included < row.allocations
             if not is_premature and not row.unsure_until_at:
                 room.request = ""
         if is_premature and status in _WITHOUT_MATCH and room.report == "occupied":
@@ -197,8 +198,7 @@ class Contents:
         if seen is not None and seen < row.allocations:
             self.on_behind(key)
 
-    def _account_by_number(self, row: ContentsRow, report: Json) -> None:
-        seen = report.get("seen", row.seen)
+    def _account_by_number(self, row: ContentsRow, report: Json, seen: int) -> None:
         if seen < (row.seen or 0):
             # Its values lack changes that are no longer pending.
             return

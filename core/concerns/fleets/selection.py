@@ -28,7 +28,7 @@ class Selection:
         index, selectors = self._rooms.current(), request.get("selectors") or _ANY_READY_ROOM
         obstacles, has_fleet = [], False
         for selector in selectors:
-            name = selector.get("fleet", request["fleet"])
+            name = selector.get("fleet") or request["fleet"]
             if not (fleets := self._living_fleets(request["namespace"], name)):
                 obstacles.append("there is no fleet" + ("" if name == ANY_FLEET else f" {quoted(name)}"))
                 continue
