@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from deadreckon.schemas.base import Schema
-from deadreckon.schemas.room_settings import ContainerName, FleetSetting
+from deadreckon.schemas.room_contents import ClosedSchema
+from deadreckon.schemas.room_settings import ContainerName
 
 MAX_FLEET_PORTS = 32
 
@@ -34,7 +35,7 @@ class PortRange(Schema):
         return self
 
 
-class FleetPort(FleetSetting):
+class FleetPort(ClosedSchema):
     name: str = Field(min_length=1, max_length=63)
     policy: Literal["dynamic", "passthrough", "static", "none"] = "dynamic"
     protocol: Literal["UDP", "TCP", "TCPUDP", "SCTP"] = "UDP"

@@ -7,10 +7,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from deadreckon.schemas import limits
 from deadreckon.schemas.base import Identifier, Int64, Json, Name, Schema, Version, quoted, validate
-from deadreckon.schemas.fleet_ports import FleetPorts, PortRange
+from deadreckon.schemas.fleet_ports import FleetPort, FleetPorts, PortRange
 from deadreckon.schemas.kinds.metadata import ResourceVersion
 from deadreckon.schemas.kinds.pod_spec import PodSpec
 from deadreckon.schemas.limits import Limit, first_passed, size_of
+from deadreckon.schemas.port_plans import PortPlan, check_plan, plan_ports
 from deadreckon.schemas.room_settings import (
     ContainerName,
     Forwarders,
@@ -107,7 +108,7 @@ class FleetDeclared(FleetName):
     def _complete(self) -> Self:
         if "replicas" not in self.model_fields_set and self.autoscaling is None:
             raise ValueError("replicas: is required without autoscaling")
-        needed = len(ports_to_assign(self.template))
+        needed = len(ports_to_assign(self.template)) if self.ports is None else 0
         if needed > self.port_range.end - self.port_range.start + 1:
             raise ValueError(f"portRange: is too small for a room's {needed} ports")
         return self
@@ -116,6 +117,9 @@ class FleetDeclared(FleetName):
     def _room_settings_agree(self) -> Self:
         if self.container and self.container not in [each.get("name") for each in self.template["spec"]["containers"]]:
             raise ValueError(f"container: the template has no container {quoted(self.container)}")
+        spec = validate(Template, self.template).spec
+        if self.ports is not None or (self.sdk and spec.host_network):
+            check_plan(plan_ports(spec, self.ports, self.port_range, self.container, bool(self.sdk)), spec)
         if self.health and not self.sdk:
             raise ValueError("health: needs `sdk`, whose sidecar does the checking")
         if size_of(self.model_dump(include={"counters", "lists"})) > _MAX_CONTENT_BYTES:
@@ -127,6 +131,12 @@ def limit_passed_by(template: Json) -> Limit | None:
     """Every `room.create` carries the template and the ports. A pod's other limits are applied to each room's pod."""
     ports = sum(len(container.ports) for container in validate(Template, template).spec.containers)
     return first_passed([(limits.HOST_PORTS, ports), (limits.POD_BYTES, size_of(template))])
+
+
+def port_plan_of(declared: Json) -> PortPlan:
+    ports = [FleetPort.model_validate(each) for each in declared["ports"]] if "ports" in declared else None
+    spec, port_range = validate(Template, declared["template"]).spec, PortRange.model_validate(declared["portRange"])
+    return plan_ports(spec, ports, port_range, declared.get("container"), "sdk" in declared)
 
 
 def ports_to_assign(template: Json) -> list[Json]:

@@ -21,6 +21,11 @@ TEMPLATE_HASH = "deadreckon.io/template-hash"
 FLEET = "deadreckon.io/fleet"
 FLEET_VERSION = "deadreckon.io/fleet-version"
 BUSY = "deadreckon.io/busy"
+# An annotation of a room's pod: JSON, with the name, number and protocol of each port that players connect to.
+PLAYER_PORTS = "deadreckon.io/player-ports"
+# The variables by which Agones' SDKs find the sidecar.
+SDK_GRPC_PORT = "AGONES_SDK_GRPC_PORT"
+SDK_HTTP_PORT = "AGONES_SDK_HTTP_PORT"
 
 # The taint that fences a node against other schedulers during a preemption.
 PREEMPTING = "deadreckon.io/preempting"
@@ -45,5 +50,5 @@ DRAINED = "deadreckon.io/drained"
 
 READ_ANNOTATIONS = frozenset(
     {CHECKS, *KEPTN_CHECKS, *WORKLOAD_KEYS, *VERSION_KEYS, TEMPLATE_HASH, DO_NOT_DISRUPT, DRAINED, MIRROR_POD}
-    | {DO_NOT_EVICT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED, *GANG_KEYS}
+    | {DO_NOT_EVICT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED, PLAYER_PORTS, *GANG_KEYS}
 )

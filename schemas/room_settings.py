@@ -3,13 +3,12 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from deadreckon.schemas.base import Json, Name, Schema, quoted
+from deadreckon.schemas.base import Json, Name, quoted
 from deadreckon.schemas.limits import size_of
+from deadreckon.schemas.room_contents import MOST_COUNTERS, MOST_LIST_VALUES, Amount, ClosedSchema
 
-MAX_COUNTERS = MAX_LISTS = 64
-MAX_LIST_VALUES = 1000
 MAX_FORWARDERS = 8
 _MAX_METADATA_BYTES = 4096
 # gRPC's default scheme may be spelled out.
@@ -18,17 +17,12 @@ _WEEK = 7 * 24 * 3600
 
 ContainerName = Annotated[str, Field(min_length=1, max_length=63)]
 _Key = Annotated[str, Field(min_length=1, max_length=63)]
-_Count = Annotated[int, Field(ge=0, lt=2**63)]
 _Timeout = Annotated[float, Field(gt=0, le=_WEEK)]
 
 
-class FleetSetting(Schema):
-    model_config = ConfigDict(extra="forbid")
-
-
-class InitialCounter(FleetSetting):
-    count: _Count = 0
-    capacity: _Count = 1000
+class InitialCounter(ClosedSchema):
+    count: Amount = 0
+    capacity: Amount = 1000
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -37,9 +31,9 @@ class InitialCounter(FleetSetting):
         return self
 
 
-class InitialList(FleetSetting):
-    values: list[Annotated[str, Field(max_length=128)]] = Field(default_factory=list, max_length=MAX_LIST_VALUES)
-    capacity: int = Field(MAX_LIST_VALUES, ge=0, le=MAX_LIST_VALUES)
+class InitialList(ClosedSchema):
+    values: list[Annotated[str, Field(max_length=128)]] = Field(default_factory=list, max_length=MOST_LIST_VALUES)
+    capacity: int = Field(MOST_LIST_VALUES, ge=0, le=MOST_LIST_VALUES)
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -50,11 +44,11 @@ class InitialList(FleetSetting):
         return self
 
 
-InitialCounters = Annotated[dict[_Key, InitialCounter], Field(max_length=MAX_COUNTERS)]
-InitialLists = Annotated[dict[_Key, InitialList], Field(max_length=MAX_LISTS)]
+InitialCounters = Annotated[dict[_Key, InitialCounter], Field(max_length=MOST_COUNTERS)]
+InitialLists = Annotated[dict[_Key, InitialList], Field(max_length=MOST_COUNTERS)]
 
 
-class HealthCheck(FleetSetting):
+class HealthCheck(ClosedSchema):
     """How often the server must call the SDK's `Health`. The defaults are Agones'."""
 
     disabled: bool = False
@@ -63,7 +57,7 @@ class HealthCheck(FleetSetting):
     failure_threshold: int = Field(3, ge=1, le=1_000_000)
 
 
-class RoomTimeouts(FleetSetting):
+class RoomTimeouts(ClosedSchema):
     """Each overrides the policy's `rooms` key of the same name."""
 
     startup_seconds: _Timeout | None = None
@@ -79,7 +73,7 @@ def host_and_port(address: str) -> tuple[str, int]:
     return found[1] or found[2], int(found[3])
 
 
-class FleetForwarder(FleetSetting):
+class FleetForwarder(ClosedSchema):
     """A matchmaker that hears of the fleet's rooms."""
 
     name: _Key

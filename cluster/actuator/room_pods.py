@@ -2,9 +2,10 @@
 
 import copy
 
+from deadreckon.cluster.actuator.room_ports import open_ports, port_annotations, port_variables
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import RoomCreate, RoomPort
+from deadreckon.schemas.concerns.fleets import RoomCreate
 
 
 def room_pod(order: RoomCreate, template: Json, address: str | None, owners: list[Json]) -> Json:
@@ -19,28 +20,22 @@ def room_pod(order: RoomCreate, template: Json, address: str | None, owners: lis
         "MAESTRO_SCHEDULER_NAME": order.fleet,
         "MAESTRO_ROOM_ID": order.room,
         **({"DEADRECKON_API": address} if address else {}),
+        **port_variables(order.ports),
     }
     for container in (*(spec.get("initContainers") or ()), *spec["containers"]):
         own = [each for each in container.get("env") or () if each.get("name") not in variables]
         # Ours come first, so that the template's own can refer to them as $(NAME).
         container["env"] = [{"name": name, "value": value} for name, value in variables.items()] + own
-    for port in order.ports:
-        _assign(spec, port)
+    open_ports(spec, order.ports)
     metadata = {
         "name": order.room,
         "labels": {**(given.get("labels") or {}), names.FLEET: order.fleet, names.FLEET_VERSION: order.version},
         # Checks fall back on a hash of the pod, which its variables would make different for each room.
-        "annotations": {**(given.get("annotations") or {}), names.TEMPLATE_HASH: order.version},
+        "annotations": {
+            **(given.get("annotations") or {}),
+            names.TEMPLATE_HASH: order.version,
+            **port_annotations(spec, order.ports),
+        },
         "ownerReferences": owners,
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
-
-
-def _assign(spec: Json, chosen: RoomPort) -> None:
-    wanted = (chosen.container, chosen.container_port, chosen.protocol)
-    for container in spec["containers"]:
-        for port in container.get("ports") or ():
-            found = (container.get("name", ""), port.get("containerPort"), port.get("protocol") or "TCP")
-            if found == wanted and not port.get("hostPort"):
-                port["hostPort"] = chosen.host_port
-                return

@@ -42,7 +42,7 @@ class RerunRooms:
         manifest["metadata"] = {**metadata, **identity, "labels": labels, "ownerReferences": [owner]}
         manifest["spec"]["schedulerName"] = self._pods.our_name_for(manifest["spec"].get("schedulerName"))
         pod = fact_of("Pod", manifest)
-        if chosen := [(port.protocol, port.host_port, "") for port in order.ports]:
+        if chosen := [(port.protocol, port.host_port, "") for port in order.ports if port.host_port]:
             pod["shape"]["ports"] = sorted({*pod["shape"].get("ports", ()), *chosen})
         fleet = order.namespace, order.fleet
         self._created[fleet] += 1

@@ -148,9 +148,10 @@ class FleetCommand(CommandData):
 class RoomPort(Schema):
     container: str
     container_port: int
-    host_port: int
+    host_port: int = Field(description="0 with the policy `none`.")
     name: str
     protocol: str
+    policy: str | None = Field(None, description="As in the fleet's `ports`, or `sdk`. Absent for one of the template.")
 
 
 class RoomCreate(FleetCommand, Expiring):

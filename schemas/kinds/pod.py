@@ -9,7 +9,8 @@ from deadreckon.schemas.kinds.metadata import ObjectFact, identity_of
 from deadreckon.schemas.kinds.pod_checks import Checks, checks_of
 from deadreckon.schemas.kinds.pod_containers import ContainerFact, containers_of, drop_container_states
 from deadreckon.schemas.kinds.pod_disruption import DisruptionFact, disruption_of
-from deadreckon.schemas.kinds.pod_shape import ShapeFact, host_port, shape_of
+from deadreckon.schemas.kinds.pod_ports import player_ports_of
+from deadreckon.schemas.kinds.pod_shape import ShapeFact, shape_of
 from deadreckon.schemas.kinds.pod_spec import Pod
 from deadreckon.schemas.stored.fields import Since
 
@@ -94,12 +95,7 @@ def _fact(pod: Pod, raw: Json) -> PodFact:
     if spec.containers and spec.containers[0].image:
         fact["image"] = spec.containers[0].image
     if names.FLEET in metadata.labels:
-        fact["playerPorts"] = [
-            (port.name, number, port.protocol)
-            for container in spec.containers
-            for port in container.ports
-            if (number := host_port(port, spec))
-        ]
+        fact["playerPorts"] = player_ports_of(pod)
         if containers := containers_of(pod):
             fact["containers"] = containers
     return fact

@@ -10,13 +10,14 @@ from deadreckon.core.concerns.fleets.contents import Contents
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.explanation import FleetExplainer
 from deadreckon.core.concerns.fleets.fallback import Fallback
+from deadreckon.core.concerns.fleets.port_clashes import PortClashes
 from deadreckon.core.concerns.fleets.rollout import Rollout
 from deadreckon.core.concerns.fleets.room_index import RoomIndex
 from deadreckon.core.concerns.fleets.room_status import RoomStatuses
 from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key
 from deadreckon.core.concerns.fleets.status import Statuses
 from deadreckon.core.concerns.fleets.tally import LIVING
-from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM, ROOM_HOLD, ROOM_STATUS
+from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, PORT_CHECK, ROOM, ROOM_HOLD, ROOM_STATUS
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
@@ -51,8 +52,9 @@ class Fleets(Concern):
         self._allocator = Allocator(state, declarations, rooms, contents, index, self.room_statuses)
         self._fallback = Fallback(state, declarations, rooms)
         self._rollout = Rollout(state, declarations, rooms, self._fallback)
+        self._clashes = PortClashes(state, declarations, rooms, self._rollout.ports, self._rollout.remake)
         self._explainer = FleetExplainer(state, declarations, rooms, self.statuses)
-        self.listeners = declarations, rooms, index, self.room_statuses, self._allocator
+        self.listeners = declarations, rooms, index, self.room_statuses, self._allocator, self._rollout.ports
 
     @override
     def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
@@ -80,6 +82,7 @@ class Fleets(Concern):
             ROOM: self._rollout.review_room,
             FLEET: self._rollout.reconcile,
             FLEET_STATUS: self.statuses.publish,
+            PORT_CHECK: self._clashes.check,
             ROOM_HOLD: self.contents.lapse,
             ROOM_STATUS: self.room_statuses.publish,
         }

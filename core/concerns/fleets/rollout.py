@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Iterable
 from typing import Any, TypedDict
 
 from deadreckon.core.concerns.fleets.declarations import Declarations, surge
@@ -11,7 +12,7 @@ from deadreckon.core.concerns.fleets.ports import PortChooser
 from deadreckon.core.concerns.fleets.rooms import Rooms, bucket_of, fleet_key, room_key, settings_of
 from deadreckon.core.concerns.fleets.scale_down import in_order_of_deletion
 from deadreckon.core.concerns.fleets.tally import LIVING, SERVING, Tally
-from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, ROOM
+from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, PORT_CHECK, PORT_CHECK_PERIOD, ROOM
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.concerns.fleets import (
@@ -37,7 +38,7 @@ class Rollout:
         self._rooms = rooms
         self._fallback = fallback
         self._failures = Failures(state, rooms)
-        self._ports = PortChooser(state, rooms)
+        self.ports = PortChooser(state, rooms)
 
     def reconcile(self, key: str) -> None:
         state, fleet = self._state, self._fleets.rows.get(key)
@@ -60,6 +61,8 @@ class Rollout:
         self._failures.forgive(fleet, tally)
         self._create_missing(key, fleet, tally, desired)
         self._fleets.rows.touch(key)
+        if state.logic.avoids_held_ports and tally.count("starting"):
+            state.timers.no_later_than(PORT_CHECK, key, state.now + PORT_CHECK_PERIOD)
         state.timers.no_later_than(FLEET_STATUS, key, max(state.now, fleet.status_at + SECOND))
 
     def _delete_starting(self, fleet: FleetRow, tally: Tally, desired: int) -> None:
@@ -153,10 +156,13 @@ class Rollout:
     def _create(self, fleet: FleetRow, declared: Json, count: int, desired: int) -> None:
         if not count:
             return
-        state, is_fallback = self._state, declared is not fleet.declared
-        revision = revision_of(declared)
+        is_fallback = declared is not fleet.declared
         reason = f"{desired} desired" + (f", and {fleet.declared['version']} has not served" if is_fallback else "")
-        for ports in self._ports.for_new_rooms(fleet, declared, count):
+        self._add_rooms(fleet, declared, self.ports.for_new_rooms(fleet, declared, count), reason)
+
+    def _add_rooms(self, fleet: FleetRow, declared: Json, ports_of_each: Iterable[list[Json]], reason: str) -> None:
+        state, is_fallback, revision = self._state, declared is not fleet.declared, revision_of(declared)
+        for ports in ports_of_each:
             created, room = self._rooms.get_or_add(fleet.namespace, fleet.name, self._new_name(fleet))
             room.version, room.created_at = declared["version"], state.now
             room.ports = ports
@@ -164,6 +170,12 @@ class Rollout:
                 room.revision, room.is_fallback, room.settings = revision, is_fallback, settings_of(declared)
             self._send_create(declared, room, reason)
             self._rooms.refresh(created)
+
+    def remake(self, declared: Json, key: str, reason: str, ports: list[Json]) -> None:
+        room = self._rooms.rows[key]
+        self._delete(key, reason)
+        fleet = self._fleets.rows[fleet_key(room)]
+        self._add_rooms(fleet, declared, [ports], f"in place of {room.name}, whose port is held")
 
     def _new_name(self, fleet: FleetRow) -> str:
         """From the id that its command will have, so no two rooms ever share one."""

@@ -28,6 +28,7 @@ from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.concerns.fleets import ROOMS, NodeStanding, RoomRow, RoomState
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
+from deadreckon.schemas.port_plans import SDK_POLICY
 
 RELEASED = "released"
 ENDED = ("terminating", "terminated", RELEASED)
@@ -111,13 +112,18 @@ class Rooms(Listener):
     def ports_of(self, room: RoomRow) -> list[Json]:
         pod = self.pod_of(room)
         ports = pod.fact.get("playerPorts") if pod else None
-        chosen = ((port["name"], port["hostPort"], port["protocol"]) for port in room.ports)
+        for_players = (port for port in room.ports if port.get("policy") != SDK_POLICY)
+        chosen = ((port["name"], port["hostPort"] or port["containerPort"], port["protocol"]) for port in for_players)
         return [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in ports or chosen]
+
+    def port_numbers(self, room: RoomRow) -> list[int]:
+        of_sdk = (port["hostPort"] for port in room.ports if port.get("policy") == SDK_POLICY)
+        return [*(port["port"] for port in self.ports_of(room)), *of_sdk]
 
     def _file(self, key: str, room: RoomRow) -> None:
         self._filed[key] = bucket_of(room)
         self.buckets.setdefault(fleet_key(room), {}).setdefault(self._filed[key], set()).add(key)
-        self._ports[key] = [port["port"] for port in self.ports_of(room)]
+        self._ports[key] = self.port_numbers(room)
         np.add.at(self.port_use, self._ports[key], 1)
 
     def _unfile(self, key: str, room: RoomRow) -> None:
