@@ -13,12 +13,13 @@ from deadreckon.schemas.concerns.fleets import (
     RoomUnshield,
 )
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
-from deadreckon.schemas.concerns.permits import PodReject, PodUngate, PodWait
+from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.declarations import CommandData
 
 __all__ = [
     "Barrier",
+    "CheckReceipt",
     "Command",
     "CommandData",
     "FleetStatus",

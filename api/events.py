@@ -7,7 +7,7 @@ from deadreckon.api.errors import InvalidInput, public_errors
 from deadreckon.schemas.base import Schema, validate
 from deadreckon.schemas.concerns.fleets import FleetRefused, RoomName, RoomReported, RoomRequested
 from deadreckon.schemas.concerns.launches import HostReleased, VmOutcome
-from deadreckon.schemas.concerns.permits import CheckReported
+from deadreckon.schemas.concerns.permits import CheckReported, ChecksMisplaced
 from deadreckon.schemas.events import (
     EVENTS,
     BarrierReached,
@@ -30,6 +30,7 @@ __all__ = [
     "BindingOutcome",
     "BindingRejected",
     "CheckReported",
+    "ChecksMisplaced",
     "Empty",
     "Event",
     "FleetDeclared",

@@ -16,6 +16,7 @@ class Feature(enum.StrEnum):
     PERMITS = "permits"
     VM_HOSTS = "releasing VM hosts"
     KEPTN = "Keptn"
+    MISPLACED_CHECKS = "warnings of misplaced checks"
     CONSOLIDATION = "consolidation"
     REMOVE_HOOK = "the remove hook"
     FLEETS = "fleets"

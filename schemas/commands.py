@@ -123,7 +123,7 @@ class ObjectWarning(CommandData):
 
     TYPE = "object.warn"
 
-    kind: str = Field(description="Fleet, or a kind that is watched.")
+    kind: str = Field(description="Fleet, a kind that is watched, or a pod's controller.")
     namespace: str
     name: str
     uid: str

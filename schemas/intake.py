@@ -100,7 +100,7 @@ def as_of(logic: int, fact: Fact) -> Fact:
     if event_type.since_logic > logic:
         raise BadInput("type", f"{fact['type']} needs logic {event_type.since_logic}; run `deadreckon upgrade`")
     if event_type.kind and (later := fields_after(KINDS[event_type.kind].fact, logic)):
-        return {**fact, "data": without(fact["data"], later)}
+        return {**fact, "data": without(KINDS[event_type.kind].as_read_by(fact["data"], logic), later)}
     if event_type.kind or not (found := first_field_after(event_type.schema, logic, fact["data"])):
         return fact
     error = BadInput(".".join(found[0]), f"needs logic {found[1].logic}; run `deadreckon upgrade`")

@@ -13,6 +13,7 @@ LAUNCHER = "deadreckon.io/launcher"
 # Both the annotation that lists a pod's checks and the scheduling gate that waits for them.
 CHECKS = "deadreckon.io/checks"
 KEPTN_CHECKS = ("keptn.sh/pre-deployment-tasks", "keptn.sh/pre-deployment-evaluations")
+KEPTN_GATE = "keptn-prechecks-gate"
 WORKLOAD_KEYS = ("keptn.sh/workload", "app.kubernetes.io/name")
 VERSION_KEYS = ("keptn.sh/version", "app.kubernetes.io/version")
 # Set only on the trimmed copy of a pod, which no longer has the fields that the hash covers.

@@ -19,7 +19,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomUnshield,
 )
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
-from deadreckon.schemas.concerns.permits import PodReject, PodUngate, PodWait
+from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence, OnFence
 from deadreckon.schemas.declarations import CommandData, OnPod
 
@@ -111,6 +111,7 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
     add(Delivery(VmStop, _pod))
     add(Delivery(RoomAllocate, lambda answer: ("request", answer.request), once=True))
     add(Delivery(RoomUnavailable, lambda answer: ("request", answer.request), once=True))
+    add(Delivery(CheckReceipt, lambda receipt: ("verdict", receipt.namespace, receipt.workload), once=True))
     add(Delivery(NodePlan, lambda plan: ("plan", plan.node), once=True, latest_wins=True))
     add(Delivery(Relist, lambda _: ("relist",), latest_wins=True))
     return table

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from deadreckon.cluster.actuator.calls import Calls
-from deadreckon.cluster.client.api import EVENTS
+from deadreckon.cluster.client.api import CONTROLLERS, EVENTS
 from deadreckon.cluster.messages import printable
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
@@ -13,7 +13,11 @@ from deadreckon.schemas.commands import ObjectWarning
 from deadreckon.schemas.declarations import OnPod
 from deadreckon.schemas.kinds.registry import KINDS
 
-_API_VERSIONS = {"Fleet": "deadreckon.io/v1alpha1", **{name: kind.api_versions[0] for name, kind in KINDS.items()}}
+_API_VERSIONS = {
+    "Fleet": "deadreckon.io/v1alpha1",
+    **{name: kind.api_versions[0] for name, kind in KINDS.items()},
+    **{name: resource.api_version for name, resource in CONTROLLERS.items()},
+}
 
 
 @dataclass(frozen=True, slots=True)

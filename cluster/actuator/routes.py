@@ -25,7 +25,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomUnshield,
 )
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
-from deadreckon.schemas.concerns.permits import PodReject, PodUngate, PodWait
+from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.declarations import CommandData
 
@@ -38,6 +38,7 @@ FOR_OTHERS: dict[type[CommandData], str] = {
     RoomUnavailable: "the HTTP gateway",
     RoomStatus: "the HTTP gateway",
     NodePlan: "nobody",
+    CheckReceipt: "the verdict's sender",
 }
 
 _CONDITION = needs(Feature.SCHEDULING, "get", PODS) + needs(Feature.SCHEDULING, "patch", PODS, "status")

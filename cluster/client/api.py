@@ -91,6 +91,17 @@ EVENTS = Resource("Event", "events.k8s.io/v1", "events")
 REVISIONS = Resource("ControllerRevision", "apps/v1", "controllerrevisions")
 FLEETS = Resource("Fleet", "deadreckon.io/v1alpha1", "fleets")
 KEPTN_VERSIONS = Resource("KeptnWorkloadVersion", "lifecycle.keptn.sh/v1", "keptnworkloadversions")
+# By kind: those with a pod template.
+CONTROLLERS = {
+    each.kind: each
+    for each in (
+        Resource("Deployment", "apps/v1", "deployments"),
+        Resource("ReplicaSet", "apps/v1", "replicasets"),
+        Resource("StatefulSet", "apps/v1", "statefulsets"),
+        Resource("DaemonSet", "apps/v1", "daemonsets"),
+        Resource("Job", "batch/v1", "jobs"),
+    )
+}
 
 
 def wall_clock() -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import Callable
 
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.kinds.kind import Kind
@@ -11,14 +12,17 @@ log = logging.getLogger(__name__)
 
 
 class Trimmed:
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: Kind, on_observed: Callable[[Json], None] | None = None) -> None:
         self._kind = kind
+        self._on_observed = on_observed
 
     def forget(self) -> None:
         pass
 
     def events(self, found: Json, *, deleted: bool) -> list[Json]:
         name = f"{self._kind.word}.deleted" if deleted else f"{self._kind.word}.observed"
+        if self._on_observed and not deleted:
+            self._on_observed(found)
         try:
             return [{"type": name, "data": trim(self._kind.name, found)}]
         except BadInput as error:

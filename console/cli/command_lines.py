@@ -7,7 +7,7 @@ from deadreckon.schemas.commands import Command
 
 def describe(command: Command) -> str:
     data = command.data
-    name = data.get("name") or "/".join(str(data[key]) for key in ("fleet", "room") if key in data)
+    name = data.get("name") or "/".join(str(data[key]) for key in ("fleet", "room", "workload", "check") if key in data)
     subject = "/".join(filter(None, [str(data.get("namespace", "")), str(name)]))
     subject = " -> ".join(filter(None, [subject, str(data.get("node", ""))]))
     if "request" in data:

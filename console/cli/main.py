@@ -23,7 +23,7 @@ COMMANDS = {
     "broker": "Run the local Kafka alone.",
     "kafka-setup": "Print the topics and ACLs to make by hand.",
     "send": "Produce events from files to their topics.",
-    "check": "Report the verdict of a pre-deployment check.",
+    "check": "Report or list pre-deployment checks, or wait for a release.",
     "release": "Free a dead host's VM slots, or a silent room.",
     "policy": "Read and change the policy.",
     "pause": "Stop all acting.",

@@ -23,6 +23,7 @@ from deadreckon.cluster.rights_check import RightsCheck
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.console.cli.duty import Duty
 from deadreckon.console.cli.running import together
+from deadreckon.console.http.checks import CheckReads
 from deadreckon.console.http.server import serve
 from deadreckon.console.http.state import StateReads
 from deadreckon.console.page.remote import RemoteQueries
@@ -55,7 +56,7 @@ async def serve_http(
     """The whole HTTP API and the web page, as every command that runs a worker serves them."""
     mebibytes = read_settings().page_memory_mib
     async with contextlib.aclosing(RemoteQueries(connection, cluster, mebibytes and mebibytes * 2**20)) as queries:
-        services = (StateReads(worker, cluster), WebPage(queries.ask))
+        services = (StateReads(worker, cluster), WebPage(queries.ask), CheckReads(queries.ask))
         await serve(listen, connection, cluster, services=services, ready=ready, on_listening=on_listening)
 
 

@@ -1,4 +1,4 @@
-"""The decider's answers to one cluster's room requests, and its rooms' statuses.
+"""The decider's answers to one cluster's room requests and verdicts, and its rooms' statuses.
 
 One task follows the commands topic from where it ended on opening, and wakes whoever waits for each answer.
 """
@@ -6,10 +6,12 @@ One task follows the commands topic from where it ended on opening, and wakes wh
 import asyncio
 import contextlib
 import logging
+import re
 from collections.abc import AsyncIterator, Iterator
 
 from deadreckon.console.http.watches import RoomWatches
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.concerns.permits import CheckReceipt, receipt_key
 from deadreckon.streams.connection import Connection, describe
 from deadreckon.streams.journal import commands_in
 from deadreckon.streams.partitions import Partition, open_cluster
@@ -17,10 +19,11 @@ from deadreckon.streams.retrying import Retry
 
 log = logging.getLogger(__name__)
 
-# namespace, fleet, request
-Request = tuple[str, str, str]
+# A room request's namespace, fleet and request; or a verdict's `receipt_key`.
+Request = tuple[str, ...]
 
 _ANSWERS = ("room.allocate", "room.unavailable")
+_OF_INTEREST = re.compile(rb"room\.|check\.receipt")
 
 
 class Answers:
@@ -52,7 +55,7 @@ class Answers:
                 self.watches.close_all()
             async for batch in commands.batches(commands.end, follow=True):
                 for record in batch:
-                    if (self._waiting or self.watches) and b"room." in (record.value or b""):
+                    if (self._waiting or self.watches) and _OF_INTEREST.search(record.value or b""):
                         for command in commands_in(record, cluster):
                             self._deliver(command)
 
@@ -69,9 +72,14 @@ class Answers:
             self.watches.deliver(command)
         # "Expired" answers an earlier try with the same key, whose caller has left. This try's answer follows it.
         if command.type in _ANSWERS and data.get("code") != "Expired":
-            for answer in self._waiting.get((data["namespace"], data["fleet"], data["request"]), ()):
-                if not answer.done():
-                    answer.set_result(command)
+            self._wake((data["namespace"], data["fleet"], data["request"]), command)
+        elif command.type == CheckReceipt.TYPE:
+            self._wake(receipt_key(data), command)
+
+    def _wake(self, request: Request, command: Command) -> None:
+        for answer in self._waiting.get(request, ()):
+            if not answer.done():
+                answer.set_result(command)
 
 
 @contextlib.asynccontextmanager

@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 
-from deadreckon.console.http.answers import open_answers
+from deadreckon.console.http.answers import Request, open_answers
 from deadreckon.console.http.bodies import HttpError
 from deadreckon.console.http.pool import Pool
 from deadreckon.console.http.watches import RoomWatch
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.concerns.permits import RECEIPT_SECONDS, receipt_key
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.sink import KafkaSink
 
@@ -40,16 +42,30 @@ class Gateway:
         # A tenth is left for the answer's way back, so that no room is held for a caller who has gone.
         expires = format_time(time.time_ns() // 1000 + int(0.9 * ANSWER_SECONDS * SECOND))
         request = {"namespace": namespace, "fleet": fleet, "request": key, "expires": expires}
+        limit = partial(asyncio.timeout_at, answer_by)
+        if answer := await self._ask(cluster, "room.requested", request, (namespace, fleet, key), limit):
+            return answer
+        advice = "is a worker running? Ask again with the same Idempotency-Key"
+        raise HttpError(504, f"no decision within {ANSWER_SECONDS:g} s; {advice}")
+
+    async def report_check(self, cluster: str, report: Json) -> Command | None:
+        """Its `check.receipt`, if a worker answers soon. The verdict is stored either way."""
+        limit = partial(asyncio.timeout, RECEIPT_SECONDS)
+        return await self._ask(cluster, "check.reported", report, receipt_key(report), limit)
+
+    async def _ask(
+        self, cluster: str, name: str, data: Json, request: Request, limit: Callable[[], asyncio.Timeout]
+    ) -> Command | None:
+        """None if Kafka has the event, and no answer comes within the limit."""
         async with self._attempt() as deadline, self._sinks.use(cluster) as sink, self._answers.use(cluster) as answers:
-            with answers.expect((namespace, fleet, key)) as answer:
-                await _send(sink, {"type": "room.requested", "data": request})
+            with answers.expect(request) as answer:
+                await _send(sink, {"type": name, "data": data})
                 deadline.reschedule(None)
                 try:
-                    async with asyncio.timeout_at(answer_by):
+                    async with limit():
                         return await answer
                 except TimeoutError:
-                    advice = "is a worker running? Ask again with the same Idempotency-Key"
-                    raise HttpError(504, f"no decision within {ANSWER_SECONDS:g} s; {advice}") from None
+                    return None
 
     async def room_status(self, cluster: str, namespace: str, fleet: str, room: str) -> Command:
         """Its `room.status`, whose `state` is `missing` if there is no such room."""

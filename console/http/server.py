@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterable
 
+from deadreckon.console.http.checks import CheckWrites
 from deadreckon.console.http.endpoint import bind
 from deadreckon.console.http.gateway import Gateway
 from deadreckon.console.http.listening import serve_routes
@@ -26,5 +27,5 @@ async def serve(
     """Serve until cancelled. `cluster` is for requests that name none; `services` answer the other routes."""
     async with contextlib.aclosing(Gateway(connection)) as gateway:
         writers = (Writes(gateway, cluster), MaestroRooms(gateway, cluster), RoomChannel(gateway, cluster))
-        routes = bind(ROUTES, *writers, Description(openapi), *services)
+        routes = bind(ROUTES, *writers, CheckWrites(gateway, cluster), Description(openapi), *services)
         await serve_routes(listen, routes, ready=ready, on_listening=on_listening)

@@ -1,4 +1,4 @@
-"""The routes that write: check verdicts, and allocations."""
+"""The route that allocates a room."""
 
 import re
 import uuid
@@ -7,11 +7,9 @@ from aiohttp import web
 
 from deadreckon.console.http.bodies import Allocated, HttpError, json_response
 from deadreckon.console.http.gateway import Gateway
-from deadreckon.console.http.scopes import FAILURES, SCOPE, SUCCESS, name_in, scoped, write_endpoint
-from deadreckon.schemas.base import BadInput, quoted
-from deadreckon.schemas.concerns.permits import CheckReported
+from deadreckon.console.http.scopes import FAILURES, SCOPE, name_in, scoped, write_endpoint
+from deadreckon.schemas.base import BadInput
 
-CHECKS = "/checks"
 ALLOCATE = "/scheduler/{fleet}/rooms/allocate"
 
 _UNAVAILABLE = {
@@ -26,14 +24,6 @@ class Writes:
     def __init__(self, gateway: Gateway, cluster: str) -> None:
         self._gateway = gateway
         self._cluster = cluster
-
-    async def check(self, request: web.Request, report: CheckReported) -> web.Response:
-        namespace = name_in(request, "namespace", report.namespace)
-        if "namespace" in report.model_fields_set and namespace != report.namespace:
-            raise BadInput("namespace", f"is {quoted(report.namespace)} in the body but {quoted(namespace)} in the URL")
-        event = {"type": "check.reported", "data": {**report.to_json(), "namespace": namespace}}
-        await self._gateway.write(name_in(request, "cluster", self._cluster), event)
-        return json_response(SUCCESS)
 
     async def allocate(self, request: web.Request) -> web.Response:
         key = request.headers.get("Idempotency-Key")
@@ -68,9 +58,4 @@ _ALLOCATE = write_endpoint(
     answer=Allocated,
     failures=_ALLOCATION_FAILURES,
 )
-ENDPOINTS = [
-    *scoped(
-        write_endpoint("POST", CHECKS, Writes, Writes.check, "Report a check's verdict.", body=CheckReported), SCOPE
-    ),
-    *scoped(_ALLOCATE, SCOPE),
-]
+ENDPOINTS = list(scoped(_ALLOCATE, SCOPE))

@@ -8,13 +8,15 @@ import orjson
 from cachetools import LRUCache
 
 from deadreckon.console.page.frames import decisions_of, frame_of
+from deadreckon.core.concerns.permits.concern import Permits
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Unknown, search
 from deadreckon.history.savings import savings
 from deadreckon.history.travel.playback import SavedModel
 from deadreckon.history.travel.sources import HistoryMoved, JournalCatalog
 from deadreckon.history.travel.timeline import Timeline
-from deadreckon.schemas.base import BadInput, Json
+from deadreckon.schemas.base import BadInput, Json, quoted
+from deadreckon.schemas.check_listing import CheckFilter
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +62,8 @@ class PageQueries:
             return await self._state(timeline, moment, query["resource"], query.get("have"))
         if question == "why":
             return (await timeline.explain(Subject.parse(query["subject"]), moment)).to_json()
+        if question == "checks":
+            return await self._checks(timeline, query)
         if question == "search":
             async with timeline.at(moment) as playback:
                 return {"subjects": search(playback.model, query["text"], _FOUND)}
@@ -76,6 +80,15 @@ class PageQueries:
             if have == model.offset and moment is None and not playback.halted:
                 return body
             return body | frame_of(playback, resource) | {"series": timeline.series.with_latest(model)}
+
+    async def _checks(self, timeline: Timeline, query: Json) -> Json:
+        wanted = CheckFilter.model_validate(query, extra="ignore")
+        async with timeline.at(None) as playback:
+            if problem := playback.halted or timeline.too_new:
+                raise BadInput("", f"the replay is halted: {problem}")
+            if playback.model.offset < 0:
+                raise Unknown("", f"the journal has no entries of cluster {quoted(playback.model.cluster)}")
+            return playback.model.concern(Permits).listing.page(wanted, query["start"], query["limit"]).to_json()
 
     async def _saved(self, timeline: Timeline, moment: int | None) -> Json:
         async with self._saving:

@@ -10,6 +10,13 @@ from deadreckon.schemas.base import Json, Schema
 # The question's name and its checked parameters, to an HTTP status and a JSON body.
 Ask = Callable[[str, Json], Awaitable[tuple[int, bytes]]]
 
+REPLAY_FAILURES = {
+    400: "The query is invalid, or that history cannot be replayed.",
+    429: "Too many questions are waiting.",
+    503: "The replay process has stopped; the message says why.",
+    504: "The replay took too long.",
+}
+
 
 class Clusters(Schema):
     """The clusters in the journal."""

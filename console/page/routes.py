@@ -8,7 +8,7 @@ from importlib.resources import files
 from aiohttp import web
 
 from deadreckon.console.http.endpoint import Endpoint, bind
-from deadreckon.console.page.questions import QUESTIONS, Ask
+from deadreckon.console.page.questions import QUESTIONS, REPLAY_FAILURES, Ask
 from deadreckon.schemas.base import Schema
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -22,12 +22,6 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
-}
-_FAILURES = {
-    400: "The query is invalid, or that history cannot be replayed.",
-    429: "Too many questions are waiting.",
-    503: "The replay process has stopped; the message says why.",
-    504: "The replay took too long.",
 }
 
 
@@ -51,7 +45,7 @@ def _endpoints() -> Iterator[Endpoint]:
             yield Endpoint("GET", path, WebPage, handler, summary, success="HTML.")
     for name, query in QUESTIONS.items():
         handler = partial(WebPage.question, name=name)
-        yield Endpoint("GET", f"/page/{name}", WebPage, handler, query.__doc__, query, failures=_FAILURES)
+        yield Endpoint("GET", f"/page/{name}", WebPage, handler, query.__doc__, query, failures=REPLAY_FAILURES)
 
 
 ENDPOINTS = list(_endpoints())

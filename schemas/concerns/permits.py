@@ -4,11 +4,23 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
-from deadreckon.schemas.base import Int64, Name, Schema, Version
-from deadreckon.schemas.declarations import ConcernSchemas, EventType, OnPod, Period, PolicySection, RowSection
+from deadreckon.schemas import limits
+from deadreckon.schemas.base import Identifier, Int64, Json, Name, Schema, Version
+from deadreckon.schemas.declarations import (
+    CommandData,
+    ConcernSchemas,
+    EventType,
+    OnPod,
+    Period,
+    PolicySection,
+    RowSection,
+)
 
 PermitCode = Literal["WaitingForChecks", "CheckFailed", "ChecksTimedOut"]
+CheckStatus = Literal["pending", "succeeded", "failed"]
+VerdictOutcome = Literal["awaited", "unawaited", "outdated", "refused"]
 
 
 class CheckReported(Schema):
@@ -16,9 +28,52 @@ class CheckReported(Schema):
     workload: Name
     version: Version
     check: Name
-    status: Literal["pending", "succeeded", "failed"]
+    status: CheckStatus
     sequence: Int64 | None = None
     message: str | None = Field(None, max_length=1024)
+
+
+class ChecksMisplaced(Schema):
+    kind: Name
+    namespace: Name = "default"
+    name: Name
+    uid: Identifier = ""
+    checks: list[Name] = Field(min_length=1, max_length=limits.CHECKS.most)
+    pod: Name | None = Field(None, description="The name of a pod of it, which gets the warning too.")
+
+
+class CheckSubject(TypedDict):
+    namespace: str
+    workload: str
+    version: str
+    check: str
+
+
+class CheckReceipt(CommandData):
+    """The answer to a `check.reported`: what became of the verdict."""
+
+    TYPE = "check.receipt"
+
+    namespace: str
+    workload: str
+    version: str
+    check: str
+    status: CheckStatus
+    sequence: int | None = None
+    outcome: VerdictOutcome = Field(description="The first two are stored, and the others dropped.")
+    waiting: int = Field(description="Pods of this version that name the check, and are yet to be released.")
+    similar: list[CheckSubject] = Field(description="If it is unawaited: near misses that pods do wait for.")
+    message: str
+
+
+# What a receipt adds to its verdict, and how long a sender waits for it.
+RECEIPT_FIELDS = ("outcome", "waiting", "similar", "message")
+RECEIPT_SECONDS = 3.0
+
+
+def receipt_key(data: Json) -> tuple[str, ...]:
+    """Equal for a `check.reported` and its receipt. A request's id would be refused by a cluster below logic 5."""
+    return tuple(str(data.get(field)) for field in ("namespace", "workload", "version", "check", "status", "sequence"))
 
 
 class PodPermit(OnPod):
@@ -59,7 +114,7 @@ class Permit:
 
 @dataclass(slots=True)
 class Verdict:
-    status: Literal["pending", "succeeded", "failed"]
+    status: CheckStatus
     sequence: int | None = None
     message: str = ""
 
@@ -67,6 +122,8 @@ class Verdict:
 @dataclass(slots=True)
 class VerdictsRow:
     checks: dict[str, Verdict] = field(default_factory=dict)
+    # Those that its pods ran when a check last succeeded; with no pods then, those of the first to come.
+    images: list[str] = field(default_factory=list)
 
 
 class PermitPolicy(PolicySection):
@@ -79,8 +136,11 @@ VERDICTS = RowSection("verdicts", "permits", VerdictsRow)
 PERMITS = ConcernSchemas(
     events={
         "check.reported": EventType(CheckReported, "control", "The verdict of one check on one version of a workload."),
+        "checks.misplaced": EventType(
+            ChecksMisplaced, "control", "A controller names checks that its pod template lacks.", since_logic=5
+        ),
     },
-    commands=(PodWait, PodReject, PodUngate),
+    commands=(PodWait, PodReject, PodUngate, CheckReceipt),
     rows=(VERDICTS,),
     policy=PermitPolicy,
 )

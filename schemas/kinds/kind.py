@@ -34,6 +34,8 @@ class Kind:
     stand_in: Callable[[Json], Json] = lambda _: {}
     # Amends the trimmed copy, given that copy, the parsed object and the raw one.
     trim_further: Callable[[Json, Any, Json], None] = lambda *_: None
+    # The fact for an older logic that read one of its fields otherwise. Fields that it lacks are taken out after this.
+    as_read_by: Callable[[Json, int], Json] = lambda fact, _: fact
 
     def gains_between(self, older: int, newer: int) -> bool:
         """Whether the newer logic reads anything of it that stayed out of the journal under the older."""

@@ -120,6 +120,7 @@ def _pod(pod: Json, limit: Limit) -> Json:
         pod["playerPorts"] = _some(pod["playerPorts"], limits.HOST_PORTS)
     if "gates" in pod:
         pod["gates"] = _some(sorted(_with_short_texts(pod["gates"]), key=_precedence), limits.GATES)
+    pod.pop("annotatedChecks", None)
     if "checks" in pod and len(pod["checks"]["names"]) > limits.CHECKS.most:
         # Waiting for some of them only would let it through unchecked.
         pod["checks"] = {**pod["checks"], "names": [], "problem": f"it has {limits.CHECKS}"}

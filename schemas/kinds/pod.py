@@ -6,7 +6,7 @@ from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, parse_time
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import ObjectFact, identity_of
-from deadreckon.schemas.kinds.pod_checks import Checks, checks_of
+from deadreckon.schemas.kinds.pod_checks import Checks, annotated_checks_of, checks_of, images_of
 from deadreckon.schemas.kinds.pod_containers import ContainerFact, containers_of, drop_container_states
 from deadreckon.schemas.kinds.pod_disruption import DisruptionFact, disruption_of
 from deadreckon.schemas.kinds.pod_ports import player_ports_of
@@ -36,6 +36,10 @@ class PodFact(ObjectFact):
     protected: NotRequired[bool]
     gates: NotRequired[list[str]]
     checks: NotRequired[Checks]
+    # Where labels name checks too: `checks` as older logics read it, and empty if they read none.
+    annotatedChecks: NotRequired[Annotated[Json, Since(5)]]
+    # Only of a pod with checks.
+    images: NotRequired[Annotated[list[str], Since(5)]]
     graceSeconds: NotRequired[int]
     image: NotRequired[str]
     # name, host port, protocol; only for a room
@@ -89,7 +93,9 @@ def _fact(pod: Pod, raw: Json) -> PodFact:
     if spec.scheduling_gates:
         fact["gates"] = [gate.name for gate in spec.scheduling_gates]
     if checks := checks_of(pod, raw):
-        fact["checks"] = checks
+        fact["checks"], fact["images"] = checks, images_of(pod)
+        if "keptn" in checks and (annotated := annotated_checks_of(pod, raw)) != checks:
+            fact["annotatedChecks"] = dict(annotated or {})
     if grace := max(spec.termination_grace_period_seconds, metadata.deletion_grace_period_seconds or 0, 0):
         fact["graceSeconds"] = min(grace, _LONGEST_GRACE)
     if spec.containers and spec.containers[0].image:
@@ -99,6 +105,13 @@ def _fact(pod: Pod, raw: Json) -> PodFact:
         if containers := containers_of(pod):
             fact["containers"] = containers
     return fact
+
+
+def _before_logic_5(fact: Json, logic: int) -> Json:
+    if logic >= 5 or "annotatedChecks" not in fact:
+        return fact
+    rest = {key: value for key, value in fact.items() if key != "checks"}
+    return {**fact, "checks": fact["annotatedChecks"]} if fact["annotatedChecks"] else rest
 
 
 def _trim(trimmed: Json, pod: Pod, raw: Json) -> None:
@@ -125,4 +138,5 @@ POD = Kind(
     # It counts with all that is readable, and `unreadable` keeps it from being placed or moved.
     stand_in=lambda readable: readable,
     trim_further=_trim,
+    as_read_by=_before_logic_5,
 )

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from typing import NotRequired
 
 import orjson
@@ -15,6 +16,8 @@ from deadreckon.schemas.kinds.pod_spec import Pod
 _LISTS = (names.CHECKS, *names.KEPTN_CHECKS)
 _CHECK_NAME = re.compile(r"\w[\w./:-]{0,252}")
 _CONTROLLER_HASHES = ("pod-template-hash", "controller-revision-hash")
+_MOST_IMAGES = 16
+_LONGEST_IMAGE = 512
 
 
 class Checks(TypedDict):
@@ -25,12 +28,32 @@ class Checks(TypedDict):
     problem: NotRequired[str]
 
 
+def check_lists(annotations: Mapping[str, str], labels: Mapping[str, str]) -> dict[str, str]:
+    """Each comma list by its key. As in Keptn, its label counts where its annotation is absent or empty."""
+    lists = {key: annotations[key] for key in _LISTS if key in annotations}
+    for key in names.KEPTN_CHECKS:
+        if labels.get(key) and not lists.get(key):
+            lists[key] = labels[key]
+    return lists
+
+
+def names_in(lists: Mapping[str, str]) -> set[str]:
+    return {name.strip() for text in lists.values() for name in text.split(",")} - {""}
+
+
 def checks_of(pod: Pod, raw: Json) -> Checks | None:
-    annotations = pod.metadata.annotations
-    lists = [key for key in _LISTS if key in annotations] if annotations else []
+    return _checks(pod, raw, check_lists(pod.metadata.annotations, pod.metadata.labels))
+
+
+def annotated_checks_of(pod: Pod, raw: Json) -> Checks | None:
+    """As logics 1 to 4 read them."""
+    return _checks(pod, raw, check_lists(pod.metadata.annotations, {}))
+
+
+def _checks(pod: Pod, raw: Json, lists: Mapping[str, str]) -> Checks | None:
     if not lists and not any(gate.name == names.CHECKS for gate in pod.spec.scheduling_gates):
         return None
-    listed = {name.strip() for key in lists for name in annotations[key].split(",")} - {""}
+    listed = names_in(lists)
     if not listed and lists and names.CHECKS not in lists and not pod.spec.scheduling_gates:
         # Keptn reads an empty list as no tasks.
         return None
@@ -52,6 +75,11 @@ def checks_of(pod: Pod, raw: Json) -> Checks | None:
 
 def _first(metadata: Metadata, keys: tuple[str, ...]) -> str:
     return next((value for key in keys if (value := metadata.annotations.get(key) or metadata.labels.get(key))), "")
+
+
+def images_of(pod: Pod) -> list[str]:
+    images = (each.image[:_LONGEST_IMAGE] for each in (*pod.spec.containers, *pod.spec.init_containers) if each.image)
+    return list(dict.fromkeys(images))[:_MOST_IMAGES]
 
 
 def template_hash(raw_pod: Json) -> str:

@@ -64,6 +64,7 @@ MIGRATIONS = (
     _added("fleet", 3, "last_served", "fallback", "crashes", "crash_count", "stall_warned_at"),
     _added("room", 3, "revision", "is_fallback", "settings", "pulling_at", "watched_since"),
     _added("room", 3, "node_standing", "arrival_standing"),
+    _added("verdicts", 3, "images"),
 )
 
 

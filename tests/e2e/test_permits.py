@@ -39,6 +39,11 @@ def test_pods_are_held_released_rejected_and_ungated(kube, deployment):
     described(kube, "gated", "WaitingForChecks", "smoke")
     described(kube, "unguarded", "Warning", CHECKS)
 
+    misplaced = manifests.deployment("cart", 1, schedulerName="other")
+    misplaced["metadata"]["annotations"] = {CHECKS: "smoke"}
+    kube.create(misplaced)
+    eventually(lambda: "ChecksMisplaced" in kube.kubectl("describe", "deployment", "cart"), "the Deployment is warned")
+
     report("smoke", "1")
     deployment.run("check", "migrate", "failed", "--workload=shop", "--version=2", "--message=no such column")
     described(kube, "bad", "CheckFailed", "migrate", "no such column")

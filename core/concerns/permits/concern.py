@@ -6,7 +6,10 @@ from typing_extensions import override
 
 from deadreckon.core.concerns.permits.explanation import explain_checks
 from deadreckon.core.concerns.permits.holds import PERMIT, Holds
+from deadreckon.core.concerns.permits.listing import Listing
+from deadreckon.core.concerns.permits.receipts import Receipts
 from deadreckon.core.concerns.permits.verdicts import VERDICT_EXPIRY
+from deadreckon.core.concerns.permits.warnings import CheckWarnings
 from deadreckon.core.explain.answer import Answer
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
@@ -26,11 +29,22 @@ class Permits(Concern):
     def __init__(self, context: Context) -> None:
         self._state = context.state
         self._holds = Holds(context.state, context.assumptions)
-        self.listeners = (self._holds,)
+        self._warnings = CheckWarnings(context, self._holds)
+        self._receipts = Receipts(context.state, self._holds)
+        self.listing = Listing(context.state, self._holds)
+        # Warnings come first, to see a pod's permit as it was before the change.
+        self.listeners = (self._warnings, self._holds, self._receipts)
 
     @override
     def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
-        return {"check.reported": self._holds.check_reported}
+        return {"check.reported": self._check_reported, "checks.misplaced": self._warnings.checks_misplaced}
+
+    def _check_reported(self, data: Json) -> None:
+        recorded = self._holds.verdicts.record(data)
+        if recorded.changed_status:
+            self._holds.status_changed(data)
+        if self._state.logic.closes_permit_gaps:
+            self._receipts.owe(data, recorded)
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:

@@ -5,7 +5,7 @@ Nothing polls: a verdict or the one deadline moves a pod on, and only a new verd
 
 from typing_extensions import override
 
-from deadreckon.core.concerns.permits.verdicts import Verdicts
+from deadreckon.core.concerns.permits.verdicts import Verdicts, key_of
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State, span
@@ -22,7 +22,7 @@ PERMIT = Timer("permit", 90, live_only=True)
 _REJECTED = ("failed", "timed-out")
 
 
-def _is_gated(pod: PodInfo) -> bool:
+def is_gated(pod: PodInfo) -> bool:
     return names.CHECKS in pod.fact.get("gates", ())
 
 
@@ -31,23 +31,31 @@ class Holds(Listener):
         self._state = state
         self._assumptions = assumptions
         self.verdicts = Verdicts(state)
+        self._times_every_wait = state.logic.closes_permit_gaps
 
-    def _with_status(self, pod: PodInfo, *statuses: str) -> list[str]:
+    def with_status(self, pod: PodInfo, *statuses: str) -> list[str]:
         return [name for name, verdict in self.verdicts.of(pod.fact).items() if verdict.status in statuses]
 
     def is_cleared(self, pod: PodInfo) -> bool:
         if "checks" not in pod.fact or self._state.cluster.shadow:
             return True
-        return "problem" not in pod.fact["checks"] and not self._with_status(pod, "pending", "failed")
+        return self.verdicts.passed(pod)
+
+    def holds_back(self, pod: PodInfo) -> bool:
+        """Whether a check that has not succeeded would keep it from running."""
+        is_ours_to_place = pod.scheduling is not None and pod.scheduling.stage != "assumed"
+        return pod.awaits_node and (is_ours_to_place or is_gated(pod))
 
     def park_if_failed(self, pod: PodInfo) -> bool:
-        """Park a pod that is about to be placed, if its checks have already failed."""
+        """Park a pod that is about to be placed, if its checks have already failed. Otherwise start its wait."""
         if self.is_cleared(pod):
             return False
-        if (pod.permit and pod.permit.state in _REJECTED) or self._with_status(pod, "failed"):
+        if (pod.permit and pod.permit.state in _REJECTED) or self.with_status(pod, "failed"):
             self._assumptions.move(pod, "parked")
             self.review(pod.uid)
             return True
+        if self._state.logic.closes_permit_gaps:
+            self._state.timers.set(PERMIT, pod.uid, self._waiting_permit(pod).deadline_at)
         return False
 
     def reserve(self, pod: PodInfo, node: str) -> None:
@@ -63,23 +71,11 @@ class Holds(Listener):
             return
         if checks != checks_before:
             self.verdicts.follow(pod.uid, before, pod.fact)
-            self._warn(pod)
             self._start_afresh(pod)
         elif before and before.get("gates") != pod.fact.get("gates"):
             self._state.schedule_now(PERMIT, pod.uid)
         if not pod.awaits_node:
             self._drop_permit(pod)
-
-    def _warn(self, pod: PodInfo) -> None:
-        checks = pod.fact.get("checks")
-        if checks is None or pod.finished or self._state.cluster.shadow:
-            return
-        if problem := checks.get("problem"):
-            self._state.warn("Pod", pod.reference(), "BadChecks", f"{problem}; the pod is not released")
-        # One whose checks have passed may have had the gate, and lost it before we first saw it.
-        elif not (self._assumptions.is_ours(pod) or _is_gated(pod) or self.is_cleared(pod)):
-            message = f"its checks are not enforced: it has another scheduler, and lacks the gate {names.CHECKS}"
-            self._state.warn("Pod", pod.reference(), "ChecksNotEnforced", message)
 
     def _drop_permit(self, pod: PodInfo) -> None:
         pod.permit = None
@@ -111,23 +107,35 @@ class Holds(Listener):
             if "checks" in pod.fact:
                 self._state.schedule_now(PERMIT, uid)
 
-    def check_reported(self, data: Json) -> None:
-        for uid in self.verdicts.record(data):
-            pod = self._state.pods[uid]
+    @override
+    def events_applied(self) -> None:
+        had_gate, self._times_every_wait = self._times_every_wait, self._state.logic.closes_permit_gaps
+        # The logic was raised, and pods that fit nowhere have no deadline yet.
+        if self._times_every_wait and not had_gate:
+            self.start_over()
+
+    def status_changed(self, data: Json) -> None:
+        for pod in self.verdicts.pods_of(key_of(data)):
             if pod.home:
                 self._state.revise()
             if pod.node or data["check"] not in pod.fact["checks"]["names"]:
                 continue
             if not (pod.permit and pod.permit.state in _REJECTED):
-                self._state.schedule_now(PERMIT, uid)
-            elif not self._with_status(pod, "failed") and "problem" not in pod.fact["checks"]:
+                self._state.schedule_now(PERMIT, pod.uid)
+            elif not self.with_status(pod, "failed") and "problem" not in pod.fact["checks"]:
                 self._start_afresh(pod)
 
     def review(self, uid: str) -> None:
         state = self._state
         pod = state.pods[uid]
         stage = pod.scheduling.stage if pod.scheduling else ""
-        is_held = _is_gated(pod) or stage in ("reserved", "parked", "stuck", "nominated")
+        is_held = is_gated(pod) or stage in ("reserved", "parked", "stuck", "nominated")
+        times_every_wait = state.logic.closes_permit_gaps
+        if times_every_wait and not is_held and pod.permit and pod.permit.state == "waiting":
+            is_held = stage in ("queued", "backoff")
+            # Its gate has gone, or it is no longer ours to place.
+            if not is_held:
+                self._drop_permit(pod)
         if "checks" not in pod.fact or not is_held or not pod.awaits_node:
             return
         state.pods.touch(pod)
@@ -135,32 +143,40 @@ class Holds(Listener):
             self._release(pod, stage)
         elif pod.permit and pod.permit.state in _REJECTED:
             pass
-        elif failed := self._with_status(pod, "failed"):
+        elif failed := self.with_status(pod, "failed"):
             details = "; ".join(filter(None, (self.verdicts.of(pod.fact)[name].message for name in failed)))
             self._reject(pod, Permit("failed"), "CheckFailed", failed, "failed" + (details and f": {details}"))
-        elif stage == "reserved" or _is_gated(pod):
-            self._wait(pod)
+        elif stage == "reserved" or is_gated(pod):
+            self._wait(pod, says_so=True)
+        elif times_every_wait:
+            # Its condition says why it fits nowhere, and autoscalers go by that.
+            self._wait(pod, says_so=False)
 
     def _release(self, pod: PodInfo, stage: str) -> None:
         state = self._state
         pod.permit = Permit("released")
-        if _is_gated(pod):
+        if is_gated(pod):
             state.emit(PodUngate, **pod.reference(), reason="every check succeeded")
             state.timers.set(PERMIT, pod.uid, state.repeat_at)
         elif stage in ("reserved", "parked", "stuck"):
             self._assumptions.requeue(pod)
 
-    def _wait(self, pod: PodInfo) -> None:
+    def _waiting_permit(self, pod: PodInfo) -> Permit:
+        state = self._state
+        if pod.permit is None or pod.permit.state != "waiting":
+            pod.permit = Permit("waiting", state.now + span(state.policy.permits.timeout_seconds))
+            state.pods.touch(pod)
+        return pod.permit
+
+    def _wait(self, pod: PodInfo, *, says_so: bool) -> None:
         state = self._state
         timeout = state.policy.permits.timeout_seconds
-        if pod.permit is None or pod.permit.state != "waiting":
-            pod.permit = Permit("waiting", state.now + span(timeout))
-        permit, pending = pod.permit, self._with_status(pod, "pending")
+        permit, pending = self._waiting_permit(pod), self.with_status(pod, "pending")
         if state.now >= permit.deadline_at:
             self._reject(pod, Permit("timed-out"), "ChecksTimedOut", pending, f"did not succeed within {timeout:g} s")
             return
         state.timers.set(PERMIT, pod.uid, permit.deadline_at)
-        if (message := _message(pod, pending, "has yet to succeed")) != permit.message:
+        if says_so and (message := _message(pod, pending, "has yet to succeed")) != permit.message:
             permit.message = message
             self._say(PodWait, pod, "WaitingForChecks", pending, "checks pending")
 

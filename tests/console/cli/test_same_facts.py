@@ -32,6 +32,7 @@ EVERY_FIELD = {
     **dict.fromkeys(["sequence", "generation", "resourceVersion", "replicas"], 0),
     **dict.fromkeys(["tagged", "gone", "paused"], False),
     "kind": "Node",
+    "checks": ["smoke"],
     "mode": "shadow",
     "role": "launcher",
     "logic": 1,

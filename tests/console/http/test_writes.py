@@ -27,6 +27,7 @@ ALLOCATE = "/scheduler/arena/rooms/allocate"
 def patient(monkeypatch):
     monkeypatch.setattr(gateway, "WRITE_SECONDS", 60)
     monkeypatch.setattr(gateway, "ANSWER_SECONDS", 60)
+    monkeypatch.setattr(gateway, "RECEIPT_SECONDS", 0.1)
 
 
 async def stored(connection, topic):

@@ -29,6 +29,13 @@ rules:
   - apiGroups: [lifecycle.keptn.sh]
     resources: [keptnworkloadversions]
     verbs: [list, watch]
+  # Only to warn of checks that are named on a controller instead of its pod template.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
 ---
 {{ include "deadreckon.binding" (list . "read" (list $name (printf "%s-watcher" $name))) }}
 {{- if not .Values.shadow }}
