@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from deadreckon.api.errors import InvalidInput, public_errors
 from deadreckon.schemas.base import Schema, validate
-from deadreckon.schemas.concerns.fleets import FleetRefused, RoomName, RoomReported, RoomRequested
+from deadreckon.schemas.concerns.fleets import FleetRefused, RoomAnnounced, RoomName, RoomReported, RoomRequested
 from deadreckon.schemas.concerns.launches import HostReleased, VmOutcome
 from deadreckon.schemas.concerns.permits import CheckReported, ChecksMisplaced
 from deadreckon.schemas.events import (
@@ -47,6 +47,7 @@ __all__ = [
     "NodeFact",
     "PodFact",
     "Policy",
+    "RoomAnnounced",
     "RoomName",
     "RoomReported",
     "RoomRequested",

@@ -22,6 +22,7 @@ from deadreckon.cluster.client.api import Reply, wall_clock
 from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas.base import Json, quoted
 from deadreckon.schemas.commands import COMMAND_TYPES, Barrier, Command, PodBind, Relist
+from deadreckon.schemas.concerns.fleets import RoomStatus
 from deadreckon.schemas.concerns.launches import VmStop
 from deadreckon.schemas.declarations import CommandData
 from deadreckon.streams.ports import CommandFeed, EventSink
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 # Of one handler, so that one that hangs holds up no other.
 _CALLS_AT_ONCE = 16
 _MOST_THREADS = 64
-_MAY_LACK_HANDLER: tuple[type[CommandData], ...] = (*FOR_OTHERS, Relist)
+_MAY_LACK_HANDLER: tuple[type[CommandData], ...] = (*FOR_OTHERS, Relist, RoomStatus)
 
 
 class _Overran(CallRefused):

@@ -20,6 +20,7 @@ class Feature(enum.StrEnum):
     CONSOLIDATION = "consolidation"
     REMOVE_HOOK = "the remove hook"
     FLEETS = "fleets"
+    ROOM_OBJECTS = "Room objects"
     RECOVERY = "recovery from lost history"
     EVENTS = "Events"
 

@@ -60,7 +60,8 @@ class RightsCheck:
     ) -> None:
         """Without a policy, consolidation counts as in use only once one of its requests is refused."""
         self._api = api
-        self._features = features_by_right(needs)
+        # Nothing depends on Room objects, and their writer says when they are off.
+        self._features = features_by_right(need for need in needs if need[0] != Feature.ROOM_OBJECTS)
         self._policy = policy
         self._own_namespace = own_namespace
         self._refusals: TTLCache[tuple[Right, str], None, float] = TTLCache(_MOST_REFUSALS, _REFUSAL_SECONDS)

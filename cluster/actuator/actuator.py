@@ -9,10 +9,12 @@ from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled
 from deadreckon.cluster.actuator.delivery import Job, P
 from deadreckon.cluster.actuator.dispatcher import Dispatcher
 from deadreckon.cluster.actuator.draining import RemoveHook
+from deadreckon.cluster.actuator.matchmakers import Matchmakers
 from deadreckon.cluster.actuator.notices import Notice, Outcome, write_notice
 from deadreckon.cluster.actuator.pacing import Pacing
+from deadreckon.cluster.actuator.room_objects import RoomObjects
 from deadreckon.cluster.actuator.rooms import RoomActions, RoomAddress
-from deadreckon.cluster.actuator.route import InlineRoute, Route
+from deadreckon.cluster.actuator.route import AsideRoute, InlineRoute, Route
 from deadreckon.cluster.actuator.routes import FOR_OTHERS, routes
 from deadreckon.cluster.client.api import KubeApi, wall_clock
 from deadreckon.schemas.commands import COMMAND_TYPES, Command
@@ -41,11 +43,22 @@ class Actuator(Dispatcher):
     ) -> None:
         super().__init__(feed, sink, now, vm_stop_margin, max_record_bytes=max_record_bytes)
         self._calls = functools.partial(Calls, api, Pacing(), now)
-        self.routes = routes(RoomActions(room_address), remove_hook, self._barriers, self._vm_stops, on_relist)
+        self._room_objects = RoomObjects(feed.done, self._warnings)
+        self._matchmakers = Matchmakers(feed.done, lambda work: self._tasks.create_task(work), now)
+        self.routes = routes(
+            RoomActions(room_address),
+            self._room_objects,
+            self._matchmakers,
+            remove_hook,
+            self._barriers,
+            self._vm_stops,
+            on_relist,
+        )
         self._notices: asyncio.Queue[tuple[Command, Notice]] = asyncio.Queue(_MOST_NOTICES)
 
     def _background(self) -> list[Coroutine[None, None, None]]:
-        return [self._write_notices() for _ in range(_NOTICE_WRITERS)]
+        notices = [self._write_notices() for _ in range(_NOTICE_WRITERS)]
+        return [*notices, *self._room_objects.tasks(), self._matchmakers.close_idle()]
 
     async def _take(self, command: Command) -> None:
         if COMMAND_TYPES.get(command.type) in FOR_OTHERS or (payload := self._payloads.read(command)) is None:
@@ -53,6 +66,8 @@ class Actuator(Dispatcher):
         elif isinstance(route := self.routes[type(payload)], InlineRoute):
             outcome = await route.handler(self._calls(command, True), payload)
             await self._report(command, outcome, functools.partial(self._done, command))
+        elif isinstance(route, AsideRoute):
+            self._set_aside(command, functools.partial(route.handler, self._calls(command, False), payload))
         else:
             self._enqueue(command, payload)
 

@@ -13,6 +13,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomAllocate,
     RoomCreate,
     RoomDelete,
+    RoomForward,
     RoomShield,
     RoomStatus,
     RoomUnavailable,
@@ -112,6 +113,7 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
     add(Delivery(RoomAllocate, lambda answer: ("request", answer.request), once=True))
     add(Delivery(RoomUnavailable, lambda answer: ("request", answer.request), once=True))
     add(Delivery(CheckReceipt, lambda receipt: ("verdict", receipt.namespace, receipt.workload), once=True))
+    add(Delivery(RoomForward, lambda order: ("forward", order.namespace, order.room)))
     add(Delivery(NodePlan, lambda plan: ("plan", plan.node), once=True, latest_wins=True))
     add(Delivery(Relist, lambda _: ("relist",), latest_wins=True))
     return table

@@ -80,7 +80,7 @@ class Dispatcher(ABC):
 
     @abstractmethod
     async def _take(self, command: Command) -> None:
-        """Pass it to `_enqueue`, `_report` or `_done`. No later command is taken until this returns."""
+        """Pass it to `_enqueue`, `_set_aside`, `_report` or `_done`. No later command is taken until this returns."""
 
     @abstractmethod
     async def _attempt(self, job: Job[P]) -> Outcome | None:
@@ -110,6 +110,14 @@ class Dispatcher(ABC):
         self._feed.done(command)
         self._open -= 1
         self._progress.set()
+
+    def _set_aside(self, command: Command, hand_over: Callable[[], None]) -> None:
+        try:
+            hand_over()
+        except ValueError as error:
+            self._payloads.warn_malformed(command, BadInput("", str(error)))
+            self._feed.done(command)
+        self._open -= 1
 
     def _job_done(self, job: Job[P]) -> None:
         self._surge.done(job)

@@ -29,3 +29,14 @@ class InlineRoute(Generic[P]):
 
     command: type[P]
     handler: Callable[[Calls, P], Awaitable[Outcome | None]]
+
+
+@dataclass(frozen=True, slots=True)
+class AsideRoute(Generic[P]):
+    """The handler puts it in a bounded queue of its own, and sees that the feed is told when it is done.
+
+    It counts against no limit of open commands, and no barrier waits for it.
+    """
+
+    command: type[P]
+    handler: Callable[[Calls, P], None]

@@ -7,10 +7,12 @@ from deadreckon.cluster.actuator import abandoning, binding, draining, fencing, 
 from deadreckon.cluster.actuator.barriers import Barriers
 from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.delivery import P
+from deadreckon.cluster.actuator.matchmakers import Matchmakers
+from deadreckon.cluster.actuator.room_objects import RoomObjects
 from deadreckon.cluster.actuator.rooms import RoomActions
-from deadreckon.cluster.actuator.route import InlineRoute, Route
+from deadreckon.cluster.actuator.route import AsideRoute, InlineRoute, Route
 from deadreckon.cluster.actuator.vm_stops import VmStops
-from deadreckon.cluster.client.api import BUDGETS, EVENTS, FLEETS, NODES, PODS, REVISIONS
+from deadreckon.cluster.client.api import BUDGETS, EVENTS, FLEETS, NODES, PODS, REVISIONS, ROOMS
 from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.schemas.commands import Barrier, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon
@@ -19,6 +21,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomAllocate,
     RoomCreate,
     RoomDelete,
+    RoomForward,
     RoomShield,
     RoomStatus,
     RoomUnavailable,
@@ -29,14 +32,13 @@ from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUnga
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.declarations import CommandData
 
-Routes = dict[type[CommandData], Route[Any] | InlineRoute[Any]]
+Routes = dict[type[CommandData], Route[Any] | InlineRoute[Any] | AsideRoute[Any]]
 
 # The commands that have no route, and whom each is for.
 FOR_OTHERS: dict[type[CommandData], str] = {
     VmLaunch: "the launcher",
     RoomAllocate: "the HTTP gateway",
     RoomUnavailable: "the HTTP gateway",
-    RoomStatus: "the HTTP gateway",
     NodePlan: "nobody",
     CheckReceipt: "the verdict's sender",
 }
@@ -72,6 +74,8 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
     RoomDelete: needs(Feature.FLEETS, "get delete", PODS),
     RoomShield: needs(Feature.FLEETS, "get patch", PODS) + needs(Feature.FLEETS, "create", BUDGETS),
     RoomUnshield: needs(Feature.FLEETS, "get patch", PODS),
+    RoomStatus: needs(Feature.ROOM_OBJECTS, "create patch", ROOMS),
+    RoomForward: [],
     FleetStatus: _FLEET + needs(Feature.FLEETS, "get delete", BUDGETS),
     ObjectWarning: needs(Feature.EVENTS, "create", EVENTS),
     Barrier: needs(Feature.RECOVERY, "list", PODS),
@@ -87,6 +91,8 @@ def actuator_needs(*, has_remove_hook: bool) -> list[Need]:
 
 def routes(
     rooms: RoomActions,
+    room_objects: RoomObjects,
+    matchmakers: Matchmakers,
     hook: draining.RemoveHook | None,
     barriers: Barriers,
     vm_stops: VmStops,
@@ -95,7 +101,7 @@ def routes(
     table: Routes = {}
 
     # In a literal of the table's type, mypy would infer Any and not check a handler against its command.
-    def add(route: Route[P] | InlineRoute[P]) -> None:
+    def add(route: Route[P] | InlineRoute[P] | AsideRoute[P]) -> None:
         table[route.command] = route
 
     async def relist(_: Calls, __: Relist) -> None:
@@ -135,6 +141,8 @@ def routes(
     add(Route(RoomUnshield, rooms.shield))
     add(Route(FleetStatus, rooms.status, urgent=False))
     add(Route(ObjectWarning, notices.warn, urgent=False))
+    add(AsideRoute(RoomStatus, room_objects.show))
+    add(AsideRoute(RoomForward, matchmakers.forward))
     add(InlineRoute(Barrier, answer))
     add(InlineRoute(VmStop, stop_vm))
     add(InlineRoute(Relist, relist))

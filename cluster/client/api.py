@@ -13,6 +13,7 @@ from deadreckon.schemas.kinds.node import NODE
 from deadreckon.schemas.kinds.pod import POD
 
 JSON = "application/json"
+APPLY_PATCH = "application/apply-patch+yaml"
 JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -90,6 +91,7 @@ BUDGETS = Resource.of(BUDGET)
 EVENTS = Resource("Event", "events.k8s.io/v1", "events")
 REVISIONS = Resource("ControllerRevision", "apps/v1", "controllerrevisions")
 FLEETS = Resource("Fleet", "deadreckon.io/v1alpha1", "fleets")
+ROOMS = Resource("Room", "deadreckon.io/v1alpha1", "rooms")
 KEPTN_VERSIONS = Resource("KeptnWorkloadVersion", "lifecycle.keptn.sh/v1", "keptnworkloadversions")
 # By kind: those with a pod template.
 CONTROLLERS = {

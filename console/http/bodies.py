@@ -5,9 +5,8 @@ from typing import Literal, TypeVar
 
 import orjson
 from aiohttp import web
-from pydantic import Field
 
-from deadreckon.schemas.base import BadInput, Int64, Json, Schema, validate
+from deadreckon.schemas.base import BadInput, Json, Schema, validate
 from deadreckon.schemas.concerns.fleets import PlayerPort
 from deadreckon.streams.records import parse_json
 
@@ -15,13 +14,6 @@ S = TypeVar("S", bound=Schema)
 
 MAX_BODY_BYTES = 256 * 2**10
 _BODY_SECONDS = 10
-
-
-class Ping(Schema):
-    """Maestro's other fields, `metadata` and `runningMatches`, are accepted and ignored."""
-
-    status: Literal["ready", "occupied", "terminating", "terminated"]
-    timestamp: Int64 | None = Field(None, description="Orders one room's reports. A string of digits will do.")
 
 
 class Accepted(Schema):

@@ -75,7 +75,7 @@ class Evidence:
                 self._lists[data["kind"]] = _event(entry, position, event)
             elif kind == "list.ended":
                 self._lists.pop(data["kind"], None)
-        ours = [decision for decision in decisions if self._is_for(decision.command)]
+        ours = [each for each in decisions if self._is_for(each.command) and not _repeats_a_ping(each)]
         if ours and not mentioned:
             self._add_causes(entry, [decision.command for decision in ours])
         for position, decision in enumerate(ours, len(entry.events)):
@@ -182,6 +182,11 @@ def _digest(trail: list[Json]) -> list[Json]:
     return rest[:_BEGINNING] + rest[_BEGINNING:][_BEGINNING - _SHOWN :]
 
 
+def _repeats_a_ping(decision: Decision) -> bool:
+    """One of these after each ping would keep the pings from being counted as repeats."""
+    return decision.command.data.get("call") == "resync" and not decision.is_disputed
+
+
 def _is_verdict_on(data: Json, checks: Json) -> bool:
     """In the pod's spelling, or in Keptn's."""
     workload, version = checks["workload"], checks["version"]
@@ -235,5 +240,18 @@ def _gist(kind: str, data: Json) -> str:
     if kind == "fleet.declared":
         size = "autoscaled" if "autoscaling" in data else f"{data['replicas']} replicas"
         return f"{data['name']} ({data['version']}, {size})"
-    fields = ("kind", "name", "check", "room", "request", "node", "mode", "logic", "status", "reason", "message")
+    fields = (
+        "kind",
+        "name",
+        "check",
+        "room",
+        "request",
+        "node",
+        "mode",
+        "logic",
+        "status",
+        "event",
+        "reason",
+        "message",
+    )
     return " ".join(str(data[field]) for field in fields if data.get(field))

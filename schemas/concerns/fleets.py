@@ -1,7 +1,7 @@
 """The events, commands, rows and policy of fleets and their rooms. A fleet's declaration is in `schemas.fleets`."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -20,6 +20,7 @@ from deadreckon.schemas.declarations import (
 from deadreckon.schemas.fleets import FleetDeclared, FleetName
 from deadreckon.schemas.kinds.metadata import Time
 from deadreckon.schemas.limits import Limit, size_of
+from deadreckon.schemas.maestro import CallMetadata, MaestroReport, PlayerEventName
 from deadreckon.schemas.room_contents import (
     REPORT_BYTES,
     REQUEST_BYTES,
@@ -37,6 +38,7 @@ from deadreckon.schemas.room_contents import (
     RoomMetadata,
     RoomPriorities,
     RoomSelectors,
+    ShortText,
 )
 from deadreckon.schemas.stored.fields import Since
 
@@ -93,6 +95,7 @@ class RoomReported(RoomName):
     seen: Annotated[AllocationNumber | None, Since(5)] = Field(
         None, description="The last allocation whose changes these values include."
     )
+    maestro: Annotated[MaestroReport | None, Since(5)] = Field(None, description="The rest of a call of Maestro's.")
 
     @model_validator(mode="before")
     @classmethod
@@ -103,6 +106,26 @@ class RoomReported(RoomName):
     def _within_limit(self) -> Self:
         if self.counters or self.lists or self.labels or self.annotations:
             _check_size(self, REPORT_BYTES)
+        return self
+
+
+def _without_maestro(report: Json, error: BadInput) -> tuple[str, Json]:
+    """A ping always has `maestro`, and must still count while a cluster waits to be raised."""
+    if report["status"] in ("starting", "reserved") or not _REPORTED_CONTENTS.isdisjoint(report):
+        raise error.within("data")
+    return "room.reported", {name: value for name, value in report.items() if name != "maestro"}
+
+
+class RoomAnnounced(RoomName):
+    event: Name
+    player: ShortText | None = Field(None, description="Makes it a player event: `playerJoin` or `playerLeft`.")
+    timestamp: Int64 | None = Field(None, description="The server's own, for whoever reads the history.")
+    metadata: CallMetadata | None = None
+
+    @model_validator(mode="after")
+    def _known_player_event(self) -> Self:
+        if self.player is not None and self.event not in get_args(PlayerEventName):
+            raise ValueError("event: should be playerJoin or playerLeft, since there is a player")
         return self
 
 
@@ -260,6 +283,20 @@ class ServedVersion(Schema):
     template: str = Field(description="The digest of its whole template.")
 
 
+class RoomForward(OnRoom, Expiring):
+    """Tell the fleet's matchmakers what a room has said, or that it has ended. Never repeated."""
+
+    TYPE = "room.forward"
+
+    call: Literal["resync", "status", "roomEvent", "playerEvent"]
+    event: str = Field(description="The room's status, or the event's name.")
+    player: str | None = None
+    host: str
+    ports: list[PlayerPort]
+    metadata: Json
+    forwarders: list[Json] = Field(description="As the fleet declares them.")
+
+
 class FleetStatus(FleetCommand):
     """Write the fleet's status. Sent when it changes."""
 
@@ -349,6 +386,8 @@ class RoomRow:
     ports: list[Json] = field(default_factory=list)
     report: str = ""
     sequence: int | None = None
+    # Of its last call of Maestro's `/status`.
+    change_sequence: int | None = None
     unready_at: int | None = None
     was_ready: bool = False
     request: str = ""
@@ -428,12 +467,23 @@ FLEETS = ConcernSchemas(
             FleetRefused, "rooms", "A Fleet object is invalid; the running fleet stays as it was."
         ),
         "fleet.deleted": EventType(FleetName, "rooms", "Wind a fleet down; matches finish first."),
-        "room.reported": EventType(RoomReported, "rooms", "A room's own word on its state."),
+        "room.reported": EventType(RoomReported, "rooms", "A room's own word on its state.", refusal=_without_maestro),
         "room.requested": EventType(RoomRequested, "rooms", "A caller wants a room, or seats in one."),
         "room.asked": EventType(RoomName, "rooms", "Send this room's `room.status`.", since_logic=5),
+        "room.announced": EventType(RoomAnnounced, "rooms", "A room tells of an event, or of a player.", since_logic=5),
         "room.released": EventType(RoomName, "rooms", "An operator vouches that this room has no match."),
     },
-    commands=(RoomCreate, RoomDelete, RoomShield, RoomUnshield, RoomAllocate, RoomUnavailable, RoomStatus, FleetStatus),
+    commands=(
+        RoomCreate,
+        RoomDelete,
+        RoomShield,
+        RoomUnshield,
+        RoomAllocate,
+        RoomUnavailable,
+        RoomStatus,
+        RoomForward,
+        FleetStatus,
+    ),
     rows=(
         FLEET_ROWS,
         ROOMS,

@@ -59,7 +59,7 @@ def _host_without_images(row: Json) -> Json:
 MIGRATIONS = (
     Migration(row_of("cluster"), 2, _split_barrier, _join_barrier),
     _added("drain", 2, "workloads", "returned", "progressed_at", "emptied_at"),
-    _added("room", 3, "claimed"),
+    _added("room", 3, "claimed", "change_sequence"),
     Migration(row_of("host"), 3, dict, _host_without_images),
     _added("fleet", 3, "last_served", "fallback", "crashes", "crash_count", "stall_warned_at"),
     _added("room", 3, "revision", "is_fallback", "settings", "pulling_at", "watched_since"),

@@ -82,6 +82,7 @@ async def east(tell):
         _consolidation,
         _heartbeats,
         _rooms,
+        _maestro,
         _lost_history,
     ):
         await chapter(tell)
@@ -215,6 +216,15 @@ async def _rooms(tell):
     await tell(ask("seat-2", **seat), event("room.asked", fleet="duel", room=taken))
     await tell(ping(taken, "occupied", counters={"players": {"count": 2, "capacity": 2}}))
     await tell(ping(taken), ask("match-3"))
+
+
+async def _maestro(tell):
+    lobby = {"namespace": "maestro", "fleet": "duel", "room": "lobby"}
+    forwarders = [{"name": "matchmaker", "address": "matchmaker.example:80"}]
+    await tell(fleet("v1", 1, namespace="maestro", forwarders=forwarders), room_pod("lobby", namespace="maestro"))
+    await tell(event("room.reported", **lobby, status="occupied", sequence=1, maestro={"call": "status"}))
+    await tell(event("room.announced", **lobby, event="playerJoin", player="p"), ping("lost", namespace="unknown"))
+    await tell(event("fleet.deleted", namespace="maestro", name="duel"), gone(room_pod("lobby", namespace="maestro")))
 
 
 def _room(name, version="v1"):

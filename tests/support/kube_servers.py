@@ -28,6 +28,7 @@ MERGE_PATCH = "application/merge-patch+json"
 # In the order that cleaning takes: owners before what they would create again.
 _RESOURCES = {
     "Fleet": ("/apis/deadreckon.io/v1alpha1", "fleets"),
+    "Room": ("/apis/deadreckon.io/v1alpha1", "rooms"),
     "KeptnWorkloadVersion": ("/apis/lifecycle.keptn.sh/v1", "keptnworkloadversions"),
     "Deployment": ("/apis/apps/v1", "deployments"),
     "ReplicaSet": ("/apis/apps/v1", "replicasets"),

@@ -10,6 +10,8 @@ from deadreckon.core.concerns.fleets.contents import Contents
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.explanation import FleetExplainer
 from deadreckon.core.concerns.fleets.fallback import Fallback
+from deadreckon.core.concerns.fleets.forwarding import Forwarding
+from deadreckon.core.concerns.fleets.maestro_calls import MaestroCalls
 from deadreckon.core.concerns.fleets.port_clashes import PortClashes
 from deadreckon.core.concerns.fleets.rollout import Rollout
 from deadreckon.core.concerns.fleets.room_index import RoomIndex
@@ -17,7 +19,16 @@ from deadreckon.core.concerns.fleets.room_status import RoomStatuses
 from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key
 from deadreckon.core.concerns.fleets.status import Statuses
 from deadreckon.core.concerns.fleets.tally import LIVING
-from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, PORT_CHECK, ROOM, ROOM_HOLD, ROOM_STATUS
+from deadreckon.core.concerns.fleets.timers import (
+    FLEET,
+    FLEET_STATUS,
+    PORT_CHECK,
+    ROOM,
+    ROOM_HOLD,
+    ROOM_STATUS,
+    UNKNOWN_FLEET,
+)
+from deadreckon.core.concerns.fleets.unknown_fleets import UnknownFleets
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
@@ -48,6 +59,9 @@ class Fleets(Concern):
         self.statuses = Statuses(state, declarations, rooms)
         self.contents = contents = Contents(state, declarations, rooms)
         self.room_statuses = RoomStatuses(state, rooms, contents)
+        self._unknown_fleets = UnknownFleets(state, declarations, rooms)
+        forwarding = Forwarding(state, declarations, rooms, self.room_statuses)
+        self._maestro = MaestroCalls(declarations, rooms, contents, forwarding, self._unknown_fleets)
         index = RoomIndex(state, rooms, contents)
         self._allocator = Allocator(state, declarations, rooms, contents, index, self.room_statuses)
         self._fallback = Fallback(state, declarations, rooms)
@@ -62,7 +76,8 @@ class Fleets(Concern):
             "fleet.declared": self._declared,
             "fleet.refused": self.declarations.refused,
             "fleet.deleted": self.declarations.deleted,
-            "room.reported": self.contents.reported,
+            "room.reported": self._maestro.reported,
+            "room.announced": self._maestro.announced,
             "room.requested": self._allocator.requested,
             "room.asked": self.room_statuses.asked,
             "room.released": self.rooms.room_released,
@@ -85,6 +100,7 @@ class Fleets(Concern):
             PORT_CHECK: self._clashes.check,
             ROOM_HOLD: self.contents.lapse,
             ROOM_STATUS: self.room_statuses.publish,
+            UNKNOWN_FLEET: self._unknown_fleets.warn,
         }
 
     @override

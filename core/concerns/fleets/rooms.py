@@ -32,6 +32,7 @@ from deadreckon.schemas.port_plans import SDK_POLICY
 
 RELEASED = "released"
 ENDED = ("terminating", "terminated", RELEASED)
+GOING = ("failed", "deleting")
 _LONGEST_MATCH = 24 * 3600 * SECOND
 
 
@@ -97,6 +98,8 @@ class Rooms(Listener):
         # With the room's key; for a refresh also its state before, and whether its pod changed.
         self.on_refresh: Callable[[str, RoomState, bool], None] = lambda *_: None
         self.on_drop: Callable[[str], None] = lambda _: None
+        # Told when a room is given up, and again when it is gone.
+        self.on_end: Callable[[RoomRow], None] = lambda _: None
         for key, room in self.rows.items():
             self._file(key, room)
 
@@ -147,6 +150,7 @@ class Rooms(Listener):
             self._state.timers.cancel(ROOM, key)
             self._state.schedule_now(FLEET, fleet_key(room))
             self.on_drop(key)
+            self.on_end(room)
 
     def refresh(self, key: str, pod_changed: bool = False) -> None:
         """Call after any change to the room."""
@@ -172,6 +176,8 @@ class Rooms(Listener):
             self._protection_changed(pod, before, room)
         self.rows.touch(key)
         self.on_refresh(key, before, pod_changed)
+        if room.state in GOING and before not in GOING:
+            self.on_end(room)
         if (due_at := self._next_review(room, pod)) is not None:
             state.timers.no_later_than(ROOM, key, max(due_at, state.now))
 

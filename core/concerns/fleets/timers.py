@@ -12,3 +12,4 @@ FLEET_STATUS = Timer("fleet_status", 140, live_only=True)
 ROOM_STATUS = Timer("room_status", 142)
 PORT_CHECK = Timer("port_check", 137, live_only=True)
 PORT_CHECK_PERIOD = 5 * SECOND
+UNKNOWN_FLEET = Timer("unknown_fleet", 146, live_only=True)

@@ -31,6 +31,7 @@ EVERY_FIELD = {
     **dict.fromkeys(["namespace", "name", "fleet", "room", "request", "version"], "arena"),
     **dict.fromkeys(["sequence", "generation", "resourceVersion", "replicas"], 0),
     **dict.fromkeys(["tagged", "gone", "paused"], False),
+    "event": "matchStarted",
     "kind": "Node",
     "checks": ["smoke"],
     "mode": "shadow",

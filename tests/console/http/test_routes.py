@@ -1,5 +1,3 @@
-import re
-
 from deadreckon.console.http.openapi import openapi
 from deadreckon.console.http.routes import ROUTES
 
@@ -13,11 +11,11 @@ RELEASED = {
 }
 
 
-def test_the_document_describes_every_released_route_and_omits_only_files_and_refusals():
+def test_the_document_describes_every_released_route_and_omits_only_files():
     described = {(method, path) for path, item in openapi()["paths"].items() for method in item}
     assert described >= RELEASED
     omitted = [route.path for route in ROUTES if (route.method.lower(), route.path) not in described]
-    assert [path for path in omitted if not re.search(r"^/static/|{call:", path)] == []
+    assert [path for path in omitted if not path.startswith("/static/")] == []
 
 
 def test_no_route_is_in_the_table_twice():

@@ -43,22 +43,6 @@ async def test_a_verdict_is_on_kafka_by_the_time_it_is_answered(connection):
         assert ("west", {**VERDICT, "namespace": "shop"}) in await stored(connection, "control")
 
 
-async def test_a_ping_is_read_as_maestros_servers_send_it(connection):
-    async with api(connection) as call:
-        as_form = {"Content-Type": "application/x-www-form-urlencoded"}
-        await call("PUT", PING, data='{"status": "ready","timestamp": "12312312313"}', headers=as_form)
-        ping = {"status": "occupied", "timestamp": 5, "metadata": {"map": "dust"}, "runningMatches": 1}
-        await call("PUT", f"/clusters/east/namespaces/games{PING}?namespace=other", ping)
-        await call("PUT", PING, {"status": "terminating"})
-
-    room = {"namespace": "default", "fleet": "arena", "room": "arena-1"}
-    assert [data for _, data in await stored(connection, "rooms")] == [
-        {**room, "status": "ready", "sequence": 12312312313},
-        {**room, "status": "occupied", "sequence": 5, "namespace": "games"},
-        {**room, "status": "terminating"},
-    ]
-
-
 async def test_a_bad_request_is_refused_by_name_and_stores_nothing(connection):
     await ensure_topics(connection)
     refusals = [
@@ -71,7 +55,6 @@ async def test_a_bad_request_is_refused_by_name_and_stores_nothing(connection):
         ("PUT", PING, {}, 400, "the body is empty"),
         ("PUT", PING, {"json": {"status": "ready", "timestamp": "noon"}}, 400, "timestamp: "),
         ("POST", ALLOCATE, {"headers": {"Idempotency-Key": "k" * 256}}, 400, "Idempotency-Key: "),
-        ("POST", "/scheduler/arena/rooms/arena-1/roomevent", {}, 501, "`roomevent` call is not supported"),
         ("POST", f"/clusters/east/namespaces/default/as/credential{ALLOCATE}", {}, 404, "Not Found"),
     ]
     async with api(connection) as call:

@@ -71,6 +71,10 @@ rules:
   - apiGroups: [deadreckon.io]
     resources: [fleets/status]
     verbs: [patch]
+  # Only for `kubectl get rooms`.
+  - apiGroups: [deadreckon.io]
+    resources: [rooms]
+    verbs: [create, patch]
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [get, list, create, delete]

@@ -1,0 +1,75 @@
+"""What a fleet's matchmakers are told. A room's own words go out in the step that hears them, also while paused."""
+
+from typing import Any
+
+from deadreckon.core.concerns.fleets.declarations import Declarations
+from deadreckon.core.concerns.fleets.room_status import RoomStatuses, canonical_copy
+from deadreckon.core.concerns.fleets.rooms import GOING, Rooms, fleet_key
+from deadreckon.core.kernel.state import State
+from deadreckon.schemas.base import SECOND, Json, format_time
+from deadreckon.schemas.concerns.fleets import RoomForward, RoomRow
+
+# Maestro has no word for a room that is starting, and one that is reserved is not to be picked.
+_STATUSES = {"reserved": "occupied"} | {each: each for each in ("ready", "occupied", "terminating", "terminated")}
+# No later ping repeats it, so it outwaits a matchmaker's restart.
+_END_EXPIRY = 600 * SECOND
+
+
+class Forwarding:
+    def __init__(self, state: State, fleets: Declarations, rooms: Rooms, statuses: RoomStatuses) -> None:
+        self._state = state
+        self._fleets = fleets
+        self._statuses = statuses
+        rooms.on_end = self._ended
+
+    def _addressed(self, room: RoomRow) -> dict[str, Any] | None:
+        """The fields that all of the room's commands have, or None if nobody is to be told."""
+        fleet = self._fleets.rows.get(fleet_key(room))
+        if fleet is None or not fleet.declared.get("forwarders") or self._state.cluster.shadow:
+            return None
+        place = self._statuses.place_of(room)
+        names = {"namespace": room.namespace, "fleet": room.fleet, "room": room.name}
+        return names | {"host": place["host"], "ports": place["ports"], "forwarders": fleet.declared["forwarders"]}
+
+    def reported(self, room: RoomRow, status: str, details: Json) -> None:
+        if status not in _STATUSES or not (fields := self._addressed(room)):
+            return
+        event, is_going = _STATUSES[status], room.state in GOING
+        # The matchmaker would send players there.
+        if event in ("ready", "occupied") and (not fields["host"] or (is_going and event == "ready")):
+            return
+        is_change = details.get("call") == "status"
+        self._state.emit(
+            RoomForward,
+            **fields,
+            call="status" if is_change else "resync",
+            event=event,
+            metadata=canonical_copy(details.get("metadata", {})),
+            expires=self._state.expiry,
+            reason=f"it {'says' if is_change else 'repeats'} {status}",
+        )
+
+    def announced(self, room: RoomRow, data: Json) -> None:
+        if fields := self._addressed(room):
+            self._state.emit(
+                RoomForward,
+                **fields,
+                call="playerEvent" if "player" in data else "roomEvent",
+                event=data["event"],
+                player=data.get("player"),
+                metadata=canonical_copy(data.get("metadata", {})),
+                expires=self._state.expiry,
+                reason=f"it tells of {'a player' if 'player' in data else 'an event'}",
+            )
+
+    def _ended(self, room: RoomRow) -> None:
+        if room.report and room.state != "stray" and (fields := self._addressed(room)):
+            end = RoomForward(
+                **fields,
+                call="status",
+                event="terminated",
+                metadata={"roomEvent": "terminated"},
+                expires=format_time(self._state.cluster.time + _END_EXPIRY),
+                reason="it has ended",
+            )
+            self._state.send_later(f"{room.namespace}/{room.name}", end)
