@@ -19,13 +19,17 @@ COMMANDS_OPEN = Gauge("deadreckon_commands_open", "Commands taken from the feed 
 COMMANDS_DONE = Counter("deadreckon_commands_done", "Commands applied, given up or passed over.", ["role"])
 LEADING = Gauge("deadreckon_leading", "1 if this process gets the commands, 0 if it stands by.", ["role"])
 
-FORWARDED = Counter("deadreckon_forwarded", "Calls for matchmakers, by outcome.", ["fleet", "forwarder", "outcome"])
-FORWARDS_WAITING = Gauge("deadreckon_forwards_waiting", "Calls queued for a matchmaker, or in flight.", ["address"])
+MATCHMAKER_CALLS = Counter(
+    "deadreckon_matchmaker_calls", "Calls for matchmakers, by outcome.", ["fleet", "forwarder", "outcome"]
+)
+MATCHMAKER_CALLS_WAITING = Gauge(
+    "deadreckon_matchmaker_calls_waiting", "Calls queued for a matchmaker, or in flight.", ["address"]
+)
 
 HOST_VMS = Gauge("deadreckon_host_vms", "This host's VMs whose end has not been reported.", ["phase"])
 
-_GAUGES = (HEALTHY, WATCH_ALIVE, COMMANDS_OPEN, LEADING, FORWARDS_WAITING, HOST_VMS)
-_COUNTERS = (HEARTBEATS_SENT, API_REQUESTS, API_POOLS_RENEWED, WATCH_EVENTS, LISTS, COMMANDS_DONE, FORWARDED)
+_GAUGES = (HEALTHY, WATCH_ALIVE, COMMANDS_OPEN, LEADING, MATCHMAKER_CALLS_WAITING, HOST_VMS)
+_COUNTERS = (HEARTBEATS_SENT, API_REQUESTS, API_POOLS_RENEWED, WATCH_EVENTS, LISTS, COMMANDS_DONE, MATCHMAKER_CALLS)
 
 
 def role_metric_names() -> set[str]:

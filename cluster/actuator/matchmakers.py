@@ -80,7 +80,7 @@ class Matchmakers:
 
     def _count(self, queued: _QueuedCall, outcome: str, problem: str) -> None:
         fleet, name = queued.fleet, queued.forwarder.name
-        metrics.FORWARDED.labels(fleet, name, outcome).inc()
+        metrics.MATCHMAKER_CALLS.labels(fleet, name, outcome).inc()
         if problem:
             subject = f"forwarder {quoted(name)} of fleet {fleet}"
             self._warnings.warn(f"{subject} {outcome}", f"{subject}, at {queued.forwarder.address}: {problem}")
@@ -107,7 +107,7 @@ class _MatchmakerConnection:
         self._connect_failure = ""
         self._lanes: dict[int, deque[_QueuedCall]] = {}
         self._bytes = 0
-        self._waiting = metrics.FORWARDS_WAITING.labels(address)
+        self._waiting = metrics.MATCHMAKER_CALLS_WAITING.labels(address)
         self._used_at = now()
         self._unanswered_since: int | None = None
 
@@ -117,7 +117,7 @@ class _MatchmakerConnection:
 
     def close(self) -> None:
         self._channel.close()
-        metrics.FORWARDS_WAITING.remove(self._address)
+        metrics.MATCHMAKER_CALLS_WAITING.remove(self._address)
 
     def enqueue(self, queued: _QueuedCall) -> None:
         if self._bytes + queued.size > MOST_QUEUED_BYTES:

@@ -25,7 +25,7 @@ def forward(request):
 
     def count(forwarder, outcome):
         labels = {"fleet": f"default/{request.node.name}", "forwarder": forwarder, "outcome": outcome}
-        return REGISTRY.get_sample_value("deadreckon_forwarded_total", labels)
+        return REGISTRY.get_sample_value("deadreckon_matchmaker_calls_total", labels)
 
     make.count = count
     return make

@@ -109,3 +109,7 @@ def test_every_metric_that_is_named_exists(path):
     named = set(re.findall(r"deadreckon_\w+", path.read_text()))
     assert named
     assert named <= metric_names() | role_metric_names() | {family.name for family in STALLED.describe()}
+
+
+def test_a_worker_and_the_other_roles_share_no_metric_name_since_up_runs_them_all():
+    assert not metric_names() & role_metric_names()
