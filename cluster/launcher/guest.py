@@ -71,28 +71,26 @@ def reporting_script(job: Job, ip: str, token: str) -> str:
 
 def _setting_up(job: Job, ip: str) -> str:
     def word(text: str) -> str:
-        return _as_first_parameter(text.replace(IP_PLACEHOLDER, ip))
+        return _one_line(text.replace(IP_PLACEHOLDER, ip))
 
     steps = []
     for path, target in job.links.items():
         link, shared = shlex.quote(path), shlex.quote(target)
         steps.append(
+            # The guest may answer before it has mounted its shares.
+            f"for _ in 1 2 3 4 5 6 7 8 9 10; do [ -d {shared} ] || sleep 1; done; "
             f"if [ ! -d {shared} ]; then printf 'the shared folder %s is not there\\n' {shared} >&2; false; "
             f"elif [ {link} -ef {shared} ]; then :; "
             f"elif [ -e {link} ]; then printf 'the mount path %s exists already\\n' {link} >&2; false; "
             f"else mkdir -p {shlex.quote(os.path.dirname(path))} && ln -s {shared} {link}; fi"
         )
     if job.working_dir:
-        steps.append(f'{word(job.working_dir)} && mkdir -p -- "${{1%.}}" && cd -- "${{1%.}}"')
-    steps += [f'{word(value)} && export {name}="${{1%.}}"' for name, value in job.environment.items()]
-    words = [_one_line(each.replace(IP_PLACEHOLDER, ip)) for each in job.command]
-    # Each word has lost nothing but gained a dot, which this loop takes off.
+        steps.append(f'set -- {word(job.working_dir)} && mkdir -p -- "${{1%.}}" && cd -- "${{1%.}}"')
+    steps += [f'set -- {word(value)} && export {name}="${{1%.}}"' for name, value in job.environment.items()]
+    words = map(word, job.command)
+    # The loop takes each word's dot off.
     steps.append(f'set -- {" ".join(words)}; for deadreckon do shift; set -- "$@" "${{deadreckon%.}}"; done')
     return "; ".join(f"{step} || exit {CANNOT_RUN}" for step in steps)
-
-
-def _as_first_parameter(text: str) -> str:
-    return f"set -- {_one_line(text)}"
 
 
 def _one_line(text: str) -> str:

@@ -16,7 +16,8 @@ _LONGEST_RETRY_SECONDS = 2
 # For the last output to arrive. A host that shuts down also ends its supervisors within this, so that the loss of
 # their VMs is recorded as a disruption, by the next ones.
 _LINGER_SECONDS = 2
-_KILLED = 137
+_SIGNALLED = 128
+_KILLED = _SIGNALLED + signal.SIGKILL
 _SHORTEST_MASKED_LINE = 4
 
 
@@ -152,7 +153,8 @@ class JobRun:
         code = self._progress.job_exit_code
         if code == 0:
             return Ending(0, "the job exited with code 0", hosts_fault=False)
-        if code is None and not vm.is_running():
+        # A guest that goes down may still report the signal that ended its job.
+        if (code is None or code > _SIGNALLED) and not vm.is_running():
             return None
         self._progress.job_stderr = self._masked_stderr()
         if code is not None:

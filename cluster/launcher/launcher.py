@@ -14,7 +14,7 @@ from deadreckon.cluster.launcher.admission import Admission
 from deadreckon.cluster.launcher.machines import Machines, Vm
 from deadreckon.cluster.launcher.pods import HostPods
 from deadreckon.cluster.launcher.recipe import Recipe
-from deadreckon.cluster.launcher.records import UNSUPPORTED, VmPlan
+from deadreckon.cluster.launcher.records import DEADLINE_EXCEEDED, UNSUPPORTED, VmPlan
 from deadreckon.cluster.payloads import PayloadReader
 from deadreckon.schemas.base import SECOND, BadInput, Json
 from deadreckon.schemas.concerns.launches import VmCommand, VmLaunch, VmStop
@@ -115,6 +115,9 @@ class Launcher:
                     failed=False,
                     reason=UNSUPPORTED if plan.refusal else "",
                 )
+            elif self._machines.folder_of(plan.uid).is_past_deadline():
+                message = "the pod ran past its activeDeadlineSeconds before its VM was started"
+                self._machines.cancel(plan.uid, message, failed=False, reason=DEADLINE_EXCEEDED)
             elif free > 0 and (admitted := self._pods.pending.get(plan.uid)):
                 log.info("starting the VM of %s", plan.pod)
                 self._machines.start(admitted.plan, admitted.job)

@@ -12,7 +12,7 @@ from deadreckon.cluster.client.api import PODS, STRATEGIC_PATCH, ConnectionLost,
 from deadreckon.cluster.launcher.admission import Admission, Admitted
 from deadreckon.cluster.launcher.machines import Machines
 from deadreckon.cluster.launcher.pod_status import essence, status_of
-from deadreckon.cluster.launcher.records import DEADLINE_EXCEEDED, VmPlan
+from deadreckon.cluster.launcher.records import VmPlan
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.streams.retrying import Retry, TryAgain
 
@@ -89,11 +89,7 @@ class HostPods:
             self._machines.cancel(plan.uid, "its pod ended before it was started", failed=False)
             return False
         if seconds := pod["spec"].get("activeDeadlineSeconds"):
-            folder = self._machines.folder_of(plan.uid)
-            folder.set_deadline(plan.accepted + seconds)
-            if folder.is_past_deadline():
-                message = "the pod ran past its activeDeadlineSeconds before its VM was started"
-                self._machines.cancel(plan.uid, message, failed=False, reason=DEADLINE_EXCEEDED)
+            self._machines.folder_of(plan.uid).set_deadline(plan.accepted + seconds)
         if phase == "Running":
             self._machines.cancel(plan.uid, "its pod has had a VM of which this host has no record", failed=True)
             return False

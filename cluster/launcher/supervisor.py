@@ -35,8 +35,8 @@ from deadreckon.cluster.launcher.records import (
 
 _NOT_FOUND = 127
 _IP_RETRY_SECONDS = 2
-# A job may use up the whole grace period, and its VM should still stop in order.
-_VM_STOP_SECONDS = 10
+# Lets a job's VM stop in order even when the pod has no grace period.
+_VM_STOP_SECONDS = 2
 
 
 class Supervisor:
@@ -125,7 +125,7 @@ class Supervisor:
                 self._record(self._see_job_out(vm) if plan.has_job else self._see_vm_out(vm))
         self._job_run.disconnect()
         if isinstance(vm, Command):
-            self._commands.end(vm, plan.stop_signal, lambda: min(self._grace(), _VM_STOP_SECONDS) or _VM_STOP_SECONDS)
+            self._commands.end(vm, plan.stop_signal, lambda: max(self._grace(), _VM_STOP_SECONDS))
 
     def _see_job_out(self, vm: Command) -> Ending:
         if ending := self._job_run.run(vm):
@@ -136,7 +136,8 @@ class Supervisor:
         self._show_output()
         main = self._ending_of_vm(vm)
         when = "under its job" if self._progress.job_group else "before its job started"
-        return Ending(None, f"the VM ended {when}: {main.message}", reason="VMDied", disrupted=main.disrupted)
+        message = f"the VM ended {when}: {main.message}"
+        return Ending.lost(message) if main.disrupted else Ending(None, message, reason="VMDied")
 
     def _see_vm_out(self, vm: Command) -> Ending:
         progress, plan = self._progress, self._plan

@@ -8,9 +8,7 @@ import tomllib
 
 import yaml
 
-from deadreckon.cluster.launcher.recipe import Recipe, split_command
 from deadreckon.schemas.stored.versions import FORMAT, LOGIC
-from tests.cluster.launcher.test_recipe import launch
 from tests.deploy.command_line import check_accepted
 from tests.support.programs import ROOT, program
 
@@ -39,10 +37,7 @@ def test_the_compose_file_gives_a_real_command_for_raising_the_logic():
 def test_the_launchd_agent_is_a_valid_launcher_command():
     agent = plistlib.loads((ROOT / "deploy" / "launchd" / "io.deadreckon.launcher.plist").read_bytes())
     given = check_accepted(agent["ProgramArguments"][1:], agent["EnvironmentVariables"])
-    prepare, cleanup = ([split_command(name, text) for text in given[name]] for name in ("prepare", "cleanup"))
-    plan = Recipe(given["main"], prepare, cleanup).plan(launch(uid="7c1e9a40"), 0)
-    assert plan.main == ["tart", "run", "--no-graphics", "build-7c1e9a40"]
-    assert plan.prepare[1] == ["tart", "set", "build-7c1e9a40", "--cpu", "3", "--memory", "8192"]
+    assert (given["tart"], given["slots"], agent["AbandonProcessGroup"]) == (True, 2, True)
 
 
 def test_the_package_the_chart_and_the_upgrade_guide_name_one_release():

@@ -96,11 +96,12 @@ def test_five_pods_on_one_host_run_two_at_a_time_through_a_failed_start_and_a_ki
     assert launcher.wait(60) == 0
 
 
-def test_a_launcher_takes_its_lease_while_kafka_does_not_answer(kube, start_launcher):
+def test_a_launcher_takes_and_renews_its_lease_while_kafka_does_not_answer(kube, start_launcher):
     port = free_port()
     # An earlier test's launcher may still hold it.
     kube.kubectl("delete", "lease", HOST, "--namespace=kube-node-lease", "--ignore-not-found")
     with socket.create_server(("127.0.0.1", 0)) as mute:
         start_launcher(f"--broker=127.0.0.1:{mute.getsockname()[1]}", f"--listen=127.0.0.1:{port}")
-        eventually(lambda: kube.get("Lease", HOST, "kube-node-lease"), "the Lease")
+        taken = eventually(lambda: kube.get("Lease", HOST, "kube-node-lease"), "the Lease")["spec"]["renewTime"]
+        eventually(lambda: kube.get("Lease", HOST, "kube-node-lease")["spec"]["renewTime"] > taken, "its renewal")
         assert http_request("GET", f"http://127.0.0.1:{port}/readyz")[0] == 503

@@ -14,7 +14,7 @@ from tests.cluster.launcher.test_machines import ended, machines as machines
 from tests.cluster.launcher.test_recipe import launch
 from tests.cluster.launcher.vms import logged
 from tests.support.programs import eventually
-from tests.support.tart import IP, MUTE
+from tests.support.tart import IP
 
 SECRET = "made-up-s3cret"
 UNTIL_TOLD = "echo ready; until [ -e go ]; do sleep 0.1; done"
@@ -85,17 +85,16 @@ def test_a_vm_that_stops_with_an_error_has_failed_although_tart_exits_with_0(mac
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
-        ({"image": MUTE}, "tart exec exited with code 1: Failed to connect"),
-        ({"exec": ["tart", "exec", "{name}"]}, "tart exec exited with code 1"),
+        ({"exec": ["sh", "-c", "echo no agent >&2; exit 1"]}, "sh exited with code 1: no agent"),
         ({"exec": ["true"]}, "true ran nothing"),
     ],
 )
 def test_a_vm_that_does_not_answer_fails_without_running_the_job(machines, tart, changes, said):
-    start(machines, "true", boot_seconds=0.5, ip=["echo", IP], main=["tart", "run", "{name}"], **changes)
+    start(machines, "true", boot_seconds=0.5, ip=["echo", IP], **changes)
     progress = ended(machines)
     assert (progress.exit_code, progress.failed, progress.started) == (None, True, None)
     assert progress.message.startswith("the VM did not answer within 0.5 seconds: ")
-    assert said in progress.message or "is not running" in progress.message
+    assert said in progress.message
     assert tart.vms() == []
 
 

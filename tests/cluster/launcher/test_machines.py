@@ -1,6 +1,7 @@
 """Supervisors and their real child processes."""
 
 import fcntl
+import json
 import subprocess
 
 import pytest
@@ -178,3 +179,18 @@ def test_a_data_folder_serves_one_launcher_and_one_node(tmp_path):
         open_machines(tmp_path, "default", "mac-1").__enter__()
     with pytest.raises(BadInput, match="belongs to node 'mac-1'"):
         open_machines(tmp_path, "default", "mac-2").__enter__()
+
+
+def test_the_records_of_release_0_3_are_carried_on(tmp_path):
+    with open_machines(tmp_path / "data", "default", "mac-1") as first:
+        (path := first.folder_of("u").path).mkdir()
+    commands = {"prepare": [["true"]], "main": ["sh", "-c", "exit 5"], "cleanup": [["true"]]}
+    seconds = {"grace_seconds": 1, "step_seconds": 60, "settle_seconds": 0}
+    (path / "plan.json").write_text(
+        json.dumps({"uid": "u", "pod": "ci/a", "accepted": 0, "refusal": "", **commands, **seconds})
+    )
+    unknown = dict.fromkeys(("group", "started", "finished", "exit_code"))
+    progress = {"phase": "preparing", "step": 1, "birth": "", "failed": False, "message": "", **unknown}
+    (path / "progress.json").write_text(json.dumps(progress))
+    with open_machines(tmp_path / "data", "default", "mac-1") as second:
+        assert (ended(second).message, ended(second).failed) == ("sh exited with code 5", True)
