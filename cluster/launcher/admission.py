@@ -56,8 +56,8 @@ class Admission:
         plan = replace(plan, has_job=True, share_arguments=shares.arguments, shared=shares.host_paths)
         return Admitted(plan, guest.Job(command, environment.values, working_dir, shares.links, environment.secrets))
 
-    async def call_in(self, vm: Vm, pod: Json, command: Sequence[str]) -> guest.GuestCall:
-        """How to run a further command in a pod's VM, with the pod's working folder and its environment as of now.
+    async def script_for(self, vm: Vm, pod: Json, command: Sequence[str]) -> str:
+        """What runs a further command in a pod's VM, with the pod's working folder and its environment as of now.
 
         Raises BadInput with a message for the user, or TryAgain or ConnectionLost while the API server cannot answer.
         """
@@ -65,7 +65,7 @@ class Admission:
             raise BadInput("", "this pod's VM was started by a launcher without --exec")
         if vm.progress.phase != "running" or vm.progress.started is None or vm.progress.finished is not None:
             raise BadInput("", "this pod's VM is not running")
-        if not vm.progress.ip and any(guest.IP_PLACEHOLDER in word for word in vm.plan.exec):
+        if not vm.progress.ip and any(guest.IP_PLACEHOLDER in word for word in (*vm.plan.exec, *vm.plan.exec_tty)):
             raise BadInput("", "this pod's VM has no IP address yet")
         if not command:
             raise BadInput("", "there is no command to run")
@@ -74,7 +74,7 @@ class Admission:
             (await self._environment(pod, vm.plan)).values,
             without_nul("workingDir", pod["spec"]["containers"][0].get("workingDir", "")),
         )
-        return guest.call(vm.plan.exec, vm.progress.ip, guest.command_script(job, vm.progress.ip))
+        return guest.command_script(job, vm.progress.ip)
 
     async def _environment(self, pod: Json, plan: VmPlan) -> Environment:
         return await EnvironmentReader(pod, self._api, self._host, has_ip=bool(plan.ip)).read()

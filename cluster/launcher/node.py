@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from deadreckon.cluster.client.api import NODES, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply, Resource
+from deadreckon.cluster.launcher.kubelet.endpoint import endpoint_patch
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, parse_time, quoted
 from deadreckon.schemas.quantity import thousandths
@@ -37,6 +38,8 @@ class Host:
     labels: Mapping[str, str] = field(default_factory=dict)
     # Set when the Node is created, as the kubelet's are.
     taints: Sequence[Json] = ()
+    # The Node's `addresses` and `daemonEndpoints`, if the kubelet's API is served.
+    kubelet: Json | None = None
 
 
 class _Refused(Exception):
@@ -108,6 +111,8 @@ class Registration:
             await self._patch("", {"metadata": {"labels": self._labels}})
         if not self._is_current(node.get("status", {})):
             await self._patch("status", {"status": self._status()})
+        if patch := endpoint_patch(node.get("status", {}), self._host.kubelet):
+            await self._patch("status", {"status": patch})
         if self._images is not None and node.get("status", {}).get("images", []) != self._images:
             await self._patch("status", {"status": {"images": self._images}})
 
@@ -156,6 +161,7 @@ class Registration:
             "allocatable": self._capacity,
             "conditions": [{"type": kind, "status": status, **said} for kind, status in healthy.items()],
             "nodeInfo": {"operatingSystem": self._system, "architecture": self._architecture},
+            **(self._host.kubelet or {}),
         }
 
 

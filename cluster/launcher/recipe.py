@@ -27,6 +27,7 @@ class Recipe:
     step_seconds: float = 1800
     settle_seconds: float = 2
     exec: Sequence[str] = ()
+    exec_tty: Sequence[str] = ()
     ip: Sequence[str] = ()
     boot_seconds: float = 300
     stop_signal: int = signal.SIGTERM
@@ -42,7 +43,7 @@ class Recipe:
             for position, argument in enumerate(command):
                 for word in filter(None, (match[2] for match in _PLACEHOLDER.finditer(argument))):
                     if word == "ip":
-                        if command is not self.exec or not self.ip:
+                        if (command is not self.exec and command is not self.exec_tty) or not self.ip:
                             raise BadInput("", "{ip} can be used only in --exec, and needs --ip")
                     elif word not in PLACEHOLDERS:
                         known = ", ".join(f"{{{each}}}" for each in PLACEHOLDERS)
@@ -52,7 +53,7 @@ class Recipe:
 
     @property
     def commands(self) -> list[Sequence[str]]:
-        optional = filter(None, (self.set_cpu, self.set_memory, self.exec, self.ip))
+        optional = filter(None, (self.set_cpu, self.set_memory, self.exec, self.exec_tty, self.ip))
         return [*self.prepare, self.main, *self.cleanup, *optional]
 
     def plan(self, launch: VmLaunch, now: float) -> VmPlan:
@@ -98,6 +99,7 @@ class Recipe:
                 step_seconds=self.step_seconds,
                 settle_seconds=self.settle_seconds,
                 exec=filled(self.exec),
+                exec_tty=filled(self.exec_tty),
                 ip=filled(self.ip),
                 boot_seconds=self.boot_seconds,
                 stop_signal=self.stop_signal,

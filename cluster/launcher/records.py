@@ -40,6 +40,8 @@ class VmPlan:
     refusal: str = ""
     # Runs the program that follows it inside the VM.
     exec: list[str] = field(default_factory=list)
+    # The same, on a terminal.
+    exec_tty: list[str] = field(default_factory=list)
     # Prints the VM's address.
     ip: list[str] = field(default_factory=list)
     boot_seconds: float = 0

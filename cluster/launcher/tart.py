@@ -13,6 +13,7 @@ RECIPE = Recipe(
     set_memory=["tart", "set", "{name}", "--memory", "{memory}"],
     cleanup=[["tart", "delete", "{name}"]],
     exec=["tart", "exec", "-i", "{name}"],
+    exec_tty=["tart", "exec", "-i", "-t", "{name}"],
     ip=["tart", "ip", "{name}"],
     # `tart run` has no handler for TERM.
     stop_signal=signal.SIGINT,

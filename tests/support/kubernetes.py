@@ -3,7 +3,8 @@
 import pytest
 import yaml
 
-from tests.support.kube_servers import KubeServers
+from tests.support.certificates import Authority
+from tests.support.kube_servers import CONTROLLERS, KubeServers
 from tests.support.kubelet import Kubelet
 from tests.support.programs import ROOT
 
@@ -13,9 +14,16 @@ def fleet_crd():
 
 
 @pytest.fixture(scope="session")
-def kube_servers():
+def cluster_ca(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("cluster-ca"))
+
+
+@pytest.fixture(scope="session")
+def kube_servers(cluster_ca):
     """Shared by the whole run. Most tests want `kube`."""
-    with KubeServers() as plane:
+    certificate, key = cluster_ca.sign("api-server", "/O=system:masters/CN=kube-apiserver-kubelet-client")
+    flags = [f"--kubelet-client-certificate={certificate}", f"--kubelet-client-key={key}"]
+    with KubeServers([*CONTROLLERS, "job"], flags) as plane:
         yield plane
 
 

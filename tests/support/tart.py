@@ -48,9 +48,12 @@ case $verb in
     power_off "guest has stopped the virtual machine due to error: the stand-in crashed" ;;
   exec)
     if [ "$1" = -i ]; then shift; else exec </dev/null; fi
+    terminal=; if [ "$1" = -t ]; then terminal=1; shift; fi
     open "$1"; [ -e "$vm/running" ] || fail 2 "VM \"$1\" is not running"; shift
     [ "$(cat "$vm/image")" != @MUTE@ ] || fail 1 "Failed to connect to the VM, is the Tart Guest Agent running?"
     cd "$vm" || exit 1
+    # With -t, the caller's terminal stands in for the guest's.
+    [ -z "$terminal" ] || exec env -i PATH=/usr/bin:/bin HOME="$vm" "$@"
     env -i PATH=/usr/bin:/bin HOME="$vm" setsid sh -c 'echo $0 > guests/$$; exec "$@"' $$ "$@"
     code=$?
     grep -slx $$ guests/* | xargs rm -f

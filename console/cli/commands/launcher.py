@@ -22,6 +22,8 @@ from deadreckon.cluster.launcher.admission import Admission
 from deadreckon.cluster.launcher.environment import HostFacts
 from deadreckon.cluster.launcher.host_folders import HostFolders
 from deadreckon.cluster.launcher.images import keep_listing
+from deadreckon.cluster.launcher.kubelet.endpoint import KubeletEndpoint, open_endpoint
+from deadreckon.cluster.launcher.kubelet.server import KubeletServer
 from deadreckon.cluster.launcher.launcher import Launcher
 from deadreckon.cluster.launcher.machines import LocalMachines, open_machines
 from deadreckon.cluster.launcher.node import Host, Registration
@@ -61,6 +63,13 @@ Tart = Annotated[bool, typer.Option("--tart", help="Use Tart's commands for what
 Exec = Annotated[
     str | None, typer.Option("--exec", metavar="COMMAND", help="Runs a program in the VM; `env` runs it on the host.")
 ]
+ExecTty = Annotated[str | None, typer.Option(metavar="COMMAND", help="As --exec, on a terminal, for kubectl exec -t.")]
+KubeletListen = Annotated[
+    str | None, typer.Option(metavar="HOST[:PORT]", help="Serve kubectl logs and exec to the API server here.")
+]
+KubeletClientCa = Annotated[Path | None, typer.Option(metavar="FILE", help="The CA of the API server's certificate.")]
+KubeletCert = Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate to serve; else self-signed.")]
+KubeletKey = Annotated[Path | None, typer.Option(metavar="FILE", help="That certificate's key.")]
 Ip = Annotated[str | None, typer.Option(metavar="COMMAND", help="Prints the VM's IP address.")]
 Images = Annotated[str | None, typer.Option(metavar="COMMAND", help="Prints the host's images, one on each line.")]
 BootSeconds = Annotated[float, typer.Option(min=0.1, metavar="N", help="The limit for a VM to answer --exec.")]
@@ -86,6 +95,7 @@ def command(
     prepare: Prepare = None,
     cleanup: Cleanup = None,
     exec_command: Exec = None,
+    exec_tty: ExecTty = None,
     ip: Ip = None,
     images: Images = None,
     stop_signal: StopSignal = None,
@@ -102,6 +112,10 @@ def command(
     settle_seconds: SettleSeconds = 2,
     boot_seconds: BootSeconds = 300,
     data_dir: DataDir = None,
+    kubelet_listen: KubeletListen = None,
+    kubelet_client_ca: KubeletClientCa = None,
+    kubelet_cert: KubeletCert = None,
+    kubelet_key: KubeletKey = None,
     kubeconfig: kube_options.Kubeconfig = None,
     context: kube_options.Context = None,
     listen: kube_options.ProbeListen = None,
@@ -129,12 +143,15 @@ def command(
         prepare=[*preset.prepare, *(split_command("--prepare", text) for text in prepare or ())],
         cleanup=[*(split_command("--cleanup", text) for text in cleanup or ()), *preset.cleanup],
         exec=_words("--exec", exec_command) or preset.exec,
+        exec_tty=_words("--exec-tty", exec_tty) or (() if exec_command else preset.exec_tty),
         ip=_words("--ip", ip) or preset.ip,
         stop_signal=signal.Signals[f"SIG{stop_signal}"] if stop_signal else preset.stop_signal,
         step_seconds=step_seconds,
         settle_seconds=settle_seconds,
         boot_seconds=boot_seconds,
     )
+    if recipe.exec_tty and not recipe.exec:
+        raise BadInput("--exec-tty", "it needs --exec too")
     list_images = _words("--images", images) or (tart_preset.IMAGES if tart else [])
     folders = _host_folders(host_folder or (), share, share_read_only, share_root, tart=tart)
     for program, *_ in filter(None, (*recipe.commands, list_images)):
@@ -150,10 +167,13 @@ def command(
     )
     connection = options.connect(broker, prefix)
     probes = Probes(listen)
-    with open_machines(data_dir or platformdirs.user_data_path("deadreckon") / "launcher" / node, cluster, node) as vms:
+    data_dir = data_dir or platformdirs.user_data_path("deadreckon") / "launcher" / node
+    with open_machines(data_dir, cluster, node) as vms:
+        endpoint = open_endpoint(kubelet_listen, kubelet_client_ca, kubelet_cert, kubelet_key, data_dir)
+        host = replace(host, kubelet=endpoint.node_status() if endpoint else None)
         run(
             probes.serve(),
-            _serve(host, recipe, folders, list_images, vms, connection, cluster, kubeconfig, context, probes),
+            _serve(host, recipe, folders, list_images, endpoint, vms, connection, cluster, kubeconfig, context, probes),
         )
 
 
@@ -162,6 +182,7 @@ async def _serve(
     recipe: Recipe,
     folders: HostFolders,
     list_images: Sequence[str],
+    endpoint: KubeletEndpoint | None,
     machines: LocalMachines,
     connection: Connection,
     cluster: str,
@@ -176,7 +197,9 @@ async def _serve(
         # Before joining the feed: a second launcher for this node must never take one of its commands.
         await registration.register()
         log.info("node %s has %d VM slots; found %d VMs from before", host.name, host.slots, len(machines.unreported()))
-        admission = Admission(api, HostFacts({"cpu": host.cpu, "memory": host.memory}), folders)
+        facts = HostFacts({"cpu": host.cpu, "memory": host.memory}, endpoint.ip if endpoint else "")
+        admission = Admission(api, facts, folders)
+        serving = [KubeletServer(endpoint, host.name, machines, admission, api).serve()] if endpoint else []
 
         async def launch() -> None:
             async with (
@@ -190,7 +213,7 @@ async def _serve(
 
         listing = [keep_listing(list_images, machines, registration.set_images)] if list_images else []
         # The Lease does not wait for Kafka: a node that lost it would have its running VMs' pods evicted.
-        await together(registration.keep(), api.keep_checking(), launch(), *listing)
+        await together(registration.keep(), api.keep_checking(), launch(), *listing, *serving)
 
 
 def slots_warning(slots: int, system: str) -> str:
