@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from deadreckon.agents.decider.fold import Cluster
 from deadreckon.agents.runtime.context import Counters
+from deadreckon.agents.runtime.fleet_metrics import fleet_metrics
 from deadreckon.core.summary import GAUGES, gauges
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.heartbeats import RoleName
@@ -83,6 +84,7 @@ class WorkerMetrics(Collector):
             logics.add_metric([cluster.name], cluster.logic)
         yield logics
         yield from _heartbeats(clusters)
+        yield from fleet_metrics(cluster.model for cluster in clusters if cluster.model)
         readings = {cluster.name: gauges(cluster.model) for cluster in clusters if cluster.model}
         for key, name, meaning in GAUGES:
             family = _gauge(name, meaning, "cluster")
@@ -121,4 +123,5 @@ def metric_names() -> set[str]:
     """Every series name that a worker can export, as a query would spell it."""
     families = list(WorkerMetrics(lambda: None).collect())
     sampled = {sample.name for family in families for sample in family.samples}
-    return sampled | {family.name for family in families if family.type == "gauge"}
+    counters = {f"{family.name}_total" for family in families if family.type == "counter"}
+    return sampled | counters | {family.name for family in families if family.type == "gauge"}

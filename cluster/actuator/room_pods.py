@@ -26,6 +26,8 @@ def room_pod(order: RoomCreate, template: Json, address: str | None, owners: lis
         own = [each for each in container.get("env") or () if each.get("name") not in variables]
         # Ours come first, so that the template's own can refer to them as $(NAME).
         container["env"] = [{"name": name, "value": value} for name, value in variables.items()] + own
+        # The kubelet then puts the end of a crashed container's log in the pod's status.
+        container["terminationMessagePolicy"] = container.get("terminationMessagePolicy") or "FallbackToLogsOnError"
     open_ports(spec, order.ports)
     metadata = {
         "name": order.room,

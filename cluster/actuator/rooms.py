@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from deadreckon.cluster.actuator.calls import CallRefused, Calls, is_outdated, stamp
+from deadreckon.cluster.actuator.fleet_conditions import fleet_conditions
 from deadreckon.cluster.actuator.notices import Notice, Outcome
+from deadreckon.cluster.actuator.room_crashes import crash_notice
 from deadreckon.cluster.actuator.room_pods import room_pod
 from deadreckon.cluster.actuator.templates import FINALIZER, Templates, add_finalizer, owned_by
 from deadreckon.cluster.client.api import BUDGETS, FLEETS, PODS
@@ -57,12 +59,11 @@ class RoomActions:
             return await _report_failure(calls, order, str(refusal))
         return None
 
-    async def delete(self, calls: Calls, order: RoomDelete) -> None:
-        uid = order.uid
-        if not uid and (pod := await _pod_of(calls, order)):
-            uid = pod["metadata"]["uid"]
-        if uid:
+    async def delete(self, calls: Calls, order: RoomDelete) -> Outcome | None:
+        pod = await _pod_of(calls, order) if order.crash or not order.uid else None
+        if uid := pod["metadata"]["uid"] if pod else order.uid:
             await calls.delete(PODS, order.namespace, order.room, uid)
+        return Outcome(notices=[crash_notice(order, order.crash, pod)]) if order.crash else None
 
     async def shield(self, calls: Calls, order: RoomShield | RoomUnshield) -> None:
         pod = await _pod_of(calls, order)
@@ -112,10 +113,12 @@ class RoomActions:
         before = fleet.get("status") or {}
         if order.state != "Refused" and order.generation == fleet["metadata"]["generation"]:
             await self._templates.keep(calls, fleet)
+            await self._templates.prune(calls, fleet, order.served.template if order.served else "")
         fleet = await add_finalizer(calls, fleet)
         status = order.model_dump(include=_STATUS, warnings=False) | {
             "message": printable(order.message),
             "observedGeneration": order.generation,
+            "conditions": fleet_conditions(order, before.get("conditions") or [], calls.command.time),
             "selector": f"{names.FLEET}={order.fleet}",
             "stamp": stamp(calls.command),
         }

@@ -1,7 +1,8 @@
 """Whole room templates, which Kafka never sees.
 
 Each template that the model accepts is copied from its Fleet to a ControllerRevision that the Fleet owns. Rooms of the
-version in force can then still be made after an edit that was refused.
+version in force can then still be made after an edit that was refused, and those of the last version that served
+after any number of broken ones.
 """
 
 from deadreckon.cluster.actuator.calls import CallRefused, Calls
@@ -29,6 +30,8 @@ class Templates:
         self._cache: dict[tuple[str, str], Json] = {}
         # By the Fleet's UID: the digest last copied.
         self._copied: dict[str, str] = {}
+        # And the digest at which its copies were last pruned.
+        self._pruned: dict[str, str] = {}
 
     async def find(self, calls: Calls, namespace: str, name: str, uid: str, digest: str) -> Json | None:
         """None when the Fleet is gone or going. The result is shared, and not to be changed."""
@@ -51,7 +54,7 @@ class Templates:
         return dict(template)
 
     async def keep(self, calls: Calls, fleet: Json) -> None:
-        """Copy the Fleet's present template, and delete the oldest other copies."""
+        """Copy the Fleet's present template."""
         metadata, template = fleet["metadata"], fleet["spec"]["template"]
         namespace, uid, digest = metadata["namespace"], metadata["uid"], digest_of(template)
         if self._copied.get(uid) == digest:
@@ -70,18 +73,31 @@ class Templates:
             "data": template,
         }
         await calls.send("POST", REVISIONS.path(namespace), revision, expect=(409,))
-        selector = {"labelSelector": f"{names.FLEET}={metadata['name']}"}
+        _remember(self._copied, uid, digest)
+
+    async def prune(self, calls: Calls, fleet: Json, served: str) -> None:
+        """Delete the oldest copies, but never the present one, nor the one whose digest is `served`."""
+        metadata, digest = fleet["metadata"], digest_of(fleet["spec"]["template"])
+        namespace, name, uid = metadata["namespace"], metadata["name"], metadata["uid"]
+        if self._pruned.get(uid) == digest:
+            return
+        needed = {_revision_name(name, uid, each) for each in (digest, served) if each}
+        selector = {"labelSelector": f"{names.FLEET}={name}"}
         found = (await calls.send("GET", REVISIONS.path(namespace), params=selector)).body.get("items") or ()
         others = [
             each["metadata"]
             for each in sorted(found, key=lambda each: -each["revision"])
-            if each["metadata"]["name"] != name and each["metadata"].get("ownerReferences") == owners
+            if each["metadata"]["name"] not in needed and each["metadata"].get("ownerReferences") == owned_by(name, uid)
         ]
-        for old in others[_KEPT_REVISIONS - 1 :]:
+        for old in others[_KEPT_REVISIONS - len(needed) :]:
             await calls.delete(REVISIONS, namespace, old["name"], old["uid"])
-        if len(self._copied) >= _CACHED:
-            self._copied.clear()
-        self._copied[uid] = digest
+        _remember(self._pruned, uid, digest)
+
+
+def _remember(digests: dict[str, str], uid: str, digest: str) -> None:
+    if len(digests) >= _CACHED:
+        digests.clear()
+    digests[uid] = digest
 
 
 async def add_finalizer(calls: Calls, fleet: Json) -> Json:

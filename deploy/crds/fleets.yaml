@@ -259,6 +259,21 @@ spec:
                   description: Steady, Scaling, RollingOut, Stalled, Refused or Deleting.
                   type: string
                 message: {type: string, description: Why the fleet is in that state.}
+                conditions:
+                  description: Available, Progressing, Ready and Stalled.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
                 failure:
                   description: Why the API server last refused to create a room.
                   type: object

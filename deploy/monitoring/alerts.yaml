@@ -123,3 +123,10 @@ groups:
         annotations:
           summary: Cluster {{ $labels.cluster }} has game rooms, and none can be allocated.
           description: "`kubectl get fleets -A` shows each fleet's state."
+      - alert: DeadreckonFleetStalled
+        expr: max by (cluster, fleet_namespace, fleet) (deadreckon_fleet_stalled) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Fleet {{ $labels.fleet_namespace }}/{{ $labels.fleet }} of {{ $labels.cluster }} is stalled or refused.
+          description: "`kubectl get fleets -A -o wide` says why."

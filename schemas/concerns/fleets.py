@@ -363,6 +363,8 @@ class FleetRow:
     # The newest first.
     crashes: list[CrashRow] = field(default_factory=list)
     crash_count: int = 0
+    # How many requests got each answer: `Allocated`, or a code.
+    answers: dict[str, int] = field(default_factory=dict)
     stall_warned_at: int | None = None
 
 
@@ -401,7 +403,7 @@ class RoomRow:
     # Of the declaration that we made it from, and whether that was the fleet's fallback.
     revision: str = ""
     is_fallback: bool = False
-    # Its version's `container` and `timeouts`. None until its fleet is declared.
+    # Its version's `container`, `sdk` and `timeouts`. None until its fleet is declared.
     settings: Json | None = None
     # Since when it has a node and its server does not run yet.
     pulling_at: int | None = None

@@ -61,7 +61,7 @@ MIGRATIONS = (
     _added("drain", 2, "workloads", "returned", "progressed_at", "emptied_at"),
     _added("room", 3, "claimed", "change_sequence"),
     Migration(row_of("host"), 3, dict, _host_without_images),
-    _added("fleet", 3, "last_served", "fallback", "crashes", "crash_count", "stall_warned_at"),
+    _added("fleet", 3, "last_served", "fallback", "crashes", "crash_count", "answers", "stall_warned_at"),
     _added("room", 3, "revision", "is_fallback", "settings", "pulling_at", "watched_since"),
     _added("room", 3, "node_standing", "arrival_standing"),
     _added("verdicts", 3, "images"),

@@ -14,6 +14,7 @@ from tests.agents.events import pod
 from tests.agents.rig import clusters_on, until
 from tests.support.kafka import environment, records_of
 from tests.support.programs import deadreckon, free_port
+from tests.support.story import fleet
 
 pytestmark = pytest.mark.integration
 
@@ -28,6 +29,7 @@ async def test_events_are_acted_on_however_they_are_sent_and_bad_ones_do_not_sto
     await worker.serves(2)
 
     await rig.send("control", east, {"type": "actuator.heartbeat", "data": {}})
+    await rig.send("rooms", east, fleet("v1", 0))
     await rig.send("pods", east, pod("keyed"))
     await rig.send("pods", east, pod("keyed-on-the-wrong-partition"), partition=1)
     await rig.send("pods", east, pod("binary")["data"], headers=[("ce_type", b"pod.observed")])

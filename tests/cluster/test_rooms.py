@@ -4,10 +4,11 @@ import json
 import pytest
 
 from deadreckon.cluster.watcher.fleet_events import FleetEvents
+from deadreckon.schemas.fleet_objects import template_digest
 from tests.cluster.support import Meddler, actuator, reasons, until
 from tests.support import manifests
 from tests.support.kube_servers import path_of
-from tests.support.kubelet import mark_running
+from tests.support.kubelet import STRATEGIC_PATCH, mark_running
 
 pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("fleets")]
 
@@ -85,6 +86,61 @@ async def test_only_the_newest_templates_are_kept(kube, api):
             fleet = kube.patch("Fleet", "f", {"spec": manifests.fleet("f", 0, f"next:{number}")["spec"]})
             await feed.do("fleet.status", **status(fleet))
     assert sorted(each["revision"] for each in kube.items("ControllerRevision")) == [4, 5, 6, 7, 8]
+
+
+async def test_the_template_that_last_served_outlasts_any_number_of_edits(kube, api):
+    good = kube.create(manifests.fleet("f", 0, env={"MODE": "good"}))
+    served = {"version": declared(good)["version"], "template": template_digest(declared(good))}
+    async with actuator(api) as (feed, _):
+        await feed.do("fleet.status", **status(good))
+        for number in range(6):
+            fleet = kube.patch("Fleet", "f", {"spec": manifests.fleet("f", 0, f"broken:{number}")["spec"]})
+            await feed.do("room.create", **creation(fleet, f"broken-{number}"))
+            await feed.do("fleet.status", **status(fleet, "Stalled"), served=served)
+    async with actuator(api) as (feed, _):
+        await feed.do("room.create", **creation(good, "f-1"))
+    assert (variables(kube, "f-1")["MODE"], len(kube.items("ControllerRevision"))) == ("good", 5)
+
+
+async def test_kubectl_wait_passes_only_on_the_status_of_the_latest_edit(kube, api):
+    def passes():
+        return "condition met" in kube.kubectl("wait", "fleet/f", "--for=condition=Ready", "--timeout=0", check=False)
+
+    def conditions():
+        return {each["type"]: each for each in kube.get("Fleet", "f")["status"]["conditions"]}
+
+    fleet = kube.create(manifests.fleet("f", 1))
+    async with actuator(api) as (feed, _):
+        await feed.do("fleet.status", **status(fleet, ready=1))
+        assert passes()
+        edited = kube.patch("Fleet", "f", {"spec": {"version": "v2"}})
+        assert not passes()
+        long_ago = [{**each, "lastTransitionTime": "2020-01-01T00:00:00Z"} for each in conditions().values()]
+        patch = {"status": {"conditions": long_ago}}
+        kube.request("PATCH", path_of("Fleet", "f") + "/status", patch, "application/merge-patch+json")
+        await feed.do("fleet.status", **status(edited, "RollingOut", ready=1))
+    assert {name for name, each in conditions().items() if each["status"] == "True"} == {"Available", "Progressing"}
+    unchanged = {name for name, each in conditions().items() if each["lastTransitionTime"].startswith("2020")}
+    assert unchanged == {"Available", "Stalled"}
+
+
+async def test_a_crashed_rooms_last_log_lines_stay_on_the_fleet_after_its_pod_is_gone(kube, api):
+    fleet = kube.create(manifests.fleet("f", 1))
+    async with actuator(api) as (feed, _):
+        await feed.do("room.create", **creation(fleet, "f-1"))
+        pod = kube.get("Pod", "f-1")
+        assert pod["spec"]["containers"][0]["terminationMessagePolicy"] == "FallbackToLogsOnError"
+        ended = {"exitCode": 3, "message": "é loading\n" * 200 + "\x1b[31mno such map\n"}
+        statuses = [{"name": "main", "state": {"terminated": ended}}]
+        patch = {"status": {"containerStatuses": statuses}}
+        assert kube.request("PATCH", path_of("Pod", "f-1") + "/status", patch, STRATEGIC_PATCH)[0] == 200
+        crash = {"container": "main", "message": "Room f-1 crashed.", "fleetUid": fleet["metadata"]["uid"]}
+        await feed.do("room.delete", **FLEET, room="f-1", uid=pod["metadata"]["uid"], crash=crash)
+        [event] = await until(lambda: kube.events("f"), "the Event")
+    note = event.get("note") or event["message"]
+    assert (event["reason"], kube.get("Pod", "f-1")) == ("RoomCrashed", None)
+    assert note.startswith("Room f-1 crashed. Its last output: ")
+    assert note.endswith("é loading |  [31mno such map")
 
 
 @pytest.mark.parametrize(("field", "value"), [("dnsPolicy", "Sometimes"), ("hostNetwrok", True)])

@@ -35,6 +35,7 @@ HEALTHY = {
     'deadreckon_assumed_pods{cluster="c"}': " ".join(["0 4 2"] * 30),
     'deadreckon_rooms{cluster="c"}': "5x90",
     'deadreckon_rooms_ready{cluster="c"}': ONE,
+    'deadreckon_fleet_stalled{cluster="c",fleet_namespace="n",fleet="f"}': " ".join(["1 1 0"] * 30),
     'deadreckon_decision_latency_seconds_bucket{le="0.1"}': RISING,
     'deadreckon_decision_latency_seconds_bucket{le="2.5"}': RISING,
     'deadreckon_decision_latency_seconds_bucket{le="+Inf"}': RISING,
@@ -64,6 +65,7 @@ TROUBLES = [
     ({"histories_lost": "0x40 1x50"}, ["HistoryLost"]),
     ({"rooms_ready": ZERO}, ["NoReadyRooms"]),
     ({"rooms": ZERO}, []),
+    ({"fleet_stalled": ONE}, ["FleetStalled"]),
 ]
 
 

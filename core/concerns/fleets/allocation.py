@@ -74,6 +74,7 @@ class Allocator(Listener):
                 is_selective = self._state.logic.matches_rooms
                 answer = self._decide(request) if is_selective else self._decide_by_name(request, offers, len(requests))
                 self._remember(_answer_key(request), answer)
+                self._fleets.count_answer(request, answer.get("code", "Allocated"))
             fields = {field: request[field] for field in ("namespace", "fleet", "request")} | answer
             if fields["fleet"] != request["fleet"]:
                 fields["requested_fleet"] = request["fleet"]

@@ -54,7 +54,7 @@ class Contents:
         return fleet.declared if fleet else None
 
     def has_sdk(self, room: RoomRow) -> bool:
-        return "sdk" in (self.declared(room) or ())
+        return "sdk" in (room.settings or self.declared(room) or ())
 
     def values(self, key: str) -> RoomValues:
         """As the model counts them. Not to be changed."""

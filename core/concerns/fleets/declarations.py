@@ -167,6 +167,12 @@ class Declarations(Listener):
             fleet.status = {}
             self._changed(key, fleet)
 
+    def count_answer(self, request: Json, result: str) -> None:
+        key = f"{request['namespace']}/{request['fleet']}"
+        if self._state.logic.tends_fleets and (fleet := self.rows.get(key)):
+            fleet.answers[result] = fleet.answers.get(result, 0) + 1
+            self.rows.touch(key)
+
     def update_desired(self, key: str, occupied: int, living: int) -> int:
         """Up at once; down only to the highest demand of a whole cooldown."""
         state, fleet = self._state, self.rows[key]

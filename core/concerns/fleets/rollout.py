@@ -11,6 +11,7 @@ from deadreckon.core.concerns.fleets.fallback import Fallback, dependable, is_on
 from deadreckon.core.concerns.fleets.ports import PortChooser
 from deadreckon.core.concerns.fleets.rooms import Rooms, bucket_of, fleet_key, room_key, settings_of
 from deadreckon.core.concerns.fleets.scale_down import in_order_of_deletion
+from deadreckon.core.concerns.fleets.server_container import server_exit
 from deadreckon.core.concerns.fleets.tally import LIVING, SERVING, Tally
 from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, PORT_CHECK, PORT_CHECK_PERIOD, ROOM
 from deadreckon.core.kernel.state import State, span
@@ -239,8 +240,8 @@ class Rollout:
             self._send_create(declared, room, "its pod is not yet seen")
         elif not room.uid:
             return False
-        elif room.report == "occupied":
-            # A match began before the deletion landed.
+        elif room.report in ("occupied", "reserved") and not server_exit(room, self._rooms.pod_of(room)):
+            # It was taken before the deletion landed.
             room.deleted = ""
         else:
             self._send_delete(room, "not yet seen terminating")

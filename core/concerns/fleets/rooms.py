@@ -69,7 +69,7 @@ def _displaced(room: RoomRow) -> NodeStanding:
 
 
 def settings_of(declared: Json) -> Json:
-    return {name: declared[name] for name in ("container", "timeouts") if name in declared}
+    return {"timeouts": {}} | {name: declared[name] for name in ("container", "sdk", "timeouts") if name in declared}
 
 
 def fleet_key(room: RoomRow) -> str:
@@ -157,7 +157,7 @@ class Rooms(Listener):
         state, room = self._state, self.rows[key]
         pod = self.pod_of(room)
         if state.logic.tends_fleets:
-            self._follow_settings(room)
+            room.settings = self._settings(room)
             self._follow_pod(room, pod)
         if room.request and (room.report in ("occupied", *ENDED) or state.now >= room.held_until_at):
             room.request = ""
@@ -181,16 +181,18 @@ class Rooms(Listener):
         if (due_at := self._next_review(room, pod)) is not None:
             state.timers.no_later_than(ROOM, key, max(due_at, state.now))
 
-    def _follow_settings(self, room: RoomRow) -> None:
-        """An old room keeps its own: a new version's shorter time-out must not end it."""
+    def _settings(self, room: RoomRow) -> Json | None:
+        """An old room keeps its own, so that a new version's shorter time-out does not end it."""
         fleet = self._fleets.rows.get(fleet_key(room))
         # A fleet that we know only by its deletion has no template.
-        if (
-            fleet
-            and fleet.declared["template"]
-            and (room.settings is None or room.version == fleet.declared["version"])
-        ):
-            room.settings = settings_of(fleet.declared)
+        if fleet is None or not fleet.declared["template"]:
+            return room.settings
+        if room.settings is None or (room.version == fleet.declared["version"] and not room.revision):
+            return settings_of(fleet.declared)
+        if room.version != fleet.declared["version"]:
+            return room.settings
+        # Its pod stays as we made it.
+        return room.settings | {"timeouts": fleet.declared.get("timeouts", {})}
 
     def _follow_pod(self, room: RoomRow, pod: PodInfo | None) -> None:
         state = self._state
@@ -208,13 +210,9 @@ class Rooms(Listener):
                 room.arrival_standing = room.node_standing
 
     def fleet_declared(self, key: str) -> None:
-        fleet = self._fleets.rows.get(key)
-        if fleet is None or not self._state.logic.tends_fleets:
-            return
-        version, settings = fleet.declared["version"], settings_of(fleet.declared)
-        for each in sorted(each for keys in self.buckets.get(key, {}).values() for each in keys):
-            room = self.rows[each]
-            if room.settings is None or (room.version == version and room.settings != settings):
+        rooms = self.buckets.get(key, {}).values() if self._state.logic.tends_fleets else ()
+        for each in sorted(each for keys in rooms for each in keys):
+            if self.rows[each].settings != self._settings(self.rows[each]):
                 self.refresh(each)
 
     @override
