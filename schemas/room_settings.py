@@ -58,7 +58,7 @@ class HealthCheck(ClosedSchema):
 
 
 class RoomTimeouts(ClosedSchema):
-    """Each overrides the policy's `rooms` key of the same name."""
+    """Each but `pullSeconds` overrides the policy's `rooms` key of the same name."""
 
     startup_seconds: _Timeout | None = None
     pull_seconds: _Timeout | None = None

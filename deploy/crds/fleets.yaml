@@ -181,7 +181,7 @@ spec:
                       - rule: has(self.hostPort) == (has(self.policy) && self.policy == 'static')
                         message: give hostPort with the policy static, and with no other
                 timeouts:
-                  description: In place of the policy's rooms keys of the same names.
+                  description: In place of the policy's rooms keys of the same names. pullSeconds defaults to 1800.
                   type: object
                   properties:
                     startupSeconds: {type: number, minimum: 0, exclusiveMinimum: true, maximum: 604800}

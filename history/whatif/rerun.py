@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.consolidation.costs import costs_of
+from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.kernel.gaps import LONG_GAP
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
@@ -54,7 +55,7 @@ class Rerun:
         self.model = Model("whatif", plugins=installed_plugin)
         self.agenda = Agenda()
         self.pods = RerunPods(self.agenda, without, lambda: self._policy.placement.scheduler_names, take_over)
-        self.rooms = RerunRooms(self.agenda, self.pods, recording, lambda: self._policy)
+        self.rooms = RerunRooms(self.agenda, self.pods, recording, self._silence_of)
         # Nodes times microseconds.
         self.node_time = 0
         self.node_time_in_use = 0
@@ -98,6 +99,10 @@ class Rerun:
                 self.pending_at_end.add(simulated)
                 self.pods.stop_waiting(simulated)
         return self
+
+    def _silence_of(self, key: str) -> float:
+        rooms = self.model.concern(Fleets).rooms
+        return (rooms.timeouts(room) if (room := rooms.rows.get(key)) else self._policy.rooms).silence_seconds
 
     def _next_due(self) -> int | None:
         return min(

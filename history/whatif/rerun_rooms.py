@@ -6,6 +6,7 @@ from statistics import median_low
 
 import orjson
 
+from deadreckon.core.concerns.fleets.rooms import room_key
 from deadreckon.history.whatif.agenda import Agenda
 from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
 from deadreckon.history.whatif.workload import Match, RecordedPod, Recording
@@ -13,14 +14,14 @@ from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.concerns.fleets import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.objects import fact_of
-from deadreckon.schemas.policy import Policy
 
 
 class RerunRooms:
-    def __init__(self, agenda: Agenda, pods: RerunPods, recording: Recording, policy: Callable[[], Policy]) -> None:
+    def __init__(self, agenda: Agenda, pods: RerunPods, recording: Recording, silence: Callable[[str], float]) -> None:
+        """`silence` gives the seconds that the room with this key may be silent."""
         self._agenda = agenda
         self._pods = pods
-        self._policy = policy
+        self._silence = silence
         self._matches = recording.matches
         lengths = [match.lasts for match in recording.matches.values() if match.lasts is not None]
         # For a request that got no room at the time.
@@ -95,14 +96,20 @@ class RerunRooms:
         pod = simulated.pod
         if names.FLEET in pod.get("labels", {}):
             self._rooms[pod["namespace"], pod["name"]] = simulated
-            self._ping(simulated, pod["uid"])
+            self._report(simulated)
+            uid = pod["uid"]
+            # The model has the room and its fleet's time-outs only once this moment is over.
+            self._agenda.after(1, lambda: self._ping_later(simulated, uid))
 
     def _ping(self, simulated: SimulatedPod, uid: str) -> None:
         if uid in self._pods.by_uid:
             self._report(simulated)
-            self._agenda.after(
-                int(self._policy().rooms.silence_seconds * SECOND / 2), lambda: self._ping(simulated, uid)
-            )
+            self._ping_later(simulated, uid)
+
+    def _ping_later(self, simulated: SimulatedPod, uid: str) -> None:
+        pod = simulated.pod
+        silence = self._silence(room_key(pod["namespace"], pod["labels"][names.FLEET], pod["name"]))
+        self._agenda.after(int(silence * SECOND / 2), lambda: self._ping(simulated, uid))
 
     def _report(self, simulated: SimulatedPod) -> None:
         pod = simulated.pod

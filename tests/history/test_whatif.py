@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from deadreckon.console.cli.whatif_text import describe
+from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.model import Model
 from deadreckon.history.history import Start, history_of
 from deadreckon.history.whatif.comparison import compare, record
@@ -19,6 +20,7 @@ from deadreckon.simulation.cluster import manifests
 from deadreckon.simulation.cluster.store import merged
 from deadreckon.simulation.faults.run import Run
 from deadreckon.simulation.faults.scenario import Scenario
+from tests.support import story
 from tests.support.programs import deadreckon
 
 PACK = {"placement": {"strategy": "pack"}}
@@ -246,6 +248,14 @@ def test_requests_get_rooms_in_the_rerun_and_none_without_nodes():
     requests = {fact["data"]["request"] for e in source.entries() for fact in e.events if "request" in fact["data"]}
     report = whatif(source, without=sorted(record(source).nodes))
     assert report["before"]["requestsWithoutRoom"] < report["after"]["requestsWithoutRoom"] == len(requests)
+
+
+def test_a_reruns_rooms_report_as_often_as_their_fleet_asks():
+    declared = story.fleet("v1", 1, timeouts={"silenceSeconds": 20})["data"]
+    source = history(event(0, node("a")), event(0, declared, "fleet.declared"), event(100, pod("late")))
+    rerun = Rerun(record(source)).run()
+    [room] = rerun.model.concern(Fleets).rooms.rows.values()
+    assert (room.state, rerun.state.now - room.created_at) == ("ready", 100 * SECOND)
 
 
 def test_a_history_that_continues_a_snapshot_has_the_snapshot_s_nodes_and_pods():
