@@ -3,6 +3,7 @@ PYTHON ?= python3
 JOBS ?= 3
 BIN := .venv/bin
 PACKAGES := agents api cluster console core history schemas simulation streams
+AGONES_CLIENT := @google-cloud/agones-sdk@1.61.0
 TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm docker-compose
 # The tests start hundreds of processes, and without cached bytecode each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,6 +32,10 @@ tools:
 	@if [ -x .tools/bin/kube-apiserver ]; then :; \
 	elif command -v micromamba >/dev/null; then micromamba create -q -y -p "$$PWD/.tools" -c conda-forge $(TOOLS); \
 	else echo "micromamba is not installed, so the tests that need a real API server will skip."; fi
+	@if [ -d .tools/agones-client/node_modules ]; then :; \
+	elif command -v npm >/dev/null && [ -d .tools ]; then \
+	  npm install --silent --prefix .tools/agones-client --no-package-lock --ignore-scripts $(AGONES_CLIENT); \
+	else echo "npm or micromamba is not installed, so the test of Agones' client will skip."; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -61,6 +61,8 @@ class Settings(BaseSettings):
     http_cert_file: Path | None = None
     http_key_file: Path | None = None
     http_idle_seconds: float = Field(30, gt=0, le=3600)
+    sidecar_image: str | None = None
+    sidecar_ca: str | None = None
     page_memory_mib: int | None = Field(None, ge=1, le=10**7)
 
     def secret(self, name: SecretName) -> str | None:

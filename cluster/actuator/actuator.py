@@ -17,6 +17,7 @@ from deadreckon.cluster.actuator.rooms import RoomActions, RoomAddress
 from deadreckon.cluster.actuator.route import AsideRoute, InlineRoute, Route
 from deadreckon.cluster.actuator.routes import FOR_OTHERS, routes
 from deadreckon.cluster.client.api import KubeApi, wall_clock
+from deadreckon.cluster.sdk.environment import SidecarOptions
 from deadreckon.schemas.commands import COMMAND_TYPES, Command
 from deadreckon.streams.limits import MAX_RECORD_BYTES
 from deadreckon.streams.ports import CommandFeed, EventSink
@@ -36,6 +37,7 @@ class Actuator(Dispatcher):
         *,
         now: Callable[[], int] = wall_clock,
         room_address: RoomAddress | None = None,
+        sidecar: SidecarOptions | None = None,
         remove_hook: RemoveHook | None = None,
         on_relist: Callable[[], None] | None = None,
         vm_stop_margin: float = 5,
@@ -46,7 +48,7 @@ class Actuator(Dispatcher):
         self._room_objects = RoomObjects(feed.done, self._warnings)
         self._matchmakers = Matchmakers(feed.done, lambda work: self._tasks.create_task(work), now)
         self.routes = routes(
-            RoomActions(room_address),
+            RoomActions(room_address, sidecar),
             self._room_objects,
             self._matchmakers,
             remove_hook,

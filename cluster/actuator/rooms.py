@@ -7,9 +7,11 @@ from deadreckon.cluster.actuator.fleet_conditions import fleet_conditions
 from deadreckon.cluster.actuator.notices import Notice, Outcome
 from deadreckon.cluster.actuator.room_crashes import crash_notice
 from deadreckon.cluster.actuator.room_pods import room_pod
+from deadreckon.cluster.actuator.sidecars import add_sidecar
 from deadreckon.cluster.actuator.templates import FINALIZER, Templates, add_finalizer, owned_by
 from deadreckon.cluster.client.api import BUDGETS, FLEETS, PODS
 from deadreckon.cluster.messages import printable
+from deadreckon.cluster.sdk.environment import SidecarOptions
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.concerns.fleets import FleetStatus, OnRoom, RoomCreate, RoomDelete, RoomShield, RoomUnshield
@@ -32,7 +34,8 @@ def budget_name(fleet: str) -> str:
 
 
 class RoomActions:
-    def __init__(self, address: RoomAddress | None) -> None:
+    def __init__(self, address: RoomAddress | None, sidecar: SidecarOptions | None = None) -> None:
+        self._sidecar = sidecar
         self._address = address
         self._templates = Templates()
         # When each fleet's budget was last known to exist.
@@ -43,11 +46,14 @@ class RoomActions:
         digest = ((template.get("metadata") or {}).get("annotations") or {}).get(TEMPLATE_DIGEST)
         address = self._address(namespace, fleet, order.room) if self._address else None
         if not (uid and digest):
-            await calls.send("POST", PODS.path(namespace), room_pod(order, template, address, []), expect=(409,))
+            pod = room_pod(order, template, address, [])
+            add_sidecar(pod, order, address, self._sidecar)
+            await calls.send("POST", PODS.path(namespace), pod, expect=(409,))
             return None
         try:
             if whole := await self._templates.find(calls, namespace, fleet, uid, digest):
                 pod = room_pod(order, whole, address, owned_by(fleet, uid))
+                add_sidecar(pod, order, address, self._sidecar)
                 # Strict, so that a misspelt field of the template is refused by name and not silently dropped.
                 strict = {"fieldValidation": "Strict"}
                 reply = await calls.send("POST", PODS.path(namespace), pod, params=strict, expect=(403, 409))

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import typer
 
 from deadreckon.cluster.room_credential import room_address
+from deadreckon.cluster.sdk.environment import SidecarOptions
 from deadreckon.console.settings import read_settings
 from deadreckon.schemas.base import BadInput, quoted
 
@@ -36,6 +37,11 @@ RemoveHook = Annotated[
 ProbeListen = Annotated[
     str | None, typer.Option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here.")
 ]
+
+
+def sidecar_options() -> SidecarOptions:
+    settings = read_settings()
+    return SidecarOptions(settings.sidecar_image, settings.sidecar_ca)
 
 
 def room_addresses(api_url: str | None, cluster: str) -> Callable[[str, str, str], str] | None:

@@ -20,6 +20,7 @@ COMMANDS = {
     "watch": "Publish a Kubernetes cluster's changes as events.",
     "actuate": "Apply commands to a Kubernetes cluster.",
     "launcher": "Run the VMs of this host.",
+    "sdk-server": "Serve Agones' SDK to the game server in this pod.",
     "broker": "Run the local Kafka alone.",
     "kafka-setup": "Print the topics and ACLs to make by hand.",
     "send": "Produce events from files to their topics.",

@@ -22,6 +22,7 @@ from deadreckon.cluster.client.api import KubeApi
 from deadreckon.cluster.rights_check import RightsCheck
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.console.cli.duty import Duty
+from deadreckon.console.cli.kube_options import sidecar_options
 from deadreckon.console.cli.running import together
 from deadreckon.console.http.checks import CheckReads
 from deadreckon.console.http.server import serve
@@ -164,6 +165,7 @@ class KubernetesRoles:
                 duty.feed,
                 outcomes,
                 room_address=room_address,
+                sidecar=sidecar_options(),
                 remove_hook=remove_hook,
                 on_relist=watcher.relist,
                 max_record_bytes=connection.max_record_bytes,

@@ -40,6 +40,7 @@ from deadreckon.schemas.room_contents import (
     RoomSelectors,
     ShortText,
 )
+from deadreckon.schemas.sidecar import SidecarSettings
 from deadreckon.schemas.stored.fields import Since
 
 
@@ -187,6 +188,7 @@ class RoomCreate(FleetCommand, Expiring):
     ports: list[RoomPort]
     template: Json
     fleet_uid: str | None = None
+    sidecar: SidecarSettings | None = Field(None, description="For a fleet with `sdk`.")
 
 
 class OnRoom(FleetCommand):

@@ -90,6 +90,7 @@ def test_a_managed_kafka_and_guarded_http_reach_every_container_probe_and_scrape
             assert (env["DEADRECKON_READ_TOKEN"], "DEADRECKON_HTTP_CERT_FILE" in env) == ("read", True)
         if role == "actuator":
             assert env["DEADRECKON_API_URL"] == "https://deadreckon.deadreckon.svc:8080"
+            assert (env["DEADRECKON_SIDECAR_IMAGE"], env["DEADRECKON_SIDECAR_CA"]) == (container["image"], "cert")
     assert logins == {"worker": "w", "watcher": "oidc", "actuator": "oidc", "settings": "jobs", "upgrade": "jobs"}
     [found] = [each for each in rendered if each["kind"] == "PodMonitor"]
     [scrape] = found["spec"]["podMetricsEndpoints"]

@@ -48,6 +48,7 @@ def command(
                 duty.feed,
                 sink,
                 room_address=addresses,
+                sidecar=kube_options.sidecar_options(),
                 remove_hook=hook,
                 max_record_bytes=connection.max_record_bytes,
             )

@@ -27,6 +27,7 @@ from deadreckon.schemas.concerns.fleets import (
     RoomUnshield,
 )
 from deadreckon.schemas.fleet_objects import revision_of
+from deadreckon.schemas.sidecar import sidecar_for
 
 _LIVE_BATCH = 256
 _BATCH_PAUSE = SECOND // 10
@@ -199,6 +200,7 @@ class Rollout:
             ports=ports,
             template=declared["template"],
             fleet_uid=declared.get("uid") or None,
+            sidecar=sidecar_for(declared, self._state.policy.rooms.silence_seconds),
             expires=self._state.expiry,
             reason=reason,
         )

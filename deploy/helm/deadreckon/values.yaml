@@ -67,7 +67,7 @@ http:
   # A Secret with the key token. With it, the page, /state and /metrics need that token.
   readSecret: ""
   tls:
-    # A Secret with the keys tls.crt and tls.key, and for podMonitor ca.crt. It should name NAME.NAMESPACE.svc.
+    # A Secret with the keys tls.crt and tls.key, and for podMonitor and sidecars ca.crt. It should name NAME.NAMESPACE.svc.
     secret: ""
   # For the Prometheus Operator, in place of the pods' prometheus.io annotations.
   podMonitor:
@@ -103,6 +103,8 @@ actuator:
   removeHook: ""
   # The HTTP API as game rooms reach it. Defaults to this release's Service.
   apiUrl: ""
+  # The image of the sidecar in fleets with `sdk: agones`. Defaults to this release's.
+  sidecarImage: ""
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 512Mi}

@@ -4,6 +4,8 @@
 {{- $service := printf "%s://%s:%v" (include "deadreckon.scheme" .) (include "deadreckon.host" .) .Values.http.port }}
 {{- $_ := set $env "DEADRECKON_API_URL" (.Values.actuator.apiUrl | default $service) }}
 {{- end }}
+{{- $image := printf "%s:%s" .Values.image.repository (toString (.Values.image.tag | default .Chart.AppVersion)) }}
+{{- $_ := set $env "DEADRECKON_SIDECAR_IMAGE" (.Values.actuator.sidecarImage | default $image) }}
 {{- with .Values.actuator.removeHook }}
 {{- $_ := set $env "DEADRECKON_REMOVE_HOOK" . }}
 {{- end }}

@@ -1,0 +1,61 @@
+import pytest
+
+from deadreckon.cluster.actuator.calls import CallRefused
+from deadreckon.cluster.actuator.room_pods import room_pod
+from deadreckon.cluster.actuator.sidecars import add_sidecar
+from deadreckon.cluster.sdk.environment import SidecarOptions, read_environment
+from deadreckon.schemas.base import validate
+from deadreckon.schemas.concerns.fleets import RoomCreate
+from deadreckon.schemas.kinds.pod_shape import _host_ports
+from deadreckon.schemas.kinds.pod_spec import PodSpec
+
+ADDRESS = "http://api/as/credential"
+OPTIONS = SidecarOptions("example.invalid/deadreckon:1", "PEM")
+
+
+def pod_with(env=(), address=ADDRESS, options=OPTIONS, annotations=None, **spec):
+    containers = [{"name": "logs"}, {"name": "game", "env": list(env)}]
+    template = {"metadata": {"annotations": annotations}, "spec": {"containers": containers, **spec}}
+    names = {"namespace": "games", "fleet": "f", "room": "r", "version": "v1"}
+    rest = {"reason": "", "expires": "2026-01-01T00:00:00Z", "ports": [], "template": template}
+    order = validate(RoomCreate, {**names, **rest, "sidecar": {"container": "game", "health": {"disabled": True}}})
+    pod = room_pod(order, template, address, [])
+    add_sidecar(pod, order, address, options)
+    return pod
+
+
+def variables(container):
+    return {each["name"]: each["value"] for each in container["env"]}
+
+
+def test_the_sidecar_starts_first_reads_back_its_setup_and_shares_the_servers_ports_with_every_container():
+    port = {"name": "AGONES_SDK_HTTP_PORT", "value": "8000"}
+    spec = pod_with([port], annotations={"motd": "$(HOME) $$"}, initContainers=[{"name": "maps"}])["spec"]
+    sidecar, maps = spec["initContainers"]
+    assert (sidecar["restartPolicy"], sidecar["image"], maps["name"]) == ("Always", OPTIONS.image, "maps")
+    assert "$" not in "".join(variables(sidecar).values())
+    found = read_environment(variables(sidecar))
+    assert (found.room_url, found.http_port, found.api_ca) == (f"{ADDRESS}/scheduler/f/rooms/r", 8000, "PEM")
+    assert (found.setup.namespace, found.setup.health.disabled) == ("games", True)
+    assert found.setup.annotations["motd"] == "$(HOME) $$"
+    for container in (maps, *spec["containers"]):
+        ports = [each["value"] for each in container["env"] if each["name"].startswith("AGONES")]
+        assert ports == ["9357", "8000"]
+
+
+def test_on_the_hosts_network_the_scheduler_sees_the_sidecars_ports():
+    assert _host_ports(validate(PodSpec, pod_with(hostNetwork=True)["spec"])) == [("TCP", 9357, ""), ("TCP", 9358, "")]
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"options": SidecarOptions()}, "DEADRECKON_SIDECAR_IMAGE"),
+        ({"address": None}, "--api-url"),
+        ({"env": [{"name": "AGONES_SDK_GRPC_PORT", "valueFrom": {"fieldRef": {}}}]}, "AGONES_SDK_GRPC_PORT: should"),
+        ({"annotations": {"large": "x" * 130_000}}, "the template's metadata"),
+    ],
+)
+def test_a_room_whose_sidecar_could_not_work_is_refused(fault, message):
+    with pytest.raises(CallRefused, match=message):
+        pod_with(**fault)
