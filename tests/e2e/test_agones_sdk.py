@@ -58,7 +58,9 @@ def test_a_server_on_agones_client_is_allocated_backfilled_rolled_and_shut_down(
     assert code == 200, given
     match = rooms[given["roomId"]]
     [idle] = [room for room in rooms.values() if room is not match]
-    told = eventually(lambda: [each for each in match.watched if each["status"]["state"] == "Allocated"], "it is told")[0]
+    told = eventually(lambda: [each for each in match.watched if each["status"]["state"] == "Allocated"], "it is told")[
+        0
+    ]
     assert dict(told["objectMeta"]["labelsMap"])["map"] == "dust"
     assert dict(told["objectMeta"]["annotationsMap"])["match"] == "m-1 é"
     assert told["objectMeta"]["uid"] == match.pod["metadata"]["uid"]
