@@ -11,7 +11,6 @@ import contextlib
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -25,10 +24,11 @@ from grpclib.client import Channel, UnaryStreamMethod
 
 from deadreckon.api import ControlPlane
 from deadreckon.api.servers import fresh_control_plane, kafka_for_tests
-from deadreckon.cluster.sdk.environment import GRPC_PORT, HTTP_PORT, ROOM_SETUP
+from deadreckon.cluster.sdk.environment import ROOM_SETUP
 from deadreckon.cluster.sdk.protocol import MESSAGE_CLASSES, WATCH
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.names import SDK_GRPC_PORT, SDK_HTTP_PORT
 from tests.support.programs import DEADRECKON, eventually, free_port
 
 FLEET = "arena"
@@ -51,8 +51,8 @@ def main(
             "DEADRECKON_FLEET": FLEET,
             "DEADRECKON_ROOM": room,
             ROOM_SETUP: orjson.dumps(_SETTINGS).decode(),
-            GRPC_PORT: str(grpc_port),
-            HTTP_PORT: str(http_port),
+            SDK_GRPC_PORT: str(grpc_port),
+            SDK_HTTP_PORT: str(http_port),
         }
         sidecar = stack.enter_context(subprocess.Popen([DEADRECKON, "sdk-server"], env=os.environ | variables))
         stack.callback(sidecar.kill)

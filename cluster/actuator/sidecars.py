@@ -7,9 +7,12 @@ and never keeps the pod from ending.
 import orjson
 
 from deadreckon.cluster.actuator.calls import CallRefused
-from deadreckon.cluster.sdk.environment import API_CA, DEFAULT_PORTS, HTTP_PORT, ROOM_SETUP, SidecarOptions, sdk_ports
+from deadreckon.cluster.actuator.room_ports import port_annotations
+from deadreckon.cluster.sdk.environment import API_CA, DEFAULT_PORTS, ROOM_SETUP, SidecarOptions, sdk_ports
+from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.concerns.fleets import RoomCreate
+from deadreckon.schemas.names import SDK_HTTP_PORT
 
 SIDECAR_NAME = "deadreckon-sdk"
 
@@ -47,8 +50,8 @@ def add_sidecar(pod: Json, order: RoomCreate, address: str | None, options: Side
         **({API_CA: options.api_ca} if options.api_ca else {}),
     }
     # The kubelet's own probes cannot reach loopback. Without one, the server's first call could find nobody listening.
-    probe = ["python3", "-Sc", f"import socket; socket.create_connection(('127.0.0.1', {ports[HTTP_PORT]}))"]
-    sidecar: Json = {
+    probe = ["python3", "-Sc", f"import socket; socket.create_connection(('127.0.0.1', {ports[SDK_HTTP_PORT]}))"]
+    sidecar = {
         "name": SIDECAR_NAME,
         "image": options.image,
         "command": ["deadreckon", "sdk-server"],
@@ -58,9 +61,6 @@ def add_sidecar(pod: Json, order: RoomCreate, address: str | None, options: Side
         "securityContext": _SECURITY,
         "startupProbe": {"exec": {"command": probe}, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 120},
     }
-    if spec.get("hostNetwork"):
-        # Loopback is the node's, so a second room there would talk to this room's sidecar.
-        sidecar["ports"] = [{"containerPort": port, "hostPort": port, "protocol": "TCP"} for port in ports.values()]
     spec["initContainers"] = [sidecar, *(spec.get("initContainers") or ())]
 
 
@@ -86,15 +86,17 @@ def _room_setup(pod: Json, order: RoomCreate, settings: Json) -> str:
         "namespace": order.namespace,
         "labels": metadata["labels"],
         "annotations": metadata["annotations"],
-        "ports": [
-            (port.get("name") or "", port["hostPort"])
-            for container in pod["spec"]["containers"]
-            for port in container.get("ports") or ()
-            if port.get("hostPort")
-        ],
+        "ports": _player_ports(pod, order),
     }
     # The kubelet would expand $(NAME) and $$.
     text = orjson.dumps(setup).replace(b"$", rb"\u0024")
     if len(text) > _MOST_SETUP_BYTES:
         raise CallRefused(f"with `sdk`, the template's metadata, counters and lists may take {_MOST_SETUP_BYTES} bytes")
     return text.decode()
+
+
+def _player_ports(pod: Json, order: RoomCreate) -> list[tuple[str, int]]:
+    if listed := port_annotations(pod["spec"], order.ports):
+        return [(name, number) for name, number, _ in orjson.loads(listed[names.PLAYER_PORTS])]
+    ports = (port for container in pod["spec"]["containers"] for port in container.get("ports") or ())
+    return [(port.get("name") or "", port["hostPort"]) for port in ports if port.get("hostPort")]

@@ -8,11 +8,10 @@ import orjson
 from pydantic import Field
 
 from deadreckon.schemas.base import BadInput, quoted, validate
+from deadreckon.schemas.names import SDK_GRPC_PORT, SDK_HTTP_PORT
 from deadreckon.schemas.sidecar import SidecarSettings
 
-GRPC_PORT = "AGONES_SDK_GRPC_PORT"
-HTTP_PORT = "AGONES_SDK_HTTP_PORT"
-DEFAULT_PORTS = {GRPC_PORT: 9357, HTTP_PORT: 9358}
+DEFAULT_PORTS = {SDK_GRPC_PORT: 9357, SDK_HTTP_PORT: 9358}
 ROOM_SETUP = "DEADRECKON_ROOM_SETUP"
 API_CA = "DEADRECKON_API_CA"
 
@@ -59,7 +58,9 @@ def read_environment(variables: Mapping[str, str]) -> SidecarEnvironment:
         raise error.within(ROOM_SETUP) from None
     ports = sdk_ports(variables)
     room_url = f"{api.rstrip('/')}/scheduler/{quote(fleet, safe='')}/rooms/{quote(room, safe='')}"
-    return SidecarEnvironment(room_url, fleet, room, setup, ports[GRPC_PORT], ports[HTTP_PORT], variables.get(API_CA))
+    return SidecarEnvironment(
+        room_url, fleet, room, setup, ports[SDK_GRPC_PORT], ports[SDK_HTTP_PORT], variables.get(API_CA)
+    )
 
 
 def sdk_ports(variables: Mapping[str, str]) -> dict[str, int]:
@@ -69,8 +70,8 @@ def sdk_ports(variables: Mapping[str, str]) -> dict[str, int]:
         if not (given.isascii() and given.isdigit() and len(given) <= 5 and 0 < int(given) < 2**16):
             raise BadInput(name, f"{quoted(given)} is not a port from 1 to 65535")
         ports[name] = int(given)
-    if ports[GRPC_PORT] == ports[HTTP_PORT]:
-        raise BadInput(HTTP_PORT, f"is the same as {GRPC_PORT}")
+    if ports[SDK_GRPC_PORT] == ports[SDK_HTTP_PORT]:
+        raise BadInput(SDK_HTTP_PORT, f"is the same as {SDK_GRPC_PORT}")
     return ports
 
 

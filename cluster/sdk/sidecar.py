@@ -12,13 +12,14 @@ import aiohttp
 from aiohttp import web
 from grpclib.server import Server
 
-from deadreckon.cluster.sdk.environment import API_CA, GRPC_PORT, HTTP_PORT, SidecarEnvironment
+from deadreckon.cluster.sdk.environment import API_CA, SidecarEnvironment
 from deadreckon.cluster.sdk.grpc_calls import GrpcCalls
 from deadreckon.cluster.sdk.link import ControlPlaneLink
 from deadreckon.cluster.sdk.rest_calls import rest_application
 from deadreckon.cluster.sdk.room import LocalRoom
 from deadreckon.cluster.sdk.service import SdkService
 from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.names import SDK_GRPC_PORT, SDK_HTTP_PORT
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +45,8 @@ async def run_sidecar(environment: SidecarEnvironment, stop: asyncio.Event) -> N
 
 
 async def _listen(stack: contextlib.AsyncExitStack, environment: SidecarEnvironment, service: SdkService) -> None:
-    grpc_socket = stack.enter_context(_loopback_socket(GRPC_PORT, environment.grpc_port))
-    http_socket = stack.enter_context(_loopback_socket(HTTP_PORT, environment.http_port))
+    grpc_socket = stack.enter_context(_loopback_socket(SDK_GRPC_PORT, environment.grpc_port))
+    http_socket = stack.enter_context(_loopback_socket(SDK_HTTP_PORT, environment.http_port))
     grpc = Server([GrpcCalls(service)])
     await grpc.start(sock=grpc_socket)
     stack.callback(grpc.close)

@@ -6,18 +6,16 @@ from deadreckon.cluster.actuator.sidecars import add_sidecar
 from deadreckon.cluster.sdk.environment import SidecarOptions, read_environment
 from deadreckon.schemas.base import validate
 from deadreckon.schemas.concerns.fleets import RoomCreate
-from deadreckon.schemas.kinds.pod_shape import _host_ports
-from deadreckon.schemas.kinds.pod_spec import PodSpec
 
 ADDRESS = "http://api/as/credential"
 OPTIONS = SidecarOptions("example.invalid/deadreckon:1", "PEM")
 
 
-def pod_with(env=(), address=ADDRESS, options=OPTIONS, annotations=None, **spec):
+def pod_with(env=(), address=ADDRESS, options=OPTIONS, annotations=None, ports=(), **spec):
     containers = [{"name": "logs"}, {"name": "game", "env": list(env)}]
     template = {"metadata": {"annotations": annotations}, "spec": {"containers": containers, **spec}}
     names = {"namespace": "games", "fleet": "f", "room": "r", "version": "v1"}
-    rest = {"reason": "", "expires": "2026-01-01T00:00:00Z", "ports": [], "template": template}
+    rest = {"reason": "", "expires": "2026-01-01T00:00:00Z", "ports": ports, "template": template}
     order = validate(RoomCreate, {**names, **rest, "sidecar": {"container": "game", "health": {"disabled": True}}})
     pod = room_pod(order, template, address, [])
     add_sidecar(pod, order, address, options)
@@ -43,8 +41,14 @@ def test_the_sidecar_starts_first_reads_back_its_setup_and_shares_the_servers_po
         assert ports == ["9357", "8000"]
 
 
-def test_on_the_hosts_network_the_scheduler_sees_the_sidecars_ports():
-    assert _host_ports(validate(PodSpec, pod_with(hostNetwork=True)["spec"])) == [("TCP", 9357, ""), ("TCP", 9358, "")]
+def test_the_sidecar_takes_the_ports_that_the_model_chose_for_it_and_shows_only_the_players():
+    chosen = [("AGONES_SDK_GRPC_PORT", 7001, "sdk"), ("AGONES_SDK_HTTP_PORT", 7002, "sdk"), ("play", 7003, "dynamic")]
+    ports = [
+        {"container": "game", "name": name, "containerPort": port, "hostPort": port, "protocol": "TCP", "policy": kind}
+        for name, port, kind in chosen
+    ]
+    found = read_environment(variables(pod_with(ports=ports, hostNetwork=True)["spec"]["initContainers"][0]))
+    assert (found.grpc_port, found.http_port, found.setup.ports) == (7001, 7002, [("play", 7003)])
 
 
 @pytest.mark.parametrize(

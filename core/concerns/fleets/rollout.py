@@ -193,6 +193,7 @@ class Rollout:
     def _send_create(self, declared: Json, room: RoomRow, reason: str) -> None:
         room.commanded_at = self._state.now
         ports: list[Any] = [dict(sorted(port.items())) for port in room.ports]
+        sidecar: Any = sidecar_for(declared, self._state.policy.rooms.silence_seconds)
         self._state.emit(
             RoomCreate,
             **_reference(room),
@@ -200,7 +201,7 @@ class Rollout:
             ports=ports,
             template=declared["template"],
             fleet_uid=declared.get("uid") or None,
-            sidecar=sidecar_for(declared, self._state.policy.rooms.silence_seconds),
+            sidecar=sidecar,
             expires=self._state.expiry,
             reason=reason,
         )
