@@ -20,6 +20,7 @@ from deadreckon.schemas.room_settings import (
     InitialLists,
     RoomTimeouts,
 )
+from deadreckon.schemas.seats import seats_of_new_room
 from deadreckon.schemas.stored.fields import Since
 
 MAX_ROOMS = 100_000
@@ -56,11 +57,17 @@ class Autoscaling(Schema):
     max: RoomCount = MAX_ROOMS
     ready_target: float | None = Field(None, ge=0, lt=1, description="The share of rooms to keep ready.")
     buffer: RoomCount | None = Field(None, description="The number of rooms to keep ready.")
+    counter: Annotated[Name | None, Since(5)] = Field(None, description="Count this counter's seats, and not rooms.")
+    list: Annotated[Name | None, Since(5)] = Field(None, description="Count this list's seats, and not rooms.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.ready_target is not None and self.buffer is not None:
             raise ValueError("give readyTarget or buffer, not both")
+        if self.counter and self.list:
+            raise ValueError("give counter or list, not both")
+        if (self.counter or self.list) and self.ready_target is None and self.buffer is None:
+            raise ValueError("a counter or a list needs readyTarget or buffer")
         if self.min > self.max:
             raise ValueError(f"min {self.min} is above max {self.max}")
         return self
@@ -120,6 +127,9 @@ class FleetDeclared(FleetName):
         spec = validate(Template, self.template).spec
         if self.ports is not None or (self.sdk and spec.host_network):
             check_plan(plan_ports(spec, self.ports, self.port_range, self.container, bool(self.sdk)), spec)
+        name = self.autoscaling and (self.autoscaling.counter or self.autoscaling.list)
+        if name and not seats_of_new_room(self.to_json()).free:
+            raise ValueError(f"autoscaling: a new room needs {quoted(name)} in `counters` or `lists`, with a free seat")
         if self.health and not self.sdk:
             raise ValueError("health: needs `sdk`, whose sidecar does the checking")
         if size_of(self.model_dump(include={"counters", "lists"})) > _MAX_CONTENT_BYTES:

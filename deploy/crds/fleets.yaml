@@ -106,6 +106,12 @@ spec:
                       type: integer
                       minimum: 0
                       maximum: 100000
+                    counter:
+                      description: With this, readyTarget and buffer count the counter's free seats, and not rooms.
+                      type: string
+                      minLength: 1
+                      maxLength: 63
+                    list: {type: string, minLength: 1, maxLength: 63, description: The same for a list.}
                   x-kubernetes-validations:
                     - rule: "!(has(self.readyTarget) && has(self.buffer))"
                       message: give readyTarget or buffer, not both

@@ -17,6 +17,7 @@ from deadreckon.core.concerns.fleets.rollout import Rollout
 from deadreckon.core.concerns.fleets.room_index import RoomIndex
 from deadreckon.core.concerns.fleets.room_status import RoomStatuses
 from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key
+from deadreckon.core.concerns.fleets.seats import SeatCounts
 from deadreckon.core.concerns.fleets.status import Statuses
 from deadreckon.core.concerns.fleets.tally import LIVING
 from deadreckon.core.concerns.fleets.timers import (
@@ -62,6 +63,7 @@ class Fleets(Concern):
         self._unknown_fleets = UnknownFleets(state, declarations, rooms)
         forwarding = Forwarding(state, declarations, rooms, self.room_statuses)
         self._maestro = MaestroCalls(declarations, rooms, contents, forwarding, self._unknown_fleets)
+        declarations.seats_of = SeatCounts(state, declarations, rooms, contents).of
         index = RoomIndex(state, rooms, contents)
         self._allocator = Allocator(state, declarations, rooms, contents, index, self.room_statuses)
         self._fallback = Fallback(state, declarations, rooms)

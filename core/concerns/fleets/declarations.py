@@ -1,6 +1,7 @@
 """Fleet declarations, and how many rooms each fleet should have."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
 import orjson
@@ -14,6 +15,7 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.fleets import FLEET_ROWS, FleetRow, FleetStatus
 from deadreckon.schemas.fleet_objects import revision_of
 from deadreckon.schemas.fleets import limit_passed_by
+from deadreckon.schemas.seats import NO_SEATS, Seats, scales_on_seats, seats_of_new_room
 
 NO_MINIMUM = "With autoscaling.readyTarget and no min, a fleet without a match has no rooms, so no match can start."
 
@@ -23,16 +25,27 @@ def surge(amount: int | str, desired: int) -> int:
     return max(amount if isinstance(amount, int) else -(-int(amount.removesuffix("%")) * desired // 100), 1)
 
 
-def demand(declared: Json, occupied: int) -> int:
+def demand(declared: Json, occupied: int, seats: Seats = NO_SEATS) -> int:
+    """`seats` are those of the occupied rooms."""
     scaling = declared.get("autoscaling")
     if scaling is None:
         return int(declared["replicas"])
-    if "readyTarget" in scaling:
-        # Through its decimal spelling: as a float, 10 / (1 - 0.9) is a little over 100.
-        wanted = math.ceil(occupied / (1 - Fraction(str(scaling["readyTarget"]))))
+    if scales_on_seats(declared):
+        lacking = max(_spare(scaling, seats.taken) - seats.free, 0)
+        wanted = occupied + -(-lacking // seats_of_new_room(declared).free)
+    elif "readyTarget" in scaling or "buffer" in scaling:
+        wanted = occupied + _spare(scaling, occupied)
     else:
-        wanted = occupied + scaling["buffer"] if "buffer" in scaling else declared["replicas"]
+        wanted = declared["replicas"]
     return int(min(max(wanted, scaling["min"]), scaling["max"]))
+
+
+def _spare(scaling: Json, taken: int) -> int:
+    """The rooms or seats to keep free beside those that are taken."""
+    if "buffer" in scaling:
+        return int(scaling["buffer"])
+    # Through its decimal spelling: as a float, 10 / (1 - 0.9) is a little over 100.
+    return math.ceil(taken / (1 - Fraction(str(scaling["readyTarget"])))) - taken
 
 
 def stays_empty(declared: Json) -> bool:
@@ -48,6 +61,8 @@ class Declarations(Listener):
     def __init__(self, state: State) -> None:
         self._state = state
         self.rows = state.store.table(FLEET_ROWS)
+        # By a fleet's key: the seats of its busy rooms.
+        self.seats_of: Callable[[str], Seats] = lambda _: NO_SEATS
 
     def _row(self, data: Json) -> tuple[str, FleetRow | None]:
         key = f"{data['namespace']}/{data['name']}"
@@ -176,7 +191,7 @@ class Declarations(Listener):
     def update_desired(self, key: str, occupied: int, living: int) -> int:
         """Up at once; down only to the highest demand of a whole cooldown."""
         state, fleet = self._state, self.rows[key]
-        wanted = 0 if fleet.deleted else demand(fleet.declared, occupied)
+        wanted = 0 if fleet.deleted else demand(fleet.declared, occupied, self.seats_of(key))
         cooldown = span(state.policy.rooms.cooldown_seconds)
         if fleet.lower_since_at is not None and state.now >= fleet.lower_since_at + cooldown:
             fleet.desired, fleet.lower_since_at = fleet.lower_peak, None

@@ -79,13 +79,16 @@ class FleetExplainer:
         declared, occupied, now = fleet.declared, status["occupied"], self.state.now
         if fleet.deleted:
             return ["It is deleted, so it wants no rooms. Matches finish first."]
-        scaling, wanted = declared.get("autoscaling"), demand(declared, occupied)
+        seats = self.declarations.seats_of(f"{fleet.namespace}/{fleet.name}")
+        scaling, wanted = declared.get("autoscaling"), demand(declared, occupied, seats)
         if scaling is None:
             notes = [f"It declares {words.counted(wanted, 'replica')}."]
         else:
             rule = next(
                 (f"{name} {scaling[name]}" for name in ("readyTarget", "buffer") if name in scaling), "its replicas"
             )
+            if name := scaling.get("counter") or scaling.get("list"):
+                rule = f"{seats.taken} taken and {seats.free} free in their {name}, {rule}"
             notes = [
                 f"With {occupied} occupied, {rule}, min {scaling['min']} and max {scaling['max']}, it needs {wanted}."
             ]

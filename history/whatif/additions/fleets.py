@@ -17,6 +17,7 @@ from deadreckon.schemas.fleet_objects import digest_of, fleet_event, template_di
 from deadreckon.schemas.fleets import limit_passed_by
 from deadreckon.schemas.intake import admit
 from deadreckon.schemas.kinds.metadata import KubeObject
+from deadreckon.schemas.seats import NO_SEATS
 
 
 def fleet_of(manifest: Json, namespace: str, fault: Callable[[BadInput | str], BadInput]) -> AddedWorkload:
@@ -44,7 +45,9 @@ class FleetChange:
         self._fleets = rerun.model.concern(Fleets)
         self._before = self._rooms()
         self.running_before = len(self._before)
-        self.wanted = demand(workload.declared, sum(room.state == "busy" for room in self._before.values()))
+        key, declarations = f"{workload.namespace}/{workload.name}", self._fleets.declarations
+        seats = declarations.seats_of(key) if key in declarations.rows else NO_SEATS
+        self.wanted = demand(workload.declared, sum(room.state == "busy" for room in self._before.values()), seats)
         if not self._before:
             self.change = "new"
         elif any(map(self._is_old, self._before.values())):
