@@ -23,6 +23,7 @@ COMMANDS = {
     "sdk-server": "Serve Agones' SDK to the game server in this pod.",
     "broker": "Run the local Kafka alone.",
     "kafka-setup": "Print the topics and ACLs to make by hand.",
+    "import": "Print Agones' and Maestro's manifests as Fleets.",
     "send": "Produce events from files to their topics.",
     "check": "Report or list pre-deployment checks, or wait for a release.",
     "release": "Free a dead host's VM slots, or a silent room.",

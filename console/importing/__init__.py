@@ -1,0 +1,1 @@
+"""From Agones' and Maestro's manifests to Fleets."""
