@@ -26,6 +26,7 @@ from deadreckon.core.concerns.fleets.timers import (
     PORT_CHECK,
     ROOM,
     ROOM_HOLD,
+    ROOM_OFFERS,
     ROOM_STATUS,
     UNKNOWN_FLEET,
 )
@@ -61,7 +62,7 @@ class Fleets(Concern):
         self.contents = contents = Contents(state, declarations, rooms)
         self.room_statuses = RoomStatuses(state, rooms, contents)
         self._unknown_fleets = UnknownFleets(state, declarations, rooms)
-        forwarding = Forwarding(state, declarations, rooms, self.room_statuses)
+        self._forwarding = forwarding = Forwarding(state, declarations, rooms, self.room_statuses)
         self._maestro = MaestroCalls(declarations, rooms, contents, forwarding, self._unknown_fleets)
         declarations.seats_of = SeatCounts(state, declarations, rooms, contents).of
         index = RoomIndex(state, rooms, contents)
@@ -70,7 +71,15 @@ class Fleets(Concern):
         self._rollout = Rollout(state, declarations, rooms, self._fallback)
         self._clashes = PortClashes(state, declarations, rooms, self._rollout.ports, self._rollout.remake)
         self._explainer = FleetExplainer(state, declarations, rooms, self.statuses)
-        self.listeners = declarations, rooms, index, self.room_statuses, self._allocator, self._rollout.ports
+        self.listeners = (
+            declarations,
+            rooms,
+            forwarding,
+            index,
+            self.room_statuses,
+            self._allocator,
+            self._rollout.ports,
+        )
 
     @override
     def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
@@ -102,6 +111,7 @@ class Fleets(Concern):
             PORT_CHECK: self._clashes.check,
             ROOM_HOLD: self.contents.lapse,
             ROOM_STATUS: self.room_statuses.publish,
+            ROOM_OFFERS: self._forwarding.send_offers,
             UNKNOWN_FLEET: self._unknown_fleets.warn,
         }
 

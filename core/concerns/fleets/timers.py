@@ -12,4 +12,6 @@ FLEET_STATUS = Timer("fleet_status", 140, live_only=True)
 ROOM_STATUS = Timer("room_status", 142)
 PORT_CHECK = Timer("port_check", 137, live_only=True)
 PORT_CHECK_PERIOD = 5 * SECOND
+# After the fleet has chosen which rooms to delete.
+ROOM_OFFERS = Timer("room_offers", 125)
 UNKNOWN_FLEET = Timer("unknown_fleet", 146, live_only=True)

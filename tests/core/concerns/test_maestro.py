@@ -98,7 +98,7 @@ def test_matchmakers_hear_each_call_in_order_and_of_the_end_but_never_that_a_goi
     story.at(4, repeats("ready", 4), says("terminating", 4)).at(5, gone(room_pod("a")))
     assert told(story) == [
         *("status ready", "resync ready", "status occupied", "playerEvent playerJoin", "roomEvent won"),
-        *("status ready", "status terminated", "status terminating", "status terminated"),
+        *("status terminated", "status terminating", "status terminated"),
     ]
     [occupied] = story.sent("room.forward", event="occupied")
     assert (occupied.host, occupied.metadata, occupied.forwarders) == ("n1", {"a": 2, "b": 1}, FORWARDERS)
@@ -106,8 +106,10 @@ def test_matchmakers_hear_each_call_in_order_and_of_the_end_but_never_that_a_goi
 
 
 def test_a_pause_holds_back_only_the_end_and_shadow_mode_forwards_nothing():
-    story = one_room(forwarders=FORWARDERS).at(1, event("acting.paused"), says("occupied", 1), gone(room_pod("a")))
-    assert told(story) == ["status ready", "status occupied"]
+    story = (
+        one_room(forwarders=FORWARDERS).at(1, event("acting.paused"), repeats("ready", 1)).at(1, gone(room_pod("a")))
+    )
+    assert told(story) == ["status ready", "resync ready"]
     assert told(story.at(2, event("acting.resumed")))[2:] == ["status terminated"]
     shadow = Story(event("mode.changed", mode="shadow"), node("n1"), fleet("v1", 1, forwarders=FORWARDERS))
     assert told(shadow.at(1, *serving("a"), player("p", "playerJoin")).at(2, gone(room_pod("a")))) == []
