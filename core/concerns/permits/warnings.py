@@ -11,7 +11,7 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.pod import PodFact
 
 _NO_GATE = f"it has another scheduler, and lacks the gate {names.CHECKS}"
-_GATE_LOST = f"it has another scheduler, and something else removed the gate {names.CHECKS} before they succeeded"
+_GATE_LOST = f"it has another scheduler, and lost the gate {names.CHECKS} while they had not all succeeded"
 _KEPTN_GATES = (
     f"Keptn replaces all scheduling gates with {names.KEPTN_GATE} and later removes all, {names.CHECKS} included. "
     "Only Keptn's own tasks and evaluations hold this pod; make its checks such, or set its schedulerName to {ours}"

@@ -185,7 +185,7 @@ def test_keptns_gate_earns_a_warning_where_only_a_gate_could_hold_the_pod(gates)
 def test_a_gate_that_another_removes_earns_a_warning_and_ends_the_wait():
     story = Story(held("p", schedulerName="x", schedulingGates=[GATE])).at(1, held("p", schedulerName="x")).at(900)
     [warning] = story.sent("object.warn")
-    assert "something else removed the gate" in warning.message
+    assert "lost the gate" in warning.message
     assert (rejections(story), story.state["unbound"]) == ([], {})
 
 
