@@ -1,13 +1,15 @@
-"""Room allocations a second through HTTP, with real Kafka and a real worker.
+"""Room allocations a second: through HTTP with real Kafka and a real worker, or in the core alone.
 
-    python -m benchmarks.allocations [--rooms 20000] [--callers 128] [--broker HOST:PORT]
+    python -m benchmarks.allocations [--rooms 20000] [--callers 128] [--core] [--sdk] [--plain] [--broker HOST:PORT]
 
-This process plays the cluster and the callers, so it competes with the broker and the worker for the cores. Every
-room is allocated once, and a room that is given twice or not at all fails the run.
+There are as many requests as rooms. Each asks for two seats in a match on one map, or else a ready room on that map.
+With `--plain` each has no body, and takes a whole room. A request that gets nothing, another map or a full match fails
+the run. Through HTTP this process plays the cluster and the callers, so it competes with the broker and the worker.
 """
 
 import asyncio
 import contextlib
+import gc
 import os
 import socket
 import statistics
@@ -16,6 +18,7 @@ import sys
 import tempfile
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -25,8 +28,12 @@ import psutil
 import typer
 
 from deadreckon.console.cli.running import finish
+from deadreckon.core.model import GC_THRESHOLDS, Model
 from deadreckon.schemas import names
-from deadreckon.schemas.base import Json
+from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.commands import Command
+from deadreckon.schemas.intake import admit
+from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import read_commands
 from deadreckon.streams.local_broker import LocalBroker
@@ -34,6 +41,8 @@ from deadreckon.streams.sink import KafkaSink
 
 FLEET = "arena"
 ROOMS_PER_NODE = 100
+MAPS = 20
+SEATS, PARTY = 4, 2
 SET_UP_SECONDS = 600
 
 _PORT = {"name": "game", "containerPort": 7777, "protocol": "UDP"}
@@ -49,22 +58,87 @@ _POLICY = {
 def main(
     rooms: Annotated[int, typer.Option(min=2, max=100_000)] = 20_000,
     callers: Annotated[int, typer.Option(min=1, help="Requests in flight at once.")] = 128,
+    core: Annotated[bool, typer.Option(help="Step the model in this process.")] = False,
+    sdk: Annotated[bool, typer.Option(help="A fleet with `sdk`: every allocation also sends a room.status.")] = False,
+    plain: Annotated[bool, typer.Option(help="Requests without a body.")] = False,
     broker: Annotated[str | None, typer.Option(help="Default: a fresh local one.")] = None,
 ) -> None:
+    fleet = {"name": FLEET, "version": "v1", "replicas": rooms, "template": _TEMPLATE}
+    fleet |= {"counters": {"players": {"capacity": SEATS}}, **({"sdk": "agones"} if sdk else {})}
+    bodies = [None if plain else _body(number) for number in range(rooms)]
+    print(f"readying {rooms:,} rooms", file=sys.stderr)
+    if core:
+        _in_the_core(fleet, bodies, callers)
+    else:
+        _through_http(fleet, bodies, callers, broker)
+
+
+def _body(number: int) -> Json:
+    on_map = {"matchLabels": {"map": _map_of(number)}}
+    return {
+        "selectors": [{**on_map, "state": "occupied", "counters": {"players": {"minAvailable": PARTY}}}, on_map],
+        "counters": {"players": {"add": PARTY}},
+        "metadata": {"labels": {"party": str(number)}},
+    }
+
+
+def _map_of(number: int) -> str:
+    return f"map-{number % MAPS}"
+
+
+def _check(bodies: list[Json | None], given: dict[int, tuple[str, Json]]) -> None:
+    """`given` has, by request, a room and its labels."""
+    seats = Counter[str]()
+    for number, body in enumerate(bodies):
+        if number not in given or (body and given[number][1]["map"] != _map_of(number)):
+            sys.exit(f"request {number} got {given.get(number)}")
+        seats[given[number][0]] += PARTY if body else SEATS
+    if max(seats.values()) > SEATS:
+        sys.exit(f"{seats.most_common(1)[0][0]} is overfilled")
+
+
+def _in_the_core(fleet: Json, bodies: list[Json | None], callers: int) -> None:
+    """An entry holds a request of each caller, and the entries' times are those of 1,000 requests a second."""
+    gc.set_threshold(*GC_THRESHOLDS)
+    model, rooms = Model(names.DEFAULT_CLUSTER), len(bodies)
+
+    def step(facts: list[Fact], microseconds: int) -> list[Command]:
+        return model.step(Entry(model.cluster, model.offset + 1, model.time + microseconds, facts, live=True))
+
+    declared = [{"type": "policy.changed", "data": _POLICY}, *_nodes(rooms), {"type": "fleet.declared", "data": fleet}]
+    created = step([admit(event).fact for event in declared], SECOND) + step([], rooms * SECOND // 1000)
+    orders = [command.data for command in created if command.type == "room.create"]
+    step([admit(event).fact for n, room in enumerate(orders) for event in _up(room, n, "sdk" in fleet)], SECOND)
+    step([], 2 * SECOND)
+    requests = [
+        admit({"type": "room.requested", "data": {"fleet": FLEET, "request": str(number), **(body or {})}}).fact
+        for number, body in enumerate(bodies)
+    ]
+    started = time.process_time()
+    sent = [each for at in range(0, rooms, callers) for each in step(requests[at : at + callers], callers * 1000)]
+    sent += step([], 2 * SECOND)
+    seconds = time.process_time() - started
+    answers = (command.data for command in sent if command.type == "room.allocate")
+    _check(bodies, {int(answer["request"]): (answer["room"], answer["labels"]) for answer in answers})
+    statuses = sum(command.type == "room.status" for command in sent)
+    print(f"{rooms:,} allocations in {seconds:.1f} s of CPU: {rooms / seconds:,.0f} a second, none overfilled")
+    print(f"with {statuses:,} of room.status among {len(sent):,} commands")
+
+
+def _through_http(fleet: Json, bodies: list[Json | None], callers: int, broker: str | None) -> None:
+    rooms = len(bodies)
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         address = broker or stack.enter_context(LocalBroker(Path(folder) / "kafka")).address
         connection = Connection(address, f"allocations-{uuid.uuid4().hex[:8]}.")
         url, worker = stack.enter_context(_worker(connection, Path(folder) / "worker"))
-        print(f"readying {rooms:,} rooms", file=sys.stderr)
-        finish(_ready_rooms(connection, rooms))
+        finish(_ready_rooms(connection, fleet))
         print(f"allocating them from {callers} callers", file=sys.stderr)
         cpu_before = sum(worker.cpu_times()[:2])
-        seconds, latencies, given = finish(_allocate_all(url, rooms, callers))
+        seconds, latencies, given = finish(_allocate_all(url, bodies, callers))
         cpu = sum(worker.cpu_times()[:2]) - cpu_before
-    if len(given) != rooms:
-        sys.exit(f"{rooms:,} requests got {len(given):,} different rooms")
+    _check(bodies, given)
     percentiles = statistics.quantiles(latencies, n=100, method="inclusive")
-    print(f"{rooms:,} allocations in {seconds:.1f} s: {rooms / seconds:,.0f} a second, none given twice")
+    print(f"{rooms:,} allocations in {seconds:.1f} s: {rooms / seconds:,.0f} a second, none overfilled")
     print(f"the worker's CPU, HTTP included: {cpu / rooms * 1000:.2f} ms each")
     print(
         f"latency with {callers} callers: median {percentiles[49] * 1000:.0f} ms, p99 {percentiles[98] * 1000:.0f} ms"
@@ -85,11 +159,11 @@ def _worker(connection: Connection, data_dir: Path) -> Iterator[tuple[str, psuti
             worker.terminate()
 
 
-async def _ready_rooms(connection: Connection, rooms: int) -> None:
-    fleet = {"name": FLEET, "version": "v1", "replicas": rooms, "template": _TEMPLATE}
+async def _ready_rooms(connection: Connection, fleet: Json) -> None:
+    rooms, has_sdk = fleet["replicas"], "sdk" in fleet
     async with asyncio.timeout(SET_UP_SECONDS), KafkaSink(connection, names.DEFAULT_CLUSTER) as sink:
         await sink.send([{"type": "policy.changed", "data": _POLICY}])
-        await sink.send([_node(number) for number in range(rooms // ROOMS_PER_NODE + 1)])
+        await sink.send(_nodes(rooms))
         await sink.send([{"type": "fleet.declared", "data": fleet}])
         created: dict[str, Json] = {}
         async with contextlib.aclosing(read_commands(connection, names.DEFAULT_CLUSTER, follow=True)) as commands:
@@ -97,9 +171,15 @@ async def _ready_rooms(connection: Connection, rooms: int) -> None:
                 if command.type == "room.create" and command.data["room"] not in created:
                     created[command.data["room"]] = command.data
                     if len(created) == rooms:
-                        await sink.send([event for n, room in enumerate(created.values()) for event in _up(room, n)])
+                        await sink.send(
+                            [event for n, room in enumerate(created.values()) for event in _up(room, n, has_sdk)]
+                        )
                 elif command.type == "fleet.status" and command.data["ready"] == rooms:
                     return
+
+
+def _nodes(rooms: int) -> list[Json]:
+    return [_node(number) for number in range(rooms // ROOMS_PER_NODE + 1)]
 
 
 def _node(number: int) -> Json:
@@ -107,7 +187,7 @@ def _node(number: int) -> Json:
     return {"type": "node.observed", "data": {"metadata": {"name": f"n{number}"}, "status": status}}
 
 
-def _up(room: Json, number: int) -> list[Json]:
+def _up(room: Json, number: int, has_sdk: bool) -> list[Json]:
     """Its pod runs, and it reports."""
     ports = [{**_PORT, "hostPort": room["ports"][0]["hostPort"]}]
     pod = {
@@ -119,25 +199,28 @@ def _up(room: Json, number: int) -> list[Json]:
         "spec": {"nodeName": f"n{number // ROOMS_PER_NODE}", "containers": [{"name": "game", "ports": ports}]},
         "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
     }
-    report = {"fleet": FLEET, "room": room["room"], "status": "ready"}
+    report = {"fleet": FLEET, "room": room["room"], "status": "ready", "labels": {"map": _map_of(number)}}
+    report |= {"seen": 0} if has_sdk else {}
     return [{"type": "pod.observed", "data": pod}, {"type": "room.reported", "data": report}]
 
 
-async def _allocate_all(url: str, rooms: int, callers: int) -> tuple[float, list[float], set[str]]:
-    keys = iter(range(rooms))
+async def _allocate_all(
+    url: str, bodies: list[Json | None], callers: int
+) -> tuple[float, list[float], dict[int, tuple[str, Json]]]:
+    requests = enumerate(bodies)
     latencies: list[float] = []
-    given: set[str] = set()
+    given: dict[int, tuple[str, Json]] = {}
 
     async def call(session: aiohttp.ClientSession) -> None:
-        for key in keys:
+        for key, body in requests:
             asked = time.perf_counter()
             headers = {"Idempotency-Key": str(key)}
-            async with session.post(f"/scheduler/{FLEET}/rooms/allocate", headers=headers) as response:
+            async with session.post(f"/scheduler/{FLEET}/rooms/allocate", json=body, headers=headers) as response:
                 answer = await response.json()
             latencies.append(time.perf_counter() - asked)
             if not answer["success"]:
                 raise RuntimeError(f"request {key} failed: {answer['message']}")
-            given.add(answer["roomId"])
+            given[key] = answer["roomId"], answer.get("labels", {})
 
     async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(limit=0)) as session:
         started = time.perf_counter()

@@ -93,9 +93,16 @@ BUGS = (
     Bug(
         "allocation-holds-nothing",
         "An allocated room stays ready until it reports a match",
-        "core/concerns/fleets/allocation.py",
-        "self._rooms.hold(offers[-1], request)",
-        "pass",
+        "core/concerns/fleets/contents.py",
+        "        self._rooms.hold(key, request)\n        row.allocations =",
+        "        row.allocations =",
+    ),
+    Bug(
+        "report-forgets-backfill",
+        "Any report accounts for the players who are on their way",
+        "core/concerns/fleets/room_values.py",
+        'rest["add"] = max(rest.get("add", 0) - accounted, 0)',
+        'rest["add"] = 0',
     ),
     Bug(
         "rollout-ends-matches",
@@ -108,8 +115,8 @@ BUGS = (
         "row-not-marked",
         "A changed row is left out of the checkpoint",
         "core/concerns/fleets/rooms.py",
-        "        self.rows.touch(key)\n        if (due_at",
-        "        if (due_at",
+        "        self.rows.touch(key)\n        self.on_refresh(",
+        "        self.on_refresh(",
     ),
     Bug(
         "digest-unchecked",

@@ -72,7 +72,8 @@ class Answers:
             self.watches.deliver(command)
         # "Expired" answers an earlier try with the same key, whose caller has left. This try's answer follows it.
         if command.type in _ANSWERS and data.get("code") != "Expired":
-            self._wake((data["namespace"], data["fleet"], data["request"]), command)
+            fleet = data.get("requestedFleet") or data["fleet"]
+            self._wake((data["namespace"], fleet, data["request"]), command)
         elif command.type == CheckReceipt.TYPE:
             self._wake(receipt_key(data), command)
 

@@ -5,9 +5,12 @@ from typing import Literal, TypeVar
 
 import orjson
 from aiohttp import web
+from pydantic import Field
 
-from deadreckon.schemas.base import BadInput, Json, Schema, validate
-from deadreckon.schemas.concerns.fleets import PlayerPort
+from deadreckon.schemas.base import BadInput, Json, Name, Schema, validate
+from deadreckon.schemas.concerns.fleets import PlayerPort, RoomCriteria
+from deadreckon.schemas.kinds.metadata import Time
+from deadreckon.schemas.room_contents import ClosedSchema, RoomCounter, RoomList
 from deadreckon.streams.records import parse_json
 
 S = TypeVar("S", bound=Schema)
@@ -20,11 +23,29 @@ class Accepted(Schema):
     success: Literal[True]
 
 
+class AllocationBody(RoomCriteria, ClosedSchema):
+    """A `room.requested`. What the URL or a header gives may be left out, and must otherwise agree."""
+
+    namespace: Name | None = None
+    fleet: Name | None = None
+    request: Name | None = Field(None, description="In place of the header Idempotency-Key.")
+    expires: Time | None = Field(None, description="To wait less than the server does.")
+
+
 class Allocated(Accepted):
+    """The optional fields come in answer to a request with a body."""
+
     room_id: str
     host: str
     ports: list[PlayerPort]
     message: str
+    fleet: str | None = None
+    node: str | None = None
+    backfill: bool | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    counters: dict[str, RoomCounter] | None = None
+    lists: dict[str, RoomList] | None = None
 
 
 class Failed(Schema):
@@ -58,17 +79,25 @@ async def read_body(request: web.Request, schema: type[S]) -> S:
     return validate(schema, await read_json(request))
 
 
+async def read_optional_body(request: web.Request, schema: type[S]) -> S | None:
+    body = await _read_bytes(request) if request.body_exists else b""
+    return validate(schema, parse_json(body)) if body.strip() else None
+
+
 async def read_json(request: web.Request) -> object:
     """Whatever its Content-Type says: Maestro's own examples send JSON as a form."""
+    if not (body := await _read_bytes(request)):
+        raise BadInput("", "the body is empty; send a JSON object")
+    return parse_json(body)
+
+
+async def _read_bytes(request: web.Request) -> bytes:
     try:
         async with asyncio.timeout(_BODY_SECONDS):
-            body = await request.read()
+            return await request.read()
     except web.HTTPRequestEntityTooLarge:
         raise HttpError(413, f"the body is above the limit of {MAX_BODY_BYTES} bytes") from None
     except TimeoutError:
         raise HttpError(408, f"the body did not arrive within {_BODY_SECONDS} s") from None
     except (web.RequestPayloadError, ConnectionError):
         raise HttpError(400, "the body is cut short or badly encoded") from None
-    if not body:
-        raise BadInput("", "the body is empty; send a JSON object")
-    return parse_json(body)

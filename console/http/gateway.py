@@ -10,8 +10,9 @@ from deadreckon.console.http.answers import Request, open_answers
 from deadreckon.console.http.bodies import HttpError
 from deadreckon.console.http.pool import Pool
 from deadreckon.console.http.watches import RoomWatch
-from deadreckon.schemas.base import SECOND, BadInput, Json, format_time
+from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, parse_time
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.concerns.fleets import RoomRequested
 from deadreckon.schemas.concerns.permits import RECEIPT_SECONDS, receipt_key
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.sink import KafkaSink
@@ -37,16 +38,22 @@ class Gateway:
         async with self._attempt(), self._sinks.use(cluster) as sink:
             await _send(sink, event)
 
-    async def allocate(self, cluster: str, namespace: str, fleet: str, key: str) -> Command:
-        answer_by = asyncio.get_running_loop().time() + ANSWER_SECONDS
+    async def allocate(self, cluster: str, wanted: RoomRequested) -> Command:
+        request, now, patience = wanted.to_json(), time.time_ns() // 1000, ANSWER_SECONDS
+        if "expires" in request:
+            patience = min(patience, (parse_time(request["expires"]) - now) / SECOND)
+            if patience <= 0:
+                raise BadInput("expires", "has passed")
+        answer_by = asyncio.get_running_loop().time() + patience
         # A tenth is left for the answer's way back, so that no room is held for a caller who has gone.
-        expires = format_time(time.time_ns() // 1000 + int(0.9 * ANSWER_SECONDS * SECOND))
-        request = {"namespace": namespace, "fleet": fleet, "request": key, "expires": expires}
+        request["expires"] = format_time(now + int(0.9 * patience * SECOND))
         limit = partial(asyncio.timeout_at, answer_by)
-        if answer := await self._ask(cluster, "room.requested", request, (namespace, fleet, key), limit):
+        asked = wanted.namespace, wanted.fleet, wanted.request
+        if answer := await self._ask(cluster, "room.requested", request, asked, limit):
             return answer
-        advice = "is a worker running? Ask again with the same Idempotency-Key"
-        raise HttpError(504, f"no decision within {ANSWER_SECONDS:g} s; {advice}")
+        logic = ", and the cluster at logic 5 or later" if wanted.has_criteria else ""
+        advice = f"is a worker running{logic}? Ask again with the same Idempotency-Key"
+        raise HttpError(504, f"no decision within {patience:.3g} s; {advice}")
 
     async def report_check(self, cluster: str, report: Json) -> Command | None:
         """Its `check.receipt`, if a worker answers soon. The verdict is stored either way."""

@@ -7,7 +7,6 @@ from importlib.metadata import version
 from pydantic.json_schema import models_json_schema
 
 from deadreckon.console.http.access import is_always_open
-from deadreckon.console.http.bodies import Failed
 from deadreckon.console.http.endpoint import Endpoint
 from deadreckon.console.http.routes import ROUTES
 from deadreckon.schemas.base import Json, Schema
@@ -16,7 +15,7 @@ from deadreckon.schemas.base import Json, Schema
 @cache
 def openapi() -> Json:
     described = [endpoint for endpoint in ROUTES if endpoint.summary]
-    models = dict.fromkeys(model for each in described for model in (each.body, each.answer, Failed) if model)
+    models = dict.fromkeys(model for each in described for model in (each.body, each.answer, each.failure) if model)
     _, schemas = models_json_schema(
         [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
     )
@@ -34,12 +33,12 @@ def openapi() -> Json:
 def _operation(endpoint: Endpoint) -> Json:
     responses = {"200": {"description": endpoint.success, **(_content(endpoint.answer) if endpoint.answer else {})}}
     for status, meaning in sorted(endpoint.failures.items()):
-        responses[str(status)] = {"description": meaning, **_content(Failed)}
+        responses[str(status)] = {"description": meaning, **_content(endpoint.failure)}
     operation: Json = {"summary": endpoint.summary, "parameters": _parameters(endpoint), "responses": responses}
     if not is_always_open(endpoint.path):
         operation["security"] = [{"token": []}, {}]
     if endpoint.body:
-        operation["requestBody"] = {"required": True, **_content(endpoint.body)}
+        operation["requestBody"] = {"required": endpoint.body_use != "optional", **_content(endpoint.body)}
     return operation
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from deadreckon.console.http import checks, health, maestro, room_channel, state, writes
+from deadreckon.console.http import allocation, checks, health, maestro, room_channel, state
 from deadreckon.console.http.bodies import json_response
 from deadreckon.console.http.endpoint import Endpoint
 from deadreckon.console.page import routes as page
@@ -22,7 +22,7 @@ class Description:
 
 ROUTES = (
     *checks.ENDPOINTS,
-    *writes.ENDPOINTS,
+    *allocation.ENDPOINTS,
     *maestro.ENDPOINTS,
     *room_channel.ENDPOINTS,
     *state.ENDPOINTS,

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterable
 
+from deadreckon.console.http.allocation import Allocations
 from deadreckon.console.http.checks import CheckWrites
 from deadreckon.console.http.endpoint import bind
 from deadreckon.console.http.gateway import Gateway
@@ -11,7 +12,6 @@ from deadreckon.console.http.maestro import MaestroRooms
 from deadreckon.console.http.openapi import openapi
 from deadreckon.console.http.room_channel import RoomChannel
 from deadreckon.console.http.routes import ROUTES, Description
-from deadreckon.console.http.writes import Writes
 from deadreckon.streams.connection import Connection
 
 
@@ -26,6 +26,6 @@ async def serve(
 ) -> None:
     """Serve until cancelled. `cluster` is for requests that name none; `services` answer the other routes."""
     async with contextlib.aclosing(Gateway(connection)) as gateway:
-        writers = (Writes(gateway, cluster), MaestroRooms(gateway, cluster), RoomChannel(gateway, cluster))
+        writers = (Allocations(gateway, cluster), MaestroRooms(gateway, cluster), RoomChannel(gateway, cluster))
         routes = bind(ROUTES, *writers, CheckWrites(gateway, cluster), Description(openapi), *services)
         await serve_routes(listen, routes, ready=ready, on_listening=on_listening)

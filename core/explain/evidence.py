@@ -117,6 +117,8 @@ class Evidence:
 
     def _is_about(self, kind: str, data: Json) -> bool:
         subject, seen = self._subject, self.last_seen
+        if subject.kind == "request":
+            return kind == "room.requested" and (data["namespace"], data["request"]) == subject[1:]
         itself = "pod" if subject.kind == "room" else subject.kind
         if data.get("name") == subject.name and kind.startswith(f"{itself}."):
             if data.get("namespace", "") != subject.namespace:
@@ -140,12 +142,17 @@ class Evidence:
 
     def _is_for(self, command: Command) -> bool:
         subject, data = self._subject, command.data
+        if subject.kind == "request":
+            return (data.get("namespace"), data.get("request")) == subject[1:]
+        if command.type == "room.status" and subject.kind != "room":
+            return False
         if subject.kind == "node":
             return subject.name in (data.get("node"), data.get("kind") == "Node" and data["name"])
         if data.get("namespace") != subject.namespace:
             return data.get("preemptor") == subject.full_name
         if subject.kind == "fleet":
-            return data.get("fleet") == subject.name and not command.type.endswith("shield")
+            fleets = data.get("fleet"), data.get("requestedFleet")
+            return subject.name in fleets and not command.type.endswith("shield")
         return subject.name in (data.get("name"), data.get("room")) or data.get("preemptor") == subject.full_name
 
     def tell(self, answer: Answer) -> None:
@@ -177,7 +184,9 @@ def _digest(trail: list[Json]) -> list[Json]:
     """How it began and how it stands, without messages that a later one replaced."""
     if len(trail) <= _SHOWN:
         return trail
-    replaced = [item for item in trail if item["type"].endswith(("pod.unschedulable", "fleet.status"))][:-1]
+    replaced = [item for item in trail if item["type"].endswith(("pod.unschedulable", "fleet.status", "room.status"))][
+        :-1
+    ]
     rest = [item for item in trail if item not in replaced]
     return rest[:_BEGINNING] + rest[_BEGINNING:][_BEGINNING - _SHOWN :]
 
@@ -216,7 +225,9 @@ def _event(entry: Entry, position: int, event: Fact) -> Json:
 
 def _command(decision: Decision, order: int) -> Json:
     command, data = decision.command, decision.command.data
-    target = " on ".join(filter(None, (data.get("name") or data.get("room"), data.get("node"))))
+    target = " on ".join(filter(None, (data.get("name") or data.get("room") or data.get("request"), data.get("node"))))
+    if command.type == "room.status":
+        target += f" is {data['state']}"
     return {
         "offset": command.offset,
         "order": order,

@@ -103,6 +103,9 @@ class Inquiry:
         if subject.kind == "fleet" and (refusal := _refusal_of_fleet(seen)):
             answer.conclude("Refused", f"Refused, and never accepted: {refusal}")
             return
+        if subject.kind == "request":
+            answer.conclude("forgotten", "Its answer is not kept, so the same key would be decided anew.")
+            return
         where = f" It was last seen on {seen['node']}." if "node" in seen else ""
         answer.conclude("gone", f"It is gone.{where}")
         if placement := self._placement_of(seen.get("uid", ""), seen.get("node", "")):

@@ -130,6 +130,9 @@ class Recent:
     def __contains__(self, key: str) -> bool:
         return key in self._index
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._index)
+
     def __getitem__(self, key: str) -> Any:
         return self._index[key][1]
 

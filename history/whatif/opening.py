@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import orjson
 
+from deadreckon.core.concerns.fleets.room_values import RoomValues, changed
 from deadreckon.history.history import History
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.concerns.fleets import ContentsRow
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.rows import decode_row
@@ -47,7 +50,15 @@ def _events(rows: _Rows) -> Iterator[tuple[str, Json]]:
     for _, fleet in rows["fleet"]:
         if fleet.declared and not fleet.deleted:
             yield "fleet.declared", fleet.declared
-    for _, room in rows["room"]:
-        if room.state == "busy":
+    contents = {key: _contents(row) for key, row in rows["contents"]}
+    for key, room in rows["room"]:
+        if room.state == "busy" or (room.state == "ready" and contents.get(key)):
             name = {"namespace": room.namespace, "fleet": room.fleet, "room": room.name}
-            yield "room.reported", {**name, "status": "occupied"}
+            status = "occupied" if room.state == "busy" else "ready"
+            yield "room.reported", {**name, "status": status, **contents.get(key, {})}
+
+
+def _contents(row: ContentsRow) -> Json:
+    labels, annotations = row.labels | row.given.get("labels", {}), row.annotations | row.given.get("annotations", {})
+    values = reduce(changed, row.pending, RoomValues(labels, annotations, row.counters or {}, row.lists or {}))
+    return {part: held for part, held in values._asdict().items() if held}

@@ -1,7 +1,11 @@
-"""The game servers of a rerun. A room never fails, and a match lasts as long as the same request's really did."""
+"""The game servers of a rerun. A room never fails, and a match lasts as long as the same request's really did.
+
+Its server reports the counters, lists and labels that the real one did, without `seen`.
+"""
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from statistics import median_low
 
 import orjson
@@ -9,7 +13,7 @@ import orjson
 from deadreckon.core.concerns.fleets.rooms import room_key
 from deadreckon.history.whatif.agenda import Agenda
 from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
-from deadreckon.history.whatif.workload import Match, RecordedPod, Recording
+from deadreckon.history.whatif.workload import Match, RecordedPod, Recording, request_of
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.concerns.fleets import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
@@ -29,6 +33,10 @@ class RerunRooms:
         self._rooms: dict[tuple[str, str], SimulatedPod] = {}
         self._created: Counter[tuple[str, str]] = Counter()
         self._occupied: set[tuple[str, str]] = set()
+        self._recorded_idle = recording.idle_contents
+        self._idle_in_order = {fleet: list(rooms.values()) for fleet, rooms in recording.idle_contents.items()}
+        # What each room that this rerun made holds while it is idle.
+        self._idle: dict[tuple[str, str], Json] = {}
         self.answers: dict[tuple[str, str, str], bool] = {}
         pods.on_start = self._serve
 
@@ -46,6 +54,8 @@ class RerunRooms:
         if chosen := [(port.protocol, port.host_port, "") for port in order.ports if port.host_port]:
             pod["shape"]["ports"] = sorted({*pod["shape"].get("ports", ()), *chosen})
         fleet = order.namespace, order.fleet
+        if recorded := self._idle_in_order.get(fleet):
+            self._idle[order.namespace, order.room] = recorded[self._created[fleet] % len(recorded)]
         self._created[fleet] += 1
         recorded_pod = RecordedPod(
             {**pod, "created": self._agenda.now}, alias=f"{order.fleet} room {self._created[fleet]}"
@@ -57,10 +67,10 @@ class RerunRooms:
             self._pods.end(simulated)
 
     def answer(self, answer: RoomAnswer) -> None:
-        request = answer.namespace, answer.fleet, answer.request
+        request = request_of(answer)
         if not self.answers.get(request):
             self.answers[request] = isinstance(answer, RoomAllocate)
-            if isinstance(answer, RoomAllocate):
+            if isinstance(answer, RoomAllocate) and not answer.backfill:
                 self._play(answer.namespace, answer.room, self._matches.get(request, self._typical))
 
     def join(self, report: Json, match: Match) -> None:
@@ -80,8 +90,14 @@ class RerunRooms:
 
     def _play(self, namespace: str, room: str, match: Match) -> None:
         self._set_occupied(namespace, room, True)
+        for since_start, contents in match.contents:
+            self._agenda.after(since_start, partial(self._report_contents, namespace, room, contents))
         if match.lasts is not None:
             self._agenda.after(match.lasts, lambda: self._set_occupied(namespace, room, False))
+
+    def _report_contents(self, namespace: str, room: str, contents: Json) -> None:
+        if (namespace, room) in self._occupied and (simulated := self._living(namespace, room)):
+            self._report(simulated, contents)
 
     def _set_occupied(self, namespace: str, room: str, occupied: bool) -> None:
         (self._occupied.add if occupied else self._occupied.discard)((namespace, room))
@@ -111,8 +127,11 @@ class RerunRooms:
         silence = self._silence(room_key(pod["namespace"], pod["labels"][names.FLEET], pod["name"]))
         self._agenda.after(int(silence * SECOND / 2), lambda: self._ping(simulated, uid))
 
-    def _report(self, simulated: SimulatedPod) -> None:
+    def _report(self, simulated: SimulatedPod, contents: Json | None = None) -> None:
         pod = simulated.pod
         status = "occupied" if (pod["namespace"], pod["name"]) in self._occupied else "ready"
         room = {"namespace": pod["namespace"], "fleet": pod["labels"][names.FLEET], "room": pod["name"]}
-        self._agenda.tell("room.reported", {**room, "status": status})
+        if status == "ready":
+            its_own = self._recorded_idle.get((room["namespace"], room["fleet"]), {}).get(pod["name"])
+            contents = self._idle.get((pod["namespace"], pod["name"]), its_own)
+        self._agenda.tell("room.reported", {**room, "status": status, **(contents or {})})

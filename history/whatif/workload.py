@@ -16,14 +16,15 @@ from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.commands import Command, PodEvict
 from deadreckon.schemas.concerns.consolidation import NodeRemove
-from deadreckon.schemas.concerns.fleets import RoomAllocate, RoomCreate, RoomDelete
+from deadreckon.schemas.concerns.fleets import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.stored.entry import Entry, Fact
 
 FINISHED = ("Succeeded", "Failed")
 # Below every version that a rerun gives out, so that the end of a list deletes nothing.
 LIST_VERSION = 1
 
-_OUR_DOING = ("binding.", "vm.", "host.", "barrier.", "actuator.", "launcher.", "room.released")
+_CONTENTS = ("counters", "lists", "labels", "annotations")
+_OUR_DOING = ("binding.", "vm.", "host.", "barrier.", "actuator.", "launcher.", "room.released", "room.asked")
 # Commands whose effects are in the history, and must be taken out of it.
 _DISRUPTIONS = {each.TYPE for each in (PodEvict, NodeRemove, RoomCreate, RoomDelete, RoomAllocate)}
 
@@ -48,6 +49,8 @@ class RecordedPod:
 class Match:
     # None when it outlasted the history.
     lasts: int | None = None
+    # Each change of what its server reported that it holds, by the time since its start.
+    contents: list[tuple[int, Json]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +67,12 @@ class WorkloadEntry:
     behind: bool
     live: bool
     events: list[WorkloadEvent]
+
+
+def request_of(answer: RoomAnswer) -> tuple[str, str, str]:
+    """Its namespace, the fleet that was asked, and its key."""
+    asked = answer.requested_fleet if isinstance(answer, RoomAllocate) else None
+    return answer.namespace, asked or answer.fleet, answer.request
 
 
 class Recording:
@@ -85,6 +94,8 @@ class Recording:
         self.nodes: dict[str, Json] = {}
         # By namespace, fleet and request.
         self.matches: dict[tuple[str, str, str], Match] = {}
+        # By namespace and fleet, then by room: what it held when it was first ready.
+        self.idle_contents: defaultdict[tuple[str, str], dict[str, Json]] = defaultdict(dict)
         self._evicted: set[str] = set()
         self._removed_nodes: set[str] = set()
         self._created_rooms: set[tuple[str, str]] = set()
@@ -125,7 +136,7 @@ class Recording:
                 self._created_rooms.add((order.namespace, order.room))
             case RoomDelete():
                 self._deleted_rooms.add((order.namespace, order.room))
-            case RoomAllocate() if (request := (order.namespace, order.fleet, order.request)) not in self.matches:
+            case RoomAllocate() if not order.backfill and (request := request_of(order)) not in self.matches:
                 self.matches[request] = Match()
                 self._allocations[order.namespace, order.room].append((command.time, self.matches[request]))
 
@@ -213,9 +224,13 @@ class Recording:
             if sequence < self._sequences.get(room, sequence):
                 return
             self._sequences[room] = sequence
+        contents = {part: report[part] for part in _CONTENTS if part in report}
         if report["status"] != "occupied":
             self._end_match(room)
-        elif room not in self._playing:
+            if report["status"] == "ready" and contents:
+                self.idle_contents[report["namespace"], report["fleet"]].setdefault(report["room"], contents)
+            return
+        if room not in self._playing:
             allocations, allocated = self._allocations[room], None
             while allocations and allocations[0][0] <= self._now:
                 allocated = allocations.popleft()
@@ -223,6 +238,9 @@ class Recording:
             if not allocated:
                 # Its players came by another way than our allocation, so they would have come anyway.
                 self._keep("room.reported", report, match=self._playing[room][1])
+        began, match = self._playing[room]
+        if contents and not (match.contents and match.contents[-1][1] == contents):
+            match.contents.append((self._now - began, contents))
 
     def _end_match(self, room: tuple[str, str]) -> None:
         if playing := self._playing.pop(room, None):

@@ -19,7 +19,7 @@ from deadreckon.schemas.declarations import (
 )
 from deadreckon.schemas.fleets import FleetDeclared, FleetName
 from deadreckon.schemas.kinds.metadata import Time
-from deadreckon.schemas.limits import Limit, size_of
+from deadreckon.schemas.limits import Limit
 from deadreckon.schemas.maestro import CallMetadata, MaestroReport, PlayerEventName
 from deadreckon.schemas.room_contents import (
     REPORT_BYTES,
@@ -72,8 +72,8 @@ def _refuse_unknown_fields(schema: type[Schema], data: Any, telling: frozenset[s
     return data
 
 
-def _check_size(event: Schema, limit: Limit) -> None:
-    if size_of(event.to_json()) > limit.most:
+def _check_size(event: Schema, limit: Limit, fields: frozenset[str]) -> None:
+    if len(event.model_dump_json(include=set(fields), by_alias=True, exclude_none=True).encode()) > limit.most:
         raise ValueError(f"has {limit}")
 
 
@@ -106,7 +106,7 @@ class RoomReported(RoomName):
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
         if self.counters or self.lists or self.labels or self.annotations:
-            _check_size(self, REPORT_BYTES)
+            _check_size(self, REPORT_BYTES, _REPORTED_CONTENTS)
         return self
 
 
@@ -140,10 +140,14 @@ class RoomCriteria(Schema):
     lists: Annotated[ListChanges | None, Since(5)] = None
     metadata: Annotated[RoomMetadata | None, Since(5)] = None
 
+    @property
+    def has_criteria(self) -> bool:
+        return not _CRITERIA.isdisjoint(self.model_fields_set)
+
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
-        if not _CRITERIA.isdisjoint(self.model_fields_set):
-            _check_size(self, REQUEST_BYTES)
+        if self.has_criteria:
+            _check_size(self, REQUEST_BYTES, _CRITERIA)
         return self
 
 
@@ -161,6 +165,7 @@ class Allocation(RoomName):
     request: Name
     requested_fleet: Annotated[Name | None, Since(5)] = None
     number: Annotated[AllocationNumber | None, Since(5)] = None
+    backfill: Annotated[bool | None, Since(5)] = None
     changes: Annotated[RoomChanges | None, Since(5)] = None
 
 
@@ -243,6 +248,7 @@ class RoomAllocate(RoomAnswer):
     requested_fleet: str | None = Field(None, description="The request's fleet, if the room is of another.")
     node: str | None = None
     number: int | None = Field(None, description="Among this room's allocations, from 1.")
+    backfill: bool | None = Field(None, description="The room had a match already.")
     changes: RoomChanges | None = Field(None, description="What this allocation changed.")
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
@@ -494,6 +500,6 @@ FLEETS = ConcernSchemas(
         ROOM_CONTENTS,
         ANSWERS,
     ),
-    subjects=("room", "fleet"),
+    subjects=("room", "fleet", "request"),
     policy=RoomPolicy,
 )

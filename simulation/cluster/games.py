@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from random import Random
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, format_time
@@ -11,6 +12,8 @@ from deadreckon.simulation.cluster.kubelets import Kubelets
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.cluster.world import World
 
+SEATS = 4
+
 
 @dataclass
 class Room:
@@ -18,6 +21,10 @@ class Room:
     # The request whose players are in it, or on their way.
     match: str = ""
     hung: bool = False
+    # Who have come by backfill.
+    players: int = 0
+    # The last allocation that it has heard of. None for a server that does not say.
+    seen: int | None = None
 
 
 class Games:
@@ -33,41 +40,94 @@ class Games:
         self.waiting: set[str] = set()
         # Told of a room and a request, just before that request's players go to it.
         self.observers: list[Callable[[Room, str], None]] = []
+        # Told of a room and a request, just after that request's players have joined its match.
+        self.seat_observers: list[Callable[[Room, str], None]] = []
+        # Its own, so that backfill leaves the rest of a seed's cluster as it is. None where the logic lacks backfill.
+        self.backfill: Random | None = None
         self._sequence = 0
         self._requests = 0
         world.store.observe("Pod", self._on_pod)
 
     def request(self, fleet: str) -> None:
+        self._request(fleet, "match", {})
+
+    def _request_seats(self, fleet: str, seats: int) -> None:
+        """Its selector asks for no space, so only the addition itself keeps it out of a full match."""
+        self._request(fleet, "seats", {"selectors": [{"state": "occupied"}], "counters": {"players": {"add": seats}}})
+
+    def _request(self, fleet: str, kind: str, criteria: Json) -> None:
         self._requests += 1
-        request = f"match-{self._requests}"
+        request = f"{kind}-{self._requests}"
         self.waiting.add(request)
-        self._ask(fleet, request)
-        self._world.later(self.patience_seconds, self._ask, fleet, request)
+        self._ask(fleet, request, criteria)
+        self._world.later(self.patience_seconds, self._ask, fleet, request, criteria)
         self._world.later(2 * self.patience_seconds, self.waiting.discard, request)
 
     def hear(self, answer: RoomAnswer) -> None:
         """Takes every published answer, repeats included."""
-        request = answer.request
-        if request not in self.waiting:
-            return
-        self.waiting.remove(request)
+        is_awaited = answer.request in self.waiting
+        self.waiting.discard(answer.request)
         if not isinstance(answer, RoomAllocate):
             return
         pod = self._world.store.get("Pod", (answer.namespace, answer.room))
         # The players find nobody there when the room has crashed or hung since its last report.
-        if pod and (room := self.rooms.get(reading.uid(pod))) and not room.hung:
-            for observer in self.observers:
-                observer(room, request)
-            room.match = request
-            self._world.tally["matches"] += 1
+        if not pod or not (room := self.rooms.get(reading.uid(pod))) or room.hung:
+            return
+        if room.seen is not None and answer.number and answer.number > room.seen:
+            room.seen = answer.number
             self._world.soon(self._report, room)
-            self._world.later(self._world.lag + self._world.random.uniform(*self.match_seconds), self._end_match, room)
+        if is_awaited and answer.backfill:
+            self._send_to_match(room, answer)
+        elif is_awaited:
+            self._begin_match(room, answer)
 
-    def _ask(self, fleet: str, request: str) -> None:
+    def _begin_match(self, room: Room, answer: RoomAllocate) -> None:
+        for observer in self.observers:
+            observer(room, answer.request)
+        room.match = answer.request
+        self._world.tally["matches"] += 1
+        self._world.soon(self._report, room)
+        self._world.later(self._world.lag + self._world.random.uniform(*self.match_seconds), self._end_match, room)
+        if random := self.backfill:
+            rush = random.uniform(0, self.match_seconds[0])
+            for _ in range(random.randint(0, SEATS)):
+                self._world.later(
+                    rush + random.uniform(0, 0.5), self._request_seats, answer.fleet, random.randint(1, 3)
+                )
+
+    def _send_to_match(self, room: Room, answer: RoomAllocate) -> None:
+        assert self.backfill
+        seats = answer.changes.counters["players"].add if answer.changes and answer.changes.counters else 0
+        if room.seen is None:
+            self._world.later(self.backfill.uniform(0, self._world.lag), self._join, room, answer.request, seats)
+        else:
+            self._join(room, answer.request, seats)
+
+    def _join(self, room: Room, request: str, seats: int) -> None:
+        assert self.backfill
+        if room.match:
+            room.players += seats
+            self._world.tally["backfills"] += 1
+            for observer in self.seat_observers:
+                observer(room, request)
+            self._world.later(self.backfill.uniform(0, self._world.lag), self._report, room)
+            self._world.later(self.backfill.uniform(*self.match_seconds), self._leave, room, room.match)
+
+    def _leave(self, room: Room, match: str) -> None:
+        if room.match == match and room.players:
+            room.players -= 1
+            self._report(room)
+
+    def _ask(self, fleet: str, request: str, criteria: Json) -> None:
         if request in self.waiting:
             expires = format_time(self._world.now() + int(self.patience_seconds * SECOND))
             self._world.report(
-                "room.requested", namespace=manifests.NAMESPACE, fleet=fleet, request=request, expires=expires
+                "room.requested",
+                namespace=manifests.NAMESPACE,
+                fleet=fleet,
+                request=request,
+                expires=expires,
+                **criteria,
             )
 
     def _on_pod(self, change: Change) -> None:
@@ -78,11 +138,13 @@ class Games:
             self.rooms.pop(reading.uid(pod), None)
         elif reading.phase(pod) == "Running" and reading.uid(pod) not in self.rooms:
             room = self.rooms[reading.uid(pod)] = Room(pod)
+            room.seen = 0 if self.backfill and self.backfill.random() < 0.5 else None
             self._world.soon(self._ping, room)
 
     def _ping(self, room: Room) -> None:
         if not room.match and self._world.chance(self._world.mishaps / 2):
-            room.hung = True
+            # One that sends `seen` would, once allocated, wait for an operator.
+            room.hung = room.seen is None
         if self._report(room):
             self._world.later(self.ping_seconds, self._ping, room)
 
@@ -90,6 +152,7 @@ class Games:
         if room.hung or reading.uid(room.pod) not in self.rooms:
             return False
         self._sequence += 1
+        players = {"counters": {"players": {"count": room.players, "capacity": SEATS}}, "seen": room.seen}
         self._world.report(
             "room.reported",
             namespace=manifests.NAMESPACE,
@@ -97,11 +160,12 @@ class Games:
             room=reading.name(room.pod),
             status="occupied" if room.match else "ready",
             sequence=self._sequence,
+            **(players if self.backfill else {}),
         )
         return True
 
     def _end_match(self, room: Room) -> None:
-        room.match = ""
+        room.match, room.players = "", 0
         # Some servers exit after a match, and some take another.
         if self._world.chance(0.3):
             self._kubelets.finish(room.pod, "Succeeded")

@@ -16,7 +16,14 @@ from deadreckon.streams.log import Record
 # clocks that go back.
 _BLIND_SECONDS = 45
 _SLACK_SECONDS = 30
-_NEEDS_NO_VIEW = ("check.receipt", "room.allocate", "room.unavailable", "cluster.barrier", "cluster.relist")
+_NEEDS_NO_VIEW = (
+    "check.receipt",
+    "room.allocate",
+    "room.unavailable",
+    "room.status",
+    "cluster.barrier",
+    "cluster.relist",
+)
 
 
 class BlindnessChecker:

@@ -199,6 +199,8 @@ class Faults:
         for fact in orjson.loads(record.value or b"")["events"]:
             for allocation in fact["data"]["allocations"] if fact["type"] == "barrier.reached" else ():
                 asked = {field: allocation[field] for field in ("namespace", "fleet", "request")}
+                if allocation.get("backfill"):
+                    asked |= {"selectors": [{"state": "occupied"}], **allocation.get("changes", {})}
                 self._world.tally["repeated requests"] += 1
                 for delay in (0, self._random.uniform(0, 10)):
                     self._world.later(delay, partial(self._world.report, "room.requested", **asked))

@@ -12,7 +12,7 @@ from deadreckon.schemas.commands import Command
 from deadreckon.schemas.heartbeats import HEARTBEATS
 from deadreckon.simulation.cluster import fit, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
-from deadreckon.simulation.cluster.games import Room
+from deadreckon.simulation.cluster.games import SEATS, Room
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.kafka import CLUSTER, MemoryKafka
 from deadreckon.streams.log import Record
@@ -55,6 +55,7 @@ class InvariantChecker:
         cluster.store.observe("Node", self._on_node)
         cluster.machines.observers.append(self._on_vm)
         cluster.games.observers.append(self._on_players)
+        cluster.games.seat_observers.append(self._on_backfill)
         kafka.observe("journal", self._on_entry)
         kafka.observe("commands", self._on_command)
         kafka.observe("bindings", self._on_outcomes)
@@ -198,3 +199,7 @@ class InvariantChecker:
     def _on_players(self, room: Room, request: str) -> None:
         if room.match:
             self._fail("allocation", f"{reading.name(room.pod)} was given to {request} during {room.match}")
+
+    def _on_backfill(self, room: Room, request: str) -> None:
+        if room.players > SEATS:
+            self._fail("seats", f"{request} brought {reading.name(room.pod)} to {room.players} players of {SEATS}")

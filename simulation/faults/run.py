@@ -12,12 +12,13 @@ from collections.abc import Callable, Iterator
 from contextvars import Context
 from dataclasses import dataclass, field
 from functools import partial
+from random import Random
 
 from deadreckon.core.model import Model
 from deadreckon.history.history import History
 from deadreckon.schemas.base import SECOND, Json, parse_time
 from deadreckon.schemas.stored.entry import Entry
-from deadreckon.schemas.stored.versions import LOGIC
+from deadreckon.schemas.stored.versions import LOGIC, LOGICS
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.workload import Workload
@@ -114,6 +115,8 @@ class Run:
         scenario = self._scenario
         cluster = self._cluster = SimulatedCluster(scenario.seed, self._now, self._publish)
         cluster.games.match_seconds = cluster.random.choice(((1, 5), (2, 20), (10, 70)))
+        if LOGICS[scenario.logic].matches_rooms:
+            cluster.games.backfill = Random(f"backfill {scenario.seed}")
         kafka = self._kafka = MemoryKafka(cluster)
         self._sink, api = MemorySink(kafka), SimulatedApi(cluster)
         if self._on_trace:

@@ -202,7 +202,8 @@ async def test_a_barrier_is_answered_after_earlier_commands_with_the_recent_allo
     pod = about(kube.create(manifests.pod("p")))
     async with actuator(Meddler(api, slowly)) as (feed, sink):
         room = {"namespace": "default", "fleet": "f", "room": "f-1", "request": "r"}
-        recent = feed.make("room.allocate", **room, host="h", ports=[])
+        room |= {"requestedFleet": "*", "number": 2, "backfill": True, "changes": {"counters": {"players": {"add": 1}}}}
+        recent = feed.make("room.allocate", **room, host="h", ports=[], labels={"map": "dust"})
         old = dataclasses.replace(recent, time=1, data={**recent.data, "request": "old"})
         bind = feed.make("pod.bind", **pod, node="n")
         broken = dataclasses.replace(recent, data={})

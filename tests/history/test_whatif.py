@@ -334,3 +334,21 @@ def test_a_rerun_is_stale_where_the_history_was_and_leaves_out_other_heartbeats(
     recording = record(history(event(0, node("n1")), *beats[:2], event(60, pod("a")), *beats[2:]))
     assert "actuator.heartbeat" not in {each.type for moment in recording.moments for each in moment.events}
     assert [each.waited for each in Rerun(recording).run().pods.by_uid.values()] == [40 * SECOND]
+
+
+def test_a_rerun_asks_with_the_same_selectors_of_rooms_that_hold_what_the_real_ones_did():
+    def playing(count):
+        return story.ping("b", "occupied", counters={"players": {"count": count, "capacity": 2}})
+
+    seat = {"selectors": [{"state": "occupied"}], "counters": {"players": {"add": 1}}}
+    rooms = story.room_pod("a"), story.ping("a"), story.room_pod("b"), story.ping("b", labels={"map": "nuke"})
+    told = [
+        (story.node("n1"), *rooms, story.fleet("v1", 2)),
+        [story.ask(name, selectors=[{"matchLabels": {"map": name}}]) for name in ("nuke", "mars")],
+        [playing(2)],
+        [story.ask("while full", **seat)],
+        [playing(1)],
+        [story.ask("last seat", **seat), story.ask("too late", **seat)],
+    ]
+    source = history(*(event(10 * turn, each["data"], each["type"]) for turn, step in enumerate(told) for each in step))
+    assert whatif(source)["before"]["requestsWithoutRoom"] == 3

@@ -226,7 +226,7 @@ const suggest = serial(async () => {
 async function explainTyped() {
   const text = byId("search").value.trim();
   if (!text) return;
-  const isWhole = text === SAVINGS || /^(pod|node|room|fleet)s?\//.test(text);
+  const isWhole = text === SAVINGS || /^(pod|node|room|fleet|request)s?\//.test(text);
   const { subjects = [] } = isWhole ? {} : await ask("search", { text }).catch(() => ({}));
   change({ why: isWhole ? text : (subjects[0] ?? `pod/${text}`) });
 }

@@ -16,11 +16,12 @@ from deadreckon.core.kernel.rows import Recent
 from deadreckon.core.kernel.state import STALE, State
 from deadreckon.schemas.base import Json, parse_time
 from deadreckon.schemas.concerns.fleets import ANSWERS, RoomAllocate, RoomUnavailable
+from deadreckon.schemas.room_contents import ANY_FLEET
 
 MOST_ANSWERS = 50_000
 # A longer answer is kept without its changes and the room's contents. Its repeat has the contents as they are then.
 LONGEST_KEPT_ANSWER = 2048
-_ESSENTIAL = ("fleet", "room", "node", "host", "ports", "number")
+_ESSENTIAL = ("fleet", "room", "node", "host", "ports", "number", "backfill")
 
 
 class Allocator(Listener):
@@ -74,12 +75,12 @@ class Allocator(Listener):
                 is_selective = self._state.logic.matches_rooms
                 answer = self._decide(request) if is_selective else self._decide_by_name(request, offers, len(requests))
                 self._remember(_answer_key(request), answer)
-                self._fleets.count_answer(request, answer.get("code", "Allocated"))
+                self._fleets.count_answer(_as_counted(request, answer), answer.get("code", "Allocated"))
             fields = {field: request[field] for field in ("namespace", "fleet", "request")} | answer
             if fields["fleet"] != request["fleet"]:
                 fields["requested_fleet"] = request["fleet"]
             if "room" in answer:
-                self._state.emit(RoomAllocate, **fields, reason="ready")
+                self._state.emit(RoomAllocate, **fields, reason="occupied" if answer.get("backfill") else "ready")
             else:
                 self._state.emit(RoomUnavailable, **fields, reason=answer["code"])
 
@@ -100,6 +101,16 @@ class Allocator(Listener):
             return answer | canonical_copy(self._contents.values(found)._asdict())
         return answer
 
+    def answers_to(self, namespace: str, request: str) -> dict[str, Json]:
+        """By the fleet that was asked."""
+        asked = (
+            (fleet, key)
+            for key in self._answers
+            if key.startswith(f"{namespace}/") and key.endswith(f"/{request}")
+            for fleet in [key[len(namespace) + 1 : -len(request) - 1]]
+        )
+        return {fleet: orjson.loads(self._answers[key]) for fleet, key in sorted(asked) if fleet and "/" not in fleet}
+
     def _remember(self, key: str, answer: Json) -> None:
         encoded = orjson.dumps(answer)
         if len(encoded) > LONGEST_KEPT_ANSWER and "number" in answer:
@@ -111,11 +122,13 @@ class Allocator(Listener):
         key = self._selection.choose(request, changes)
         if not isinstance(key, str):
             return key
-        number, room = self._contents.allocate(key, request["request"], changes), self._rooms.rows[key]
+        room = self._rooms.rows[key]
+        backfill = {"backfill": True} if room.state == "busy" else {}
+        number = self._contents.allocate(key, request["request"], changes)
         if self._contents.has_sdk(room):
             self._statuses.send_in_this_step(key, "allocated")
         contents = canonical_copy({"changes": changes, **self._contents.values(key)._asdict()})
-        return {"fleet": room.fleet, **self._address(key), "number": number, **contents}
+        return {"fleet": room.fleet, **self._address(key), "number": number, **backfill, **contents}
 
     def _decide_by_name(self, request: Json, offers: dict[str, list[str]], most: int) -> Json:
         """As logics 1 to 4 do: the current version before old ones, then by name. `offers` has the best last."""
@@ -154,7 +167,11 @@ class Allocator(Listener):
             if self._state.logic.matches_rooms:
                 self._contents.restore(allocation)
                 known |= canonical_copy(
-                    {part: allocation[part] for part in ("fleet", "number", "changes") if part in allocation}
+                    {
+                        part: allocation[part]
+                        for part in ("fleet", "number", "backfill", "changes")
+                        if part in allocation
+                    }
                 )
                 request = allocation | {"fleet": allocation.get("requestedFleet", allocation["fleet"])}
             else:
@@ -164,3 +181,11 @@ class Allocator(Listener):
 
 def _answer_key(request: Json) -> str:
     return f"{request['namespace']}/{request['fleet']}/{request['request']}"
+
+
+def _as_counted(request: Json, answer: Json) -> Json:
+    """A request to every fleet counts for the one that served it, or else the first that a selector names."""
+    if request["fleet"] != ANY_FLEET:
+        return request
+    named = (each["fleet"] for each in (answer, *request.get("selectors", ())) if "fleet" in each)
+    return request | {"fleet": next(named, ANY_FLEET)}

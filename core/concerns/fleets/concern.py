@@ -7,6 +7,7 @@ from typing_extensions import override
 
 from deadreckon.core.concerns.fleets.allocation import Allocator
 from deadreckon.core.concerns.fleets.contents import Contents
+from deadreckon.core.concerns.fleets.contents_explanation import explain_answers, explain_contents
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.explanation import FleetExplainer
 from deadreckon.core.concerns.fleets.fallback import Fallback
@@ -55,7 +56,7 @@ class Fleets(Concern):
     )
 
     def __init__(self, context: Context) -> None:
-        state = context.state
+        self._state = state = context.state
         self.declarations = declarations = Declarations(state)
         self.rooms = rooms = Rooms(state, context.concerns, declarations)
         self.statuses = Statuses(state, declarations, rooms)
@@ -153,15 +154,19 @@ class Fleets(Concern):
         crashed = (
             f"{each.namespace}/{crash.room}" for each in self.declarations.rows.values() for crash in each.crashes
         )
-        return {"fleet": self.declarations.rows, "room": dict.fromkeys((*rooms, *crashed))}
+        # Requests are too many, and too short-lived, to search among.
+        return {"fleet": self.declarations.rows, "room": dict.fromkeys((*rooms, *crashed)), "request": ()}
 
     @override
     def explain(self, answer: Answer, subject: Subject) -> PodInfo | None:
         if subject.kind == "fleet" and subject.full_name in self.declarations.rows:
             self._explainer.fleet(answer, subject.full_name)
-        for room in self.rooms.rows.values() if subject.kind == "room" else ():
+        if subject.kind == "request" and (answers := self._allocator.answers_to(subject.namespace, subject.name)):
+            explain_answers(answer, subject.namespace, answers)
+        for key, room in self.rooms.rows.items() if subject.kind == "room" else ():
             if (room.namespace, room.name) == subject[1:]:
                 self._explainer.room(answer, room)
+                explain_contents(answer, self.contents, key, self._state.now)
                 return self.rooms.pod_of(room)
         if subject.kind == "room":
             self._explainer.crashed_room(answer, subject.namespace, subject.name)

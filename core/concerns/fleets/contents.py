@@ -147,8 +147,9 @@ class Contents:
         if number is not None and row.seen is not None and number <= row.seen:
             return
         if number is not None and "changes" in allocation:
-            # Any but a room's first may have been a backfill.
-            self._add_pending(key, allocation["request"], number, allocation["changes"], is_backfill=number > 1)
+            self._add_pending(
+                key, allocation["request"], number, allocation["changes"], allocation.get("backfill", False)
+            )
             return
         self._rooms.hold(key, allocation["request"])
         row.allocations, row.unsure_until_at = max(row.allocations, number or 0), room.held_until_at
@@ -156,8 +157,10 @@ class Contents:
 
     def _add_pending(self, key: str, request: str, number: int, changes: Json, is_backfill: bool) -> None:
         room, row = self._rooms.rows[key], self.rows[key]
-        if has_sdk := self.has_sdk(room):
-            room.report = "occupied" if room.report in ("", *_WITHOUT_MATCH) else room.report
+        has_sdk = self.has_sdk(room)
+        if (has_sdk or row.seen is not None) and room.report in ("", *_WITHOUT_MATCH):
+            # No hold lapses for it: it is occupied until its server says otherwise.
+            room.report = "occupied"
         self._rooms.hold(key, request)
         row.allocations = max(row.allocations, number)
         terms = {"until": room.held_until_at, "backfill": is_backfill, "holds": is_backfill or has_sdk}

@@ -141,7 +141,9 @@ class FleetExplainer:
         if room.state == "busy" and room.request:
             left = words.duration(room.held_until_at - self.state.now)
             return f"allocated to request {room.request}, and held {left} more for its `occupied` report"
-        if room.state == "busy" and room.report == "reserved" and not room.claimed:
+        if room.state == "busy" and room.report != "occupied":
+            if room.claimed:
+                return "held for players who were sent to it, though it reports no match"
             return "reserved by its server, so it is neither allocated nor deleted"
         if room.state == "starting":
             if pod is None or not pod.node:
