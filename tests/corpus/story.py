@@ -223,7 +223,7 @@ async def _maestro(tell):
     forwarders = [{"name": "matchmaker", "address": "matchmaker.example:80"}]
     await tell(fleet("v1", 1, namespace="maestro", forwarders=forwarders), room_pod("lobby", namespace="maestro"))
     await tell(event("room.reported", **lobby, status="occupied", sequence=1, maestro={"call": "status"}))
-    await tell(event("room.announced", **lobby, event="playerJoin", player="p"), ping("lost", namespace="unknown"))
+    await tell(event("room.announced", **lobby, event="playerJoin", player="p"))
     await tell(event("fleet.deleted", namespace="maestro", name="duel"), gone(room_pod("lobby", namespace="maestro")))
 
 
