@@ -16,7 +16,7 @@ from grpclib.exceptions import GRPCError
 
 from deadreckon.cluster import metrics
 from deadreckon.cluster.actuator.calls import Calls
-from deadreckon.cluster.actuator.forwarder_protocol import ForwarderCall, call_for, message_types
+from deadreckon.cluster.actuator.forwarder_protocol import FORWARDER_MESSAGES, ForwarderCall, call_for
 from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas.base import SECOND, parse_time, quoted, validate
 from deadreckon.schemas.commands import Command
@@ -49,6 +49,7 @@ class _QueuedCall(NamedTuple):
     fleet: str
     room: str
     expires_at: int
+    is_resync: bool
 
     @property
     def size(self) -> int:
@@ -68,7 +69,9 @@ class Matchmakers:
         expires_at = parse_time(order.expires)
         fleet = f"{order.namespace}/{order.fleet}"
         for forwarder in [validate(FleetForwarder, each) for each in order.forwarders]:
-            queued = _QueuedCall(call_for(order, forwarder), forwarder, fleet, order.room, expires_at)
+            queued = _QueuedCall(
+                call_for(order, forwarder), forwarder, fleet, order.room, expires_at, order.call == "resync"
+            )
             address = forwarder.address
             if address not in self._connections and len(self._connections) < _MOST_ADDRESSES:
                 self._connections[address] = _MatchmakerConnection(address, self._spawn, self._now, self._count)
@@ -120,7 +123,8 @@ class _MatchmakerConnection:
         metrics.MATCHMAKER_CALLS_WAITING.remove(self._address)
 
     def enqueue(self, queued: _QueuedCall) -> None:
-        if self._bytes + queued.size > MOST_QUEUED_BYTES:
+        # Pings are most of the calls, and the next one repeats this one, so they give way first.
+        if self._bytes + queued.size > MOST_QUEUED_BYTES // (8 if queued.is_resync else 1):
             self._count(queued, "dropped", "its queue is full, so calls are dropped")
             return
         self._bytes += queued.size
@@ -147,7 +151,7 @@ class _MatchmakerConnection:
             return "expired", f"calls expire before they can be made{self._connect_failure}"
         path, message = queued.call
         seconds, started_at = queued.forwarder.timeout_seconds or DEFAULT_TIMEOUT_SECONDS, self._now()
-        method = UnaryUnaryMethod(self._channel, path, type(message), message_types()["Response"])
+        method = UnaryUnaryMethod(self._channel, path, type(message), FORWARDER_MESSAGES["Response"])
         try:
             answer = await method(message, timeout=seconds)
         except TimeoutError:

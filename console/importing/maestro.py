@@ -36,8 +36,9 @@ def from_maestro(found: Fields) -> tuple[Json, Json]:
         raise given.fault("containers", "is required")
     add_containers(spec, containers, name, command="command", env="environment", port="port")
     matches = found.child("matchAllocation")
-    if matches.take("maxMatches", int, 1) > 1:
-        matches.lost("maxMatches", "a room is ready or occupied; for several matches in one, allocate by a counter")
+    if (most := matches.take("maxMatches", int, 1)) > 1:
+        spec["counters"] = {"matches": {"capacity": most}}
+        matches.note("maxMatches", "becomes the counter `matches`; set autoscaling.counter to scale by free matches")
     found.lose("pdbMaxUnavailable", "a room with a match is never evicted, and an idle one may always be")
     return fleet_metadata(found, name, game), spec
 

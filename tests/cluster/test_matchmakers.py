@@ -4,7 +4,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from deadreckon.cluster.actuator import dispatcher, matchmakers
-from deadreckon.cluster.actuator.forwarder_protocol import as_go_prints, message_types
+from deadreckon.cluster.actuator.forwarder_protocol import FORWARDER_MESSAGES, as_go_prints
 from deadreckon.cluster.client.api import wall_clock
 from deadreckon.schemas.base import SECOND, format_time
 from tests.cluster.support import actuator, until
@@ -35,11 +35,7 @@ def to(matchmaker, name="m", **fields):
     return {"name": name, "address": matchmaker.address, **fields}
 
 
-def as_dict(entries):
-    return {each.key: each.value for each in entries}
-
-
-GAME, ENTRIES = {"game": "g"}, [{"key": "k", "value": "v"}]
+GAME, ENTRIES = {"game": "g"}, {"k": "v"}
 WHOLE_ROOM = {**GAME, "roomId": "r", "host": "h", "port": 7, "metadata": ENTRIES, "roomType": "t"}
 PLAYER_LEFT = {"playerId": "p", "room": GAME, "eventType": 1, "metadata": ENTRIES}
 
@@ -56,7 +52,7 @@ PLAYER_LEFT = {"playerId": "p", "room": GAME, "eventType": 1, "metadata": ENTRIE
     ],
 )
 def test_a_message_has_maestros_wire_form(message, fields, wire):
-    assert message_types()[message](**fields).SerializeToString().hex() == wire
+    assert FORWARDER_MESSAGES[message](**fields).SerializeToString().hex() == wire
 
 
 def test_metadata_becomes_the_text_that_go_prints():
@@ -82,13 +78,13 @@ async def test_each_call_is_filled_in_as_maestro_fills_it(forward):
     room = resync.room
     assert (room.game, room.roomId, room.host, room.port, room.roomType) == ("chess", "r-1", "h.example", 7000, "blitz")
     shared = {"roomType": "blitz", "teams": "2", "ports": PORTS_TEXT}
-    assert as_dict(room.metadata) == {**shared, "region": "room's", "eventType": "resync", "pingType": "ready"}
+    assert dict(room.metadata) == {**shared, "region": "room's", "eventType": "resync", "pingType": "ready"}
     assert (resync.statusType, status.statusType, status.room.port) == (0, 3, 0)
     assert event.eventType == "matchStarted"
     added = {"eventType": "roomEvent", "roomEvent": "matchStarted"}
-    assert as_dict(event.room.metadata) == {**shared, **added, "region": "fleet's"}
+    assert dict(event.room.metadata) == {**shared, **added, "region": "fleet's"}
     assert (player.playerId, player.eventType, player.room.roomId) == ("p", 1, "r-1")
-    assert as_dict(player.metadata) == {"playerId": "p", "eventType": "playerLeft", "roomType": "blitz"}
+    assert dict(player.metadata) == {"playerId": "p", "eventType": "playerLeft", "roomType": "blitz"}
 
 
 async def test_a_stuck_matchmaker_and_a_dead_one_hold_up_nothing_and_later_get_each_rooms_calls_in_order(
@@ -127,12 +123,13 @@ async def test_what_is_not_delivered_is_counted_by_its_cause_and_never_repeated(
         await feed.apply(
             forward(feed, to(matchmaker), event="late", expires=format_time(wall_clock() - SECOND)),
             forward(feed, to(matchmaker), event="large", metadata={"a": "x" * 4096}),
+            forward(feed, to(matchmaker), call="resync", event="ready"),
             forward(feed, to(matchmaker), call="status", event="asleep"),
             forward(feed, {"name": "m", "address": "nowhere"}),
             forward(feed, to(matchmaker, timeoutSeconds=0.05), event="slow"),
         )
         await until(lambda: forward.count("m", "timeout") == 1, "the time-out")
-    assert (forward.count("m", "expired"), forward.count("m", "dropped")) == (1, 1)
+    assert (forward.count("m", "expired"), forward.count("m", "dropped")) == (1, 2)
     assert [message.eventType for _, message in matchmaker.calls if message.eventType != "slow"] == ["refused"]
     for words in ("code 406", "expire before", "queue is full", "no answer within 0.05 s", "'asleep' is not a status"):
         assert words in caplog.text

@@ -7,7 +7,7 @@ from functools import partial
 from grpclib.const import Cardinality, Handler
 from grpclib.server import Server
 
-from deadreckon.cluster.actuator.forwarder_protocol import message_types
+from deadreckon.cluster.actuator.forwarder_protocol import FORWARDER_MESSAGES
 from tests.support.programs import free_port
 
 METHODS = {
@@ -29,10 +29,12 @@ class Matchmaker:
         self.answering.set()
 
     def __mapping__(self):
-        types = message_types()
         return {
             f"/eventforwarder.GRPCForwarder/{method}": Handler(
-                partial(self._answer, method), Cardinality.UNARY_UNARY, types[message], types["Response"]
+                partial(self._answer, method),
+                Cardinality.UNARY_UNARY,
+                FORWARDER_MESSAGES[message],
+                FORWARDER_MESSAGES["Response"],
             )
             for method, message in METHODS.items()
         }
@@ -40,7 +42,7 @@ class Matchmaker:
     async def _answer(self, method, stream):
         self.calls.append((method, await stream.recv_message()))
         await self.answering.wait()
-        await stream.send_message(message_types()["Response"](code=self.code))
+        await stream.send_message(FORWARDER_MESSAGES["Response"](code=self.code))
 
     @contextlib.asynccontextmanager
     async def listening(self):

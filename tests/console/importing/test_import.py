@@ -120,7 +120,8 @@ def test_an_answer_of_maestros_api_in_snake_case(convert):
     [fleet], lost = convert({"scheduler": scheduler})
     assert fleet["spec"]["forwarders"] == [{"name": "mm", "address": "mm:9", "game": "punch", "timeoutSeconds": 1.5}]
     assert fleet["spec"]["autoscaling"] == {"buffer": 4, "min": 1, "max": 9}
-    assert (fleet["spec"]["ports"][0]["range"], lost) == ({"start": 10, "end": 20}, ["matchAllocation.maxMatches"])
+    assert (fleet["spec"]["ports"][0]["range"], lost) == ({"start": 10, "end": 20}, [])
+    assert fleet["spec"]["counters"] == {"matches": {"capacity": 3}}
 
 
 def test_a_scheduler_of_maestro_9(convert):
