@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import ssl
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -68,7 +69,7 @@ class KubeletServer:
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             # A caller that went away or fell silent.
-            with suppress(ConnectionError, EOFError, TimeoutError):
+            with suppress(ConnectionError, EOFError, TimeoutError, ssl.SSLError):
                 await self._route(await Exchange.read(reader, writer))
         except Refusal as refusal:
             if refusal.status != HTTPStatus.BAD_REQUEST:
