@@ -33,10 +33,10 @@ class KubeletServer:
     def __init__(
         self, endpoint: KubeletEndpoint, node: str, machines: Machines, admission: Admission, api: KubeApi
     ) -> None:
-        self._admission = admission
         self._endpoint = endpoint
         self._node = node
         self._machines = machines
+        self._admission = admission
         self._api = api
         self._connections: set[asyncio.Task[None]] = set()
         self._requests = asyncio.Semaphore(MAX_REQUESTS)
