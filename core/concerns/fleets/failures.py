@@ -15,7 +15,7 @@ def describe_crash(crash: CrashRow) -> str:
     return f"its container {crash.container} {how}" + (f" ({crash.reason})" if crash.reason else "")
 
 
-class Failures:
+class RoomFailures:
     def __init__(self, state: State, rooms: Rooms) -> None:
         self._state = state
         self._rooms = rooms

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, TypedDict
 
 from deadreckon.core.concerns.fleets.declarations import Declarations, surge
-from deadreckon.core.concerns.fleets.failures import Failures, describe_crash
+from deadreckon.core.concerns.fleets.failures import RoomFailures, describe_crash
 from deadreckon.core.concerns.fleets.fallback import Fallback, dependable, is_on_trial, spare_trials
 from deadreckon.core.concerns.fleets.ports import PortChooser
 from deadreckon.core.concerns.fleets.rooms import Rooms, bucket_of, fleet_key, room_key, settings_of
@@ -39,7 +39,7 @@ class Rollout:
         self._fleets = fleets
         self._rooms = rooms
         self._fallback = fallback
-        self._failures = Failures(state, rooms)
+        self._failures = RoomFailures(state, rooms)
         self.ports = PortChooser(state, rooms)
 
     def reconcile(self, key: str) -> None:

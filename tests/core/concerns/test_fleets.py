@@ -159,9 +159,10 @@ def test_a_fleet_list_deletes_only_fleets_that_came_from_objects(fields, survive
     assert (deleted(story) == {}) == survives
 
 
-def test_stray_reports_and_unknown_fleets_cause_nothing_and_leave_nothing():
+def test_stray_reports_and_unknown_fleets_cause_only_a_warning_and_leave_nothing():
     story = arena(ping("nobody"), *serving("orphan"), pod("p", on="n1")).at(1000)
-    assert (story.commands, list(story.model.concern(Fleets).rooms.rows)) == ([], ["default/duel/orphan"])
+    assert [(each.type, each.code) for each in story.commands] == [("object.warn", "UnknownFleet")]
+    assert list(story.model.concern(Fleets).rooms.rows) == ["default/duel/orphan"]
 
 
 def test_a_room_found_shielded_has_a_match_until_it_says_otherwise():
