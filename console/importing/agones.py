@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from deadreckon.console.importing.fields import REQUIRED, Fields, Strings, without_empty
 from deadreckon.console.importing.pod_specs import pod_spec_of
-from deadreckon.console.importing.ports import name_ports, write_ports
+from deadreckon.console.importing.ports import named_ports, write_ports
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, quoted
 from deadreckon.schemas.fleet_ports import PortRange
@@ -31,7 +31,8 @@ def metadata_of(found: Fields) -> Json:
     for key in ("ownerReferences", "finalizers"):
         metadata.lose(key, "it belongs to the old object")
     prefix = metadata.take("generateName", str, "").rstrip("-.")
-    name = metadata.take("name", str, prefix or REQUIRED)
+    if not (name := metadata.take("name", str) or prefix):
+        raise metadata.fault("name", "is required")
     if prefix:
         metadata.note("generateName", f"a Fleet is applied by its name, which is {quoted(name)}")
     return without_empty(
@@ -153,10 +154,7 @@ def _room_metadata(of_server: Fields, of_pod: Fields, fleet: str) -> Json:
 
 def _ports(server: Fields, ranges: Mapping[str, PortRange]) -> list[Json]:
     read = [(each, port) for each in server.children("ports") if (port := _port(each, ranges))]
-    ports = [port for _, port in read]
-    for index, name in name_ports(ports).items():
-        read[index][0].note("name", f"each port needs a name of its own, so it is {name}")
-    return ports
+    return named_ports(read)
 
 
 def _port(given: Fields, ranges: Mapping[str, PortRange]) -> Json | None:

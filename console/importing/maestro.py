@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from deadreckon.console.importing.fields import REQUIRED, Fields, Strings, without_empty
-from deadreckon.console.importing.ports import name_ports, write_ports
+from deadreckon.console.importing.ports import named_ports, write_ports
 from deadreckon.schemas.base import Json, quoted
 
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(h|ms|m|s)"
-COOLDOWN = "set the policy's rooms.cooldownSeconds, which is for every fleet"
 
 
 def from_maestro(found: Fields) -> tuple[Json, Json]:
@@ -92,10 +91,7 @@ def add_containers(spec: Json, given: Sequence[Fields], scheduler: str, *, comma
         containers.append(without_empty(container))
         read += [(listed, _port(listed, container["name"], port)) for listed in each.children("ports")]
     spec["template"]["spec"] = {"containers": containers, **spec["template"]["spec"]}
-    ports = [port for _, port in read]
-    for index, name in name_ports(ports).items():
-        read[index][0].note("name", f"each port needs a name of its own, so it is {name}")
-    write_ports(spec, ports)
+    write_ports(spec, named_ports(read))
 
 
 def _variable(given: Fields, scheduler: str) -> Json:
@@ -145,7 +141,7 @@ def _autoscaling(given: Fields) -> Json | None:
         given.lose_rest("autoscaling is not enabled")
         return None
     if given.take("cooldown", int):
-        given.lost("cooldown", COOLDOWN)
+        given.lost("cooldown", "set the policy's rooms.cooldownSeconds, which is for every fleet")
     bounds, policy = bounds_of(given), given.child("policy", REQUIRED)
     kind, parameters = policy.take("type", str, REQUIRED), policy.child("parameters")
     scaling: dict[str, Any] | None = None

@@ -2,6 +2,7 @@
 
 import re
 
+from deadreckon.console.importing.fields import Fields
 from deadreckon.schemas.base import Json
 
 _CONTAINER_PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
@@ -31,13 +32,14 @@ def _fits_template(port: Json) -> bool:
     return is_ordinary and "range" not in port and bool(_CONTAINER_PORT_NAME.fullmatch(port["name"]))
 
 
-def name_ports(ports: list[Json]) -> dict[int, str]:
-    """Gives a name to each port that has none of its own, and returns those by the port's index."""
-    taken, seen, given = {port.get("name") for port in ports}, {None, ""}, {}
-    for index, port in enumerate(ports):
-        if port.get("name") in seen:
+def named_ports(read: list[tuple[Fields, Json]]) -> list[Json]:
+    """Each port comes with the fields that it was read from. One without a name of its own gets one."""
+    taken, seen = {port["name"] for _, port in read}, {""}
+    for index, (given, port) in enumerate(read):
+        if port["name"] in seen:
             candidates = ("default", *(f"port-{number}" for number in range(index + 1, index + len(taken) + 2)))
-            port["name"] = given[index] = next(name for name in candidates if name not in taken)
+            port["name"] = next(name for name in candidates if name not in taken)
             taken.add(port["name"])
+            given.note("name", f"each port needs a name of its own, so it is {port['name']}")
         seen.add(port["name"])
-    return given
+    return [port for _, port in read]

@@ -218,6 +218,11 @@ def test_a_port_of_the_pod_alone_is_not_opened_on_the_node(convert):
     assert fleet["spec"]["ports"] == []
 
 
+def test_a_generated_name_becomes_a_fixed_one(convert):
+    [fleet], _ = convert(agones(metadata={"name": None, "generateName": "duel-"}))
+    assert fleet["metadata"] == {"name": "duel"}
+
+
 def test_a_named_range_needs_its_numbers(convert):
     given = agones({"ports": [{"name": "a", "containerPort": 1, "range": "web"}]})
     assert convert(given)[1] == ["spec.template.spec.ports[0].range"]
@@ -242,6 +247,7 @@ def test_values_mean_to_kubectl_what_they_did(convert):
         (agones({"ports": [{"name": "a"}]}), r"spec.template.spec.ports\[0\].containerPort: is required"),
         (agones(pod={"containers": [{"name": "a", "image": "i"}] * 2}), "should name the server's container"),
         (agones(pod={"containers": [{"name": "a"}]}), r"containers\[0\].image: is required"),
+        (agones(metadata={"name": ""}), "metadata.name: is required"),
         (agones(metadata={"name": "a" * 60}), "invalid Fleet: metadata.name"),
         ([agones(), autoscaler(buffer("100%"))], "bufferSize: '100%' is neither"),
         ({"name": "a", "game": "g"}, "scheduler a: spec: is required"),

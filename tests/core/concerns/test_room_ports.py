@@ -3,7 +3,9 @@ import pytest
 from deadreckon.cluster.actuator.room_pods import room_pod as pod_for
 from deadreckon.schemas.base import BadInput, validate
 from deadreckon.schemas.concerns.fleets import RoomCreate
+from deadreckon.schemas.fleet_objects import digest_of, fleet_event
 from deadreckon.schemas.fleets import FleetDeclared
+from tests.support import manifests
 from tests.support.story import Story, ask, event, fleet, gone, node, observed, ping, pod, room_pod
 
 
@@ -166,3 +168,14 @@ STATIC = {**GAME, "policy": "static", "hostPort": 7000}
 def test_settings_that_no_room_could_have_are_refused(fields, problem):
     with pytest.raises(BadInput, match=problem):
         validate(FleetDeclared, declared(**fields)["data"])
+
+
+def test_only_what_shapes_a_room_changes_the_default_version():
+    def version(**spec):
+        return fleet_event(manifests.fleet("f", 1, **spec), deleted=False)["data"]["version"]
+
+    assert version() == version(scheduling="pack", timeouts={"holdSeconds": 1})
+    assert version() == digest_of(manifests.fleet("f", 1)["spec"]["template"])
+    shaping = [{}, {"container": "main"}, {"sdk": "agones"}, {"sdk": "agones", "health": {"disabled": True}}]
+    shaping += [{"ports": []}, {"counters": {"a": {}}}, {"lists": {"a": {}}}]
+    assert len({version(**each) for each in shaping}) == len(shaping)
