@@ -10,7 +10,6 @@ from deadreckon.console.http.bodies import Allocated, AllocationBody, HttpError,
 from deadreckon.console.http.gateway import Gateway
 from deadreckon.console.http.scopes import FAILURES, SCOPE, name_in, scoped, write_endpoint
 from deadreckon.schemas.base import BadInput, Json, quoted, validate
-from deadreckon.schemas.concerns.fleets import RoomRequested
 from deadreckon.schemas.room_contents import ANY_FLEET
 
 ALLOCATE = "/scheduler/{fleet}/rooms/allocate"
@@ -41,7 +40,8 @@ class Allocations:
     async def allocate_as_agones(self, request: web.Request) -> web.Response:
         try:
             body = await read_body(request, agones.AgonesAllocation)
-            room = await self._room_for(request, {"fleet": ANY_FLEET, **agones.request_of(body)})
+            wanted = validate(AllocationBody, {"fleet": ANY_FLEET, **agones.request_of(body)})
+            room = await self._room_for(request, wanted.to_json())
         except BadInput as error:
             return agones.failure(400, str(error))
         except HttpError as error:
@@ -56,9 +56,7 @@ class Allocations:
         wanted["namespace"] = _agreed("namespace", wanted.get("namespace"), namespace, "the URL")
         key = key or wanted.get("request") or uuid.uuid4().hex
         wanted["request"] = _agreed("request", wanted.get("request"), key, "the header Idempotency-Key")
-        answer = await self._gateway.allocate(
-            name_in(request, "cluster", self._cluster), validate(RoomRequested, wanted)
-        )
+        answer = await self._gateway.allocate(name_in(request, "cluster", self._cluster), wanted)
         data = answer.data
         if answer.shadow:
             raise HttpError(503, "the cluster is in shadow mode, where no room is given out")

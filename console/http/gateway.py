@@ -12,7 +12,7 @@ from deadreckon.console.http.pool import Pool
 from deadreckon.console.http.watches import RoomWatch
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, parse_time
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.concerns.fleets import RoomRequested
+from deadreckon.schemas.concerns.fleets import CRITERIA
 from deadreckon.schemas.concerns.permits import RECEIPT_SECONDS, receipt_key
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.sink import KafkaSink
@@ -38,8 +38,9 @@ class Gateway:
         async with self._attempt(), self._sinks.use(cluster) as sink:
             await _send(sink, event)
 
-    async def allocate(self, cluster: str, wanted: RoomRequested) -> Command:
-        request, now, patience = wanted.to_json(), time.time_ns() // 1000, ANSWER_SECONDS
+    async def allocate(self, cluster: str, wanted: Json) -> Command:
+        """`wanted` is the data of a valid `room.requested`."""
+        request, now, patience = dict(wanted), time.time_ns() // 1000, ANSWER_SECONDS
         if "expires" in request:
             patience = min(patience, (parse_time(request["expires"]) - now) / SECOND)
             if patience <= 0:
@@ -48,10 +49,10 @@ class Gateway:
         # A tenth is left for the answer's way back, so that no room is held for a caller who has gone.
         request["expires"] = format_time(now + int(0.9 * patience * SECOND))
         limit = partial(asyncio.timeout_at, answer_by)
-        asked = wanted.namespace, wanted.fleet, wanted.request
+        asked = request["namespace"], request["fleet"], request["request"]
         if answer := await self._ask(cluster, "room.requested", request, asked, limit):
             return answer
-        logic = ", and the cluster at logic 5 or later" if wanted.has_criteria else ""
+        logic = ", and the cluster at logic 5 or later" if request.keys() & CRITERIA else ""
         advice = f"is a worker running{logic}? Ask again with the same Idempotency-Key"
         raise HttpError(504, f"no decision within {patience:.3g} s; {advice}")
 

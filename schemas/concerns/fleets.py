@@ -78,7 +78,7 @@ def _check_size(event: Schema, limit: Limit, fields: frozenset[str]) -> None:
 
 
 _REPORTED_CONTENTS = frozenset({"counters", "lists", "labels", "annotations", "seen"})
-_CRITERIA = frozenset({"selectors", "priorities", "scheduling", "counters", "lists", "metadata"})
+CRITERIA = frozenset({"selectors", "priorities", "scheduling", "counters", "lists", "metadata"})
 # Ignoring one of these would answer with a room that the caller did not ask for.
 _MISPLACED_CRITERIA = frozenset({"selector", "matchLabels", "matchExpressions", "gameServerSelectors"})
 
@@ -140,14 +140,10 @@ class RoomCriteria(Schema):
     lists: Annotated[ListChanges | None, Since(5)] = None
     metadata: Annotated[RoomMetadata | None, Since(5)] = None
 
-    @property
-    def has_criteria(self) -> bool:
-        return not _CRITERIA.isdisjoint(self.model_fields_set)
-
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
-        if self.has_criteria:
-            _check_size(self, REQUEST_BYTES, _CRITERIA)
+        if not CRITERIA.isdisjoint(self.model_fields_set):
+            _check_size(self, REQUEST_BYTES, CRITERIA)
         return self
 
 
@@ -158,7 +154,7 @@ class RoomRequested(RoomCriteria, FleetEvent):
     @model_validator(mode="before")
     @classmethod
     def _understood(cls, data: Any) -> Any:
-        return _refuse_unknown_fields(cls, data, _CRITERIA | _MISPLACED_CRITERIA)
+        return _refuse_unknown_fields(cls, data, CRITERIA | _MISPLACED_CRITERIA)
 
 
 class Allocation(RoomName):

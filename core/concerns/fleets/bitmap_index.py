@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 # A rarer tag, such as a player's name, keeps a set of slots: a bitmap of its own would take far more memory.
 _MOST_SPARSE = 16
@@ -32,6 +33,8 @@ class BitmapIndex:
         # The members by name, and their slots in that order.
         self._sorted: list[str] = []
         self._order = array("q")
+        # By slot, its place in that order. None until it is next needed.
+        self._places: NDArray[np.int64] | None = None
         self._tagged: dict[Hashable, int | set[int]] = {}
         # number: its digits, the lowest first
         self._digits: dict[Hashable, list[int]] = {}
@@ -45,6 +48,7 @@ class BitmapIndex:
         place = bisect_left(self._sorted, name)
         self._sorted.insert(place, name)
         self._order.insert(place, slot)
+        self._places = None
         return slot
 
     def remove(self, name: str) -> None:
@@ -124,6 +128,9 @@ class BitmapIndex:
         slot = members.bit_length() - 1
         if members != 1 << slot:
             octets = np.frombuffer(members.to_bytes(len(self._names) // 8 + 1, "little"), np.uint8)
-            is_member = np.unpackbits(octets, bitorder="little").view(np.bool_)
-            slot = self._order[is_member.take(np.frombuffer(self._order, np.int64)).argmax()]
+            [slots] = np.unpackbits(octets, bitorder="little").view(np.bool_).nonzero()
+            if self._places is None:
+                self._places = np.zeros(len(self._names), np.int64)
+                self._places[np.frombuffer(self._order, np.int64)] = np.arange(len(self._order))
+            slot = int(slots[self._places[slots].argmin()])
         return self._names[slot], 1 << slot

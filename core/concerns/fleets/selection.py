@@ -66,7 +66,7 @@ class Selection:
         strategies = {key: request.get("scheduling") or each.get("scheduling", default) for key, each in fleets.items()}
         packing = index.tagged_any(("fleet", key) for key, strategy in strategies.items() if strategy == "pack")
         preferences = [
-            ~index.tagged(OFFERED_LAST),
+            rooms ^ (rooms & index.tagged(OFFERED_LAST)),
             index.tagged_any(("version", key, declared["version"]) for key, declared in fleets.items()),
             *(index.tagged((kind, name)) for kind in ("counters", "lists") for name in sorted(changes.get(kind, ()))),
             packing,
@@ -120,11 +120,12 @@ def _narrowed(index: BitmapIndex, rooms: int, selector: Json, changes: Json) -> 
                 rooms &= having
                 yield rooms, f"have no {kind[:-1]} {name}"
             if room_values.may_grow(change):
-                rooms = rooms & ~having | _with_space(index, rooms & having, kind, name, change)
+                counted = rooms & having
+                rooms ^= counted ^ _with_space(index, counted, kind, name, change)
                 yield rooms, f"have too little space in {name}"
     for cause in WITHHELD:
         if withheld := index.tagged(cause):
-            rooms &= ~withheld
+            rooms ^= rooms & withheld
             yield rooms, cause
 
 
