@@ -69,19 +69,19 @@ async def sidecar(*statuses, **setup):
     for each in statuses:
         rig.statuses.put_nowait(each)
     async with TestServer(app) as server:
-        rig.grpc_port, http_port = free_port(), free_port()
+        rig.grpc_port, rig.http_port = free_port(), free_port()
         variables = {
             "DEADRECKON_API": str(server.make_url("")),
             "DEADRECKON_FLEET": "f",
             "DEADRECKON_ROOM": "r",
             "DEADRECKON_ROOM_SETUP": orjson.dumps(SETUP | setup).decode(),
             "AGONES_SDK_GRPC_PORT": str(rig.grpc_port),
-            "AGONES_SDK_HTTP_PORT": str(http_port),
+            "AGONES_SDK_HTTP_PORT": str(rig.http_port),
         }
         rig.task = asyncio.create_task(run_sidecar(read_environment(variables), rig.stop))
         await asyncio.sleep(0)
         try:
-            async with aiohttp.ClientSession(f"http://127.0.0.1:{http_port}") as rig.session:
+            async with aiohttp.ClientSession(f"http://127.0.0.1:{rig.http_port}") as rig.session:
                 yield rig
         finally:
             rig.task.cancel()

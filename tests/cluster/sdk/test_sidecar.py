@@ -204,3 +204,14 @@ def test_the_command_loads_no_large_library():
     script = "import sys, deadreckon.console.cli.main, deadreckon.console.cli.commands.sdk_server; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {"numpy", "faust", "aiokafka", "rocksdict", "rich", "pydantic_settings"}.isdisjoint(loaded)
+
+
+async def test_the_websocket_opens_despite_the_made_up_key_that_unreal_adds():
+    own = ["Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==", "Sec-WebSocket-Version: 13"]
+    added = ["Sec-WebSocket-Key: AQsMCQ0PAAUKCgQEBAgADQ", "Sec-WebSocket-Version: 13", "User-Agent: X-UnrealEngine-Agent"]
+    head = ["GET /watch/gameserver HTTP/1.1", "Host: 127.0.0.1", "Upgrade: websocket", "Connection: Upgrade"]
+    async with sidecar(status()) as rig:
+        reader, writer = await asyncio.open_connection("127.0.0.1", rig.http_port)
+        writer.write("\r\n".join([*head, *own, *added, "", ""]).encode())
+        assert await reader.readline() == b"HTTP/1.1 101 Switching Protocols\r\n"
+        writer.close()
