@@ -6,6 +6,7 @@ from deadreckon.cluster.actuator.sidecars import add_sidecar
 from deadreckon.cluster.sdk.environment import SidecarOptions, read_environment
 from deadreckon.schemas.base import validate
 from deadreckon.schemas.concerns.fleets import RoomCreate
+from tests.support.story import Story, node, pod
 
 ADDRESS = "http://api/as/credential"
 OPTIONS = SidecarOptions("example.invalid/deadreckon:1", "PEM")
@@ -17,9 +18,9 @@ def pod_with(env=(), address=ADDRESS, options=OPTIONS, annotations=None, ports=(
     names = {"namespace": "games", "fleet": "f", "room": "r", "version": "v1"}
     rest = {"reason": "", "expires": "2026-01-01T00:00:00Z", "ports": ports, "template": template}
     order = validate(RoomCreate, {**names, **rest, "sidecar": {"container": "game", "health": {"disabled": True}}})
-    pod = room_pod(order, template, address, [])
-    add_sidecar(pod, order, address, options)
-    return pod
+    made = room_pod(order, template, address, [])
+    add_sidecar(made, order, address, options)
+    return made
 
 
 def variables(container):
@@ -63,3 +64,9 @@ def test_the_sidecar_takes_the_ports_that_the_model_chose_for_it_and_shows_only_
 def test_a_room_whose_sidecar_could_not_work_is_refused(fault, message):
     with pytest.raises(CallRefused, match=message):
         pod_with(**fault)
+
+
+def test_the_scheduler_counts_the_sidecars_requests():
+    sidecars = pod_with()["spec"]["initContainers"]
+    story = Story(node("n1", 4), pod("fits", 3, initContainers=sidecars), pod("no-longer-fits", 1))
+    assert story.placed == {"fits": "n1"}

@@ -208,7 +208,7 @@ def test_the_command_loads_no_large_library():
 
 async def test_the_websocket_opens_despite_the_made_up_key_that_unreal_adds():
     own = ["Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==", "Sec-WebSocket-Version: 13"]
-    added = ["Sec-WebSocket-Key: AQsMCQ0PAAUKCgQEBAgADQ", "Sec-WebSocket-Version: 13", "User-Agent: X-UnrealEngine-Agent"]
+    added = ["Sec-WebSocket-Key: AQsMCQ0PAAUKCgQEBAgADQ", "Sec-WebSocket-Version: 13", "User-Agent: Unreal"]
     head = ["GET /watch/gameserver HTTP/1.1", "Host: 127.0.0.1", "Upgrade: websocket", "Connection: Upgrade"]
     async with sidecar(status()) as rig:
         reader, writer = await asyncio.open_connection("127.0.0.1", rig.http_port)
