@@ -122,7 +122,9 @@ class SdkService:
     def update_list(self, request: Message) -> Json:
         if not (request.HasField("list") and request.HasField("update_mask")):
             raise GRPCError(Status.UNKNOWN, "invalid argument. List and UpdateMask cannot be nil")
-        given, paths = request.list, request.update_mask.paths
+        given = request.list
+        # Agones' Node.js client sends an empty mask with the capacity that it wants set.
+        paths = request.update_mask.paths or [field.name for field, _ in given.ListFields()]
         if not set(paths) <= {"name", "capacity", "values"}:
             problem = "Field Mask Path(s) are invalid for List. Use valid field name(s): name, capacity, values"
             raise GRPCError(Status.UNKNOWN, f"invalid argument. {problem}")

@@ -81,6 +81,7 @@ def test_a_server_on_agones_client_is_allocated_backfilled_rolled_and_shut_down(
     match.call("appendListValue", "ids", "bob")
     match.call("setListCapacity", "ids", 2)
     assert match.call("getListValues", "ids") == ["ann", "bob"]
+    assert match.call("getListCapacity", "ids") == 2
     deployment.up()
     counted(3)
     late = BACKFILL | {"matchLabels": {"agones.dev/sdk-phase": "late"}, "lists": {"ids": {"maxAvailable": 0}}}
@@ -93,7 +94,7 @@ def test_a_server_on_agones_client_is_allocated_backfilled_rolled_and_shut_down(
     assert match.call("getGameServer")["status"]["state"] == "Allocated"
 
     apply(kube, "v2")
-    reaches(kube, version="v2", updated=1, ready=1, occupied=1, replicas=2)
+    reaches(kube, version="v2", updated=2, ready=2, occupied=1, replicas=3)
     eventually(lambda: idle.sidecar.poll() == 0, "the idle room's sidecar ends after its server")
     assert match.server.poll() is None
     assert kube.get("Pod", match.name)["metadata"]["labels"]["deadreckon.io/busy"] == "true"
