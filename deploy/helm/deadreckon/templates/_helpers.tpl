@@ -143,8 +143,8 @@ spec:
         {{- if and $values.http.readSecret (not .job) }}
         {{- include "deadreckon.secretEnv" (list "DEADRECKON_READ_TOKEN" $values.http.readSecret "token" false) | nindent 8 }}
         {{- end }}
-        {{- if and (eq .role "actuator") $values.http.tls.secret }}
-        {{- include "deadreckon.secretEnv" (list "DEADRECKON_SIDECAR_CA" $values.http.tls.secret "ca.crt" true) | nindent 8 }}
+        {{- if and (eq .role "actuator") $certificate }}
+        {{- include "deadreckon.secretEnv" (list "DEADRECKON_SIDECAR_CA" $certificate "ca.crt" true) | nindent 8 }}
         {{- end }}
         {{- if and .needsToken $values.http.secret }}
         {{- include "deadreckon.secretEnv" (list "DEADRECKON_TOKEN" $values.http.secret "token" false) | nindent 8 }}
