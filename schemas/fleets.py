@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from deadreckon.schemas import limits
 from deadreckon.schemas.base import Identifier, Int64, Json, Name, Schema, Version, quoted, validate
-from deadreckon.schemas.fleet_ports import FleetPort, FleetPorts, PortRange
+from deadreckon.schemas.fleet_ports import FleetPort, FleetPorts, PortNumber, PortRange
 from deadreckon.schemas.kinds.metadata import ResourceVersion
 from deadreckon.schemas.kinds.pod_spec import PodSpec
 from deadreckon.schemas.limits import Limit, first_passed, size_of
@@ -163,3 +163,7 @@ def ports_to_assign(template: Json) -> list[Json]:
         for port in container.ports
         if not port.host_port and not spec.host_network
     ]
+
+
+# A released name.
+HostPort = PortNumber

@@ -26,7 +26,7 @@ COMMANDS = {
     "import": "Print Agones' and Maestro's manifests as Fleets.",
     "send": "Produce events from files to their topics.",
     "check": "Report or list pre-deployment checks, or wait for a release.",
-    "release": "Free a dead host's VM slots, or a silent room.",
+    "release": "Free a dead host's VM slots, an excluded host, or a silent room.",
     "policy": "Read and change the policy.",
     "pause": "Stop all acting.",
     "resume": "Act again after a pause.",

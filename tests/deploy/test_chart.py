@@ -132,7 +132,8 @@ def test_values_reused_from_a_chart_that_had_none_about_the_logic_give_the_defau
 def test_shadow_mode_has_no_actuator_and_no_rule_that_writes():
     rendered = render(**EVERYTHING, shadow=True)
     assert "actuator" not in containers(rendered)
-    assert {verb for each in rendered for rule in each.get("rules", ()) for verb in rule["verbs"]} == {"list", "watch"}
+    verbs = {verb for each in rendered for rule in each.get("rules", ()) for verb in rule["verbs"]}
+    assert verbs == {"get", "list", "watch"}
 
 
 @pytest.mark.integration
