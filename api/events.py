@@ -7,7 +7,7 @@ from deadreckon.api.errors import InvalidInput, public_errors
 from deadreckon.schemas.base import Schema, validate
 from deadreckon.schemas.concerns.fleets import FleetRefused, RoomAnnounced, RoomName, RoomReported, RoomRequested
 from deadreckon.schemas.concerns.launches import HostReleased, VmOutcome
-from deadreckon.schemas.concerns.permits import CheckReported, ChecksMisplaced
+from deadreckon.schemas.concerns.permits import CheckReported, ChecksMisplaced, ChecksMisspelt
 from deadreckon.schemas.events import (
     EVENTS,
     BarrierReached,
@@ -31,6 +31,7 @@ __all__ = [
     "BindingRejected",
     "CheckReported",
     "ChecksMisplaced",
+    "ChecksMisspelt",
     "Empty",
     "Event",
     "FleetDeclared",

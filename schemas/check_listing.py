@@ -39,18 +39,23 @@ class HeldPod(_Answer):
     deadline: str | None = Field(None, description="When it is rejected, unless its checks succeed.")
 
 
-class VersionChecks(_Answer):
+class VersionName(_Answer):
     namespace: str
     workload: str
     version: str
+
+
+class VersionChecks(VersionName):
     state: ReleaseState = Field(
-        description="`unused`: it has verdicts and no pods. `rejected`: a check of its pods has failed, timed out or "
-        "is malformed. `released`: all have succeeded, and no pod is held. Otherwise `waiting`."
+        description="`rejected`: a check of its pods has failed, timed out or is malformed; with no pods, any check "
+        "has failed. `unused`: it has other verdicts and no pods. `released`: all have succeeded, and no pod is held. "
+        "Otherwise `waiting`."
     )
     checks: list[CheckState]
     pods: int = Field(description="Those that name checks, held or not.")
     held: int
     held_pods: list[HeldPod] = Field(description="The first 20, by name.")
+    warnings: list[str] = Field(description="Where its checks do not protect what they seem to.")
 
 
 class ChecksPage(_Answer):
@@ -58,4 +63,7 @@ class ChecksPage(_Answer):
     offset: int = Field(description="Of the last journal entry that the answer includes.")
     not_acting: str | None = Field(None, description="Why no pod is released at present. Absent while they are.")
     versions: list[VersionChecks]
+    similar: list[VersionName] | None = Field(
+        None, description="If one version was asked for, and it has no pods: up to three near misses that have some."
+    )
     next: str | None = Field(None, description="The `start` of the next page. Absent on the last.")

@@ -1,4 +1,4 @@
-"""Finds checks that are named on a controller instead of its pod template.
+"""Finds checks that are named on a controller instead of its pod template, or under a misspelt key.
 
 It reads the controller of a pod that has no node yet, once for all its replicas. So the cost follows rollouts, and not
 the size of the cluster. A ReplicaSet's own annotations would not do: it gets none of its Deployment's labels, and
@@ -16,8 +16,8 @@ from deadreckon.cluster.client.api import CONTROLLERS, ConnectionLost, KubeApi
 from deadreckon.cluster.outbox import Outbox
 from deadreckon.schemas import limits
 from deadreckon.schemas.base import Json, validate
-from deadreckon.schemas.concerns.permits import ChecksMisplaced
-from deadreckon.schemas.kinds.pod_checks import check_lists, names_in
+from deadreckon.schemas.concerns.permits import ChecksMisplaced, ChecksMisspelt
+from deadreckon.schemas.kinds.pod_checks import check_lists, list_key_like, names_in
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,19 @@ def _checks_in(metadata: Json) -> set[str]:
     return names_in(check_lists(metadata.get("annotations") or {}, metadata.get("labels") or {}))
 
 
+def _misspelt_in(metadata: Json) -> ChecksMisspelt | None:
+    for key in (*(metadata.get("annotations") or ()), *(metadata.get("labels") or ())):
+        if meant := list_key_like(key):
+            pod = {field: metadata[field] for field in ("namespace", "name", "uid")}
+            return validate(ChecksMisspelt, {**pod, "key": key, "meant": meant})
+    return None
+
+
 class MisplacedChecks:
     def __init__(self, api: KubeApi, outbox: Outbox) -> None:
         self._api = api
         self._outbox = outbox
-        self._waiting = asyncio.Queue[_Controlled](_MOST_WAITING)
+        self._waiting = asyncio.Queue[_Controlled | ChecksMisspelt](_MOST_WAITING)
         self._noted: TTLCache[object, None, float] = TTLCache(_MOST_REMEMBERED, _READ_AGAIN_SECONDS, _clock)
         # Kinds and namespaces. The check of our rights logs what is missing.
         self._forbidden: TTLCache[tuple[str, str], None, float] = TTLCache(
@@ -57,7 +65,12 @@ class MisplacedChecks:
             return
         metadata = pod["metadata"]
         owner: Json = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), {})
-        if owner.get("kind") not in CONTROLLERS or owner.get("uid") in self._noted:
+        if misspelt := _misspelt_in(metadata):
+            noted = misspelt.key, owner.get("uid") or misspelt.uid
+            if noted not in self._noted:
+                self._noted[noted] = None
+                self._waiting.put_nowait(misspelt)
+        if owner.get("kind") not in CONTROLLERS or owner.get("uid") in self._noted or self._waiting.full():
             return
         self._noted[owner.get("uid")] = None
         kind, name = owner["kind"], owner["name"]
@@ -70,7 +83,9 @@ class MisplacedChecks:
     async def run(self) -> None:
         while True:
             pod = await self._waiting.get()
-            if (pod.kind, pod.namespace) not in self._forbidden:
+            if isinstance(pod, ChecksMisspelt):
+                await self._outbox.put([{"type": "checks.misspelt", "data": pod.to_json()}])
+            elif (pod.kind, pod.namespace) not in self._forbidden:
                 # It is only advice, and a later pod leads to another try.
                 with contextlib.suppress(ConnectionLost):
                     await self._read_controller(pod)

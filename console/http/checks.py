@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from aiohttp import web
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from deadreckon.console.http.bodies import Accepted, json_response
 from deadreckon.console.http.endpoint import Endpoint
@@ -17,13 +17,19 @@ from deadreckon.schemas.concerns.permits import RECEIPT_FIELDS, CheckReported, C
 CHECKS = "/checks"
 
 
+class VerdictBody(CheckReported):
+    # Earlier releases took unknown fields, so they are named in the answer and not refused.
+    model_config = ConfigDict(extra="allow")
+
+
 class VerdictAccepted(Accepted):
-    """All but `success` are as in `check.receipt`, and absent if no worker answered in time."""
+    """`outcome` to `message` are as in `check.receipt`, and absent if no worker answered in time."""
 
     outcome: VerdictOutcome | None = None
     waiting: int | None = None
     similar: list[CheckSubject] | None = None
     message: str | None = None
+    ignored: list[str] | None = Field(None, description="The body's unknown fields, if it has any.")
 
 
 class ChecksQuery(CheckFilter):
@@ -37,13 +43,16 @@ class CheckWrites:
     gateway: Gateway
     cluster: str
 
-    async def report(self, request: web.Request, report: CheckReported) -> web.Response:
+    async def report(self, request: web.Request, report: VerdictBody) -> web.Response:
         namespace = name_in(request, "namespace", report.namespace)
         if "namespace" in report.model_fields_set and namespace != report.namespace:
             raise BadInput("namespace", f"is {quoted(report.namespace)} in the body but {quoted(namespace)} in the URL")
         cluster = name_in(request, "cluster", self.cluster)
-        receipt = await self.gateway.report_check(cluster, {**report.to_json(), "namespace": namespace})
-        return json_response(SUCCESS | ({field: receipt.data[field] for field in RECEIPT_FIELDS} if receipt else {}))
+        ignored = sorted(report.model_extra or ())
+        known = report.model_dump(mode="json", exclude_none=True, exclude=set(ignored))
+        receipt = await self.gateway.report_check(cluster, {**known, "namespace": namespace})
+        answer = {field: receipt.data[field] for field in RECEIPT_FIELDS} if receipt else {}
+        return json_response(SUCCESS | answer | ({"ignored": ignored} if ignored else {}))
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,7 @@ _REPORT = write_endpoint(
     CheckWrites,
     CheckWrites.report,
     "Report a check's verdict.",
-    body=CheckReported,
+    body=VerdictBody,
     answer=VerdictAccepted,
 )
 _LIST = Endpoint(

@@ -88,7 +88,8 @@ class PageQueries:
                 raise BadInput("", f"the replay is halted: {problem}")
             if playback.model.offset < 0:
                 raise Unknown("", f"the journal has no entries of cluster {quoted(playback.model.cluster)}")
-            return playback.model.concern(Permits).listing.page(wanted, query["start"], query["limit"]).to_json()
+            now = time.time_ns() // 1000 if timeline.source.live else 0
+            return playback.model.concern(Permits).listing.page(wanted, query["start"], query["limit"], now).to_json()
 
     async def _saved(self, timeline: Timeline, moment: int | None) -> Json:
         async with self._saving:

@@ -42,6 +42,14 @@ class ChecksMisplaced(Schema):
     pod: Name | None = Field(None, description="The name of a pod of it, which gets the warning too.")
 
 
+class ChecksMisspelt(Schema):
+    namespace: Name = "default"
+    name: Name = Field(description="Of the pod.")
+    uid: Identifier = ""
+    key: Name = Field(description="Of one of its annotations or labels.")
+    meant: Name
+
+
 class CheckSubject(TypedDict):
     namespace: str
     workload: str
@@ -138,6 +146,9 @@ PERMITS = ConcernSchemas(
         "check.reported": EventType(CheckReported, "control", "The verdict of one check on one version of a workload."),
         "checks.misplaced": EventType(
             ChecksMisplaced, "control", "A controller names checks that its pod template lacks.", since_logic=5
+        ),
+        "checks.misspelt": EventType(
+            ChecksMisspelt, "control", "A pod has a key that is nearly one that names checks.", since_logic=5
         ),
     },
     commands=(PodWait, PodReject, PodUngate, CheckReceipt),

@@ -94,7 +94,9 @@ def _fact(pod: Pod, raw: Json) -> PodFact:
         fact["gates"] = [gate.name for gate in spec.scheduling_gates]
     if checks := checks_of(pod, raw):
         fact["checks"], fact["images"] = checks, images_of(pod)
-        if "keptn" in checks and (annotated := annotated_checks_of(pod, raw)) != checks:
+        if ("keptn" in checks or names.CHECKS in metadata.labels) and (
+            annotated := annotated_checks_of(pod, raw)
+        ) != checks:
             fact["annotatedChecks"] = dict(annotated or {})
     if grace := max(spec.termination_grace_period_seconds, metadata.deletion_grace_period_seconds or 0, 0):
         fact["graceSeconds"] = min(grace, _LONGEST_GRACE)

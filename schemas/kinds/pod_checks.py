@@ -3,6 +3,8 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import NotRequired
 
 import orjson
@@ -16,6 +18,7 @@ from deadreckon.schemas.kinds.pod_spec import Pod
 _LISTS = (names.CHECKS, *names.KEPTN_CHECKS)
 _CHECK_NAME = re.compile(r"\w[\w./:-]{0,252}")
 _CONTROLLER_HASHES = ("pod-template-hash", "controller-revision-hash")
+_ALIKE = 0.9
 _MOST_IMAGES = 16
 _LONGEST_IMAGE = 512
 
@@ -29,12 +32,25 @@ class Checks(TypedDict):
 
 
 def check_lists(annotations: Mapping[str, str], labels: Mapping[str, str]) -> dict[str, str]:
-    """Each comma list by its key. As in Keptn, its label counts where its annotation is absent or empty."""
+    """Each comma list by its key. As in Keptn, a label counts where the annotation is absent or empty."""
     lists = {key: annotations[key] for key in _LISTS if key in annotations}
-    for key in names.KEPTN_CHECKS:
+    for key in _LISTS:
         if labels.get(key) and not lists.get(key):
             lists[key] = labels[key]
     return lists
+
+
+@lru_cache(maxsize=4096)
+def list_key_like(key: str) -> str | None:
+    """The key of a list of checks that this one misspells, if any."""
+    # Keptn's post-deployment lists are as close, and are no mistake.
+    if key in _LISTS or "post-deployment" in key:
+        return None
+    return next(iter(get_close_matches(key.lower(), _LISTS, 1, _ALIKE)), None)
+
+
+def is_check_name(name: str) -> bool:
+    return _CHECK_NAME.fullmatch(name) is not None
 
 
 def names_in(lists: Mapping[str, str]) -> set[str]:
@@ -62,7 +78,7 @@ def _checks(pod: Pod, raw: Json, lists: Mapping[str, str]) -> Checks | None:
         "workload": _first(pod.metadata, names.WORKLOAD_KEYS) or owner,
         "version": _first(pod.metadata, (*names.VERSION_KEYS, *_CONTROLLER_HASHES, names.TEMPLATE_HASH))
         or template_hash(raw),
-        "names": sorted(name for name in listed if _CHECK_NAME.fullmatch(name)),
+        "names": sorted(name for name in listed if is_check_name(name)),
     }
     if any(key in names.KEPTN_CHECKS for key in lists):
         checks["keptn"] = True

@@ -52,6 +52,17 @@ async def test_a_deployment_is_read_once_and_reported_for_the_checks_that_its_te
     assert sorted(reads) == [("annotated", 200), ("both", 200), ("labelled", 200)]
 
 
+async def test_a_misspelt_key_is_reported_once_for_a_controller_and_without_its_value(kube, api):
+    async with watching(api) as (_, sink):
+        kube.create(deployment("web", {"deadreckon.io/check": "smoke"}))
+        await until(lambda: len(set(sink.names("pod.observed"))) == 3, "its pods are seen")
+        kube.create(manifests.pod("bare", labels={"keptn.sh/pre-deployment-task": "smoke"}))
+        await until(lambda: any(each["name"] == "bare" for each in sink.of("checks.misspelt")), "both are reported")
+    reports = sink.of("checks.misspelt")
+    assert [(each["key"], each["meant"]) for each in reports] == [("deadreckon.io/check", CHECKS), (TASKS[:-1], TASKS)]
+    assert "smoke" not in str(reports)
+
+
 async def test_other_controllers_are_reported_too_but_not_for_tasks_that_keptn_has_copied_to_the_pod(kube, api):
     kinds = ("DaemonSet", "Job", "StatefulSet")
     try:

@@ -178,6 +178,7 @@ async def _permits(tell):
     await tell(release("shop-2", "2", **gate), *(release(f"shop-{v}", v, **in_pool("web")) for v in "34"))
     await tell(verdict("2", "succeeded"), verdict("3", "failed"), wait=8)
     await tell(event("checks.misplaced", kind="Deployment", name="cart", checks=["smoke"]))
+    await tell(event("checks.misspelt", name="cart-1", key="deadreckon.io/check", meant="deadreckon.io/checks"))
 
 
 async def _consolidation(tell):

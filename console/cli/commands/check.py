@@ -1,9 +1,9 @@
 """`deadreckon check`: report a pre-deployment check's verdict, wait for a release, or list verdicts."""
 
-import asyncio
 import contextlib
 import logging
 import shlex
+import time
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -15,18 +15,19 @@ from deadreckon.console.cli.current import model_now
 from deadreckon.console.cli.publishing import event_from_flags
 from deadreckon.console.cli.running import finish
 from deadreckon.console.cli.tables import table_lines
-from deadreckon.console.cli.verdicts import follow_checks, send_verdict, until_journalled
+from deadreckon.console.cli.verdicts import follow_checks, send_verdict
 from deadreckon.console.logs import printable
 from deadreckon.core import words
 from deadreckon.core.concerns.permits.concern import Permits
 from deadreckon.schemas.base import BadInput, Json, validate
-from deadreckon.schemas.check_listing import CheckFilter, ChecksPage, VersionChecks
+from deadreckon.schemas.check_listing import CheckFilter, ChecksPage, VersionChecks, VersionName
 from deadreckon.schemas.concerns.permits import RECEIPT_FIELDS
 from deadreckon.streams.connection import Connection
 
 log = logging.getLogger(__name__)
 
 _NO_WORKER = 1
+_HAS_WARNINGS = 6
 _EXIT_CODES = {"released": 0, "rejected": 3, "waiting": 4, "unused": 5}
 
 
@@ -45,6 +46,7 @@ def command(
     wait: Annotated[
         float | None, typer.Option(min=0, max=10**9, metavar="SECONDS", help="Wait this long for the release.")
     ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="With --wait: fail if the release has warnings.")] = False,
     of_check: Annotated[
         str | None, typer.Option("--check", metavar="NAME", help="List versions with this check.")
     ] = None,
@@ -65,14 +67,18 @@ def command(
       check list
 
     A verdict succeeds once Kafka has stored it. With --wait the exit code is 0 if the pods are released, 3 if a check
-    has failed or timed out, and after SECONDS 4 if pods still wait, 5 if there is no pod, 1 if no worker runs.
+    has failed or timed out, and after SECONDS 4 if pods still wait, 5 if there is no pod, 1 if no worker runs. With
+    --strict it is 6 if they are released with a warning, as for an image that was not checked.
     """
     subject = {"namespace": namespace, "workload": workload, "version": version}
     of_verdict = {"--message": message, "--sequence": sequence}
+    if strict and not wait:
+        raise BadInput("--strict", "needs --wait SECONDS")
     if check == "list" and status is None:
         _refuse("is not for `check list`", of_verdict | {"--wait": wait})
         wanted = validate(CheckFilter, {**subject, "check": of_check, "state": state})
-        page = model_now(broker, cluster, prefix).concern(Permits).listing.page(wanted, start or "", limit)
+        listing = model_now(broker, cluster, prefix).concern(Permits).listing
+        page = listing.page(wanted, start or "", limit, now=time.time_ns() // 1000)
         print(_json(page.to_json()) if as_json else "\n".join(_page_lines(page)))
         return
     _refuse("is only for `check list`", {"--check": of_check, "--state": state, "--limit": limit, "--start": start})
@@ -88,7 +94,7 @@ def command(
     event = None if check is None else event_from_flags("check.reported", verdict)
     wanted = validate(CheckFilter, subject)
     connection = options.connect(broker, prefix, wait=False)
-    raise typer.Exit(finish(_report_and_wait(connection, cluster, event, wanted, wait or 0, as_json)))
+    raise typer.Exit(finish(_report_and_wait(connection, cluster, event, wanted, wait or 0, strict, as_json)))
 
 
 def _refuse(problem: str, flags: Json) -> None:
@@ -102,73 +108,89 @@ def _json(body: Json) -> str:
 
 
 async def _report_and_wait(
-    connection: Connection, cluster: str, event: Json | None, wanted: CheckFilter, wait: float, as_json: bool
+    connection: Connection,
+    cluster: str,
+    event: Json | None,
+    wanted: CheckFilter,
+    wait: float,
+    strict: bool,
+    as_json: bool,
 ) -> int:
     """Returns the exit code."""
     named = f"{wanted.namespace}/{wanted.workload} version {wanted.version}"
-    result: Json = {}
-    unread = None
-    if event:
-        receipt, journal_end = await send_verdict(connection, cluster, event)
-        if not as_json:
-            print(printable(f"Reported {event['data']['check']} as {event['data']['status']} for {named}."), flush=True)
-        if receipt is None:
-            unread = event["data"], journal_end
-        else:
-            result = {field: receipt[field] for field in RECEIPT_FIELDS}
-            if receipt["outcome"] != "awaited":
-                log.warning("%s", receipt["message"])
+    result = await _report(connection, cluster, event, named, as_json) if event else {}
+    # Whatever became of it: a failure that was dropped or misspelt must not turn a pipeline green.
+    has_failed = event is not None and event["data"]["status"] == "failed"
     code, lines = 0, []
-    if wait and (page := await _settled(connection, cluster, wanted, unread, wait)):
+    if wait and (page := await _settled(connection, cluster, wanted, wait, has_failed)):
         result["state"] = page.versions[0].state if page.versions else "unused"
         result["versions"] = [each.to_json() for each in page.versions]
-        code, lines = _EXIT_CODES[result["state"]], list(_release_lines(page, named, wait))
+        state = "rejected" if has_failed else result["state"]
+        code, lines = _EXIT_CODES[state], list(_release_lines(page, state, named, wait))
+        if strict and state == "released" and page.versions[0].warnings:
+            code = _HAS_WARNINGS
     elif wait:
-        log.error("no worker has read the verdict in %g s, so %s is not known to be released", wait, named)
+        problem = "no worker has answered for cluster %s in %g s, so %s is not known to be released"
+        log.error(f"{problem}; is one running, and are --cluster and --prefix right?", cluster, wait, named)
         code = _NO_WORKER
     for line in [_json(result)] if as_json else lines:
         print(line)
     return code
 
 
+async def _report(connection: Connection, cluster: str, event: Json, named: str, as_json: bool) -> Json:
+    """What its receipt adds, if one comes."""
+    receipt = await send_verdict(connection, cluster, event)
+    if not as_json:
+        verdict = f"{event['data']['check']} as {event['data']['status']} for {named}"
+        is_dropped = receipt is not None and receipt["outcome"] in ("outdated", "refused")
+        print(printable(f"Reported {verdict}{', but it was dropped' if is_dropped else ''}."), flush=True)
+    # A pipeline reports `pending` before it deploys, so no pod waits for that yet.
+    expected = ("awaited", "unawaited") if event["data"]["status"] == "pending" else ("awaited",)
+    if receipt and receipt["outcome"] not in expected:
+        log.warning("%s", receipt["message"])
+    return {field: receipt[field] for field in RECEIPT_FIELDS} if receipt else {}
+
+
 async def _settled(
-    connection: Connection, cluster: str, wanted: CheckFilter, unread: tuple[Json, int] | None, seconds: float
+    connection: Connection, cluster: str, wanted: CheckFilter, seconds: float, looks_once: bool
 ) -> ChecksPage | None:
-    """The version once it is released or rejected, or as last seen. None if no worker reads the `unread` verdict."""
-    deadline, page = asyncio.get_running_loop().time() + seconds, None
-    with contextlib.suppress(TimeoutError):
-        # Or else the verdict that this one replaces would decide.
-        if unread:
-            async with asyncio.timeout_at(deadline):
-                await until_journalled(connection, cluster, *unread)
-        async with contextlib.aclosing(follow_checks(connection, cluster, wanted)) as pages:
-            # However short the wait, it looks once. The connection's patience bounds that.
-            page = await anext(pages)
-            async with asyncio.timeout_at(deadline):
-                while not any(each.state in ("released", "rejected") for each in page.versions):
-                    page = await anext(pages)
+    """The version once it is released or rejected, or as last seen. None if no worker answers."""
+    page = None
+    async with contextlib.aclosing(follow_checks(connection, cluster, wanted, seconds)) as pages:
+        async for page in pages:
+            if looks_once or any(each.state in ("released", "rejected") for each in page.versions):
+                break
     return page
 
 
-def _release_lines(page: ChecksPage, named: str, seconds: float) -> Iterator[str]:
-    found = page.versions[0] if page.versions else None
-    if found and found.state == "released":
-        yield printable(f"Released: {named}, {words.counted(found.pods, 'pod')}.")
+def _release_lines(page: ChecksPage, state: str, named: str, seconds: float) -> Iterator[str]:
+    if state == "released":
+        yield printable(f"Released: {named}, {words.counted(page.versions[0].pods, 'pod')}.")
+        yield from _warning_lines(page)
         return
-    if found is None or found.state == "unused":
-        yield printable(f"No pod of {named} came within {seconds:g} s; `deadreckon check list` shows those that wait.")
+    if state == "unused":
+        yield printable(f"No pod of {named} that names checks came within {seconds:g} s.")
     else:
-        yield printable(
-            f"Rejected: {named}." if found.state == "rejected" else f"Not released in {seconds:g} s: {named}."
-        )
-    if found or page.not_acting:
+        yield printable(f"Rejected: {named}." if state == "rejected" else f"Not released in {seconds:g} s: {named}.")
+    if page.versions or page.not_acting or page.similar:
         yield ""
         yield from _page_lines(page)
+
+
+def _name_of(found: VersionName) -> str:
+    return f"{found.namespace}/{found.workload} version {found.version}"
+
+
+def _warning_lines(page: ChecksPage) -> list[str]:
+    return [printable(f"Warning for {_name_of(each)}: {text}.") for each in page.versions for text in each.warnings]
 
 
 def _page_lines(page: ChecksPage) -> Iterator[str]:
     if page.not_acting:
         yield printable(f"No pod is released at present: {page.not_acting}.")
+    if page.similar:
+        yield printable(f"There are pods of {'; '.join(map(_name_of, page.similar))}.")
     if not page.versions:
         yield "No such version has verdicts, or pods that name checks."
         return
@@ -177,6 +199,9 @@ def _page_lines(page: ChecksPage) -> Iterator[str]:
     if held := [row for each in page.versions for row in _pod_rows(each)]:
         yield ""
         yield from table_lines(["HELD POD", "STAGE", "DEADLINE", "MESSAGE"], held)
+    if warnings := _warning_lines(page):
+        yield ""
+        yield from warnings
     if page.next:
         yield ""
         yield printable(f"For more, add --start {shlex.quote(page.next)}")

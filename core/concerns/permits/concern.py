@@ -37,7 +37,11 @@ class Permits(Concern):
 
     @override
     def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
-        return {"check.reported": self._check_reported, "checks.misplaced": self._warnings.checks_misplaced}
+        return {
+            "check.reported": self._check_reported,
+            "checks.misplaced": self._warnings.checks_misplaced,
+            "checks.misspelt": self._warnings.checks_misspelt,
+        }
 
     def _check_reported(self, data: Json) -> None:
         recorded = self._holds.verdicts.record(data)

@@ -50,13 +50,17 @@ class Holds(Listener):
         """Park a pod that is about to be placed, if its checks have already failed. Otherwise start its wait."""
         if self.is_cleared(pod):
             return False
-        if (pod.permit and pod.permit.state in _REJECTED) or self.with_status(pod, "failed"):
+        if (pod.permit and pod.permit.state in _REJECTED) or self.with_status(pod, "failed") or self._is_hopeless(pod):
             self._assumptions.move(pod, "parked")
             self.review(pod.uid)
             return True
         if self._state.logic.closes_permit_gaps:
             self._state.timers.set(PERMIT, pod.uid, self._waiting_permit(pod).deadline_at)
         return False
+
+    def _is_hopeless(self, pod: PodInfo) -> bool:
+        """No verdict releases a pod whose list of checks is malformed, so it gets no reservation."""
+        return self._state.logic.closes_permit_gaps and "problem" in pod.fact["checks"]
 
     def reserve(self, pod: PodInfo, node: str) -> None:
         self._assumptions.move(pod, "reserved", node).message = ""
@@ -143,7 +147,7 @@ class Holds(Listener):
             self._release(pod, stage)
         elif pod.permit and pod.permit.state in _REJECTED:
             pass
-        elif failed := self.with_status(pod, "failed"):
+        elif (failed := self.with_status(pod, "failed")) or self._is_hopeless(pod):
             details = "; ".join(filter(None, (self.verdicts.of(pod.fact)[name].message for name in failed)))
             self._reject(pod, Permit("failed"), "CheckFailed", failed, "failed" + (details and f": {details}"))
         elif stage == "reserved" or is_gated(pod):

@@ -1,13 +1,12 @@
 """Tells the sender of each verdict what became of it."""
 
-from bisect import bisect_left
 from collections.abc import Iterable
-from functools import cached_property
 
 from typing_extensions import override
 
 from deadreckon.core import words
 from deadreckon.core.concerns.permits.holds import Holds
+from deadreckon.core.concerns.permits.near_misses import CheckKey, NearMisses
 from deadreckon.core.concerns.permits.verdicts import Recorded, key_of
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
@@ -16,43 +15,9 @@ from deadreckon.schemas import limits
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.permits import CheckReceipt, CheckSubject, VerdictOutcome
 from deadreckon.schemas.kinds.pod import PodFact
-
-# namespace, workload, version, check
-_Subject = tuple[str, ...]
+from deadreckon.schemas.kinds.pod_checks import is_check_name
 
 _FIELDS = ("namespace", "workload", "version", "check")
-# The fields in which a near miss may differ, likeliest first. The last is a pod that lacks both labels.
-_MISTAKES = ((2,), (3,), (1,), (0,), (1, 2))
-_MOST_SUGGESTED = 3
-
-
-def _blanked(subject: _Subject, fields: tuple[int, ...]) -> _Subject:
-    return tuple("" if index in fields else part for index, part in enumerate(subject))
-
-
-class _NearMisses:
-    """Indexed once for an entry, which may hold thousands of verdicts."""
-
-    def __init__(self, awaited: Iterable[_Subject]) -> None:
-        self._awaited = awaited
-
-    @cached_property
-    def _alike(self) -> dict[_Subject, list[_Subject]]:
-        alike: dict[_Subject, list[_Subject]] = {}
-        for subject in sorted(set(self._awaited)):
-            for fields in _MISTAKES:
-                alike.setdefault(_blanked(subject, fields), []).append(subject)
-        return alike
-
-    def of(self, subject: _Subject) -> list[_Subject]:
-        found: list[_Subject] = []
-        for fields in _MISTAKES:
-            if len(fields) == 1 or not found:
-                alike = self._alike.get(_blanked(subject, fields), [])
-                # Its neighbours in sorted order share the longest start with it.
-                place = bisect_left(alike, subject)
-                found += alike[max(place - 1, 0) : place + 1]
-        return found[:_MOST_SUGGESTED]
 
 
 class Receipts(Listener):
@@ -85,24 +50,24 @@ class Receipts(Listener):
         if not self._reports:
             return
         reports, self._reports = self._reports, []
-        near_misses = _NearMisses(self._awaited())
+        near_misses = NearMisses(self._awaited())
         for report, recorded in reports:
             self._answer(report, recorded, near_misses)
 
-    def _awaited(self) -> Iterable[_Subject]:
+    def _awaited(self) -> Iterable[CheckKey]:
         for uid in self._unbound:
             if self._holds.holds_back(pod := self._state.pods[uid]):
                 checks = pod.fact["checks"]
                 for name in self._holds.with_status(pod, "pending", "failed"):
                     yield pod.fact["namespace"], checks["workload"], checks["version"], name
 
-    def _answer(self, report: Json, recorded: Recorded, near_misses: _NearMisses) -> None:
+    def _answer(self, report: Json, recorded: Recorded, near_misses: NearMisses) -> None:
         subject = tuple(report[field] for field in _FIELDS)
         pods = [
             pod for pod in self._holds.verdicts.pods_of(key_of(report)) if subject[3] in pod.fact["checks"]["names"]
         ]
         waiting = sum(map(self._holds.holds_back, pods))
-        similar = [] if waiting or recorded.is_dropped else near_misses.of(subject)
+        similar = [] if pods or recorded.is_dropped else near_misses.of(subject)
         outcome: VerdictOutcome
         if newer := recorded.newer:
             outcome = "outdated"
@@ -114,7 +79,7 @@ class Receipts(Listener):
         elif waiting:
             outcome, message = "awaited", f"It applies to {words.counted(waiting, 'waiting pod')}."
         else:
-            outcome, message = "unawaited", _unawaited(len(pods), similar)
+            outcome, message = "unawaited", _unawaited(report["check"], len(pods), similar)
         self._state.emit(
             CheckReceipt,
             namespace=report["namespace"],
@@ -131,11 +96,13 @@ class Receipts(Listener):
         )
 
 
-def _unawaited(not_held: int, similar: list[_Subject]) -> str:
+def _unawaited(check: str, not_held: int, similar: list[CheckKey]) -> str:
     message = "No pod waits for it; it is stored for later ones."
+    if not is_check_name(check):
+        message = "No pod can wait for it, since that is not a check's name; report one check at a time."
     if not_held:
         message += f" It changes nothing for {words.counted(not_held, 'pod')} of this version, no longer or never held."
     if similar:
-        awaited = (f"{check} of {space}/{workload} version {version}" for space, workload, version, check in similar)
+        awaited = (f"{name} of {space}/{workload} version {version}" for space, workload, version, name in similar)
         message += f" Pods do wait for {'; '.join(awaited)}."
     return message

@@ -1,6 +1,6 @@
 """The stored verdicts of pre-deployment checks, per namespace, workload and version."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import orjson
@@ -68,6 +68,9 @@ class Verdicts:
         """Of the versions that have verdicts or pods."""
         return self._rows.keys() | self._pods.keys()
 
+    def keys_with_pods(self) -> Iterable[str]:
+        return self._pods.keys()
+
     def stored(self, key: str) -> Mapping[str, Verdict]:
         return self._rows[key].checks if key in self._rows else {}
 
@@ -77,6 +80,10 @@ class Verdicts:
     def images(self, fact: PodFact) -> list[str]:
         """Those with which the pod's version passed."""
         return sorted({image for key in keys_of(fact) if key in self._rows for image in self._rows[key].images})
+
+    def unchecked_images(self, fact: PodFact) -> list[str]:
+        passed = self.images(fact)
+        return [image for image in fact.get("images", ()) if passed and image not in passed]
 
     def add_images(self, fact: PodFact) -> None:
         for key in keys_of(fact):

@@ -14,6 +14,8 @@ from deadreckon.console.cli import running, verdicts
 from deadreckon.console.cli.commands import check
 from deadreckon.console.http import gateway
 from deadreckon.schemas.base import BadInput
+from deadreckon.streams.journal import read_entries
+from deadreckon.streams.topics import ensure_topics
 from tests.console.cli.test_writing_commands import NO_LISTS, node, pod, site as site
 from tests.console.http.serving import api
 from tests.support.kafka import environment
@@ -53,6 +55,7 @@ def held(name, version, checks="smoke"):
         ("smoke failed --workload web --version 1 --limit 3", "--limit: is only for `check list`"),
         ("--wait 5 --workload web --version 1 --sequence 2", "--sequence: is only for a verdict"),
         ("list --wait 5", "--wait: is not for `check list`"),
+        ("smoke failed --workload web --version 1 --strict", "--strict: needs --wait"),
         ("list --state stuck", "state: should be"),
     ],
 )
@@ -85,7 +88,8 @@ def test_a_pipeline_hears_of_near_misses_and_dropped_verdicts_and_waits_for_the_
     assert [row[2:4] for row in rest[1:3]] == [["2", "rejected"], ["v1", "unused"]]
 
     assert says("list succeeded --workload web --version 1 --wait 0.1")[0] == 4
-    assert says("--workload web --version 3 --wait 0.1")[0] == 5
+    code, text = says("--workload web --version 3 --wait 0.1")
+    assert (code, "There are pods of default/web version 2." in text) == (5, True)
 
     has_looked = threading.Event()
 
@@ -123,6 +127,43 @@ def test_a_pipeline_hears_of_near_misses_and_dropped_verdicts_and_waits_for_the_
         {"success": False, "message": "status: is not a known field"},
     )
     assert get("/checks", cluster="misspelt")[0] == 404
+
+
+@integration
+def test_a_failure_that_is_dropped_or_misspelt_does_not_end_in_success(site, caplog):
+    def says(line):
+        return run(site.connection, "careless", f"{line} --workload web --version 1")
+
+    assert (says("smoke pending")[0], "No pod waits" in caplog.text) == (0, False)
+    site.send("careless", NO_LISTS, node("n1"), held("a", "1"))
+    assert says("smoke succeeded --sequence 5 --wait 60 --strict")[0] == 0
+    code, text = says("smoke failed --sequence 4 --wait 60")
+    assert (code, text.splitlines()[0]) == (
+        3,
+        "Reported smoke as failed for default/web version 1, but it was dropped.",
+    )
+    assert says("smok failed --wait 60")[0] == 3
+    code, text = says("--wait 60")
+    assert (code, "smok failed, but no pod names such a check" in text) == (0, True)
+    assert says("--wait 60 --strict")[0] == 6
+
+
+@integration
+def test_a_wait_does_not_believe_a_journal_that_no_worker_continues(site, connection, monkeypatch):
+    site.send("stopped", NO_LISTS, node("n1"), held("a", "1"))
+    assert run(site.connection, "stopped", "smoke succeeded --workload web --version 1 --wait 60")[0] == 0
+
+    async def copy_journal():
+        await ensure_topics(connection)
+        async with connection.producer() as producer:
+            async for entry in read_entries(site.connection, "stopped"):
+                await producer.send_and_wait(connection.topic("journal"), entry.encode(), key=b"stopped")
+
+    asyncio.run(copy_journal())
+    monkeypatch.setattr(verdicts, "RECEIPT_SECONDS", 0.1)
+    assert run(connection, "stopped", "smoke failed --workload web --version 1")[0] == 0
+    assert json.loads(run(connection, "stopped", "list --json")[1])["versions"][0]["state"] == "released"
+    assert run(connection, "stopped", "--workload web --version 1 --wait 0.2") == (1, "")
 
 
 @integration

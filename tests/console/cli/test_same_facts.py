@@ -34,6 +34,7 @@ EVERY_FIELD = {
     "event": "matchStarted",
     "kind": "Node",
     "checks": ["smoke"],
+    **dict.fromkeys(["key", "meant"], "deadreckon.io/checks"),
     "mode": "shadow",
     "role": "launcher",
     "logic": 1,

@@ -43,6 +43,13 @@ async def test_a_verdict_is_on_kafka_by_the_time_it_is_answered(connection):
         assert ("west", {**VERDICT, "namespace": "shop"}) in await stored(connection, "control")
 
 
+async def test_a_verdicts_unknown_fields_are_named_in_the_answer_and_not_stored(connection):
+    async with api(connection) as call:
+        answer = await call("POST", "/checks", {**VERDICT, "seq": 3, "ns": "prod"})
+    assert answer == (200, {"success": True, "ignored": ["ns", "seq"]})
+    assert await stored(connection, "control") == [("east", {**VERDICT, "namespace": "default"})]
+
+
 async def test_a_bad_request_is_refused_by_name_and_stores_nothing(connection):
     await ensure_topics(connection)
     refusals = [

@@ -1,8 +1,10 @@
 import pytest
 
 from deadreckon.core.concerns.permits.concern import Permits
-from deadreckon.schemas.base import BadInput
+from deadreckon.schemas import names
+from deadreckon.schemas.base import SECOND, BadInput
 from deadreckon.schemas.check_listing import CheckFilter
+from deadreckon.schemas.kinds.pod_checks import list_key_like
 from tests.support.story import Story, answer, event, gone, node, pod, stamp
 
 GATE = {"name": "deadreckon.io/checks"}
@@ -297,6 +299,8 @@ def test_the_listing_gives_each_versions_state_by_filter_and_by_page():
 def test_a_pause_releases_nothing_and_the_listing_says_why():
     page = listing(Story(node("n1"), held("p")).at(1, event("acting.paused"), verdict("succeeded")))
     assert (page.not_acting, page.versions[0].state) == ("paused", "waiting")
+    [waiting] = page.versions[0].held_pods
+    assert (waiting.message, waiting.deadline) == ("Its checks have succeeded, and it is yet to be released", None)
 
 
 def test_a_version_is_listed_under_keptns_spelling_once_that_has_verdicts():
@@ -309,3 +313,91 @@ def test_a_version_is_listed_under_keptns_spelling_once_that_has_verdicts():
         ("My_Api", "released"),
         ("my-api", "released"),
     ]
+
+
+@pytest.mark.parametrize(("logic", "code", "second"), [(5, "CheckFailed", 0), (4, "ChecksTimedOut", 300)])
+def test_a_pod_with_a_bad_annotation_is_parked_at_once_from_logic_5(logic, code, second):
+    story = Story(node("n1"), held("p", checks="a b"), logic=logic)
+    assert bool(story.cpu("n1")) == (logic == 4)
+    assert rejections(story.at(1, verdict("succeeded")).at(900)) == [("p", code, second)]
+
+
+def test_our_key_counts_as_a_label_too_from_logic_5():
+    labelled = pod("p", labels={names.CHECKS: "scan"})
+    assert [each.checks for each in Story(node("n1"), labelled).sent("pod.wait")] == [["scan"]]
+    assert Story(node("n1"), labelled, logic=4).placed == {"p": "n1"}
+
+
+@pytest.mark.parametrize(
+    "key", ["deadreckon.io/check", "deadreckon.io/Checks", "deadreckon/checks", "deadrekon.io/checks"]
+)
+def test_a_misspelt_key_is_a_warning_that_gives_the_right_one(key):
+    found = event("checks.misspelt", name="p", uid="p", key=key, meant=list_key_like(key))
+    [warning] = Story(pod("p"), found).sent("object.warn", code="ChecksMisspelt")
+    assert warning.message == f"its key '{key}' holds no pod; checks are named in deadreckon.io/checks"
+
+
+def test_no_key_of_ours_or_keptns_is_taken_for_a_misspelling():
+    ours = [each for each in vars(names).values() if isinstance(each, str)]
+    keptns = [TASKS, EVALUATIONS, TASKS.replace("pre", "post"), EVALUATIONS.replace("pre", "post")]
+    assert [key for key in (*ours, *names.READ_ANNOTATIONS, *keptns) if list_key_like(key)] == []
+
+
+def test_a_pod_that_comes_with_its_node_earns_a_warning_unless_it_has_passed():
+    pods = (held(version, version=version, on="n1", phase="Pending") for version in "78")
+    story = Story(node("n1"), verdict("succeeded"), *pods)
+    assert [(each.name, each.code) for each in story.sent("object.warn")] == [("8", "ChecksNotEnforced")]
+    assert Story(node("n1"), held("p", on="n1", phase="Pending"), logic=4).sent("object.warn") == []
+
+
+def test_no_near_miss_is_offered_for_an_unrelated_workload_or_for_names_that_are_right():
+    story = Story(node("n1"), held("p"), held("runs", version="6", on="n1"))
+    assert receipt(story, verdict("succeeded", workload="cart", version="1")).similar == []
+    assert receipt(story, verdict("succeeded", version="6")).similar == []
+
+
+def test_a_check_in_another_case_or_in_a_list_is_explained():
+    story = Story(node("n1"), held("p", checks="load,migrate,scan"))
+    assert "scan" in [each["check"] for each in receipt(story, verdict("succeeded", "Scan")).similar]
+    assert "report one check at a time" in receipt(story, verdict("succeeded", "load,scan")).message
+
+
+@pytest.mark.parametrize(
+    ("events", "warning"),
+    [
+        (
+            lambda: [running("p", "web:1"), verdict("succeeded"), running("new", "web:2")],
+            "it passed with web:1, and web:2 is unchecked in the pod new",
+        ),
+        (
+            lambda: [held("a", schedulerName="x"), held("b", schedulerName="x")],
+            "its checks have not succeeded, and do not hold 2 pods, such as a, which has the scheduler x and no gate",
+        ),
+        (
+            lambda: [held("p", on="n1")],
+            "its checks have not succeeded, and do not hold the pod p, which has a node already",
+        ),
+        (lambda: [held("p"), verdict("failed", "shema")], "shema failed, but no pod names such a check"),
+        (lambda: [held("p"), held("g", schedulerName="x", schedulingGates=[GATE]), verdict("succeeded", "x")], None),
+    ],
+)
+def test_the_listing_warns_where_checks_protect_less_than_they_seem_to(events, warning):
+    assert listing(Story(node("n1"), *events())).versions[0].warnings == ([warning] if warning else [])
+
+
+def test_a_version_that_failed_before_its_pods_came_is_rejected():
+    assert [each.state for each in listing(Story(verdict("failed"))).versions] == ["rejected"]
+
+
+@pytest.mark.parametrize("mistake", [{"namespace": "prod"}, {"workload": "app"}, {"version": "v7"}, {}])
+def test_a_version_with_no_pods_is_listed_with_its_near_misses(mistake):
+    right = {"namespace": "default", "workload": "api", "version": "7"}
+    page = listing(Story(node("n1"), held("p")), **right | mistake)
+    assert page.to_json().get("similar") == ([right] if mistake else None)
+
+
+def test_the_listing_says_when_the_journal_has_stopped():
+    story = Story(node("n1"), event("watcher.heartbeat"), held("p"))
+    page, then = story.model.concern(Permits).listing.page, story.model.time
+    assert page(CheckFilter(), now=then + SECOND).not_acting is None
+    assert page(CheckFilter(), now=then + 3600 * SECOND).not_acting.startswith("no worker has decided since")
