@@ -10,8 +10,9 @@ import pytest
 import uvloop
 from aiohttp import web
 
-from deadreckon.console.http.bodies import Ping, read_body
+from deadreckon.console.http.bodies import read_body
 from deadreckon.console.http.listening import serve_routes
+from deadreckon.console.http.maestro import Ping
 from deadreckon.schemas.base import BadInput
 from tests.console.http.serving import client_of
 from tests.streams.test_feed import until
