@@ -1,7 +1,6 @@
 """What every schema shares: the base model, the error for bad input, and time."""
 
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -116,7 +115,5 @@ def parse_time(text: object) -> int:
     return (moment - _EPOCH) // timedelta.resolution
 
 
-# The commands of one step share their time.
-@lru_cache(maxsize=16)
 def format_time(time: int) -> str:
     return (_EPOCH + timedelta(microseconds=time)).isoformat().replace("+00:00", "Z")

@@ -4,6 +4,7 @@ What is imported `as` itself is a released name of this module.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import Field
@@ -40,6 +41,9 @@ from deadreckon.schemas.stored.versions import TooNew
 
 PendingCode = Literal["Unschedulable", "UnsupportedConstraint", "WaitingForVolume"]
 
+# The commands of one step share their time.
+_step_time = lru_cache(maxsize=1)(format_time)
+
 
 @dataclass(slots=True)
 class Command:
@@ -73,7 +77,7 @@ class Command:
             "source": "/deadreckon/decider",
             # Another type altogether, so that an actuator that knows nothing of shadow mode cannot apply it.
             "type": f"shadow.{self.type}" if self.shadow else self.type,
-            "time": format_time(self.time),
+            "time": _step_time(self.time),
             "datacontenttype": "application/json",
             "cluster": self.cluster,
             "data": self.data,

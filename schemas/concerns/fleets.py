@@ -392,8 +392,6 @@ class RoomRow:
     ports: list[Json] = field(default_factory=list)
     report: str = ""
     sequence: int | None = None
-    # Of its last call of Maestro's `/status`.
-    change_sequence: int | None = None
     unready_at: int | None = None
     was_ready: bool = False
     request: str = ""
@@ -404,6 +402,8 @@ class RoomRow:
     deleted: Literal["", "ready", "idle"] = ""
     shielded: bool = False
     warned: bool = False
+    # Of its last call of Maestro's `/status`.
+    change_sequence: int | None = None
     # Of the declaration that we made it from, and whether that was the fleet's fallback.
     revision: str = ""
     is_fallback: bool = False

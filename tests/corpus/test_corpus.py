@@ -113,7 +113,7 @@ def test_a_launchers_record_opens(path):
     vm = VmFolder(path)
     for opened, name in ((vm.plan(), "plan"), (vm.progress(), "progress")):
         assert vars(opened).items() >= orjson.loads((path / f"{name}.json").read_bytes()).items()
-    assert (vm.stop_grace(), vm.reported_at()) == (30, 10.5)
+    assert (vm.requested_grace(), vm.reported_at()) == (30, 10.5)
 
 
 @each_of(CORPUS.glob("*/python-names.jsonl"))
