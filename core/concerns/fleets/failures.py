@@ -8,9 +8,12 @@ from deadreckon.core.kernel.state import State, doubled, span
 from deadreckon.schemas.concerns.fleets import CrashRow, FleetRow, RoomBackoff, RoomRow
 
 _CRASHES_KEPT = 10
+_UNHEALTHY = "Unhealthy"
 
 
 def describe_crash(crash: CrashRow) -> str:
+    if crash.reason == _UNHEALTHY:
+        return "its server sent no more health pings"
     how = "restarted" if crash.exit_code is None else f"exited with code {crash.exit_code}"
     return f"its container {crash.container} {how}" + (f" ({crash.reason})" if crash.reason else "")
 
@@ -21,10 +24,14 @@ class RoomFailures:
         self._rooms = rooms
 
     def crash_of(self, room: RoomRow) -> CrashRow | None:
-        if (found := crashed_container(room, self._rooms.pod_of(room))) is None:
-            return None
-        code, reason = found.get("exitCode"), found.get("exitReason", "")
-        return CrashRow(room.name, room.version, found["name"], code, reason, self._state.cluster.time)
+        pod, settings, time = self._rooms.pod_of(room), room.settings or {}, self._state.cluster.time
+        if (found := crashed_container(room, pod)) is not None:
+            code, reason = found.get("exitCode"), found.get("exitReason", "")
+            return CrashRow(room.name, room.version, found["name"], code, reason, time)
+        # The sidecar reports a Shutdown as `terminating`, and only a failed health check as this.
+        if "sdk" in settings and room.report == "terminated" and not server_exit(room, pod):
+            return CrashRow(room.name, room.version, settings.get("container", ""), None, _UNHEALTHY, time)
+        return None
 
     def record(self, fleet: FleetRow, tally: Tally, room: RoomRow) -> str:
         """Of a failed room that is about to be deleted. Returns the cause."""

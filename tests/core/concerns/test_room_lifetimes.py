@@ -67,6 +67,21 @@ def test_a_crash_is_reported_and_is_explained_after_its_pod_is_gone():
     assert [(each["room"], each["exitCode"]) for each in why(story, "fleet/duel")["crashes"]] == [("a", 137)]
 
 
+@pytest.mark.parametrize(
+    ("sdk", "status", "hung"),
+    [("agones", "terminated", True), ("agones", "terminating", False), (None, "terminated", False)],
+)
+def test_a_failed_health_check_is_a_crash_and_a_shutdown_is_none(sdk, status, hung):
+    story = arena(*serving("a", status="occupied"), fleet("v1", 1, sdk=sdk))
+    story.at(5, ping("a", status)).at(6, gone(room_pod("a")))
+    cause = "its server sent no more health pings"
+    [deletion] = story.sent("room.delete")
+    assert (deletion.reason, "crash" in deletion.data) == (f"crashed: {cause}" if hung else "ended", hung)
+    assert len(why(story, "fleet/duel").get("crashes", ())) == hung
+    if hung:
+        assert why(story, "room/a")["headline"] == f"It crashed, and is gone: {cause}."
+
+
 def test_a_failed_init_container_is_the_crash():
     story, name = new_room()
     story.at(1, with_containers(room_pod(name, phase="Failed"), init=exited(3), server=waiting("PodInitializing")))
