@@ -334,7 +334,7 @@ class CrashRow:
     room: str
     version: str
     container: str
-    # None if only its restart was seen.
+    # None if only its restart was seen, or it hung.
     exit_code: int | None
     reason: str
     time: int
@@ -407,7 +407,7 @@ class RoomRow:
     # Of the declaration that we made it from, and whether that was the fleet's fallback.
     revision: str = ""
     is_fallback: bool = False
-    # Its version's `container`, `sdk` and `timeouts`. None until its fleet is declared.
+    # Its version's `container`, `sdk`, `timeouts`, `counters` and `lists`. None until its fleet is declared.
     settings: Json | None = None
     # Since when it has a node and its server does not run yet.
     pulling_at: int | None = None

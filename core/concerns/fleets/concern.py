@@ -99,8 +99,7 @@ class Fleets(Concern):
         key = f"{data['namespace']}/{data['name']}"
         # The declaration that is replaced may have served since the fleet was last reconciled.
         self._fallback.note_served(key)
-        with self.contents.declaring(key):
-            self.declarations.declared(data)
+        self.declarations.declared(data)
         self.rooms.fleet_declared(key)
 
     @override

@@ -4,8 +4,7 @@ A server that sends `seen` says which those are. For any other, an addition is p
 or its hold lapses.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from deadreckon.core.concerns.fleets import room_values
 from deadreckon.core.concerns.fleets.declarations import Declarations
@@ -36,8 +35,7 @@ class Contents:
         self.observers: list[Callable[[str], None]] = []
         # Told of a report whose `seen` is behind.
         self.on_behind: Callable[[str], None] = lambda _: None
-        # room: (the declaration that it was counted under, its values)
-        self._counted: dict[str, tuple[Json | None, RoomValues]] = {}
+        self._counted: dict[str, RoomValues] = {}
         # Most refreshes of a room, such as for a ping, change none of this.
         self._outlines = {key: _outline(room) for key, room in rooms.rows.items()}
         rooms.on_refresh, rooms.on_drop = self._room_refreshed, self._room_dropped
@@ -58,13 +56,12 @@ class Contents:
 
     def values(self, key: str) -> RoomValues:
         """As the model counts them. Not to be changed."""
+        if known := self._counted.get(key):
+            return known
         room, row = self._rooms.rows[key], self.row(key)
-        declared = self.declared(room)
-        if (known := self._counted.get(key)) and known[0] is declared:
-            return known[1]
         pod = self._rooms.pod_of(room)
         # A room that was found busy may hold anything.
-        initial = declared if declared and room.state in _IDLE else {}
+        initial = room.settings if room.settings and room.state in _IDLE else {}
         values = RoomValues(
             {**(pod.fact.get("labels", {}) if pod else {}), **row.labels, **row.given.get("labels", {})},
             row.annotations | row.given.get("annotations", {}),
@@ -73,7 +70,7 @@ class Contents:
         )
         for pending in row.pending:
             values = room_values.changed(values, pending)
-        self._counted[key] = declared, values
+        self._counted[key] = values
         return values
 
     def is_backlogged(self, key: str) -> bool:
@@ -110,25 +107,11 @@ class Contents:
             self.rows.put(key, ContentsRow(row.namespace, row.fleet, row.name, sent=row.sent, sent_at=row.sent_at))
         self._changed(key)
 
-    @contextmanager
-    def declaring(self, key: str) -> Iterator[None]:
-        """Around a change of the fleet's declaration, whose counters and lists its idle rooms have."""
-        before = self._initial_values(key)
-        yield
-        if self._initial_values(key) != before:
-            for room in sorted(room for keys in self._rooms.buckets.get(key, {}).values() for room in keys):
-                self._changed(room)
-
-    def _initial_values(self, key: str) -> list[Json | None] | None:
-        fleet = self._fleets.rows.get(key)
-        return [fleet.declared.get(kind) for kind in _COUNTED] if fleet else None
-
     def _begin_match(self, room: RoomRow, row: ContentsRow) -> None:
-        """From here on it keeps the counters and lists that the fleet gave it."""
-        declared = self.declared(room) or {}
+        """From here on it keeps the counters and lists that it was made with."""
         for kind in _COUNTED:
             if room.state in _IDLE and getattr(row, kind) is None:
-                setattr(row, kind, declared.get(kind))
+                setattr(row, kind, (room.settings or {}).get(kind))
 
     def allocate(self, key: str, request: str, changes: Json) -> int:
         """Returns the allocation's number."""
@@ -137,7 +120,7 @@ class Contents:
         after = room_values.changed(self.values(key), changes)
         self._begin_match(room, row)
         self._add_pending(key, request, row.allocations + 1, changes, is_backfill=room.state == "busy")
-        self._counted[key] = self.declared(room), after
+        self._counted[key] = after
         return row.allocations
 
     def restore(self, allocation: Json) -> None:
@@ -264,7 +247,8 @@ class Contents:
 
 
 def _outline(room: RoomRow) -> tuple[object, ...]:
-    return room.state, room.report, room.version, room.drain, room.warned, room.claimed, bool(room.request)
+    initial = tuple(map((room.settings or {}).get, _COUNTED))
+    return room.state, room.report, room.version, room.drain, room.warned, room.claimed, bool(room.request), initial
 
 
 def _stored(row: ContentsRow) -> tuple[object, ...]:

@@ -77,7 +77,7 @@ class MaestroCalls:
     def _declared_set(self, key: str, room: RoomRow, kind: str, name: str) -> Json:
         """The room's counters or lists as last reported, or nothing unless its fleet declares the one of this name."""
         fleet = self._fleets.rows.get(fleet_key(room))
-        declared: Json = fleet.declared.get(kind, {}) if fleet else {}
+        declared: Json = (fleet.declared.get(kind, {}) if fleet else {}) | (room.settings or {}).get(kind, {})
         return declared | (getattr(self._contents.row(key), kind) or {}) if name in declared else {}
 
 

@@ -34,6 +34,8 @@ RELEASED = "released"
 ENDED = ("terminating", "terminated", RELEASED)
 GOING = ("failed", "deleting")
 _LONGEST_MATCH = 24 * 3600 * SECOND
+# Taken from the version in force for a room whose own we never knew. A guess at its capacities could overfill it.
+_ASSUMED_SETTINGS = ("container", "sdk", "timeouts")
 
 
 class Bucket(NamedTuple):
@@ -68,8 +70,8 @@ def _displaced(room: RoomRow) -> NodeStanding:
     return "fine" if room.drain else room.node_standing
 
 
-def settings_of(declared: Json) -> Json:
-    return {"timeouts": {}} | {name: declared[name] for name in ("container", "sdk", "timeouts") if name in declared}
+def settings_of(declared: Json, wanted: tuple[str, ...] = (*_ASSUMED_SETTINGS, "counters", "lists")) -> Json:
+    return {"timeouts": {}} | {name: declared[name] for name in wanted if name in declared}
 
 
 def fleet_key(room: RoomRow) -> str:
@@ -187,10 +189,10 @@ class Rooms(Listener):
         # A fleet that we know only by its deletion has no template.
         if fleet is None or not fleet.declared["template"]:
             return room.settings
-        if room.settings is None or (room.version == fleet.declared["version"] and not room.revision):
-            return settings_of(fleet.declared)
         if room.version != fleet.declared["version"]:
-            return room.settings
+            return room.settings or settings_of(fleet.declared, _ASSUMED_SETTINGS)
+        if room.settings is None or not room.revision:
+            return settings_of(fleet.declared)
         # Its pod stays as we made it.
         return room.settings | {"timeouts": fleet.declared.get("timeouts", {})}
 

@@ -3,7 +3,7 @@ import pytest
 from deadreckon.core.concerns.fleets.concern import Fleets
 from tests.core.explain.asking import said, why
 from tests.support.rooms import ObedientCluster, pulling
-from tests.support.story import Story, event, fleet, node, ping, room_pod, serving
+from tests.support.story import Story, ask, event, fleet, node, ping, room_pod, serving
 
 PATIENT = {"silenceSeconds": 10_000}
 BREAKAGES = {
@@ -121,3 +121,27 @@ def test_an_unseen_create_of_the_fallback_is_repeated_as_it_was():
     cluster.story.at(10, ping("a", "terminated")).at(41)
     first, again = cluster.story.sent("room.create", version="v1")
     assert (again.room, again.template) == (first.room, first.template)
+
+
+def test_old_and_fallback_rooms_have_the_counters_and_lists_of_their_own_version():
+    def sized(version, capacity):
+        return fleet(version, 2, counters={"seats": {"capacity": capacity}}, lists={"ids": {"capacity": capacity}})
+
+    def start(name, version):
+        return BREAKAGES["crashes"](name, version) if version == "v2" else serving(name, version=version)
+
+    story = Story(node("n1", 64), *serving("a", "b"), sized("v1", 2), rooms=PATIENT)
+    cluster = ObedientCluster(story, start).run(3, sized("v2", 8)).play("a").run(60, step=5)
+    assert list(rooms(cluster).values()) == ["v1", "v1"]
+    large = [ask("seats", counters={"seats": {"add": 3}}), ask("ids", lists={"ids": {"add": ["x", "y", "z"]}})]
+    cluster.run(1, *large, *(ask(key, counters={"seats": {"add": 2}}) for key in ("first", "second")))
+    assert [each.request for each in story.sent("room.unavailable")] == ["seats", "ids"]
+    assert [each.counters for each in story.sent("room.allocate")] == [{"seats": {"count": 2, "capacity": 2}}] * 2
+
+
+def test_a_room_of_a_version_that_we_never_knew_has_no_counters_until_it_reports():
+    story = Story(node("n1"), *serving("a"), fleet("v2", 1, counters={"seats": {"capacity": 8}}))
+    wanted = [{"counters": {"seats": {"minAvailable": 2}}}]
+    story.at(1, ask("early", selectors=wanted))
+    story.at(2, ping("a", counters={"seats": {"capacity": 2}}), ask("late", selectors=wanted))
+    assert [each.request for each in story.sent("room.allocate")] == ["late"]
