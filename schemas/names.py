@@ -27,6 +27,8 @@ PLAYER_PORTS = "deadreckon.io/player-ports"
 # The variables by which Agones' SDKs find the sidecar.
 SDK_GRPC_PORT = "AGONES_SDK_GRPC_PORT"
 SDK_HTTP_PORT = "AGONES_SDK_HTTP_PORT"
+# The annotation by which such a server notices an allocation.
+LAST_ALLOCATED = "agones.dev/last-allocated"
 
 # The taint that fences a node against other schedulers during a preemption.
 PREEMPTING = "deadreckon.io/preempting"

@@ -4,25 +4,20 @@ A refusal has Agones' code, and starts with Agones' words. For counters and list
 cause, so servers can only match on the words.
 """
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from grpclib import GRPCError, Status
 
 from deadreckon.core.concerns.fleets.room_values import changed_counters, changed_lists
-from deadreckon.schemas.base import Json, Schema, quoted
+from deadreckon.schemas.base import Json, Schema
+from deadreckon.schemas.label_syntax import annotation_problem, label_problem
+from deadreckon.schemas.names import LAST_ALLOCATED
 from deadreckon.schemas.room_contents import MOST_LIST_VALUES, Annotations, Labels, RoomCounters, RoomLists
 
 SDK_PREFIX = "agones.dev/sdk-"
-LAST_ALLOCATED = "agones.dev/last-allocated"
 # Kept in the control plane, so that a restarted sidecar still ends the reservation.
 RESERVED_UNTIL = "deadreckon.io/reserved-until"
-
-_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_WORD}")
-_WORD_RULE = "up to 63 letters, digits, '-', '_' and '.', with a letter or a digit at each end"
 
 
 class ReportableContents(Schema):
@@ -63,22 +58,21 @@ class ServerContents:
         self.labels |= _own(metadata.get("labels") or {})
         self.annotations |= _own(metadata.get("annotations") or {})
 
-    def apply_allocation(self, allocation: Json) -> None:
-        """Its players are on their way even if the server has filled the seats meanwhile, so nothing is cut off."""
-        self.counters = changed_counters(self.counters, allocation.get("counters", {}))
-        lists = changed_lists(self.lists, allocation.get("lists", {}))
+    def apply_changes(self, changes: Json) -> None:
+        """Shaped as an allocation's. Its players come even if the seats were filled meanwhile, so none is cut off."""
+        self.counters = changed_counters(self.counters, changes.get("counters", {}))
+        lists = changed_lists(self.lists, changes.get("lists", {}))
         self.lists = {name: each | {"values": each["values"][:MOST_LIST_VALUES]} for name, each in lists.items()}
-        self._adopt_metadata(allocation.get("metadata") or {})
+        self._adopt_metadata(changes.get("metadata") or {})
 
     def set_label(self, key: str, value: str) -> None:
-        _check_key("label", key)
-        if value and not re.fullmatch(_WORD, value):
-            message = f"invalid label value {quoted(value)} for key {quoted(key)}: use {_WORD_RULE}"
-            raise GRPCError(Status.INVALID_ARGUMENT, message)
+        if problem := label_problem(key, value):
+            raise GRPCError(Status.INVALID_ARGUMENT, problem)
         self.labels[SDK_PREFIX + key] = value
 
     def set_annotation(self, key: str, value: str) -> None:
-        _check_key("annotation", key)
+        if problem := annotation_problem(key):
+            raise GRPCError(Status.INVALID_ARGUMENT, problem)
         self.annotations[SDK_PREFIX + key] = value
 
     def counter(self, name: str) -> Json:
@@ -136,8 +130,3 @@ def _count_out_of_range(count: int, capacity: int) -> GRPCError:
     return _refusal(
         f"out of range. Count must be within range [0,Capacity]. Found Count: {count}, Capacity: {capacity}"
     )
-
-
-def _check_key(what: str, key: str) -> None:
-    if not _KEY.fullmatch(key):
-        raise GRPCError(Status.INVALID_ARGUMENT, f"invalid {what} key {quoted(key)}: use {_WORD_RULE}")

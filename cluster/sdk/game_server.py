@@ -11,11 +11,13 @@ from deadreckon.cluster.sdk.environment import SidecarEnvironment
 from deadreckon.cluster.sdk.protocol import MESSAGE_CLASSES, Message
 from deadreckon.cluster.sdk.room import LocalRoom, now
 from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.room_contents import MOST_PENDING
 from deadreckon.schemas.room_settings import HealthCheck
 
 MOST_WATCHES = 256
-# A watch that is further behind loses its oldest versions.
-_MOST_UNREAD = 32
+# A watch that is further behind loses its oldest versions. One status can bring a version for each pending allocation.
+_MOST_UNREAD = 2 * MOST_PENDING
+_MOST_UNREAD_BYTES = 8 * 2**20
 
 
 class GameServerView:
@@ -34,7 +36,7 @@ class GameServerView:
         """It holds the present version first."""
         if len(self._watches) >= MOST_WATCHES:
             raise GRPCError(Status.RESOURCE_EXHAUSTED, f"{MOST_WATCHES} watches are open already, which is the limit")
-        versions: asyncio.Queue[Message] = asyncio.Queue(_MOST_UNREAD)
+        versions: asyncio.Queue[Message] = asyncio.Queue()
         versions.put_nowait(self.current)
         self._watches.append(versions)
         try:
@@ -50,8 +52,9 @@ class GameServerView:
         self.current: Message = MESSAGE_CLASSES["GameServer"](**fields)
         self.current.object_meta.generation = self._version
         self.current.object_meta.resource_version = str(self._version)
+        most = min(_MOST_UNREAD, 1 + _MOST_UNREAD_BYTES // self.current.ByteSize())
         for versions in self._watches:
-            if versions.full():
+            while versions.qsize() >= most:
                 versions.get_nowait()
             versions.put_nowait(self.current)
 

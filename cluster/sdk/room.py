@@ -13,10 +13,11 @@ from enum import StrEnum
 
 from grpclib import GRPCError, Status
 
-from deadreckon.cluster.sdk.contents import LAST_ALLOCATED, RESERVED_UNTIL, ReportableContents, ServerContents
+from deadreckon.cluster.sdk.contents import RESERVED_UNTIL, ReportableContents, ServerContents
 from deadreckon.cluster.sdk.environment import RoomSetup
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, parse_time, validate
 from deadreckon.schemas.limits import size_of
+from deadreckon.schemas.names import LAST_ALLOCATED
 from deadreckon.schemas.room_contents import MOST_LABELS, REPORT_BYTES
 
 log = logging.getLogger(__name__)
@@ -74,28 +75,46 @@ class LocalRoom:
         self.contacted = asyncio.Event()
         self.listeners: list[Callable[[], None]] = []
         self._early_changes: list[ContentChange] = []
+        self._is_restarted = self._is_server_connected = False
+        self._allocated_at = 0
         self._reservation: asyncio.TimerHandle | None = None
 
     def report(self) -> Json | None:
         """The data of a `room.reported`, or None while there is nothing that is safe to say."""
         if not self.status or (self.state == ServerState.SCHEDULED and self.contents == self._initial):
             return None
-        return {"status": _REPORTED_AS[self.state], "seen": self.seen, **vars(self.contents.copy())}
+        # Agones' gRPC clients do not reopen the streams that a restart broke, so they would never hear of their match.
+        is_cut_off = self.state == ServerState.READY and self._is_restarted and not self._is_server_connected
+        status = "starting" if is_cut_off else _REPORTED_AS[self.state]
+        return {"status": status, "seen": self.seen, **vars(self.contents.copy())}
+
+    def server_connected(self) -> None:
+        if not self._is_server_connected:
+            self._is_server_connected = True
+            self._announce()
 
     def enter(self, state: ServerState, reserve_seconds: int = 0) -> None:
         seconds = min(reserve_seconds, _LONGEST_RESERVATION_SECONDS)
         self._enter(state, now() + seconds * SECOND if seconds > 0 else None)
         self._announce()
 
-    def change(self, change: ContentChange) -> None:
-        """Raises GRPCError, and then changes nothing."""
+    def change(self, change: ContentChange, replay: ContentChange | None = None) -> None:
+        """Raises GRPCError, and then changes nothing. Before the first contact, `replay` is what is made again."""
         changed = self._changed(change)
         if not self.status:
             if len(self._early_changes) >= MOST_CHANGES_BEFORE_CONTACT:
                 raise GRPCError(Status.UNAVAILABLE, "too many changes wait for a first contact with the control plane")
-            self._early_changes.append(change)
+            self._early_changes.append(replay or change)
         self.contents = changed
         self._announce()
+
+    def join(self, checked: ContentChange, changes: Json) -> None:
+        """An addition that was accepted before the first contact counts, even if the room turns out to be full."""
+        self.change(checked, replay=lambda contents: contents.apply_changes(changes))
+
+    def leave(self, checked: ContentChange, changes: Json) -> None:
+        """Before the first contact, those who leave may have come before a restart, and so be missing here."""
+        self.change(checked if self.status else lambda contents: contents.apply_changes(changes))
 
     def hear(self, status: Json) -> None:
         """Take in a `room.status` of a room that exists."""
@@ -105,12 +124,17 @@ class LocalRoom:
             self._recover(status)
         elif status["allocations"] > self.seen:
             if len(unseen) == status["allocations"] - self.seen:
-                for allocation in unseen:
-                    self.contents.apply_allocation(allocation)
+                for allocation in unseen[:-1]:
+                    self._announce_allocation(allocation)
+                self.contents.apply_changes(unseen[-1])
             else:
                 self.contents.adopt(status)
             # Also if the server has just said Ready or Reserve: it had not heard of these players.
             self._enter(ServerState.ALLOCATED)
+        elif self.state == ServerState.SCHEDULED and status["state"] == "ready":
+            # At first contact the pod was still not Ready, because of this restart.
+            self._is_restarted = True
+            self._enter(ServerState.READY)
         if status["state"] == "deleting" and not self.deleted_at:
             self.deleted_at = now()
             if self.state not in (ServerState.ALLOCATED, ServerState.RESERVED):
@@ -119,7 +143,16 @@ class LocalRoom:
         self.contacted.set()
         self._announce()
 
+    def _announce_allocation(self, allocation: Json) -> None:
+        """On its own, since the next may overwrite the metadata by which the server starts this one's session."""
+        self.contents.apply_changes(allocation)
+        self._enter(ServerState.ALLOCATED)
+        given = allocation.get("metadata") or {}
+        self.status = self.status | {kind: self.status[kind] | (values or {}) for kind, values in given.items()}
+        self._announce()
+
     def _recover(self, status: Json) -> None:
+        self._is_restarted = status["state"] != "starting"
         stated, early = self.state, self.contents
         self.contents = self._initial.copy()
         self.contents.adopt(status)
@@ -149,7 +182,8 @@ class LocalRoom:
             self._reservation.cancel()
         self.contents.annotations.pop(RESERVED_UNTIL, None)
         if state == ServerState.ALLOCATED:
-            self.contents.annotations[LAST_ALLOCATED] = format_time(now())
+            self._allocated_at = max(self._allocated_at + 1, now())
+            self.contents.annotations[LAST_ALLOCATED] = format_time(self._allocated_at)
         elif reserved_until:
             self.contents.annotations[RESERVED_UNTIL] = format_time(reserved_until)
             seconds = (reserved_until - now()) / SECOND

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 
 from grpclib import GRPCError, Status
 
+from deadreckon.cluster.sdk.contents import ServerContents
 from deadreckon.cluster.sdk.environment import SidecarEnvironment
 from deadreckon.cluster.sdk.game_server import GameServerView
 from deadreckon.cluster.sdk.health import HealthMonitor
@@ -52,6 +53,7 @@ class SdkService:
     def ping(self) -> None:
         self._called_at = time.monotonic()
         self.health.ping()
+        self._room.server_connected()
 
     @contextlib.asynccontextmanager
     async def health_stream(self) -> AsyncIterator[None]:
@@ -77,6 +79,8 @@ class SdkService:
 
     async def _begin(self) -> None:
         self._called_at = time.monotonic()
+        if self._check.disabled:
+            self._room.server_connected()
         if not self._room.contacted.is_set() and self._called_at < self._contact_by:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self._contact_by - self._called_at):
@@ -113,7 +117,15 @@ class SdkService:
         update = request.counterUpdateRequest
         count = update.count.value if update.HasField("count") else None
         capacity = update.capacity.value if update.HasField("capacity") else None
-        self._room.change(lambda contents: contents.update_counter(update.name, count, capacity, update.countDiff))
+
+        def change(contents: ServerContents) -> None:
+            contents.update_counter(update.name, count, capacity, update.countDiff)
+
+        if count is None and capacity is None and update.countDiff:
+            move = self._room.join if update.countDiff > 0 else self._room.leave
+            move(change, {"counters": {update.name: {"add": update.countDiff}}})
+        else:
+            self._room.change(change)
         return self.get_counter(update)
 
     def get_list(self, request: Message) -> Json:
@@ -134,9 +146,11 @@ class SdkService:
         return self.get_list(given)
 
     def add_list_value(self, request: Message) -> Json:
-        self._room.change(lambda contents: contents.add_value(request.name, request.value))
+        changes = {"lists": {request.name: {"add": [request.value]}}}
+        self._room.join(lambda contents: contents.add_value(request.name, request.value), changes)
         return self.get_list(request)
 
     def remove_list_value(self, request: Message) -> Json:
-        self._room.change(lambda contents: contents.remove_value(request.name, request.value))
+        changes = {"lists": {request.name: {"remove": [request.value]}}}
+        self._room.leave(lambda contents: contents.remove_value(request.name, request.value), changes)
         return self.get_list(request)

@@ -1,9 +1,10 @@
 import pytest
 
-from deadreckon.cluster.sdk.contents import LAST_ALLOCATED, RESERVED_UNTIL
+from deadreckon.cluster.sdk.contents import RESERVED_UNTIL
 from deadreckon.cluster.sdk.environment import RoomSetup
 from deadreckon.cluster.sdk.room import LocalRoom, ServerState
 from deadreckon.schemas.base import validate
+from deadreckon.schemas.names import LAST_ALLOCATED
 from tests.cluster.sdk.support import SETUP, status, until
 
 
@@ -58,7 +59,7 @@ def test_allocations_that_are_no_longer_listed_are_taken_from_the_status():
 @pytest.mark.parametrize(
     ("found", "allocations", "reported"),
     [
-        ("ready", 1, "ready"),
+        ("ready", 1, "starting"),
         ("reserved", 0, "reserved"),
         ("allocated", 1, "occupied"),
         ("occupied", 0, "occupied"),

@@ -12,6 +12,7 @@ from deadreckon.cluster.sdk.environment import read_environment
 from deadreckon.cluster.sdk.protocol import MESSAGE_CLASSES
 from deadreckon.schemas.base import BadInput, validate
 from deadreckon.schemas.concerns.fleets import RoomReported
+from deadreckon.schemas.room_contents import MOST_PENDING
 from tests.cluster.sdk.support import sidecar, status, until
 
 COUNTER, LIST = "/v1beta1/counters/players", "/v1beta1/lists/ids"
@@ -157,6 +158,55 @@ async def test_a_recovered_match_is_not_ended_for_the_health_stream_that_the_res
     async with sidecar(status("occupied", allocations=2), health=health, silenceSeconds=2) as rig:
         await until(lambda: len(rig.reports) >= 4)
     assert {(report["status"], report["seen"]) for report in rig.reports} == {("occupied", 2)}
+
+
+@pytest.mark.parametrize(
+    ("found", "disabled"),
+    [(["ready"], False), (["starting", "ready"], False), (["occupied"], False), (["ready"], True)],
+    ids=["idle", "its pod was not Ready", "after its match", "no health check"],
+)
+async def test_after_a_restart_a_room_is_offered_only_once_its_server_is_heard_again(found, disabled):
+    async with sidecar(*map(status, found), health={"disabled": disabled, "periodSeconds": 600}) as rig:
+        if found == ["occupied"]:
+            await rig.call("POST", "/ready")
+        await rig.reported(status="starting")
+        assert "ready" not in [report["status"] for report in rig.reports]
+        await (rig.call("GET", "/gameserver") if disabled else rig.call("POST", "/health", {}))
+        await rig.reported(status="ready")
+
+
+async def test_players_who_come_and_go_between_a_restart_and_the_first_contact_count_on_the_real_values(monkeypatch):
+    monkeypatch.setattr(service, "FIRST_CONTACT_SECONDS", 0)
+    async with sidecar() as rig:
+        for path, value in ((":addValue", "d"), (":removeValue", "b")):
+            assert (await rig.call("POST", LIST + path, {"value": value}))[0] == 200
+        for difference in (-1, 2):
+            assert (await rig.call("PATCH", COUNTER, {"countDiff": difference}))[0] == 200
+        assert (await rig.call("PATCH", "/v1beta1/counters/none", {"countDiff": -1}))[0] == 500
+        full = {"players": {"count": 4, "capacity": 4}}, {"ids": {"values": ["a", "b", "c"], "capacity": 3}}
+        rig.statuses.put_nowait(status("occupied", counters=full[0], lists=full[1]))
+        report = await rig.reported(status="occupied")
+    assert (report["counters"]["players"]["count"], report["lists"]["ids"]["values"]) == (5, ["a", "c", "d"])
+
+
+async def test_each_allocation_of_a_burst_reaches_the_server_with_its_own_metadata():
+    numbers = range(1, MOST_PENDING + 1)
+    pending = [
+        {"number": n, "counters": {"players": {"add": 1}}, "metadata": {"annotations": {"session": str(n)}}}
+        for n in numbers
+    ]
+    burst = status("allocated", allocations=MOST_PENDING, pending=pending, **pending[-1]["metadata"])
+    async with sidecar(status()) as rig, rig.session.get("/watch/gameserver") as stream, asyncio.timeout(30):
+        await stream.content.readline()
+        rig.statuses.put_nowait(burst)
+        times = set()
+        for number in map(str, numbers):
+            version = orjson.loads(await stream.content.readline())["result"]
+            annotations, seen = version["object_meta"]["annotations"], version["status"]
+            assert (seen["state"], seen["counters"]["players"]["count"]) == ("Allocated", number)
+            assert annotations["session"] == number
+            times.add(annotations["agones.dev/last-allocated"])
+    assert len(times) == MOST_PENDING
 
 
 async def test_when_told_to_stop_it_serves_until_the_server_shuts_down_and_that_is_reported():
