@@ -1,5 +1,6 @@
 """The request and the answers of Agones' allocator, in protobuf's JSON, and what they are in our terms."""
 
+from itertools import starmap
 from typing import Annotated, Literal, Self
 
 from aiohttp import web
@@ -7,6 +8,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from deadreckon.console.http.bodies import json_response
 from deadreckon.schemas.base import Json, Schema
+from deadreckon.schemas.label_syntax import annotation_problem, label_problem
+from deadreckon.schemas.names import LAST_ALLOCATED
 from deadreckon.schemas.room_contents import (
     MOST_COUNTERS,
     MOST_PRIORITIES,
@@ -120,6 +123,18 @@ class AgonesMultiCluster(ClosedSchema):
         return enabled
 
 
+class AgonesMetadata(RoomMetadata):
+    @model_validator(mode="after")
+    def _as_kubernetes_allows(self) -> Self:
+        labels = self.labels or {}
+        if FLEET_LABEL in labels:
+            raise ValueError(f"the label {FLEET_LABEL} cannot be set; a room stays in its fleet")
+        problems = (*starmap(label_problem, labels.items()), *map(annotation_problem, self.annotations or ()))
+        if problem := next(filter(None, problems), None):
+            raise ValueError(problem)
+        return self
+
+
 class AgonesAllocation(ClosedSchema):
     namespace: str = Field("", max_length=253)
     multi_cluster_setting: AgonesMultiCluster | None = None
@@ -127,8 +142,8 @@ class AgonesAllocation(ClosedSchema):
     preferred_game_server_selectors: tuple[AgonesSelector, ...] = Field((), max_length=MOST_SELECTORS - 1)
     required_game_server_selector: AgonesSelector | None = None
     scheduling: Annotated[Literal["Packed", "Distributed"], _numbered("Packed", "Distributed")] = "Packed"
-    metadata: RoomMetadata | None = None
-    meta_patch: RoomMetadata | None = None
+    metadata: AgonesMetadata | None = None
+    meta_patch: AgonesMetadata | None = None
     priorities: tuple[AgonesPriority, ...] = Field((), max_length=MOST_PRIORITIES)
     counters: dict[Key, AgonesCounterAction] = Field({}, max_length=MOST_COUNTERS)
     lists: dict[Key, AgonesListAction] = Field({}, max_length=MOST_COUNTERS)
@@ -204,7 +219,8 @@ def response_of(room: Json) -> Json:
         "source": "local",
         "metadata": {
             "labels": room.get("labels", {}) | {FLEET_LABEL: room["fleet"]},
-            "annotations": room.get("annotations", {}),
+            # The sidecar has yet to set this one, so it is of the allocation before.
+            "annotations": {key: value for key, value in room.get("annotations", {}).items() if key != LAST_ALLOCATED},
         },
         "counters": {
             name: {"count": str(each["count"]), "capacity": str(each["capacity"])}

@@ -16,7 +16,7 @@ ALLOCATE = "/scheduler/{fleet}/rooms/allocate"
 AGONES_ALLOCATE = "/gameserverallocation"
 
 _UNAVAILABLE = {
-    "NoReadyRoom": (409, "no room is ready; ask again later, with a new Idempotency-Key"),
+    "NoReadyRoom": (409, "no room is ready"),
     "NoSuchFleet": (404, "this cluster and namespace have no such fleet"),
     "NotActing": (503, "the cluster is paused, in shadow mode, or not yet listed"),
 }
@@ -62,9 +62,11 @@ class Allocations:
             raise HttpError(503, "the cluster is in shadow mode, where no room is given out")
         if answer.type == "room.unavailable":
             status, meaning = _UNAVAILABLE.get(data["code"], (503, data["reason"]))
-            raise HttpError(
-                status, f"{data['code']}: {meaning}" + (f" ({data['message']})" if "message" in data else "")
-            )
+            if status == 409:
+                meaning = f"{data.get('message', meaning)}; ask again later, with a new Idempotency-Key"
+            elif "message" in data:
+                meaning += f" ({data['message']})"
+            raise HttpError(status, f"{data['code']}: {meaning}")
         return data
 
 

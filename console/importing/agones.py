@@ -144,6 +144,8 @@ def _room_metadata(of_server: Fields, of_pod: Fields, fleet: str) -> Json:
         for key in (key for key in pods if ours.get(key, pods[key]) != pods[key]):
             of_pod.lost(kind, f"{quoted(key)} has another value in the GameServer's, which is kept")
         merged[kind] = pods | ours
+        if ours and kind == "annotations":
+            of_server.note(kind, "the server sees them, but an allocation's answer lacks them; it has the labels")
     for each in (of_server, of_pod):
         for key in ("name", "generateName", "namespace"):
             if each.take(key, str):

@@ -20,7 +20,8 @@ def decider():
     port = {"name": "play", "containerPort": 7777, "hostPort": 7001}
     maps = {"a": "dust", "b": "nuke", "c": "mars"}
     rooms = [each for name in maps for each in (room_pod(name, ports=[port]), ping(name, labels={"map": maps[name]}))]
-    story = Story(node("n1"), *rooms, fleet("v1", 3, **contents))
+    used_before = ping("b", annotations={"agones.dev/last-allocated": "2026-01-01T00:00:00Z"})
+    story = Story(node("n1"), *rooms, used_before, fleet("v1", 3, **contents))
 
     def decide(request):
         earlier = len(story.commands)
@@ -37,7 +38,8 @@ async def test_a_body_selects_the_room_and_the_same_key_gets_the_same_answer(con
         assert (status, first["roomId"], first["counters"]) == (200, "b", {"players": {"count": 3, "capacity": 4}})
         assert await call("POST", OF_DUEL, {**body, "request": "k"}) == (200, first)
         status, refused = await call("POST", OF_DUEL, body)
-        assert (status, "2 lack the label map=nuke" in refused["message"]) == (409, True)
+        assert status == 409
+        assert refused["message"].startswith("NoReadyRoom: of 2 ready rooms, 2 lack the label map=nuke; ask again")
         _, elsewhere = await call("POST", ALLOCATE, {"selectors": [{"fleet": "duel"}]})
         assert (elsewhere["fleet"], elsewhere["roomId"]) == ("duel", "a")
         assert list((await call("POST", OF_DUEL))[1]) == ["success", "roomId", "host", "ports", "message"]
@@ -106,6 +108,9 @@ async def test_what_is_not_understood_is_a_400_that_names_it(connection):
         (AGONES, {"gameServerSelectors": [{"players": {"maxAvailable": 1}}]}, "players: player tracking"),
         (AGONES, {"multiClusterSetting": {"enabled": True}}, "multiClusterSetting.enabled: multi-cluster"),
         (AGONES, {"counters": {"a": {"amount": 1}}}, "counters.a: give action and amount"),
+        (AGONES, {"metadata": {"labels": {"agones.dev/fleet": "b"}}}, "metadata: the label agones.dev/fleet cannot"),
+        (AGONES, {"metadata": {"labels": {"party": "a b"}}}, "metadata: invalid label value 'a b'"),
+        (AGONES, {"metaPatch": {"annotations": {"a b": ""}}}, "metaPatch: invalid annotation key 'a b'"),
         (AGONES, {"scheduling": 2}, "scheduling: should be"),
         (f"{AGONES}?namespace=a", {"namespace": "b"}, "namespace: is 'b' in the body"),
     ]

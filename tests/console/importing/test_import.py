@@ -160,6 +160,14 @@ def test_a_field_that_import_has_never_heard_of_is_carried_or_named_wherever_it_
         assert is_named or "novelty" in json.dumps(fleets), path
 
 
+def test_a_note_says_that_the_matchmaker_does_not_get_the_game_servers_annotations(tmp_path):
+    annotated = agones()
+    annotated["spec"]["template"]["metadata"] = {"annotations": {"build": "41"}}
+    (tmp_path / "fleet.json").write_text(json.dumps(annotated))
+    _, remarks = import_fleets([str(tmp_path)], {})
+    assert ("spec.template.metadata.annotations", False) in [(each.field, each.is_loss) for each in remarks]
+
+
 def test_a_list_from_kubectl_loses_what_the_cluster_wrote(convert):
     annotations = {"kubectl.kubernetes.io/last-applied-configuration": "{}", "agones.dev/sdk-version": "1", "a": "b"}
     written = {"uid": "u", "resourceVersion": "7", "managedFields": [{}], "annotations": annotations, "namespace": "eu"}
