@@ -91,7 +91,18 @@ def add_containers(spec: Json, given: Sequence[Fields], scheduler: str, *, comma
         containers.append(without_empty(container))
         read += [(listed, _port(listed, container["name"], port)) for listed in each.children("ports")]
     spec["template"]["spec"] = {"containers": containers, **spec["template"]["spec"]}
-    write_ports(spec, named_ports(read))
+    ports = named_ports(read)
+    if len(containers) > 1:
+        server = max(range(len(containers)), key=lambda index: _signs_of_server(containers[index]["name"], ports))
+        spec["container"] = containers[server]["name"]
+        given[server].note(None, "taken for the game server, whose exit ends the room; if it is not, set `container`")
+    write_ports(spec, ports)
+
+
+def _signs_of_server(container: str, ports: list[Json]) -> tuple[bool, bool, bool]:
+    """The strongest first. Maestro does not tell a server from its sidecars, so their order says little."""
+    own = [port for port in ports if port["container"] == container]
+    return any(port["name"] == "clientPort" for port in own), any(port["protocol"] == "UDP" for port in own), bool(own)
 
 
 def _variable(given: Fields, scheduler: str) -> Json:
@@ -101,6 +112,8 @@ def _variable(given: Fields, scheduler: str) -> Json:
     field = without_empty(source.child("fieldRef").take_each(fieldPath=str))
     if value and (secret or field):
         given.lost("valueFrom", "the variable has a value too")
+    if re.match("https?://", value or "") and "maestro" in f"{name} {value}".lower():
+        given.note("value", f"if {quoted(name)} is Maestro's address, make it $(DEADRECKON_API), or rooms report there")
     if value or not (secret or field):
         return {"name": name, "value": value or ""}
     if secret:

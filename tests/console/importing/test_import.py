@@ -124,6 +124,35 @@ def test_an_answer_of_maestros_api_in_snake_case(convert):
     assert fleet["spec"]["counters"] == {"matches": {"capacity": 3}}
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "server"),
+    [
+        ([], [("play", "tcp")], "second"),
+        ([("metrics", "tcp")], [("play", "udp")], "second"),
+        ([("statsd", "udp")], [("clientPort", "tcp")], "second"),
+        ([("play", "udp")], [("voice", "udp")], "first"),
+        ([], [], "first"),
+    ],
+)
+def test_a_schedulers_server_is_told_from_its_sidecars_by_its_ports(tmp_path, first, second, server):
+    containers = [
+        {"name": name, "image": "i", "ports": [{"name": n, "protocol": p, "port": number} for n, p in ports]}
+        for name, ports, number in (("first", first, 80), ("second", second, 81))
+    ]
+    (tmp_path / "s.yaml").write_text(json.dumps({"name": "s", "game": "g", "spec": {"containers": containers}}))
+    [fleet], remarks = import_fleets([str(tmp_path)], {})
+    assert fleet["spec"]["container"] == server
+    assert f"spec.containers[{int(server == 'second')}]" in [remark.field for remark in remarks]
+
+
+def test_a_variable_that_may_hold_maestros_address_is_named(tmp_path):
+    values = {"MAESTRO_URL": "http://api", "ROOMS": "https://maestro.svc", "MAESTRO_PING": "10", "CDN": "http://cdn"}
+    container = {"name": "c", "image": "i", "environment": [{"name": n, "value": v} for n, v in values.items()]}
+    (tmp_path / "s.yaml").write_text(json.dumps({"name": "s", "game": "g", "spec": {"containers": [container]}}))
+    named = [remark.field for remark in import_fleets([str(tmp_path)], {})[1] if "environment" in remark.field]
+    assert named == [f"spec.containers[0].environment[{index}].value" for index in (0, 1)]
+
+
 def test_a_scheduler_of_maestro_9(convert):
     [fleet], lost = convert("""
         name: old
