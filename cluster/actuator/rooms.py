@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from deadreckon.cluster.actuator.calls import CallRefused, Calls, is_outdated, stamp
+from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled, is_outdated, stamp
 from deadreckon.cluster.actuator.fleet_conditions import fleet_conditions
 from deadreckon.cluster.actuator.notices import Notice, Outcome
 from deadreckon.cluster.actuator.room_crashes import crash_notice
@@ -14,6 +14,7 @@ from deadreckon.cluster.messages import printable
 from deadreckon.cluster.sdk.environment import SidecarOptions
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.commands import Command
 from deadreckon.schemas.concerns.fleets import FleetStatus, OnRoom, RoomCreate, RoomDelete, RoomShield, RoomUnshield
 from deadreckon.schemas.fleet_objects import TEMPLATE_DIGEST
 from deadreckon.schemas.fleets import MAX_ROOMS
@@ -161,4 +162,16 @@ async def _report_failure(calls: Calls, order: RoomCreate, problem: str) -> Outc
     if (fleet.get("status") or {}).get("failure") != failure:
         await calls.patch(FLEETS, fleet, {"status": {"failure": failure}}, "status")
     note = f"Cannot create rooms of version {order.version}: {failure['message']}"
-    return Outcome(notices=[Notice("Fleet", fleet["metadata"], "FailedCreate", "Creating", note, True, cause=note)])
+    notice = Notice("Fleet", fleet["metadata"], "FailedCreate", "Creating", note, True, cause=note)
+    return Outcome(_refusal(order), [notice])
+
+
+def creation_failed(_: Command, order: RoomCreate, failure: CallRefused | Unsettled) -> Outcome:
+    """After the last attempt. A 403 that has lasted is a quota's or an admission policy's."""
+    is_refused = isinstance(failure, CallRefused) or (failure.reply is not None and failure.reply.status == 403)
+    return Outcome(_refusal(order) if is_refused else [])
+
+
+def _refusal(order: RoomCreate) -> list[Json]:
+    data = {"namespace": order.namespace, "fleet": order.fleet, "room": order.room}
+    return [{"type": "room.refused", "data": data}] if order.report_refusal else []

@@ -9,7 +9,7 @@ from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.delivery import P
 from deadreckon.cluster.actuator.matchmakers import Matchmakers
 from deadreckon.cluster.actuator.room_objects import RoomObjects
-from deadreckon.cluster.actuator.rooms import RoomActions
+from deadreckon.cluster.actuator.rooms import RoomActions, creation_failed
 from deadreckon.cluster.actuator.route import AsideRoute, InlineRoute, Route
 from deadreckon.cluster.actuator.vm_stops import VmStops
 from deadreckon.cluster.client.api import BUDGETS, EVENTS, FLEETS, NODES, PODS, REVISIONS, ROOMS
@@ -135,7 +135,7 @@ def routes(
     add(Route(NodeRemove, remove, on_failure=draining.removal_failed))
     add(Route(NodeFence, fencing.fence))
     add(Route(NodeUnfence, fencing.unfence))
-    add(Route(RoomCreate, rooms.create))
+    add(Route(RoomCreate, rooms.create, on_failure=creation_failed))
     add(Route(RoomDelete, rooms.delete))
     add(Route(RoomShield, rooms.shield))
     add(Route(RoomUnshield, rooms.shield))

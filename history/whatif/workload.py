@@ -24,7 +24,10 @@ FINISHED = ("Succeeded", "Failed")
 LIST_VERSION = 1
 
 _CONTENTS = ("counters", "lists", "labels", "annotations")
-_OUR_DOING = ("binding.", "vm.", "host.", "barrier.", "actuator.", "launcher.", "room.released", "room.asked")
+_OUR_DOING = (
+    *("binding.", "vm.", "host.", "barrier.", "actuator.", "launcher."),
+    *("room.released", "room.asked", "room.refused"),
+)
 # Commands whose effects are in the history, and must be taken out of it.
 _DISRUPTIONS = {each.TYPE for each in (PodEvict, NodeRemove, RoomCreate, RoomDelete, RoomAllocate)}
 

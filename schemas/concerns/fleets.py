@@ -190,6 +190,7 @@ class RoomCreate(FleetCommand, Expiring):
     template: Json
     fleet_uid: str | None = None
     sidecar: SidecarSettings | None = Field(None, description="For a fleet with `sdk`.")
+    report_refusal: bool | None = Field(None, description="Send `room.refused` if the API server refuses the pod.")
 
 
 class OnRoom(FleetCommand):
@@ -418,6 +419,8 @@ class RoomRow:
     arrival_standing: NodeStanding | None = None
     # Its server has yet to confirm an allocation, so it is busy whatever it reports.
     claimed: bool = False
+    # The API server has refused its pod, and no later attempt is seen to have made it.
+    is_refused: bool = False
 
 
 @dataclass(slots=True)
@@ -477,6 +480,8 @@ FLEETS = ConcernSchemas(
         "room.requested": EventType(RoomRequested, "rooms", "A caller wants a room, or seats in one."),
         "room.asked": EventType(RoomName, "rooms", "Send this room's `room.status`.", since_logic=5),
         "room.announced": EventType(RoomAnnounced, "rooms", "A room tells of an event, or of a player.", since_logic=5),
+        # On the actuator's topic, and without the API server's words, which can quote a template's secrets.
+        "room.refused": EventType(RoomName, "bindings", "The API server refused this room's pod.", since_logic=5),
         "room.released": EventType(RoomName, "rooms", "An operator vouches that this room has no match."),
     },
     commands=(

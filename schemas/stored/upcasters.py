@@ -63,7 +63,7 @@ MIGRATIONS = (
     Migration(row_of("host"), 3, dict, _host_without_images),
     _added("fleet", 3, "last_served", "fallback", "crashes", "crash_count", "answers", "stall_warned_at"),
     _added("room", 3, "revision", "is_fallback", "settings", "pulling_at", "watched_since"),
-    _added("room", 3, "node_standing", "arrival_standing"),
+    _added("room", 3, "node_standing", "arrival_standing", "is_refused"),
     _added("verdicts", 3, "images"),
 )
 

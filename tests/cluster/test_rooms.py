@@ -148,14 +148,25 @@ async def test_a_template_that_the_api_server_refuses_is_reported_on_the_fleet(k
     manifest = manifests.fleet("f", 2)
     manifest["spec"]["template"]["spec"][field] = value
     fleet = kube.create(manifest)
-    async with actuator(api) as (feed, _):
-        await feed.apply(*(feed.make("room.create", **creation(fleet, room)) for room in ("f-1", "f-2")))
+    async with actuator(api) as (feed, sink):
+        orders = creation(fleet, "f-1"), {**creation(fleet, "f-2"), "reportRefusal": True}
+        await feed.apply(*(feed.make("room.create", **order) for order in orders))
+        assert [(each["type"], each["data"]) for each in sink.events] == [("room.refused", {**FLEET, "room": "f-2"})]
         await feed.do("fleet.status", **status(fleet, "Stalled"))
         await until(lambda: reasons(kube, "f") == ["FailedCreate"], "one Event")
         assert field in kube.get("Fleet", "f")["status"]["failure"]["message"]
         mended = kube.patch("Fleet", "f", {"spec": {"template": {"spec": {field: None}}}})
         await feed.do("fleet.status", **status(mended, "Scaling"))
     assert "failure" not in kube.get("Fleet", "f")["status"]
+
+
+@pytest.mark.parametrize("mistake", [{"dnsPolicy": "Sometimes"}, {"serviceAccountName": "forbidden"}])
+async def test_a_refusal_is_reported_for_a_fleet_that_has_no_object(api, mistake):
+    template = manifests.fleet("f", 1)["spec"]["template"]
+    template["spec"] |= mistake
+    async with actuator(api) as (feed, sink):
+        await feed.do("room.create", **FLEET, room="f-1", version="v1", ports=[], template=template, reportRefusal=True)
+    assert [(each["type"], each["data"]) for each in sink.events] == [("room.refused", {**FLEET, "room": "f-1"})]
 
 
 @pytest.mark.parametrize("has_object", [True, False])

@@ -92,6 +92,7 @@ class Fleets(Concern):
             "room.announced": self._maestro.announced,
             "room.requested": self._allocator.requested,
             "room.asked": self.room_statuses.asked,
+            "room.refused": self.rooms.room_refused,
             "room.released": self.rooms.room_released,
         }
 

@@ -145,7 +145,11 @@ class FleetExplainer:
             if room.claimed:
                 return "held for players who were sent to it, though it reports no match"
             return "reserved by its server, so it is neither allocated nor deleted"
+        if room.state == "busy" and room.node_standing == "unreachable":
+            return "occupied on a node that is unreachable, and kept until its pod goes"
         if room.state == "starting":
+            if room.is_refused:
+                return "starting: the API server refuses its pod"
             if pod is None or not pod.node:
                 return f"starting: its pod {'has no node' if pod else 'is not yet seen'}"
             if room.node_standing == "unreachable":

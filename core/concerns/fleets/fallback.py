@@ -66,7 +66,7 @@ class Fallback:
             room = self._rooms.rows[trial]
             pod = self._rooms.pod_of(room)
             overdue_at = (room.created_at or room.heard_at) + span(self._rooms.timeouts(room).startup_seconds)
-            has_error, is_overdue = bool(start_error(pod)), self._state.now >= overdue_at
+            has_error, is_overdue = room.is_refused or bool(start_error(pod)), self._state.now >= overdue_at
             if has_error or (is_overdue and not (pod and pod.node)):
                 begin_fallback(fleet)
             if has_error or is_overdue:

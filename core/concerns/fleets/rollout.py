@@ -202,6 +202,7 @@ class Rollout:
             template=declared["template"],
             fleet_uid=declared.get("uid") or None,
             sidecar=sidecar,
+            report_refusal=self._state.logic.tends_fleets or None,
             expires=self._state.expiry,
             reason=reason,
         )

@@ -306,6 +306,7 @@ class Rooms(Listener):
                 room.shielded = True
                 room.report = room.report or ("" if room.request else "occupied")
             room.uid, room.version = pod.uid, pod.profile.labels.get(names.FLEET_VERSION, "")
+            room.is_refused = False
             self.refresh(key, pod_changed=True)
 
     @override
@@ -341,6 +342,13 @@ class Rooms(Listener):
         if room := self.rows.get(key):
             room.report = RELEASED
             self.refresh(key)
+
+    def room_refused(self, data: Json) -> None:
+        key = room_key(data["namespace"], data["fleet"], data["room"])
+        if (room := self.rows.get(key)) and room.state == "starting" and not (room.uid or room.is_refused):
+            room.is_refused = True
+            self.rows.touch(key)
+            self._state.schedule_now(FLEET, fleet_key(room))
 
     def hold(self, key: str, request: str) -> None:
         state, room = self._state, self.rows[key]

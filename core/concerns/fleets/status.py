@@ -5,7 +5,7 @@ from deadreckon.core.concerns.fleets.fallback import is_on_trial
 from deadreckon.core.concerns.fleets.rooms import Rooms
 from deadreckon.core.concerns.fleets.server_container import start_error
 from deadreckon.core.concerns.fleets.tally import LIVING, Tally
-from deadreckon.core.concerns.fleets.timers import FLEET_STATUS
+from deadreckon.core.concerns.fleets.timers import FLEET_STATUS, PORT_CHECK_PERIOD
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.concerns.fleets import FleetRow, FleetStatus, RoomRow
@@ -84,6 +84,8 @@ class Statuses:
         if fleet.deleted:
             if not tally.count(*LIVING, "failed", "deleting"):
                 return "Deleted", "Every room is gone."
+            if self._state.logic.tends_fleets and not tally.count(*LIVING):
+                return "Deleting", f"Waiting until {tally.count('failed', 'deleting')} deleted room(s) are gone."
             return "Deleting", f"Waiting for {tally.count('busy')} occupied and {tally.count('ready')} ready room(s)."
         if fleet.refusal:
             return "Refused", f"{fleet.refusal}. The fleet runs on as last accepted."
@@ -103,7 +105,10 @@ class Statuses:
 
     def _obstacle(self, fleet: FleetRow, tally: Tally) -> str:
         now, rooms = self._state.now, self._rooms
-        if fleet.failures_in_a_row and tally.count("ready", "busy", old=False) < fleet.desired:
+        serving = tally.count("ready", "busy", old=False)
+        # A first failure is replaced at once, so a fleet whose other rooms serve is not held up by it.
+        is_isolated = self._state.logic.tends_fleets and fleet.failures_in_a_row == 1 and serving and not fleet.fallback
+        if fleet.failures_in_a_row and serving < fleet.desired and not is_isolated:
             return f"Rooms have failed {fleet.failures_in_a_row} time(s) in a row; the last: {fleet.last_failure}."
         for key in tally.keys("starting", old=False):
             if obstacle := self._obstacle_of(rooms.rows[key]):
@@ -116,7 +121,11 @@ class Statuses:
 
     def _obstacle_of(self, room: RoomRow) -> str:
         now, pod, timeouts = self._state.now, self._rooms.pod_of(room), self._rooms.timeouts(room)
+        if room.is_refused:
+            return f"The API server refuses the pod of {room.name}; see the Fleet's Events."
         if pod and pod.scheduling and pod.scheduling.message:
+            if self._may_get_other_ports(room):
+                return ""
             return f"{room.name} cannot be placed: {pod.scheduling.message}"
         if pod and pod.permit and pod.permit.message:
             return f"{room.name} is held: {pod.permit.message}."
@@ -134,6 +143,12 @@ class Statuses:
         if pod is None:
             return f"The pod of {room.name} has not appeared; see the Fleet's Events."
         return f"{room.name} has not {'reported ready' if 'ready' in pod.fact else 'become Ready'}."
+
+    def _may_get_other_ports(self, room: RoomRow) -> bool:
+        """The port check has not had its turn, and may yet make the room again where it fits."""
+        if not (self._state.logic.avoids_held_ports and room.ports) or room.created_at is None:
+            return False
+        return self._state.now < room.created_at + 2 * PORT_CHECK_PERIOD
 
 
 def describe_fallback(fleet: FleetRow) -> str:

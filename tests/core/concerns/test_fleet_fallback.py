@@ -48,6 +48,36 @@ def test_lost_rooms_come_back_as_the_version_that_served(breakage):
     assert len(cluster.story.sent("object.warn", code="Stalled")) == 1
 
 
+def test_a_pod_that_the_api_server_refuses_stalls_the_fleet_and_starts_the_fallback_at_once():
+    cluster, broken = broken_rollout("is refused as a pod")
+    [trial] = cluster.story.sent("room.create")
+    assert (trial.reportRefusal, status(cluster).state) == (True, "RollingOut")
+    refusal = event("room.refused", fleet="duel", room=trial.room)
+    cluster.run(2, refusal).play("a").play("b")
+    assert (list(rooms(cluster).values()), status(cluster).state) == (["v1", "v1"], "Stalled")
+    assert f"refuses the pod of {trial.room}" in status(cluster).message
+    assert "refuses its pod" in why(cluster.story, f"room/{trial.room}")["headline"]
+    # As when a quota is raised: the repeat succeeds, and a refusal that comes late means nothing.
+    broken.clear()
+    cluster.run(40).run(2, refusal)
+    assert (list(rooms(cluster).values()), status(cluster).state) == (["v2", "v2"], "Steady")
+    assert len(cluster.story.sent("room.create", room=trial.room)) == 2
+
+
+def test_a_fleet_whose_pods_never_came_says_what_its_deletion_waits_for():
+    story = Story(node("n1", 64), fleet("v1", 2)).at(2, event("fleet.deleted", name="duel"))
+    assert story.sent("fleet.status")[-1].message == "Waiting until 2 deleted room(s) are gone."
+    assert story.at(40).sent("fleet.status")[-1].state == "Deleted"
+
+
+def test_one_failure_among_rooms_that_serve_is_no_stall_and_a_second_in_a_row_is():
+    story = Story(node("n1", 64), *serving("a", "b"), fleet("v1", 2), rooms=PATIENT)
+    cluster = ObedientCluster(story, lambda name, version: []).run(5, room_pod("a", phase="Failed"))
+    assert (status(cluster).state, story.sent("object.warn", code="Stalled")) == ("Scaling", [])
+    cluster.run(2, room_pod(story.sent("room.create")[0].room, phase="Failed"))
+    assert (status(cluster).state, len(story.sent("object.warn", code="Stalled"))) == ("Stalled", 1)
+
+
 def test_a_version_that_is_only_slow_gets_no_fallback():
     story = Story(node("n1", 64), *serving("a", "b"), fleet("v1", 2), fleet("v2", 2), rooms=PATIENT)
     ObedientCluster(story, lambda name, version: [pulling(name, version)]).play("a").run(600, step=100)

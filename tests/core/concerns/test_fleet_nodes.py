@@ -82,3 +82,8 @@ def test_scaling_down_with_pack_frees_the_node_that_is_nearest_to_empty(fields, 
     emptiest = [*serving("a", "b"), pod("agent", on="n1", owner="DaemonSet/agent")]
     story = two_nodes(*fuller, *with_a_match, *emptiest, fleet("v1", 3, **fields), placement={"strategy": strategy})
     assert deleted(ObedientCluster(story).run(4).story) == expected
+
+
+def test_why_says_that_a_match_is_on_an_unreachable_node():
+    story = two_nodes(*serving("match", status="occupied"), fleet("v1", 1)).at(1, node("n1", **UNREACHABLE))
+    assert "occupied on a node that is unreachable" in said(why(story, "fleet/duel"))

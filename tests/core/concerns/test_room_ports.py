@@ -83,6 +83,7 @@ def test_when_every_port_is_held_somewhere_the_room_gets_one_that_is_free_where_
     held = daemon(7000), daemon(7001, "full"), daemon(7001, "full2")
     story = Story(node("n1"), node("full", "100m"), node("full2", "100m"), *held, fleet("v1", 1, portRange="7000-7001"))
     assert numbers(story.at(1, pending(story.sent("room.create")[0])).at(7)) == [[7000], [7001]]
+    assert story.sent("object.warn", code="Stalled") == []
 
 
 @pytest.mark.parametrize(("port_range", "wants"), [("7000-7000", {}), ("7000-7009", {"memory": "1Ti"})])
@@ -90,6 +91,7 @@ def test_a_room_that_other_ports_would_not_help_is_left_waiting(port_range, want
     story = Story(node("n1"), fleet("v1", 1, portRange=port_range))
     story.at(1, daemon(7000), pending(story.sent("room.create")[0], wants=wants)).at(300)
     assert (numbers(story), story.sent("room.delete")) == ([[7000]], [])
+    assert story.sent("fleet.status")[-1].state == "Stalled"
 
 
 def test_no_more_rooms_are_made_again_than_there_are_free_ports():
