@@ -4,6 +4,7 @@ from asyncio import sleep
 from itertools import groupby
 
 from deadreckon.schemas.events import topic_of
+from tests.support.rooms import RUNNING, exited, with_containers
 from tests.support.story import (
     answer,
     ask,
@@ -83,6 +84,7 @@ async def east(tell):
         _heartbeats,
         _rooms,
         _maestro,
+        _broken_versions,
         _lost_history,
     ):
         await chapter(tell)
@@ -226,6 +228,28 @@ async def _maestro(tell):
     await tell(event("room.reported", **lobby, status="occupied", sequence=1, maestro={"call": "status"}))
     await tell(event("room.announced", **lobby, event="playerJoin", player="p"))
     await tell(event("fleet.deleted", namespace="maestro", name="duel"), gone(room_pod("lobby", namespace="maestro")))
+
+
+async def _broken_versions(tell):
+    """A version crashes, and the next one's pod is refused. The room that is lost meanwhile comes back as v1."""
+    place = {"namespace": "broken"}
+
+    def made(version):
+        orders = tell.sent("room.create")
+        return [each["room"] for each in orders if (each["namespace"], each["version"]) == ("broken", version)][-1]
+
+    def report(room, status):
+        return event("room.reported", **place, fleet="duel", room=room, status=status)
+
+    await tell(room_pod("good", **place), report("good", "ready"), fleet("v1", 1, **place))
+    await tell(fleet("v2", 1, **place))
+    crashed = with_containers(room_pod(made("v2"), "v2", **place), server=exited(3, reason="Error"), logs=RUNNING)
+    await tell(crashed)
+    await tell(gone(crashed), gone(room_pod("good", **place)))
+    spare_room = room_pod(made("v1"), **place)
+    await tell(spare_room, report(made("v1"), "ready"), fleet("v3", 1, **place))
+    await tell(event("room.refused", **place, fleet="duel", room=made("v3")))
+    await tell(event("fleet.deleted", **place, name="duel"), gone(spare_room))
 
 
 def _room(name, version="v1"):
