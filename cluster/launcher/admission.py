@@ -19,42 +19,44 @@ from deadreckon.schemas.base import BadInput, Json
 
 
 @dataclass(frozen=True)
-class Admitted:
+class AdmittedPod:
     plan: VmPlan
-    job: guest.Job | None = None
+    job: guest.GuestJob | None = None
 
 
 @dataclass(frozen=True)
-class Refused:
+class RefusedPod:
     reason: str
     message: str
 
 
-class Admission:
+class PodAdmission:
     def __init__(self, api: KubeApi, host: HostFacts | None = None, folders: HostFolders | None = None) -> None:
         self._api = api
         self._host = host or HostFacts()
         self._folders = folders or HostFolders()
 
-    async def admit(self, pod: Json, plan: VmPlan) -> Admitted | Refused:
+    async def admit(self, pod: Json, plan: VmPlan) -> AdmittedPod | RefusedPod:
         """Raises TryAgain or ConnectionLost while the API server cannot answer."""
         container = pod["spec"]["containers"][0]
         has_job = bool(container.get("command"))
         if fields := pod_spec.unsupported_fields(pod) if has_job else pod_spec.programs_that_cannot_run(pod):
-            return Refused(UNSUPPORTED, f"the launcher does not support {', '.join(fields)}")
+            return RefusedPod(UNSUPPORTED, f"the launcher does not support {', '.join(fields)}")
         if not has_job:
-            return Admitted(plan)
+            return AdmittedPod(plan)
         if not plan.exec:
-            return Refused(UNSUPPORTED, f"{pod_spec.CONTAINER}.command needs a launcher with --exec")
+            return RefusedPod(UNSUPPORTED, f"{pod_spec.CONTAINER}.command needs a launcher with --exec")
         try:
             environment = await self._environment(pod, plan)
             command = [word for key in ("command", "args") for word in _expanded(key, container, environment)]
             working_dir = without_nul("workingDir", container.get("workingDir", ""))
             shares = self._folders.shares_of(pod, on_host=plan.exec == ["env"])
         except BadInput as error:
-            return Refused("CreateContainerConfigError", str(error))
+            return RefusedPod("CreateContainerConfigError", str(error))
         plan = replace(plan, has_job=True, share_arguments=shares.arguments, shared=shares.host_paths)
-        return Admitted(plan, guest.Job(command, environment.values, working_dir, shares.links, environment.secrets))
+        return AdmittedPod(
+            plan, guest.GuestJob(command, environment.values, working_dir, shares.links, environment.secrets)
+        )
 
     async def script_for(self, vm: Vm, pod: Json, command: Sequence[str]) -> str:
         """What runs a further command in a pod's VM, with the pod's working folder and its environment as of now.
@@ -69,7 +71,7 @@ class Admission:
             raise BadInput("", "this pod's VM has no IP address yet")
         if not command:
             raise BadInput("", "there is no command to run")
-        job = guest.Job(
+        job = guest.GuestJob(
             [without_nul("command", word) for word in command],
             (await self._environment(pod, vm.plan)).values,
             without_nul("workingDir", pod["spec"]["containers"][0].get("workingDir", "")),

@@ -47,7 +47,7 @@ class Pipes:
 
 
 @dataclass(frozen=True)
-class Command:
+class HostProcess:
     group: int
     # None for one that an earlier supervisor started.
     child: subprocess.Popen[bytes] | None = None
@@ -57,7 +57,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Answer:
+class CommandResult:
     stdout: bytes = b""
     # Empty if the command exited with 0.
     problem: str = ""
@@ -77,7 +77,7 @@ class Commands:
 
     def start(
         self, arguments: Sequence[str], pipes: Pipes, record: Callable[[int], None], stdin: int = subprocess.DEVNULL
-    ) -> Command:
+    ) -> HostProcess:
         """`record` gets the new process group twice: in the child before it execs, and here. Raises OSError."""
         pipes.tails = dict.fromkeys(STREAMS, b"")
         with pipes.paths["stdout"].open("r+b", 0) as stdout, pipes.paths["stderr"].open("r+b", 0) as stderr:
@@ -94,10 +94,10 @@ class Commands:
             except (ValueError, subprocess.SubprocessError) as error:
                 raise OSError(0, str(error)) from None
         record(child.pid)
-        return Command(child.pid, child)
+        return HostProcess(child.pid, child)
 
-    def find(self, group: int, birth: str) -> Command | None:
-        return Command(group) if process_groups.is_ours(group, birth, self._uid) else None
+    def find(self, group: int, birth: str) -> HostProcess | None:
+        return HostProcess(group) if process_groups.is_ours(group, birth, self._uid) else None
 
     def pause(self, seconds: float = _POLL_SECONDS, writable: Sequence[int] = ()) -> bool:
         """Wait a moment, or copy some output. True if there was some."""
@@ -111,7 +111,7 @@ class Commands:
         while not until() and time.monotonic() < deadline:
             self.pause()
 
-    def end(self, command: Command, first_signal: int, grace_seconds: Callable[[], float]) -> None:
+    def end(self, command: HostProcess, first_signal: int, grace_seconds: Callable[[], float]) -> None:
         """Return once the whole group is gone, with whatever a finished command left behind in it."""
         warned = None
         while command.is_running() or process_groups.is_alive(command.group):
@@ -128,7 +128,7 @@ class Commands:
             if not self.pause(0):
                 return
 
-    def ask(self, arguments: Sequence[str], stdin: bytes, seconds: float, give_up: Callable[[], bool]) -> Answer:
+    def ask(self, arguments: Sequence[str], stdin: bytes, seconds: float, give_up: Callable[[], bool]) -> CommandResult:
         """Run a short command that is safe to repeat, and so needs no record."""
         name, pipe = name_of(arguments), subprocess.PIPE
         try:
@@ -136,7 +136,7 @@ class Commands:
                 arguments, stdin=pipe, stdout=pipe, stderr=pipe, env=self._environment, start_new_session=True
             )
         except OSError as error:
-            return Answer(problem=f"{name} could not be run: {error.strerror}")
+            return CommandResult(problem=f"{name} could not be run: {error.strerror}")
         deadline = time.monotonic() + seconds
         unsent: bytes | None = stdin
         with child:
@@ -152,9 +152,9 @@ class Commands:
                 self.drain()
                 if time.monotonic() > deadline or give_up():
                     process_groups.send(child.pid, signal.SIGKILL)
-                    return Answer(stdout, with_end_of(f"{name} did not finish", stderr))
+                    return CommandResult(stdout, with_end_of(f"{name} did not finish", stderr))
         problem = with_end_of(f"{name} {how_it_ended(child.returncode)}", stderr) if child.returncode else ""
-        return Answer(stdout, problem)
+        return CommandResult(stdout, problem)
 
 
 def name_of(arguments: Sequence[str]) -> str:

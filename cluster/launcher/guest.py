@@ -31,7 +31,7 @@ class GuestCall:
 
 
 @dataclass(frozen=True)
-class Job:
+class GuestJob:
     """What a pod runs. It holds the values of Secrets, so it is kept in memory only."""
 
     command: list[str]
@@ -47,12 +47,12 @@ def call(exec_command: Sequence[str], ip: str, script: str) -> GuestCall:
     return GuestCall([*arguments, *_SHELL], f"{_FIRST_LINE}\n{script}\n".encode())
 
 
-def command_script(job: Job, ip: str) -> str:
+def command_script(job: GuestJob, ip: str) -> str:
     """The shell becomes the command, which keeps its stdin."""
     return f'{_setting_up(job, ip)}; exec "$@"'
 
 
-def reporting_script(job: Job, ip: str, token: str) -> str:
+def reporting_script(job: GuestJob, ip: str, token: str) -> str:
     """The shell reports the command's pid and exit code, which `Reports` takes out of the output again.
 
     The exit code of `--exec` cannot tell a red build from a lost connection. The shell then waits for the end of its
@@ -69,7 +69,7 @@ def reporting_script(job: Job, ip: str, token: str) -> str:
     return f"trap : HUP INT TERM; exec 3>&2 2>/dev/null; {run}; code=$?; {ended}; {ended} >&3; read -r _; exit $code"
 
 
-def _setting_up(job: Job, ip: str) -> str:
+def _setting_up(job: GuestJob, ip: str) -> str:
     def word(text: str) -> str:
         return _one_line(text.replace(IP_PLACEHOLDER, ip))
 

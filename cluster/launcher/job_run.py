@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 
 from deadreckon.cluster.launcher import guest, output, process_groups
-from deadreckon.cluster.launcher.commands import STREAMS, Command, Commands, end_of, how_it_ended, name_of
+from deadreckon.cluster.launcher.commands import STREAMS, Commands, HostProcess, end_of, how_it_ended, name_of
 from deadreckon.cluster.launcher.records import Ending, Progress, VmFolder, VmPlan
 
 _ATTEMPT_SECONDS = 20
@@ -23,7 +23,7 @@ _SHORTEST_MASKED_LINE = 4
 
 class JobRun:
     def __init__(
-        self, folder: VmFolder, plan: VmPlan, progress: Progress, commands: Commands, job: guest.Job | None
+        self, folder: VmFolder, plan: VmPlan, progress: Progress, commands: Commands, job: guest.GuestJob | None
     ) -> None:
         self._folder = folder
         self._plan = plan
@@ -35,11 +35,11 @@ class JobRun:
         self._stderr = b""
         self._pipes = commands.open_pipes("job", self._copy)
         # The `--exec` command that carries the job.
-        self._connection: Command | None = None
+        self._connection: HostProcess | None = None
         if progress.job_group is not None:
             self._connection = commands.find(progress.job_group, progress.job_birth)
 
-    def run(self, vm: Command) -> Ending | None:
+    def run(self, vm: HostProcess) -> Ending | None:
         """None if the VM ended before its job did."""
         if self._progress.job_group is None:
             if self._job is None:
@@ -69,7 +69,7 @@ class JobRun:
         if self._connection:
             self._commands.end(self._connection, signal.SIGKILL, lambda: 0)
 
-    def look_up_ip(self, vm: Command) -> str:
+    def look_up_ip(self, vm: HostProcess) -> str:
         """Returns what went wrong, if anything."""
         if self._progress.ip or not self._plan.ip:
             return ""
@@ -83,7 +83,7 @@ class JobRun:
         self._folder.save_progress(self._progress)
         return ""
 
-    def _wait_for_answer(self, vm: Command) -> str:
+    def _wait_for_answer(self, vm: HostProcess) -> str:
         deadline, delay = time.monotonic() + self._plan.boot_seconds, 0.1
         while (problem := self.look_up_ip(vm) or self._probe(vm, deadline)) and time.monotonic() + delay < deadline:
             self._commands.wait(delay, lambda: self._is_pointless(vm))
@@ -92,7 +92,7 @@ class JobRun:
             delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
         return problem
 
-    def _probe(self, vm: Command, deadline: float) -> str:
+    def _probe(self, vm: HostProcess, deadline: float) -> str:
         call = guest.call(self._plan.exec, self._progress.ip, f"echo {self._token}")
         seconds = min(_ATTEMPT_SECONDS, max(deadline - time.monotonic(), _LONGEST_RETRY_SECONDS))
         answer = self._commands.ask(call.arguments, call.preamble, seconds, lambda: self._is_pointless(vm))
@@ -100,7 +100,7 @@ class JobRun:
             return ""
         return answer.problem or f"{name_of(self._plan.exec)} ran nothing; does it pass on its stdin?"
 
-    def _start(self, job: guest.Job, vm: Command) -> None:
+    def _start(self, job: guest.GuestJob, vm: HostProcess) -> None:
         ip = self._progress.ip
         call = guest.call(self._plan.exec, ip, guest.reporting_script(job, ip, self._token))
         self._connection = self._commands.start(call.arguments, self._pipes, self._record_group, subprocess.PIPE)
@@ -134,7 +134,7 @@ class JobRun:
             progress.job_exit_code = reports.exit_code
             self._folder.save_progress(progress)
 
-    def _terminate(self, vm: Command) -> bool:
+    def _terminate(self, vm: HostProcess) -> bool:
         """True if the job ended within its grace period. A signal to the connection would not reach the guest."""
         began = time.monotonic()
 
@@ -149,7 +149,7 @@ class JobRun:
             self._commands.wait(1, lambda: self._is_over(vm) or is_late())
         return self._is_over(vm)
 
-    def _judge(self, vm: Command) -> Ending | None:
+    def _judge(self, vm: HostProcess) -> Ending | None:
         code = self._progress.job_exit_code
         if code == 0:
             return Ending(0, "the job exited with code 0", hosts_fault=False)
@@ -179,12 +179,12 @@ class JobRun:
             text = text.replace(secret, b"***")
         return end_of(text)
 
-    def _is_over(self, vm: Command) -> bool:
+    def _is_over(self, vm: HostProcess) -> bool:
         connected = self._connection is not None and self._connection.is_running()
         return self._progress.job_exit_code is not None or not connected or not vm.is_running()
 
     def _is_stopping(self) -> bool:
         return self._folder.stop_grace(self._plan) is not None
 
-    def _is_pointless(self, vm: Command) -> bool:
+    def _is_pointless(self, vm: HostProcess) -> bool:
         return self._is_stopping() or not vm.is_running()

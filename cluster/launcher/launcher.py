@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from deadreckon.cluster import metrics
 from deadreckon.cluster.client.api import KubeApi
-from deadreckon.cluster.launcher.admission import Admission
+from deadreckon.cluster.launcher.admission import PodAdmission
 from deadreckon.cluster.launcher.machines import Machines, Vm
 from deadreckon.cluster.launcher.pods import HostPods
 from deadreckon.cluster.launcher.recipe import Recipe
@@ -36,7 +36,7 @@ class Launcher:
         feed: CommandFeed,
         sink: EventSink,
         now: Callable[[], int],
-        admission: Admission | None = None,
+        admission: PodAdmission | None = None,
     ) -> None:
         self._node = node
         self._slots = slots

@@ -19,7 +19,7 @@ from typing import Protocol
 
 from filelock import lock_descriptor
 
-from deadreckon.cluster.launcher.guest import Job
+from deadreckon.cluster.launcher.guest import GuestJob
 from deadreckon.cluster.launcher.records import Progress, VmFolder, VmPlan, write_durably
 from deadreckon.schemas.base import BadInput, quoted
 
@@ -48,7 +48,7 @@ class Machines(Protocol):
     def add(self, plan: VmPlan) -> None:
         """Record a waiting VM. A UID that already has a record keeps it."""
 
-    def start(self, plan: VmPlan, job: Job | None = None) -> None:
+    def start(self, plan: VmPlan, job: GuestJob | None = None) -> None:
         """Start a VM that is still waiting, by its final plan."""
 
     def stop(self, uid: str, grace_seconds: float) -> None: ...
@@ -69,7 +69,7 @@ class LocalMachines:
         self._folder = folder
         self._supervisors: dict[str, tuple[subprocess.Popen[bytes], float]] = {}
         self._unreported: dict[str, VmPlan] = {}
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, GuestJob] = {}
         self._next_pruning = 0.0
         for path in folder.glob("*/"):
             try:
@@ -96,7 +96,7 @@ class LocalMachines:
             self.folder_of(plan.uid).save_plan(plan)
             self._unreported[plan.uid] = plan
 
-    def start(self, plan: VmPlan, job: Job | None = None) -> None:
+    def start(self, plan: VmPlan, job: GuestJob | None = None) -> None:
         folder = self.folder_of(plan.uid)
         if folder.progress().phase != "waiting":
             return

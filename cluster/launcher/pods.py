@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import aclosing, suppress
 
 from deadreckon.cluster.client.api import PODS, STRATEGIC_PATCH, ConnectionLost, KubeApi, Reply
-from deadreckon.cluster.launcher.admission import Admission, Admitted
+from deadreckon.cluster.launcher.admission import AdmittedPod, PodAdmission
 from deadreckon.cluster.launcher.machines import Machines
 from deadreckon.cluster.launcher.pod_status import essence, status_of
 from deadreckon.cluster.launcher.records import VmPlan
@@ -27,11 +27,11 @@ _OVERTAKEN = (404, 409)
 
 class HostPods:
     def __init__(
-        self, node: str, machines: Machines, api: KubeApi, now: Callable[[], int], admission: Admission | None = None
+        self, node: str, machines: Machines, api: KubeApi, now: Callable[[], int], admission: PodAdmission | None = None
     ) -> None:
         # The waiting VMs whose pods, listed after their launch was recorded, still wanted one and may have it.
-        self.pending: dict[str, Admitted] = {}
-        self._admission = admission or Admission(api)
+        self.pending: dict[str, AdmittedPod] = {}
+        self._admission = admission or PodAdmission(api)
         self._selector = {"fieldSelector": f"spec.nodeName={node}"}
         self._machines = machines
         self._api = api
@@ -101,7 +101,7 @@ class HostPods:
         except TryAgain:
             log.warning("cannot read the Secrets or ConfigMaps of %s, and will try again", plan.pod)
             return False
-        if isinstance(outcome, Admitted):
+        if isinstance(outcome, AdmittedPod):
             self.pending[plan.uid] = outcome
         else:
             self._machines.cancel(plan.uid, outcome.message, failed=False, reason=outcome.reason)

@@ -20,8 +20,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from deadreckon.cluster.launcher import output, process_groups
-from deadreckon.cluster.launcher.commands import STREAMS, Command, Commands, how_it_ended, name_of, with_end_of
-from deadreckon.cluster.launcher.guest import Job
+from deadreckon.cluster.launcher.commands import STREAMS, Commands, HostProcess, how_it_ended, name_of, with_end_of
+from deadreckon.cluster.launcher.guest import GuestJob
 from deadreckon.cluster.launcher.job_run import JobRun
 from deadreckon.cluster.launcher.records import (
     DEADLINE_EXCEEDED,
@@ -40,7 +40,7 @@ _VM_STOP_SECONDS = 2
 
 
 class Supervisor:
-    def __init__(self, folder: VmFolder, plan: VmPlan, job: Job | None) -> None:
+    def __init__(self, folder: VmFolder, plan: VmPlan, job: GuestJob | None) -> None:
         self._folder = folder
         self._plan = plan
         self._progress: Progress = folder.progress()
@@ -124,10 +124,10 @@ class Supervisor:
             else:
                 self._record(self._see_job_out(vm) if plan.has_job else self._see_vm_out(vm))
         self._job_run.disconnect()
-        if isinstance(vm, Command):
+        if isinstance(vm, HostProcess):
             self._commands.end(vm, plan.stop_signal, lambda: max(self._grace(), _VM_STOP_SECONDS))
 
-    def _see_job_out(self, vm: Command) -> Ending:
+    def _see_job_out(self, vm: HostProcess) -> Ending:
         if ending := self._job_run.run(vm):
             if ending.hosts_fault and self._progress.started is None:
                 output.append_entries(self._folder.pod_log, "stderr", f"{ending.message}\n".encode())
@@ -139,7 +139,7 @@ class Supervisor:
         message = f"the VM ended {when}: {main.message}"
         return Ending.lost(message) if main.disrupted else Ending(None, message, reason="VMDied")
 
-    def _see_vm_out(self, vm: Command) -> Ending:
+    def _see_vm_out(self, vm: HostProcess) -> Ending:
         progress, plan = self._progress, self._plan
         began = next_look_up = time.monotonic()
         while vm.is_running() and self._stop_grace() is None:
@@ -154,7 +154,7 @@ class Supervisor:
         self._commands.end(vm, plan.stop_signal, self._grace)
         return self._ending_of_vm(vm)
 
-    def _start_or_find(self, arguments: list[str]) -> Command | Ending:
+    def _start_or_find(self, arguments: list[str]) -> HostProcess | Ending:
         name = name_of(arguments)
         if (group := self._progress.group) is not None:
             found = self._commands.find(group, self._progress.birth)
@@ -170,7 +170,7 @@ class Supervisor:
         self._progress.group, self._progress.birth = group, process_groups.birth_of(group)
         self._folder.save_progress(self._progress)
 
-    def _ending_of(self, command: Command, arguments: list[str]) -> Ending:
+    def _ending_of(self, command: HostProcess, arguments: list[str]) -> Ending:
         name = name_of(arguments)
         if command.child is None:
             return Ending.lost(f"{name} ended, and its exit code was lost with its supervisor")
@@ -178,7 +178,7 @@ class Supervisor:
         message = with_end_of(f"{name} {how_it_ended(code)}", self._pipes.tails["stderr"] if code else b"")
         return Ending(128 - code if code < 0 else code, message, hosts_fault=code != 0)
 
-    def _ending_of_vm(self, vm: Command) -> Ending:
+    def _ending_of_vm(self, vm: HostProcess) -> Ending:
         ending, pattern = self._ending_of(vm, self._plan.main), self._plan.error_pattern
         if pattern and ending.exit_code == 0 and (said := re.search(pattern.encode(), self._pipes.tails["stdout"])):
             return Ending(None, with_end_of(ending.message, said[0]), reason="VMDied")
@@ -200,7 +200,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     job = None
     with suppress(ValueError):
-        job = Job(**json.load(sys.stdin))
+        job = GuestJob(**json.load(sys.stdin))
     folder = VmFolder(Path(sys.argv[1]))
     if plan := folder.plan():
         Supervisor(folder, plan, job).run()

@@ -4,7 +4,7 @@ import asyncio
 from http import HTTPStatus
 
 from deadreckon.cluster.client.api import ConnectionLost, KubeApi, Resource
-from deadreckon.cluster.launcher.kubelet.exchange import Exchange, Refusal
+from deadreckon.cluster.launcher.kubelet.exchange import Exchange, RequestRefused
 from deadreckon.schemas.base import quoted
 
 _REVIEWS = Resource("SubjectAccessReview", "authorization.k8s.io/v1", "subjectaccessreviews")
@@ -12,12 +12,12 @@ _REVIEW_SECONDS = 20
 
 
 async def authorize(exchange: Exchange, verb: str, node: str, api: KubeApi) -> str:
-    """The caller's name. Raises Refusal unless the API server says that it has `verb` on this node's `nodes/proxy`."""
+    """The caller's name. Raises RequestRefused unless it has `verb` on this node's `nodes/proxy`."""
     # The handshake has verified the certificate. Every kubelet and many users have one from the same CA.
     subject = [pair for part in exchange.writer.get_extra_info("peercert")["subject"] for pair in part]
     user: str = dict(subject).get("commonName", "")
     if not user:
-        raise Refusal("the client certificate has no common name", HTTPStatus.UNAUTHORIZED)
+        raise RequestRefused("the client certificate has no common name", HTTPStatus.UNAUTHORIZED)
     spec = {
         "user": user,
         "groups": [*(value for key, value in subject if key == "organizationName"), "system:authenticated"],
@@ -35,9 +35,9 @@ async def authorize(exchange: Exchange, verb: str, node: str, api: KubeApi) -> s
             review = {"apiVersion": _REVIEWS.api_version, "kind": _REVIEWS.kind, "spec": spec}
             reply = await api.request("POST", _REVIEWS.path(), review)
     except (ConnectionLost, TimeoutError):
-        raise Refusal(f"{unknown}: the API server does not answer", HTTPStatus.INTERNAL_SERVER_ERROR) from None
+        raise RequestRefused(f"{unknown}: the API server does not answer", HTTPStatus.INTERNAL_SERVER_ERROR) from None
     if not reply.ok:
-        raise Refusal(f"{unknown}: {reply.message}", HTTPStatus.INTERNAL_SERVER_ERROR)
+        raise RequestRefused(f"{unknown}: {reply.message}", HTTPStatus.INTERNAL_SERVER_ERROR)
     if reply.body.get("status", {}).get("allowed") is not True:
-        raise Refusal(f"user {quoted(user)} may not {verb} nodes/proxy of {node}", HTTPStatus.FORBIDDEN)
+        raise RequestRefused(f"user {quoted(user)} may not {verb} nodes/proxy of {node}", HTTPStatus.FORBIDDEN)
     return user

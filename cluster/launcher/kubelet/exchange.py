@@ -17,7 +17,7 @@ _HEAD_SECONDS = 30
 IDLE_SECONDS = 4 * 3600
 
 
-class Refusal(Exception):
+class RequestRefused(Exception):
     """The API server shows the text of a 400 to the user, and replaces that of most other statuses."""
 
     def __init__(self, message: str, status: HTTPStatus = HTTPStatus.BAD_REQUEST) -> None:
@@ -43,16 +43,16 @@ class Exchange:
             path, _, query = target.partition("?")
             headers = http.client.parse_headers(io.BytesIO(rest))
         except asyncio.LimitOverrunError:
-            raise Refusal(f"the request is longer than {MAX_HEAD_BYTES:,} bytes") from None
+            raise RequestRefused(f"the request is longer than {MAX_HEAD_BYTES:,} bytes") from None
         except (ValueError, http.client.HTTPException):
-            raise Refusal("this is not an HTTP/1.1 request") from None
+            raise RequestRefused("this is not an HTTP/1.1 request") from None
         parameters = parse_qs(query, keep_blank_values=True, errors="surrogateescape")
         return cls(method, [*map(unquote, path.strip("/").split("/"))], parameters, headers, reader, writer)
 
     def accept_only(self, names: Collection[str]) -> None:
         for name in self.query:
             if name not in names:
-                raise Refusal(f"a launcher does not support the parameter {quoted(name)}")
+                raise RequestRefused(f"a launcher does not support the parameter {quoted(name)}")
 
     def text(self, name: str) -> str:
         return self.query.get(name, [""])[0]
@@ -63,7 +63,7 @@ class Exchange:
     def number(self, name: str) -> int | None:
         text = self.text(name)
         if text and not (text.isascii() and text.isdigit() and len(text) < 20):
-            raise Refusal(f"{name} should be a whole number, not {quoted(text)}")
+            raise RequestRefused(f"{name} should be a whole number, not {quoted(text)}")
         return int(text) if text else None
 
 

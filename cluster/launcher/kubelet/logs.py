@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from deadreckon.cluster.launcher.kubelet.exchange import IDLE_SECONDS, Exchange, Refusal, response_head, send
+from deadreckon.cluster.launcher.kubelet.exchange import IDLE_SECONDS, Exchange, RequestRefused, response_head, send
 from deadreckon.cluster.launcher.machines import Machines
 from deadreckon.cluster.launcher.output import LogEntry, LogReader
 from deadreckon.schemas.base import SECOND, Json, parse_time, quoted
@@ -30,7 +30,7 @@ class LogRequest:
     @classmethod
     def of(cls, exchange: Exchange) -> "LogRequest":
         if exchange.flag("previous"):
-            raise Refusal("a launcher does not support --previous: it never restarts a pod")
+            raise RequestRefused("a launcher does not support --previous: it never restarts a pod")
         exchange.accept_only(_PARAMETERS)
         since = ""
         if (seconds := exchange.number("sinceSeconds")) is not None:
@@ -39,7 +39,7 @@ class LogRequest:
             try:
                 since = _entry_time(parse_time(text) / SECOND)
             except ValueError:
-                raise Refusal(f"sinceTime should be an RFC 3339 time, not {quoted(text)}") from None
+                raise RequestRefused(f"sinceTime should be an RFC 3339 time, not {quoted(text)}") from None
         tail_lines, limit_bytes = exchange.number("tailLines"), exchange.number("limitBytes")
         return cls(exchange.flag("follow"), tail_lines, since, exchange.flag("timestamps"), limit_bytes)
 
@@ -48,12 +48,12 @@ async def send_log(exchange: Exchange, request: LogRequest, machines: Machines, 
     uid, name = pod["metadata"]["uid"], quoted(pod["metadata"]["name"])
     vm, path = machines.get(uid), machines.folder_of(uid).pod_log
     if vm is None and pod["status"].get("phase") != "Pending":
-        raise Refusal(f"this host no longer has the output of pod {name}")
+        raise RequestRefused(f"this host no longer has the output of pod {name}")
     if (vm is None or vm.progress.started is None) and not path.exists():
         if vm and vm.progress.phase == "ended":
-            raise Refusal(f"pod {name} never started: {vm.progress.message}")
+            raise RequestRefused(f"pod {name} never started: {vm.progress.message}")
         if not request.follow:
-            raise Refusal(f"pod {name} is waiting to start")
+            raise RequestRefused(f"pod {name} is waiting to start")
 
     def has_ended() -> bool:
         if exchange.reader.at_eof() or exchange.writer.is_closing():

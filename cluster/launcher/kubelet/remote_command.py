@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from deadreckon.cluster.launcher.kubelet.child import ExecChild
-from deadreckon.cluster.launcher.kubelet.exchange import IDLE_SECONDS, Exchange, Refusal, response_head, send
+from deadreckon.cluster.launcher.kubelet.exchange import IDLE_SECONDS, Exchange, RequestRefused, response_head, send
 from deadreckon.cluster.launcher.kubelet.spdy import SpdyConnection
 from deadreckon.schemas.base import Json
 
@@ -38,9 +38,11 @@ class ExecRequest:
         exchange.accept_only(("command", "tty", *_STREAMS))
         offered = re.split(r"[, ]+", ",".join(exchange.headers.get_all("X-Stream-Protocol-Version", [])))
         if exchange.headers.get("Upgrade", "").upper() != "SPDY/3.1" or _PROTOCOL not in offered:
-            raise Refusal(f"exec on a launcher needs {_PROTOCOL} over SPDY/3.1, or v5.channel.k8s.io over WebSocket")
+            raise RequestRefused(
+                f"exec on a launcher needs {_PROTOCOL} over SPDY/3.1, or v5.channel.k8s.io over WebSocket"
+            )
         if not exchange.text("command"):
-            raise Refusal("exec needs a command")
+            raise RequestRefused("exec needs a command")
         streams = {stream for name, stream in _STREAMS.items() if exchange.flag(name)}
         if exchange.flag("tty"):
             streams = streams - {"stderr"} | {"resize"}

@@ -7,11 +7,11 @@ from contextlib import suppress
 from http import HTTPStatus
 
 from deadreckon.cluster.client.api import PODS, ConnectionLost, KubeApi
-from deadreckon.cluster.launcher.admission import Admission
+from deadreckon.cluster.launcher.admission import PodAdmission
 from deadreckon.cluster.launcher.kubelet import guest_shell
 from deadreckon.cluster.launcher.kubelet.access import authorize
 from deadreckon.cluster.launcher.kubelet.endpoint import KubeletEndpoint
-from deadreckon.cluster.launcher.kubelet.exchange import MAX_HEAD_BYTES, Exchange, Refusal, text_response
+from deadreckon.cluster.launcher.kubelet.exchange import MAX_HEAD_BYTES, Exchange, RequestRefused, text_response
 from deadreckon.cluster.launcher.kubelet.logs import LogRequest, send_log
 from deadreckon.cluster.launcher.kubelet.remote_command import ExecRequest, run_remote_command
 from deadreckon.cluster.launcher.machines import Machines
@@ -31,7 +31,7 @@ _UNSUPPORTED = {
 
 class KubeletServer:
     def __init__(
-        self, endpoint: KubeletEndpoint, node: str, machines: Machines, admission: Admission, api: KubeApi
+        self, endpoint: KubeletEndpoint, node: str, machines: Machines, admission: PodAdmission, api: KubeApi
     ) -> None:
         self._endpoint = endpoint
         self._node = node
@@ -71,7 +71,7 @@ class KubeletServer:
             # A caller that went away or fell silent.
             with suppress(ConnectionError, EOFError, TimeoutError, ssl.SSLError):
                 await self._route(await Exchange.read(reader, writer))
-        except Refusal as refusal:
+        except RequestRefused as refusal:
             if refusal.status != HTTPStatus.BAD_REQUEST:
                 log.warning("refused a call of the kubelet's API: %s", refusal)
             if not writer.is_closing():
@@ -86,7 +86,7 @@ class KubeletServer:
         verb = "get" if exchange.path[0] != "exec" and exchange.method == "GET" else "create"
         user = await authorize(exchange, verb, self._node, self._api)
         if self._requests.locked():
-            raise Refusal(f"the launcher of {self._node} already serves {MAX_REQUESTS} logs and execs")
+            raise RequestRefused(f"the launcher of {self._node} already serves {MAX_REQUESTS} logs and execs")
         async with self._requests:
             match exchange.method, exchange.path:
                 case "GET", ["containerLogs", namespace, name, container]:
@@ -96,23 +96,25 @@ class KubeletServer:
                     request = ExecRequest.of(exchange)
                     await self._exec(exchange, request, await self._pod(namespace, name, container), user)
                 case _, [kind, *_] if kind in _UNSUPPORTED:
-                    raise Refusal(f"a launcher does not support {_UNSUPPORTED[kind]}")
+                    raise RequestRefused(f"a launcher does not support {_UNSUPPORTED[kind]}")
                 case _:
                     asked = quoted(f"{exchange.method} /{'/'.join(exchange.path)}")
-                    raise Refusal(f"a launcher serves only logs and exec, not {asked}")
+                    raise RequestRefused(f"a launcher serves only logs and exec, not {asked}")
 
     async def _exec(self, exchange: Exchange, request: ExecRequest, pod: Json, user: str) -> None:
         uid = pod["metadata"]["uid"]
         if (vm := self._machines.get(uid)) is None:
-            raise Refusal("this pod's VM is not running")
+            raise RequestRefused("this pod's VM is not running")
         try:
             script = await self._admission.script_for(vm, pod, request.command)
         except BadInput as error:
-            raise Refusal(str(error)) from None
+            raise RequestRefused(str(error)) from None
         except (TryAgain, ConnectionLost):
-            raise Refusal("the pod's environment cannot be read just now", HTTPStatus.INTERNAL_SERVER_ERROR) from None
+            raise RequestRefused(
+                "the pod's environment cannot be read just now", HTTPStatus.INTERNAL_SERVER_ERROR
+            ) from None
         if request.terminal and not vm.plan.exec_tty:
-            raise Refusal("exec -t needs a VM that was started by a launcher with --exec-tty")
+            raise RequestRefused("exec -t needs a VM that was started by a launcher with --exec-tty")
 
         def is_running() -> bool:
             return self._machines.folder_of(uid).progress().phase == "running"
@@ -128,12 +130,12 @@ class KubeletServer:
             selector = {"fieldSelector": f"spec.nodeName={self._node},metadata.name={name}"}
             reply = await self._api.request("GET", PODS.path(namespace), params=selector)
         except ConnectionLost as error:
-            raise Refusal(f"cannot read the pod: {error}", HTTPStatus.INTERNAL_SERVER_ERROR) from None
+            raise RequestRefused(f"cannot read the pod: {error}", HTTPStatus.INTERNAL_SERVER_ERROR) from None
         if not reply.ok:
-            raise Refusal(f"cannot read the pod: {reply.message}", HTTPStatus.INTERNAL_SERVER_ERROR)
+            raise RequestRefused(f"cannot read the pod: {reply.message}", HTTPStatus.INTERNAL_SERVER_ERROR)
         pod: Json | None = next(iter(reply.body.get("items") or ()), None)
         if pod is None:
-            raise Refusal(f"pod {quoted(f'{namespace}/{name}')} is not on {self._node}")
+            raise RequestRefused(f"pod {quoted(f'{namespace}/{name}')} is not on {self._node}")
         if container != pod["spec"]["containers"][0]["name"]:
-            raise Refusal(f"a launcher runs only a pod's first container, and not {quoted(container)}")
+            raise RequestRefused(f"a launcher runs only a pod's first container, and not {quoted(container)}")
         return pod

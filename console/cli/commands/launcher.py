@@ -18,7 +18,7 @@ import typer
 
 from deadreckon.cluster.client.https import connect
 from deadreckon.cluster.launcher import tart as tart_preset
-from deadreckon.cluster.launcher.admission import Admission
+from deadreckon.cluster.launcher.admission import PodAdmission
 from deadreckon.cluster.launcher.environment import HostFacts
 from deadreckon.cluster.launcher.host_folders import HostFolders
 from deadreckon.cluster.launcher.images import keep_listing
@@ -198,7 +198,7 @@ async def _serve(
         await registration.register()
         log.info("node %s has %d VM slots; found %d VMs from before", host.name, host.slots, len(machines.unreported()))
         facts = HostFacts({"cpu": host.cpu, "memory": host.memory}, endpoint.ip if endpoint else "")
-        admission = Admission(api, facts, folders)
+        admission = PodAdmission(api, facts, folders)
         serving = [KubeletServer(endpoint, host.name, machines, admission, api).serve()] if endpoint else []
 
         async def launch() -> None:

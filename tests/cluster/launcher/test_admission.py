@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from deadreckon.cluster.launcher.admission import Admission, Refused
+from deadreckon.cluster.launcher import guest
+from deadreckon.cluster.launcher.admission import PodAdmission, RefusedPod
 from deadreckon.cluster.launcher.environment import HostFacts
 from deadreckon.cluster.launcher.guest import IP_PLACEHOLDER
 from deadreckon.cluster.launcher.host_folders import HostFolders
@@ -70,7 +71,7 @@ async def test_the_environment_is_resolved_as_the_kubelet_does(kube, api, source
             variable("MIB", "resourceFieldRef", resource="limits.memory", divisor="1Mi"),
         ],
     )
-    job = (await Admission(api, HostFacts({"memory": "2Gi"})).admit(pod, PLAN)).job
+    job = (await PodAdmission(api, HostFacts({"memory": "2Gi"})).admit(pod, PLAN)).job
     assert job.command == ["make", "red", "$(COLOR)", "$(UNSET)", "$(CI_TOKEN2", ""]
     assert job.environment == {
         "CI_TOKEN": "made-up $(COLOR)",
@@ -108,7 +109,7 @@ async def test_an_environment_that_cannot_be_had_fails_the_pod_by_name(kube, api
         },
     }
     for said, container in cases.items():
-        refused = await Admission(api).admit(stored(kube, **container), replace(PLAN, ip=[]))
+        refused = await PodAdmission(api).admit(stored(kube, **container), replace(PLAN, ip=[]))
         assert (refused.reason, refused.message[: len(said)]) == ("CreateContainerConfigError", said)
 
 
@@ -135,7 +136,7 @@ async def test_what_the_launcher_cannot_do_is_named(kube, api):
     volumes = [{"name": "scratch", "emptyDir": {}}]
     pod = stored(kube, {**of_pod, "volumes": volumes}, **of_container, ports=[{"containerPort": 22}])
     pod["spec"] |= {"fromALaterRelease": 1, "hostUsers": False, "containers": [*pod["spec"]["containers"], OTHER]}
-    refused = await Admission(api).admit(pod, PLAN)
+    refused = await PodAdmission(api).admit(pod, PLAN)
     assert set(refused.message.removeprefix("the launcher does not support ").split(", ")) == {
         *(f"spec.{key}" for key in (*of_pod, "volumes[scratch].emptyDir", "fromALaterRelease", "hostUsers")),
         *(f"spec.containers[0].{key}" for key in (*of_container, "ports[0].hostPort")),
@@ -144,7 +145,7 @@ async def test_what_the_launcher_cannot_do_is_named(kube, api):
 
 
 async def test_no_pod_gets_a_vm_in_which_its_program_would_not_run(kube, api):
-    admit = Admission(api).admit
+    admit = PodAdmission(api).admit
     assert "needs a launcher with --exec" in (await admit(stored(kube), replace(PLAN, exec=[]))).message
     assert "args without a command" in (await admit(stored(kube, command=None, args=["a"]), PLAN)).message
     assert "spec.initContainers" in (await admit(stored(kube, {"initContainers": [OTHER]}, command=None), PLAN)).message
@@ -154,7 +155,7 @@ async def test_no_pod_gets_a_vm_in_which_its_program_would_not_run(kube, api):
 async def test_kubernetes_own_additions_fail_no_job(kube, api):
     pod = stored(kube, {"hostname": "build-0", "annotations": {"batch.kubernetes.io/job-completion-index": "0"}})
     assert pod["spec"]["volumes"][0]["name"].startswith("kube-api-access-")
-    assert (await Admission(api).admit(pod, PLAN)).job.command == ["make"]
+    assert (await PodAdmission(api).admit(pod, PLAN)).job.command == ["make"]
 
 
 async def test_only_allowed_host_folders_are_shared(kube, api, tmp_path):
@@ -167,8 +168,8 @@ async def test_only_allowed_host_folders_are_shared(kube, api, tmp_path):
     async def admit(path, kind="", folders=with_shares(allowed), **mount):  # noqa: B008
         volumes = [{"name": "v", "hostPath": {"path": str(path), "type": kind}}]
         pod = stored(kube, {"volumes": volumes}, volumeMounts=[{"name": "v", "mountPath": "/tmp/v", **mount}])
-        outcome = await Admission(api, folders=folders).admit(pod, PLAN)
-        return outcome.message if isinstance(outcome, Refused) else (outcome.plan.share_arguments, outcome.job.links)
+        outcome = await PodAdmission(api, folders=folders).admit(pod, PLAN)
+        return outcome.message if isinstance(outcome, RefusedPod) else (outcome.plan.share_arguments, outcome.job.links)
 
     links = {"/tmp/v": "/Volumes/My Shared Files/v"}
     assert await admit(cache, "DirectoryOrCreate", subPath="new") == ([f"--dir=v:{cache}/new"], links)
@@ -185,8 +186,9 @@ async def test_only_allowed_host_folders_are_shared(kube, api, tmp_path):
 
 async def test_a_further_command_gets_the_pods_environment(kube, api, source):
     pod = stored(kube, envFrom=[{"secretRef": {"name": source}}])
-    call = await Admission(api).call_in(Vm(PLAN, Progress("running", started=1)), pod, ["printenv", "TOKEN"])
+    script = await PodAdmission(api).script_for(Vm(PLAN, Progress("running", started=1)), pod, ["printenv", "TOKEN"])
+    call = guest.call(PLAN.exec, "", script)
     done = await asyncio.to_thread(subprocess.run, call.arguments, input=call.preamble, capture_output=True)
     assert done.stdout == b"made-up $(COLOR)\n"
     with pytest.raises(BadInput, match="not running"):
-        await Admission(api).call_in(Vm(PLAN, Progress("preparing")), pod, ["true"])
+        await PodAdmission(api).script_for(Vm(PLAN, Progress("preparing")), pod, ["true"])

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from deadreckon.cluster.launcher import guest
-from deadreckon.cluster.launcher.guest import Job, Reports
+from deadreckon.cluster.launcher.guest import GuestJob, Reports
 
 AWKWARD = ["", 'it\'s "$HOME" `id` \\n %s *', "-n", "two\nlines\n\n", "\t1\x012é\udc81\udcff7", "ends with a dot."]
 SHOW = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ), os.getcwd(), sys.stdin.read()]))"
@@ -26,7 +26,7 @@ def run(way, script, stdin=b"", shell="/bin/sh"):
 @pytest.mark.parametrize(("way", "shell"), [("arguments", "/bin/sh"), ("ssh", "bash --posix")])
 def test_any_value_arrives_unchanged_and_the_rest_of_stdin_is_the_commands(way, shell, tmp_path):
     environment = {"PATH": "/nowhere", "IFS": "x", **{f"V{index}": value for index, value in enumerate(AWKWARD)}}
-    job = Job([sys.executable, "-Sc", SHOW, *AWKWARD], environment, str(tmp_path / "new 'folder'"))
+    job = GuestJob([sys.executable, "-Sc", SHOW, *AWKWARD], environment, str(tmp_path / "new 'folder'"))
     done = run(way, guest.command_script(job, ""), b"typed\nlater", shell)
     arguments, seen, folder, stdin = json.loads(done.stdout)
     assert (arguments, folder, stdin, done.stderr) == (AWKWARD, job.working_dir, "typed\nlater", b"")
@@ -39,7 +39,7 @@ def test_any_value_arrives_unchanged_and_the_rest_of_stdin_is_the_commands(way, 
     [(["sh", "-c", "cat; exit 3"], 3), (["sh", "-c", "kill 0"], 143), (["no-such-program"], 127)],
 )
 def test_the_exit_code_is_reported_on_both_streams(way, command, code):
-    done = run(way, guest.reporting_script(Job(command), "", "token"))
+    done = run(way, guest.reporting_script(GuestJob(command), "", "token"))
     stdout, stderr = Reports("token"), Reports("token")
     assert stdout.without_reports(done.stdout) == b""
     assert b"Terminated" not in stderr.without_reports(done.stderr)
@@ -50,7 +50,7 @@ def test_the_exit_code_is_reported_on_both_streams(way, command, code):
 def test_a_job_that_cannot_be_set_up_is_not_run(obstacle, tmp_path):
     (taken := tmp_path / "taken").touch()
     setting = {"working_dir": str(taken), "links": {str(taken): str(tmp_path)}}[obstacle]
-    done = run("arguments", guest.reporting_script(Job(["echo", "ran"], **{obstacle: setting}), "", "token"))
+    done = run("arguments", guest.reporting_script(GuestJob(["echo", "ran"], **{obstacle: setting}), "", "token"))
     reports = Reports("token")
     assert (reports.without_reports(done.stdout), reports.pid, reports.exit_code) == (b"", None, 126)
     assert os.fsencode(taken) in done.stderr

@@ -7,7 +7,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from deadreckon.cluster.launcher.guest import IP_PLACEHOLDER, Job
+from deadreckon.cluster.launcher.guest import IP_PLACEHOLDER, GuestJob
 from deadreckon.cluster.launcher.machines import open_machines
 from deadreckon.cluster.launcher.tart import RECIPE
 from tests.cluster.launcher.test_machines import ended, machines as machines
@@ -25,7 +25,7 @@ def start(machines, script, image="macos", **recipe):
         launch("a", uid="u", image=image, graceSeconds=600), time.time()
     )
     machines.add(plan)
-    job = script and Job(["sh", "-c", script], {"TOKEN": SECRET, "IP": IP_PLACEHOLDER}, secrets=[SECRET])
+    job = script and GuestJob(["sh", "-c", script], {"TOKEN": SECRET, "IP": IP_PLACEHOLDER}, secrets=[SECRET])
     machines.start(replace(plan, has_job=bool(job)), job)
 
 

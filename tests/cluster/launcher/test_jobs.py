@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from deadreckon.cluster.launcher.admission import Admission
+from deadreckon.cluster.launcher.admission import PodAdmission
 from deadreckon.cluster.launcher.host_folders import HostFolders
 from deadreckon.cluster.launcher.images import keep_listing
 from deadreckon.cluster.launcher.launcher import Launcher
@@ -34,7 +34,7 @@ async def running(work):
 async def test_each_end_of_a_job_shows_in_its_pod_and_only_a_lost_vm_counts_as_failed(kube, api, tart, tmp_path):
     desk = Desk(kube)
     (cache := tmp_path / "cache").mkdir()
-    admission = Admission(api, folders=with_shares(HostFolders([cache], guest_root=str(tart.shared))))
+    admission = PodAdmission(api, folders=with_shares(HostFolders([cache], guest_root=str(tart.shared))))
 
     async def submit(name, script, image="macos", container=None, **spec):
         pod = manifests.pod(name, nodeName="mac-1", restartPolicy="Never", **spec)

@@ -19,8 +19,8 @@ import uvloop
 
 from deadreckon.cluster.client.api import wall_clock
 from deadreckon.cluster.client.https import connect
-from deadreckon.cluster.launcher.admission import Admission
-from deadreckon.cluster.launcher.guest import Job
+from deadreckon.cluster.launcher.admission import PodAdmission
+from deadreckon.cluster.launcher.guest import GuestJob
 from deadreckon.cluster.launcher.kubelet import server
 from deadreckon.cluster.launcher.kubelet.endpoint import open_endpoint
 from deadreckon.cluster.launcher.machines import open_machines
@@ -56,7 +56,7 @@ class ServedHost:
         async with connect(self.kube.kubeconfig) as api:
             host = Host(NODE, 2, "8", "8Gi", kubelet=self.endpoint.node_status())
             await Registration(host, "test", api, wall_clock).register()
-            serving = server.KubeletServer(self.endpoint, NODE, self.machines, Admission(api), api)
+            serving = server.KubeletServer(self.endpoint, NODE, self.machines, PodAdmission(api), api)
             task = asyncio.create_task(serving.serve())
             await asyncio.to_thread(self._stopping.wait)
             task.cancel()
@@ -74,7 +74,7 @@ class ServedHost:
     def start(self, uid, recipe=RECIPE):
         plan = recipe.plan(launch(uid=uid, image="macos"), time.time())
         self.machines.add(plan)
-        self.machines.start(replace(plan, has_job=True), Job(["sh", "-c", SCRIPT]))
+        self.machines.start(replace(plan, has_job=True), GuestJob(["sh", "-c", SCRIPT]))
         eventually(lambda: self.machines.get(uid).progress.started, "the job's start")
         self.kube.patch("Pod", "build", {"status": {"phase": "Running"}}, subresource="status")
 
