@@ -61,7 +61,9 @@ class Blame:
             return
         holder.counted_failed = True
         host.failed += 1
-        if holder.started_at is not None and state.now - holder.started_at > _LAUNCH_WINDOW:
+        if self._has_lasted(holder):
+            if state.logic.blames_hosts_fairly:
+                self._vouch_for(tagged(holder.image), host)
             return
         host.failures_in_a_row = max(host.failures_in_a_row, holder.failures_before) + 1
         if not state.logic.blames_hosts_fairly:
@@ -73,11 +75,28 @@ class Blame:
         host.started_images = [each for each in host.started_images if each != image]
         state.set_offered_last(name, SUSPECT, True)
         state.timers.set(SUSPICION, name, state.now + span(state.policy.launches.offered_last_seconds))
-        self._exclude_if_to_blame(name, host)
+        self._exclude_if_to_blame(name, host, unstarted=image if holder.started_at is None else None)
 
-    def _exclude_if_to_blame(self, name: str, host: HostRow) -> None:
+    def _has_lasted(self, holder: Holder) -> bool:
+        return holder.started_at is not None and self._state.now - holder.started_at > _LAUNCH_WINDOW
+
+    def _working_images(self, host: HostRow, unstarted: str | None) -> Iterator[str]:
+        """A VM that still runs counts too, or one old failure would hide a good image for as long as builds take."""
+        yield from host.started_images
+        for holder in host.holders.values():
+            image = tagged(holder.image)
+            if self._has_lasted(holder) or (holder.state == "running" and image == unstarted):
+                yield image
+
+    def _exclude_if_to_blame(self, name: str, host: HostRow, unstarted: str | None = None) -> None:
+        """`unstarted` is an image that has just failed here without even starting."""
         streak = _streak(host)
-        works = {image: other for other, row in self._others(name) for image in row.started_images if image in streak}
+        works = {
+            image: other
+            for other, row in self._others(name)
+            for image in self._working_images(row, unstarted)
+            if image in streak
+        }
         # What fails on another host too, and starts on none, is the image's fault.
         broken = {image for _, row in self._others(name) for image in row.failed_images} - works.keys()
         own = [image for image in streak if image not in broken]

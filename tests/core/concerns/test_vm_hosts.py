@@ -82,6 +82,26 @@ def test_a_host_is_excluded_for_an_image_that_starts_elsewhere(starts_first):
     assert "though 'xcode:latest' starts on b" in story.sent("object.warn")[0].message
 
 
+def rebooted_and_building():
+    """Host b lost a young VM of the farm's one image, and has started another."""
+    story = launch(Story(host("a"), host("b")), 1, "b", "xcode", "started", "failed")
+    return story.at(2, build("long", "xcode", on="b")).at(2, event("vm.started", uid="long"))
+
+
+def test_a_host_that_cannot_start_what_runs_elsewhere_is_excluded_though_it_once_failed_there():
+    assert excluded(fail(rebooted_and_building(), "a", *["xcode"] * 3, at=3)) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("second", "later", "blamed"), [(30, [], []), (70, [], ["a"]), (70, [event("vm.failed", uid="long")], ["a"])]
+)
+def test_vms_that_die_at_once_are_the_hosts_fault_once_one_has_lasted_elsewhere(second, later, blamed):
+    story = rebooted_and_building().at(second, *later)
+    for _ in range(3):
+        launch(story, second, "a", "xcode", "started", "failed")
+    assert excluded(story) == blamed
+
+
 def test_red_builds_count_for_nothing():
     story = Story(host("a"), host("b"))
     for image in "wxyz":
