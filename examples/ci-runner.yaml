@@ -5,13 +5,18 @@ metadata:
   name: build
   namespace: ci
 spec:
-  # A red build is an answer, so it is not tried again.
-  backoffLimit: 0
+  backoffLimit: 2
   podFailurePolicy:
     rules:
       # A build that is lost with its host is tried again, and does not count as a failure.
       - action: Ignore
         onPodConditions: [{type: DisruptionTarget}]
+      # One whose VM did not start has not run. It is tried again up to the backoffLimit, on another host if one is free.
+      - action: Count
+        onPodConditions: [{type: deadreckon.io/LaunchFailed}]
+      # Any other end is an answer, so a red build is not tried again.
+      - action: FailJob
+        onPodConditions: [{type: Ready, status: "False"}]
   ttlSecondsAfterFinished: 86400
   template:
     spec:

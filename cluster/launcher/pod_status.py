@@ -8,6 +8,7 @@ from deadreckon.schemas.base import SECOND, Json, format_time
 # What the kubelet reports for a container whose end it did not see.
 _UNKNOWN_EXIT_CODE = 137
 FIELDS_IGNORED = "deadreckon.io/FieldsIgnored"
+LAUNCH_FAILED = "deadreckon.io/LaunchFailed"
 
 
 def essence(status: Json) -> object:
@@ -42,6 +43,9 @@ def status_of(pod: Json, vm: Vm, now: int) -> Json:
     if progress.phase == "ended" and progress.disrupted:
         # The kubelet's own reason for the pods that it loses to a shutdown.
         conditions.append(_condition("DisruptionTarget", "TerminationByKubelet", progress.message))
+    if progress.phase == "ended" and progress.failed and not started:
+        # A Job's failure policy can match a condition, and not a reason.
+        conditions.append(_condition(LAUNCH_FAILED, "NeverStarted", progress.message))
     if (
         not progress.reason
         and not vm.plan.has_job

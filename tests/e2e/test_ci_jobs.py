@@ -133,7 +133,9 @@ def test_ten_jobs_on_two_hosts_end_as_their_authors_expect(kube, deployment, con
         assert session.wait(120) == 1
 
     kube.kubectl("apply", "-f", EXAMPLE)
-    kube.create(job("mistyped", SIGN, image="macos-xocde"))
+    # Each retry waits twice as long as the one before, so one will do.
+    typo = job("mistyped", SIGN, image="macos-xocde")
+    kube.create(typo | {"spec": typo["spec"] | {"backoffLimit": 1}})
     kube.create(job("red", 'echo testing; echo "1 test failed" >&2; exit 65'))
     kube.create(job("hung", f"echo waiting; touch {tmp_path}/hangs; sleep 600"))
     green = [f"green-{number}" for number in range(5)]
@@ -147,7 +149,7 @@ def test_ten_jobs_on_two_hosts_end_as_their_authors_expect(kube, deployment, con
 
     failed = dict.fromkeys(("mistyped", "red", "hung"), "Failed")
     assert outcomes() == dict.fromkeys(("build", "rebooted", *green), "Complete") | failed
-    [build], [mistyped], [red], [hung] = map(pods, ("build", *failed))
+    [build], [mistyped, _], [red], [hung] = map(pods, ("build", *failed))
     assert logs(build) == f"building {build['metadata']['name']}\n{signed}"
     for name in green:
         assert [*map(logs, pods(name))] == [f"{name}\n{signed}"]

@@ -69,6 +69,8 @@ async def test_each_end_of_a_job_shows_in_its_pod_and_only_a_lost_vm_counts_as_f
             assert await end_of("refused") == ("Failed", 137, "Unsupported", "vm.stopped", False)
             assert await end_of("no-secret") == ("Failed", 137, "CreateContainerConfigError", "vm.stopped", False)
             assert (await end_of("mute"))[2:] == ("DeadlineExceeded", "vm.stopped", False)
+            ended = ("green", "red", "typo", "refused", "no-secret", "mute")
+            assert [name for name in ended if "deadreckon.io/LaunchFailed" in conditions(name)] == ["typo"]
             assert ((cache / "app").read_text(), desk.status("green")["podIP"]) == ("built\n", IP)
             assert desk.status("typo")["message"].startswith("prepare step 1: tart clone exited with code 2: the spec")
             assert desk.status("red")["message"] == "the job exited with code 2; its stderr ends: undefined symbol"
