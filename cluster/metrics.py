@@ -26,7 +26,7 @@ MATCHMAKER_CALLS_WAITING = Gauge(
     "deadreckon_matchmaker_calls_waiting", "Calls queued for a matchmaker, or in flight.", ["address"]
 )
 
-HOST_VMS = Gauge("deadreckon_host_vms", "This host's VMs whose end has not been reported.", ["phase"])
+HOST_VMS = Gauge("deadreckon_host_vms", "This host's VMs whose end is unreported, or that were left behind.", ["phase"])
 
 _GAUGES = (HEALTHY, WATCH_ALIVE, COMMANDS_OPEN, LEADING, MATCHMAKER_CALLS_WAITING, HOST_VMS)
 _COUNTERS = (HEARTBEATS_SENT, API_REQUESTS, API_POOLS_RENEWED, WATCH_EVENTS, LISTS, COMMANDS_DONE, MATCHMAKER_CALLS)

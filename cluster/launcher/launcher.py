@@ -92,6 +92,7 @@ class Launcher:
                 (vm.plan.uid, vm.progress.phase, vm.progress.started, vm.progress.ip)
                 for vm in self._machines.unreported()
             ]
+            current.append(self._machines.count_left_behind())
             if current != seen:
                 seen = current
                 self._count_vms()
@@ -102,6 +103,7 @@ class Launcher:
         metrics.HOST_VMS.clear()
         for vm in self._machines.unreported():
             metrics.HOST_VMS.labels(vm.progress.phase).inc()
+        metrics.HOST_VMS.labels("left_behind").set(self._machines.count_left_behind())
 
     def _start_what_fits(self) -> None:
         vms = self._machines.unreported()
@@ -131,7 +133,7 @@ class Launcher:
                     self._announced.add(uid)
                     await self._sink.send([{"type": "vm.started", "data": {"uid": uid}}])
                 if vm.progress.phase == "ended":
-                    level = logging.WARNING if vm.progress.failed else logging.INFO
+                    level = logging.WARNING if vm.progress.failed or vm.progress.left_behind else logging.INFO
                     log.log(level, "the VM of %s is gone: %s", vm.plan.pod, vm.progress.message)
                     await self._sink.send([_ending(vm)])
                     self._machines.mark_reported(uid)

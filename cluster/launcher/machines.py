@@ -26,6 +26,8 @@ from deadreckon.schemas.base import BadInput, quoted
 # After this, what keeps an old `vm.launch` harmless is that its pod is gone or finished.
 KEEP_ENDED_SECONDS = 7 * 86400
 _RESPAWN_SECONDS = 1
+_FIRST_REMOVAL_SECONDS = 30
+_LONGEST_REMOVAL_SECONDS = 3600
 _FORMAT = 1
 
 
@@ -33,6 +35,18 @@ _FORMAT = 1
 class Vm:
     plan: VmPlan
     progress: Progress
+
+
+@dataclass
+class _Removal:
+    """When to try again to remove a VM that was left behind."""
+
+    due: float = 0
+    pause: float = 0
+
+    def postpone(self, now: float) -> None:
+        self.pause = min(max(2 * self.pause, _FIRST_REMOVAL_SECONDS), _LONGEST_REMOVAL_SECONDS)
+        self.due = now + self.pause
 
 
 class Machines(Protocol):
@@ -44,6 +58,9 @@ class Machines(Protocol):
 
     def unreported(self) -> list[Vm]:
         """Those whose end has not been reported, oldest first."""
+
+    def count_left_behind(self) -> int:
+        """Of the reported VMs, those whose removal has failed and is being repeated."""
 
     def add(self, plan: VmPlan) -> None:
         """Record a waiting VM. A UID that already has a record keeps it."""
@@ -70,12 +87,15 @@ class LocalMachines:
         self._supervisors: dict[str, tuple[subprocess.Popen[bytes], float]] = {}
         self._unreported: dict[str, VmPlan] = {}
         self._jobs: dict[str, GuestJob] = {}
+        self._removals: dict[str, _Removal] = {}
         self._next_pruning = 0.0
         for path in folder.glob("*/"):
             try:
                 if (plan := VmFolder(path).plan()) and VmFolder(path).reported_at() is None:
                     self._unreported[plan.uid] = plan
                     VmFolder(path).progress()
+                elif plan and self._awaits_removal(plan.uid):
+                    self._removals[plan.uid] = _Removal()
             except (TypeError, ValueError) as error:
                 raise BadInput("", f"{path} is damaged ({error}); end its VM by hand, then remove it") from None
 
@@ -90,6 +110,9 @@ class LocalMachines:
     def unreported(self) -> list[Vm]:
         plans = sorted(self._unreported.values(), key=lambda plan: plan.accepted)
         return [Vm(plan, self.folder_of(plan.uid).progress()) for plan in plans]
+
+    def count_left_behind(self) -> int:
+        return len(self._removals)
 
     def add(self, plan: VmPlan) -> None:
         if self.get(plan.uid) is None:
@@ -120,17 +143,37 @@ class LocalMachines:
         self._jobs.pop(uid, None)
         if self._unreported.pop(uid, None):
             self.folder_of(uid).mark_reported(time.time())
+            if self._awaits_removal(uid):
+                self._removals.setdefault(uid, _Removal()).postpone(time.monotonic())
 
     def tend(self) -> None:
         now = time.monotonic()
         for uid, (process, spawned) in list(self._supervisors.items()):
             if process.poll() is not None and now - spawned > _RESPAWN_SECONDS:
                 del self._supervisors[uid]
+                if uid in self._removals and not self._awaits_removal(uid):
+                    del self._removals[uid]
         for uid in self._unreported:
             self._supervise(uid)
         if now >= self._next_pruning:
             self._next_pruning = now + 3600
             self._prune()
+        self._repeat_a_removal(now)
+
+    def _awaits_removal(self, uid: str) -> bool:
+        vm = self.get(uid)
+        return vm is not None and vm.progress.left_behind and vm.plan.can_repeat_removal
+
+    def _repeat_a_removal(self, now: float) -> None:
+        """One at a time, since a host that could not delete anything for a day may have hundreds."""
+        due = [uid for uid, removal in self._removals.items() if removal.due <= now]
+        if not due or any(uid in self._removals for uid in self._supervisors):
+            return
+        if self._awaits_removal(uid := due[0]):
+            self._removals[uid].postpone(now)
+            self._supervise(uid)
+        else:
+            del self._removals[uid]
 
     def _supervise(self, uid: str) -> None:
         """Give a VM that is under way a supervisor, unless it has one, perhaps from an earlier launcher."""
@@ -138,7 +181,7 @@ class LocalMachines:
         if uid in self._supervisors or (lock := _try_lock(folder.path)) is None:
             return
         try:
-            if folder.progress().phase in ("waiting", "ended"):
+            if folder.progress().phase in ("waiting", "ended") and uid not in self._removals:
                 return
             with (folder.path / "supervisor.log").open("ab") as log:
                 process = subprocess.Popen(
@@ -162,7 +205,9 @@ class LocalMachines:
     def _prune(self) -> None:
         for path in self._folder.glob("*/"):
             reported = VmFolder(path).reported_at()
-            if reported is not None and time.time() - reported > KEEP_ENDED_SECONDS:
+            is_old = reported is not None and time.time() - reported > KEEP_ENDED_SECONDS
+            if is_old and (lock := _try_lock(path)) is not None:
+                os.close(lock)
                 # The plan goes first: a folder with a plan and nothing else would be a VM to start.
                 (path / "plan.json").unlink(missing_ok=True)
                 shutil.rmtree(path)

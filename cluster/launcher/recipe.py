@@ -32,6 +32,7 @@ class Recipe:
     boot_seconds: float = 300
     stop_signal: int = signal.SIGTERM
     error_pattern: str = ""
+    gone_pattern: str = ""
     # These follow the prepare commands, for a pod that requests the resource.
     set_cpu: Sequence[str] = ()
     set_memory: Sequence[str] = ()
@@ -104,6 +105,7 @@ class Recipe:
                 boot_seconds=self.boot_seconds,
                 stop_signal=self.stop_signal,
                 error_pattern=self.error_pattern,
+                gone_pattern=self.gone_pattern,
             )
         except BadInput as error:
             return VmPlan(launch.uid, pod, now, refusal=str(error))

@@ -48,10 +48,17 @@ class VmPlan:
     stop_signal: int = signal.SIGTERM
     # On the main command's stdout, this makes exit code 0 a failure.
     error_pattern: str = ""
+    # On the stderr of the last clean-up command, this means that there was nothing to remove.
+    gone_pattern: str = ""
     # These three are set at the start, from the pod itself.
     has_job: bool = False
     share_arguments: list[str] = field(default_factory=list)
     shared: list[str] = field(default_factory=list)
+
+    @property
+    def can_repeat_removal(self) -> bool:
+        """Only a command that names this very VM cannot hit a later one."""
+        return any(self.uid[:8] in word for command in self.cleanup[-1:] for word in command[1:])
 
 
 @dataclass
@@ -80,6 +87,8 @@ class Progress:
     job_exit_code: int | None = None
     # Its end, with Secrets masked. Apart from `message`, which goes to Kafka and the launcher's log.
     job_stderr: str = ""
+    # The last clean-up command has failed, so the VM's disk may still be there.
+    left_behind: bool = False
 
 
 @dataclass(frozen=True)

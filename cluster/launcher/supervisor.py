@@ -6,7 +6,8 @@
 It has its own session, so it outlives the launcher, and it inherits the folder's lock, so the launcher can see that
 it lives without knowing its pid. It is single-threaded, and gets the pod's job on its stdin. Each command gets its own
 process group, and records that group itself, between fork and exec. So if a supervisor is killed, the next one finds
-what is running and starts nothing twice; only a host command's exit code is lost.
+what is running and starts nothing twice; only a host command's exit code is lost. For a VM that has ended and was left
+behind, it repeats the last clean-up command.
 """
 
 import json
@@ -50,6 +51,9 @@ class Supervisor:
 
     def run(self) -> None:
         progress, plan = self._progress, self._plan
+        if progress.phase == "ended" and progress.left_behind:
+            self._clean_up(len(plan.cleanup) - 1)
+            self._advance("ended")
         while progress.phase == "preparing":
             if progress.step == len(plan.prepare):
                 self._advance("running")
@@ -66,9 +70,19 @@ class Supervisor:
             if progress.step == len(plan.cleanup):
                 self._advance("ended")
             else:
-                if (ending := self._run_step(plan.cleanup[progress.step])).hosts_fault:
-                    progress.message += f"; clean-up step {progress.step + 1}: {ending.message}"
+                if problem := self._clean_up(progress.step):
+                    progress.message += f"; clean-up step {progress.step + 1}: {problem}"
                 self._advance("cleaning", progress.step + 1)
+
+    def _clean_up(self, step: int) -> str:
+        """Returns what went wrong, if anything."""
+        plan = self._plan
+        ending = self._run_step(plan.cleanup[step])
+        failed = ending.hosts_fault
+        if step == len(plan.cleanup) - 1:
+            is_gone = plan.gone_pattern and re.search(plan.gone_pattern, ending.message)
+            failed = self._progress.left_behind = failed and not is_gone
+        return ending.message if failed else ""
 
     def _advance(self, phase: Phase, step: int = 0) -> None:
         progress = self._progress
@@ -92,7 +106,7 @@ class Supervisor:
 
     def _stop_grace(self) -> float | None:
         # A stop is what a clean-up follows, so it does not cut one short.
-        return None if self._progress.phase == "cleaning" else self._folder.stop_grace(self._plan)
+        return None if self._progress.phase in ("cleaning", "ended") else self._folder.stop_grace(self._plan)
 
     def _grace(self) -> float:
         asked = self._stop_grace()

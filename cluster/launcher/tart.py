@@ -19,6 +19,7 @@ RECIPE = Recipe(
     stop_signal=signal.SIGINT,
     # It prints these on stdout, and exits with 0.
     error_pattern=".*(stopped the virtual machine due to error|has been disconnected with error).*",
+    gone_pattern='the specified VM ".*" does not exist',
 )
 IMAGES = ["tart", "list", "--quiet"]
 

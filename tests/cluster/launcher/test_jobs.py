@@ -72,7 +72,9 @@ async def test_each_end_of_a_job_shows_in_its_pod_and_only_a_lost_vm_counts_as_f
             ended = ("green", "red", "typo", "refused", "no-secret", "mute")
             assert [name for name in ended if "deadreckon.io/LaunchFailed" in conditions(name)] == ["typo"]
             assert ((cache / "app").read_text(), desk.status("green")["podIP"]) == ("built\n", IP)
-            assert desk.status("typo")["message"].startswith("prepare step 1: tart clone exited with code 2: the spec")
+            assert desk.status("typo")["message"] == (
+                'prepare step 1: tart clone exited with code 2: the specified VM "macso" does not exist'
+            )
             assert desk.status("red")["message"] == "the job exited with code 2; its stderr ends: undefined symbol"
             assert "undefined symbol" not in str(
                 [desk.events, Trimmed(POD).events(kube.get("Pod", "red"), deleted=False)]

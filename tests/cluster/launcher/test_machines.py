@@ -4,6 +4,7 @@ import fcntl
 import json
 import subprocess
 
+import psutil
 import pytest
 
 from deadreckon.cluster.launcher import machines as machines_module
@@ -63,6 +64,40 @@ def test_a_failed_prepare_skips_the_main_command_but_not_the_clean_up(machines, 
     )
     assert logged(machines.folder_of("u").pod_log) == {"stdout": b"fetching\n", "stderr": b"no such image\n"}
     assert yard.notes() == ["cleaned a"]
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_removal_that_fails_is_repeated_until_it_succeeds(tmp_path, yard, monkeypatch, restarted):
+    monkeypatch.setattr(machines_module, "_FIRST_REMOVAL_SECONDS", 600 if restarted else 0)
+    remove = ["sh", "-c", 'echo "tried $1" >> "$0/notes"; [ -e "$0/mended" ]', str(yard.folder), "{name}"]
+    with open_machines(tmp_path / "data", "default", "mac-1") as machines:
+        start(machines, yard, main=["true"], prepare=[], cleanup=[yard.noting("cleaned"), remove])
+        message = ended(machines).message
+        machines.stop("u", 0)
+        machines.mark_reported("u")
+        assert machines.count_left_behind() == 1
+    (yard.folder / "mended").touch()
+    if restarted:
+        folder = machines.folder_of("u").path
+        eventually(
+            lambda: not any(str(folder) in each.cmdline() for each in running_children()), "the supervisor's end"
+        )
+        machines = machines_module.LocalMachines(folder.parent, machines.identity)
+        assert machines.count_left_behind() == 1
+    eventually(lambda: machines.tend() or machines.count_left_behind() == 0, "the removal")
+    assert (yard.notes(), ended(machines).message) == (["cleaned a", "tried a-u", "tried a-u"], message)
+
+
+def running_children():
+    return [each for each in psutil.Process().children() if is_alive(each.pid)]
+
+
+def test_a_removal_that_could_hit_a_later_vm_is_not_repeated():
+    def is_repeated(*cleanup):
+        return Recipe(["vm"], cleanup=cleanup).plan(launch("a", uid="0f3c9a71-55aa"), 0).can_repeat_removal
+
+    assert [is_repeated(["rm", word]) for word in ("{name}", "/vms/{uid}", "{pod}", "vm")] == [True, True, False, False]
+    assert not is_repeated()
 
 
 def test_a_prepare_that_hangs_is_ended(machines, yard):
