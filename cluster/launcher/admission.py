@@ -54,9 +54,10 @@ class PodAdmission:
         except BadInput as error:
             return RefusedPod("CreateContainerConfigError", str(error))
         plan = replace(plan, has_job=True, share_arguments=shares.arguments, shared=shares.host_paths)
-        return AdmittedPod(
-            plan, guest.GuestJob(command, environment.values, working_dir, shares.links, environment.secrets)
-        )
+        # More people may read a pod than its log, and masking misses a Secret that is encoded or cut.
+        quotes = not environment.secrets or container.get("terminationMessagePolicy") == "FallbackToLogsOnError"
+        job = guest.GuestJob(command, environment.values, working_dir, shares.links, environment.secrets, quotes)
+        return AdmittedPod(plan, job)
 
     async def script_for(self, vm: Vm, pod: Json, command: Sequence[str]) -> str:
         """What runs a further command in a pod's VM, with the pod's working folder and its environment as of now.

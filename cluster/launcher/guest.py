@@ -40,6 +40,8 @@ class GuestJob:
     # Symbolic links to make in the guest: a mount path, and where the shared folder appears.
     links: dict[str, str] = field(default_factory=dict)
     secrets: list[str] = field(default_factory=list, repr=False)
+    # Whether the end of its stderr goes into the pod's status.
+    quotes_stderr: bool = True
 
 
 def call(exec_command: Sequence[str], ip: str, script: str) -> GuestCall:

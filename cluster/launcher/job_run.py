@@ -171,6 +171,9 @@ class JobRun:
         if self._job is None:
             # A later supervisor does not know what to mask.
             return ""
+        # Until the job has a pid, only the shell that sets it up has written.
+        if self._progress.job_pid and not self._job.quotes_stderr:
+            return ""
         secrets = {value.encode(errors="surrogateescape").strip() for value in self._job.secrets}
         lines = {line.strip() for value in secrets for line in value.splitlines()}
         secrets |= {line for line in lines if len(line) >= _SHORTEST_MASKED_LINE}

@@ -192,3 +192,13 @@ async def test_a_further_command_gets_the_pods_environment(kube, api, source):
     assert done.stdout == b"made-up $(COLOR)\n"
     with pytest.raises(BadInput, match="not running"):
         await PodAdmission(api).script_for(Vm(PLAN, Progress("preparing")), pod, ["true"])
+
+
+async def test_the_stderr_of_a_job_with_secrets_is_quoted_only_on_request(kube, api, source):
+    async def is_quoted(kind, **fields):
+        return (await PodAdmission(api).admit(stored(kube, env=[kind], **fields), PLAN)).job.quotes_stderr
+
+    secret = variable("TOKEN", "secretKeyRef", name=source, key="TOKEN")
+    assert await is_quoted(variable("COLOR", "configMapKeyRef", name=source, key="COLOR"))
+    assert not await is_quoted(secret)
+    assert await is_quoted(secret, terminationMessagePolicy="FallbackToLogsOnError")

@@ -20,12 +20,14 @@ SECRET = "made-up-s3cret"
 UNTIL_TOLD = "echo ready; until [ -e go ]; do sleep 0.1; done"
 
 
-def start(machines, script, image="macos", **recipe):
+def start(machines, script, image="macos", quotes_stderr=True, **recipe):
     plan = replace(RECIPE, settle_seconds=0, **recipe).plan(
         launch("a", uid="u", image=image, graceSeconds=600), time.time()
     )
     machines.add(plan)
-    job = script and GuestJob(["sh", "-c", script], {"TOKEN": SECRET, "IP": IP_PLACEHOLDER}, secrets=[SECRET])
+    job = script and GuestJob(
+        ["sh", "-c", script], {"TOKEN": SECRET, "IP": IP_PLACEHOLDER}, secrets=[SECRET], quotes_stderr=quotes_stderr
+    )
     machines.start(replace(plan, has_job=bool(job)), job)
 
 
@@ -69,6 +71,11 @@ def test_a_red_build_is_not_the_hosts_fault_and_its_secret_is_in_no_argument_or_
     assert progress.job_stderr == "bad token ***"
     holders = [path.name for path in tmp_path.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
     assert holders == ["pod.log"]
+
+
+def test_stderr_that_may_not_be_quoted_stays_in_the_log(machines, tart):
+    start(machines, 'printf %.9s "$TOKEN" >&2; exit 1', quotes_stderr=False)
+    assert (ended(machines).job_stderr, log(machines)["stderr"]) == ("", b"made-up-s")
 
 
 @pytest.mark.parametrize("script", [UNTIL_TOLD, None])
