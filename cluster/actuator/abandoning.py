@@ -3,6 +3,7 @@
 from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.notices import Notice, Outcome, subject_of, timestamp
 from deadreckon.cluster.client.api import PODS, STRATEGIC_PATCH
+from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.launches import PodAbandon
 
 _REASON = "HostReleased"
@@ -21,7 +22,13 @@ async def abandon(calls: Calls, order: PodAbandon) -> Outcome | None:
             {"type": "DisruptionTarget", "status": "True", **change},
             {"type": "Ready", "status": "False", **change},
         ]
-        status = {"phase": "Failed", "reason": _REASON, "message": note, "conditions": conditions}
+        status: Json = {"phase": "Failed", "reason": _REASON, "message": note, "conditions": conditions}
+        # Or kubectl would show them as ready for good. 137 is the kubelet's code for an end that it did not see.
+        ended = {"ready": False, "started": False, "state": {"terminated": {"exitCode": 137, "reason": _REASON}}}
+        status["containerStatuses"] = [
+            each if "terminated" in each.get("state", {}) else each | ended
+            for each in pod.get("status", {}).get("containerStatuses", ())
+        ]
         await calls.patch(PODS, pod, {"status": status}, "status", STRATEGIC_PATCH)
     if pod["metadata"].get("deletionTimestamp"):
         await calls.delete(PODS, order.namespace, order.name, order.uid, at_once=True)

@@ -148,6 +148,12 @@ def test_a_hook_that_cannot_run_is_refused_at_the_start(command):
 
 async def test_a_released_hosts_pods_fail_as_disrupted_and_only_a_begun_deletion_is_finished(kube, api, plan):
     kept, leaving = running_pod(kube, "kept"), running_pod(kube, "leaving")
+    container = {
+        "name": kube.get("Pod", "kept")["spec"]["containers"][0]["name"],
+        "ready": True,
+        "state": {"running": {}},
+    }
+    kube.patch("Pod", "kept", {"status": {"containerStatuses": [container]}}, subresource="status")
     async with actuator(api) as (feed, _):
         await feed.do("pod.evict", **leaving)
         await until(lambda: terminating(kube, "leaving"), "the deletion's start")
@@ -158,3 +164,5 @@ async def test_a_released_hosts_pods_fail_as_disrupted_and_only_a_begun_deletion
     conditions = {each["type"]: each["status"] for each in pod["status"]["conditions"]}
     assert (pod["metadata"]["name"], pod["status"]["phase"]) == ("kept", "Failed")
     assert conditions.items() >= {"DisruptionTarget": "True", "Ready": "False"}.items()
+    [container] = pod["status"]["containerStatuses"]
+    assert (container["ready"], container["state"]["terminated"]["exitCode"]) == (False, 137)
