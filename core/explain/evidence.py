@@ -113,7 +113,11 @@ class Evidence:
         events = [(position, event) for position, event in enumerate(entry.events) if event["type"] not in _NO_CAUSE]
         near = [pair for pair in events if nodes & {pair[1]["data"].get("node"), pair[1]["data"].get("name")}]
         for position, event in near[-_CAUSES:] or (events if len(events) <= _CAUSES else ()):
-            self._add(_event(entry, position, event))
+            item = _event(entry, position, event)
+            if event["type"].startswith("vm.") and self._subject.kind == "pod":
+                # These name no pod, so they would read as the subject's own.
+                item["summary"] = f"(of another pod) {item['summary']}".rstrip()
+            self._add(item)
 
     def _is_about(self, kind: str, data: Json) -> bool:
         subject, seen = self._subject, self.last_seen

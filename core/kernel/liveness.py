@@ -35,6 +35,8 @@ class Silence(NamedTuple):
 
     @property
     def consequence(self) -> str:
+        if self.node:
+            return f"No VM starts on {self.node}"
         return "The model is stale" if self.role == WATCHER else "Commands are not being applied"
 
     def __str__(self) -> str:

@@ -6,7 +6,7 @@ from typing_extensions import override
 
 from deadreckon.core.concerns.launches.abandonment import ABANDON
 from deadreckon.core.concerns.launches.blame import EXCLUSION, SUSPICION
-from deadreckon.core.concerns.launches.explanation import explain_pod, tell_exclusions, tell_slots
+from deadreckon.core.concerns.launches.explanation import explain_host, explain_pod, tell_exclusions
 from deadreckon.core.concerns.launches.slots import DOUBT, HOST, VM_STOP, Slots
 from deadreckon.core.explain.answer import Answer
 from deadreckon.core.inventory.pods import PodInfo
@@ -96,4 +96,4 @@ class Launches(Concern):
     @override
     def explain_node(self, answer: Answer, name: str) -> None:
         if host := self.hosts.get(name):
-            tell_slots(answer, self._state, name, host)
+            explain_host(answer, self._state, name, host)

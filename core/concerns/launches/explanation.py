@@ -22,6 +22,17 @@ def explain_pod(answer: Answer, state: State, pod: PodInfo, host: HostRow) -> No
         tell_slots(answer, state, pod.node or pod.charged_node, host)
 
 
+def explain_host(answer: Answer, state: State, name: str, host: HostRow) -> None:
+    """A host's trouble comes before what consolidation makes of it."""
+    if host.holders and not state.nodes[name]["ready"]:
+        held = words.counted(len(host.holders), "VM slot")
+        release = f"If no VM runs there, `deadreckon release host {name}` frees them."
+        answer.headline = f"It is not ready, with {held} held. {release} {answer.headline}"
+    elif host.excluded:
+        answer.headline = f"It gets no pods for now, because its VM launches fail. {answer.headline}"
+    tell_slots(answer, state, name, host)
+
+
 def tell_slots(answer: Answer, state: State, name: str, host: HostRow) -> None:
     holders = sorted((f"{holder.namespace}/{holder.name}", holder.state) for holder in host.holders.values())
     waiting = [state.pods[uid].full_name for uid in host.waiting]

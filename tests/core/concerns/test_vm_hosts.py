@@ -147,3 +147,23 @@ def test_releasing_a_host_ends_the_pods_that_it_lost_and_no_others(ready, lost, 
     assert (set(story.firsts("pod.abandon")), set(story.firsts("vm.launch"))) == (set(lost), set(launched))
     story.at(40, *(build(name, "x", on="h", phase="Failed") for name in lost)).at(200)
     assert story.times("pod.abandon", name="a") == [2, 32]
+
+
+def test_why_leads_with_a_hosts_trouble():
+    assert why(fail(Story(host("a")), "a", "x", "y", "z"), "node/a")["headline"].startswith("It gets no pods for now")
+    story = Story(host("a"), build("p", "x", on="a")).at(
+        1, host("a", conditions=[{"type": "Ready", "status": "Unknown"}])
+    )
+    assert why(story, "node/a")["headline"].startswith("It is not ready, with 1 VM slot held. If no VM runs there")
+
+
+def test_why_does_not_show_another_pods_end_as_the_pods_own():
+    story = Story(host("a", 1), build("p", "x", on="a"), build("q", "x", on="a"))
+    story.at(1, event("vm.stopped", uid="p", reason="red"))
+    assert "vm.stopped (of another pod) red" in said(why(story, "pod/q"))
+    assert "another pod" not in said(why(story, "pod/p"))
+
+
+def test_a_silent_launcher_is_said_to_stop_only_its_own_host():
+    story = Story(host("a")).at(1, event("launcher.heartbeat", node="a")).at(100)
+    assert "No VM starts on a: the launcher of a has been silent" in why(story, "node/a")["notes"][0]
