@@ -1,5 +1,6 @@
 """The `deadreckon` command. A subcommand's module is imported only when it runs, so that replay starts fast."""
 
+import gc
 import importlib
 import io
 import os
@@ -100,7 +101,11 @@ def main() -> None:
     if isinstance(sys.stdout.buffer, io.RawIOBase):
         sys.stdout = io.TextIOWrapper(io.BufferedWriter(sys.stdout.buffer), sys.stdout.encoding, line_buffering=True)
     try:
+        # What imports make lives for ever, and collecting among it would take a third of the start-up.
+        gc.disable()
         app = _app(next((word for word in sys.argv[1:] if not word.startswith("-")), ""))
+        gc.freeze()
+        gc.enable()
         sys.exit(app(prog_name="deadreckon", standalone_mode=False))
     except _UsageError as error:
         print(_usage_message(error), file=sys.stderr)
