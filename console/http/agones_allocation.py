@@ -26,10 +26,11 @@ from deadreckon.schemas.room_contents import (
     ShortText,
 )
 
+AGONES_ALLOCATE = "/gameserverallocation"
 FLEET_LABEL = "agones.dev/fleet"
 
 # Our status: theirs, and gRPC's code for it. Agones does not tell an unknown fleet from a full one.
-_FAILURES = {404: (429, 8), 409: (429, 8), 429: (409, 10), 503: (503, 14), 504: (504, 4)}
+_FAILURES = {401: (401, 16), 403: (403, 7), 404: (429, 8), 409: (429, 8), 429: (409, 10), 503: (503, 14), 504: (504, 4)}
 _INVALID_ARGUMENT = 3
 
 
@@ -234,4 +235,8 @@ def failure(our_status: int, message: str) -> web.Response:
     status, code = _FAILURES.get(our_status, (our_status, _INVALID_ARGUMENT))
     if our_status in (404, 409):
         message = f"there is no available GameServer to allocate: {message}"
-    return json_response({"code": code, "message": message.encode(errors="replace").decode(), "details": []}, status)
+    body = {"code": code, "message": message.encode(errors="replace").decode(), "details": []}
+    response = json_response(body, status)
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response

@@ -13,7 +13,6 @@ from deadreckon.schemas.base import BadInput, Json, quoted, validate
 from deadreckon.schemas.room_contents import ANY_FLEET
 
 ALLOCATE = "/scheduler/{fleet}/rooms/allocate"
-AGONES_ALLOCATE = "/gameserverallocation"
 
 _UNAVAILABLE = {
     "NoReadyRoom": (409, "no room is ready"),
@@ -62,11 +61,8 @@ class Allocations:
             raise HttpError(503, "the cluster is in shadow mode, where no room is given out")
         if answer.type == "room.unavailable":
             status, meaning = _UNAVAILABLE.get(data["code"], (503, data["reason"]))
-            if status == 409:
-                meaning = f"{data.get('message', meaning)}; ask again later, with a new Idempotency-Key"
-            elif "message" in data:
-                meaning += f" ({data['message']})"
-            raise HttpError(status, f"{data['code']}: {meaning}")
+            advice = "; ask again later, with a new Idempotency-Key" if status == 409 else ""
+            raise HttpError(status, f"{data['code']}: {data.get('message', meaning)}{advice}")
         return data
 
 
@@ -95,7 +91,7 @@ _ALLOCATE = write_endpoint(
 )
 _AS_AGONES = write_endpoint(
     "POST",
-    AGONES_ALLOCATE,
+    agones.AGONES_ALLOCATE,
     Allocations,
     Allocations.allocate_as_agones,
     "Allocate as Agones' allocator service does.",

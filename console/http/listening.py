@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
 
-from deadreckon.console.http import health
+from deadreckon.console.http import agones_allocation as agones, health
 from deadreckon.console.http.access import Access
 from deadreckon.console.http.bodies import MAX_BODY_BYTES, HttpError
 from deadreckon.console.http.endpoint import bind
@@ -102,7 +102,9 @@ def _guard(access: Access) -> Middleware:
             access.check(request)
             response = await handler(request)
         except HttpError as refusal:
-            response = refusal.response()
+            route = request.match_info.route.resource
+            is_agones = route is not None and route.canonical.endswith(agones.AGONES_ALLOCATE)
+            response = agones.failure(refusal.status, str(refusal)) if is_agones else refusal.response()
         except BadInput as error:
             response = HttpError(400, str(error)).response()
         except web.HTTPClientError as error:

@@ -95,6 +95,22 @@ async def test_agones_call_is_answered_in_its_own_shapes(connection):
     assert anything[1]["gameServerName"] == "a"
 
 
+async def test_a_refusal_gives_its_cause_once(connection):
+    async with deciding(connection, decider()), api(connection) as call:
+        *_, full = [await call("POST", OF_DUEL) for _ in range(4)]
+        _, unknown = await call("POST", ALLOCATE)
+    assert full[1]["message"] == "NoReadyRoom: no room is ready; ask again later, with a new Idempotency-Key"
+    assert unknown["message"] == "NoSuchFleet: there is no fleet 'arena'"
+
+
+async def test_agones_call_without_the_token_has_a_grpc_code(connection, monkeypatch):
+    monkeypatch.setenv("DEADRECKON_TOKEN", "secret")
+    await ensure_topics(connection)
+    async with api(connection) as call:
+        status, answer = await call("POST", AGONES, {})
+    assert (status, answer["code"], answer["details"]) == (401, 16, [])
+
+
 async def test_what_is_not_understood_is_a_400_that_names_it(connection):
     await ensure_topics(connection)
     refusals = [
