@@ -24,6 +24,7 @@ _FLEET_SETTINGS = (
     "replicas",
     "maxSurge",
     "downSurge",
+    "minReadySeconds",
     "portRange",
     "autoscaling",
     "timeouts",

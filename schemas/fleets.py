@@ -103,6 +103,7 @@ class FleetDeclared(FleetName):
     timeouts: Annotated[RoomTimeouts | None, Since(5)] = None
     scheduling: Annotated[Literal["pack", "spread"] | None, Since(5)] = None
     forwarders: Annotated[Forwarders | None, Since(5)] = None
+    min_ready_seconds: Annotated[int | None, Since(5)] = Field(None, ge=0, le=24 * 3600)
 
     @field_validator("template")
     @classmethod

@@ -78,6 +78,11 @@ spec:
                   x-kubernetes-validations:
                     - rule: "type(self) == int ? self >= 0 && self < 1000000 : self.matches('^[0-9]{1,6}%?$')"
                       message: should be a whole number or a percentage such as 25%
+                minReadySeconds:
+                  description: An old room is deleted only for a new one that has served this long. The default is 0.
+                  type: integer
+                  minimum: 0
+                  maximum: 86400
                 portRange:
                   description: The host ports that rooms are given.
                   type: object

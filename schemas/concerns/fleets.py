@@ -328,6 +328,8 @@ class RoomBackoff:
     failed_at: int = 0
     last_failure: str = ""
     retry_at: int = 0
+    early_crashes: int = 0
+    is_crash_looping: bool = False
 
 
 @dataclass(slots=True)
@@ -361,7 +363,7 @@ class FleetRow:
     next_port: int = 0
     status: Json = field(default_factory=dict)
     status_at: int = 0
-    # The newest declaration of which a room has served.
+    # The newest declaration of which a room is proven, or that was replaced while it served well.
     last_served: Json = field(default_factory=dict)
     # Set while lost rooms are replaced from `last_served`.
     fallback: RoomBackoff | None = None
@@ -371,12 +373,16 @@ class FleetRow:
     # How many requests got each answer: `Allocated`, or a code.
     answers: dict[str, int] = field(default_factory=dict)
     stall_warned_at: int | None = None
+    # Rooms as declared that served, and failed before they were proven, since the last that was.
+    early_crashes: int = 0
+    is_crash_looping: bool = False
 
 
 RoomState = Literal["stray", "starting", "unknown", "ready", "busy", "failed", "deleting"]
 # Its node is cordoned by a drain; or has passed the recheck too, so the room is to be replaced.
 RoomDrain = Literal["", "cordoned", "leaving"]
 NodeStanding = Literal["fine", "leaving", "unreachable"]
+RoomMaturity = Literal["new", "available", "proven"]
 
 
 @dataclass(slots=True)
@@ -421,6 +427,12 @@ class RoomRow:
     claimed: bool = False
     # The API server has refused its pod, and no later attempt is seen to have made it.
     is_refused: bool = False
+    # Since when it has been ready or busy without a break.
+    serving_since_at: int | None = None
+    # Logics 1 to 4 do not follow it, and trust every room.
+    maturity: RoomMaturity = "proven"
+    # Kept only until it is proven.
+    has_had_match: bool = False
 
 
 @dataclass(slots=True)

@@ -64,6 +64,8 @@ MIGRATIONS = (
     _added("fleet", 3, "last_served", "fallback", "crashes", "crash_count", "answers", "stall_warned_at"),
     _added("room", 3, "revision", "is_fallback", "settings", "pulling_at", "watched_since"),
     _added("room", 3, "node_standing", "arrival_standing", "is_refused"),
+    _added("room", 3, "serving_since_at", "maturity", "has_had_match"),
+    _added("fleet", 3, "early_crashes", "is_crash_looping"),
     _added("verdicts", 3, "images"),
 )
 

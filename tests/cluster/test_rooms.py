@@ -243,6 +243,7 @@ async def test_a_fleet_keeps_its_newest_status_and_goes_only_at_state_deleted(ku
     [
         ({"maxSurge": "a lot"}, "spec.maxSurge"),
         ({"downSurge": -1}, "spec.downSurge"),
+        ({"minReadySeconds": -1}, "spec.minReadySeconds"),
         ({"replicas": None}, "spec.replicas"),
         ({"version": "no spaces"}, "spec.version"),
         ({"portRange": {"start": 9, "end": 8}}, "spec.portRange"),

@@ -98,9 +98,7 @@ class Fleets(Concern):
 
     def _declared(self, data: Json) -> None:
         key = f"{data['namespace']}/{data['name']}"
-        # The declaration that is replaced may have served since the fleet was last reconciled.
-        self._fallback.note_served(key)
-        self.declarations.declared(data)
+        self._fallback.declare(key, data)
         self.rooms.fleet_declared(key)
 
     @override

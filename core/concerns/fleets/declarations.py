@@ -108,6 +108,7 @@ class Declarations(Listener):
             return
         fleet.failures_in_a_row = fleet.retry_at = 0
         fleet.fallback = fleet.stall_warned_at = None
+        fleet.early_crashes, fleet.is_crash_looping = 0, False
         if not before:
             # Templates go with the Fleet object that had them.
             fleet.last_served = {}

@@ -6,6 +6,7 @@ from deadreckon.core import words
 from deadreckon.core.concerns.fleets.declarations import NO_MINIMUM, Declarations, demand, stays_empty, surge
 from deadreckon.core.concerns.fleets.failures import describe_crash
 from deadreckon.core.concerns.fleets.fallback import is_on_trial
+from deadreckon.core.concerns.fleets.maturity import proving_seconds
 from deadreckon.core.concerns.fleets.rooms import Rooms, bucket_of, fleet_key
 from deadreckon.core.concerns.fleets.server_container import server_exit, start_error
 from deadreckon.core.concerns.fleets.status import Statuses
@@ -95,8 +96,11 @@ class FleetExplainer:
         if stays_empty(declared):
             notes.append(NO_MINIMUM)
         if is_on_trial(fleet) and not fleet.fallback:
-            served = fleet.last_served["version"]
-            notes.append(f"No room has served as declared yet. If one fails, lost rooms are replaced from {served}.")
+            served, seconds = fleet.last_served["version"], proving_seconds(declared)
+            notes.append(
+                f"No room has served as declared for {seconds} s yet. If they do not start, or keep crashing, lost "
+                f"rooms are replaced from {served}."
+            )
         if fleet.lower_since_at is not None:
             left = fleet.lower_since_at + span(self.state.policy.rooms.cooldown_seconds) - now
             notes.append(f"It stays at {fleet.desired} for {words.duration(left)} more, until the cooldown ends.")

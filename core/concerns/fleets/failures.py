@@ -1,9 +1,11 @@
 """Why a room failed, and how long its fleet then waits before it tries again."""
 
+from deadreckon.core.concerns.fleets.crash_loops import crash_loop_of, crash_loops
 from deadreckon.core.concerns.fleets.fallback import begin_fallback
-from deadreckon.core.concerns.fleets.rooms import ENDED, Rooms, bucket_of
+from deadreckon.core.concerns.fleets.rooms import ENDED, RELEASED, Rooms, bucket_of
 from deadreckon.core.concerns.fleets.server_container import crashed_container, server_exit, start_error
 from deadreckon.core.concerns.fleets.tally import SERVING, Tally
+from deadreckon.core.concerns.fleets.timers import FLEET
 from deadreckon.core.kernel.state import State, doubled, span
 from deadreckon.schemas.concerns.fleets import CrashRow, FleetRow, RoomBackoff, RoomRow
 
@@ -42,15 +44,23 @@ class RoomFailures:
                 fleet.crash_count += 1
         else:
             cause, is_fault = self._cause(room)
+        is_unproven = self._state.logic.tends_fleets and room.was_ready and room.maturity != "proven"
+        if is_unproven and not is_fault and room.report != RELEASED:
+            if room.has_had_match:
+                self._rooms.on_proven(room)
+            elif room.report not in ENDED:
+                cause, is_fault = "exited before it had a match", True
         if not is_fault or room.node_standing == "unreachable":
             return cause
+        if is_unproven and (loop := crash_loop_of(fleet, tally, room)):
+            loop.count_crash()
         bucket = bucket_of(room)
         if not tally.is_outdated(bucket):
             self._back_off(fleet, room, cause)
         elif fleet.fallback and room.is_fallback:
             self._back_off(fleet.fallback, room, cause)
-        if tally.is_as_declared(bucket):
-            begin_fallback(fleet)
+        if tally.is_as_declared(bucket) and (fleet.is_crash_looping or not room.was_ready):
+            begin_fallback(fleet, tally)
         return cause
 
     def _cause(self, room: RoomRow) -> tuple[str, bool]:
@@ -78,11 +88,22 @@ class RoomFailures:
         backoff.failed_at, backoff.last_failure = now, f"{room.name} {cause}"
 
     def forgive(self, fleet: FleetRow, tally: Tally) -> None:
-        """A backoff ends once a room that was made after the last failure serves."""
-        if fleet.failures_in_a_row:
+        """A backoff ends once a room that was made after the last failure serves, unless rooms crash after that."""
+        if fleet.failures_in_a_row and not fleet.is_crash_looping:
             self._end_backoff(fleet, tally.keys(*SERVING, old=False))
-        if fleet.fallback and fleet.fallback.failures_in_a_row:
+        if fleet.fallback and fleet.fallback.failures_in_a_row and not fleet.fallback.is_crash_looping:
             self._end_backoff(fleet.fallback, tally.keys_where(lambda b: b.state in SERVING and b.is_fallback))
+
+    def review_crash_loops(self, key: str, fleet: FleetRow, tally: Tally) -> None:
+        """Call once the missing rooms are created."""
+        state = self._state
+        for loop in crash_loops(fleet, tally):
+            if not loop.backoff.is_crash_looping:
+                continue
+            if state.now < loop.backoff.retry_at:
+                state.timers.no_later_than(FLEET, key, loop.backoff.retry_at)
+            elif loop.end_if_outlived():
+                state.schedule_now(FLEET, key)
 
     def _end_backoff(self, backoff: FleetRow | RoomBackoff, serving: list[str]) -> None:
         if any((self._rooms.rows[key].created_at or 0) >= backoff.failed_at for key in serving):

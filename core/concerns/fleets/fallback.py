@@ -1,26 +1,33 @@
-"""Keeps a fleet supplied from the last declaration that served, while a newer one has failed and never served.
+"""Keeps a fleet supplied from the last declaration that served, while a newer one does not start or keeps crashing.
 
-Rooms of the newer one are then trials: they go on within `maxSurge`, and the first that serves ends the fallback.
+Rooms of the newer one are then trials, and go on within `maxSurge`. The first that is available ends the fallback;
+after a crash loop it must be proven.
 """
 
+from deadreckon.core.concerns.fleets.crash_loops import crash_loop_of
 from deadreckon.core.concerns.fleets.declarations import Declarations, surge
-from deadreckon.core.concerns.fleets.rooms import Bucket, Rooms
+from deadreckon.core.concerns.fleets.rooms import Bucket, Rooms, bucket_of, fleet_key
 from deadreckon.core.concerns.fleets.server_container import start_error
-from deadreckon.core.concerns.fleets.tally import LIVING, SERVING, Tally
+from deadreckon.core.concerns.fleets.tally import LIVING, Tally
 from deadreckon.core.concerns.fleets.timers import FLEET
 from deadreckon.core.kernel.state import State, span
-from deadreckon.schemas.concerns.fleets import FleetRow, RoomBackoff
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.concerns.fleets import FleetRow, RoomBackoff, RoomRow
 from deadreckon.schemas.fleet_objects import revision_of
 
 
 def is_on_trial(fleet: FleetRow) -> bool:
-    """An earlier declaration has served, and the one in force has not."""
+    """An earlier declaration has served, and the one in force is not proven."""
     served = fleet.last_served
     return bool(served) and served != fleet.declared and revision_of(served) != revision_of(fleet.declared)
 
 
-def begin_fallback(fleet: FleetRow) -> None:
-    if fleet.fallback is None and is_on_trial(fleet):
+def may_fall_back(fleet: FleetRow, tally: Tally) -> bool:
+    return is_on_trial(fleet) and (fleet.is_crash_looping or not tally.serving_as_declared("available", "proven"))
+
+
+def begin_fallback(fleet: FleetRow, tally: Tally) -> None:
+    if fleet.fallback is None and may_fall_back(fleet, tally):
         fleet.fallback = RoomBackoff()
 
 
@@ -46,20 +53,47 @@ class Fallback:
         self._state = state
         self._fleets = fleets
         self._rooms = rooms
+        rooms.on_proven = self.note_proof
+
+    def note_proof(self, room: RoomRow) -> None:
+        """The room has served long enough, or to the end of a match."""
+        key = fleet_key(room)
+        fleet = self._fleets.rows[key]
+        tally = Tally(self._rooms, key, fleet)
+        if fleet.deleted or (loop := crash_loop_of(fleet, tally, room)) is None:
+            return
+        loop.count_proof(room)
+        if tally.is_as_declared(bucket_of(room)) and not fleet.is_crash_looping:
+            fleet.last_served, fleet.fallback = fleet.declared, None
+        self._fleets.rows.touch(key)
+
+    def declare(self, key: str, data: Json) -> None:
+        """A declaration that is replaced before it could be proven has served, if nothing speaks against it."""
+        self.note_served(key)
+        fleet, serving = self._fleets.rows.get(key), None
+        if fleet and not (fleet.deleted or fleet.is_crash_looping or (fleet.early_crashes and fleet.last_served)):
+            serving = fleet.declared if Tally(self._rooms, key, fleet).serving_as_declared("available") else None
+        self._fleets.declared(data)
+        if fleet and serving and serving.get("uid") == fleet.declared.get("uid"):
+            known = {revision_of(each) for each in (serving, fleet.last_served) if each}
+            if revision_of(fleet.declared) not in known:
+                fleet.last_served = serving
 
     def note_served(self, key: str) -> None:
         fleet = self._fleets.rows.get(key)
         if not self._state.logic.tends_fleets or fleet is None or fleet.deleted or fleet.last_served == fleet.declared:
             return
         tally = Tally(self._rooms, key, fleet)
-        is_proven = fleet.last_served and not is_on_trial(fleet)
-        if is_proven or tally.count_where(lambda bucket: bucket.state in SERVING and tally.is_as_declared(bucket)):
-            fleet.last_served, fleet.fallback = fleet.declared, None
-            self._fleets.rows.touch(key)
+        was_proven = fleet.last_served and not is_on_trial(fleet)
+        if was_proven or (tally.serving_as_declared("proven") and not fleet.is_crash_looping):
+            fleet.last_served = fleet.declared
+        if not may_fall_back(fleet, tally):
+            fleet.fallback = None
+        self._fleets.rows.touch(key)
 
     def review_trials(self, key: str, fleet: FleetRow, tally: Tally) -> list[str]:
         """Falls back if a trial cannot start, though it has not failed yet. Returns the trials that are stuck."""
-        if not is_on_trial(fleet):
+        if not may_fall_back(fleet, tally):
             return []
         stuck = []
         for trial in tally.keys_where(lambda bucket: bucket.state == "starting" and tally.is_as_declared(bucket)):
@@ -68,7 +102,7 @@ class Fallback:
             overdue_at = (room.created_at or room.heard_at) + span(self._rooms.timeouts(room).startup_seconds)
             has_error, is_overdue = room.is_refused or bool(start_error(pod)), self._state.now >= overdue_at
             if has_error or (is_overdue and not (pod and pod.node)):
-                begin_fallback(fleet)
+                begin_fallback(fleet, tally)
             if has_error or is_overdue:
                 stuck.append(trial)
             else:

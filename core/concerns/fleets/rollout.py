@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from deadreckon.core.concerns.fleets.declarations import Declarations, surge
 from deadreckon.core.concerns.fleets.failures import RoomFailures, describe_crash
-from deadreckon.core.concerns.fleets.fallback import Fallback, dependable, is_on_trial, spare_trials
+from deadreckon.core.concerns.fleets.fallback import Fallback, dependable, may_fall_back, spare_trials
 from deadreckon.core.concerns.fleets.ports import PortChooser
 from deadreckon.core.concerns.fleets.rooms import Rooms, bucket_of, fleet_key, room_key, settings_of
 from deadreckon.core.concerns.fleets.scale_down import in_order_of_deletion
@@ -62,13 +62,14 @@ class Rollout:
         self._delete_ready(fleet, tally, desired)
         self._failures.forgive(fleet, tally)
         self._create_missing(key, fleet, tally, desired)
+        self._failures.review_crash_loops(key, fleet, tally)
         self._fleets.rows.touch(key)
         if state.logic.avoids_held_ports and tally.count("starting"):
             state.timers.no_later_than(PORT_CHECK, key, state.now + PORT_CHECK_PERIOD)
         state.timers.no_later_than(FLEET_STATUS, key, max(state.now, fleet.status_at + SECOND))
 
     def _delete_starting(self, fleet: FleetRow, tally: Tally, desired: int) -> None:
-        on_trial, of_fallback = is_on_trial(fleet), []
+        on_trial, of_fallback = may_fall_back(fleet, tally), []
         for key in tally.keys("starting", old=True):
             room = self._rooms.rows[key]
             bucket = bucket_of(room)
@@ -77,7 +78,7 @@ class Rollout:
                 continue
             # One that served before may be back in a moment. It is all we have if the surge fails or fits nowhere.
             may_serve = room.was_ready or (bucket.displaced != "fine" and not tally.is_outdated(bucket))
-            if not may_serve or tally.count(*SERVING) >= desired:
+            if not may_serve or tally.available() >= desired:
                 self._delete(key, "old, and not serving")
         if of_fallback and (excess := dependable(tally) - desired) > 0:
             for key in sorted(of_fallback, key=self._least_advanced)[:excess]:
@@ -93,7 +94,8 @@ class Rollout:
         )
         if allowed <= 0:
             return
-        old = in_order_of_deletion(self._state, self._rooms, fleet, tally.keys("ready", old=True))[:allowed]
+        replaced = max(min(allowed, tally.available() - desired), 0)
+        old = in_order_of_deletion(self._state, self._rooms, fleet, tally.keys("ready", old=True))[:replaced]
         for key in old:
             self._delete(key, "replaced")
         if (excess := min(tally.count(*LIVING, old=False) - desired, allowed - len(old))) > 0:

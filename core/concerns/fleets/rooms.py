@@ -16,6 +16,7 @@ import numpy as np
 from typing_extensions import override
 
 from deadreckon.core.concerns.fleets.declarations import Declarations
+from deadreckon.core.concerns.fleets.maturity import maturity_of
 from deadreckon.core.concerns.fleets.node_standing import node_standing
 from deadreckon.core.concerns.fleets.server_container import is_pulling, server_exit
 from deadreckon.core.concerns.fleets.timeouts import Timeouts, timeouts_of
@@ -25,7 +26,7 @@ from deadreckon.core.kernel.concern import Concerns, DrainStage, Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import ROOMS, NodeStanding, RoomRow, RoomState
+from deadreckon.schemas.concerns.fleets import ROOMS, NodeStanding, RoomMaturity, RoomRow, RoomState
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.port_plans import SDK_POLICY
@@ -48,6 +49,7 @@ class Bucket(NamedTuple):
     displaced: NodeStanding
     revision: str
     is_fallback: bool
+    maturity: RoomMaturity
 
     @property
     def must_move(self) -> bool:
@@ -57,7 +59,16 @@ class Bucket(NamedTuple):
 def bucket_of(room: RoomRow) -> Bucket:
     # No kubelet confirms a deletion on an unreachable node.
     was_serving = room.deleted == "ready" and room.node_standing != "unreachable"
-    return Bucket(room.state, room.version, room.drain, was_serving, _displaced(room), room.revision, room.is_fallback)
+    return Bucket(
+        room.state,
+        room.version,
+        room.drain,
+        was_serving,
+        _displaced(room),
+        room.revision,
+        room.is_fallback,
+        room.maturity,
+    )
 
 
 def _displaced(room: RoomRow) -> NodeStanding:
@@ -102,6 +113,7 @@ class Rooms(Listener):
         self.on_drop: Callable[[str], None] = lambda _: None
         # Told when a room is given up, and again when it is gone.
         self.on_end: Callable[[RoomRow], None] = lambda _: None
+        self.on_proven: Callable[[RoomRow], None] = lambda _: None
         for key, room in self.rows.items():
             self._file(key, room)
 
@@ -144,7 +156,9 @@ class Rooms(Listener):
 
     def get_or_add(self, namespace: str, fleet: str, name: str) -> tuple[str, RoomRow]:
         key = room_key(namespace, fleet, name)
-        return key, self.rows.get(key) or self.rows.put(key, RoomRow(namespace, fleet, name, self._state.now))
+        maturity: RoomMaturity = "new" if self._state.logic.tends_fleets else "proven"
+        room = self.rows.get(key)
+        return key, room or self.rows.put(key, RoomRow(namespace, fleet, name, self._state.now, maturity=maturity))
 
     def drop(self, key: str) -> None:
         if room := self.rows.drop(key):
@@ -170,6 +184,8 @@ class Rooms(Listener):
         elif room.unready_at is None and pod and "started" in pod.fact:
             room.unready_at = state.now
         before, room.state = room.state, self._classify(room, pod)
+        if state.logic.tends_fleets and room.maturity != "proven":
+            self._mature(key, room)
         if pod_changed or self._filed.get(key) != bucket_of(room):
             self._unfile(key, room)
             self._file(key, room)
@@ -182,6 +198,21 @@ class Rooms(Listener):
             self.on_end(room)
         if (due_at := self._next_review(room, pod)) is not None:
             state.timers.no_later_than(ROOM, key, max(due_at, state.now))
+
+    def _mature(self, key: str, room: RoomRow) -> None:
+        state, fleet = self._state, self._fleets.rows.get(fleet_key(room))
+        room.has_had_match |= room.state == "busy"
+        if room.state not in ("ready", "busy"):
+            room.serving_since_at = None
+        elif room.serving_since_at is None:
+            room.serving_since_at = state.now
+        if fleet is None:
+            return
+        room.maturity, changes_at = maturity_of(room, fleet.declared, state.now)
+        if changes_at is not None:
+            state.timers.no_later_than(ROOM, key, changes_at)
+        if room.maturity == "proven":
+            self.on_proven(room)
 
     def _settings(self, room: RoomRow) -> Json | None:
         """An old room keeps its own, so that a new version's shorter time-out does not end it."""
@@ -214,7 +245,9 @@ class Rooms(Listener):
     def fleet_declared(self, key: str) -> None:
         rooms = self.buckets.get(key, {}).values() if self._state.logic.tends_fleets else ()
         for each in sorted(each for keys in rooms for each in keys):
-            if self.rows[each].settings != self._settings(self.rows[each]):
+            room = self.rows[each]
+            is_maturing = room.serving_since_at is not None and room.maturity != "proven"
+            if is_maturing or room.settings != self._settings(room):
                 self.refresh(each)
 
     @override

@@ -10,10 +10,12 @@ from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.room_index import MATCHES_ON_NODE, OFFERED_LAST, WITHHELD, RoomIndex
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json, quoted
+from deadreckon.schemas.concerns.fleets import FleetRow
 from deadreckon.schemas.room_contents import ANY_FLEET, MOST_TRIES
 
 _ANY_READY_ROOM = ({"state": "ready"},)
 _LONGEST_MESSAGE = 512
+_SINGULAR = {"are": "is", "have": "has", "lack": "lacks", "fail": "fails"}
 
 
 class Selection:
@@ -30,7 +32,7 @@ class Selection:
         for selector in selectors:
             name = selector.get("fleet") or request["fleet"]
             if not (fleets := self._living_fleets(request["namespace"], name)):
-                obstacles.append("there is no fleet" + ("" if name == ANY_FLEET else f" {quoted(name)}"))
+                obstacles.append(self._absence(request["namespace"], name))
                 continue
             has_fleet, state = True, selector["state"]
             rooms = index.tagged_any(("fleet", fleet) for fleet in fleets) & index.tagged(state)
@@ -54,10 +56,20 @@ class Selection:
             "message": "; ".join(obstacles)[:_LONGEST_MESSAGE],
         }
 
-    def _living_fleets(self, namespace: str, name: str) -> dict[str, Json]:
+    def _absence(self, namespace: str, name: str) -> str:
+        """Why no living fleet has the name."""
+        deleted = self._named(namespace, name).values()
+        if any(fleet.status.get("state") != "Deleted" for fleet in deleted):
+            return ("every fleet" if name == ANY_FLEET else f"the fleet {quoted(name)}") + " is being deleted"
+        return "there is no fleet" + ("" if name == ANY_FLEET else f" {quoted(name)}")
+
+    def _named(self, namespace: str, name: str) -> dict[str, FleetRow]:
         rows = self._fleets.rows
         keys = rows if name == ANY_FLEET else [key] if (key := f"{namespace}/{name}") in rows else []
-        return {key: rows[key].declared for key in keys if rows[key].namespace == namespace and not rows[key].deleted}
+        return {key: rows[key] for key in keys if rows[key].namespace == namespace}
+
+    def _living_fleets(self, namespace: str, name: str) -> dict[str, Json]:
+        return {key: fleet.declared for key, fleet in self._named(namespace, name).items() if not fleet.deleted}
 
     def _best(
         self, index: BitmapIndex, rooms: int, fleets: dict[str, Json], request: Json, changes: Json
@@ -67,7 +79,7 @@ class Selection:
         packing = index.tagged_any(("fleet", key) for key, strategy in strategies.items() if strategy == "pack")
         preferences = [
             rooms ^ (rooms & index.tagged(OFFERED_LAST)),
-            index.tagged_any(("version", key, declared["version"]) for key, declared in fleets.items()),
+            index.tagged_any(("version", key, _best_version(self._fleets.rows[key])) for key in fleets),
             *(index.tagged((kind, name)) for kind in ("counters", "lists") for name in sorted(changes.get(kind, ()))),
             packing,
         ]
@@ -90,10 +102,21 @@ class Selection:
         return None
 
 
+def _best_version(fleet: FleetRow) -> str:
+    """A match in a room of a crash loop would be lost."""
+    return str((fleet.last_served if fleet.is_crash_looping and fleet.fallback else fleet.declared)["version"])
+
+
+def _counted(count: int, cause: str) -> str:
+    """A cause starts with a verb in the plural."""
+    verb, rest = cause.split(" ", 1)
+    return f"{count} {_SINGULAR.get(verb, verb) if count == 1 else verb} {rest}"
+
+
 def _ruled_out(state: str, stages: list[tuple[int, str]]) -> str:
     counts = [rooms.bit_count() for rooms, _ in stages]
     losses = zip(counts, counts[1:], stages[1:], strict=False)
-    causes = ", ".join(f"{before - after} {cause}" for before, after, (_, cause) in losses if before > after)
+    causes = ", ".join(_counted(before - after, cause) for before, after, (_, cause) in losses if before > after)
     return f"of {words.counted(counts[0], f'{state} room')}, {causes}"
 
 

@@ -2,6 +2,7 @@
 
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.fallback import is_on_trial
+from deadreckon.core.concerns.fleets.maturity import proving_seconds
 from deadreckon.core.concerns.fleets.rooms import Rooms
 from deadreckon.core.concerns.fleets.server_container import start_error
 from deadreckon.core.concerns.fleets.tally import LIVING, Tally
@@ -96,6 +97,8 @@ class Statuses:
             return "Stalled", obstacle
         if old:
             waiting = f"; {busy_old} of them must finish a match first" if busy_old else ""
+            if fleet.declared.get("minReadySeconds") and (new := tally.serving_as_declared("new")):
+                waiting += f"; {new} new room(s) have yet to serve for minReadySeconds"
             if old == tally.count_where(lambda bucket: bucket.state in LIVING and bucket.displaced != "fine"):
                 return "RollingOut", f"{old} room(s) remain on nodes that are leaving or unreachable{waiting}."
             return "RollingOut", f"{old} old room(s) remain{waiting}."
@@ -105,6 +108,9 @@ class Statuses:
 
     def _obstacle(self, fleet: FleetRow, tally: Tally) -> str:
         now, rooms = self._state.now, self._rooms
+        if fleet.is_crash_looping and fleet.desired:
+            seconds = proving_seconds(fleet.declared)
+            return f"Rooms keep failing within {seconds} s of being ready; the last: {fleet.last_failure}."
         serving = tally.count("ready", "busy", old=False)
         # A first failure is replaced at once, so a fleet whose other rooms serve is not held up by it.
         is_isolated = self._state.logic.tends_fleets and fleet.failures_in_a_row == 1 and serving and not fleet.fallback

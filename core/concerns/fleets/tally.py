@@ -55,6 +55,19 @@ class Tally:
     def keys(self, *states: str, old: bool | None = None) -> list[str]:
         return self.keys_where(self._test(states, old))
 
+    def _is_trusted(self, bucket: Bucket) -> bool:
+        fleet = self._fleet
+        if fleet.is_crash_looping and self.is_as_declared(bucket):
+            return bucket.maturity == "proven" and not fleet.fallback
+        return bucket.maturity != "new" or self.is_old(bucket)
+
+    def available(self) -> int:
+        """The serving rooms for which an old one may be deleted."""
+        return self.count_where(lambda bucket: bucket.state in SERVING and self._is_trusted(bucket))
+
+    def serving_as_declared(self, *maturities: str) -> int:
+        return self.count_where(lambda b: b.state in SERVING and b.maturity in maturities and self.is_as_declared(b))
+
     def unconfirmed_deletions(self) -> int:
         return self.count_where(lambda bucket: bucket.was_serving)
 

@@ -55,8 +55,8 @@ def test_a_refusal_says_what_ruled_out_each_selectors_rooms():
     wanted = [{"matchLabels": {"map": "dust"}}, {"state": "occupied"}, {"fleet": "lobby"}]
     story.at(2, ask("q", selectors=wanted, counters={"players": {"add": 3}}))
     assert refusal(story) == (
-        "selector 1: of 2 ready rooms, 1 lack the label map=dust, 1 have too little space in players; "
-        "selector 2: of 1 occupied room, 1 have no counter players; selector 3: there is no fleet 'lobby'"
+        "selector 1: of 2 ready rooms, 1 lacks the label map=dust, 1 has too little space in players; "
+        "selector 2: of 1 occupied room, 1 has no counter players; selector 3: there is no fleet 'lobby'"
     )
     assert why(story, "request/q")["headline"] == f"It got no room: {refusal(story)}."
     assert refusal(story) in why(story, "fleet/duel")["commands"][-1]["summary"]
@@ -71,7 +71,7 @@ def test_a_leaving_node_comes_after_an_old_version_and_an_unreachable_one_never(
     story.at(2, *(ask(f"q{n}") for n in range(4)))
     assert given(story) == {"q0": "d", "q1": "c", "q2": "b"}
     story.at(3, *(ping(name, "terminated") for name in "bcd"), ask("seat", selectors=[{"state": "occupied"}]))
-    assert refusal(story) == "of 1 occupied room, 1 are on unreachable nodes"
+    assert refusal(story) == "of 1 occupied room, 1 is on unreachable nodes"
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_a_new_room_has_the_fleets_counters_which_we_keep_for_a_server_that_repo
 
 def test_a_room_that_is_found_in_a_match_is_not_taken_to_be_empty():
     story = Story(node("n1"), *serving("a", status="occupied"), fleet("v1", 1, counters=players(0))).at(1, seats())
-    assert refusal(story) == "of 1 occupied room, 1 have no counter players"
+    assert refusal(story) == "of 1 occupied room, 1 has no counter players"
 
 
 def test_a_match_that_ends_while_players_are_on_their_way_keeps_its_room_for_the_hold():
