@@ -2,7 +2,11 @@
 
 from deadreckon.schemas.commands import Barrier, Command, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon
-from deadreckon.schemas.concerns.fleets import (
+from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
+from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
+from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
+from deadreckon.schemas.declarations import CommandData
+from deadreckon.schemas.fleet_commands import (
     FleetStatus,
     RoomAllocate,
     RoomCreate,
@@ -13,10 +17,6 @@ from deadreckon.schemas.concerns.fleets import (
     RoomUnavailable,
     RoomUnshield,
 )
-from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
-from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
-from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
-from deadreckon.schemas.declarations import CommandData
 
 __all__ = [
     "Barrier",

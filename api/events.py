@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from deadreckon.api.errors import InvalidInput, public_errors
 from deadreckon.schemas.base import Schema, validate
-from deadreckon.schemas.concerns.fleets import FleetRefused, RoomAnnounced, RoomName, RoomReported, RoomRequested
+from deadreckon.schemas.concerns.fleets import FleetRefused
 from deadreckon.schemas.concerns.launches import HostReleased, VmOutcome
 from deadreckon.schemas.concerns.permits import CheckReported, ChecksMisplaced, ChecksMisspelt
 from deadreckon.schemas.events import (
@@ -24,6 +24,7 @@ from deadreckon.schemas.heartbeats import Heartbeat, HeartbeatsEnded, LauncherHe
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.room_events import RoomAnnounced, RoomName, RoomReported, RoomRequested
 
 __all__ = [
     "BarrierReached",

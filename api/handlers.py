@@ -22,9 +22,9 @@ from deadreckon.cluster.client.api import Reply, wall_clock
 from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas.base import Json, quoted
 from deadreckon.schemas.commands import COMMAND_TYPES, Barrier, Command, PodBind, Relist
-from deadreckon.schemas.concerns.fleets import RoomStatus
 from deadreckon.schemas.concerns.launches import VmStop
 from deadreckon.schemas.declarations import CommandData
+from deadreckon.schemas.fleet_commands import RoomStatus
 from deadreckon.streams.ports import CommandFeed, EventSink
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,16 @@ from deadreckon.schemas.concerns.consolidation import (
     NodePlan as NodePlan,
     OnNode as OnNode,
 )
-from deadreckon.schemas.concerns.fleets import (
+from deadreckon.schemas.concerns.launches import VmCommand as VmCommand, VmLaunch as VmLaunch
+from deadreckon.schemas.concerns.permits import PodPermit as PodPermit
+from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
+from deadreckon.schemas.declarations import (
+    CommandData,
+    Expiring as Expiring,
+    OnPod as OnPod,
+    OnPodAndNode as OnPodAndNode,
+)
+from deadreckon.schemas.fleet_commands import (
     FleetCommand,
     FleetStatus as FleetStatus,
     OnRoom as OnRoom,
@@ -26,15 +35,6 @@ from deadreckon.schemas.concerns.fleets import (
     RoomDelete as RoomDelete,
     RoomPort as RoomPort,
     RoomUnavailable as RoomUnavailable,
-)
-from deadreckon.schemas.concerns.launches import VmCommand as VmCommand, VmLaunch as VmLaunch
-from deadreckon.schemas.concerns.permits import PodPermit as PodPermit
-from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
-from deadreckon.schemas.declarations import (
-    CommandData,
-    Expiring as Expiring,
-    OnPod as OnPod,
-    OnPodAndNode as OnPodAndNode,
 )
 from deadreckon.schemas.handwritten import read_payload
 from deadreckon.schemas.stored.versions import TooNew

@@ -8,14 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from deadreckon.schemas.base import Json, Name, Schema
-from deadreckon.schemas.concerns.fleets import (
-    Allocation as Allocation,
-    FleetEvent,
-    FleetRefused as FleetRefused,
-    RoomName as RoomName,
-    RoomReported as RoomReported,
-    RoomRequested as RoomRequested,
-)
+from deadreckon.schemas.concerns.fleets import FleetRefused as FleetRefused
 from deadreckon.schemas.concerns.launches import HostReleased as HostReleased, VmOutcome as VmOutcome
 from deadreckon.schemas.concerns.permits import CheckReported as CheckReported
 from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
@@ -24,6 +17,13 @@ from deadreckon.schemas.heartbeats import HEARTBEAT_EVENTS
 from deadreckon.schemas.kinds.metadata import ResourceVersion
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.room_events import (
+    Allocation as Allocation,
+    FleetEvent,
+    RoomName as RoomName,
+    RoomReported as RoomReported,
+    RoomRequested as RoomRequested,
+)
 from deadreckon.schemas.stored.versions import LOGIC
 
 INPUT_TOPICS = ("nodes", "pods", "bindings", "vms", "rooms", "control")

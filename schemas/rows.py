@@ -1,10 +1,10 @@
 """A released import path. The code is in `schemas.stored` and `schemas.concerns`."""
 
 from deadreckon.schemas.concerns.consolidation import ConsolidationRow, DrainRow, DryPlanRow, MoveRow, PassOrderRow
-from deadreckon.schemas.concerns.fleets import FleetRow, RoomDrain, RoomRow, RoomState
 from deadreckon.schemas.concerns.launches import Holder, HostRow
 from deadreckon.schemas.concerns.permits import Permit, Verdict, VerdictsRow
 from deadreckon.schemas.declarations import ChunkRow
+from deadreckon.schemas.fleet_rows import FleetRow, RoomDrain, RoomRow, RoomState
 from deadreckon.schemas.stored.rows import (
     ROWS,
     SECTIONS,

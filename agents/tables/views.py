@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from deadreckon.agents.tables.whole import RowPage, WholeCheckpoint
-from deadreckon.schemas.concerns.fleets import FLEET_ROWS, ROOMS, FleetRow, RoomRow
 from deadreckon.schemas.concerns.launches import HOSTS, HostRow
 from deadreckon.schemas.concerns.permits import VERDICTS, VerdictsRow
+from deadreckon.schemas.fleet_rows import FLEET_ROWS, ROOMS, FleetRow, RoomRow
 from deadreckon.schemas.stored.rows import (
     BY_NODE,
     CLUSTER,

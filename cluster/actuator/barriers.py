@@ -11,7 +11,8 @@ from deadreckon.cluster.payloads import PayloadReader
 from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.commands import Barrier, Command
-from deadreckon.schemas.concerns.fleets import Allocation, RoomAllocate
+from deadreckon.schemas.fleet_commands import RoomAllocate
+from deadreckon.schemas.room_events import Allocation
 from deadreckon.streams.limits import ENVELOPE_BYTES
 from deadreckon.streams.ports import CommandFeed
 from deadreckon.streams.retrying import Retry

@@ -6,7 +6,11 @@ from typing import Any, Generic, TypeVar
 
 from deadreckon.schemas.commands import Command, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon, OnNode
-from deadreckon.schemas.concerns.fleets import (
+from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
+from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
+from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence, OnFence
+from deadreckon.schemas.declarations import CommandData, OnPod
+from deadreckon.schemas.fleet_commands import (
     FleetCommand,
     FleetStatus,
     OnRoom,
@@ -19,10 +23,6 @@ from deadreckon.schemas.concerns.fleets import (
     RoomUnavailable,
     RoomUnshield,
 )
-from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
-from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
-from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence, OnFence
-from deadreckon.schemas.declarations import CommandData, OnPod
 
 P = TypeVar("P", bound=CommandData)
 

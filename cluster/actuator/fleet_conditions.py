@@ -3,7 +3,7 @@
 from deadreckon.cluster.actuator.notices import timestamp
 from deadreckon.cluster.messages import printable
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import FleetStatus
+from deadreckon.schemas.fleet_commands import FleetStatus
 
 
 def fleet_conditions(status: FleetStatus, before: list[Json], time: int) -> list[Json]:

@@ -7,7 +7,7 @@ import orjson
 
 from deadreckon.cluster.protobuf_messages import message_classes
 from deadreckon.schemas.base import BadInput, Json, quoted
-from deadreckon.schemas.concerns.fleets import RoomForward
+from deadreckon.schemas.fleet_commands import RoomForward
 from deadreckon.schemas.maestro import PLAYER_JOIN
 from deadreckon.schemas.room_settings import FleetForwarder
 

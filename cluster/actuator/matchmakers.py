@@ -20,7 +20,7 @@ from deadreckon.cluster.actuator.forwarder_protocol import FORWARDER_MESSAGES, F
 from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas.base import SECOND, parse_time, quoted, validate
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.concerns.fleets import RoomForward
+from deadreckon.schemas.fleet_commands import RoomForward
 from deadreckon.schemas.room_settings import FleetForwarder, host_and_port
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from deadreckon.cluster.actuator.notices import Notice
 from deadreckon.cluster.messages import MOST_MESSAGE_BYTES, printable
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import RoomCrash, RoomDelete
+from deadreckon.schemas.fleet_commands import RoomCrash, RoomDelete
 
 
 def crash_notice(order: RoomDelete, crash: RoomCrash, pod: Json | None) -> Notice:

@@ -14,7 +14,7 @@ from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.concerns.fleets import RoomStatus
+from deadreckon.schemas.fleet_commands import RoomStatus
 from deadreckon.streams.retrying import Retry
 
 log = logging.getLogger(__name__)

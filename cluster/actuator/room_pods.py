@@ -5,7 +5,7 @@ import copy
 from deadreckon.cluster.actuator.room_ports import open_ports, port_annotations, port_variables
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import RoomCreate
+from deadreckon.schemas.fleet_commands import RoomCreate
 
 
 def room_pod(order: RoomCreate, template: Json, address: str | None, owners: list[Json]) -> Json:

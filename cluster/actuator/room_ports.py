@@ -6,7 +6,7 @@ import orjson
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import RoomPort
+from deadreckon.schemas.fleet_commands import RoomPort
 from deadreckon.schemas.port_plans import SDK_POLICY, port_variable
 
 

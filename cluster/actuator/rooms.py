@@ -15,7 +15,7 @@ from deadreckon.cluster.sdk.environment import SidecarOptions
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.concerns.fleets import FleetStatus, OnRoom, RoomCreate, RoomDelete, RoomShield, RoomUnshield
+from deadreckon.schemas.fleet_commands import FleetStatus, OnRoom, RoomCreate, RoomDelete, RoomShield, RoomUnshield
 from deadreckon.schemas.fleet_objects import TEMPLATE_DIGEST
 from deadreckon.schemas.fleets import MAX_ROOMS
 

@@ -16,7 +16,11 @@ from deadreckon.cluster.client.api import BUDGETS, EVENTS, FLEETS, NODES, PODS, 
 from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.schemas.commands import Barrier, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon
-from deadreckon.schemas.concerns.fleets import (
+from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
+from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
+from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
+from deadreckon.schemas.declarations import CommandData
+from deadreckon.schemas.fleet_commands import (
     FleetStatus,
     RoomAllocate,
     RoomCreate,
@@ -27,10 +31,6 @@ from deadreckon.schemas.concerns.fleets import (
     RoomUnavailable,
     RoomUnshield,
 )
-from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
-from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
-from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
-from deadreckon.schemas.declarations import CommandData
 
 Routes = dict[type[CommandData], Route[Any] | InlineRoute[Any] | AsideRoute[Any]]
 

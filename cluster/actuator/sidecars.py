@@ -11,7 +11,7 @@ from deadreckon.cluster.actuator.room_ports import port_annotations
 from deadreckon.cluster.sdk.environment import API_CA, DEFAULT_PORTS, ROOM_SETUP, SidecarOptions, sdk_ports
 from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, Json
-from deadreckon.schemas.concerns.fleets import RoomCreate
+from deadreckon.schemas.fleet_commands import RoomCreate
 from deadreckon.schemas.names import SDK_HTTP_PORT
 
 SIDECAR_NAME = "deadreckon-sdk"

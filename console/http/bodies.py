@@ -8,9 +8,10 @@ from aiohttp import web
 from pydantic import Field
 
 from deadreckon.schemas.base import BadInput, Json, Name, Schema, validate
-from deadreckon.schemas.concerns.fleets import PlayerPort, RoomCriteria
+from deadreckon.schemas.fleet_commands import PlayerPort
 from deadreckon.schemas.kinds.metadata import Time
 from deadreckon.schemas.room_contents import ClosedSchema, RoomCounter, RoomList
+from deadreckon.schemas.room_events import RoomCriteria
 from deadreckon.streams.records import parse_json
 
 S = TypeVar("S", bound=Schema)

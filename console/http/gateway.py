@@ -12,8 +12,8 @@ from deadreckon.console.http.pool import Pool
 from deadreckon.console.http.watches import RoomWatch
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, parse_time
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.concerns.fleets import CRITERIA
 from deadreckon.schemas.concerns.permits import RECEIPT_SECONDS, receipt_key
+from deadreckon.schemas.room_events import CRITERIA
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.sink import KafkaSink
 

@@ -21,9 +21,10 @@ from deadreckon.console.http.scopes import (
     write_endpoint,
 )
 from deadreckon.schemas.base import BadInput, Int64, Json, Name, Schema, field_path, validate
-from deadreckon.schemas.concerns.fleets import PlayerPort, RoomAnnounced
+from deadreckon.schemas.fleet_commands import PlayerPort
 from deadreckon.schemas.maestro import CallMetadata, MaestroReport, PlayerEventName
 from deadreckon.schemas.room_contents import ClosedSchema
+from deadreckon.schemas.room_events import RoomAnnounced
 
 log = logging.getLogger(__name__)
 

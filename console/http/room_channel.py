@@ -22,7 +22,7 @@ from deadreckon.console.http.scopes import (
 )
 from deadreckon.console.http.watches import RoomWatch
 from deadreckon.schemas.base import BadInput, quoted, validate
-from deadreckon.schemas.concerns.fleets import RoomReported
+from deadreckon.schemas.room_events import RoomReported
 
 REPORT = "/scheduler/{fleet}/rooms/{room}/report"
 WATCH = "/scheduler/{fleet}/rooms/{room}/watch"

@@ -10,7 +10,7 @@ import orjson
 from deadreckon.core.concerns.fleets.room_values import RoomValues, changed
 from deadreckon.history.history import History
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import ContentsRow
+from deadreckon.schemas.fleet_rows import ContentsRow
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.rows import decode_row

@@ -20,11 +20,11 @@ from deadreckon.history.whatif.workload import RecordedPod, Recording, WorkloadE
 from deadreckon.schemas.base import SECOND, BadInput, format_time, validate
 from deadreckon.schemas.commands import PodBind, PodEvict, PodUnschedulable
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodeRemove, NodeUncordon
-from deadreckon.schemas.concerns.fleets import RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import PodPermit, PodUngate
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.declarations import CommandData, OnPod
+from deadreckon.schemas.fleet_commands import RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.plugins import installed_plugin

@@ -16,7 +16,7 @@ from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
 from deadreckon.history.whatif.workload import Match, RecordedPod, Recording, request_of
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
+from deadreckon.schemas.fleet_commands import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.objects import fact_of
 
 

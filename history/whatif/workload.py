@@ -16,7 +16,7 @@ from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.commands import Command, PodEvict
 from deadreckon.schemas.concerns.consolidation import NodeRemove
-from deadreckon.schemas.concerns.fleets import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
+from deadreckon.schemas.fleet_commands import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.stored.entry import Entry, Fact
 
 FINISHED = ("Succeeded", "Failed")

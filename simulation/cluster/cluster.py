@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.concerns.fleets import RoomAnswer
 from deadreckon.schemas.concerns.launches import VmCommand
+from deadreckon.schemas.fleet_commands import RoomAnswer
 from deadreckon.simulation.cluster.autoscaler import Autoscaler
 from deadreckon.simulation.cluster.checks import CheckRunners
 from deadreckon.simulation.cluster.controllers import BudgetController, GarbageCollector, Replicas

@@ -6,7 +6,7 @@ from random import Random
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, format_time
-from deadreckon.schemas.concerns.fleets import RoomAllocate, RoomAnswer
+from deadreckon.schemas.fleet_commands import RoomAllocate, RoomAnswer
 from deadreckon.simulation.cluster import manifests, reading
 from deadreckon.simulation.cluster.kubelets import Kubelets
 from deadreckon.simulation.cluster.store import Change

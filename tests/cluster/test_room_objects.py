@@ -7,7 +7,7 @@ import yaml
 from deadreckon.cluster.actuator import dispatcher, room_objects
 from deadreckon.cluster.actuator.routes import RIGHTS
 from deadreckon.cluster.client.https import connect
-from deadreckon.schemas.concerns.fleets import RoomStatus
+from deadreckon.schemas.fleet_commands import RoomStatus
 from tests.cluster.support import Meddler, actuator, until
 from tests.support.limited_user import LimitedUser
 from tests.support.programs import ROOT

@@ -5,7 +5,7 @@ from deadreckon.cluster.actuator.room_pods import room_pod
 from deadreckon.cluster.actuator.sidecars import add_sidecar
 from deadreckon.cluster.sdk.environment import SidecarOptions, read_environment
 from deadreckon.schemas.base import validate
-from deadreckon.schemas.concerns.fleets import RoomCreate
+from deadreckon.schemas.fleet_commands import RoomCreate
 from tests.support.story import Story, node, pod
 
 ADDRESS = "http://api/as/credential"

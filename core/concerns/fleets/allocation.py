@@ -15,7 +15,8 @@ from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.rows import Recent
 from deadreckon.core.kernel.state import STALE, State
 from deadreckon.schemas.base import Json, parse_time
-from deadreckon.schemas.concerns.fleets import ANSWERS, RoomAllocate, RoomUnavailable
+from deadreckon.schemas.fleet_commands import RoomAllocate, RoomUnavailable
+from deadreckon.schemas.fleet_rows import ANSWERS
 from deadreckon.schemas.room_contents import ANY_FLEET
 
 MOST_ANSWERS = 50_000

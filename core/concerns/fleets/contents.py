@@ -13,7 +13,7 @@ from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key, room_key
 from deadreckon.core.concerns.fleets.timers import ROOM_HOLD
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import ROOM_CONTENTS, ContentsRow, RoomRow, RoomState
+from deadreckon.schemas.fleet_rows import ROOM_CONTENTS, ContentsRow, RoomRow, RoomState
 from deadreckon.schemas.limits import size_of
 from deadreckon.schemas.room_contents import BACKLOG_BYTES, MOST_PENDING
 

@@ -4,7 +4,7 @@ from deadreckon.core import words
 from deadreckon.core.concerns.fleets.contents import Contents
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.schemas.base import Json, quoted
-from deadreckon.schemas.concerns.fleets import ContentsRow
+from deadreckon.schemas.fleet_rows import ContentsRow
 
 
 def explain_contents(answer: Answer, contents: Contents, key: str, now: int) -> None:

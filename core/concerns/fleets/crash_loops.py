@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from deadreckon.core.concerns.fleets.rooms import Bucket, bucket_of
 from deadreckon.core.concerns.fleets.tally import LIVING, SERVING, Tally
-from deadreckon.schemas.concerns.fleets import FleetRow, RoomBackoff, RoomRow
+from deadreckon.schemas.fleet_rows import FleetRow, RoomBackoff, RoomRow
 
 _FEWEST_CRASHES = 2
 # So that a few crashes among hundreds of new rooms are no loop.

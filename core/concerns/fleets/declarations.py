@@ -12,8 +12,9 @@ from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import FLEET_ROWS, FleetRow, FleetStatus
+from deadreckon.schemas.fleet_commands import FleetStatus
 from deadreckon.schemas.fleet_objects import revision_of
+from deadreckon.schemas.fleet_rows import FLEET_ROWS, FleetRow
 from deadreckon.schemas.fleets import limit_passed_by
 from deadreckon.schemas.seats import NO_SEATS, Seats, scales_on_seats, seats_of_new_room
 

@@ -13,8 +13,8 @@ from deadreckon.core.concerns.fleets.status import Statuses
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import Json, format_time
-from deadreckon.schemas.concerns.fleets import CrashRow, FleetRow, RoomRow
 from deadreckon.schemas.fleet_objects import revision_of
+from deadreckon.schemas.fleet_rows import CrashRow, FleetRow, RoomRow
 
 # Those that need attention come first.
 _STATES = ("failed", "starting", "unknown", "deleting", "busy", "ready", "stray")

@@ -7,7 +7,7 @@ from deadreckon.core.concerns.fleets.server_container import crashed_container, 
 from deadreckon.core.concerns.fleets.tally import SERVING, Tally
 from deadreckon.core.concerns.fleets.timers import FLEET
 from deadreckon.core.kernel.state import State, doubled, span
-from deadreckon.schemas.concerns.fleets import CrashRow, FleetRow, RoomBackoff, RoomRow
+from deadreckon.schemas.fleet_rows import CrashRow, FleetRow, RoomBackoff, RoomRow
 
 _CRASHES_KEPT = 10
 _UNHEALTHY = "Unhealthy"

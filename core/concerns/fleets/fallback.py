@@ -12,8 +12,8 @@ from deadreckon.core.concerns.fleets.tally import LIVING, Tally
 from deadreckon.core.concerns.fleets.timers import FLEET
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import FleetRow, RoomBackoff, RoomRow
 from deadreckon.schemas.fleet_objects import revision_of
+from deadreckon.schemas.fleet_rows import FleetRow, RoomBackoff, RoomRow
 
 
 def is_on_trial(fleet: FleetRow) -> bool:

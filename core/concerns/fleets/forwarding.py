@@ -11,7 +11,8 @@ from deadreckon.core.concerns.fleets.timers import ROOM_OFFERS
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import SECOND, Json, format_time
-from deadreckon.schemas.concerns.fleets import RoomForward, RoomRow
+from deadreckon.schemas.fleet_commands import RoomForward
+from deadreckon.schemas.fleet_rows import RoomRow
 
 # Maestro has no word for a room that is starting, and one that is reserved is not to be picked.
 _STATUSES = {"reserved": "occupied"} | {each: each for each in ("ready", "occupied", "terminating", "terminated")}

@@ -8,7 +8,7 @@ from deadreckon.core.concerns.fleets.forwarding import Forwarding
 from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key
 from deadreckon.core.concerns.fleets.unknown_fleets import UnknownFleets
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import RoomRow
+from deadreckon.schemas.fleet_rows import RoomRow
 from deadreckon.schemas.maestro import MATCHES, METADATA, PLAYER_JOIN, PLAYERS, RUNNING_MATCHES
 from deadreckon.schemas.room_contents import MOST_LIST_VALUES
 

@@ -7,7 +7,7 @@ proven     for a minute too, so a crash from now on is not held against its vers
 
 from deadreckon.core.kernel.state import span
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import RoomMaturity, RoomRow
+from deadreckon.schemas.fleet_rows import RoomMaturity, RoomRow
 
 _PROVING_SECONDS = 60
 

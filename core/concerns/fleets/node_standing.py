@@ -1,7 +1,7 @@
 """Whether a node is a good place for a new match."""
 
 from deadreckon.schemas import names
-from deadreckon.schemas.concerns.fleets import NodeStanding as NodeStanding
+from deadreckon.schemas.fleet_rows import NodeStanding as NodeStanding
 from deadreckon.schemas.kinds.node import NodeFact
 
 _UNREACHABLE_TAINTS = frozenset({"node.kubernetes.io/unreachable", "node.kubernetes.io/out-of-service"})

@@ -16,7 +16,7 @@ from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.state import State
 from deadreckon.core.placement.rules.host_ports import PORTS_TAKEN
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import FleetRow, RoomRow
+from deadreckon.schemas.fleet_rows import FleetRow, RoomRow
 from deadreckon.schemas.fleets import port_plan_of
 from deadreckon.schemas.port_plans import PortPlan
 

@@ -12,7 +12,7 @@ from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.concerns.fleets import FleetRow
+from deadreckon.schemas.fleet_rows import FleetRow
 from deadreckon.schemas.fleets import port_plan_of, ports_to_assign
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.port_plans import PortNeed, PortPlan

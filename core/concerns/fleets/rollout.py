@@ -16,17 +16,9 @@ from deadreckon.core.concerns.fleets.tally import LIVING, SERVING, Tally
 from deadreckon.core.concerns.fleets.timers import FLEET, FLEET_STATUS, PORT_CHECK, PORT_CHECK_PERIOD, ROOM
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import (
-    FleetRow,
-    OnRoom,
-    RoomBackoff,
-    RoomCreate,
-    RoomDelete,
-    RoomRow,
-    RoomShield,
-    RoomUnshield,
-)
+from deadreckon.schemas.fleet_commands import OnRoom, RoomCreate, RoomDelete, RoomShield, RoomUnshield
 from deadreckon.schemas.fleet_objects import revision_of
+from deadreckon.schemas.fleet_rows import FleetRow, RoomBackoff, RoomRow
 from deadreckon.schemas.sidecar import sidecar_for
 
 _LIVE_BATCH = 256

@@ -13,7 +13,8 @@ from deadreckon.core.concerns.fleets.timers import ROOM_STATUS
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import ContentsRow, RoomPhase, RoomRow, RoomStatus
+from deadreckon.schemas.fleet_commands import RoomPhase, RoomStatus
+from deadreckon.schemas.fleet_rows import ContentsRow, RoomRow
 from deadreckon.schemas.kinds.node import NodeFact
 
 _PHASES: dict[str, RoomPhase] = {

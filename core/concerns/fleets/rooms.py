@@ -26,7 +26,7 @@ from deadreckon.core.kernel.concern import Concerns, DrainStage, Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import ROOMS, NodeStanding, RoomMaturity, RoomRow, RoomState
+from deadreckon.schemas.fleet_rows import ROOMS, NodeStanding, RoomMaturity, RoomRow, RoomState
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.port_plans import SDK_POLICY

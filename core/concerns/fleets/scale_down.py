@@ -4,7 +4,7 @@ from functools import cache
 
 from deadreckon.core.concerns.fleets.rooms import Rooms, bucket_of
 from deadreckon.core.kernel.state import State
-from deadreckon.schemas.concerns.fleets import FleetRow
+from deadreckon.schemas.fleet_rows import FleetRow
 
 
 def in_order_of_deletion(state: State, rooms: Rooms, fleet: FleetRow, keys: list[str]) -> list[str]:

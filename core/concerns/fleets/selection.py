@@ -10,7 +10,7 @@ from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.room_index import MATCHES_ON_NODE, OFFERED_LAST, WITHHELD, RoomIndex
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json, quoted
-from deadreckon.schemas.concerns.fleets import FleetRow
+from deadreckon.schemas.fleet_rows import FleetRow
 from deadreckon.schemas.room_contents import ANY_FLEET, MOST_TRIES
 
 _ANY_READY_ROOM = ({"state": "ready"},)

@@ -1,7 +1,7 @@
 """What the kubelet says of a room's game server."""
 
 from deadreckon.core.inventory.pods import PodInfo
-from deadreckon.schemas.concerns.fleets import RoomRow
+from deadreckon.schemas.fleet_rows import RoomRow
 from deadreckon.schemas.kinds.pod_containers import ContainerFact
 
 # Any other reason to wait is an error, such as ImagePullBackOff or CreateContainerConfigError.

@@ -9,8 +9,9 @@ from deadreckon.core.concerns.fleets.tally import LIVING, Tally
 from deadreckon.core.concerns.fleets.timers import FLEET_STATUS, PORT_CHECK_PERIOD
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import SECOND, Json
-from deadreckon.schemas.concerns.fleets import FleetRow, FleetStatus, RoomRow
+from deadreckon.schemas.fleet_commands import FleetStatus
 from deadreckon.schemas.fleet_objects import template_digest
+from deadreckon.schemas.fleet_rows import FleetRow, RoomRow
 
 # An unsettled fleet is looked at this often, since a room that cannot be placed tells it nothing.
 _WATCH = 5 * SECOND

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 
 from deadreckon.core.concerns.fleets.rooms import Bucket, Rooms
-from deadreckon.schemas.concerns.fleets import FleetRow
 from deadreckon.schemas.fleet_objects import revision_of
+from deadreckon.schemas.fleet_rows import FleetRow
 
 LIVING = ("starting", "unknown", "ready", "busy")
 SERVING = ("ready", "busy")

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from deadreckon.schemas.concerns.fleets import RoomPolicy, RoomRow
+from deadreckon.schemas.concerns.fleets import RoomPolicy
+from deadreckon.schemas.fleet_rows import RoomRow
 
 # Generous, because a new pod would only start the same pull again. A slow pull stalls the fleet long before.
 _PULL_SECONDS = 1800

@@ -5,7 +5,7 @@ from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key
 from deadreckon.core.concerns.fleets.timers import UNKNOWN_FLEET
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import SECOND, quoted
-from deadreckon.schemas.concerns.fleets import RoomRow
+from deadreckon.schemas.fleet_rows import RoomRow
 
 # A report can overtake its fleet's declaration.
 _GRACE = 10 * SECOND

@@ -12,8 +12,8 @@ from deadreckon.history.whatif.rerun import Rerun
 from deadreckon.history.whatif.rerun_pods import SimulatedPod
 from deadreckon.history.whatif.workload import RecordedPod
 from deadreckon.schemas.base import BadInput, Json, validate, without_nulls
-from deadreckon.schemas.concerns.fleets import RoomRow
 from deadreckon.schemas.fleet_objects import digest_of, fleet_event, template_digest
+from deadreckon.schemas.fleet_rows import RoomRow
 from deadreckon.schemas.fleets import limit_passed_by
 from deadreckon.schemas.intake import admit
 from deadreckon.schemas.kinds.metadata import KubeObject

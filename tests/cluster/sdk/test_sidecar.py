@@ -11,8 +11,8 @@ from deadreckon.cluster.sdk import link, service
 from deadreckon.cluster.sdk.environment import read_environment
 from deadreckon.cluster.sdk.protocol import MESSAGE_CLASSES
 from deadreckon.schemas.base import BadInput, validate
-from deadreckon.schemas.concerns.fleets import RoomReported
 from deadreckon.schemas.room_contents import MOST_PENDING
+from deadreckon.schemas.room_events import RoomReported
 from tests.cluster.sdk.support import sidecar, status, until
 
 COUNTER, LIST = "/v1beta1/counters/players", "/v1beta1/lists/ids"

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from deadreckon.schemas.concerns.fleets import Allocation
 from deadreckon.schemas.room_contents import MOST_PENDING
+from deadreckon.schemas.room_events import Allocation
 from tests.core.concerns.test_allocation import given, players, refusal
 from tests.core.explain.asking import said, why
 from tests.support.story import Story, ask, event, fleet, gone, listed, node, ping, room_pod, serving

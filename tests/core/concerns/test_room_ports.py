@@ -2,7 +2,7 @@ import pytest
 
 from deadreckon.cluster.actuator.room_pods import room_pod as pod_for
 from deadreckon.schemas.base import BadInput, validate
-from deadreckon.schemas.concerns.fleets import RoomCreate
+from deadreckon.schemas.fleet_commands import RoomCreate
 from deadreckon.schemas.fleet_objects import digest_of, fleet_event
 from deadreckon.schemas.fleets import FleetDeclared
 from tests.support import manifests
