@@ -32,6 +32,21 @@ class ShortLives(ObedientCluster):
         return self
 
 
+class UnderQuota(ObedientCluster):
+    """Has three rooms of v1, and refuses pods above `most`."""
+
+    def __init__(self, most):
+        super().__init__(Story(node("n1", 64), *serving(*"abc"), fleet("v1", 3), rooms=PATIENT), self._admit)
+        self.most, self.pods = most, {*"abc"}
+
+    def _admit(self, name, version):
+        self.pods.difference_update(each.room for each in self.story.sent("room.delete"))
+        if len(self.pods) >= self.most:
+            return [event("room.refused", fleet="duel", room=name)]
+        self.pods.add(name)
+        return serving(name, version=version)
+
+
 def rolling(is_doomed, names="ab", code=3, **fields):
     story = Story(node("n1", 64), *serving(*names), fleet("v1", len(names)), rooms=PATIENT)
     return ShortLives(story, is_doomed, code).live(2, fleet("v2", len(names), **fields))
@@ -135,23 +150,22 @@ def test_lowering_min_ready_seconds_applies_at_once():
 
 @pytest.mark.parametrize("freed_by", ["a higher quota", "fewer replicas"])
 def test_a_quota_with_no_space_for_the_surge_stalls_a_rollout_until_there_is_some(freed_by):
-    story, pods, most = Story(node("n1", 64), *serving(*"abc"), fleet("v1", 3), rooms=PATIENT), {*"abc"}, 3
-
-    def admit(name, version):
-        pods.difference_update(each.room for each in story.sent("room.delete"))
-        if len(pods) >= most:
-            return [event("room.refused", fleet="duel", room=name)]
-        pods.add(name)
-        return serving(name, version=version)
-
-    cluster = ObedientCluster(story, admit).run(3, fleet("v2", 3)).play("a").run(300, step=10)
+    cluster = UnderQuota(3).run(3, fleet("v2", 3)).play("a").run(300, step=10)
+    story = cluster.story
     assert (len(rooms(cluster)), status(cluster).state) == (3, "Stalled")
     assert "The API server refuses the pod" in status(cluster).message
     assert (len(story.firsts("room.create", "room")), len(story.sent("room.delete"))) == (2, 1)
-    most, replicas = (4, 3) if freed_by == "a higher quota" else (3, 2)
+    cluster.most, replicas = (4, 3) if freed_by == "a higher quota" else (3, 2)
     cluster.run(100, fleet("v2", replicas), step=5)
     assert (list(rooms(cluster).values()), status(cluster).state) == (["v2"] * replicas, "Steady")
     assert last_served(cluster) == "v2"
+
+
+def test_a_quota_with_space_for_part_of_the_surge_only_slows_a_rollout():
+    cluster = UnderQuota(4).run(100, fleet("v2", 3, maxSurge=3), step=5)
+    assert (list(rooms(cluster).values()), status(cluster).state) == (["v2"] * 3, "Steady")
+    assert list(cluster.story.firsts("room.create", "version")) == ["v2"]
+    assert len(cluster.story.firsts("room.create", "room")) == 3
 
 
 def test_a_fleet_says_that_it_is_being_deleted_until_it_is_gone():
