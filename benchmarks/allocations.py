@@ -1,6 +1,6 @@
 """Room allocations a second: through HTTP with real Kafka and a real worker, or in the core alone.
 
-    python -m benchmarks.allocations [--rooms 20000] [--callers 128] [--core] [--sdk] [--plain] [--broker HOST:PORT]
+    python -m benchmarks.allocations [--rooms 20000] [--callers 128] [--core | --apart] [--sdk] [--plain]
 
 There are as many requests as rooms. Each asks for two seats in a match on one map, or else a ready room on that map.
 With `--plain` each has no body, and takes a whole room. A request that gets nothing, another map or a full match fails
@@ -17,13 +17,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 import uuid
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-import aiohttp
+import orjson
 import psutil
 import typer
 
@@ -61,6 +62,7 @@ def main(
     core: Annotated[bool, typer.Option(help="Step the model in this process.")] = False,
     sdk: Annotated[bool, typer.Option(help="A fleet with `sdk`: every allocation also sends a room.status.")] = False,
     plain: Annotated[bool, typer.Option(help="Requests without a body.")] = False,
+    apart: Annotated[bool, typer.Option(help="Two workers: one decides, and the other serves HTTP.")] = False,
     broker: Annotated[str | None, typer.Option(help="Default: a fresh local one.")] = None,
 ) -> None:
     fleet = {"name": FLEET, "version": "v1", "replicas": rooms, "template": _TEMPLATE}
@@ -70,7 +72,7 @@ def main(
     if core:
         _in_the_core(fleet, bodies, callers)
     else:
-        _through_http(fleet, bodies, callers, broker)
+        _through_http(fleet, bodies, callers, broker, apart)
 
 
 def _body(number: int) -> Json:
@@ -125,36 +127,44 @@ def _in_the_core(fleet: Json, bodies: list[Json | None], callers: int) -> None:
     print(f"with {statuses:,} of room.status among {len(sent):,} commands")
 
 
-def _through_http(fleet: Json, bodies: list[Json | None], callers: int, broker: str | None) -> None:
+def _through_http(fleet: Json, bodies: list[Json | None], callers: int, broker: str | None, apart: bool) -> None:
     rooms = len(bodies)
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         address = broker or stack.enter_context(LocalBroker(Path(folder) / "kafka")).address
         connection = Connection(address, f"allocations-{uuid.uuid4().hex[:8]}.")
-        url, worker = stack.enter_context(_worker(connection, Path(folder) / "worker"))
+        workers = dict(stack.enter_context(_worker(connection, Path(folder) / str(n))) for n in range(1 + apart))
         finish(_ready_rooms(connection, fleet))
+        # The one that decides comes last.
+        ports = sorted(workers, key=_decides)
         print(f"allocating them from {callers} callers", file=sys.stderr)
-        cpu_before = sum(worker.cpu_times()[:2])
-        seconds, latencies, given = finish(_allocate_all(url, bodies, callers))
-        cpu = sum(worker.cpu_times()[:2]) - cpu_before
+        before = [sum(workers[port].cpu_times()[:2]) for port in ports]
+        seconds, latencies, given = finish(_allocate_all(ports[0], bodies, callers))
+        cpu = [sum(workers[port].cpu_times()[:2]) - earlier for port, earlier in zip(ports, before, strict=True)]
     _check(bodies, given)
     percentiles = statistics.quantiles(latencies, n=100, method="inclusive")
     print(f"{rooms:,} allocations in {seconds:.1f} s: {rooms / seconds:,.0f} a second, none overfilled")
-    print(f"the worker's CPU, HTTP included: {cpu / rooms * 1000:.2f} ms each")
+    for role, used in zip(("serves HTTP", "decides") if apart else ("does both",), cpu, strict=True):
+        print(f"CPU of the worker that {role}: {used / rooms * 1000:.2f} ms each")
     print(
         f"latency with {callers} callers: median {percentiles[49] * 1000:.0f} ms, p99 {percentiles[98] * 1000:.0f} ms"
     )
 
 
+def _decides(port: int) -> bool:
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=60) as metrics:
+        return b"\ndeadreckon_revision{" in metrics.read()
+
+
 @contextlib.contextmanager
-def _worker(connection: Connection, data_dir: Path) -> Iterator[tuple[str, psutil.Process]]:
+def _worker(connection: Connection, data_dir: Path) -> Iterator[tuple[int, psutil.Process]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        listen = f"127.0.0.1:{probe.getsockname()[1]}"
+        port = probe.getsockname()[1]
     options = ["--broker", connection.broker, "--prefix", connection.prefix, "--data-dir", str(data_dir)]
-    command = [sys.executable, "-m", "deadreckon.console", "worker", *options, "--listen", listen]
+    command = [sys.executable, "-m", "deadreckon.console", "worker", *options, "--listen", f"127.0.0.1:{port}"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("DEADRECKON_")}
     with subprocess.Popen(command, env=environment) as worker:
         try:
-            yield f"http://{listen}", psutil.Process(worker.pid)
+            yield port, psutil.Process(worker.pid)
         finally:
             worker.terminate()
 
@@ -204,28 +214,38 @@ def _up(room: Json, number: int, has_sdk: bool) -> list[Json]:
     return [{"type": "pod.observed", "data": pod}, {"type": "room.reported", "data": report}]
 
 
+def _request(number: int, body: Json | None) -> bytes:
+    content = orjson.dumps(body) if body else b""
+    head = f"POST /scheduler/{FLEET}/rooms/allocate HTTP/1.1\r\nHost: localhost\r\nIdempotency-Key: {number}\r\n"
+    return f"{head}Content-Length: {len(content)}\r\n\r\n".encode() + content
+
+
 async def _allocate_all(
-    url: str, bodies: list[Json | None], callers: int
+    port: int, bodies: list[Json | None], callers: int
 ) -> tuple[float, list[float], dict[int, tuple[str, Json]]]:
-    requests = enumerate(bodies)
+    """Over bare sockets, because an HTTP client would take a good part of the cores that are being measured."""
+    requests = iter([(number, _request(number, body)) for number, body in enumerate(bodies)])
     latencies: list[float] = []
-    given: dict[int, tuple[str, Json]] = {}
+    answers: dict[int, bytes] = {}
 
-    async def call(session: aiohttp.ClientSession) -> None:
-        for key, body in requests:
+    async def call() -> None:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        for number, request in requests:
             asked = time.perf_counter()
-            headers = {"Idempotency-Key": str(key)}
-            async with session.post(f"/scheduler/{FLEET}/rooms/allocate", json=body, headers=headers) as response:
-                answer = await response.json()
+            writer.write(request)
+            head = await reader.readuntil(b"\r\n\r\n")
+            answers[number] = await reader.readexactly(int(head.partition(b"Content-Length: ")[2].split()[0]))
             latencies.append(time.perf_counter() - asked)
-            if not answer["success"]:
-                raise RuntimeError(f"request {key} failed: {answer['message']}")
-            given[key] = answer["roomId"], answer.get("labels", {})
+            if not head.startswith(b"HTTP/1.1 200"):
+                raise RuntimeError(f"request {number} failed: {answers[number].decode()}")
+        writer.close()
 
-    async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(limit=0)) as session:
-        started = time.perf_counter()
-        await asyncio.gather(*(call(session) for _ in range(callers)))
-        return time.perf_counter() - started, latencies, given
+    started = time.perf_counter()
+    async with asyncio.timeout(SET_UP_SECONDS):
+        await asyncio.gather(*(call() for _ in range(callers)))
+    seconds = time.perf_counter() - started
+    parsed = {number: orjson.loads(answer) for number, answer in answers.items()}
+    return seconds, latencies, {number: (each["roomId"], each.get("labels", {})) for number, each in parsed.items()}
 
 
 if __name__ == "__main__":

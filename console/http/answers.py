@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 Request = tuple[str, ...]
 
 _ANSWERS = ("room.allocate", "room.unavailable")
-_OF_INTEREST = re.compile(rb"room\.|check\.receipt")
+_AN_ANSWER = re.compile(rb"room\.allocate|room\.unavailable|check\.receipt")
 
 
 class Answers:
@@ -55,7 +55,8 @@ class Answers:
                 self.watches.close_all()
             async for batch in commands.batches(commands.end, follow=True):
                 for record in batch:
-                    if (self._waiting or self.watches) and _OF_INTEREST.search(record.value or b""):
+                    value = record.value or b""
+                    if (self._waiting and _AN_ANSWER.search(value)) or (self.watches and b"room.status" in value):
                         for command in commands_in(record, cluster):
                             self._deliver(command)
 
