@@ -24,7 +24,8 @@ def server_exit(room: RoomRow, pod: PodInfo | None) -> ContainerFact | None:
         return None
     # A restart from before we watched, as at an upgrade, may be older than the match.
     is_old = "exitedAt" in server and server["exitedAt"] < (room.watched_since or 0)
-    return None if is_old and room.report == "occupied" else server
+    may_have_match = room.request or room.claimed or room.report in ("", "reserved", "occupied")
+    return None if is_old and may_have_match else server
 
 
 def crashed_container(room: RoomRow, pod: PodInfo | None) -> ContainerFact | None:

@@ -48,6 +48,18 @@ def test_a_restart_from_before_the_room_was_watched_ends_it_only_after_its_match
     assert deleted(story) == {"a": 100}
 
 
+def test_such_a_restart_spares_a_room_that_was_allocated_before_the_raise():
+    story = Story(node("n1"), *serving("a"), fleet("v1", 1), logic=4).at(1, ask("q"))
+    story.logic = 5
+    story.at(2, with_containers(room_pod("a"), server=restarted(-3600))).at(3, ping("a", "occupied"))
+    assert deleted(story.at(100, ping("a"))) == {"a": 100}
+
+
+def test_such_a_restart_spares_a_room_until_it_says_that_it_has_no_match():
+    story = arena(with_containers(room_pod("a"), server=restarted(-3600)), fleet("v1", 1))
+    assert deleted(story.at(1, ping("a", "reserved")).at(50, ping("a"))) == {"a": 50}
+
+
 def test_a_room_keeps_the_server_and_the_time_outs_of_its_own_version():
     story = arena(*serving("a"), fleet("v1", 1, container="server"), fleet("v2", 1, timeouts={"silenceSeconds": 5}))
     assert deleted(story.at(1, with_containers(room_pod("a"), logs=exited(1), server=RUNNING)).at(100)) == {}
