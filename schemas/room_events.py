@@ -12,6 +12,7 @@ from deadreckon.schemas.room_contents import (
     REPORT_BYTES,
     REQUEST_BYTES,
     AllocationNumber,
+    Amount,
     Annotations,
     CounterChanges,
     Labels,
@@ -133,6 +134,6 @@ class RoomRequested(RoomCriteria, FleetEvent):
 class Allocation(RoomName):
     request: Name
     requested_fleet: Annotated[Name | None, Since(5)] = None
-    number: Annotated[AllocationNumber | None, Since(5)] = None
+    number: Annotated[Amount | None, Since(5)] = None
     backfill: Annotated[bool | None, Since(5)] = None
     changes: Annotated[RoomChanges | None, Since(5)] = None

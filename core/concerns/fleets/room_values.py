@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.room_contents import MOST_COUNTERS, MOST_LABELS, MOST_LIST_VALUES
+from deadreckon.schemas.limits import size_of
+from deadreckon.schemas.room_contents import MOST_COUNTERS, MOST_LABELS, MOST_LIST_VALUES, REPORT_BYTES
 
 
 class RoomValues(NamedTuple):
@@ -62,6 +63,9 @@ def can_take(values: RoomValues, changes: Json) -> bool:
     for name, change in changes.get("lists", {}).items():
         if may_grow(change) and (held := after.lists.get(name)) and len(held["values"]) > held["capacity"]:
             return False
+    # Or allocations alone could make a room's row and its status too large for a record.
+    if "lists" in changes and REPORT_BYTES.most < size_of(after.lists) > size_of(values.lists):
+        return False
     # Labels come from the pod, the server and allocations, and each may have its fill.
     limits = (4 * MOST_LABELS, 2 * MOST_LABELS, MOST_COUNTERS, MOST_COUNTERS)
     return all(len(new) <= max(len(old), most) for old, new, most in zip(values, after, limits, strict=True))

@@ -156,3 +156,17 @@ def test_seats_that_were_given_before_history_was_lost_still_count(seen, knows_c
     assert counted(story, 6) == (10 if knows_changes else 7)
     story.at(306, playing(8, seen=seen and seen + 1), seats(1, "after the hold"))
     assert "after the hold" in given(story)
+
+
+def test_allocations_cannot_grow_a_rooms_lists_past_what_a_report_may_hold():
+    story = Story(node("n1"), room_pod("a"), ping("a", "occupied", lists={"chat": {}}, seen=0), fleet("v1", 1))
+    for turn in range(1, 8):
+        lines = [f"{turn}-{line}".ljust(250) for line in range(100)]
+        request = ask(f"q{turn}", selectors=[{"state": "occupied"}], lists={"chat": {"add": lines}})
+        story.at(turn, ping("a", "occupied", seen=turn - 1), request)
+    assert list(given(story)) == ["q1", "q2", "q3", "q4", "q5"]
+
+
+def test_a_barrier_can_list_an_allocation_that_follows_the_highest_seen():
+    [answer] = match_of(1, seen=2**53).at(1, seats()).sent("room.allocate")
+    assert Allocation.model_validate(answer.data).number == 2**53 + 1
