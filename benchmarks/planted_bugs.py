@@ -93,7 +93,7 @@ BUGS = (
     Bug(
         "allocation-holds-nothing",
         "An allocated room stays ready until it reports a match",
-        "core/concerns/fleets/contents.py",
+        "core/concerns/fleets/pending.py",
         "        self._rooms.hold(key, request)\n        row.allocations =",
         "        row.allocations =",
     ),

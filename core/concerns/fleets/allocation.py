@@ -7,6 +7,7 @@ from typing_extensions import override
 
 from deadreckon.core.concerns.fleets.contents import CHANGES, Contents, key_of
 from deadreckon.core.concerns.fleets.declarations import Declarations
+from deadreckon.core.concerns.fleets.pending import PendingAllocations
 from deadreckon.core.concerns.fleets.room_index import RoomIndex
 from deadreckon.core.concerns.fleets.room_status import RoomStatuses, canonical_copy
 from deadreckon.core.concerns.fleets.rooms import Rooms, room_key
@@ -32,6 +33,7 @@ class Allocator(Listener):
         fleets: Declarations,
         rooms: Rooms,
         contents: Contents,
+        pending: PendingAllocations,
         index: RoomIndex,
         statuses: RoomStatuses,
     ) -> None:
@@ -39,6 +41,7 @@ class Allocator(Listener):
         self._fleets = fleets
         self._rooms = rooms
         self._contents = contents
+        self._pending = pending
         self._index = index
         self._statuses = statuses
         self._selection = Selection(state, fleets, contents, index)
@@ -125,7 +128,7 @@ class Allocator(Listener):
             return key
         room = self._rooms.rows[key]
         backfill = {"backfill": True} if room.state == "busy" else {}
-        number = self._contents.allocate(key, request["request"], changes)
+        number = self._pending.allocate(key, request["request"], changes)
         if self._contents.has_sdk(room):
             self._statuses.send_in_this_step(key, "allocated")
         contents = canonical_copy({"changes": changes, **self._contents.values(key)._asdict()})
@@ -166,7 +169,7 @@ class Allocator(Listener):
             key, request = key_of(allocation), allocation
             known: Json = {"host": ""} if self._state.logic.readdresses_allocations else {}
             if self._state.logic.matches_rooms:
-                self._contents.restore(allocation)
+                self._pending.restore(allocation)
                 known |= canonical_copy(
                     {
                         part: allocation[part]

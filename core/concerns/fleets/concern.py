@@ -13,6 +13,7 @@ from deadreckon.core.concerns.fleets.explanation import FleetExplainer
 from deadreckon.core.concerns.fleets.fallback import Fallback
 from deadreckon.core.concerns.fleets.forwarding import Forwarding
 from deadreckon.core.concerns.fleets.maestro_calls import MaestroCalls
+from deadreckon.core.concerns.fleets.pending import PendingAllocations
 from deadreckon.core.concerns.fleets.port_clashes import PortClashes
 from deadreckon.core.concerns.fleets.rollout import Rollout
 from deadreckon.core.concerns.fleets.room_index import RoomIndex
@@ -62,12 +63,13 @@ class Fleets(Concern):
         self.statuses = Statuses(state, declarations, rooms)
         self.contents = contents = Contents(state, declarations, rooms)
         self.room_statuses = RoomStatuses(state, rooms, contents)
+        self._pending = pending = PendingAllocations(state, rooms, contents, self.room_statuses.server_is_behind)
         self._unknown_fleets = UnknownFleets(state, declarations, rooms)
         self._forwarding = forwarding = Forwarding(state, declarations, rooms, self.room_statuses)
-        self._maestro = MaestroCalls(declarations, rooms, contents, forwarding, self._unknown_fleets)
+        self._maestro = MaestroCalls(declarations, rooms, contents, pending, forwarding, self._unknown_fleets)
         declarations.seats_of = SeatCounts(state, declarations, rooms, contents).of
         index = RoomIndex(state, rooms, contents)
-        self._allocator = Allocator(state, declarations, rooms, contents, index, self.room_statuses)
+        self._allocator = Allocator(state, declarations, rooms, contents, pending, index, self.room_statuses)
         self._fallback = Fallback(state, declarations, rooms)
         self._rollout = Rollout(state, declarations, rooms, self._fallback)
         self._clashes = PortClashes(state, declarations, rooms, self._rollout.ports, self._rollout.remake)
@@ -108,7 +110,7 @@ class Fleets(Concern):
             FLEET: self._rollout.reconcile,
             FLEET_STATUS: self.statuses.publish,
             PORT_CHECK: self._clashes.check,
-            ROOM_HOLD: self.contents.lapse,
+            ROOM_HOLD: self._pending.lapse,
             ROOM_STATUS: self.room_statuses.publish,
             ROOM_OFFERS: self._forwarding.send_offers,
             UNKNOWN_FLEET: self._unknown_fleets.warn,

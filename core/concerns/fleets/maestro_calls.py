@@ -5,6 +5,7 @@ import orjson
 from deadreckon.core.concerns.fleets.contents import Contents, key_of
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.forwarding import Forwarding
+from deadreckon.core.concerns.fleets.pending import PendingAllocations
 from deadreckon.core.concerns.fleets.rooms import Rooms, fleet_key
 from deadreckon.core.concerns.fleets.unknown_fleets import UnknownFleets
 from deadreckon.schemas.base import Json
@@ -15,11 +16,18 @@ from deadreckon.schemas.room_contents import MOST_LIST_VALUES
 
 class MaestroCalls:
     def __init__(
-        self, fleets: Declarations, rooms: Rooms, contents: Contents, forwarding: Forwarding, unknown: UnknownFleets
+        self,
+        fleets: Declarations,
+        rooms: Rooms,
+        contents: Contents,
+        pending: PendingAllocations,
+        forwarding: Forwarding,
+        unknown: UnknownFleets,
     ) -> None:
         self._fleets = fleets
         self._rooms = rooms
         self._contents = contents
+        self._pending = pending
         self._forwarding = forwarding
         self._unknown = unknown
 
@@ -29,7 +37,7 @@ class MaestroCalls:
         self._unknown.reported(room)
         report = self._as_report(key, room, data) if "maestro" in data else data
         is_late = room.sequence is not None and report.get("sequence", room.sequence) < room.sequence
-        self._contents.reported(report)
+        self._pending.reported(report)
         if not is_late:
             self._forwarding.reported(room, data["status"], data.get("maestro", {}))
 
@@ -72,7 +80,7 @@ class MaestroCalls:
             players = [each for each in lists[PLAYERS]["values"] if each != data["player"]]
             players += [data["player"]] if data["event"] == PLAYER_JOIN else []
             names = {name: data[name] for name in ("namespace", "fleet", "room")}
-            self._contents.reported(names | {"status": room.report, "lists": _with_players(lists, players)})
+            self._pending.reported(names | {"status": room.report, "lists": _with_players(lists, players)})
 
     def _declared_set(self, key: str, room: RoomRow, kind: str, name: str) -> Json:
         """The room's counters or lists as last reported, or nothing unless its fleet declares the one of this name."""

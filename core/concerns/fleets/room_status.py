@@ -53,7 +53,6 @@ class RoomStatuses(Listener):
         # For this step, in order. room: (its names, the command's reason)
         self._urgent: dict[str, tuple[Json, str]] = {}
         contents.observers.append(self.changed)
-        contents.on_behind = self._behind
 
     def place_of(self, room: RoomRow) -> Json:
         pod = self._rooms.pod_of(room)
@@ -103,7 +102,7 @@ class RoomStatuses(Listener):
         room = self._rooms.rows[key]
         self._urgent.setdefault(key, ({"namespace": room.namespace, "fleet": room.fleet, "room": room.name}, reason))
 
-    def _behind(self, key: str) -> None:
+    def server_is_behind(self, key: str) -> None:
         if self._contents.has_sdk(self._rooms.rows[key]) and not self._state.cluster.shadow:
             self.send_in_this_step(key, "its server is behind")
         else:
