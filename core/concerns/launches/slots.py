@@ -247,7 +247,9 @@ class Slots(Listener):
         for uid in sorted(host.holders):
             self._free(uid, host)
         for uid in lost:
-            self._wind_down(uid, host)
+            # One that was first seen on another host may still hold a slot there.
+            if self._host_of.get(uid) == name:
+                self._wind_down(uid, host)
             self._state.pods[uid].vm_ended = True
             self._state.pods.touch(self._state.pods[uid])
         self.abandonment.begin(lost)

@@ -149,6 +149,13 @@ def test_releasing_a_host_ends_the_pods_that_it_lost_and_no_others(ready, lost, 
     assert story.times("pod.abandon", name="a") == [2, 32]
 
 
+def test_releasing_a_host_leaves_the_slot_that_one_of_its_pods_still_holds_elsewhere():
+    story = Story(host("a"), host("b"), build("p", "x", on="a")).at(1, build("p", "x", on="b", terminating=True))
+    story.at(2, event("host.released", node="b"))
+    assert (story.times("pod.abandon"), story.state["nodes"]["a"]["vmSlots"]["held"]) == ([2], 1)
+    assert story.at(3, event("vm.stopped", uid="p")).state["nodes"]["a"]["vmSlots"]["held"] == 0
+
+
 def test_why_leads_with_a_hosts_trouble():
     assert why(fail(Story(host("a")), "a", "x", "y", "z"), "node/a")["headline"].startswith("It gets no pods for now")
     story = Story(host("a"), build("p", "x", on="a")).at(
