@@ -29,7 +29,9 @@ class SeatCounts:
         contents.observers.append(self._room_changed)
 
     def _room_changed(self, room_key: str) -> None:
-        key = "/".join(room_key.split("/", 2)[:2])
+        # A room that is gone keeps its contents' row for a moment.
+        row = self._contents.row(room_key)
+        key = f"{row.namespace}/{row.fleet}"
         fleet = self._fleets.rows.get(key)
         if fleet is None or not scales_on_seats(fleet.declared) or fleet.deleted:
             self._sums.pop(key, None)

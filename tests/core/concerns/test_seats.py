@@ -26,6 +26,14 @@ def test_a_fleet_keeps_a_buffer_of_free_seats():
     assert desired(story.at(49, gone(room_pod("a"))).at(85)) == 3
 
 
+def test_seats_are_counted_whatever_the_namespace_is_called():
+    declared = fleet("v1", 0, namespace="a/b", counters=PLAYERS, autoscaling={"counter": "players", "buffer": 5})
+    story = Story(node("n1"), room_pod("a", namespace="a/b"), declared)
+    for second, count in ((1, 1), (2, 9)):
+        story.at(second, ping("a", "occupied", namespace="a/b", counters={"players": {"count": count, "capacity": 10}}))
+    assert desired(story.at(4)) == 2
+
+
 def test_a_fleet_keeps_a_share_of_a_lists_seats_free():
     declared = fleet(
         "v1", 0, lists={"ids": {"capacity": 4}}, autoscaling={"list": "ids", "readyTarget": 0.75, "min": 1}
