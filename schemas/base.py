@@ -117,3 +117,8 @@ def parse_time(text: object) -> int:
 
 def format_time(time: int) -> str:
     return (_EPOCH + timedelta(microseconds=time)).isoformat().replace("+00:00", "Z")
+
+
+def compact(encoded: bytes) -> bytes:
+    """For orjson's result, if many are kept at once: each holds on to a buffer of 4 KiB, however short it is."""
+    return bytes(memoryview(encoded))

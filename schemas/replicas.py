@@ -7,7 +7,7 @@ nested values, so nobody may change those in place.
 import orjson
 from pydantic import ConfigDict, TypeAdapter
 
-from deadreckon.schemas.base import Identifier, Json, Name, parse_time
+from deadreckon.schemas.base import Identifier, Json, Name, compact, parse_time
 from deadreckon.schemas.kinds.metadata import ResourceVersion, Time
 from deadreckon.schemas.objects import fact_of
 
@@ -34,8 +34,7 @@ def pod_fact(raw: Json) -> Json:
     if len(key) <= _LONGEST_KEY and b"null" not in key and "checks" not in fact and "claims" not in fact["shape"]:
         if len(_patterns) >= _MOST_PATTERNS:
             _patterns.clear()
-        # A copy, because orjson's result keeps its whole buffer.
-        _patterns[bytes(memoryview(key))] = dict(fact)
+        _patterns[compact(key)] = dict(fact)
     return fact
 
 

@@ -18,7 +18,7 @@ from typing import Self
 import orjson
 from aiokafka import AIOKafkaProducer, errors
 
-from deadreckon.schemas.base import BadInput, Json, format_time
+from deadreckon.schemas.base import BadInput, Json, compact, format_time
 from deadreckon.schemas.events import INPUT_TOPICS, topic_of
 from deadreckon.schemas.heartbeats import HEARTBEAT_KIND, HEARTBEATS
 from deadreckon.streams.aiokafka_private import describe_replicas
@@ -123,7 +123,7 @@ class KafkaSink:
         )
         if len(encoded) > (limit := self._connection.max_record_bytes):
             raise BadInput("", f"a {event['type']} of {len(encoded)} bytes is above the limit of {limit}")
-        return encoded
+        return compact(encoded)
 
     async def _pump(self, topic: str) -> None:
         queue = self._queues[topic]

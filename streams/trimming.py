@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from deadreckon.schemas.base import BadInput, Json
+from deadreckon.schemas.base import BadInput, Json, compact
 from deadreckon.schemas.intake import Admitted, trimmed_event
 from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.streams.log import Record
@@ -22,8 +22,7 @@ def trimmed_record(record: Record, results: Sequence[Admitted | BadInput]) -> Re
         raise BadInput("", str(error)) from None
     parse_json(value)
     headers = [(name, text) for name, text in record.headers if name.startswith("deadreckon-")]
-    # A copy, because orjson's result keeps its whole buffer.
-    return record._replace(value=bytes(memoryview(value)), headers=headers)
+    return record._replace(value=compact(value), headers=headers)
 
 
 def _trimmed(event: Any, result: Admitted | BadInput, key: bytes) -> Json | None:

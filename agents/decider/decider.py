@@ -16,7 +16,7 @@ from deadreckon.agents.decider.fold import Cluster, Fold
 from deadreckon.agents.decider.recovery import recover
 from deadreckon.agents.decider.saving import RowWriter, write_snapshot
 from deadreckon.agents.runtime.context import PartitionContext
-from deadreckon.schemas.base import SECOND
+from deadreckon.schemas.base import SECOND, compact
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.stored.checkpoint import EMPTY, Checkpoint, ClusterCheckpoint
 from deadreckon.streams.digests import RowDigests
@@ -234,4 +234,4 @@ def _saved_epoch(checkpoint: Checkpoint, cluster: Cluster) -> tuple[int, int] | 
 
 
 def _message(command: Command) -> Message:
-    return Message(command.cluster.encode(), orjson.dumps(command.to_json()), _STRUCTURED)
+    return Message(command.cluster.encode(), compact(orjson.dumps(command.to_json())), _STRUCTURED)

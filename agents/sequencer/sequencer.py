@@ -15,7 +15,7 @@ from deadreckon.agents.decider.decider import Decider
 from deadreckon.agents.decider.fold import HISTORY_LOST
 from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_topic, origin_of, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
-from deadreckon.schemas.base import SECOND, BadInput, validate
+from deadreckon.schemas.base import SECOND, BadInput, compact, validate
 from deadreckon.schemas.heartbeats import HEARTBEATS
 from deadreckon.schemas.intake import as_of
 from deadreckon.schemas.policy import Policy
@@ -224,7 +224,7 @@ class Sequencer:
         if draft is None or (draft.facts and (starts_entry or draft.size + size > tuning.entry_bytes)):
             draft = self._draft(cluster)
         draft.logic = max(draft.logic, logic)
-        draft.facts.append(orjson.Fragment(encoded))
+        draft.facts.append(orjson.Fragment(compact(encoded)))
         draft.size += size
         self._context.counters.events += 1
 

@@ -36,7 +36,7 @@ class Pool(Generic[T]):
         slot = self._slots.get(cluster) or self._open(cluster)
         slot.users += 1
         try:
-            yield await asyncio.shield(slot.opened)
+            yield slot.opened.result() if slot.opened.done() else await asyncio.shield(slot.opened)
         finally:
             slot.users -= 1
             slot.last_used = time.monotonic()

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from deadreckon.core.inventory.charges import Thing
 from deadreckon.core.inventory.selectors import ANY_POD, PodTerm, label_tag, namespace_tag
 from deadreckon.schemas import names
+from deadreckon.schemas.base import compact
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.kinds.pod_shape import ShapeFact
 from deadreckon.schemas.stored.keys import Traits, canonical, key_of, traits_of
@@ -74,8 +75,7 @@ class Profiles:
         if profile is None or traits != profile.traits or scheduler != profile.scheduler or image != profile.image:
             key = canonical(traits)
             if (profile := self._known.get((key, scheduler, image))) is None:
-                # A copy, because orjson's result keeps its whole buffer of several kilobytes.
-                key = bytes(memoryview(key))
+                key = compact(key)
                 profile = self._known[key, scheduler, image] = Profile(key, traits, self._marks, scheduler, image)
         # Equal values, so that a thousand replicas keep one copy.
         fact["shape"], fact["namespace"] = profile.shape, profile.namespace

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import orjson
 from pydantic import TypeAdapter
 
-from deadreckon.schemas.base import Json
+from deadreckon.schemas.base import Json, compact
 from deadreckon.schemas.concerns.permits import Permit
 from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
 from deadreckon.schemas.declarations import ChunkRow, RowSection
@@ -159,9 +159,9 @@ ROWS: dict[str, type] = {row.__name__: row for _, row in SECTIONS.values()}
 def encode_row(row: object, section: str = "", stored_format: int = FORMAT) -> bytes:
     encoded = orjson.dumps({"format": stored_format, "row": row}, option=orjson.OPT_SORT_KEYS)
     if stored_format == FORMAT or not differs_in(row_of(section), stored_format):
-        return encoded
+        return compact(encoded)
     older = downcast(row_of(section), orjson.loads(encoded)["row"], stored_format)
-    return orjson.dumps({"format": stored_format, "row": older})
+    return compact(orjson.dumps({"format": stored_format, "row": older}))
 
 
 def decode_row(section: str, stored: bytes) -> Any:

@@ -116,6 +116,7 @@ class Rooms(Listener):
         self.on_proven: Callable[[RoomRow], None] = lambda _: None
         for key, room in self.rows.items():
             self._file(key, room)
+            self._count_ports(key, self.port_numbers(room))
 
     def of_pod(self, pod: PodInfo) -> RoomRow | None:
         return self.rows.get(_key_of_pod(pod.fact)) if names.FLEET in pod.profile.labels else None
@@ -140,8 +141,14 @@ class Rooms(Listener):
     def _file(self, key: str, room: RoomRow) -> None:
         self._filed[key] = bucket_of(room)
         self.buckets.setdefault(fleet_key(room), {}).setdefault(self._filed[key], set()).add(key)
-        self._ports[key] = self.port_numbers(room)
-        np.add.at(self.port_use, self._ports[key], 1)
+
+    def _count_ports(self, key: str, ports: list[int]) -> None:
+        for port in self._ports.pop(key, ()):
+            self.port_use[port] -= 1
+        for port in ports:
+            self.port_use[port] += 1
+        if key in self.rows:
+            self._ports[key] = ports
 
     def _unfile(self, key: str, room: RoomRow) -> None:
         if (bucket := self._filed.pop(key, None)) is None:
@@ -152,7 +159,6 @@ class Rooms(Listener):
             del buckets[bucket]
         if not buckets:
             del self.buckets[fleet_key(room)]
-        np.subtract.at(self.port_use, self._ports.pop(key), 1)
 
     def get_or_add(self, namespace: str, fleet: str, name: str) -> tuple[str, RoomRow]:
         key = room_key(namespace, fleet, name)
@@ -163,6 +169,7 @@ class Rooms(Listener):
     def drop(self, key: str) -> None:
         if room := self.rows.drop(key):
             self._unfile(key, room)
+            self._count_ports(key, [])
             self._state.timers.cancel(ROOM, key)
             self._state.schedule_now(FLEET, fleet_key(room))
             self.on_drop(key)
@@ -186,6 +193,8 @@ class Rooms(Listener):
         before, room.state = room.state, self._classify(room, pod)
         if state.logic.tends_fleets and room.maturity != "proven":
             self._mature(key, room)
+        if pod_changed or before == "stray":
+            self._count_ports(key, self.port_numbers(room))
         if pod_changed or self._filed.get(key) != bucket_of(room):
             self._unfile(key, room)
             self._file(key, room)
