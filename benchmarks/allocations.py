@@ -62,7 +62,7 @@ def main(
     core: Annotated[bool, typer.Option(help="Step the model in this process.")] = False,
     sdk: Annotated[bool, typer.Option(help="A fleet with `sdk`: every allocation also sends a room.status.")] = False,
     plain: Annotated[bool, typer.Option(help="Requests without a body.")] = False,
-    apart: Annotated[bool, typer.Option(help="Two workers: one decides, and the other serves HTTP.")] = False,
+    apart: Annotated[bool, typer.Option(help="Two workers: one decides, and the other only serves HTTP.")] = False,
     broker: Annotated[str | None, typer.Option(help="Default: a fresh local one.")] = None,
 ) -> None:
     fleet = {"name": FLEET, "version": "v1", "replicas": rooms, "template": _TEMPLATE}
@@ -160,7 +160,17 @@ def _worker(connection: Connection, data_dir: Path) -> Iterator[tuple[int, psuti
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = ["--broker", connection.broker, "--prefix", connection.prefix, "--data-dir", str(data_dir)]
-    command = [sys.executable, "-m", "deadreckon.console", "worker", *options, "--listen", f"127.0.0.1:{port}"]
+    command = [
+        sys.executable,
+        "-m",
+        "deadreckon.console",
+        "worker",
+        *options,
+        "--listen",
+        f"127.0.0.1:{port}",
+        "--standbys",
+        "0",
+    ]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("DEADRECKON_")}
     with subprocess.Popen(command, env=environment) as worker:
         try:

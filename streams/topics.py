@@ -175,15 +175,17 @@ async def _create(connection: Connection, admin: AIOKafkaAdminClient, topics: li
     """A KRaft cluster also places replicas on a broker that is down, so more are tried than are known to fit."""
     least, reason = await _wanted_replicas(connection, admin)
     for replicas in range(connection.replicas or max(least, USUAL_REPLICAS), least - 1, -1):
-        if await _create_with(connection, admin, topics, count, replicas):
+        if (created := await _create_with(connection, admin, topics, count, replicas)) is not None:
             break
     else:
         raise _CannotCreateYet(
             f"topic {topics[0].name} should have {least} replicas ({reason or 'one for each broker'}), but Kafka at "
             f"{connection.broker} has fewer brokers: start the others, or set DEADRECKON_REPLICAS to accept fewer"
         )
+    # If another process was quicker, `replicas` is only what we would have tried next.
     if (
-        replicas < USUAL_REPLICAS
+        created
+        and replicas < USUAL_REPLICAS
         and not connection.replicas
         and (replicas > 1 or "," in connection.broker or not reason)
     ):
@@ -207,14 +209,14 @@ async def _wanted_replicas(connection: Connection, admin: AIOKafkaAdminClient) -
 
 async def _create_with(
     connection: Connection, admin: AIOKafkaAdminClient, topics: list[Topic], count: int, replicas: int
-) -> bool:
-    """False if there are too few brokers."""
+) -> int | None:
+    """How many of them we made. None if there are too few brokers."""
     wanted = [NewTopic(topic.name, count, replicas, topic_configs=topic.settings(replicas)) for topic in topics]
     response: Any = await admin.create_topics(wanted)
     for name, code, message in response.topic_errors:
         error = errors.for_code(code)
         if error is errors.InvalidReplicationFactorError:
-            return False
+            return None
         if error.retriable:
             raise error(name)
         if error in (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError):
@@ -225,7 +227,7 @@ async def _create_with(
         if error not in (errors.NoError, errors.TopicAlreadyExistsError):
             remedy = f"set DEADRECKON_REPLICAS or DEADRECKON_MAX_MESSAGE_BYTES to what it allows; {_BY_HAND}"
             raise BadInput("", f"Kafka at {connection.broker} would not create topic {name} ({message}): {remedy}")
-    return True
+    return sum(errors.for_code(code) is errors.NoError for _, code, _ in response.topic_errors)
 
 
 async def _replicas_including(admin: AIOKafkaAdminClient, topics: list[Topic]) -> dict[str, list[int]]:

@@ -11,7 +11,7 @@ from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.fleet_rows import ROOM_CONTENTS, ContentsRow, RoomRow, RoomState
 from deadreckon.schemas.limits import size_of
-from deadreckon.schemas.room_contents import BACKLOG_BYTES, MOST_PENDING
+from deadreckon.schemas.room_contents import BACKLOG_BYTES, MOST_LABELS, MOST_PENDING
 
 CHANGES = ("counters", "lists", "metadata")
 COUNTED = {"counters": room_values.changed_counters, "lists": room_values.changed_lists}
@@ -90,7 +90,7 @@ class Contents:
         self._outlines[key] = outline
         if before == "busy" and room.state in IDLE and (row := self.rows.get(key)):
             # The next match starts afresh. Agones keeps an allocation's labels, so its servers expect that.
-            row.pending, row.given = [], row.given if self.has_sdk(room) else {}
+            row.pending, row.given = [], row.given if self.has_sdk(room) and _leaves_space(row.given) else {}
             for kind in COUNTED.keys() - row.reported:
                 setattr(row, kind, None)
             self.rows.touch(key)
@@ -103,6 +103,11 @@ class Contents:
             # It stays until the room's last status is out.
             self.rows.put(key, ContentsRow(row.namespace, row.fleet, row.name, sent=row.sent, sent_at=row.sent_at))
         self.changed(key)
+
+
+def _leaves_space(given: Json) -> bool:
+    """Matches that each bring new keys would otherwise fill a ready room, until no allocation could have it."""
+    return max(map(len, given.values()), default=0) <= MOST_LABELS and size_of(given) <= BACKLOG_BYTES // 2
 
 
 def _outline(room: RoomRow) -> tuple[object, ...]:

@@ -116,6 +116,15 @@ def test_an_sdk_room_hears_at_once_and_is_occupied_until_its_server_has_seen_tha
     assert [(each.request, each.number) for each in story.sent("room.allocate")] == [("q1", 1), ("q4", 2)]
 
 
+@pytest.mark.parametrize(("keys", "length"), [(100, 1), (1, 20_000)])
+def test_a_reused_sdk_room_is_not_filled_up_by_the_metadata_of_its_past_matches(keys, length):
+    story = Story(node("n1"), room_pod("a"), ping("a", seen=0), fleet("v1", 1, sdk="agones"))
+    for match in range(1, 8):
+        story.at(match, ask(f"q{match}", metadata={"annotations": {f"{match}-{n}": "x" * length for n in range(keys)}}))
+        story.at(match, ping("a", "occupied", seen=match)).at(match + 0.5, ping("a", seen=match))
+    assert (len(given(story)), len(status(story, 9).annotations)) == (7, keys)
+
+
 def test_an_sdk_room_without_seen_stays_occupied_past_its_hold():
     story = Story(node("n1"), *serving("a"), fleet("v1", 1, sdk="agones")).at(1, ask("q1")).at(2, ping("a"))
     story.at(3600, ask("q2")).at(3601, ping("a"), ask("q3"))
