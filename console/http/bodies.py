@@ -82,7 +82,8 @@ async def read_body(request: web.Request, schema: type[S]) -> S:
 
 async def read_optional_body(request: web.Request, schema: type[S]) -> S | None:
     body = await _read_bytes(request) if request.body_exists else b""
-    return validate(schema, parse_json(body)) if body.strip() else None
+    # Some clients send null where they have no body.
+    return None if body.strip() in (b"", b"null") else validate(schema, parse_json(body))
 
 
 async def read_json(request: web.Request) -> object:
