@@ -1,6 +1,6 @@
 """Room allocations a second: through HTTP with real Kafka and a real worker, or in the core alone.
 
-    python -m benchmarks.allocations [--rooms 20000] [--callers 128] [--core | --apart] [--sdk] [--plain]
+    python -m benchmarks.allocations [--rooms 20000] [--callers 128] [--rate N] [--core | --apart] [--sdk] [--plain]
 
 There are as many requests as rooms. Each asks for two seats in a match on one map, or else a ready room on that map.
 With `--plain` each has no body, and takes a whole room. A request that gets nothing, another map or a full match fails
@@ -59,6 +59,9 @@ _POLICY = {
 def main(
     rooms: Annotated[int, typer.Option(min=2, max=100_000)] = 20_000,
     callers: Annotated[int, typer.Option(min=1, help="Requests in flight at once.")] = 128,
+    rate: Annotated[
+        int, typer.Option(min=0, help="Offer this many a second. Default: as fast as they are answered.")
+    ] = 0,
     core: Annotated[bool, typer.Option(help="Step the model in this process.")] = False,
     sdk: Annotated[bool, typer.Option(help="A fleet with `sdk`: every allocation also sends a room.status.")] = False,
     plain: Annotated[bool, typer.Option(help="Requests without a body.")] = False,
@@ -72,7 +75,7 @@ def main(
     if core:
         _in_the_core(fleet, bodies, callers)
     else:
-        _through_http(fleet, bodies, callers, broker, apart)
+        _through_http(fleet, bodies, callers, rate, broker, apart)
 
 
 def _body(number: int) -> Json:
@@ -127,7 +130,9 @@ def _in_the_core(fleet: Json, bodies: list[Json | None], callers: int) -> None:
     print(f"with {statuses:,} of room.status among {len(sent):,} commands")
 
 
-def _through_http(fleet: Json, bodies: list[Json | None], callers: int, broker: str | None, apart: bool) -> None:
+def _through_http(
+    fleet: Json, bodies: list[Json | None], callers: int, rate: int, broker: str | None, apart: bool
+) -> None:
     rooms = len(bodies)
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         address = broker or stack.enter_context(LocalBroker(Path(folder) / "kafka")).address
@@ -138,7 +143,7 @@ def _through_http(fleet: Json, bodies: list[Json | None], callers: int, broker: 
         ports = sorted(workers, key=_decides)
         print(f"allocating them from {callers} callers", file=sys.stderr)
         before = [sum(workers[port].cpu_times()[:2]) for port in ports]
-        seconds, latencies, given = finish(_allocate_all(ports[0], bodies, callers))
+        seconds, latencies, given = finish(_allocate_all(ports[0], bodies, callers, rate))
         cpu = [sum(workers[port].cpu_times()[:2]) - earlier for port, earlier in zip(ports, before, strict=True)]
     _check(bodies, given)
     percentiles = statistics.quantiles(latencies, n=100, method="inclusive")
@@ -231,7 +236,7 @@ def _request(number: int, body: Json | None) -> bytes:
 
 
 async def _allocate_all(
-    port: int, bodies: list[Json | None], callers: int
+    port: int, bodies: list[Json | None], callers: int, rate: int
 ) -> tuple[float, list[float], dict[int, tuple[str, Json]]]:
     """Over bare sockets, because an HTTP client would take a good part of the cores that are being measured."""
     requests = iter([(number, _request(number, body)) for number, body in enumerate(bodies)])
@@ -241,7 +246,10 @@ async def _allocate_all(
     async def call() -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         for number, request in requests:
-            asked = time.perf_counter()
+            # At a set rate, a wait for a free caller counts as latency.
+            asked = started + number / rate if rate else time.perf_counter()
+            if (early := asked - time.perf_counter()) > 0:
+                await asyncio.sleep(early)
             writer.write(request)
             head = await reader.readuntil(b"\r\n\r\n")
             answers[number] = await reader.readexactly(int(head.partition(b"Content-Length: ")[2].split()[0]))
