@@ -75,7 +75,8 @@ class HostPods:
         waiting = {vm.plan.uid: vm.plan for vm in wanted if vm.progress.phase == "waiting" and vm.plan.main}
         self.pending = {uid: admitted for uid, admitted in self.pending.items() if uid in waiting}
         done = [await self._admit(plan, pods[uid]) for uid, plan in waiting.items() if uid not in self.pending]
-        done += [await self._settle(pod) for pod in pods.values()]
+        judged = {vm.plan.uid for vm in recorded}
+        done += [await self._settle(pod, uid in judged) for uid, pod in pods.items()]
         if not all(done):
             raise TryAgain
         return str(listed.body["metadata"]["resourceVersion"])
@@ -107,7 +108,7 @@ class HostPods:
             self._machines.cancel(plan.uid, outcome.message, failed=False, reason=outcome.reason)
         return True
 
-    async def _settle(self, pod: Json) -> bool:
+    async def _settle(self, pod: Json, is_judged: bool) -> bool:
         metadata = pod["metadata"]
         uid, namespace, name = metadata["uid"], metadata["namespace"], metadata["name"]
         deleting = bool(metadata.get("deletionTimestamp"))
@@ -116,7 +117,8 @@ class HostPods:
             self._machines.add(VmPlan(uid, f"{namespace}/{name}", self._now() / SECOND))
             self._machines.cancel(uid, "its pod was deleted before it was started", failed=False)
         vm = self._machines.get(uid)
-        if vm is None:
+        # A launch that came during the list is for the next pass. Pending would hide that its pod has had a VM.
+        if vm is None or (vm.progress.phase == "waiting" and not is_judged):
             return True
         replies: list[Reply] = []
         status, current = status_of(pod, vm, self._now()), pod.get("status", {})

@@ -195,3 +195,16 @@ async def test_a_cancellation_that_meets_a_wake_up_is_not_lost(api, tmp_path, tu
         following.cancel()
         await asyncio.wait([following], timeout=10)
         assert following.cancelled()
+
+
+async def test_a_launch_that_comes_during_a_list_does_not_turn_a_running_pod_pending(kube, api, yard, tmp_path):
+    uid = kube.create(manifests.pod("p", nodeName="mac-1"))["metadata"]["uid"]
+    kube.patch("Pod", "p", {"status": {"phase": "Running"}}, subresource="status")
+    with open_machines(tmp_path / "data", "default", "mac-1") as machines:
+        pods = HostPods("mac-1", machines, api, now)
+        listing = asyncio.create_task(pods._make_pass())
+        await asyncio.sleep(0)
+        machines.add(Recipe(yard.main).plan(launch("p", namespace="default", uid=uid), now() / SECOND))
+        await listing
+        await pods._make_pass()
+        assert (pods.pending, machines.get(uid).progress.failed) == ({}, True)
