@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from deadreckon.schemas.base import quoted
+import orjson
+
+from deadreckon.schemas.base import Json, quoted
 from deadreckon.schemas.declarations import ChunkRow, RowSection
 from deadreckon.schemas.stored.rows import SECTIONS, RowKey, decode_row, encode_row
 from deadreckon.schemas.stored.versions import FORMAT, TooNew
@@ -150,3 +152,9 @@ class Recent:
         if dropped is None:
             return []
         return [self._index.pop(old)[1] for old, _ in dropped.items if self._index.get(old, (None,))[0] == oldest]
+
+
+def canonical_copy(value: Json) -> Json:
+    """With its keys sorted, as a restored row has them, so that commands come out the same."""
+    copy: Json = orjson.loads(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
+    return copy

@@ -45,27 +45,54 @@ def _join_barrier(row: Json) -> Json:
     return joined
 
 
+def _without(row: Json, *fields: str) -> Json:
+    return {key: row[key] for key in row if key not in fields}
+
+
 def _added(section: str, since: int, *fields: str) -> Migration:
     """Fields with defaults, which an older format's rows lack."""
-    return Migration(row_of(section), since, dict, lambda row: {key: row[key] for key in row if key not in fields})
+    return Migration(row_of(section), since, dict, lambda row: _without(row, *fields))
 
 
 def _host_without_images(row: Json) -> Json:
-    holders = {uid: {key: each[key] for key in each if key != "image"} for uid, each in row["holders"].items()}
-    return {key: row[key] for key in row if key not in ("failed_images", "started_images")} | {"holders": holders}
+    holders = {uid: _without(each, "image") for uid, each in row["holders"].items()}
+    return _without(row, "failed_images", "started_images") | {"holders": holders}
 
 
 # Oldest first. A kind of record that a format left unchanged has no line.
 MIGRATIONS = (
     Migration(row_of("cluster"), 2, _split_barrier, _join_barrier),
     _added("drain", 2, "workloads", "returned", "progressed_at", "emptied_at"),
-    _added("room", 3, "claimed", "change_sequence"),
+    _added(
+        "room",
+        3,
+        "claimed",
+        "change_sequence",
+        "revision",
+        "is_fallback",
+        "settings",
+        "pulling_at",
+        "watched_since",
+        "node_standing",
+        "arrival_standing",
+        "is_refused",
+        "serving_since_at",
+        "maturity",
+        "has_had_match",
+    ),
     Migration(row_of("host"), 3, dict, _host_without_images),
-    _added("fleet", 3, "last_served", "fallback", "crashes", "crash_count", "answers", "stall_warned_at"),
-    _added("room", 3, "revision", "is_fallback", "settings", "pulling_at", "watched_since"),
-    _added("room", 3, "node_standing", "arrival_standing", "is_refused"),
-    _added("room", 3, "serving_since_at", "maturity", "has_had_match"),
-    _added("fleet", 3, "early_crashes", "is_crash_looping"),
+    _added(
+        "fleet",
+        3,
+        "last_served",
+        "fallback",
+        "crashes",
+        "crash_count",
+        "answers",
+        "stall_warned_at",
+        "early_crashes",
+        "is_crash_looping",
+    ),
     _added("verdicts", 3, "images"),
 )
 

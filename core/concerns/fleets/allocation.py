@@ -9,11 +9,11 @@ from deadreckon.core.concerns.fleets.contents import CHANGES, Contents, key_of
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.pending import PendingAllocations
 from deadreckon.core.concerns.fleets.room_index import RoomIndex
-from deadreckon.core.concerns.fleets.room_status import RoomStatuses, canonical_copy
+from deadreckon.core.concerns.fleets.room_status import RoomStatuses
 from deadreckon.core.concerns.fleets.rooms import Rooms, room_key
 from deadreckon.core.concerns.fleets.selection import Selection
 from deadreckon.core.kernel.concern import Listener
-from deadreckon.core.kernel.rows import Recent
+from deadreckon.core.kernel.rows import Recent, canonical_copy
 from deadreckon.core.kernel.state import STALE, State
 from deadreckon.schemas.base import Json, parse_time
 from deadreckon.schemas.fleet_commands import RoomAllocate, RoomUnavailable

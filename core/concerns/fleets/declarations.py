@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-import orjson
 from typing_extensions import override
 
 from deadreckon.core.concerns.fleets.timers import FLEET
 from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.rows import canonical_copy
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.fleet_commands import FleetStatus
@@ -85,8 +85,7 @@ class Declarations(Listener):
             return
         if fleet and "generation" in fleet.declared and data.get("uid") == fleet.declared.get("uid"):
             data = {"generation": fleet.declared["generation"], **data}
-        # With its keys sorted, as a restored row has them, so that commands come out the same.
-        data = orjson.loads(orjson.dumps(data, option=orjson.OPT_SORT_KEYS))
+        data = canonical_copy(data)
         if fleet and data == fleet.declared and not fleet.deleted:
             return
         if state.logic.tends_fleets:

@@ -5,10 +5,11 @@ from typing import Any
 from typing_extensions import override
 
 from deadreckon.core.concerns.fleets.declarations import Declarations
-from deadreckon.core.concerns.fleets.room_status import RoomStatuses, canonical_copy
+from deadreckon.core.concerns.fleets.room_status import RoomStatuses
 from deadreckon.core.concerns.fleets.rooms import GOING, Rooms, fleet_key, room_key
 from deadreckon.core.concerns.fleets.timers import ROOM_OFFERS
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.rows import canonical_copy
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import SECOND, Json, format_time
 from deadreckon.schemas.fleet_commands import RoomForward

@@ -30,12 +30,6 @@ _MISSING = {"version": "", "state": "missing", "node": "", "host": "", "ports": 
 _SEND_AGAIN = "again"
 
 
-def canonical_copy(value: Json) -> Json:
-    """With its keys sorted, as a restored row has them, so that commands come out the same."""
-    copy: Json = orjson.loads(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
-    return copy
-
-
 def phase_of(room: RoomRow, row: ContentsRow) -> RoomPhase:
     if room.state != "busy":
         return _PHASES[room.state]

@@ -15,7 +15,7 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, quoted
 from deadreckon.schemas.concerns.launches import HOSTS, Holder, HostRow, VmLaunch, VmStop
-from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.node import NodeFact, is_vm_host
 from deadreckon.schemas.kinds.pod import PodFact
 
 VM_STOP = Timer("vm_stop", 50, live_only=True)
@@ -48,9 +48,7 @@ class Slots(Listener):
         labels = node["labels"] if node else {}
         if (text := labels.get(names.VM_SLOTS)) is not None:
             return int(text) if _is_count(text) else 0
-        if labels.get(names.OPERATING_SYSTEM) == "darwin" or labels.get(names.LAUNCHER) == "true":
-            return self._state.policy.launches.darwin_slots
-        return None
+        return self._state.policy.launches.darwin_slots if is_vm_host(labels) else None
 
     def _capacity(self, name: str, host: HostRow) -> int | None:
         """The ledger counts a slot for each charged pod. Correct that to the holders and waiters that there are."""
