@@ -5,6 +5,9 @@ SCHEDULER = "deadreckon"
 
 HOSTNAME = "kubernetes.io/hostname"
 OPERATING_SYSTEM = "kubernetes.io/os"
+ARCHITECTURE = "kubernetes.io/arch"
+ZONE = "topology.kubernetes.io/zone"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MIRROR_POD = "kubernetes.io/config.mirror"
 
 VM_SLOTS = "deadreckon.io/vm-slots"
@@ -32,6 +35,12 @@ LAST_ALLOCATED = "agones.dev/last-allocated"
 
 # The taint that fences a node against other schedulers during a preemption.
 PREEMPTING = "deadreckon.io/preempting"
+
+# The labels of a node that a pool has bought. Workloads already select spot nodes by Karpenter's label.
+POOL = "deadreckon.io/pool"
+LAUNCH = "deadreckon.io/launch"
+POOL_REVISION = "deadreckon.io/pool-revision"
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
 
 CONSOLIDATE = "deadreckon.io/consolidate"
 DISRUPTED = "deadreckon.io/disrupted"

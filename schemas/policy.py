@@ -13,6 +13,7 @@ from deadreckon.schemas.concerns.consolidation import ConsolidationPolicy as Con
 from deadreckon.schemas.concerns.fleets import RoomPolicy as RoomPolicy
 from deadreckon.schemas.concerns.launches import LaunchPolicy as LaunchPolicy
 from deadreckon.schemas.concerns.permits import PermitPolicy as PermitPolicy
+from deadreckon.schemas.concerns.provisioning import ProvisioningPolicy
 from deadreckon.schemas.declarations import Period as Period, PolicySection, Seconds as Seconds
 from deadreckon.schemas.heartbeats import HeartbeatPolicy
 from deadreckon.schemas.scheduler_profiles import PluginUses, ProfilePolicy, Weights, refuse_repeats
@@ -89,6 +90,7 @@ class Policy(PolicySection):
     permits: PermitPolicy = Field(default_factory=PermitPolicy)
     rooms: RoomPolicy = Field(default_factory=RoomPolicy)
     consolidation: ConsolidationPolicy = Field(default_factory=ConsolidationPolicy)
+    provisioning: ProvisioningPolicy = Field(default_factory=ProvisioningPolicy)
 
     def stated(self) -> Json:
         """Only what its author wrote. This is what is stored, so that a new key never reaches an older worker."""

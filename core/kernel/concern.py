@@ -20,6 +20,7 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.declarations import ConcernSchemas
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
+from deadreckon.schemas.pools.rows import PurchaseRow
 
 Args = TypeVarTuple("Args")
 T = TypeVar("T")
@@ -68,6 +69,15 @@ class Listener:
 
     def drain_blockers_changed(self, node: str) -> None:
         """For a node whose pods were told of a drain."""
+
+    def pool_changed(self, name: str) -> None:
+        """Its declaration, or anything else that bears on what it can buy."""
+
+    def purchase_changed(self, launch: str, purchase: PurchaseRow) -> None:
+        pass
+
+    def purchase_ended(self, launch: str, purchase: PurchaseRow) -> None:
+        """Its row has gone: its node is an ordinary one if its stage was `ready`, and otherwise none is coming."""
 
     def policy_changed(self) -> None:
         pass

@@ -37,7 +37,11 @@ class Control:
         state, cluster = self._state, self._state.cluster
         gaining = (kind for kind in KINDS.values() if kind.gains_between(cluster.logic, logic.number))
         # An older kind that this cluster's feed has never listed would be awaited for ever.
-        to_list = [kind.name for kind in gaining if kind.name in cluster.lists or kind.since_logic > cluster.logic]
+        to_list = [
+            kind.name
+            for kind in gaining
+            if kind.name in cluster.lists or (kind.since_logic > cluster.logic and not kind.is_optional)
+        ]
         state.adopt_logic(logic)
         self.policy_changed(cluster.policy)
         if to_list and cluster.live and state.policy.placement.require_lists:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from deadreckon.core.buying.market import Market
 from deadreckon.core.concerns.admission.concern import Admission
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.daemons.concern import Daemons
 from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.launches.concern import Launches
 from deadreckon.core.concerns.permits.concern import Permits
+from deadreckon.core.concerns.provisioning.concern import Provisioning
 from deadreckon.core.inventory.modeler import Modeler, load_ledger
 from deadreckon.core.kernel.concern import Concern, Concerns, Context
 from deadreckon.core.kernel.control import Control
@@ -21,8 +23,18 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.kinds.registry import KINDS
 
-# They are told and asked in this order, so a new one goes last.
-CONCERNS: tuple[type[Concern], ...] = (Launches, Permits, Fleets, Consolidation, Nominations, Daemons, Admission)
+# They are told and asked in this order, so a new one goes last, unless an earlier one is built on it.
+CONCERNS: tuple[type[Concern], ...] = (
+    Launches,
+    Permits,
+    Fleets,
+    Market,
+    Consolidation,
+    Nominations,
+    Daemons,
+    Admission,
+    Provisioning,
+)
 
 
 class Parts:

@@ -7,5 +7,6 @@ from deadreckon.schemas.concerns.fleets import FLEETS
 from deadreckon.schemas.concerns.launches import LAUNCHES
 from deadreckon.schemas.concerns.permits import PERMITS
 from deadreckon.schemas.concerns.preemption import PREEMPTION
+from deadreckon.schemas.concerns.provisioning import MARKET, PROVISIONING
 
-CONCERN_SCHEMAS = (LAUNCHES, PERMITS, FLEETS, CONSOLIDATION, PREEMPTION, DAEMONS, ADMISSION)
+CONCERN_SCHEMAS = (LAUNCHES, PERMITS, FLEETS, CONSOLIDATION, PREEMPTION, DAEMONS, ADMISSION, MARKET, PROVISIONING)

@@ -30,6 +30,8 @@ class Kind:
     # Acting waits for its first list to start, and placement for each later one to end. Any kind's first list, once
     # started, is waited for.
     is_needed: bool = False
+    # A cluster's feed may never list it, so the raise to its logic does not wait for a list.
+    is_optional: bool = False
     # Given the readable part of an object: what to publish for it, erring on the safe side. Its identity is added.
     stand_in: Callable[[Json], Json] = lambda _: {}
     # Amends the trimmed copy, given that copy, the parsed object and the raw one.
@@ -39,8 +41,9 @@ class Kind:
 
     def gains_between(self, older: int, newer: int) -> bool:
         """Whether the newer logic reads anything of it that stayed out of the journal under the older."""
-        is_new = older < self.since_logic <= newer
-        return is_new or fields_after(self.fact, older) != fields_after(self.fact, newer)
+        if older < self.since_logic:
+            return self.since_logic <= newer
+        return fields_after(self.fact, older) != fields_after(self.fact, newer)
 
     @property
     def api_group(self) -> str:

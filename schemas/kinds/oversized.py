@@ -190,6 +190,15 @@ def _namespace(namespace: Json, _: Limit) -> Json:
     return {**namespace, "labels": _some_of(namespace["labels"], limits.LABELS)}
 
 
+def _daemon_set(daemon_set: Json, _: Limit) -> Json:
+    """It then runs on every node."""
+    shape = {
+        "requests": _some_of(daemon_set["shape"]["requests"], limits.LABELS),
+        "tolerations": [("", "Exists", "", "")],
+    }
+    return {key: value for key, value in daemon_set.items() if key != "labels"} | {"shape": shape}
+
+
 # kind: (what is measured, its stand-in, what its owner is told)
 HANDLING: dict[str, tuple[Callable[[Json], Amounts], Callable[[Json, Limit], Json], str]] = {
     "Pod": (_pod_amounts, _pod, "deadreckon counts it on its node, and never places, moves or preempts it"),
@@ -198,4 +207,5 @@ HANDLING: dict[str, tuple[Callable[[Json], Amounts], Callable[[Json, Limit], Jso
     "PersistentVolumeClaim": (_claim_amounts, lambda claim, _: {**claim, "volume": ""}, "deadreckon cannot use it"),
     "PersistentVolume": (_volume_amounts, _volume, "deadreckon reads only the first terms of its node affinity"),
     "Namespace": (_namespace_amounts, _namespace, "deadreckon reads only some of its labels"),
+    "DaemonSet": (_claim_amounts, _daemon_set, "deadreckon keeps space for it on every node that it buys"),
 }

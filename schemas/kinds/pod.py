@@ -5,7 +5,7 @@ from typing import Annotated, NotRequired
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, parse_time
 from deadreckon.schemas.kinds.kind import Kind
-from deadreckon.schemas.kinds.metadata import ObjectFact, identity_of
+from deadreckon.schemas.kinds.metadata import Condition, ObjectFact, identity_of
 from deadreckon.schemas.kinds.pod_checks import Checks, annotated_checks_of, checks_of, images_of
 from deadreckon.schemas.kinds.pod_containers import ContainerFact, containers_of, drop_container_states
 from deadreckon.schemas.kinds.pod_disruption import DisruptionFact, disruption_of
@@ -50,6 +50,8 @@ class PodFact(ObjectFact):
     disruption: NotRequired[Annotated[DisruptionFact, Since(3)]]
     # Only for a room, and only while one of them waits or has exited.
     containers: NotRequired[Annotated[list[ContainerFact], Since(5)]]
+    # Its scheduler has said that it fits no node.
+    unschedulable: NotRequired[Annotated[bool, Since(6)]]
 
 
 def _fact(pod: Pod, raw: Json) -> PodFact:
@@ -73,6 +75,8 @@ def _fact(pod: Pod, raw: Json) -> PodFact:
         fact["created"] = parse_time(metadata.creation_timestamp)
     if any(condition.type == "Ready" and condition.holds for condition in status.conditions):
         fact["ready"] = True
+    if not spec.node_name and any(_says_unschedulable(condition) for condition in status.conditions):
+        fact["unschedulable"] = True
     if status.start_time or status.phase == "Running":
         fact["started"] = True
     if status.start_time:
@@ -107,6 +111,10 @@ def _fact(pod: Pod, raw: Json) -> PodFact:
         if containers := containers_of(pod):
             fact["containers"] = containers
     return fact
+
+
+def _says_unschedulable(condition: Condition) -> bool:
+    return condition.type == "PodScheduled" and condition.reason == "Unschedulable" and not condition.holds
 
 
 def _before_logic_5(fact: Json, logic: int) -> Json:

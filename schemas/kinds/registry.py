@@ -2,10 +2,11 @@
 
 from deadreckon.schemas.kinds.budget import BUDGET
 from deadreckon.schemas.kinds.claim import CLAIM
+from deadreckon.schemas.kinds.daemon_set import DAEMON_SET
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.namespace import NAMESPACE
 from deadreckon.schemas.kinds.node import NODE
 from deadreckon.schemas.kinds.pod import POD
 from deadreckon.schemas.kinds.volume import VOLUME
 
-KINDS: dict[str, Kind] = {kind.name: kind for kind in (NODE, POD, BUDGET, CLAIM, VOLUME, NAMESPACE)}
+KINDS: dict[str, Kind] = {kind.name: kind for kind in (NODE, POD, BUDGET, CLAIM, VOLUME, NAMESPACE, DAEMON_SET)}

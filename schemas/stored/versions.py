@@ -50,6 +50,8 @@ class Logic:
     blames_hosts_fairly: bool = False
     # A pod that fits nowhere times out on its checks, and verdicts and misplaced checks are answered.
     closes_permit_gaps: bool = False
+    # Pools are declared, nodes are bought for them, and their nodes are consolidated by price.
+    buys_nodes: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -80,6 +82,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "blames_hosts_fairly": True,
         "closes_permit_gaps": True,
     },
+    {"number": 6, "format": 4, "buys_nodes": True},
 )
 
 _GATHERED: Iterable[dict[str, Any]] = accumulate(

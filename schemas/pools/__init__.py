@@ -1,0 +1,1 @@
+"""Node pools: their declaration, and the events, commands and rows of buying nodes."""

@@ -1,0 +1,60 @@
+"""The rows of pools and purchases. Prices are in millionths."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from deadreckon.schemas.base import Json
+from deadreckon.schemas.declarations import RowSection
+from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.pools.commands import Purpose
+
+PurchaseStage = Literal["drafted", "proposed", "requested", "registered", "ready", "abandoning"]
+
+
+@dataclass(slots=True)
+class PoolRow:
+    """Keyed by name. A deleted pool stays until its last machine has gone."""
+
+    declared: Json
+    deleted: bool = False
+
+
+@dataclass(slots=True)
+class RunnerUp:
+    """The next cheapest type that would have held the same pods."""
+
+    pool: str
+    type: str
+    capacity_type: str
+    price: int
+
+
+@dataclass(slots=True)
+class PurchaseRow:
+    """Keyed by launch id."""
+
+    pool: str
+    type: str
+    zone: str
+    capacity_type: str
+    price: int
+    # The node that it should become, without its start-up taints, under a name that no Node can have.
+    expected: NodeFact
+    purpose: Purpose
+    stage: PurchaseStage = "drafted"
+    # When it reached this stage.
+    since_at: int = 0
+    requested_at: int = 0
+    # Its Node, once that has registered.
+    node: str = ""
+    # The UIDs of the pods that it keeps space for.
+    pods: list[str] = field(default_factory=list)
+    # The UIDs of the DaemonSets that it keeps space for, until their pods come.
+    daemons: list[str] = field(default_factory=list)
+    runner_up: RunnerUp | None = None
+    # The nodes that it takes the place of.
+    replaces: list[str] = field(default_factory=list)
+
+
+POOLS = RowSection("pool", "nodes", PoolRow)
+PURCHASES = RowSection("purchase", "nodes", PurchaseRow)
