@@ -17,6 +17,7 @@ from deadreckon.schemas.fleet_commands import (
     RoomUnavailable,
     RoomUnshield,
 )
+from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
 
 __all__ = [
     "Barrier",
@@ -24,9 +25,13 @@ __all__ = [
     "Command",
     "CommandData",
     "FleetStatus",
+    "MachinesList",
+    "NodeAbandon",
     "NodeCordon",
+    "NodeCreate",
     "NodeFence",
     "NodePlan",
+    "NodePropose",
     "NodeRemove",
     "NodeUncordon",
     "NodeUnfence",

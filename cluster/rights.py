@@ -19,6 +19,7 @@ class Feature(enum.StrEnum):
     MISPLACED_CHECKS = "warnings of misplaced checks"
     CONSOLIDATION = "consolidation"
     REMOVE_HOOK = "the remove hook"
+    PROVIDER = "the provider of machines"
     FLEETS = "fleets"
     ROOM_OBJECTS = "Room objects"
     RECOVERY = "recovery from lost history"

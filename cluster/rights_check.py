@@ -158,7 +158,7 @@ class RightsCheck:
             return is_on and bool(await self._labelled_node())
         if feature == Feature.FLEETS:
             return self._has_fleets
-        return feature in (Feature.WATCHING, Feature.SCHEDULING)
+        return feature in (Feature.WATCHING, Feature.SCHEDULING, Feature.PROVIDER)
 
     async def _labelled_node(self) -> str:
         nodes = await self._list(NODES, labelSelector=f"{names.CONSOLIDATE}=true", limit="1")

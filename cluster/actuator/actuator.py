@@ -9,7 +9,9 @@ from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled
 from deadreckon.cluster.actuator.delivery import Job, P
 from deadreckon.cluster.actuator.dispatcher import Dispatcher
 from deadreckon.cluster.actuator.draining import RemoveHook
+from deadreckon.cluster.actuator.machine_actions import MachineActions
 from deadreckon.cluster.actuator.matchmakers import Matchmakers
+from deadreckon.cluster.actuator.node_labeller import NodeLabeller
 from deadreckon.cluster.actuator.notices import Notice, Outcome, write_notice
 from deadreckon.cluster.actuator.pacing import Pacing
 from deadreckon.cluster.actuator.room_objects import RoomObjects
@@ -17,6 +19,7 @@ from deadreckon.cluster.actuator.rooms import RoomActions, RoomAddress
 from deadreckon.cluster.actuator.route import AsideRoute, InlineRoute, Route
 from deadreckon.cluster.actuator.routes import FOR_OTHERS, routes
 from deadreckon.cluster.client.api import KubeApi, wall_clock
+from deadreckon.cluster.providers.provider import Providers
 from deadreckon.cluster.sdk.environment import SidecarOptions
 from deadreckon.schemas.commands import COMMAND_TYPES, Command
 from deadreckon.streams.limits import MAX_RECORD_BYTES
@@ -39,6 +42,7 @@ class Actuator(Dispatcher):
         room_address: RoomAddress | None = None,
         sidecar: SidecarOptions | None = None,
         remove_hook: RemoveHook | None = None,
+        providers: Providers | None = None,
         on_relist: Callable[[], None] | None = None,
         vm_stop_margin: float = 5,
         max_record_bytes: int = MAX_RECORD_BYTES,
@@ -47,11 +51,13 @@ class Actuator(Dispatcher):
         self._calls = functools.partial(Calls, api, Pacing(), now)
         self._room_objects = RoomObjects(feed.done, self._warnings)
         self._matchmakers = Matchmakers(feed.done, lambda work: self._tasks.create_task(work), now)
+        self._labeller = NodeLabeller(api, now, self._warnings)
         self.routes = routes(
             RoomActions(room_address, sidecar),
             self._room_objects,
             self._matchmakers,
             remove_hook,
+            MachineActions(providers or {}, self._labeller, now, self._warnings),
             self._barriers,
             self._vm_stops,
             on_relist,
@@ -60,7 +66,8 @@ class Actuator(Dispatcher):
 
     def _background(self) -> list[Coroutine[None, None, None]]:
         notices = [self._write_notices() for _ in range(_NOTICE_WRITERS)]
-        return [*notices, *self._room_objects.tasks(), self._matchmakers.close_idle()]
+        labelling = [self._labeller.keep_watching(), self._labeller.keep_labelling()]
+        return [*notices, *labelling, *self._room_objects.tasks(), self._matchmakers.close_idle()]
 
     async def _take(self, command: Command) -> None:
         if COMMAND_TYPES.get(command.type) in FOR_OTHERS or (payload := self._payloads.read(command)) is None:
@@ -71,6 +78,8 @@ class Actuator(Dispatcher):
         elif isinstance(route, AsideRoute):
             self._set_aside(command, functools.partial(route.handler, self._calls(command, False), payload))
         else:
+            if route.on_arrival:
+                route.on_arrival(payload)
             self._enqueue(command, payload)
 
     def _route(self, job: Job[P]) -> Route[P]:

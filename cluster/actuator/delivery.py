@@ -23,6 +23,7 @@ from deadreckon.schemas.fleet_commands import (
     RoomUnavailable,
     RoomUnshield,
 )
+from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
 
 P = TypeVar("P", bound=CommandData)
 
@@ -71,6 +72,10 @@ def _victim(eviction: PodEvict) -> Lane:
     return _pod(eviction) if eviction.plan is None else _node(eviction)
 
 
+def _launch(order: NodeCreate | NodeAbandon | NodePropose) -> Lane:
+    return ("launch", order.launch)
+
+
 def _room(order: OnRoom | RoomCreate) -> Lane:
     return ("room", order.namespace, order.room)
 
@@ -98,6 +103,9 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
     add(Delivery(NodeRemove, _node, once=True, latest_wins=True))
     add(Delivery(NodeFence, _node))
     add(Delivery(NodeUnfence, _node, once=True))
+    add(Delivery(NodeCreate, _launch, latest_wins=True))
+    add(Delivery(NodeAbandon, _launch, latest_wins=True))
+    add(Delivery(MachinesList, lambda order: ("machines", order.pool), latest_wins=True))
     add(Delivery(RoomCreate, _room, uses_surge=_fleet))
     add(Delivery(RoomDelete, _room, frees_surge=_fleet))
     add(Delivery(RoomShield, _room, once=True))
@@ -115,6 +123,7 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
     add(Delivery(CheckReceipt, lambda receipt: ("verdict", receipt.namespace, receipt.workload), once=True))
     add(Delivery(RoomForward, lambda order: ("forward", order.namespace, order.room)))
     add(Delivery(NodePlan, lambda plan: ("plan", plan.node), once=True, latest_wins=True))
+    add(Delivery(NodePropose, _launch, once=True, latest_wins=True))
     add(Delivery(Relist, lambda _: ("relist",), latest_wins=True))
     return table
 

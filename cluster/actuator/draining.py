@@ -102,7 +102,7 @@ async def remove(hook: RemoveHook | None, calls: Calls, order: NodeRemove) -> Ou
     node = await _node(calls, order)
     if node is None or _plan_of(node) != order.plan or _drained(node) not in (None, "removing"):
         return None
-    if staying := await _first_occupant(calls, order.node):
+    if staying := await first_occupant(calls, order.node):
         return _noted(node, "RemovalSkipped", f"The node is not empty: {staying} is on it")
     # Its machine may be half gone already, so the only safe way is forward, however late.
     calls.may_expire = _drained(node) is None
@@ -123,7 +123,7 @@ def removal_failed(_: Command, order: NodeRemove, failure: CallRefused | Unsettl
     return Outcome(notices=[Notice("Node", node, "RemovalFailed", "Consolidating", str(failure), warning=True)])
 
 
-async def _first_occupant(calls: Calls, node: str) -> str:
+async def first_occupant(calls: Calls, node: str) -> str:
     pods = await calls.send("GET", PODS.path(), params={"fieldSelector": f"spec.nodeName={node}"})
     for pod in pods.body.get("items") or ():
         metadata = pod["metadata"]

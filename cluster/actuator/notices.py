@@ -15,6 +15,7 @@ from deadreckon.schemas.kinds.registry import KINDS
 
 _API_VERSIONS = {
     "Fleet": "deadreckon.io/v1alpha1",
+    "NodePool": "deadreckon.io/v1alpha1",
     **{name: kind.api_versions[0] for name, kind in KINDS.items()},
     **{name: resource.api_version for name, resource in CONTROLLERS.items()},
 }

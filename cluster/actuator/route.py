@@ -21,6 +21,8 @@ class Route(Generic[P]):
     urgent: bool = True
     # What to report once the actuator gives up.
     on_failure: Callable[[Command, P, CallRefused | Unsettled], Outcome] | None = None
+    # Called before the command waits in its lane.
+    on_arrival: Callable[[P], None] | None = None
 
 
 @dataclass(frozen=True, slots=True)

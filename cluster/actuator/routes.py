@@ -7,6 +7,7 @@ from deadreckon.cluster.actuator import abandoning, binding, draining, fencing, 
 from deadreckon.cluster.actuator.barriers import Barriers
 from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.delivery import P
+from deadreckon.cluster.actuator.machine_actions import MachineActions
 from deadreckon.cluster.actuator.matchmakers import Matchmakers
 from deadreckon.cluster.actuator.room_objects import RoomObjects
 from deadreckon.cluster.actuator.rooms import RoomActions, creation_failed
@@ -31,6 +32,7 @@ from deadreckon.schemas.fleet_commands import (
     RoomUnavailable,
     RoomUnshield,
 )
+from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
 
 Routes = dict[type[CommandData], Route[Any] | InlineRoute[Any] | AsideRoute[Any]]
 
@@ -40,11 +42,13 @@ FOR_OTHERS: dict[type[CommandData], str] = {
     RoomAllocate: "the HTTP gateway",
     RoomUnavailable: "the HTTP gateway",
     NodePlan: "nobody",
+    NodePropose: "nobody",
     CheckReceipt: "the verdict's sender",
 }
 
 _CONDITION = needs(Feature.SCHEDULING, "get", PODS) + needs(Feature.SCHEDULING, "patch", PODS, "status")
 _TAINT = needs(Feature.CONSOLIDATION, "get patch", NODES)
+_MACHINE = needs(Feature.PROVIDER, "get list watch patch delete", NODES)
 _FLEET = [
     *needs(Feature.FLEETS, "get patch", FLEETS),
     *needs(Feature.FLEETS, "patch", FLEETS, "status"),
@@ -70,6 +74,9 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
     NodeRemove: _TAINT + needs(Feature.CONSOLIDATION, "list", PODS) + needs(Feature.REMOVE_HOOK, "delete", NODES),
     NodeFence: needs(Feature.PREEMPTION, "get patch", NODES),
     NodeUnfence: needs(Feature.PREEMPTION, "get patch", NODES),
+    NodeCreate: _MACHINE,
+    NodeAbandon: _MACHINE + needs(Feature.PROVIDER, "list", PODS),
+    MachinesList: [],
     RoomCreate: _FLEET + needs(Feature.FLEETS, "create", PODS),
     RoomDelete: needs(Feature.FLEETS, "get delete", PODS),
     RoomShield: needs(Feature.FLEETS, "get patch", PODS) + needs(Feature.FLEETS, "create", BUDGETS),
@@ -85,8 +92,9 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
 }
 
 
-def actuator_needs(*, has_remove_hook: bool) -> list[Need]:
-    return [need for each in RIGHTS.values() for need in each if has_remove_hook or need[0] != Feature.REMOVE_HOOK]
+def actuator_needs(*, has_remove_hook: bool, has_provider: bool = False) -> list[Need]:
+    is_on = {Feature.REMOVE_HOOK: has_remove_hook, Feature.PROVIDER: has_provider}
+    return [need for each in RIGHTS.values() for need in each if is_on.get(need[0], True)]
 
 
 def routes(
@@ -94,6 +102,7 @@ def routes(
     room_objects: RoomObjects,
     matchmakers: Matchmakers,
     hook: draining.RemoveHook | None,
+    machines: MachineActions,
     barriers: Barriers,
     vm_stops: VmStops,
     on_relist: Callable[[], None] | None,
@@ -135,6 +144,9 @@ def routes(
     add(Route(NodeRemove, remove, on_failure=draining.removal_failed))
     add(Route(NodeFence, fencing.fence))
     add(Route(NodeUnfence, fencing.unfence))
+    add(Route(NodeCreate, machines.create, on_failure=machines.provider_failed))
+    add(Route(NodeAbandon, machines.abandon, on_failure=machines.provider_failed, on_arrival=machines.stop_creating))
+    add(Route(MachinesList, machines.list_machines))
     add(Route(RoomCreate, rooms.create, on_failure=creation_failed))
     add(Route(RoomDelete, rooms.delete))
     add(Route(RoomShield, rooms.shield))

@@ -1,0 +1,1 @@
+"""Who starts and deletes the machines of node pools."""
