@@ -24,6 +24,8 @@ from deadreckon.schemas.heartbeats import Heartbeat, HeartbeatsEnded, LauncherHe
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.pools.declaration import PoolDeclared, PoolName
+from deadreckon.schemas.pools.events import MachinesListed, NodeCreated, NodeFailed, NodeInterrupted, PoolRefused
 from deadreckon.schemas.room_events import RoomAnnounced, RoomName, RoomReported, RoomRequested
 
 __all__ = [
@@ -45,10 +47,17 @@ __all__ = [
     "LauncherHeartbeat",
     "ListMarker",
     "LogicRaised",
+    "MachinesListed",
     "ModeChanged",
+    "NodeCreated",
     "NodeFact",
+    "NodeFailed",
+    "NodeInterrupted",
     "PodFact",
     "Policy",
+    "PoolDeclared",
+    "PoolName",
+    "PoolRefused",
     "RoomAnnounced",
     "RoomName",
     "RoomReported",

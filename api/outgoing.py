@@ -17,6 +17,7 @@ from deadreckon.schemas.unwrapping import is_watch_event
 
 # An event, a watch event, a Kubernetes object, or a Kubernetes list.
 Document = Mapping[str, Any]
+_OWN_KINDS = {"fleet": "Fleet", "pool": "NodePool"}
 
 
 def events_in(documents: Iterable[Document], cluster: str, *, takes_manifests: bool = False) -> list[Json]:
@@ -47,8 +48,8 @@ def list_of(
     events = events_in([{"kind": f"{kind}List", "items": list(objects)}], cluster)
     marker: Json = {"kind": kind, "list": uuid.uuid4().hex, "resourceVersion": resource_version}
     for event in events:
-        # A fleet's events carry no object, so they have no kind and take no tag.
-        if (found := EVENTS[event["type"]].kind or "Fleet") != kind:
+        # The events of fleets and pools carry no object, so they have no kind and take no tag.
+        if (found := EVENTS[event["type"]].kind or _OWN_KINDS[event["type"].partition(".")[0]]) != kind:
             raise InvalidInput("objects", f"a list of the kind {kind} cannot hold a {found}")
         if kind in KINDS:
             event["data"]["list"] = marker["list"]

@@ -21,6 +21,7 @@ class Feature(enum.StrEnum):
     REMOVE_HOOK = "the remove hook"
     PROVIDER = "the provider of machines"
     FLEETS = "fleets"
+    POOLS = "node pools"
     ROOM_OBJECTS = "Room objects"
     RECOVERY = "recovery from lost history"
     EVENTS = "Events"

@@ -104,7 +104,10 @@ EVENTS: dict[str, EventType] = {
     "clock.ticked": EventType(Empty, "control", "Only time passes."),
 }
 # The kinds that come in lists, and the topic that each travels on with its markers.
-LISTED_KINDS: dict[str, str] = {**{name: kind.topic for name, kind in KINDS.items()}, "Fleet": "rooms"}
+LISTED_KINDS: dict[str, str] = {name: kind.topic for name, kind in KINDS.items()}
+LISTED_KINDS |= {"Fleet": "rooms", "NodePool": "nodes"}
+# Under an older logic, the markers of these mean nothing.
+LISTED_SINCE = {name: kind.since_logic for name, kind in KINDS.items()} | {"NodePool": 6}
 
 
 def topic_of(event: Json) -> str:

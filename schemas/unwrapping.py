@@ -10,6 +10,7 @@ from deadreckon.schemas.foreign_types import KNATIVE_CHANGES, is_foreign
 from deadreckon.schemas.heartbeats import HEARTBEAT_KIND
 from deadreckon.schemas.kinds.recognition import api_version_of, kind_by_fields, kind_meant_by
 from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.pools.objects import POOL_API_VERSION, POOL_KIND, pool_event
 
 # Told the kind of each object that is skipped, in a form that is safe to print.
 OnSkipped = Callable[[str], None] | None
@@ -26,7 +27,8 @@ _EXPORTED_KINDS = {
     "storageClasses": "StorageClass",
     "priorityClasses": "PriorityClass",
 }
-_API_VERSIONS = {name: ("v1", *kind.api_versions) for name, kind in KINDS.items()} | {"Fleet": (FLEET_API_VERSION,)}
+_API_VERSIONS = {name: ("v1", *kind.api_versions) for name, kind in KINDS.items()}
+_API_VERSIONS |= {"Fleet": (FLEET_API_VERSION,), POOL_KIND: (POOL_API_VERSION,)}
 
 
 class Unreadable(NamedTuple):
@@ -123,7 +125,7 @@ def _object_events(found: object, change: str, on_skipped: OnSkipped, listed_kin
     if not kind or not isinstance(kind, str):
         yield Unreadable(found, BadInput("kind", f"should be text, not {quoted(kind)}" if kind else "is required"))
     elif kind in _API_VERSIONS and (version is None or version in _API_VERSIONS[kind]):
-        yield {"type": f"{KINDS[kind].word}.{change}", "data": found} if kind in KINDS else _fleet(found, change)
+        yield {"type": f"{KINDS[kind].word}.{change}", "data": found} if kind in KINDS else _own(kind, found, change)
     elif meant := kind_meant_by(kind, found):
         yield Unreadable(found, BadInput("kind", f"{quoted(kind)} is not a kind; did you mean {meant}?"))
     elif kind.endswith("List") and isinstance(items := found.get("items") or [], list):
@@ -137,8 +139,8 @@ def _object_events(found: object, change: str, on_skipped: OnSkipped, listed_kin
         on_skipped(name if name.isprintable() and len(name) < 100 else quoted(name))
 
 
-def _fleet(found: Json, change: str) -> object:
+def _own(kind: str, found: Json, change: str) -> object:
     try:
-        return fleet_event(found, deleted=change == "deleted")
+        return (pool_event if kind == POOL_KIND else fleet_event)(found, deleted=change == "deleted")
     except BadInput as error:
         return Unreadable(found, error)

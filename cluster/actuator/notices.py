@@ -75,5 +75,5 @@ async def write_notice(calls: Calls, notice: Notice) -> None:
 
 
 async def warn(calls: Calls, warning: ObjectWarning) -> None:
-    subject = subject_of(warning) | ({"namespace": ""} if warning.kind == "Node" else {})
+    subject = subject_of(warning) | ({"namespace": ""} if warning.kind in ("Node", "NodePool") else {})
     await write_notice(calls, Notice(warning.kind, subject, warning.code, "Checking", warning.message, warning=True))

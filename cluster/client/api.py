@@ -91,6 +91,7 @@ BUDGETS = Resource.of(BUDGET)
 EVENTS = Resource("Event", "events.k8s.io/v1", "events")
 REVISIONS = Resource("ControllerRevision", "apps/v1", "controllerrevisions")
 FLEETS = Resource("Fleet", "deadreckon.io/v1alpha1", "fleets")
+POOLS = Resource("NodePool", "deadreckon.io/v1alpha1", "nodepools")
 ROOMS = Resource("Room", "deadreckon.io/v1alpha1", "rooms")
 KEPTN_VERSIONS = Resource("KeptnWorkloadVersion", "lifecycle.keptn.sh/v1", "keptnworkloadversions")
 # By kind: those with a pod template.

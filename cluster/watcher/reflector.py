@@ -50,7 +50,7 @@ class Subscription:
     tagged: bool = False
     # Its list ends after those of the kinds that are not needed.
     is_needed: bool = False
-    # For a custom resource: what to say while its CRD is absent.
+    # For a kind that we can do without: what to say while its CRD is absent, or we may not list it.
     when_absent: str = ""
     relist_seconds: float | None = None
 
@@ -60,7 +60,7 @@ class _Expired(Exception):
 
 
 class _Absent(Exception):
-    """A custom resource is not there for us."""
+    """A kind that we can do without is not there for us."""
 
 
 class Reflector:

@@ -1,30 +1,40 @@
-"""All that the watcher reads: every declared kind, and two custom resources that have events of their own."""
+"""All that the watcher reads: every declared kind, and the custom resources that have events of their own."""
 
 from collections.abc import Callable
 
-from deadreckon.cluster.client.api import CONTROLLERS, FLEETS, KEPTN_VERSIONS, Resource
+from deadreckon.cluster.client.api import CONTROLLERS, FLEETS, KEPTN_VERSIONS, POOLS, Resource
 from deadreckon.cluster.rights import Feature, Need, needs
-from deadreckon.cluster.watcher.fleet_events import FleetEvents
+from deadreckon.cluster.watcher.declared_events import DeclaredEvents
 from deadreckon.cluster.watcher.keptn import KeptnVerdicts
 from deadreckon.cluster.watcher.reflector import Subscription
 from deadreckon.cluster.watcher.trimming import Trimmed
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.fleet_objects import fleet_event
+from deadreckon.schemas.kinds.daemon_set import DAEMON_SET
 from deadreckon.schemas.kinds.pod import POD
 from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.pools.objects import pool_event
 
 # The model forgets the verdicts of a version without pods, and Keptn does not run its checks again for a rollback.
 _KEPTN_RELIST_SECONDS = 3600
+# For each kind that a release with older rights can do without.
+_WHEN_ABSENT = {DAEMON_SET.name: "new nodes are sized without their DaemonSets"}
 
 
 def subscriptions(on_pod: Callable[[Json], None] = lambda _: None) -> list[Subscription]:
     return [
         *(
             Subscription(
-                Resource.of(kind), Trimmed(kind, on_pod if kind is POD else None), tagged=True, is_needed=kind.is_needed
+                Resource.of(kind),
+                Trimmed(kind, on_pod if kind is POD else None),
+                tagged=True,
+                is_needed=kind.is_needed,
+                when_absent=_WHEN_ABSENT.get(kind.name, ""),
             )
             for kind in KINDS.values()
         ),
-        Subscription(FLEETS, FleetEvents(), when_absent="fleets are off"),
+        Subscription(FLEETS, DeclaredEvents(fleet_event), when_absent="fleets are off"),
+        Subscription(POOLS, DeclaredEvents(pool_event), when_absent="NodePools are not read"),
         Subscription(
             KEPTN_VERSIONS,
             KeptnVerdicts(),
@@ -37,6 +47,7 @@ def subscriptions(on_pod: Callable[[Json], None] = lambda _: None) -> list[Subsc
 
 def watcher_needs() -> list[Need]:
     optional = {FLEETS: Feature.FLEETS, KEPTN_VERSIONS: Feature.KEPTN}
+    optional |= dict.fromkeys((POOLS, Resource.of(DAEMON_SET)), Feature.POOLS)
     resources = [each.resource for each in subscriptions()]
     watching = [need for each in resources for need in needs(optional.get(each, Feature.WATCHING), "list watch", each)]
     return watching + [need for each in CONTROLLERS.values() for need in needs(Feature.MISPLACED_CHECKS, "get", each)]

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from deadreckon.schemas.base import Int64, Name, Schema
-from deadreckon.schemas.kinds.metadata import Time
+from deadreckon.schemas.kinds.metadata import ResourceVersion, Time
 from deadreckon.schemas.pools.declaration import CapacityType, PoolName
 
 MOST_MACHINES = 10_000
@@ -11,6 +11,7 @@ MOST_MACHINES = 10_000
 
 class PoolRefused(PoolName):
     generation: Int64 | None = None
+    resource_version: ResourceVersion | None = None
     message: str = Field(max_length=1024)
 
 

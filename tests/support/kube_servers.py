@@ -28,10 +28,12 @@ MERGE_PATCH = "application/merge-patch+json"
 # In the order that cleaning takes: owners before what they would create again.
 _RESOURCES = {
     "Fleet": ("/apis/deadreckon.io/v1alpha1", "fleets"),
+    "NodePool": ("/apis/deadreckon.io/v1alpha1", "nodepools"),
     "Room": ("/apis/deadreckon.io/v1alpha1", "rooms"),
     "KeptnWorkloadVersion": ("/apis/lifecycle.keptn.sh/v1", "keptnworkloadversions"),
     "Job": ("/apis/batch/v1", "jobs"),
     "Deployment": ("/apis/apps/v1", "deployments"),
+    "DaemonSet": ("/apis/apps/v1", "daemonsets"),
     "ReplicaSet": ("/apis/apps/v1", "replicasets"),
     "ControllerRevision": ("/apis/apps/v1", "controllerrevisions"),
     "PodDisruptionBudget": ("/apis/policy/v1", "poddisruptionbudgets"),
@@ -48,7 +50,7 @@ _RESOURCES = {
     "PriorityClass": ("/apis/scheduling.k8s.io/v1", "priorityclasses"),
     "CustomResourceDefinition": ("/apis/apiextensions.k8s.io/v1", "customresourcedefinitions"),
 }
-_CLUSTER_WIDE = {"PersistentVolume", "Node", "Namespace", "PriorityClass", "CustomResourceDefinition"}
+_CLUSTER_WIDE = {"PersistentVolume", "Node", "NodePool", "Namespace", "PriorityClass", "CustomResourceDefinition"}
 _CLEANED = list(_RESOURCES)[: list(_RESOURCES).index("Lease")]
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None

@@ -13,6 +13,10 @@ def fleet_crd():
     return yaml.safe_load((ROOT / "deploy" / "crds" / "fleets.yaml").read_text())
 
 
+def pool_crd():
+    return yaml.safe_load((ROOT / "deploy" / "crds" / "nodepools.yaml").read_text())
+
+
 @pytest.fixture(scope="session")
 def cluster_ca(tmp_path_factory):
     return Authority(tmp_path_factory.mktemp("cluster-ca"))

@@ -31,6 +31,9 @@ EVERY_FIELD = {
     **dict.fromkeys(["namespace", "name", "fleet", "room", "request", "version"], "arena"),
     **dict.fromkeys(["sequence", "generation", "resourceVersion", "replicas"], 0),
     **dict.fromkeys(["tagged", "gone", "paused"], False),
+    **dict.fromkeys(["launch", "code", "pool"], "main"),
+    "asked": "2026-01-01T00:00:00Z",
+    "machines": [{"launch": "main-1"}],
     "event": "matchStarted",
     "kind": "Node",
     "checks": ["smoke"],
@@ -43,9 +46,11 @@ EVERY_FIELD = {
     "allocations": [{"fleet": "arena", "room": "a", "request": "r"}],
     "template": {"metadata": {"creationTimestamp": None}, "spec": {"containers": [{"env": [{"name": "A"}]}]}},
 }
+# It takes no field that it does not know.
+POOL = {"name": "main", "types": [{"name": "s", "price": 0.1, "allocatable": {"cpu": 2, "memory": "8Gi"}}]}
 STATUSES = {"check.reported": "failed", "room.reported": "ready"}
 PLAIN_EVENTS = [
-    {"type": name, "data": EVERY_FIELD | {"status": STATUSES.get(name)}}
+    {"type": name, "data": POOL if name == "pool.declared" else EVERY_FIELD | {"status": STATUSES.get(name)}}
     for name, each in EVENTS.items()
     if not each.kind and name != "policy.changed"
 ]

@@ -24,7 +24,11 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
   - apiGroups: [deadreckon.io]
-    resources: [fleets]
+    resources: [fleets, nodepools]
+    verbs: [list, watch]
+  # For what their pods will take of a new node.
+  - apiGroups: [apps]
+    resources: [daemonsets]
     verbs: [list, watch]
   - apiGroups: [lifecycle.keptn.sh]
     resources: [keptnworkloadversions]

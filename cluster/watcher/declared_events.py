@@ -1,11 +1,17 @@
-"""Fleet objects as `fleet.declared`, `fleet.refused` and `fleet.deleted`, each change once."""
+"""Fleets and NodePools as the events that declare, refuse and delete them, each change once."""
+
+from typing import Protocol
 
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.fleet_objects import fleet_event
 
 
-class FleetEvents:
-    def __init__(self) -> None:
+class ToEvent(Protocol):
+    def __call__(self, found: Json, *, deleted: bool) -> Json: ...
+
+
+class DeclaredEvents:
+    def __init__(self, to_event: ToEvent) -> None:
+        self._to_event = to_event
         # By UID. Each status that we write comes back as a change, and is no news.
         self._published: dict[str, tuple[int, bool]] = {}
 
@@ -18,4 +24,4 @@ class FleetEvents:
         known = self._published.pop(metadata["uid"], None)
         if not deleted:
             self._published[metadata["uid"]] = state
-        return [] if state == known else [fleet_event(found, deleted=deleted)]
+        return [] if state == known else [self._to_event(found, deleted=deleted)]
