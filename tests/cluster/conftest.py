@@ -5,7 +5,7 @@ from deadreckon.cluster.actuator.routes import RIGHTS
 from deadreckon.cluster.client.https import connect
 from deadreckon.cluster.rights import right_for
 from deadreckon.schemas.commands import COMMAND_TYPES
-from tests.support.kubernetes import fleet_crd
+from tests.support.kubernetes import fleet_crd, pool_crd
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +28,11 @@ def only_stated_rights(monkeypatch):
 async def api(kube):
     async with connect(kube.kubeconfig) as client:
         yield client
+
+
+@pytest.fixture
+def pools(kube):
+    kube.install(pool_crd())
 
 
 @pytest.fixture

@@ -3,8 +3,7 @@ import json
 
 import pytest
 
-from deadreckon.cluster.watcher.fleet_events import FleetEvents
-from deadreckon.schemas.fleet_objects import template_digest
+from deadreckon.schemas.fleet_objects import fleet_event, template_digest
 from tests.cluster.support import Meddler, actuator, reasons, until
 from tests.support import manifests
 from tests.support.kube_servers import path_of
@@ -17,7 +16,7 @@ PORTS = [{"container": "main", "name": "game", "containerPort": 7777, "hostPort"
 
 
 def declared(fleet):
-    [event] = FleetEvents().events(fleet, deleted=False)
+    event = fleet_event(fleet, deleted=False)
     return event["data"]
 
 

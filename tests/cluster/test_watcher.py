@@ -53,7 +53,7 @@ async def test_any_quantity_that_the_api_server_accepts_is_read(kube, api):
     assert fact_of("Pod", seen)["shape"]["requests"] == {"cpu": 3000, "memory": LARGEST, "example.com/gpu": 1}
 
 
-async def test_nodes_and_pods_are_not_called_listed_before_every_other_kind(kube, api, fleets):
+async def test_nodes_and_pods_are_not_called_listed_before_every_other_kind(kube, api, fleets, pools):
     async def slow_budgets(send, method, path):
         if "budgets" in path:
             await asyncio.sleep(0.5)

@@ -10,7 +10,7 @@ COLUMNS = [("Age", "date", ".metadata.creationTimestamp", 0)]
 
 
 def structural(schema, definitions, name=""):
-    """Kubernetes takes no references, unions or nulls. It would write defaults into every type, so they are left out."""
+    """Kubernetes takes no references, unions or nulls. Defaults are left out, or it would store them."""
     if "$ref" in schema:
         rest = {key: value for key, value in schema.items() if key != "$ref"}
         return structural(definitions[schema["$ref"].rpartition("/")[2]] | rest, definitions, name)

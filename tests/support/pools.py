@@ -21,6 +21,12 @@ def pool(name="main", types=None, zones=("a",), **fields):
     return event("pool.declared", name=name, types=types, zones=list(zones), **fields)
 
 
+def node_pool(name="main", **spec):
+    """The manifest of the same."""
+    spec = {key: value for key, value in pool(**spec)["data"].items() if key != "name"}
+    return {"apiVersion": "deadreckon.io/v1alpha1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec}
+
+
 def daemon_set(name, cpu, **spec):
     containers = [{"name": "app", "resources": {"requests": {"cpu": cpu}}, "ports": spec.pop("ports", [])}]
     template = {"spec": {"containers": containers, **spec}}
