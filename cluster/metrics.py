@@ -3,7 +3,7 @@
 Each has a label, so that a process exports only the series of the roles that it runs.
 """
 
-from prometheus_client import Counter, Gauge
+from prometheus_client import Counter, Gauge, Histogram
 
 HEALTHY = Gauge("deadreckon_role_healthy", "1 while the role can do its work, or stands by.", ["role"])
 HEARTBEATS_SENT = Counter("deadreckon_heartbeats_sent", "Heartbeats that Kafka has acknowledged.", ["role"])
@@ -26,13 +26,36 @@ MATCHMAKER_CALLS_WAITING = Gauge(
     "deadreckon_matchmaker_calls_waiting", "Calls queued for a matchmaker, or in flight.", ["address"]
 )
 
+PROVIDER_CALLS = Counter(
+    "deadreckon_provider_calls", "Calls of a provider: ok, refused or failed.", ["provider", "verb", "outcome"]
+)
+PROVIDER_CALLS_WAITING = Gauge(
+    "deadreckon_provider_calls_waiting", "Calls queued for a provider, or in flight.", ["provider", "verb"]
+)
+PROVIDER_SECONDS = Histogram(
+    "deadreckon_provider_call_seconds",
+    "How long a call of a provider took.",
+    ["provider", "verb"],
+    buckets=(0.1, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300),
+)
+
 HOST_VMS = Gauge("deadreckon_host_vms", "This host's VMs whose end is unreported, or that were left behind.", ["phase"])
 
-_GAUGES = (HEALTHY, WATCH_ALIVE, COMMANDS_OPEN, LEADING, MATCHMAKER_CALLS_WAITING, HOST_VMS)
-_COUNTERS = (HEARTBEATS_SENT, API_REQUESTS, API_POOLS_RENEWED, WATCH_EVENTS, LISTS, COMMANDS_DONE, MATCHMAKER_CALLS)
+_GAUGES = (HEALTHY, WATCH_ALIVE, COMMANDS_OPEN, LEADING, MATCHMAKER_CALLS_WAITING, PROVIDER_CALLS_WAITING, HOST_VMS)
+_COUNTERS = (
+    HEARTBEATS_SENT,
+    API_REQUESTS,
+    API_POOLS_RENEWED,
+    WATCH_EVENTS,
+    LISTS,
+    COMMANDS_DONE,
+    MATCHMAKER_CALLS,
+    PROVIDER_CALLS,
+)
 
 
 def role_metric_names() -> set[str]:
     """As a query would spell them."""
     gauges = {family.name for each in _GAUGES for family in each.describe()}
-    return gauges | {f"{family.name}_total" for each in _COUNTERS for family in each.describe()}
+    buckets = {f"{family.name}_bucket" for family in PROVIDER_SECONDS.describe()}
+    return gauges | buckets | {f"{family.name}_total" for each in _COUNTERS for family in each.describe()}

@@ -63,6 +63,8 @@ class Settings(BaseSettings):
     http_idle_seconds: float = Field(30, gt=0, le=3600)
     sidecar_image: str | None = None
     sidecar_ca: str | None = None
+    provider_hook_seconds: float = Field(120, gt=0, le=3600)
+    provider_hook_concurrency: int = Field(16, ge=1, le=256)
     page_memory_mib: int | None = Field(None, ge=1, le=10**7)
 
     def secret(self, name: SecretName) -> str | None:

@@ -12,12 +12,14 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
+from deadreckon.cluster import metrics
 from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled, check_expiry
 from deadreckon.cluster.actuator.draining import first_occupant
 from deadreckon.cluster.actuator.node_labeller import NodeLabeller
 from deadreckon.cluster.actuator.notices import Notice, Outcome
 from deadreckon.cluster.client.api import NODES
 from deadreckon.cluster.messages import printable
+from deadreckon.cluster.providers.metered import MeteredProvider
 from deadreckon.cluster.providers.provider import (
     CLUSTER_API,
     HOOK,
@@ -31,6 +33,7 @@ from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, format_time
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.label_syntax import label_problem
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, ToProvider
 from deadreckon.schemas.pools.events import MOST_MACHINES, ListedMachine
 
@@ -57,7 +60,7 @@ class MachineActions:
     def __init__(
         self, providers: Providers, labeller: NodeLabeller, now: Callable[[], int], warnings: WarningLog
     ) -> None:
-        self._providers = providers
+        self._providers = {kind: MeteredProvider(kind, provider) for kind, provider in providers.items()}
         self._labeller = labeller
         self._now = now
         self._warnings = warnings
@@ -190,10 +193,12 @@ class MachineActions:
         return any(each.launch == order.launch for each in await self._list(calls, listing))
 
     async def _nodes_of(self, calls: Calls, launch: str) -> list[Json]:
+        # A launch that an audit found has whatever id its provider gave, which must not be read as a selector.
+        if label_problem(names.LAUNCH, launch):
+            return []
         await self._labeller.catch_up(launch)
         reply = await calls.send("GET", NODES.path(), params={"labelSelector": f"{names.LAUNCH}={launch}"})
-        # A selector has a syntax, and a launch that was found has whatever id its provider gave.
-        return [each for each in reply.body.get("items") or () if each["metadata"]["labels"][names.LAUNCH] == launch]
+        return list(reply.body.get("items") or ())
 
     async def _delete_nodes(self, calls: Calls, launch: str) -> None:
         """Listed anew, since a kubelet can register until its machine stops."""
@@ -207,5 +212,6 @@ class MachineActions:
     async def _turn(self, stated: Json, verb: str) -> AsyncIterator[Provider]:
         kind = kind_of(stated)
         provider = self._providers[kind]
-        async with self._turns.setdefault((kind, verb), asyncio.Semaphore(provider.at_once)):
-            yield provider
+        with metrics.PROVIDER_CALLS_WAITING.labels(kind, verb).track_inprogress():
+            async with self._turns.setdefault((kind, verb), asyncio.Semaphore(provider.at_once)):
+                yield provider

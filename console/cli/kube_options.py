@@ -34,6 +34,15 @@ RemoveHook = Annotated[
         help="Takes a drained node's machine away. {node} and {provider_id} are filled in; no shell is used.",
     ),
 ]
+ProviderHookCommand = Annotated[
+    str | None,
+    typer.Option(
+        "--provider-hook",
+        envvar="DEADRECKON_PROVIDER_HOOK",
+        metavar="COMMAND",
+        help="Starts, deletes and lists the machines of node pools. It is run with create, delete or list.",
+    ),
+]
 ProbeListen = Annotated[
     str | None, typer.Option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here.")
 ]

@@ -19,6 +19,7 @@ from deadreckon.cluster.actuator.actuator import Actuator
 from deadreckon.cluster.actuator.draining import RemoveHook
 from deadreckon.cluster.actuator.rooms import RoomAddress
 from deadreckon.cluster.client.api import KubeApi
+from deadreckon.cluster.providers.provider import Providers
 from deadreckon.cluster.rights_check import RightsCheck
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.console.cli.duty import Duty
@@ -139,6 +140,7 @@ class KubernetesRoles:
         remove_hook: RemoveHook | None = None,
         rights: RightsCheck | None = None,
         api_problem: Callable[[], str] = lambda: "",
+        providers: Providers | None = None,
     ) -> None:
         """The caller runs `rights`."""
         connection, cluster = self._connection, self._cluster
@@ -167,6 +169,7 @@ class KubernetesRoles:
                 room_address=room_address,
                 sidecar=sidecar_options(),
                 remove_hook=remove_hook,
+                providers=providers,
                 on_relist=watcher.relist,
                 max_record_bytes=connection.max_record_bytes,
             )

@@ -65,6 +65,47 @@ def test_every_containers_arguments_and_environment_are_ones_that_its_command_re
     assert secrets == {f"DEADRECKON_{name}" for name in ("KAFKA_USERNAME", "KAFKA_PASSWORD", "TOKEN", "ROOM_SECRET")}
 
 
+def test_the_provider_hook_and_its_credentials_reach_the_actuator_and_no_other_role():
+    key = {"name": "CLOUD_KEY", "valueFrom": {"secretKeyRef": {"name": "cloud", "key": "key"}}}
+    mount, volume = {"name": "cloud", "mountPath": "/cloud"}, {"name": "cloud", "secret": {"secretName": "cloud"}}
+    given = {
+        "providerHook": {"configMap": "my-hook", "concurrency": 4},
+        "image": "with-tools:1",
+        "env": [key],
+        "envFrom": [{"secretRef": {"name": "cloud"}}],
+        "volumes": [volume],
+        "volumeMounts": [mount],
+        "serviceAccountAnnotations": {"eks.amazonaws.com/role-arn": "arn:role"},
+        "podLabels": {"azure.workload.identity/use": "true", "app.kubernetes.io/component": "other"},
+    }
+    plain, rendered = render(), render(actuator=given)
+    account, deployment = sorted((each for each in rendered if each not in plain), key=lambda each: "spec" in each)
+    assert (account["kind"], account["metadata"]["annotations"]) == (
+        "ServiceAccount",
+        given["serviceAccountAnnotations"],
+    )
+    pod = deployment["spec"]["template"]
+    assert pod["spec"]["serviceAccountName"] == account["metadata"]["name"]
+    selector = deployment["spec"]["selector"]["matchLabels"]
+    assert pod["metadata"]["labels"] == {"azure.workload.identity/use": "true", **selector}
+    script = {"name": "provider-hook", "configMap": {"name": "my-hook", "defaultMode": 0o555}}
+    assert pod["spec"]["volumes"][-2:] == [volume, script]
+
+    [actuator] = pod["spec"]["containers"]
+    assert (actuator["image"], actuator["envFrom"], actuator["env"][-1]) == ("with-tools:1", given["envFrom"], key)
+    assert actuator["volumeMounts"][-2] == mount
+    variables = {each["name"]: each.get("value", "secret") for each in actuator["env"]}
+    hook = check_accepted(actuator["args"], variables)["provider_hook"]
+    assert hook == f"{actuator['volumeMounts'][-1]['mountPath']}/hook"
+    assert variables["DEADRECKON_PROVIDER_HOOK_CONCURRENCY"] == "4"
+    assert variables["DEADRECKON_SIDECAR_IMAGE"].startswith("deadreckon:")
+    assert "PROVIDER_HOOK" not in json.dumps(plain)
+
+
+def test_shadow_mode_gets_no_cloud_identity():
+    assert "arn:role" not in json.dumps(render(shadow=True, actuator={"serviceAccountAnnotations": {"a": "arn:role"}}))
+
+
 def test_a_managed_kafka_and_guarded_http_reach_every_container_probe_and_scrape():
     oauth = {"tokenUrl": "https://127.0.0.1:1/token", "secret": "oidc", "extensions": {"a": "1", "b": "2"}}
     limits = {"replicas": 3, "minInsyncReplicas": 2, "maxMessageBytes": 2_000_000, "compression": "gzip"}

@@ -40,6 +40,6 @@ def test_the_read_role_grants_list_and_watch_for_exactly_what_the_watcher_reads(
 
 def test_the_act_role_grants_exactly_what_the_routes_need_beyond_that():
     granted = granted_by("act")
-    needed = {right for _, right in actuator_needs(has_remove_hook=True)} - granted_by("read")
+    needed = {right for _, right in actuator_needs(has_remove_hook=True, has_provider=True)} - granted_by("read")
     assert not needed - granted, f"add to the rules of the act role in {TEMPLATE}:{rule_lines(needed - granted)}"
     assert not granted - needed, f"no route needs these; take them out of the act role in {TEMPLATE}"

@@ -10,6 +10,7 @@ from deadreckon.cluster.rights_check import RightsCheck
 from deadreckon.console.cli import kube_options, options
 from deadreckon.console.cli.duty import Duty
 from deadreckon.console.cli.probes import Probes
+from deadreckon.console.cli.providers import chosen_providers
 from deadreckon.console.cli.running import run, together
 from deadreckon.streams.feed import KafkaFeed
 from deadreckon.streams.sink import KafkaSink
@@ -25,12 +26,14 @@ def command(
     prefix: options.Prefix = options.DEFAULT_PREFIX,
     api_url: kube_options.ApiUrl = None,
     remove_hook: kube_options.RemoveHook = None,
+    provider_hook: kube_options.ProviderHookCommand = None,
     listen: kube_options.ProbeListen = None,
 ) -> None:
     """Apply commands to a Kubernetes cluster. Of several actuators for one cluster, one acts and the rest stand by."""
     connection = options.connect(broker, prefix)
     addresses = kube_options.room_addresses(api_url, cluster)
     hook = CommandHook(remove_hook) if remove_hook else None
+    providers = chosen_providers(cluster, provider_hook)
     probes = Probes(listen)
 
     async def actuate() -> None:
@@ -39,7 +42,8 @@ def command(
             KafkaSink(connection, cluster, "/deadreckon/actuator") as sink,
             KafkaFeed(connection, cluster, "actuator") as feed,
         ):
-            rights = RightsCheck(api, actuator_needs(has_remove_hook=bool(hook)), own_namespace=api.namespace)
+            needs = actuator_needs(has_remove_hook=bool(hook), has_provider=bool(providers))
+            rights = RightsCheck(api, needs, own_namespace=api.namespace)
             probes.ready = lambda: rights.granted.is_set() and api.reachable and not sink.stalled
             log.info("applying the commands of cluster %s to %s", cluster, api.address)
             duty = Duty("actuator", feed, sink)
@@ -50,6 +54,7 @@ def command(
                 room_address=addresses,
                 sidecar=kube_options.sidecar_options(),
                 remove_hook=hook,
+                providers=providers,
                 max_record_bytes=connection.max_record_bytes,
             )
             await together(actuator.run(), api.keep_checking(), rights.run(), duty.keep_beating(api.problem, rights))

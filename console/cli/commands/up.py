@@ -18,6 +18,7 @@ from deadreckon.cluster.rights_check import RightsCheck
 from deadreckon.cluster.watcher.subscriptions import watcher_needs
 from deadreckon.console.cli import kube_options, options, roles
 from deadreckon.console.cli.policy_preview import policy_in_force, preview
+from deadreckon.console.cli.providers import chosen_providers
 from deadreckon.console.cli.running import finish, run, together
 from deadreckon.console.cli.upgrading import raise_logic_or_warn
 from deadreckon.console.http.listening import parse_listen
@@ -60,6 +61,7 @@ def command(
     listen: options.Listen = options.DEFAULT_LISTEN,
     api_url: kube_options.ApiUrl = None,
     remove_hook: kube_options.RemoveHook = None,
+    provider_hook: kube_options.ProviderHookCommand = None,
     input_topic: options.InputTopics = None,
     ignore_keys: options.IgnoreKeys = False,
     cluster: options.Cluster = options.DEFAULT_CLUSTER,
@@ -71,6 +73,7 @@ def command(
     if chosen_policy:
         check_plugins(chosen_policy)
     hook = CommandHook(remove_hook) if remove_hook else None
+    providers = chosen_providers(cluster, provider_hook)
     parse_listen(listen)
     kube_options.room_addresses(api_url, cluster)
     keys = key_rule_for(options.connect(broker or "localhost", prefix, input_topics=input_topic), cluster, ignore_keys)
@@ -86,7 +89,8 @@ def command(
         worker = Worker(connection, folder, keys=keys)
         kubernetes = roles.KubernetesRoles(connection, cluster, shadow=shadow, policy=chosen_policy)
 
-        needs = watcher_needs() + ([] if shadow else actuator_needs(has_remove_hook=bool(hook)))
+        acting = actuator_needs(has_remove_hook=bool(hook), has_provider=bool(providers))
+        needs = watcher_needs() + ([] if shadow else acting)
 
         first_policy = chosen_policy
 
@@ -115,7 +119,7 @@ def command(
 
                 async def watch_and_act() -> None:
                     addresses = kube_options.room_addresses(api_url or await url, cluster)
-                    await kubernetes.run(api, addresses, hook, rights, api.problem)
+                    await kubernetes.run(api, addresses, hook, rights, api.problem, providers)
 
                 async def raise_logic_when_ready() -> None:
                     # A release that never gets ready can still be rolled back.

@@ -101,6 +101,24 @@ actuator:
   replicas: 2
   # Takes a drained node's machine away. The program must be in the image.
   removeHook: ""
+  # Starts, deletes and lists the machines of node pools. Set command, configMap or both.
+  providerHook:
+    # A program in the image, or in the ConfigMap.
+    command: ""
+    # Mounted at /etc/deadreckon/provider-hook. Without a command, its key `hook` is run.
+    configMap: ""
+    timeoutSeconds: 120
+    # Calls at once, for each of create, delete and list. They count against the memory limit below.
+    concurrency: 16
+  # The next seven are for hooks, and reach only the actuator. The first is a whole image name, built FROM this release's.
+  image: ""
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  # For a cloud's workload identity.
+  serviceAccountAnnotations: {}
+  podLabels: {}
   # The HTTP API as game rooms reach it. Defaults to this release's Service.
   apiUrl: ""
   # The image of the sidecar in fleets with `sdk: agones`. Defaults to this release's.

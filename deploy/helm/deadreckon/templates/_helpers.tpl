@@ -42,7 +42,7 @@ app.kubernetes.io/component: {{ index . 1 }}
 
 {{/*
 The pod template of every role. Takes a dict of root, role and args, and optionally account, resources, env (plain
-values), needsToken, mounts, volumes and job.
+values), moreEnv (as in a container), envFrom, image, labels, needsToken, mounts, volumes and job.
 */}}
 {{- define "deadreckon.pod" -}}
 {{- $values := .root.Values -}}
@@ -87,7 +87,7 @@ values), needsToken, mounts, volumes and job.
 {{- end -}}
 metadata:
   labels:
-    {{- include "deadreckon.selector" (list .root .role) | nindent 4 }}
+    {{- toYaml (merge (include "deadreckon.selector" (list .root .role) | fromYaml) (.labels | default dict)) | nindent 4 }}
   {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString $values.http.port) }}
   {{- if $certificate }}{{ $_ := set $scrape "prometheus.io/scheme" $scheme }}{{ end }}
   {{- if dig "podMonitor" "enabled" false $values.http }}{{ $scrape = dict }}{{ end }}
@@ -127,7 +127,7 @@ spec:
                 {{- include "deadreckon.selector" (list .root .role) | nindent 16 }}
   containers:
     - name: {{ .role }}
-      image: {{ printf "%s:%s" $values.image.repository (toString ($values.image.tag | default .root.Chart.AppVersion)) | quote }}
+      image: {{ .image | default (printf "%s:%s" $values.image.repository (toString ($values.image.tag | default .root.Chart.AppVersion))) | quote }}
       imagePullPolicy: {{ $values.image.pullPolicy }}
       args: {{ toJson (concat .args (ternary (list) (list (printf "--listen=0.0.0.0:%v" $values.http.port)) (not (empty .job)))) }}
       env:
@@ -150,6 +150,12 @@ spec:
         {{- include "deadreckon.secretEnv" (list "DEADRECKON_TOKEN" $values.http.secret "token" false) | nindent 8 }}
         {{- include "deadreckon.secretEnv" (list "DEADRECKON_ROOM_SECRET" $values.http.secret "room-secret" true) | nindent 8 }}
         {{- end }}
+        {{- range .moreEnv }}
+        - {{ toJson . }}
+        {{- end }}
+      {{- with .envFrom }}
+      envFrom: {{ toJson . }}
+      {{- end }}
       {{- if not .job }}
       ports:
         - {name: http, containerPort: {{ $values.http.port }}}

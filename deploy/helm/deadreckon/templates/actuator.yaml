@@ -9,6 +9,19 @@
 {{- with .Values.actuator.removeHook }}
 {{- $_ := set $env "DEADRECKON_REMOVE_HOOK" . }}
 {{- end }}
+{{- $mounts := .Values.actuator.volumeMounts | default list }}
+{{- $volumes := .Values.actuator.volumes | default list }}
+{{- $hook := .Values.actuator.providerHook | default dict }}
+{{- with $hook.configMap }}
+{{- $mounts = append $mounts (dict "name" "provider-hook" "mountPath" "/etc/deadreckon/provider-hook" "readOnly" true) }}
+{{- /* 365 is mode 0555. */}}
+{{- $volumes = append $volumes (dict "name" "provider-hook" "configMap" (dict "name" . "defaultMode" 365)) }}
+{{- end }}
+{{- if or $hook.command $hook.configMap }}
+{{- $_ := set $env "DEADRECKON_PROVIDER_HOOK" ($hook.command | default "/etc/deadreckon/provider-hook/hook") }}
+{{- with $hook.timeoutSeconds }}{{ $_ := set $env "DEADRECKON_PROVIDER_HOOK_SECONDS" . }}{{ end }}
+{{- with $hook.concurrency }}{{ $_ := set $env "DEADRECKON_PROVIDER_HOOK_CONCURRENCY" . }}{{ end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -25,6 +38,12 @@ spec:
       "args" (list "actuate")
       "account" (include "deadreckon.name" .)
       "needsToken" true
+      "image" .Values.actuator.image
+      "labels" .Values.actuator.podLabels
       "env" $env
+      "moreEnv" .Values.actuator.env
+      "envFrom" .Values.actuator.envFrom
+      "mounts" $mounts
+      "volumes" $volumes
       "resources" .Values.actuator.resources) | nindent 4 }}
 {{- end }}

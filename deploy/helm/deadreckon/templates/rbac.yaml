@@ -4,6 +4,9 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "deadreckon.metadata" (list . "") | nindent 2 }}
+  {{- with and (not .Values.shadow) .Values.actuator.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
