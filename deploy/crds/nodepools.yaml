@@ -181,6 +181,76 @@ spec:
               dryRun:
                 description: Say what it would buy, as `node.propose`, and buy nothing.
                 type: boolean
+              budgets:
+                description: How many of its nodes may be disrupted at once. Where none applies, 10%.
+                type: array
+                maxItems: 50
+                items:
+                  type: object
+                  required:
+                  - nodes
+                  properties:
+                    nodes:
+                      description: A count, or a percentage of the pool's nodes, rounded up.
+                      x-kubernetes-int-or-string: true
+                    reasons:
+                      description: The nodes that it counts.
+                      type: array
+                      minItems: 1
+                      items:
+                        type: string
+                        enum:
+                        - empty
+                        - underused
+                        - drifted
+                        - expired
+                    windows:
+                      description: If there are any, it applies only then.
+                      type: array
+                      maxItems: 20
+                      items:
+                        type: object
+                        properties:
+                          days:
+                            description: The days on which it opens.
+                            type: array
+                            minItems: 1
+                            items:
+                              type: string
+                              enum:
+                              - Mon
+                              - Tue
+                              - Wed
+                              - Thu
+                              - Fri
+                              - Sat
+                              - Sun
+                          start:
+                            description: In UTC.
+                            type: string
+                          end:
+                            description: In UTC. If it is before `start`, it is on the next day.
+                            type: string
+              disruption:
+                type: object
+                properties:
+                  consolidate:
+                    description: Which nodes may go to save money. `underused` includes the empty ones.
+                    type: string
+                    enum:
+                    - underused
+                    - empty
+                    - never
+                  quietSeconds:
+                    description: A node may go once its pods are unchanged for this long. By default, as in the policy.
+                    type: number
+                    minimum: 0
+                    maximum: 1000000000
+                  minSavingPercent:
+                    description: Replace nodes only to save at least this share of their price.
+                    type: integer
+                    minimum: 0
+                    maximum: 100
               expireAfterSeconds:
                 description: Replace a node that is this old.
                 type: number

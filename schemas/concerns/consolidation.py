@@ -1,12 +1,11 @@
 """The commands, rows and policy of consolidation."""
 
-import re
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, Self, get_args
+from typing import Literal, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field
 
-from deadreckon.schemas.base import quoted
+from deadreckon.schemas.base import Json
 from deadreckon.schemas.declarations import (
     CommandData,
     ConcernSchemas,
@@ -16,13 +15,14 @@ from deadreckon.schemas.declarations import (
     RowSection,
     Seconds,
 )
+from deadreckon.schemas.disruption import NodeLimit, WeeklyWindow
 from deadreckon.schemas.kinds.pod import PodFact
+from deadreckon.schemas.pools.disruption import BudgetReason
 
 # A node is underused if it has pods to move.
 DrainReason = Literal["empty", "underused"]
 DRAIN_REASONS: tuple[DrainReason, ...] = get_args(DrainReason)
-Weekday = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
-WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
+Cause = BudgetReason | Literal["interrupted"]
 
 
 class OnNode(CommandData):
@@ -52,6 +52,10 @@ class NodeRemove(NodeDisruption):
 
     TYPE = "node.remove"
 
+    pool: str | None = Field(None, description="For a node of a known pool, whose provider deletes the machine.")
+    launch: str | None = Field(None, description="Of a pool's node that has this label.")
+    provider: Json | None = Field(None, description="As the pool states it.")
+
 
 class NodePlan(CommandData):
     """A dry run found that this node could be emptied. Nothing to apply."""
@@ -78,6 +82,8 @@ class DrainRow:
     progressed_at: int = 0
     # Since when it waits only for volumes to detach.
     emptied_at: int | None = None
+    # For a pool's node: what its budgets count it as.
+    cause: Cause | None = None
 
 
 @dataclass(slots=True)
@@ -136,37 +142,12 @@ class DryPlanRow:
     found_in_pass: int
 
 
-def _time_of_day(value: object) -> object:
-    if not (isinstance(value, str) and re.fullmatch("([01][0-9]|2[0-3]):[0-5][0-9]|24:00", value)):
-        raise ValueError(f'should be a time of day in quotes, such as "22:00", not {quoted(value)}')
-    return value
-
-
-def _node_limit(value: object) -> object:
-    if not re.fullmatch("[0-9]{1,9}|(100|[0-9]{1,2})%", str(value)):
-        raise ValueError(f"should be a count of nodes or a percentage, such as 2 or 10%, not {quoted(value)}")
-    return value
-
-
-TimeOfDay = Annotated[str, BeforeValidator(_time_of_day)]
-NodeLimit = Annotated[int | str, BeforeValidator(_node_limit)]
-
-
-class DisruptionWindow(PolicySection):
-    days: tuple[Weekday, ...] = Field(WEEKDAYS, min_length=1, description="The days on which it opens.")
-    start: TimeOfDay = Field("00:00", description="In UTC.")
-    end: TimeOfDay = Field("24:00", description="In UTC. If it is before `start`, it is on the next day.")
+class DisruptionWindow(WeeklyWindow):
     reasons: tuple[DrainReason, ...] = Field(DRAIN_REASONS, min_length=1, description="The nodes that it is for.")
-
-    @model_validator(mode="after")
-    def _has_a_length(self) -> Self:
-        if self.start == self.end:
-            raise ValueError("start and end are the same; leave both out for the whole day")
-        return self
 
 
 class ConsolidationPolicy(PolicySection):
-    enabled: bool = Field(True, description="Run passes at all. Only labelled nodes are ever candidates.")
+    enabled: bool = Field(True, description="Run passes at all. Only labelled nodes and pools' are candidates.")
     dry_run: bool = Field(False, description="Report plans as `node.plan` and change nothing.")
     quiet_seconds: Seconds = Field(60, description="A node is a candidate once its pods are unchanged for this long.")
     max_disrupted_percent: int = Field(10, ge=0, le=100, description="Labelled nodes disrupted at once, rounded up.")

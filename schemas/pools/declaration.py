@@ -7,6 +7,7 @@ from pydantic import Field
 from deadreckon.schemas.base import Identifier, Int64, Name, Schema
 from deadreckon.schemas.declarations import Period, PolicySection
 from deadreckon.schemas.kinds.metadata import ResourceVersion
+from deadreckon.schemas.pools.disruption import PoolBudget, PoolDisruption
 from deadreckon.schemas.quantity import Quantity
 
 CapacityType = Literal["on-demand", "spot", "reserved"]
@@ -77,4 +78,8 @@ class PoolDeclared(PoolName, PolicySection):
     headroom: Headroom | None = None
     buys_for: tuple[Name, ...] | None = Field(None, description="Other schedulers, for whose pods it buys too.")
     dry_run: bool = Field(False, description="Say what it would buy, as `node.propose`, and buy nothing.")
+    budgets: tuple[PoolBudget, ...] | None = Field(
+        None, max_length=50, description="How many of its nodes may be disrupted at once. Where none applies, 10%."
+    )
+    disruption: PoolDisruption | None = None
     expire_after_seconds: Period | None = Field(None, description="Replace a node that is this old.")

@@ -94,6 +94,7 @@ MIGRATIONS = (
         "is_crash_looping",
     ),
     _added("verdicts", 3, "images"),
+    _added("drain", 4, "cause"),
 )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from typing_extensions import override
 
+from deadreckon.core.buying.market import Market
 from deadreckon.core.concerns.consolidation.blockers import Blockers
 from deadreckon.core.concerns.consolidation.drains import DRAIN, Drains
 from deadreckon.core.concerns.consolidation.evictions import EVICTION, Evictions
@@ -13,6 +14,7 @@ from deadreckon.core.concerns.consolidation.newcomers import JOINED
 from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
 from deadreckon.core.concerns.consolidation.passes import PASS, QUIET, WINDOW, Passes
 from deadreckon.core.concerns.consolidation.planner import Planner
+from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
 from deadreckon.core.concerns.consolidation.rests import REST, Rests
 from deadreckon.core.concerns.consolidation.timed_marks import MARK_ENDS, TimedMarks
 from deadreckon.core.concerns.consolidation.workloads import Workloads
@@ -32,6 +34,7 @@ class Consolidation(Concern):
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self.pool_nodes = pool_nodes = PoolNodes(context.state, context.concerns.get(Market))
         self.moves = Moves(context.state)
         self.workloads = workloads = Workloads(context.state)
         self._marks = TimedMarks(context.state)
@@ -39,9 +42,10 @@ class Consolidation(Concern):
         rests, pacing = Rests(context.state), EvictionPacing(context, workloads, self._evictions)
         self._blockers = blockers = Blockers(context, pacing)
         self.planner = Planner(context.state, blockers)
-        self.drains = Drains(context, self.planner, self.moves, self._evictions, pacing, rests)
-        self.passes = Passes(context.state, self.planner, self.drains, self.moves, pacing, rests)
+        self.drains = Drains(context, self.planner, self.moves, self._evictions, pacing, rests, pool_nodes)
+        self.passes = Passes(context.state, self.planner, self.drains, self.moves, pacing, rests, pool_nodes)
         self.listeners = (
+            pool_nodes,
             workloads,
             self._evictions,
             rests,
@@ -95,6 +99,6 @@ class Consolidation(Concern):
 
     @override
     def explain_node(self, answer: Answer, name: str) -> None:
-        NodeProspects(self._context, self.planner, self.moves, self.drains, self.passes, self.workloads).tell(
-            answer, name
-        )
+        NodeProspects(
+            self._context, self.planner, self.moves, self.drains, self.passes, self.workloads, self.pool_nodes
+        ).tell(answer, name)

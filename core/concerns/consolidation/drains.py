@@ -17,6 +17,8 @@ from deadreckon.core.concerns.consolidation.evictions import Evictions, has_arri
 from deadreckon.core.concerns.consolidation.moves import Moves
 from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
 from deadreckon.core.concerns.consolidation.planner import Planner
+from deadreckon.core.concerns.consolidation.pools.budgets import closed_by_budget
+from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
 from deadreckon.core.concerns.consolidation.rests import Rests
 from deadreckon.core.concerns.consolidation.windows import outside_window
 from deadreckon.core.concerns.consolidation.workloads import workload_of
@@ -29,6 +31,7 @@ from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.consolidation import (
+    Cause,
     DrainReason,
     DrainRow,
     EvictionRow,
@@ -62,6 +65,7 @@ class Drains(Listener):
         evictions: Evictions,
         pacing: EvictionPacing,
         rests: Rests,
+        pool_nodes: PoolNodes,
     ) -> None:
         self._state = state = context.state
         self._concerns = context.concerns
@@ -70,6 +74,7 @@ class Drains(Listener):
         self._evictions = evictions
         self._pacing = pacing
         self._rests = rests
+        self._pool_nodes = pool_nodes
         evictions.on_recovery = self._workload_recovered
         self._displacer = Displacer(context, planner, moves, evictions, pacing, rests)
         self.rows = self._displacer.rows
@@ -103,10 +108,10 @@ class Drains(Listener):
     def budgets(self) -> Budgets:
         return self._displacer.budgets()
 
-    def begin(self, name: str, targets: dict[str, str]) -> None:
+    def begin(self, name: str, targets: dict[str, str], cause: Cause | None = None) -> None:
         state = self._state
         plan = f"{state.cluster.offset}-{len(state.commands)}"
-        drain = self.rows.put(name, DrainRow(plan, state.nodes[name]["uid"], state.now))
+        drain = self.rows.put(name, DrainRow(plan, state.nodes[name]["uid"], state.now, cause=cause))
         self._displacer.keep_space(targets)
         self._displacer.mark(name)
         self._cordon(name, drain, f"its {len(targets)} pod(s) fit elsewhere" if targets else "it is empty")
@@ -188,6 +193,11 @@ class Drains(Listener):
             self._state.schedule_now(DRAIN, name)
 
     @override
+    def pool_changed(self, name: str) -> None:
+        for node in sorted(node for node, drain in self.rows.items() if drain.cause):
+            self._look_again(node)
+
+    @override
     def start_over(self) -> None:
         for name, drain in sorted(self.rows.items()):
             if drain.stage not in _PAST_RETURN:
@@ -256,11 +266,13 @@ class Drains(Listener):
             drain.emptied_at = None
         if state.now >= self._deadline(drain) and drain.emptied_at is None:
             return (_STALLED if state.logic.drains_with_care else _TIMED_OUT).about(seconds=policy.timeout_seconds)
-        if policy.dry_run or not policy.enabled or node["labels"].get(names.CONSOLIDATE) != "true":
+        if policy.dry_run or not policy.enabled or not self._is_still_wanted(node, drain):
             return _CALLED_OFF
         has_more_to_do = drain.stage != "evicting" or any(pod.is_movable for pod in state.pods.on(name))
         if has_more_to_do and outside_window(state, reason := self.reason_for(name)):
             return _WINDOW_CLOSED.about(reason=reason)
+        if has_more_to_do and drain.cause and closed_by_budget(state, self._pool_nodes.terms(name), drain.cause):
+            return _WINDOW_CLOSED.about(reason=drain.cause)
         is_tainted = taint_of(node) in (drain.plan, "")
         if drain.stage == "cordoning":
             if not is_tainted:
@@ -282,6 +294,12 @@ class Drains(Listener):
         if self._is_empty(name):
             self._remove_once_detached(node, drain)
         return None
+
+    def _is_still_wanted(self, node: NodeFact, drain: DrainRow) -> bool:
+        nodes, name = self._pool_nodes, node["name"]
+        if name not in nodes.pool_of:
+            return node["labels"].get(names.CONSOLIDATE) == "true" and not drain.cause
+        return not (nodes.is_dry(name) or nodes.forbids(name, drain.cause or self.reason_for(name)))
 
     def _remove_once_detached(self, node: NodeFact, drain: DrainRow) -> None:
         """A volume on a machine that has gone takes minutes longer to reach the pod's replacement."""
@@ -331,4 +349,7 @@ class Drains(Listener):
         drain.acted_at = self._state.now
         if self._is_empty(node["name"]):
             name, uid, expires = node["name"], node["uid"], self._state.expiry
-            self._state.emit(NodeRemove, node=name, uid=uid, plan=drain.plan, expires=expires, reason="it is empty")
+            machine = self._pool_nodes.machine_of(name)
+            self._state.emit(
+                NodeRemove, node=name, uid=uid, plan=drain.plan, expires=expires, **machine, reason="it is empty"
+            )

@@ -9,6 +9,7 @@ from deadreckon.core.concerns.consolidation.drains import Drains
 from deadreckon.core.concerns.consolidation.moves import Moves
 from deadreckon.core.concerns.consolidation.passes import Passes
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
+from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
 from deadreckon.core.concerns.consolidation.workloads import Workloads
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.explain.obstacles import obstacle_groups, tell_groups
@@ -42,6 +43,7 @@ class NodeProspects:
     drains: Drains
     passes: Passes
     workloads: Workloads
+    pool_nodes: PoolNodes
 
     def tell(self, answer: Answer, name: str) -> None:
         if drain := self.drains.rows.get(name):
@@ -97,7 +99,9 @@ class NodeProspects:
     def _waits(self, name: str) -> list[Reason]:
         state, policy = self.context.state, self.context.state.policy.consolidation
         not_acting = state.not_acting_reason()
-        is_at_the_limit = name in self.passes.eligible and self.passes.allowance() <= 0
+        is_at_the_limit = (
+            name in self.passes.eligible and name not in self.pool_nodes.pool_of and self.passes.allowance() <= 0
+        )
         waits = (
             None if policy.enabled else _DISABLED,
             None if is_refused_node(state.nodes[name]) else self.passes.wait_reason(name),

@@ -13,6 +13,8 @@ from deadreckon.core.concerns.consolidation.drains import Drains
 from deadreckon.core.concerns.consolidation.moves import KeptSpace, Moves
 from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
+from deadreckon.core.concerns.consolidation.pools.budgets import PoolBudgets, budget_changes
+from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
 from deadreckon.core.concerns.consolidation.rests import Rests
 from deadreckon.core.concerns.consolidation.windows import opens_at, outside_window
 from deadreckon.core.inventory.ledger import Trial
@@ -62,7 +64,14 @@ Adopt = Callable[[str, dict[str, str]], None]
 
 class Passes(Listener):
     def __init__(
-        self, state: State, planner: Planner, drains: Drains, moves: Moves, pacing: EvictionPacing, rests: Rests
+        self,
+        state: State,
+        planner: Planner,
+        drains: Drains,
+        moves: Moves,
+        pacing: EvictionPacing,
+        rests: Rests,
+        pool_nodes: PoolNodes,
     ) -> None:
         self._state = state
         self._planner = planner
@@ -70,18 +79,21 @@ class Passes(Listener):
         self._moves = moves
         self._pacing = pacing
         self._rests = rests
+        self._pool_nodes = pool_nodes
         self._rows = state.store.table(PROGRESS)
         self.progress = self._rows.get("") or self._rows.put("", ConsolidationRow())
         self._order = state.store.table(PASS_ORDER)
         self.dry_plans = state.store.table(DRY_PLANS)
         self.eligible = {name for name, node in state.nodes.items() if self._is_eligible(node)}
 
-    @property
-    def _is_dry(self) -> bool:
-        return self._state.policy.consolidation.dry_run or self._state.cluster.shadow
-
     def _is_eligible(self, node: NodeFact) -> bool:
-        return self._state.cluster.shadow or node["labels"].get(names.CONSOLIDATE) == "true"
+        is_labelled = node["labels"].get(names.CONSOLIDATE) == "true"
+        return self._state.cluster.shadow or is_labelled or node["name"] in self._pool_nodes.pool_of
+
+    @override
+    def pool_changed(self, name: str) -> None:
+        for node in self._pool_nodes.market.pools.nodes(name):
+            self.node_changed(node, None)
 
     @override
     def node_changed(self, name: str, before: NodeFact | None) -> None:
@@ -114,7 +126,7 @@ class Passes(Listener):
     start_over = policy_changed
 
     def _quiet_at(self, name: str) -> int:
-        return self._state.pods.by_node[name].changed_at + span(self._state.policy.consolidation.quiet_seconds)
+        return self._state.pods.by_node[name].changed_at + span(self._pool_nodes.quiet_seconds(name))
 
     def _await_quiet(self, name: str) -> None:
         """One timer serves every node: thousands turn quiet together a minute after a first list."""
@@ -124,8 +136,7 @@ class Passes(Listener):
 
     def quiet_ran_out(self, _: str) -> None:
         state, progress = self._state, self.progress
-        node_pods, quiet = state.pods.by_node, span(state.policy.consolidation.quiet_seconds)
-        times = {node_pods[name].changed_at + quiet for name in self.eligible}
+        times = set(map(self._quiet_at, self.eligible))
         if any(progress.quiet_checked_at < time <= state.now for time in times):
             state.revise()
         progress.quiet_checked_at = state.now
@@ -142,7 +153,8 @@ class Passes(Listener):
 
     def _await_window(self) -> None:
         state = self._state
-        openings = (opens_at(state, reason) for reason in DRAIN_REASONS)
+        openings = [opens_at(state, reason) for reason in DRAIN_REASONS]
+        openings += budget_changes(state, self._pool_nodes)
         if later := [time for time in openings if time is not None and time > state.cluster.time]:
             state.timers.set(WINDOW, "", min(later) - state.cluster.stood_still)
 
@@ -166,13 +178,24 @@ class Passes(Listener):
             return _CLOSED
         if state.nodes[name]["unschedulable"] or not state.nodes[name]["ready"]:
             return _OUT_OF_SERVICE
+        if name in self._pool_nodes.pool_of and (
+            wait := self._pool_nodes.wait_reason(name, self._drains.reason_for(name))
+        ):
+            return wait
         if self._quiet_at(name) > state.now:
-            return _NOT_QUIET.about(seconds=state.policy.consolidation.quiet_seconds)
+            return _NOT_QUIET.about(seconds=self._pool_nodes.quiet_seconds(name))
         return self._rests.reason(name)
 
     def hold_reason(self, name: str) -> Reason | None:
         """Why a candidate's drain may not begin just now, though its pods might fit elsewhere."""
-        return self._policy_hold(name, self._drains.under_way()) or self._workload_hold(name, Budgets(self._state, ()))
+        return (
+            self._policy_hold(name, self._drains.under_way())
+            or self._pool_budgets().hold(name, self._drains.reason_for(name))
+            or self._workload_hold(name, Budgets(self._state, ()))
+        )
+
+    def _pool_budgets(self) -> PoolBudgets:
+        return PoolBudgets(self._state, self._pool_nodes, self._drains.rows)
 
     def _policy_hold(self, name: str, under_way: Counter[DrainReason]) -> Reason | None:
         state, policy, reason = self._state, self._state.policy.consolidation, self._drains.reason_for(name)
@@ -195,9 +218,12 @@ class Passes(Listener):
         return -(-(len(self.eligible) - self._drains.count("drained")) * percent // 100)
 
     def allowance(self) -> int:
-        """How many more nodes may be disrupted."""
-        most = self._share(self._state.policy.consolidation.max_disrupted_percent)
-        return most - (len(self._drains.rows) - self._drains.count("drained"))
+        """How many more of the nodes that are in no pool may be disrupted."""
+        pooled = self._pool_nodes.pool_of
+        stages = [drain.stage for name, drain in self._drains.rows.items() if name not in pooled]
+        in_service = len(self.eligible) - len(pooled) - stages.count("drained")
+        most = -(-in_service * self._state.policy.consolidation.max_disrupted_percent // 100)
+        return most - (len(stages) - stages.count("drained"))
 
     def disruption(self, name: str) -> tuple[int, int, int, str]:
         """Fewest pods to move, then least CPU to find, then the smallest node."""
@@ -208,9 +234,15 @@ class Passes(Listener):
         return moved, usage.get("cpu", 0), state.nodes[name]["allocatable"].get("cpu", 0), name
 
     def in_order(self, nodes: Collection[str]) -> list[str]:
-        """Moving a single replica is an outage, so the nodes that have one come last."""
+        """Moving a single replica is an outage, so the nodes that have one come last. Dear ones come first."""
         last = self._pacing.nodes_with_singles() if nodes and self._state.logic.drains_with_care else ()
-        return sorted(nodes, key=lambda name: (name in last, self.disruption(name)))
+        price = self._pool_nodes.price
+
+        def rank(name: str) -> tuple[object, ...]:
+            disruption = self.disruption(name)
+            return name in last, disruption[0] > 0, -price(name), disruption
+
+        return sorted(nodes, key=rank)
 
     def run_slice(self, _: str) -> None:
         state, progress = self._state, self.progress
@@ -220,14 +252,15 @@ class Passes(Listener):
             progress.passes += 1
             progress.started_at, progress.started_from_revision = state.now, state.cluster.revision
             progress.cursor, progress.fruitful = 0, False
-            candidates = [name for name in self.eligible if not self.wait_reason(name)] if self.allowance() > 0 else []
-            self._order.put("", PassOrderRow(self.in_order(candidates)))
+            allowed = self.eligible if self.allowance() > 0 else self._pool_nodes.pool_of
+            candidates = [name for name in allowed if not self.wait_reason(name)]
+            self._order.put("", PassOrderRow(sorted(self.in_order(candidates), key=self._pool_nodes.is_dry)))
             self._await_window()
             work = len(candidates) // _SORTED_PER_PLACEMENT
         order = self._order[""].nodes
         # A dry run's plans must not share space with each other, nor keep any from real pods between slices.
         found = {name: plan.moves for name, plan in self.dry_plans.items() if plan.found_in_pass == progress.passes}
-        if self._is_dry:
+        if progress.cursor < len(order) and self._pool_nodes.is_dry(order[progress.cursor]):
             with state.ledger.trial() as trial:
                 moved = [pod for name, targets in sorted(found.items()) for pod in self._pretend(trial, name, targets)]
                 is_over = self._try_some(order, work, partial(self._report, trial), found, moved)
@@ -248,23 +281,31 @@ class Passes(Listener):
     ) -> bool:
         """Returns whether the pass is over."""
         state, progress = self._state, self.progress
-        allowance = self.allowance() - len(dry_plans)
+        pool_nodes, pool_budgets = self._pool_nodes, self._pool_budgets()
+        allowance = self.allowance() - sum(name not in pool_nodes.pool_of for name in dry_plans)
+        for name in dry_plans:
+            pool_budgets.spend(name, self._drains.reason_for(name))
         under_way = self._drains.under_way()
         under_way.update(map(self._drains.reason_for, dry_plans))
         budgets = self._drains.budgets()
         budgets.spend(pod.profile for pod in dry_moves)
-        while allowance > 0 and progress.cursor < len(order):
-            if work >= _SLICE:
-                return False
+        is_dry = progress.cursor < len(order) and pool_nodes.is_dry(order[progress.cursor])
+        while (allowance > 0 or pool_nodes.pool_of) and progress.cursor < len(order):
             name = order[progress.cursor]
+            if work >= _SLICE or pool_nodes.is_dry(name) != is_dry:
+                return False
             progress.cursor += 1
             work += _NODE_COST
             if self.wait_reason(name) or self._policy_hold(name, under_way):
                 continue
+            is_pooled = name in pool_nodes.pool_of
+            if pool_budgets.hold(name, self._drains.reason_for(name)) if is_pooled else allowance <= 0:
+                continue
             plan = self._planner.plan(name, budgets)
             work += plan.placements
             if not (plan.obstacle or self._workload_hold(name, budgets)):
-                allowance -= 1
+                allowance -= not is_pooled
+                pool_budgets.spend(name, self._drains.reason_for(name))
                 under_way[self._drains.reason_for(name)] += 1
                 work += plan.placements
                 budgets.spend(state.pods[uid].profile for uid in plan.targets)
@@ -273,7 +314,7 @@ class Passes(Listener):
 
     def _begin(self, name: str, targets: dict[str, str]) -> None:
         self.progress.fruitful = True
-        self._drains.begin(name, targets)
+        self._drains.begin(name, targets, self._drains.reason_for(name) if name in self._pool_nodes.pool_of else None)
 
     def _report(self, trial: Trial, name: str, targets: dict[str, str]) -> None:
         reported = self.dry_plans.get(name)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import SECOND, format_time
-from deadreckon.schemas.concerns.consolidation import WEEKDAYS, DisruptionWindow, DrainReason
+from deadreckon.schemas.concerns.consolidation import DrainReason
+from deadreckon.schemas.disruption import WEEKDAYS, WeeklyWindow
 
 _MINUTE = 60 * SECOND
 _DAY = 24 * 60 * _MINUTE
@@ -20,13 +21,13 @@ def _time_of_day(text: str) -> int:
     return (int(hours) * 60 + int(minutes)) * _MINUTE
 
 
-def _openings(window: DisruptionWindow, time: int) -> Iterator[int]:
-    """Of those that have not closed by `time`, up to a week ahead."""
+def spans(window: WeeklyWindow, time: int) -> Iterator[tuple[int, int]]:
+    """When it opens and closes. Of those that have not closed by `time`, up to a week ahead."""
     start, end = _time_of_day(window.start), _time_of_day(window.end)
     length = (end - start) % _DAY or _DAY
     for day in range(time // _DAY - 1, time // _DAY + 8):
         if WEEKDAYS[(day + _WEEKDAY_OF_EPOCH) % 7] in window.days and time < day * _DAY + start + length:
-            yield day * _DAY + start
+            yield day * _DAY + start, day * _DAY + start + length
 
 
 def opens_at(state: State, reason: DrainReason) -> int | None:
@@ -35,7 +36,7 @@ def opens_at(state: State, reason: DrainReason) -> int | None:
     if not windows:
         return time
     return min(
-        (each for window in windows if reason in window.reasons for each in _openings(window, time)), default=None
+        (opens for window in windows if reason in window.reasons for opens, _ in spans(window, time)), default=None
     )
 
 
