@@ -13,5 +13,5 @@ class Market(Concern):
     def __init__(self, context: Context) -> None:
         self.pools = Pools(context)
         self.purchases = Purchases(context, self.pools)
-        self.supply = Supply(context.state, self.pools, self.purchases)
-        self.listeners = (self.pools, self.supply)
+        self.supply = Supply(context, self.pools, self.purchases)
+        self.listeners = (self.pools, *self.supply.listeners)

@@ -7,6 +7,7 @@ from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCre
 from deadreckon.schemas.pools.declaration import PoolDeclared, PoolName
 from deadreckon.schemas.pools.events import MachinesListed, NodeCreated, NodeFailed, NodeInterrupted, PoolRefused
 from deadreckon.schemas.pools.rows import POOLS, PURCHASES
+from deadreckon.schemas.pools.supply_rows import SUPPLY_ROWS
 
 
 class ProvisioningPolicy(PolicySection):
@@ -15,9 +16,21 @@ class ProvisioningPolicy(PolicySection):
     max_batch_seconds: Seconds = Field(10, description="Plan after this long, whether it is quiet or not.")
     join_seconds: Period = Field(900, description="Abandon a launch whose node is not ready after this long.")
     sold_out_seconds: Period = Field(180, description="Leave a type alone in a zone where it is sold out.")
+    unneeded_seconds: Period = Field(30, description="Abandon a launch that nothing has needed for this long.")
+    max_launches: int = Field(1000, ge=1, le=10_000, description="The most that one pool may have in flight.")
+    failure_pause_seconds: Period = Field(30, description="A pool's pause after its second failure. It doubles.")
+    max_failure_pause_seconds: Period = Field(600, description="The longest such pause.")
+    back_off_seconds: Period = Field(
+        60, description="Buy nothing for this long for pods that did not land on their node. It doubles."
+    )
+    max_back_off_seconds: Period = Field(3600, description="The longest such back-off.")
+    audit_seconds: Period = Field(300, description="List each pool's machines this often.")
+    max_audit_removals: int = Field(
+        10, ge=0, description="An audit that would remove more machines or Nodes than this removes none, and warns."
+    )
 
 
-MARKET = ConcernSchemas(rows=(POOLS, PURCHASES))
+MARKET = ConcernSchemas(rows=(POOLS, PURCHASES, *SUPPLY_ROWS))
 
 PROVISIONING = ConcernSchemas(
     events={

@@ -54,6 +54,22 @@ class PurchaseRow:
     runner_up: RunnerUp | None = None
     # The nodes that it takes the place of.
     replaces: list[str] = field(default_factory=list)
+    # As its pool stated them when it was ordered, so that a repeat is the same and reaches the same provider.
+    provider: Json = field(default_factory=dict)
+    startup_taints: list[tuple[str, str, str]] = field(default_factory=list)
+    # How often the command of this stage has been sent, and when it is due again.
+    sends: int = 0
+    repeat_at: int = 0
+    # When it was first known to have a machine, on the journal's clock; and the provider's name for that.
+    created_time: int = 0
+    machine: str = ""
+    # Since when it has had no pods.
+    idle_at: int | None = None
+    # It was in flight when another launch of its pool failed, so its own failure is part of that one.
+    shares_failure: bool = False
+    # Why it is being abandoned.
+    abandon_code: str = ""
+    abandon_message: str = ""
 
 
 POOLS = RowSection("pool", "nodes", PoolRow)

@@ -5,7 +5,10 @@ from collections.abc import Callable, Mapping
 from typing_extensions import override
 
 from deadreckon.core.buying.market import Market
+from deadreckon.core.concerns.provisioning.lifecycle import Lifecycle
 from deadreckon.core.kernel.concern import Concern, Context
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.provisioning import PROVISIONING
 
@@ -16,6 +19,16 @@ class Provisioning(Concern):
     def __init__(self, context: Context) -> None:
         self._context = context
         self.market = context.concerns.get(Market)
+        self.lifecycle = Lifecycle(context, self.market)
+        self.listeners = (*self.lifecycle.listeners,)
+
+    @override
+    def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
+        return {**self.lifecycle.timer_handlers()}
+
+    @override
+    def drain_blocker(self, node: str) -> Reason | None:
+        return self.lifecycle.drain_blocker(node)
 
     @override
     def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
@@ -24,8 +37,8 @@ class Provisioning(Concern):
             "pool.declared": pools.declared,
             "pool.refused": pools.refused,
             "pool.deleted": pools.deleted,
-            "node.created": lambda _: None,
-            "node.failed": lambda _: None,
+            "node.created": self.lifecycle.created,
+            "node.failed": self.lifecycle.failed,
             "machines.listed": lambda _: None,
             "node.interrupted": lambda _: None,
         }
