@@ -1,0 +1,1 @@
+"""What the nodes that deadreckon buys cost, and what planning them costs."""
