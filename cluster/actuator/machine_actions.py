@@ -14,7 +14,7 @@ from cachetools import LRUCache
 
 from deadreckon.cluster import metrics
 from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled, check_expiry
-from deadreckon.cluster.actuator.draining import first_occupant
+from deadreckon.cluster.actuator.draining import RemoveHook, first_occupant
 from deadreckon.cluster.actuator.node_labeller import NodeLabeller
 from deadreckon.cluster.actuator.notices import Notice, Outcome
 from deadreckon.cluster.client.api import NODES
@@ -33,6 +33,7 @@ from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, format_time
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.concerns.consolidation import NodeRemove
 from deadreckon.schemas.label_syntax import label_problem
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, ToProvider
 from deadreckon.schemas.pools.events import MOST_MACHINES, ListedMachine
@@ -68,21 +69,15 @@ class MachineActions:
         # For each verb, so that a delete does not wait behind a large plan.
         self._turns: dict[tuple[str, str], asyncio.Semaphore] = {}
 
-    def serves(self, provider: Json) -> bool:
-        return kind_of(provider) in self._providers
-
-    def stop_creating(self, order: NodeAbandon | UnwantedMachine) -> None:
-        """Also for a create that is waiting for its turn."""
-        memory = self._memory(order.launch)
-        memory.is_unwanted = True
-        if memory.answer and memory.answer["type"] == "node.created":
-            memory.answer = None
+    def abandon_arrived(self, order: NodeAbandon) -> None:
+        """A create that is ahead of it in the lane may still be waiting for its turn."""
+        self._stop_creating(order.launch)
 
     async def create(self, calls: Calls, order: NodeCreate) -> Outcome:
         memory = self._memory(order.launch)
         if memory.answer or memory.is_unwanted:
             return Outcome([memory.answer] if memory.answer else [])
-        if not self.serves(order.provider):
+        if not self._serves(order.provider):
             check_expiry(calls.command, self._now())
             return await self._answer_without_provider(calls, order)
         try:
@@ -104,12 +99,13 @@ class MachineActions:
         if machine.provider_id:
             self._labeller.expect(calls, order, machine.provider_id)
         named = {"machine": machine.name} if machine.name else {}
-        memory.answer = {"type": "node.created", "data": {"launch": order.launch, **named}}
-        return Outcome([memory.answer])
+        created = {"type": "node.created", "data": {"launch": order.launch, **named}}
+        if not memory.is_unwanted:
+            memory.answer = created
+        return Outcome([created])
 
     async def abandon(self, calls: Calls, order: NodeAbandon) -> Outcome:
-        self.stop_creating(order)
-        if not self.serves(order.provider):
+        if not self._serves(order.provider):
             return await self._answer_without_provider(calls, order)
         nodes = await self._nodes_of(calls, order.launch)
         for node in nodes:
@@ -121,16 +117,23 @@ class MachineActions:
                 # The delete can take minutes, and another scheduler would go on using the node.
                 await calls.patch(NODES, node, {"spec": {"unschedulable": True}})
         try:
-            await self.delete(calls, UnwantedMachine(order.pool, order.launch, order.provider, next(iter(nodes), None)))
+            await self._delete(calls, UnwantedMachine(order.pool, order.launch, order.provider, next(iter(nodes), None)))
         except (CallRefused, Unsettled) as failure:
             return self.provider_failed(calls.command, order, failure)
         await self._delete_nodes(calls, order.launch)
         return self._failed(order, "Abandoned", order.reason)
 
-    async def delete(self, calls: Calls, machine: UnwantedMachine) -> None:
-        self.stop_creating(machine)
-        async with self._turn(machine.provider, "delete") as provider:
-            await provider.delete(calls, machine)
+    def remove_hook(self, calls: Calls, order: NodeRemove) -> RemoveHook | None:
+        """None unless a provider that we have started this node's machine."""
+        pool, launch, provider = order.pool, order.launch, order.provider or {}
+        if not (pool and launch and self._serves(provider)):
+            return None
+
+        async def delete_machine(node: Json) -> None:
+            self._stop_creating(launch)
+            await self._delete(calls, UnwantedMachine(pool, launch, provider, node))
+
+        return delete_machine
 
     async def list_machines(self, calls: Calls, order: MachinesList) -> Outcome:
         """A list that fails gets no answer, since an empty one would say that every machine is gone."""
@@ -156,9 +159,7 @@ class MachineActions:
                 # It did, and pods may be on it already.
                 created = {"launch": order.launch, "machine": nodes[0]["metadata"]["name"]}
                 return Outcome([{"type": "node.created", "data": created}])
-            # Not through `delete`: if this fails too, a later create must still be able to succeed.
-            async with self._turn(order.provider, "delete") as provider:
-                await provider.delete(calls, UnwantedMachine(order.pool, order.launch, order.provider))
+            await self._delete(calls, UnwantedMachine(order.pool, order.launch, order.provider))
             await self._delete_nodes(calls, order.launch)
         except (CallRefused, Unsettled) as failure:
             return self.provider_failed(calls.command, order, Unsettled(f"{message}; cleaning up, {failure}"))
@@ -178,8 +179,12 @@ class MachineActions:
         self._labeller.forget(order.launch)
         return Outcome([answer])
 
+    async def _delete(self, calls: Calls, machine: UnwantedMachine) -> None:
+        async with self._turn(machine.provider, "delete") as provider:
+            await provider.delete(calls, machine)
+
     async def _list(self, calls: Calls, order: MachinesList) -> list[ListedMachine]:
-        if not self.serves(order.provider):
+        if not self._serves(order.provider):
             raise CallRefused(_MISSING[kind_of(order.provider)])
         async with self._turn(order.provider, "list") as provider:
             machines = list(await provider.list(calls, order))
@@ -204,6 +209,15 @@ class MachineActions:
         """Listed anew, since a kubelet can register until its machine stops."""
         for node in await self._nodes_of(calls, launch):
             await calls.delete(NODES, "", node["metadata"]["name"], node["metadata"]["uid"])
+
+    def _serves(self, provider: Json) -> bool:
+        return kind_of(provider) in self._providers
+
+    def _stop_creating(self, launch: str) -> None:
+        memory = self._memory(launch)
+        memory.is_unwanted = True
+        if memory.answer and memory.answer["type"] == "node.created":
+            memory.answer = None
 
     def _memory(self, launch: str) -> _LaunchMemory:
         return self._launches.setdefault(launch, _LaunchMemory())

@@ -120,7 +120,7 @@ def routes(
 
     # Not a `partial`, whose parameters mypy does not check.
     async def remove(calls: Calls, order: NodeRemove) -> notices.Outcome | None:
-        return await draining.remove(hook, calls, order)
+        return await draining.remove(machines.remove_hook(calls, order) or hook, calls, order)
 
     async def answer(calls: Calls, barrier: Barrier) -> notices.Outcome:
         async def pods_version() -> str:
@@ -145,7 +145,7 @@ def routes(
     add(Route(NodeFence, fencing.fence))
     add(Route(NodeUnfence, fencing.unfence))
     add(Route(NodeCreate, machines.create, on_failure=machines.provider_failed))
-    add(Route(NodeAbandon, machines.abandon, on_failure=machines.provider_failed, on_arrival=machines.stop_creating))
+    add(Route(NodeAbandon, machines.abandon, on_failure=machines.provider_failed, on_arrival=machines.abandon_arrived))
     add(Route(MachinesList, machines.list_machines))
     add(Route(RoomCreate, rooms.create, on_failure=creation_failed))
     add(Route(RoomDelete, rooms.delete))

@@ -123,6 +123,15 @@ groups:
         annotations:
           summary: Cluster {{ $labels.cluster }} has game rooms, and none can be allocated.
           description: "`kubectl get fleets -A` shows each fleet's state."
+      - alert: DeadreckonProviderFailing
+        expr: >-
+          sum by (provider, verb) (increase(deadreckon_provider_calls_total{outcome="failed"}[15m])) > 0
+          unless sum by (provider, verb) (increase(deadreckon_provider_calls_total{outcome!="failed"}[15m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Every {{ $labels.verb }} of the provider {{ $labels.provider }} fails.
+          description: "`kubectl get events --field-selector reason=ProviderFailed` and the actuator's log say why."
       - alert: DeadreckonFleetStalled
         expr: max by (cluster, fleet_namespace, fleet) (deadreckon_fleet_stalled) == 1
         for: 10m

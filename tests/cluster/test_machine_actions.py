@@ -242,3 +242,26 @@ async def test_a_node_gets_the_labels_and_taints_that_its_kubelet_did_not_set(ku
     taints = {each["metadata"]["name"]: each["spec"].get("taints") for each in kube.items("Node")}
     starting = [{"key": "starting", "effect": "NoSchedule"}]
     assert taints == {"early": starting, "late": starting, "started": None, "of-another": None}
+
+
+async def test_a_drained_node_goes_through_its_provider_and_only_others_through_the_remove_hook(kube, api, cloud):
+    async def remove_hook(node):
+        cloud.calls.append(("remove hook", node["metadata"]["name"]))
+
+    def plan(node):
+        return {"node": node["metadata"]["name"], "uid": node["metadata"]["uid"], "plan": "p1"}
+
+    bought, by_hand = plan(register(kube)), plan(kube.create(manifests.node("by-hand")))
+    cloud.machines = ["l1"]
+    async with actuator(api, providers={HOOK: cloud}, remove_hook=remove_hook) as (feed, _):
+        remove = feed.make("node.remove", **bought, **POOL, launch="l1")
+        await feed.apply(remove)
+        kube.create(manifests.pod("p", nodeName="n"))
+        await feed.apply(feed.make("node.cordon", **bought), remove)
+        assert cloud.calls == [], "not without the plan's taint, and not with a pod"
+        kube.delete("Pod", "p")
+        await feed.apply(remove)
+        await feed.apply(remove, create(feed))
+        await feed.apply(feed.make("node.cordon", **by_hand), feed.make("node.remove", **by_hand, **POOL))
+    assert cloud.calls == [("delete", "l1"), ("remove hook", "by-hand")]
+    assert (cloud.machines, kube.items("Node")) == ([], [])

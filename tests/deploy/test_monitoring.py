@@ -39,6 +39,8 @@ HEALTHY = {
     'deadreckon_decision_latency_seconds_bucket{le="0.1"}': RISING,
     'deadreckon_decision_latency_seconds_bucket{le="2.5"}': RISING,
     'deadreckon_decision_latency_seconds_bucket{le="+Inf"}': RISING,
+    'deadreckon_provider_calls_total{outcome="ok",provider="hook",verb="create"}': RISING,
+    'deadreckon_provider_calls_total{outcome="failed",provider="hook",verb="create"}': RISING,
     "deadreckon_dead_letters_total": "7x90",
     "deadreckon_histories_lost_total": ZERO,
 }
@@ -63,6 +65,7 @@ TROUBLES = [
     ({'decision_latency_seconds_bucket{le="0.1"': ZERO}, ["SlowDecisions"]),
     ({"dead_letters": RISING}, ["DeadLetters"]),
     ({"histories_lost": "0x40 1x50"}, ["HistoryLost"]),
+    ({'provider_calls_total{outcome="ok"': ZERO}, ["ProviderFailing"]),
     ({"rooms_ready": ZERO}, ["NoReadyRooms"]),
     ({"rooms": ZERO}, []),
     ({"fleet_stalled": ONE}, ["FleetStalled"]),
