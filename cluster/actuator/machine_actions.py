@@ -117,7 +117,9 @@ class MachineActions:
                 # The delete can take minutes, and another scheduler would go on using the node.
                 await calls.patch(NODES, node, {"spec": {"unschedulable": True}})
         try:
-            await self._delete(calls, UnwantedMachine(order.pool, order.launch, order.provider, next(iter(nodes), None)))
+            await self._delete(
+                calls, UnwantedMachine(order.pool, order.launch, order.provider, next(iter(nodes), None))
+            )
         except (CallRefused, Unsettled) as failure:
             return self.provider_failed(calls.command, order, failure)
         await self._delete_nodes(calls, order.launch)

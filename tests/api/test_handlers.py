@@ -67,6 +67,24 @@ async def test_every_bind_gets_an_outcome(handler, outcome, details):
     assert sink.events == [{"type": f"binding.{outcome}", "data": data}]
 
 
+async def test_it_can_stand_in_for_a_provider():
+    def answering(name, **data):
+        return lambda order, command: {"type": name, "data": data}
+
+    pool, asked = {"pool": "general", "provider": {}}, "2026-01-01T00:00:00Z"
+    offer = {"type": "t", "zone": "a", "capacityType": "spot", "price": 1, "labels": {}, "taints": []}
+    by_type = {
+        api.commands.NodeCreate: answering("node.created", launch="l1"),
+        api.commands.NodeAbandon: answering("node.failed", launch="l1", code="Abandoned"),
+        api.commands.MachinesList: answering("machines.listed", pool="general", asked=asked, machines=[]),
+    }
+    async with actuator(by_type) as (feed, sink):
+        create = feed.make("node.create", **pool, launch="l1", **offer)
+        await feed.apply(create, feed.make("node.abandon", **pool, launch="l1"))
+        await feed.do("machines.list", **pool, asked=asked)
+    assert [event["type"] for event in sink.events] == ["node.created", "node.failed", "machines.listed"]
+
+
 async def test_what_a_handler_returns_is_published_before_its_command_is_done():
     def launch(order, command):
         yield {"type": "vm.started", "data": {"uid": order.uid}}

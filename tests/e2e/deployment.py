@@ -86,8 +86,8 @@ class Deployment:
     def watch(self):
         return self._start("watch", "--kubeconfig", self.accounts["watcher"])
 
-    def actuate(self, kubeconfig=None):
-        return self._start("actuate", "--kubeconfig", kubeconfig or self.accounts["actuator"])
+    def actuate(self, kubeconfig=None, *flags):
+        return self._start("actuate", "--kubeconfig", kubeconfig or self.accounts["actuator"], *flags)
 
     def run(self, *arguments):
         return output(*arguments, env=self._env)

@@ -8,6 +8,7 @@ import pytest
 from deadreckon.cluster.actuator.calls import Unsettled
 from deadreckon.cluster.providers.hook import ProviderHook
 from deadreckon.cluster.providers.provider import LaunchRefused, StartedMachine, UnwantedMachine
+from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.pools.commands import MachinesList, NodeCreate
 from tests.cluster.support import until
@@ -61,7 +62,7 @@ async def test_a_request_comes_as_json_and_as_variables_with_none_of_our_secrets
         "HOOK_ZONE": "a",
         "HOOK_CAPACITY_TYPE": "spot",
         "HOOK_IDEMPOTENCY_KEY": request["idempotencyKey"],
-        "HOOK_KUBELET_LABELS": "deadreckon.io/launch=l1,node.kubernetes.io/instance-type=t,topology.kubernetes.io/zone=a",
+        "HOOK_KUBELET_LABELS": f"deadreckon.io/launch=l1,{names.INSTANCE_TYPE}=t,{names.ZONE}=a",
         "HOOK_KUBELET_TAINTS": "gpu=:NoSchedule",
     }
     assert (request["labels"], request["taints"], request["price"]) == (ORDER.labels, ORDER.taints, 0.1)
@@ -155,5 +156,5 @@ async def test_its_children_end_with_it_unless_it_succeeds(tmp_path, ending):
 
 
 def test_a_hook_that_cannot_run_is_refused_at_the_start():
-    with pytest.raises(BadInput, match="--provider-hook: '.*' is not a program"):
+    with pytest.raises(BadInput, match=r"--provider-hook: '.*' is not a program"):
         ProviderHook("./no-such-program", "east")
