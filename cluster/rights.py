@@ -20,6 +20,7 @@ class Feature(enum.StrEnum):
     CONSOLIDATION = "consolidation"
     REMOVE_HOOK = "the remove hook"
     PROVIDER = "the provider of machines"
+    CLUSTER_API = "Cluster API"
     FLEETS = "fleets"
     POOLS = "node pools"
     ROOM_OBJECTS = "Room objects"

@@ -19,7 +19,7 @@ from deadreckon.cluster.actuator.rooms import RoomActions, RoomAddress
 from deadreckon.cluster.actuator.route import AsideRoute, InlineRoute, Route
 from deadreckon.cluster.actuator.routes import FOR_OTHERS, routes
 from deadreckon.cluster.client.api import KubeApi, wall_clock
-from deadreckon.cluster.providers.provider import Providers
+from deadreckon.cluster.providers.provider import Providers, RunningProvider
 from deadreckon.cluster.sdk.environment import SidecarOptions
 from deadreckon.schemas.commands import COMMAND_TYPES, Command
 from deadreckon.streams.limits import MAX_RECORD_BYTES
@@ -51,6 +51,7 @@ class Actuator(Dispatcher):
         self._calls = functools.partial(Calls, api, Pacing(), now)
         self._room_objects = RoomObjects(feed.done, self._warnings)
         self._matchmakers = Matchmakers(feed.done, lambda work: self._tasks.create_task(work), now)
+        self._running_providers = [each for each in (providers or {}).values() if isinstance(each, RunningProvider)]
         self._labeller = NodeLabeller(api, now, self._warnings)
         self.routes = routes(
             RoomActions(room_address, sidecar),
@@ -67,7 +68,8 @@ class Actuator(Dispatcher):
     def _background(self) -> list[Coroutine[None, None, None]]:
         notices = [self._write_notices() for _ in range(_NOTICE_WRITERS)]
         labelling = [self._labeller.keep_watching(), self._labeller.keep_labelling()]
-        return [*notices, *labelling, *self._room_objects.tasks(), self._matchmakers.close_idle()]
+        providing = [each.run() for each in self._running_providers]
+        return [*notices, *labelling, *providing, *self._room_objects.tasks(), self._matchmakers.close_idle()]
 
     async def _take(self, command: Command) -> None:
         if COMMAND_TYPES.get(command.type) in FOR_OTHERS or (payload := self._payloads.read(command)) is None:

@@ -42,6 +42,12 @@ class Calls:
         self.command = command
         self.may_expire = True
 
+    def lasting(self, api: KubeApi | None = None) -> "Calls":
+        """For work that outlives the command, on this API server or another."""
+        calls = Calls(api or self._api, Pacing() if api else self._pacing, self._now, self.command, self._urgent)
+        calls.may_expire = False
+        return calls
+
     async def send(
         self,
         method: str,

@@ -24,6 +24,7 @@ from deadreckon.cluster.providers.provider import (
     CLUSTER_API,
     HOOK,
     LaunchRefused,
+    PendingMachine,
     Provider,
     Providers,
     UnwantedMachine,
@@ -45,7 +46,7 @@ _MOST_UNKNOWN_OUTCOMES = 3
 _NOTICE_PERIOD = 600 * SECOND
 _MISSING = {
     HOOK: "the actuator has no provider hook; start it with --provider-hook",
-    CLUSTER_API: "Cluster API is not switched on in the actuator",
+    CLUSTER_API: "Cluster API is not switched on in the actuator; start it with --cluster-api",
 }
 
 
@@ -96,6 +97,10 @@ class MachineActions:
             if memory.unknown_outcomes >= _MOST_UNKNOWN_OUTCOMES:
                 return await self._give_up(calls, order, "ProviderError", str(failure))
             return self.provider_failed(calls.command, order, failure)
+        if isinstance(machine, PendingMachine):
+            memory.unknown_outcomes = 0
+            machine.provider_id.add_done_callback(lambda known: self._labeller.expect(calls, order, known.result()))
+            return Outcome()
         if machine.provider_id:
             self._labeller.expect(calls, order, machine.provider_id)
         named = {"machine": machine.name} if machine.name else {}

@@ -14,6 +14,7 @@ from deadreckon.cluster.actuator.rooms import RoomActions, creation_failed
 from deadreckon.cluster.actuator.route import AsideRoute, InlineRoute, Route
 from deadreckon.cluster.actuator.vm_stops import VmStops
 from deadreckon.cluster.client.api import BUDGETS, EVENTS, FLEETS, NODES, PODS, REVISIONS, ROOMS
+from deadreckon.cluster.providers.cluster_api.objects import MANAGEMENT_RIGHTS
 from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.schemas.commands import Barrier, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon
@@ -48,7 +49,7 @@ FOR_OTHERS: dict[type[CommandData], str] = {
 
 _CONDITION = needs(Feature.SCHEDULING, "get", PODS) + needs(Feature.SCHEDULING, "patch", PODS, "status")
 _TAINT = needs(Feature.CONSOLIDATION, "get patch", NODES)
-_MACHINE = needs(Feature.PROVIDER, "get list watch patch delete", NODES)
+_MACHINE = needs(Feature.PROVIDER, "get list watch patch delete", NODES) + MANAGEMENT_RIGHTS
 _FLEET = [
     *needs(Feature.FLEETS, "get patch", FLEETS),
     *needs(Feature.FLEETS, "patch", FLEETS, "status"),
@@ -76,7 +77,7 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
     NodeUnfence: needs(Feature.PREEMPTION, "get patch", NODES),
     NodeCreate: _MACHINE,
     NodeAbandon: _MACHINE + needs(Feature.PROVIDER, "list", PODS),
-    MachinesList: [],
+    MachinesList: _MACHINE,
     RoomCreate: _FLEET + needs(Feature.FLEETS, "create", PODS),
     RoomDelete: needs(Feature.FLEETS, "get delete", PODS),
     RoomShield: needs(Feature.FLEETS, "get patch", PODS) + needs(Feature.FLEETS, "create", BUDGETS),
@@ -93,7 +94,8 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
 
 
 def actuator_needs(*, has_remove_hook: bool, has_provider: bool = False) -> list[Need]:
-    is_on = {Feature.REMOVE_HOOK: has_remove_hook, Feature.PROVIDER: has_provider}
+    # Cluster API's are needed only in a namespace that a pool names, and maybe in another cluster.
+    is_on = {Feature.REMOVE_HOOK: has_remove_hook, Feature.PROVIDER: has_provider, Feature.CLUSTER_API: False}
     return [need for each in RIGHTS.values() for need in each if is_on.get(need[0], True)]
 
 

@@ -5,7 +5,13 @@ from typing import TypeVar
 
 from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled
 from deadreckon.cluster.metrics import PROVIDER_CALLS, PROVIDER_SECONDS
-from deadreckon.cluster.providers.provider import LaunchRefused, Provider, StartedMachine, UnwantedMachine
+from deadreckon.cluster.providers.provider import (
+    LaunchRefused,
+    PendingMachine,
+    Provider,
+    StartedMachine,
+    UnwantedMachine,
+)
 from deadreckon.schemas.pools.commands import MachinesList, NodeCreate
 from deadreckon.schemas.pools.events import ListedMachine
 
@@ -18,7 +24,7 @@ class MeteredProvider:
         self._provider = provider
         self.at_once = provider.at_once
 
-    async def create(self, calls: Calls, order: NodeCreate) -> StartedMachine:
+    async def create(self, calls: Calls, order: NodeCreate) -> StartedMachine | PendingMachine:
         return await self._measured("create", self._provider.create(calls, order))
 
     async def delete(self, calls: Calls, machine: UnwantedMachine) -> None:

@@ -5,9 +5,10 @@ Each call is keyed by launch id, and must be safe to make late, twice, and in tw
 unknown. Their messages are published, so they hold no secret.
 """
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.schemas.base import Json
@@ -36,6 +37,14 @@ class StartedMachine:
 
 
 @dataclass(frozen=True, slots=True)
+class PendingMachine:
+    """It was asked for, and may still fail. The create gets no answer, so the model repeats it."""
+
+    # Set once it has one, so that its Node's labels do not wait for that repeat.
+    provider_id: asyncio.Future[str]
+
+
+@dataclass(frozen=True, slots=True)
 class UnwantedMachine:
     pool: str
     launch: str
@@ -49,7 +58,7 @@ class Provider(Protocol):
     # The most calls of each method that may be under way.
     at_once: int
 
-    async def create(self, calls: Calls, order: NodeCreate) -> StartedMachine:
+    async def create(self, calls: Calls, order: NodeCreate) -> StartedMachine | PendingMachine:
         """Start a machine, unless the launch has one. It need not wait for the boot."""
 
     async def delete(self, calls: Calls, machine: UnwantedMachine) -> None:
@@ -57,6 +66,12 @@ class Provider(Protocol):
 
     async def list(self, calls: Calls, order: MachinesList) -> Sequence[ListedMachine]:
         """All of the pool's machines that are not being deleted. Never a part of them."""
+
+
+@runtime_checkable
+class RunningProvider(Protocol):
+    async def run(self) -> None:
+        """What a provider does between calls, for as long as the actuator runs."""
 
 
 # By kind: HOOK or CLUSTER_API.

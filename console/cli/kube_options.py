@@ -43,6 +43,21 @@ ProviderHookCommand = Annotated[
         help="Starts, deletes and lists the machines of node pools. It is run with create, delete or list.",
     ),
 ]
+UseClusterApi = Annotated[
+    bool,
+    typer.Option(
+        "--cluster-api", envvar="DEADRECKON_CLUSTER_API", help="Let node pools scale this cluster's MachineDeployments."
+    ),
+]
+ManagementKubeconfig = Annotated[
+    str | None,
+    typer.Option(
+        "--management-kubeconfig",
+        envvar="DEADRECKON_MANAGEMENT_KUBECONFIG",
+        metavar="FILE",
+        help="As --cluster-api, where the MachineDeployments are in another cluster.",
+    ),
+]
 ProbeListen = Annotated[
     str | None, typer.Option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here.")
 ]

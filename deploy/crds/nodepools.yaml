@@ -155,6 +155,29 @@ spec:
                     type: object
                     additionalProperties:
                       type: string
+                  clusterApi:
+                    description: Scale MachineDeployments, and run no hook.
+                    type: object
+                    required:
+                    - namespace
+                    - cluster
+                    properties:
+                      namespace:
+                        description: Of the Cluster.
+                        type: string
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                        maxLength: 63
+                      cluster:
+                        description: The Cluster's name.
+                        type: string
+                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                        maxLength: 63
+                      version:
+                        description: Before Cluster API 1.11, v1beta1.
+                        type: string
+                        enum:
+                        - v1beta2
+                        - v1beta1
               headroom:
                 type: object
                 required:

@@ -1,8 +1,8 @@
 """A pool's declaration: what may be bought, at what price, and within what limits."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from deadreckon.schemas.base import Identifier, Int64, Name, Schema
 from deadreckon.schemas.declarations import Period, PolicySection
@@ -56,8 +56,23 @@ class Headroom(PolicySection):
     requests: dict[str, Quantity] = Field(description="Of each.")
 
 
+class ClusterApiSource(PolicySection):
+    """The pool's MachineDeployments are those of this Cluster that have the label `deadreckon.io/pool`."""
+
+    namespace: str = Field(pattern=r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", max_length=63, description="Of the Cluster.")
+    cluster: str = Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", max_length=63, description="The Cluster's name.")
+    version: Literal["v1beta2", "v1beta1"] = Field("v1beta2", description="Before Cluster API 1.11, v1beta1.")
+
+
 class PoolProvider(PolicySection):
     parameters: dict[str, str] | None = Field(None, description="Handed to the hook. A change to them is drift.")
+    cluster_api: ClusterApiSource | None = Field(None, description="Scale MachineDeployments, and run no hook.")
+
+    @model_validator(mode="after")
+    def _has_one_provider(self) -> Self:
+        if self.cluster_api and self.parameters:
+            raise ValueError("parameters are for the hook, and cannot be combined with clusterApi")
+        return self
 
 
 class PoolName(Schema):

@@ -31,6 +31,8 @@ _RESOURCES = {
     "NodePool": ("/apis/deadreckon.io/v1alpha1", "nodepools"),
     "Room": ("/apis/deadreckon.io/v1alpha1", "rooms"),
     "KeptnWorkloadVersion": ("/apis/lifecycle.keptn.sh/v1", "keptnworkloadversions"),
+    "MachineDeployment": ("/apis/cluster.x-k8s.io/v1beta2", "machinedeployments"),
+    "Machine": ("/apis/cluster.x-k8s.io/v1beta2", "machines"),
     "Job": ("/apis/batch/v1", "jobs"),
     "Deployment": ("/apis/apps/v1", "deployments"),
     "DaemonSet": ("/apis/apps/v1", "daemonsets"),

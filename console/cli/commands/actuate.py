@@ -27,13 +27,15 @@ def command(
     api_url: kube_options.ApiUrl = None,
     remove_hook: kube_options.RemoveHook = None,
     provider_hook: kube_options.ProviderHookCommand = None,
+    cluster_api: kube_options.UseClusterApi = False,
+    management_kubeconfig: kube_options.ManagementKubeconfig = None,
     listen: kube_options.ProbeListen = None,
 ) -> None:
     """Apply commands to a Kubernetes cluster. Of several actuators for one cluster, one acts and the rest stand by."""
     connection = options.connect(broker, prefix)
     addresses = kube_options.room_addresses(api_url, cluster)
     hook = CommandHook(remove_hook) if remove_hook else None
-    providers = chosen_providers(cluster, provider_hook)
+    providers = chosen_providers(cluster, provider_hook, cluster_api, management_kubeconfig)
     probes = Probes(listen)
 
     async def actuate() -> None:

@@ -62,6 +62,8 @@ def command(
     api_url: kube_options.ApiUrl = None,
     remove_hook: kube_options.RemoveHook = None,
     provider_hook: kube_options.ProviderHookCommand = None,
+    cluster_api: kube_options.UseClusterApi = False,
+    management_kubeconfig: kube_options.ManagementKubeconfig = None,
     input_topic: options.InputTopics = None,
     ignore_keys: options.IgnoreKeys = False,
     cluster: options.Cluster = options.DEFAULT_CLUSTER,
@@ -73,7 +75,7 @@ def command(
     if chosen_policy:
         check_plugins(chosen_policy)
     hook = CommandHook(remove_hook) if remove_hook else None
-    providers = chosen_providers(cluster, provider_hook)
+    providers = chosen_providers(cluster, provider_hook, cluster_api, management_kubeconfig)
     parse_listen(listen)
     kube_options.room_addresses(api_url, cluster)
     keys = key_rule_for(options.connect(broker or "localhost", prefix, input_topics=input_topic), cluster, ignore_keys)

@@ -110,6 +110,12 @@ actuator:
     timeoutSeconds: 120
     # Calls at once, for each of create, delete and list. They count against the memory limit below.
     concurrency: 16
+  # Lets node pools scale MachineDeployments. Set one of the two.
+  clusterApi:
+    # If this cluster manages itself: the namespace of its Cluster object, where the actuator gets a Role.
+    namespace: ""
+    # If another does: a Secret with that cluster's kubeconfig under the key `value`.
+    kubeconfigSecret: ""
   # The next seven are for hooks, and reach only the actuator. The first is a whole image name, built FROM this release's.
   image: ""
   env: []

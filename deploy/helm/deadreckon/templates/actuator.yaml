@@ -22,6 +22,14 @@
 {{- with $hook.timeoutSeconds }}{{ $_ := set $env "DEADRECKON_PROVIDER_HOOK_SECONDS" . }}{{ end }}
 {{- with $hook.concurrency }}{{ $_ := set $env "DEADRECKON_PROVIDER_HOOK_CONCURRENCY" . }}{{ end }}
 {{- end }}
+{{- $clusterApi := .Values.actuator.clusterApi | default dict }}
+{{- if $clusterApi.kubeconfigSecret }}
+{{- $mounts = append $mounts (dict "name" "management" "mountPath" "/etc/deadreckon/management" "readOnly" true) }}
+{{- $volumes = append $volumes (dict "name" "management" "secret" (dict "secretName" $clusterApi.kubeconfigSecret)) }}
+{{- $_ := set $env "DEADRECKON_MANAGEMENT_KUBECONFIG" "/etc/deadreckon/management/value" }}
+{{- else if $clusterApi.namespace }}
+{{- $_ := set $env "DEADRECKON_CLUSTER_API" "true" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,0 +1,1 @@
+"""Buys machines by scaling the MachineDeployments of Cluster API."""
