@@ -82,12 +82,14 @@ class _Account:
         self._has_price_limit = any(each.measure == PRICE for each in self.limits)
         self._own = [offer for offer in offers.values() if offer.key.pool == declared["name"]] if self.limits else []
         self._by_type = {offer.key.type: offer for offer in self._own}
+        self._largest = {name: max(each.allocatable.get(name, 0) for each in self._own) for name in self._resources}
         self.of_nodes = Usage()
 
     def use(self, key: OfferKey, allocatable: Mapping[str, int], price: int = 0) -> Usage:
         """At least its type's size: a node whose GPUs are missing for a moment must not free the limit."""
         offer = self.offers.get(key) or self._by_type.get(key.type)
-        promised = offer.allocatable if offer else {}
+        # Of a machine that we know nothing of, the most that it can be.
+        promised = offer.allocatable if offer else {} if allocatable else self._largest
         use = Usage({name: max(allocatable.get(name, 0), promised.get(name, 0)) for name in self._resources})
         use[NODES] = use[key.type, key.capacity_type] = 1
         if self._has_price_limit:
@@ -101,7 +103,7 @@ class _Account:
         """For the price of a type that the pool does not have: the cheapest that is as large, or else the dearest."""
         size = [(name, allocatable.get(name, 0)) for name in ("cpu", "memory")]
         as_large = (each for each in self._own if all(each.allocatable.get(name, 0) >= has for name, has in size))
-        return next(as_large, self._own[-1])
+        return next(as_large, self._own[-1]) if allocatable else self._own[-1]
 
 
 class Limits(Listener):
@@ -148,7 +150,7 @@ class Limits(Listener):
                 if node and node["labels"].get(names.POOL) == pool:
                     use -= account.use_of_node(node)
                 usage.update(use)
-            self._of_purchases[pool] = usage, Counter(each.stage for each in own)
+            self._of_purchases[pool] = usage, Counter(each.stage for each in own if each.purpose != "found")
         return self._of_purchases[pool]
 
     @override

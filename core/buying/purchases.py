@@ -53,16 +53,20 @@ class Purchases:
     def order(self, launch: str) -> None:
         """Buy a draft, or in a dry run propose it. A draft of a pool that has since been deleted is ended."""
         purchase = self.rows[launch]
-        pool = self._pools.rows[purchase.pool]
-        if pool.deleted:
+        if self._pools.rows[purchase.pool].deleted:
             self.end(launch)
             return
-        purchase.requested_at, purchase.provider = self._state.now, pool.declared.get("provider", {})
-        startup_taints = pool.declared.get("startupTaints", ())
-        purchase.startup_taints = [(each["key"], each["value"], each["effect"]) for each in startup_taints]
+        self.stamp(purchase)
         self.move(launch, "proposed" if self._pools.is_dry(purchase.pool) else "requested")
         self.send(launch)
         self._state.schedule_now(PURCHASE, launch)
+
+    def stamp(self, purchase: PurchaseRow) -> None:
+        """Its join time starts now, under its pool as that is now."""
+        declared = self._pools.rows[purchase.pool].declared
+        purchase.requested_at, purchase.provider = self._state.now, declared.get("provider", {})
+        startup_taints = declared.get("startupTaints", ())
+        purchase.startup_taints = [(each["key"], each["value"], each["effect"]) for each in startup_taints]
 
     def abandon(self, launch: str, reason: Reason | str) -> None:
         """Give it up. One that was never bought just ends, and one whose node has pods becomes an ordinary node."""

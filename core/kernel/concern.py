@@ -82,6 +82,9 @@ class Listener:
     def policy_changed(self) -> None:
         pass
 
+    def history_lost(self) -> None:
+        """The model is new, and knows nothing of what its predecessor did."""
+
     def barrier_reached(self, data: Json) -> None:
         """After lost history, the actuator has answered every earlier command."""
 

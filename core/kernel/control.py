@@ -80,6 +80,7 @@ class Control:
         cluster.shadow, cluster.paused = data.get("mode") == "shadow", data.get("paused", False)
         self.policy_changed(data.get("policy", {}))
         self._await_earlier_commands()
+        self._concerns.tell(Listener.history_lost)
 
     def _await_earlier_commands(self) -> None:
         """What was published may differ from what this model believes it sent."""

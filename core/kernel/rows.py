@@ -138,6 +138,9 @@ class Recent:
     def __getitem__(self, key: str) -> Any:
         return self._index[key][1]
 
+    def get(self, key: str) -> Any:
+        return self._index.get(key, (0, None))[1]
+
     def add(self, key: str, value: Any) -> list[Any]:
         """Returns the values that were forgotten in its place."""
         chunk = self._chunks.get(str(self._newest))

@@ -7,7 +7,7 @@ from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCre
 from deadreckon.schemas.pools.declaration import PoolDeclared, PoolName
 from deadreckon.schemas.pools.events import MachinesListed, NodeCreated, NodeFailed, NodeInterrupted, PoolRefused
 from deadreckon.schemas.pools.rows import POOLS, PURCHASES
-from deadreckon.schemas.pools.supply_rows import SUPPLY_ROWS
+from deadreckon.schemas.pools.supply_rows import PAST_LAUNCHES, SUPPLY_ROWS
 
 
 class ProvisioningPolicy(PolicySection):
@@ -48,5 +48,6 @@ PROVISIONING = ConcernSchemas(
         ),
     },
     commands=(NodeCreate, NodeAbandon, NodePropose, MachinesList),
+    rows=(PAST_LAUNCHES,),
     policy=ProvisioningPolicy,
 )

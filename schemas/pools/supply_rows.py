@@ -72,7 +72,10 @@ class AuditRow:
     # The `asked` of the newest list that has come. Older lists are ignored.
     answered_time: int
     has_answered: bool = False
+    has_listed_any: bool = False
     asked_at: int | None = None
+    # The next list is not to wait for its period.
+    is_urgent: bool = False
     # The requests since the last answer, and when the first of them was sent.
     unanswered: int = 0
     waiting_at: int = 0
@@ -92,7 +95,7 @@ OFFER_TROUBLES = RowSection("offer_trouble", "nodes", OfferTroubleRow)
 MEASURED_TYPES = RowSection("measured_type", "nodes", MeasuredTypeRow)
 BUYING_BACK_OFFS = RowSection("buying_back_off", "nodes", BuyingBackOffRow)
 AUDITS = RowSection("audit", "nodes", AuditRow)
-# By launch: when its purchase or its Node went, and the name and UID of that Node.
+# By launch: when its purchase or its Node went, and the name of that Node if it only lost its label.
 PAST_LAUNCHES = RowSection("past_launch", "nodes", ChunkRow)
 
 SUPPLY_ROWS = (LAUNCH_RECORDS, OFFER_TROUBLES, MEASURED_TYPES, BUYING_BACK_OFFS, AUDITS)

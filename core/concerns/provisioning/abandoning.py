@@ -55,7 +55,9 @@ class Abandoning(Listener):
         state = self._state
         if purchase.abandon_code == MACHINE_MISSING.code:
             return any(state.nodes[name]["ready"] for name in self._nodes.of(launch))
-        return self._nodes.has_workload(launch) or any(not pod.resident for pod in state.pods.on(purchase.node))
+        # A Node that lacks the launch's label may still be known by its name.
+        unlabelled = (*state.pods.on(purchase.node), *state.pods.on(purchase.machine))
+        return self._nodes.has_workload(launch) or any(not pod.resident for pod in unlabelled)
 
     def machine_gone(self, launch: str) -> None:
         for name in self._nodes.of(launch):

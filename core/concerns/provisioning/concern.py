@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing_extensions import override
 
 from deadreckon.core.buying.market import Market
+from deadreckon.core.concerns.provisioning.audits import AUDIT, Audits
 from deadreckon.core.concerns.provisioning.lifecycle import Lifecycle
 from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
@@ -20,11 +21,15 @@ class Provisioning(Concern):
         self._context = context
         self.market = context.concerns.get(Market)
         self.lifecycle = Lifecycle(context, self.market)
-        self.listeners = (*self.lifecycle.listeners,)
+        self.audits = Audits(context, self.market, self.lifecycle)
+        self.listeners = (
+            *self.lifecycle.listeners,
+            *self.audits.listeners,
+        )
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
-        return {**self.lifecycle.timer_handlers()}
+        return {**self.lifecycle.timer_handlers(), AUDIT: self.audits.review}
 
     @override
     def drain_blocker(self, node: str) -> Reason | None:
@@ -37,8 +42,8 @@ class Provisioning(Concern):
             "pool.declared": pools.declared,
             "pool.refused": pools.refused,
             "pool.deleted": pools.deleted,
-            "node.created": self.lifecycle.created,
+            "node.created": self.audits.created,
             "node.failed": self.lifecycle.failed,
-            "machines.listed": lambda _: None,
+            "machines.listed": self.audits.listed,
             "node.interrupted": lambda _: None,
         }

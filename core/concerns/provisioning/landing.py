@@ -28,8 +28,9 @@ class Landing:
         latest = purchase.since_at + span(state.policy.provisioning.join_seconds)
         if waiting and state.now < latest and self._awaits_siblings(waiting):
             return min(state.now + _LANDING, latest)
-        self.give_up_on(purchase, waiting)
+        # In this order, so that the space kept for a pod is not taken for its obstacle.
         self._market.purchases.end(launch)
+        self._back_off(purchase, waiting)
         return None
 
     def _awaits_siblings(self, waiting: list[PodInfo]) -> bool:
@@ -43,7 +44,7 @@ class Landing:
                     return True
         return False
 
-    def give_up_on(self, purchase: PurchaseRow, waiting: list[PodInfo]) -> None:
+    def _back_off(self, purchase: PurchaseRow, waiting: list[PodInfo]) -> None:
         """Backs off from these pods, unless buying again would get further than this purchase did."""
         state, back_offs = self._state, self._market.supply.back_offs
         if not waiting or (node := state.nodes.get(purchase.node)) is None:
@@ -58,7 +59,7 @@ class Landing:
             if pod.charged_node or workload_of(profile) in settled or back_offs.reason(profile):
                 continue
             obstacle, resource = self._obstacle(profile, purchase.node)
-            if resource in short:
+            if resource in short or (pod.scheduling and state.placer.fits(profile, purchase.node)):
                 continue
             length = back_offs.begin(profile, purchase.pool, purchase.node, obstacle)
             message = (

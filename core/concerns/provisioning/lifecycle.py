@@ -1,6 +1,7 @@
 """Follows each purchase from its order to its end, by the provider's answers, its Node and the clock."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from typing_extensions import override
 
@@ -57,7 +58,7 @@ class Lifecycle(Listener):
         return purchase if purchase and purchase.stage not in ("drafted", "proposed") else None
 
     def created(self, data: Json) -> None:
-        if purchase := self._ordered(data["launch"]):
+        if (purchase := self._ordered(data["launch"])) and not (purchase.created_time and purchase.machine):
             if not purchase.created_time and purchase.stage == "requested":
                 # A rare repeat lets an actuator that has restarted label the Node.
                 purchase.repeat_at = self._state.now + _AFTER_CREATION
@@ -167,8 +168,22 @@ class Lifecycle(Listener):
             self._purchases.abandon(launch, _POOL_DELETED)
         elif purchase.stage == "registered" and node is None:
             self.fail(launch, _NODE_DELETED)
-        elif purchase.purpose != "found" or node:
+        elif purchase.purpose == "found" and node is None:
+            return self._await_found(launch, purchase)
+        else:
             return self._await_node(launch, purchase, node)
+        return None
+
+    def _await_found(self, launch: str, purchase: PurchaseRow) -> int | None:
+        """Only an audit abandons it. But once it is overdue it is no capacity, so that its pods need not wait."""
+        deadline = purchase.requested_at + span(self._state.policy.provisioning.join_seconds)
+        if self._state.now < deadline:
+            return deadline
+        if purchase.expected["allocatable"]:
+            self._purchases.end(launch)
+            emptied = replace(purchase, expected={**purchase.expected, "allocatable": {}}, pods=[], daemons=[])
+            self._purchases.rows.put(launch, emptied)
+            self._purchases.changed(launch)
         return None
 
     def _become_ready(self, launch: str, purchase: PurchaseRow, node: NodeFact) -> None:
