@@ -18,6 +18,7 @@ from deadreckon.schemas.fleet_commands import (
     RoomUnshield,
 )
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
+from deadreckon.schemas.pools.status import PoolStatus
 
 __all__ = [
     "Barrier",
@@ -43,6 +44,7 @@ __all__ = [
     "PodUngate",
     "PodUnschedulable",
     "PodWait",
+    "PoolStatus",
     "Relist",
     "RoomAllocate",
     "RoomCreate",

@@ -16,6 +16,7 @@ from deadreckon.cluster.client.api import (
     JSON,
     NODES,
     PODS,
+    POOLS,
     REVISIONS,
     Body,
     ConnectionLost,
@@ -248,7 +249,7 @@ def _can_be_local(right: Right) -> bool:
     """Whether a grant in one namespace is of any use. Of what we list, only revisions are listed by namespace."""
     if right.verb in ("list", "watch"):
         return right.plural == REVISIONS.plural
-    return right.plural != NODES.plural
+    return right.plural not in (NODES.plural, POOLS.plural)
 
 
 def _joined(features: set[Feature], conjunction: str) -> str:

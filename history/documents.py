@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from deadreckon.history.json_documents import json_documents, lines_down_to
+from deadreckon.history.json_documents import json_documents
 from deadreckon.history.log_blocks import LogBlocks
 from deadreckon.history.text import MAX_CHARACTERS, TextFile, fault
 from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.json_positions import lines_down_to
 from deadreckon.streams.limits import MAX_NESTING
 from deadreckon.streams.records import check_nesting
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TextIO
 
 import orjson
@@ -13,7 +13,6 @@ from deadreckon.history.text import MAX_CHARACTERS, check_decoded, fault
 _CHUNK = 2**20
 # Also byte order marks left by `cat`, record separators, a DOS end mark, comment lines and YAML's document marks.
 _BETWEEN_DOCUMENTS = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|(?:#|//)[^\n]*|---|\.\.\.)*")
-_PUNCTUATION = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
@@ -78,29 +77,3 @@ def _not_json(name: str, first_line: int, lines_down: int, error: json.JSONDecod
 def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
     match = pattern.match(text, position)
     return match.end() if match else position
-
-
-def lines_down_to(document: str, path: Sequence[str | int]) -> int:
-    """How many lines of a valid document come before the value at `path`."""
-    position = _skip(_PUNCTUATION, document, 0)
-    for step in path:
-        if document[position] != ("[" if isinstance(step, int) else "{"):
-            break
-        inside = _skip(_PUNCTUATION, document, position + 1)
-        if isinstance(step, int):
-            for _ in range(step):
-                inside = _next_value(document, inside)[1]
-            position = inside
-            continue
-        # Of a repeated key, the last counts.
-        while document[inside] != "}":
-            key, inside = _next_value(document, inside)
-            if key == step:
-                position = inside
-            inside = _next_value(document, inside)[1]
-    return document.count("\n", 0, position)
-
-
-def _next_value(document: str, position: int) -> tuple[object, int]:
-    value, end = _DECODER.raw_decode(document, position)
-    return value, _skip(_PUNCTUATION, document, end)

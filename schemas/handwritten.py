@@ -17,6 +17,7 @@ _FREE_TEXT = {
     "pod.reject": "code",
     "object.warn": "kind",
     "fleet.status": "state",
+    "pool.status": "state",
 }
 
 

@@ -39,6 +39,13 @@ NODE_RESOURCES = Limit(256, "resources")
 TAINTS = Limit(64, "taints")
 # Of one version of a workload. Those that its pods wait for are kept whatever their number.
 VERDICTS = Limit(256, "verdicts")
+# Of one pool, applied where events are read. Its event and its row then fit a topic of Kafka's default size.
+POOL_TYPES = Limit(2000, "types")
+POOL_OFFERS = Limit(6000, "types, counted in each of their zones")
+POOL_BYTES = Limit(500 * 1024, "bytes")
+# Of all pools together, deleted ones that still have nodes included.
+POOLS = Limit(100, "pools")
+OFFERS = Limit(20_000, "types, counted in each of their pools and zones")
 # Every checkpoint has each cluster's policy. This one is applied where events are read.
 POLICY_BYTES = Limit(16 * 1024, "bytes")
 

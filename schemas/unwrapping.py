@@ -10,7 +10,8 @@ from deadreckon.schemas.foreign_types import KNATIVE_CHANGES, is_foreign
 from deadreckon.schemas.heartbeats import HEARTBEAT_KIND
 from deadreckon.schemas.kinds.recognition import api_version_of, kind_by_fields, kind_meant_by
 from deadreckon.schemas.kinds.registry import KINDS
-from deadreckon.schemas.pools.objects import POOL_API_VERSION, POOL_KIND, pool_event
+from deadreckon.schemas.pools.declaration import POOL_KIND
+from deadreckon.schemas.pools.objects import POOL_API_VERSION, is_karpenters, pool_event
 
 # Told the kind of each object that is skipped, in a form that is safe to print.
 OnSkipped = Callable[[str], None] | None
@@ -122,6 +123,8 @@ def _object_events(found: object, change: str, on_skipped: OnSkipped, listed_kin
         return
     kind = found.get("kind") or listed_kind or ("List" if "items" in found else kind_by_fields(found))
     version = api_version_of(found)
+    if kind == POOL_KIND and version is None and is_karpenters(found):
+        version = "karpenter.sh/v1"
     if not kind or not isinstance(kind, str):
         yield Unreadable(found, BadInput("kind", f"should be text, not {quoted(kind)}" if kind else "is required"))
     elif kind in _API_VERSIONS and (version is None or version in _API_VERSIONS[kind]):
@@ -141,6 +144,8 @@ def _object_events(found: object, change: str, on_skipped: OnSkipped, listed_kin
 
 def _own(kind: str, found: Json, change: str) -> object:
     try:
-        return (pool_event if kind == POOL_KIND else fleet_event)(found, deleted=change == "deleted")
+        if kind == POOL_KIND:
+            return pool_event(found, deleted=change == "deleted")
+        return fleet_event(found, deleted=change == "deleted")
     except BadInput as error:
         return Unreadable(found, error)

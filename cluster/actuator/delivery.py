@@ -24,6 +24,7 @@ from deadreckon.schemas.fleet_commands import (
     RoomUnshield,
 )
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
+from deadreckon.schemas.pools.status import PoolStatus
 
 P = TypeVar("P", bound=CommandData)
 
@@ -114,6 +115,7 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
         Delivery(RoomStatus, lambda status: ("room status", status.namespace, status.room), once=True, latest_wins=True)
     )
     add(Delivery(FleetStatus, _fleet, once=True, latest_wins=True))
+    add(Delivery(PoolStatus, lambda status: ("pool", status.pool), once=True, latest_wins=True))
     add(Delivery(ObjectWarning, _pod_status, once=True))
     # Only a custom actuator queues these.
     add(Delivery(VmLaunch, _pod))

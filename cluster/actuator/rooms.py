@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled, is_outdated, stamp
-from deadreckon.cluster.actuator.fleet_conditions import fleet_conditions
+from deadreckon.cluster.actuator.conditions import fleet_conditions
 from deadreckon.cluster.actuator.notices import Notice, Outcome
 from deadreckon.cluster.actuator.room_crashes import crash_notice
 from deadreckon.cluster.actuator.room_pods import room_pod

@@ -9,11 +9,12 @@ from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.delivery import P
 from deadreckon.cluster.actuator.machine_actions import MachineActions
 from deadreckon.cluster.actuator.matchmakers import Matchmakers
+from deadreckon.cluster.actuator.pool_status import write_pool_status
 from deadreckon.cluster.actuator.room_objects import RoomObjects
 from deadreckon.cluster.actuator.rooms import RoomActions, creation_failed
 from deadreckon.cluster.actuator.route import AsideRoute, InlineRoute, Route
 from deadreckon.cluster.actuator.vm_stops import VmStops
-from deadreckon.cluster.client.api import BUDGETS, EVENTS, FLEETS, NODES, PODS, REVISIONS, ROOMS
+from deadreckon.cluster.client.api import BUDGETS, EVENTS, FLEETS, NODES, PODS, POOLS, REVISIONS, ROOMS
 from deadreckon.cluster.providers.cluster_api.objects import MANAGEMENT_RIGHTS
 from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.schemas.commands import Barrier, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
@@ -34,6 +35,7 @@ from deadreckon.schemas.fleet_commands import (
     RoomUnshield,
 )
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
+from deadreckon.schemas.pools.status import PoolStatus
 
 Routes = dict[type[CommandData], Route[Any] | InlineRoute[Any] | AsideRoute[Any]]
 
@@ -78,6 +80,7 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
     NodeCreate: _MACHINE,
     NodeAbandon: _MACHINE + needs(Feature.PROVIDER, "list", PODS),
     MachinesList: _MACHINE,
+    PoolStatus: needs(Feature.POOLS, "get", POOLS) + needs(Feature.POOLS, "patch", POOLS, "status"),
     RoomCreate: _FLEET + needs(Feature.FLEETS, "create", PODS),
     RoomDelete: needs(Feature.FLEETS, "get delete", PODS),
     RoomShield: needs(Feature.FLEETS, "get patch", PODS) + needs(Feature.FLEETS, "create", BUDGETS),
@@ -154,6 +157,7 @@ def routes(
     add(Route(RoomShield, rooms.shield))
     add(Route(RoomUnshield, rooms.shield))
     add(Route(FleetStatus, rooms.status, urgent=False))
+    add(Route(PoolStatus, write_pool_status, urgent=False))
     add(Route(ObjectWarning, notices.warn, urgent=False))
     add(AsideRoute(RoomStatus, room_objects.show))
     add(AsideRoute(RoomForward, matchmakers.forward))

@@ -7,7 +7,7 @@ left without its end marker, and so deletes nothing.
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -53,6 +53,8 @@ class Subscription:
     # For a kind that we can do without: what to say while its CRD is absent, or we may not list it.
     when_absent: str = ""
     relist_seconds: float | None = None
+    # Reads whatever else the translator needs for an object.
+    prepare: Callable[[Json], Awaitable[None]] | None = None
 
 
 class _Expired(Exception):
@@ -134,6 +136,8 @@ class Reflector:
                     marker["tagged"] = True
                 events += self._marker("list.started", marker)
             for item in page.get("items") or ():
+                if prepare := self._subscription.prepare:
+                    await prepare(item)
                 for event in self._subscription.translator.events(item, deleted=False):
                     if "tagged" in marker:
                         event["data"]["list"] = marker["list"]
@@ -196,6 +200,8 @@ class Reflector:
                             raise _Expired
                         self._refused("watch", Reply(found.get("code") or 500, found))
                         break
+                    if self._subscription.prepare and change in ("ADDED", "MODIFIED"):
+                        await self._subscription.prepare(found)
                     if change != "BOOKMARK" and (events := translator.events(found, deleted=change == "DELETED")):
                         await self._outbox.put(events)
                     self._changes.inc(change != "BOOKMARK")

@@ -6,14 +6,14 @@ from deadreckon.cluster.client.api import CONTROLLERS, FLEETS, KEPTN_VERSIONS, P
 from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.cluster.watcher.declared_events import DeclaredEvents
 from deadreckon.cluster.watcher.keptn import KeptnVerdicts
+from deadreckon.cluster.watcher.pool_events import PoolEvents
 from deadreckon.cluster.watcher.reflector import Subscription
-from deadreckon.cluster.watcher.trimming import Trimmed
+from deadreckon.cluster.watcher.trimming import Trimmed, TrimmedSpecs
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.fleet_objects import fleet_event
 from deadreckon.schemas.kinds.daemon_set import DAEMON_SET
 from deadreckon.schemas.kinds.pod import POD
 from deadreckon.schemas.kinds.registry import KINDS
-from deadreckon.schemas.pools.objects import pool_event
 
 # The model forgets the verdicts of a version without pods, and Keptn does not run its checks again for a rollback.
 _KEPTN_RELIST_SECONDS = 3600
@@ -21,12 +21,12 @@ _KEPTN_RELIST_SECONDS = 3600
 _WHEN_ABSENT = {DAEMON_SET.name: "new nodes are sized without their DaemonSets"}
 
 
-def subscriptions(on_pod: Callable[[Json], None] = lambda _: None) -> list[Subscription]:
+def subscriptions(on_pod: Callable[[Json], None], pools: PoolEvents) -> list[Subscription]:
     return [
         *(
             Subscription(
                 Resource.of(kind),
-                Trimmed(kind, on_pod if kind is POD else None),
+                TrimmedSpecs(kind) if kind is DAEMON_SET else Trimmed(kind, on_pod if kind is POD else None),
                 tagged=True,
                 is_needed=kind.is_needed,
                 when_absent=_WHEN_ABSENT.get(kind.name, ""),
@@ -34,7 +34,7 @@ def subscriptions(on_pod: Callable[[Json], None] = lambda _: None) -> list[Subsc
             for kind in KINDS.values()
         ),
         Subscription(FLEETS, DeclaredEvents(fleet_event), when_absent="fleets are off"),
-        Subscription(POOLS, DeclaredEvents(pool_event), when_absent="NodePools are not read"),
+        Subscription(POOLS, pools, when_absent="NodePools are not read", prepare=pools.prepare),
         Subscription(
             KEPTN_VERSIONS,
             KeptnVerdicts(),
@@ -48,6 +48,6 @@ def subscriptions(on_pod: Callable[[Json], None] = lambda _: None) -> list[Subsc
 def watcher_needs() -> list[Need]:
     optional = {FLEETS: Feature.FLEETS, KEPTN_VERSIONS: Feature.KEPTN}
     optional |= dict.fromkeys((POOLS, Resource.of(DAEMON_SET)), Feature.POOLS)
-    resources = [each.resource for each in subscriptions()]
+    resources = dict.fromkeys([*map(Resource.of, KINDS.values()), *optional])
     watching = [need for each in resources for need in needs(optional.get(each, Feature.WATCHING), "list watch", each)]
     return watching + [need for each in CONTROLLERS.values() for need in needs(Feature.MISPLACED_CHECKS, "get", each)]

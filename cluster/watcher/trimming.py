@@ -32,6 +32,25 @@ class Trimmed:
         return []
 
 
+class TrimmedSpecs(Trimmed):
+    """For a kind whose status we do not read: a change of that alone is not published."""
+
+    def __init__(self, kind: Kind) -> None:
+        super().__init__(kind)
+        # By UID. A deletion that has to wait raises the generation too.
+        self._generations: dict[str, object] = {}
+
+    def forget(self) -> None:
+        self._generations.clear()
+
+    def events(self, found: Json, *, deleted: bool) -> list[Json]:
+        uid, generation = found["metadata"]["uid"], found["metadata"].get("generation")
+        known = self._generations.pop(uid, None)
+        if not deleted:
+            self._generations[uid] = generation
+        return [] if generation and generation == known and not deleted else super().events(found, deleted=deleted)
+
+
 def describe(found: Json) -> str:
     metadata = found.get("metadata") or {}
     return "/".join(str(metadata[key]) for key in ("namespace", "name") if metadata.get(key))

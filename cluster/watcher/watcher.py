@@ -1,8 +1,8 @@
 """Publishes a cluster's objects and their changes as events. It only reads from Kubernetes.
 
-`run` owns one task per kind, and one each to send, to beat and to read controllers; cancelling it ends them all, and a
-failure of one ends the rest. It keeps nothing across a restart, which lists everything again. Two watchers of one
-cluster are safe, since the model drops what is older than it has.
+`run` owns one task per kind, and one each to send, to beat, to read controllers and to poll catalogues; cancelling it
+ends them all, and a failure of one ends the rest. It keeps nothing across a restart, which lists everything again. Two
+watchers of one cluster are safe, since the model drops what is older than it has.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from deadreckon.cluster.client.api import KubeApi, wall_clock
 from deadreckon.cluster.heartbeat import keep_beating
 from deadreckon.cluster.outbox import Outbox
 from deadreckon.cluster.watcher.misplaced_checks import MisplacedChecks
+from deadreckon.cluster.watcher.pool_events import POLL_SECONDS, PoolEvents
 from deadreckon.cluster.watcher.reflector import WATCH_SECONDS, Reflector
 from deadreckon.cluster.watcher.subscriptions import subscriptions
 from deadreckon.schemas.base import Json
@@ -32,18 +33,20 @@ class Watcher:
         page_size: int = 500,
         crd_seconds: float = 10,
         watch_seconds: int = WATCH_SECONDS,
+        catalogue_seconds: float = POLL_SECONDS,
     ) -> None:
         self._now = now
         self._outbox = Outbox(sink, _SEND_INTERVAL)
         self._relist = asyncio.Event()
         self._misplaced_checks = MisplacedChecks(api, self._outbox)
+        self._pools = PoolEvents(api, self._outbox, catalogue_seconds)
         # Whether every kind has been listed once.
         self.listed = False
         lists = itertools.count(1)
         limits = page_size, crd_seconds, watch_seconds
         reflectors = [
             (each, Reflector(api, self._outbox, each, lambda: f"{now()}-{next(lists)}", *limits))
-            for each in subscriptions(self._misplaced_checks.note_pod)
+            for each in subscriptions(self._misplaced_checks.note_pod, self._pools)
         ]
         # The model starts to act when the lists of the needed kinds have ended, so they end last.
         self._first = [reflector for each, reflector in reflectors if each.markers and not each.is_needed]
@@ -76,6 +79,7 @@ class Watcher:
         async with self._outbox.sending() as tasks:
             tasks.create_task(keep_beating("watcher", self._send_heartbeat, self.problem, now=self._now))
             tasks.create_task(self._misplaced_checks.run())
+            tasks.create_task(self._pools.run())
             while True:
                 await self._until_relist()
 

@@ -1,4 +1,4 @@
-"""Turns everything that was given into Fleets, and gathers what there is to say about it."""
+"""Turns everything that was given into Fleets and NodePools, and gathers what there is to say about it."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from deadreckon.console.importing.agones import from_agones, metadata_of
 from deadreckon.console.importing.agones_autoscalers import autoscaling_of
 from deadreckon.console.importing.fields import REQUIRED, Fields, Remark
+from deadreckon.console.importing.karpenter import from_karpenter
 from deadreckon.console.importing.maestro import from_maestro
 from deadreckon.console.importing.maestro_v9 import from_maestro_v9
 from deadreckon.console.importing.sources import FoundObject, objects_in
@@ -14,6 +15,7 @@ from deadreckon.schemas.base import BadInput, Json, quoted
 from deadreckon.schemas.fleet_objects import FLEET_API_VERSION, fleet_event
 from deadreckon.schemas.fleet_ports import PortRange
 from deadreckon.schemas.fleets import limit_passed_by
+from deadreckon.schemas.pools.objects import CatalogueText
 
 _OF_A_FLEET = "a Fleet makes its own rooms; for a single one, write a Fleet with replicas: 1"
 _WITHOUT_COUNTERPART = {
@@ -24,7 +26,7 @@ _WITHOUT_COUNTERPART = {
 
 
 class Imported(NamedTuple):
-    fleets: list[Json]
+    manifests: list[Json]
     remarks: list[Remark]
 
 
@@ -38,14 +40,21 @@ class _ConvertedFleet(NamedTuple):
 _Fleets = dict[tuple[str, str], _ConvertedFleet]
 
 
-def import_fleets(paths: Iterable[str], ranges: Mapping[str, PortRange]) -> Imported:
-    """Raises BadInput, with the file and line, for an object that cannot become a valid Fleet."""
+def import_manifests(
+    paths: Iterable[str], ranges: Mapping[str, PortRange], catalogue: CatalogueText | None = None
+) -> Imported:
+    """Raises BadInput, with the file and line, for an object that cannot become a valid Fleet or NodePool."""
     notes = SourceNotes()
     found = list(objects_in(paths, notes))
     fleets: _Fleets = {}
+    pools = []
     for each in found:
         if each.form == "other":
             _pass_over(each, notes)
+        elif each.form == "karpenter" and catalogue:
+            pools.append(from_karpenter(each.fields, catalogue))
+        elif each.form == "karpenter":
+            each.fields.lost(None, "it names no types or prices; give those with --catalogue")
         elif each.form != "autoscaler":
             _add(fleets, _convert(each, ranges))
     for each in found:
@@ -53,7 +62,7 @@ def import_fleets(paths: Iterable[str], ranges: Mapping[str, PortRange]) -> Impo
             _attach(each.fields, fleets)
     remarks = [remark for each in found for remark in each.fields.source.remarks]
     remarks += [Remark("", "", sentence, False) for sentence in notes.sentences()]
-    return Imported([_manifest(fleet) for fleet in fleets.values()], remarks)
+    return Imported([_manifest(fleet) for fleet in fleets.values()] + pools, remarks)
 
 
 def _pass_over(found: FoundObject, notes: SourceNotes) -> None:

@@ -87,6 +87,11 @@ class Fields:
         """Those that are there."""
         return {key: self.take(key, kind) for key, kind in kinds.items() if key in self}
 
+    def rest(self) -> Json:
+        """Takes all that is unread."""
+        rest, self._unread = self._unread, {}
+        return rest
+
     def child(self, key: str, default: Any = None) -> "Fields":
         return self._adopt(self.take(key, Json, default) or {}, key)
 

@@ -10,11 +10,12 @@ from deadreckon.history.notes import SourceNotes
 from deadreckon.history.text import printable_path
 from deadreckon.schemas.base import Json
 
-Form = Literal["agones", "autoscaler", "maestro", "maestro 9", "other"]
+Form = Literal["agones", "autoscaler", "maestro", "maestro 9", "karpenter", "other"]
 
-_AGONES_FORMS: dict[tuple[str, str], Form] = {
+_FORMS: dict[tuple[str, str], Form] = {
     ("agones.dev", "Fleet"): "agones",
     ("autoscaling.agones.dev", "FleetAutoscaler"): "autoscaler",
+    ("karpenter.sh", "NodePool"): "karpenter",
 }
 
 
@@ -62,7 +63,7 @@ def _kubernetes_object(document: Document, found: Json, path: FieldPath, kind: s
     metadata = found["metadata"] if isinstance(found.get("metadata"), dict) else {}
     name = "/".join(str(metadata[key]) for key in ("namespace", "name") if metadata.get(key))
     fields = Fields(SourceObject(document, path, printable_path(f"{kind} {name}".strip())), found)
-    return FoundObject(_AGONES_FORMS.get((group, kind), "other"), f"{kind}.{group}".strip("."), fields)
+    return FoundObject(_FORMS.get((group, kind), "other"), f"{kind}.{group}".strip("."), fields)
 
 
 def _without_kind(document: Document, found: Json, path: FieldPath) -> FoundObject:

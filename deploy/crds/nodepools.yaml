@@ -21,9 +21,42 @@ spec:
     subresources:
       status: {}
     additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.state
+    - name: Nodes
+      type: integer
+      jsonPath: .status.nodes
+    - name: Launching
+      type: integer
+      jsonPath: .status.launching
+    - name: Price
+      type: number
+      jsonPath: .status.price
+    - name: CPU
+      type: string
+      jsonPath: .status.used.cpu
+    - name: CPU-Limit
+      type: string
+      jsonPath: .status.limits.cpu
+    - name: Memory
+      type: string
+      jsonPath: .status.used.memory
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Types
+      type: integer
+      jsonPath: .status.types
+      priority: 1
+    - name: Headroom
+      type: string
+      jsonPath: .status.headroom
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
     schema:
       openAPIV3Schema:
         description: Nodes that deadreckon may buy, with their prices and limits.
@@ -37,18 +70,19 @@ spec:
             type: string
           metadata:
             type: object
+            properties:
+              name:
+                type: string
+                maxLength: 50
           spec:
             type: object
-            required:
-            - types
             properties:
               zones:
                 description: Without any, its nodes have no zone.
                 type: array
+                maxItems: 64
                 items:
                   type: string
-                  minLength: 1
-                  maxLength: 512
               types:
                 type: array
                 minItems: 1
@@ -61,28 +95,28 @@ spec:
                   properties:
                     name:
                       type: string
-                      minLength: 1
-                      maxLength: 512
                     price:
+                      description: For an hour, in one currency for all pools.
                       type: number
                       minimum: 0
                       maximum: 100000
                     allocatable:
                       description: Before DaemonSets. `pods` is 110 unless stated.
                       type: object
+                      maxProperties: 64
                       additionalProperties:
                         x-kubernetes-int-or-string: true
                     labels:
                       type: object
+                      maxProperties: 64
                       additionalProperties:
                         type: string
                     zones:
                       description: Where it is sold; else in all of the pool's.
                       type: array
+                      maxItems: 64
                       items:
                         type: string
-                        minLength: 1
-                        maxLength: 512
                     capacityType:
                       type: string
                       enum:
@@ -93,46 +127,52 @@ spec:
                       description: The most nodes of it, over all of its zones.
                       type: integer
                       minimum: 0
+                      maximum: 1000000
               labels:
+                description: Of all of its nodes. A type's own come first.
                 type: object
+                maxProperties: 64
                 additionalProperties:
                   type: string
               taints:
                 type: array
+                maxItems: 24
                 items:
                   type: object
-                  required: &id001
+                  required:
                   - key
                   - effect
                   properties:
                     key:
                       type: string
-                      minLength: 1
-                      maxLength: 512
                     value:
                       type: string
                     effect:
                       type: string
-                      enum: &id002
+                      enum:
                       - NoSchedule
                       - PreferNoSchedule
                       - NoExecute
               startupTaints:
                 description: Something else removes them after boot.
                 type: array
+                maxItems: 24
                 items:
                   type: object
-                  required: *id001
+                  required:
+                  - key
+                  - effect
                   properties:
                     key:
                       type: string
-                      minLength: 1
-                      maxLength: 512
                     value:
                       type: string
                     effect:
                       type: string
-                      enum: *id002
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
               limits:
                 description: Any other key is a resource, such as `cpu`, with the most that the pool's nodes may have
                   allocatable.
@@ -141,6 +181,7 @@ spec:
                   nodes:
                     type: integer
                     minimum: 0
+                    maximum: 1000000
                   price:
                     description: The most that its nodes may cost an hour.
                     type: number
@@ -192,11 +233,13 @@ spec:
                   requests:
                     description: Of each.
                     type: object
+                    maxProperties: 64
                     additionalProperties:
                       x-kubernetes-int-or-string: true
               buysFor:
                 description: Other schedulers, for whose pods it buys too.
                 type: array
+                maxItems: 16
                 items:
                   type: string
                   minLength: 1
@@ -279,3 +322,142 @@ spec:
                 type: number
                 minimum: 0.01
                 maximum: 1000000000
+              catalogue:
+                description: Types from CSV or JSON, beside those in `types`.
+                type: object
+                properties:
+                  text:
+                    description: The catalogue itself.
+                    type: string
+                  configMap:
+                    description: Or where it is. A change is read within 30 s.
+                    type: object
+                    required:
+                    - namespace
+                    - name
+                    properties:
+                      namespace:
+                        description: The chart lets deadreckon read those of its own namespace.
+                        type: string
+                        minLength: 1
+                        maxLength: 512
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 512
+                      key:
+                        description: Needed if it has several.
+                        type: string
+                        minLength: 1
+                        maxLength: 512
+                  requirements:
+                    description: A type must meet them all.
+                    type: array
+                    maxItems: 64
+                    items:
+                      type: object
+                      required:
+                      - key
+                      - operator
+                      properties:
+                        key:
+                          description: A column, or a label of the types.
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                        operator:
+                          type: string
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          - Gt
+                          - Gte
+                          - Lt
+                          - Lte
+                        values:
+                          description: For In and NotIn, * stands for any text.
+                          type: array
+                          maxItems: 2000
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 512
+                  labelColumns:
+                    description: The label that each column becomes.
+                    type: object
+                    maxProperties: 32
+                    additionalProperties:
+                      type: string
+                  gpuResource:
+                    description: What `gpus` counts; else nvidia.com/gpu.
+                    type: string
+            x-kubernetes-validations:
+            - rule: has(self.types) || has(self.catalogue)
+              message: needs types or catalogue
+          status:
+            description: The part of a NodePool's status that the model decides.
+            type: object
+            required:
+            - state
+            properties:
+              state:
+                type: string
+              message:
+                type: string
+              nodes:
+                type: integer
+              launching:
+                description: Launches whose Node has not registered.
+                type: integer
+              price:
+                description: Of its nodes and launches, for an hour.
+                type: number
+              types:
+                type: integer
+              used:
+                description: What its nodes and launches count against limits.
+                type: object
+                additionalProperties:
+                  type: string
+              limits:
+                description: Those in force.
+                type: object
+                additionalProperties:
+                  type: string
+              soldOut:
+                description: As TYPE/ZONE/CAPACITY-TYPE; the first 20.
+                type: array
+                items:
+                  type: string
+              headroom:
+                description: The pods that there is space for, of those wanted, such as 3/4.
+                type: string
+              warnings:
+                description: Such as a catalogue's columns that are not used.
+                type: array
+                items:
+                  type: string
+              observedGeneration:
+                type: integer
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    observedGeneration:
+                      type: integer
+              stamp:
+                description: Keeps a late write from undoing a newer one.
+                type: string

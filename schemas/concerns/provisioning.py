@@ -6,7 +6,8 @@ from deadreckon.schemas.declarations import ConcernSchemas, EventType, Period, P
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
 from deadreckon.schemas.pools.declaration import PoolDeclared, PoolName
 from deadreckon.schemas.pools.events import MachinesListed, NodeCreated, NodeFailed, NodeInterrupted, PoolRefused
-from deadreckon.schemas.pools.rows import POOLS, PURCHASES
+from deadreckon.schemas.pools.rows import POOL_STATUSES, POOLS, PURCHASES
+from deadreckon.schemas.pools.status import PoolStatus
 from deadreckon.schemas.pools.supply_rows import PAST_LAUNCHES, SUPPLY_ROWS
 
 
@@ -47,7 +48,7 @@ PROVISIONING = ConcernSchemas(
             NodeInterrupted, "nodes", "Its machine is about to be taken away.", since_logic=6
         ),
     },
-    commands=(NodeCreate, NodeAbandon, NodePropose, MachinesList),
-    rows=(PAST_LAUNCHES,),
+    commands=(NodeCreate, NodeAbandon, NodePropose, MachinesList, PoolStatus),
+    rows=(PAST_LAUNCHES, POOL_STATUSES),
     policy=ProvisioningPolicy,
 )

@@ -5,6 +5,7 @@ from typing import NotRequired
 from deadreckon.schemas.base import Json, Schema
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact, Strings, identity_of
+from deadreckon.schemas.kinds.pod import drop_unread_volumes
 from deadreckon.schemas.kinds.pod_shape import ShapeFact, shape_of
 from deadreckon.schemas.kinds.pod_spec import Pod, PodSpec
 
@@ -15,15 +16,15 @@ class TemplateMetadata(Schema):
 
 class DaemonTemplate(Schema):
     metadata: TemplateMetadata = TemplateMetadata.model_construct(labels={})
-    spec: PodSpec
+    spec: PodSpec = PodSpec.model_construct(overhead={}, node_selector={})
 
 
 class DaemonSetSpec(Schema):
-    template: DaemonTemplate
+    template: DaemonTemplate = DaemonTemplate.model_construct()
 
 
 class DaemonSet(KubeObject):
-    spec: DaemonSetSpec
+    spec: DaemonSetSpec = DaemonSetSpec.model_construct()
 
 
 class DaemonSetFact(ObjectFact):
@@ -31,6 +32,8 @@ class DaemonSetFact(ObjectFact):
     # Of its pods.
     shape: ShapeFact
     labels: NotRequired[dict[str, str]]
+    # It is being deleted, and makes no more pods.
+    terminating: NotRequired[bool]
 
 
 def _fact(daemon_set: DaemonSet, _: Json) -> DaemonSetFact:
@@ -46,7 +49,13 @@ def _fact(daemon_set: DaemonSet, _: Json) -> DaemonSetFact:
     }
     if template.metadata.labels:
         fact["labels"] = dict(sorted(template.metadata.labels.items()))
+    if daemon_set.metadata.deletion_timestamp:
+        fact["terminating"] = True
     return fact
+
+
+def _trim(trimmed: Json, _: DaemonSet, __: Json) -> None:
+    drop_unread_volumes(trimmed.get("spec", {}).get("template", {}).get("spec", {}))
 
 
 DAEMON_SET = Kind(
@@ -60,4 +69,7 @@ DAEMON_SET = Kind(
     to_fact=_fact,
     since_logic=6,
     is_optional=True,
+    # Its pods take at least what is readable.
+    stand_in=lambda readable: readable,
+    trim_further=_trim,
 )

@@ -207,5 +207,5 @@ HANDLING: dict[str, tuple[Callable[[Json], Amounts], Callable[[Json, Limit], Jso
     "PersistentVolumeClaim": (_claim_amounts, lambda claim, _: {**claim, "volume": ""}, "deadreckon cannot use it"),
     "PersistentVolume": (_volume_amounts, _volume, "deadreckon reads only the first terms of its node affinity"),
     "Namespace": (_namespace_amounts, _namespace, "deadreckon reads only some of its labels"),
-    "DaemonSet": (_claim_amounts, _daemon_set, "deadreckon keeps space for it on every node that it buys"),
+    "DaemonSet": (_pod_amounts, _daemon_set, "deadreckon keeps space for it on every node that it buys"),
 }

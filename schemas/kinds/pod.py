@@ -129,10 +129,15 @@ def _trim(trimmed: Json, pod: Pod, raw: Json) -> None:
         trimmed["metadata"].setdefault("annotations", {})[names.TEMPLATE_HASH] = checks["version"]
     if names.FLEET not in pod.metadata.labels:
         drop_container_states(trimmed)
-    if volumes := trimmed.get("spec", {}).get("volumes"):
-        trimmed["spec"]["volumes"] = [volume for volume in volumes if volume.keys() - {"name"}]
+    drop_unread_volumes(trimmed.get("spec", {}))
+
+
+def drop_unread_volumes(spec: Json) -> None:
+    """From a trimmed pod spec: the volumes and mounts of which nothing but a name is left."""
+    if volumes := spec.get("volumes"):
+        spec["volumes"] = [volume for volume in volumes if volume.keys() - {"name"}]
     for key in ("containers", "initContainers"):
-        for container in trimmed.get("spec", {}).get(key, ()):
+        for container in spec.get(key, ()):
             if mounts := [mount for mount in container.pop("volumeMounts", ()) if mount]:
                 container["volumeMounts"] = mounts
 

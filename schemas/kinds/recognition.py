@@ -20,7 +20,7 @@ _TELLING_FIELDS = (
     ("Namespace", "spec", "finalizers"),
     ("Node", "status", "capacity"),
 )
-_NAMES = {name.casefold(): name for name in (*KINDS, "Fleet", "List")}
+_NAMES = {name.casefold(): name for name in (*KINDS, "Fleet", "NodePool", "List")}
 _SPELLINGS = {
     **{spelling: kind.name for kind in KINDS.values() for spelling in (kind.word, kind.plural)},
     **{f"{name}list": f"{kind}List" for name, kind in _NAMES.items()},

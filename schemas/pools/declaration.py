@@ -2,17 +2,23 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from deadreckon.schemas.base import Identifier, Int64, Name, Schema
 from deadreckon.schemas.declarations import Period, PolicySection
 from deadreckon.schemas.kinds.metadata import ResourceVersion
+from deadreckon.schemas.pools.consistency import mistakes_in
 from deadreckon.schemas.pools.disruption import PoolBudget, PoolDisruption
+from deadreckon.schemas.pools.syntax import Amounts, LabelKey, LabelName, Labels, LabelValue, pool_name
 from deadreckon.schemas.quantity import Quantity
+
+POOL_KIND = "NodePool"
 
 CapacityType = Literal["on-demand", "spot", "reserved"]
 # For an hour, in one currency for all pools.
 Price = Annotated[float, Field(ge=0, le=100_000)]
+Count = Annotated[int, Field(ge=0, le=1_000_000)]
+Note = Annotated[str, Field(max_length=1024)]
 _MILLIONTHS = 1_000_000
 
 
@@ -26,19 +32,21 @@ def as_price(millionths: int) -> float:
 
 
 class PoolTaint(PolicySection):
-    key: Name
-    value: str = ""
+    key: LabelKey
+    value: LabelValue = ""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 
 
 class NodeType(PolicySection):
-    name: Name
-    price: Price
-    allocatable: dict[str, Quantity] = Field(description="Before DaemonSets. `pods` is 110 unless stated.")
-    labels: dict[str, str] | None = None
-    zones: tuple[Name, ...] | None = Field(None, description="Where it is sold; else in all of the pool's.")
+    name: LabelName
+    price: Price = Field(description="For an hour, in one currency for all pools.")
+    allocatable: Amounts = Field(description="Before DaemonSets. `pods` is 110 unless stated.")
+    labels: Labels | None = None
+    zones: tuple[LabelName, ...] | None = Field(
+        None, max_length=64, description="Where it is sold; else in all of the pool's."
+    )
     capacity_type: CapacityType = "on-demand"
-    max_nodes: int | None = Field(None, ge=0, description="The most nodes of it, over all of its zones.")
+    max_nodes: Count | None = Field(None, description="The most nodes of it, over all of its zones.")
 
 
 class PoolLimits(PolicySection):
@@ -47,13 +55,13 @@ class PoolLimits(PolicySection):
     model_config = PolicySection.model_config | {"extra": "allow"}
     __pydantic_extra__: dict[str, Quantity] = Field(init=False)
 
-    nodes: int | None = Field(None, ge=0)
+    nodes: Count | None = None
     price: Price | None = Field(None, description="The most that its nodes may cost an hour.")
 
 
 class Headroom(PolicySection):
     count: int = Field(ge=0, le=10_000, description="Keep free space for this many pods.")
-    requests: dict[str, Quantity] = Field(description="Of each.")
+    requests: Amounts = Field(description="Of each.")
 
 
 class ClusterApiSource(PolicySection):
@@ -81,20 +89,36 @@ class PoolName(Schema):
 
 
 class PoolDeclared(PoolName, PolicySection):
+    name: Annotated[str, AfterValidator(pool_name)]
     generation: Int64 | None = None
     resource_version: ResourceVersion | None = None
-    zones: tuple[Name, ...] = Field((), description="Without any, its nodes have no zone.")
+    catalogue_version: ResourceVersion | None = Field(None, description="Of the ConfigMap that its types are from.")
+    notes: tuple[Note, ...] | None = Field(None, max_length=8, description="On its catalogue, for its owner.")
+    zones: tuple[LabelName, ...] = Field((), max_length=64, description="Without any, its nodes have no zone.")
     types: tuple[NodeType, ...] = Field(min_length=1)
-    labels: dict[str, str] | None = None
-    taints: tuple[PoolTaint, ...] | None = None
-    startup_taints: tuple[PoolTaint, ...] | None = Field(None, description="Something else removes them after boot.")
+    labels: Labels | None = Field(None, description="Of all of its nodes. A type's own come first.")
+    taints: tuple[PoolTaint, ...] | None = Field(None, max_length=24)
+    startup_taints: tuple[PoolTaint, ...] | None = Field(
+        None, max_length=24, description="Something else removes them after boot."
+    )
     limits: PoolLimits | None = None
     provider: PoolProvider | None = None
     headroom: Headroom | None = None
-    buys_for: tuple[Name, ...] | None = Field(None, description="Other schedulers, for whose pods it buys too.")
+    buys_for: tuple[Name, ...] | None = Field(
+        None, max_length=16, description="Other schedulers, for whose pods it buys too."
+    )
     dry_run: bool = Field(False, description="Say what it would buy, as `node.propose`, and buy nothing.")
     budgets: tuple[PoolBudget, ...] | None = Field(
         None, max_length=50, description="How many of its nodes may be disrupted at once. Where none applies, 10%."
     )
     disruption: PoolDisruption | None = None
     expire_after_seconds: Period | None = Field(None, description="Replace a node that is this old.")
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if mistake := next(mistakes_in(self.to_json()), None):
+            # Unlike a ValueError, this keeps the field's path.
+            raise ValidationError.from_exception_data(
+                POOL_KIND, [{"type": "value_error", "loc": mistake[0], "input": None, "ctx": {"error": mistake[1]}}]
+            )
+        return self

@@ -12,6 +12,7 @@ MOST_MACHINES = 10_000
 class PoolRefused(PoolName):
     generation: Int64 | None = None
     resource_version: ResourceVersion | None = None
+    catalogue_version: ResourceVersion | None = None
     message: str = Field(max_length=1024)
 
 

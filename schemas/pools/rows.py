@@ -17,6 +17,19 @@ class PoolRow:
 
     declared: Json
     deleted: bool = False
+    # The last list of NodePools that had it.
+    seen: int = 0
+    # Why a later declaration is not in force.
+    refusal: str = ""
+    refused_generation: int = 0
+
+
+@dataclass(slots=True)
+class PoolStatusRow:
+    """Keyed by the pool's name: what was last sent. Apart from the pool's row, which is large."""
+
+    status: Json
+    sent_at: int
 
 
 @dataclass(slots=True)
@@ -73,4 +86,5 @@ class PurchaseRow:
 
 
 POOLS = RowSection("pool", "nodes", PoolRow)
+POOL_STATUSES = RowSection("pool_status", "nodes", PoolStatusRow)
 PURCHASES = RowSection("purchase", "nodes", PurchaseRow)

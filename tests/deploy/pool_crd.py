@@ -1,12 +1,28 @@
 """The NodePool CRD, made from the models that validate a pool."""
 
+from deadreckon.schemas.pools.catalogue import Catalogue
 from deadreckon.schemas.pools.declaration import PoolDeclared
-from deadreckon.schemas.pools.objects import FROM_METADATA
+from deadreckon.schemas.pools.objects import NOT_IN_SPEC
+from deadreckon.schemas.pools.status import PoolReport
+from deadreckon.schemas.pools.syntax import LONGEST_POOL_NAME
 
 QUANTITY_MAPS = {"allocatable", "requests"}
 KEPT = ("description", "type", "enum", "pattern", "minimum", "maximum", "required")
 KEPT += ("minLength", "maxLength", "minItems", "maxItems", "maxProperties")
-COLUMNS = [("Age", "date", ".metadata.creationTimestamp", 0)]
+# The last number is 1 for those of `-o wide`.
+COLUMNS = [
+    ("State", "string", ".status.state", 0),
+    ("Nodes", "integer", ".status.nodes", 0),
+    ("Launching", "integer", ".status.launching", 0),
+    ("Price", "number", ".status.price", 0),
+    ("CPU", "string", ".status.used.cpu", 0),
+    ("CPU-Limit", "string", ".status.limits.cpu", 0),
+    ("Memory", "string", ".status.used.memory", 0),
+    ("Age", "date", ".metadata.creationTimestamp", 0),
+    ("Types", "integer", ".status.types", 1),
+    ("Headroom", "string", ".status.headroom", 1),
+    ("Message", "string", ".status.message", 1),
+]
 
 
 def structural(schema, definitions, name=""):
@@ -49,9 +65,25 @@ def schema_of(model):
 
 def spec_schema():
     spec = schema_of(PoolDeclared)
-    spec["properties"] = {key: each for key, each in spec["properties"].items() if key not in FROM_METADATA}
-    spec["required"].remove("name")
-    return spec
+    spec["properties"] = {key: each for key, each in spec["properties"].items() if key not in NOT_IN_SPEC}
+    spec["properties"]["catalogue"] = schema_of(Catalogue)
+    either = {"rule": "has(self.types) || has(self.catalogue)", "message": "needs types or catalogue"}
+    del spec["required"]
+    return spec | {"x-kubernetes-validations": [either]}
+
+
+def status_schema():
+    status, text = schema_of(PoolReport), {"type": "string"}
+    condition = dict.fromkeys(("type", "status", "reason", "message", "lastTransitionTime"), text)
+    condition["observedGeneration"] = {"type": "integer"}
+    # A later release may add states.
+    status["properties"] |= {
+        "state": text,
+        "observedGeneration": {"type": "integer"},
+        "conditions": {"type": "array", "items": {"type": "object", "properties": condition}},
+        "stamp": {"description": "Keeps a late write from undoing a newer one.", "type": "string"},
+    }
+    return status
 
 
 def generated():
@@ -62,8 +94,9 @@ def generated():
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
-            "metadata": {"type": "object"},
+            "metadata": {"type": "object", "properties": {"name": {"type": "string", "maxLength": LONGEST_POOL_NAME}}},
             "spec": spec_schema(),
+            "status": status_schema(),
         },
     }
     columns = [

@@ -1,3 +1,4 @@
+import json
 import os
 
 import yaml
@@ -10,7 +11,7 @@ COMMAND = "REWRITE=1 pytest tests/deploy/test_pool_crd.py"
 
 def test_the_crd_has_the_fields_of_the_models():
     path = ROOT / "deploy" / "crds" / "nodepools.yaml"
-    text = f"# Generated: {COMMAND}\n" + yaml.safe_dump(generated(), sort_keys=False, width=116)
+    text = f"# Generated: {COMMAND}\n" + yaml.safe_dump(json.loads(json.dumps(generated())), sort_keys=False, width=116)
     if os.environ.get("REWRITE"):
         path.write_text(text)
     assert path.read_text() == text, f"run {COMMAND}"

@@ -7,6 +7,7 @@ from typing_extensions import override
 from deadreckon.core.buying.market import Market
 from deadreckon.core.concerns.provisioning.audits import AUDIT, Audits
 from deadreckon.core.concerns.provisioning.lifecycle import Lifecycle
+from deadreckon.core.concerns.provisioning.status import POOL_STATUS, PoolStatuses
 from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.timers import Timer
@@ -22,14 +23,16 @@ class Provisioning(Concern):
         self.market = context.concerns.get(Market)
         self.lifecycle = Lifecycle(context, self.market)
         self.audits = Audits(context, self.market, self.lifecycle)
+        self._statuses = PoolStatuses(context.state, self.market)
         self.listeners = (
             *self.lifecycle.listeners,
             *self.audits.listeners,
+            self._statuses,
         )
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
-        return {**self.lifecycle.timer_handlers(), AUDIT: self.audits.review}
+        return {**self.lifecycle.timer_handlers(), AUDIT: self.audits.review, POOL_STATUS: self._statuses.publish}
 
     @override
     def drain_blocker(self, node: str) -> Reason | None:

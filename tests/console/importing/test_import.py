@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from deadreckon.console.importing.conversion import import_fleets
+from deadreckon.console.importing.conversion import import_manifests
 from deadreckon.console.importing.output import as_yaml
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.fleet_ports import PortRange
@@ -18,7 +18,7 @@ def convert(tmp_path):
     def run(*documents, ranges=None):
         for index, document in enumerate(documents):
             (tmp_path / f"{index}.yaml").write_text(document if isinstance(document, str) else json.dumps(document))
-        fleets, remarks = import_fleets([str(tmp_path)], ranges or {})
+        fleets, remarks = import_manifests([str(tmp_path)], ranges or {})
         return fleets, losses(remarks)
 
     return run
@@ -48,7 +48,7 @@ def buffer(size):
 
 
 def test_an_agones_fleet_and_its_autoscaler_become_one_fleet():
-    [fleet], remarks = import_fleets([str(AGONES)], {})
+    [fleet], remarks = import_manifests([str(AGONES)], {})
     assert fleet == yaml.safe_load("""
         apiVersion: deadreckon.io/v1alpha1
         kind: Fleet
@@ -81,7 +81,7 @@ def test_an_agones_fleet_and_its_autoscaler_become_one_fleet():
 
 
 def test_a_maestro_scheduler_becomes_a_fleet():
-    [fleet], remarks = import_fleets([str(MAESTRO)], {})
+    [fleet], remarks = import_manifests([str(MAESTRO)], {})
     assert fleet["spec"] == yaml.safe_load("""
         replicas: 0
         autoscaling: {readyTarget: 0.25, min: 2}
@@ -140,7 +140,7 @@ def test_a_schedulers_server_is_told_from_its_sidecars_by_its_ports(tmp_path, fi
         for name, ports, number in (("first", first, 80), ("second", second, 81))
     ]
     (tmp_path / "s.yaml").write_text(json.dumps({"name": "s", "game": "g", "spec": {"containers": containers}}))
-    [fleet], remarks = import_fleets([str(tmp_path)], {})
+    [fleet], remarks = import_manifests([str(tmp_path)], {})
     assert fleet["spec"]["container"] == server
     assert f"spec.containers[{int(server == 'second')}]" in [remark.field for remark in remarks]
 
@@ -149,7 +149,7 @@ def test_a_variable_that_may_hold_maestros_address_is_named(tmp_path):
     values = {"MAESTRO_URL": "http://api", "ROOMS": "https://maestro.svc", "MAESTRO_PING": "10", "CDN": "http://cdn"}
     container = {"name": "c", "image": "i", "environment": [{"name": n, "value": v} for n, v in values.items()]}
     (tmp_path / "s.yaml").write_text(json.dumps({"name": "s", "game": "g", "spec": {"containers": [container]}}))
-    named = [remark.field for remark in import_fleets([str(tmp_path)], {})[1] if "environment" in remark.field]
+    named = [remark.field for remark in import_manifests([str(tmp_path)], {})[1] if "environment" in remark.field]
     assert named == [f"spec.containers[0].environment[{index}].value" for index in (0, 1)]
 
 
@@ -184,7 +184,7 @@ def test_a_field_that_import_has_never_heard_of_is_carried_or_named_wherever_it_
         found["novelty"] = {} if path.endswith(".lists") else "new"
         (tmp_path / "in.json").write_text(json.dumps(documents))
         del found["novelty"]
-        fleets, remarks = import_fleets([str(tmp_path)], {})
+        fleets, remarks = import_manifests([str(tmp_path)], {})
         is_named = any(f"{path}.novelty".lstrip(".").startswith(field) for field in losses(remarks) if field)
         assert is_named or "novelty" in json.dumps(fleets), path
 
@@ -193,7 +193,7 @@ def test_a_note_says_that_the_matchmaker_does_not_get_the_game_servers_annotatio
     annotated = agones()
     annotated["spec"]["template"]["metadata"] = {"annotations": {"build": "41"}}
     (tmp_path / "fleet.json").write_text(json.dumps(annotated))
-    _, remarks = import_fleets([str(tmp_path)], {})
+    _, remarks = import_manifests([str(tmp_path)], {})
     assert ("spec.template.metadata.annotations", False) in [(each.field, each.is_loss) for each in remarks]
 
 

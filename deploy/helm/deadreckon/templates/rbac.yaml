@@ -45,6 +45,25 @@ rules:
     verbs: [get]
 ---
 {{ include "deadreckon.binding" (list . "read" (list $name (printf "%s-watcher" $name))) }}
+---
+# The catalogues that NodePools name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "deadreckon.metadata" (list . "-catalogues") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "deadreckon.metadata" (list . "-catalogues") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-catalogues}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ $name }}-watcher, namespace: {{ .Release.Namespace | quote }}}
 {{- if not .Values.shadow }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -77,6 +96,12 @@ rules:
     verbs: [get, patch]
   - apiGroups: [deadreckon.io]
     resources: [fleets/status]
+    verbs: [patch]
+  - apiGroups: [deadreckon.io]
+    resources: [nodepools]
+    verbs: [get]
+  - apiGroups: [deadreckon.io]
+    resources: [nodepools/status]
     verbs: [patch]
   # Only for `kubectl get rooms`.
   - apiGroups: [deadreckon.io]
