@@ -74,7 +74,12 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
     ],
     NodeCordon: _TAINT,
     NodeUncordon: _TAINT,
-    NodeRemove: _TAINT + needs(Feature.CONSOLIDATION, "list", PODS) + needs(Feature.REMOVE_HOOK, "delete", NODES),
+    NodeRemove: [
+        *_TAINT,
+        *needs(Feature.CONSOLIDATION, "list", PODS),
+        *needs(Feature.REMOVE_HOOK, "delete", NODES),
+        *MANAGEMENT_RIGHTS,
+    ],
     NodeFence: needs(Feature.PREEMPTION, "get patch", NODES),
     NodeUnfence: needs(Feature.PREEMPTION, "get patch", NODES),
     NodeCreate: _MACHINE,

@@ -12,7 +12,7 @@ from deadreckon.cluster.providers.provider import CLUSTER_API, LaunchRefused
 from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, format_time, validate
 from deadreckon.schemas.pools.declaration import PoolDeclared
-from tests.cluster.support import Meddler, actuator, until
+from tests.cluster.support import Meddler, actuator, reasons, until
 from tests.support import manifests
 from tests.support.cluster_api import (
     DELETE_MACHINE,
@@ -187,6 +187,24 @@ async def test_machines_that_nobody_ordered_join_the_pool_and_are_not_taken_by_s
         assert len(await listed(feed, sink)) == 4
         assert protected() == []
         assert await listed(feed, sink, {"clusterApi": {"namespace": "default", "cluster": "gmaes"}}) is None
+
+
+async def test_a_drained_node_takes_its_own_machine_even_if_the_annotation_was_lost(kube, api, controllers):
+    async def remove(name):
+        taint = {"key": names.DISRUPTED, "value": "plan", "effect": "NoSchedule"}
+        uid = kube.patch("Node", name, {"spec": {"taints": [taint]}})["metadata"]["uid"]
+        await feed.do("node.remove", node=name, uid=uid, plan="plan", pool="main", launch="main-1", provider=PROVIDER)
+
+    kube.create(machine_deployment("m", replicas=2, least=1))
+    kube.create(machine_deployment("of-another-pool", pool="other", replicas=1))
+    first, second, foreign = controllers.settle()
+    controllers.boot()
+    async with acting(api) as (feed, _):
+        for name in (second, first, foreign):
+            await remove(name)
+        await until(lambda: "RemovalFailed" in reasons(kube, foreign) and kube.events(first), "both are refused")
+    assert "is at its minimum size of 1" in kube.events(first)[0]["message"]
+    assert controllers.settle() == [each["metadata"]["name"] for each in kube.items("Node")] == [first, foreign]
 
 
 def machine(name, owner="set-1", **annotations):

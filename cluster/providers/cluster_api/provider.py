@@ -172,27 +172,24 @@ def _seller(scalings: list[DeploymentScaling], order: NodeCreate, source: Cluste
 
 
 async def _checked_launch(calls: Calls, pool: _ServedPool, unwanted: UnwantedMachine) -> str:
-    """The launch to remove, by what its Machine is recorded under. Refuses what nobody has checked to be empty."""
+    """The launch to remove. Refuses a Machine that is not the pool's, or that nobody has checked to be empty."""
     scalings, node = await pool.scaler.read(pool.calls), unwanted.node
-    for scaling in scalings:
-        for launch, entry in scaling.current().items():
-            machine = scaling.machines.get(entry.machine)
-            if not machine:
-                continue
-            if (
-                node
-                and objects.provider_id_of(node)
-                and objects.provider_id_of(node) == objects.provider_id_of(machine)
-            ):
-                return launch
-            if launch == unwanted.launch and objects.node_name_of(machine):
-                await _check_unused(calls, entry, machine)
-    if node and not _holder(scalings, unwanted.launch):
-        name = objects.annotations_of(node).get(objects.MACHINE_NAME)
-        machine = await pool.scaler.machine(pool.calls, name) if name else None
-        ending = [objects.name_of(each) for scaling in scalings for each in scaling.to_delete()]
-        if machine and not objects.is_deleting(machine) and name not in ending:
-            raise CallRefused(f"Machine {name} is not removed: it is in no MachineDeployment of pool {unwanted.pool}")
+    if holder := _holder(scalings, unwanted.launch):
+        entry = holder.entries[unwanted.launch]
+        machine = holder.machines.get(entry.machine) if entry.stage != "ended" else None
+        if machine and objects.node_name_of(machine) not in ("", node and objects.name_of(node)):
+            await _check_unused(calls, entry, machine)
+        return unwanted.launch
+    name = objects.annotations_of(node).get(objects.MACHINE_NAME) if node else None
+    if name:
+        # Its Node's label is older than the annotation, which someone has removed.
+        for scaling in scalings:
+            for launch, entry in scaling.entries.items():
+                if entry.machine == name and entry.stage in ("found", "ended"):
+                    return launch
+        machine = await pool.scaler.machine(pool.calls, name)
+        if machine and not objects.is_deleting(machine):
+            raise CallRefused(f"Machine {name} is not removed: pool {unwanted.pool} does not have it as this launch")
     return unwanted.launch
 
 
