@@ -26,4 +26,4 @@ async def _check_kubeconfig(path: str) -> None:
     try:
         await Credentials(path, None).load()
     except BadInput as error:
-        raise BadInput("--management-kubeconfig", str(error)) from None
+        raise BadInput("--management-kubeconfig", str(error).removesuffix("; name one with --kubeconfig")) from None

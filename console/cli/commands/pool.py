@@ -9,6 +9,7 @@ import orjson
 import typer
 
 from deadreckon.console.importing.fields import without_empty
+from deadreckon.console.importing.machine_deployments import MACHINE_DEPLOYMENT, pool_of_deployments
 from deadreckon.console.importing.output import as_yaml
 from deadreckon.console.importing.pool_manifests import ExpandedPool, expand, notes_on_size
 from deadreckon.console.importing.sources import objects_in
@@ -91,6 +92,18 @@ def expand_files(
     if not pools:
         raise BadInput("", f"there is no NodePool of {POOL_API_VERSION} in the input; `import` converts Karpenter's")
     _print(pools, event)
+
+
+@command.command("cluster-api")
+def from_cluster_api(
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="MachineDeployments; - is standard input.")],
+    catalogue: Annotated[str, typer.Option(metavar="FILE", help=_CATALOGUE)],
+    event: AsEvent = False,
+) -> None:
+    """Print a NodePool with what the MachineDeployments that are labelled for it sell."""
+    found = [each.fields.rest() for each in objects_in(files, SourceNotes()) if each.kind == MACHINE_DEPLOYMENT]
+    _print([pool_of_deployments(name, found, read_catalogue(catalogue))], event)
 
 
 def _print(pools: list[ExpandedPool], as_event: bool) -> None:
