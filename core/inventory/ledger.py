@@ -265,8 +265,11 @@ class Trial:
 
     def add_vm_slots(self, node: str, more: int) -> None:
         if more and (capacity := self._ledger.vm_capacity.get(node)) is not None:
-            self._capacities.setdefault(node, capacity)
-            self._ledger.set_vm_capacity(node, capacity + more)
+            self.set_vm_capacity(node, capacity + more)
+
+    def set_vm_capacity(self, node: str, capacity: int) -> None:
+        self._capacities.setdefault(node, self._ledger.vm_capacity.get(node))
+        self._ledger.set_vm_capacity(node, capacity)
 
     def put_node(self, fact: NodeFact) -> None:
         """A changed node, or one that does not exist yet. What was cached for the real nodes is only set aside."""

@@ -8,6 +8,7 @@ from deadreckon.core.inventory.profile import Profile, Profiles
 from deadreckon.core.kernel.rows import Store, Table
 from deadreckon.schemas.concerns.permits import Permit
 from deadreckon.schemas.kinds.pod import PodFact
+from deadreckon.schemas.kinds.selectors import NODE_NAME
 from deadreckon.schemas.stored.rows import BY_NODE, OFF_NODE, NodePodsRow, PodRow, Scheduling
 
 
@@ -53,6 +54,20 @@ class PodInfo(ChargeOwner):
     def awaits_node(self) -> bool:
         """It may be assumed or reserved on one already."""
         return not (self.node or self.finished or self.terminating)
+
+    @property
+    def pinned_node(self) -> str:
+        """The DaemonSet controller pins a pod by `matchFields`, in every term of its node affinity."""
+        if self.profile.owner is None or self.profile.owner[0] != "DaemonSet":
+            return ""
+        pins = {
+            next(
+                (values[0] for key, operator, values in term if (key, operator, len(values)) == (NODE_NAME, "In", 1)),
+                "",
+            )
+            for term in self.profile.shape.get("nodeAffinity", ())
+        }
+        return pins.pop() if len(pins) == 1 else ""
 
     @property
     def is_movable(self) -> bool:

@@ -49,6 +49,9 @@ class Listener:
     def pod_came_and_went(self, pod: PodInfo, node: str) -> None:
         """We knew it unbound, and next hear of its end. In between it may have run on this node."""
 
+    def pod_unplaced(self, pod: PodInfo, is_first_time: bool) -> None:
+        """It fits nowhere, and waits in its line. Later only a line's head is tried again."""
+
     def pod_preempted(self, pod: PodInfo) -> None:
         """Its eviction has just been sent."""
 

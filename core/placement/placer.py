@@ -192,6 +192,15 @@ class Placer:
                 found = [Rejection(rule, constraint, obstacle) for obstacle in rule.reject(constraint, scene)]
                 yield from [found] if rule.reports_all else ([each] for each in found)
 
+    def fitting_apart_from(self, profile: Profile, lifted: type[Rule[Any]]) -> Mask:
+        """The nodes that it would fit, were it not for this rule."""
+        allowed = self.allowed(profile)
+        nodes = np.zeros(self._ledger.grid.size, np.bool_) if allowed is None else allowed
+        for group in self.rejections(profile):
+            for rule, _, obstacle in group:
+                nodes = nodes if isinstance(rule, lifted) else nodes & ~obstacle.nodes
+        return nodes
+
     def ruled_out(self, profile: Profile) -> Iterator[Rejection]:
         """Each rejection, narrowed to the nodes that no earlier one had ruled out."""
         remaining = self._ledger.grid.present

@@ -6,7 +6,7 @@ head of a woken line is tried, so ten thousand stuck replicas cost as much as on
 
 import heapq
 from bisect import bisect_left, insort
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from deadreckon.core.inventory.ledger import Ledger
@@ -69,6 +69,13 @@ class Queue:
         """Alike pods of two scheduler profiles wait apart, since one may fit where the other does not."""
         key = profile.line_key
         return f"{key}/{profile.scheduler}" if profile.scheduler in self.further_names else key
+
+    def lines(self) -> Iterator[tuple[str, int]]:
+        """The key and the priority of each, in no order."""
+        return ((key, -line[0][0]) for key, line in self._lines.items())
+
+    def members(self, key: str) -> list[PodInfo]:
+        return [self._pods[order[-1]] for order in self._lines[key]]
 
     def push(self, pod: PodInfo) -> None:
         heapq.heappush(self._heap, _order(pod))
@@ -154,6 +161,10 @@ class Queue:
 
     def wake_all(self) -> None:
         self._wake(self._rows, stale=True)
+
+    def wake_line(self, profile: Profile) -> None:
+        if (key := self.line_of(profile)) in self._rows and not self._rows[key].awake:
+            self._wake([key])
 
     def wake_tagged(self, tags: Iterable[str]) -> None:
         if self._by_tag:

@@ -104,8 +104,9 @@ class Scheduler:
                 self._preempt(pod, choice)
                 self._explain(pod, diagnosis, choice.node)
                 return _PREEMPTION_COST
-        if scheduling.stage != "stuck":
+        if is_first_time := scheduling.stage != "stuck":
             self._assumptions.move(pod, "stuck")
+        self._concerns.tell(Listener.pod_unplaced, pod, is_first_time)
         for waiting in (pod, *state.queue.sleep(pod.profile, diagnosis)):
             self._explain(waiting, diagnosis)
         return _PREEMPTION_COST if may_preempt else 1

@@ -6,6 +6,7 @@ from deadreckon.schemas.declarations import ConcernSchemas, EventType, Period, P
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
 from deadreckon.schemas.pools.declaration import PoolDeclared, PoolName
 from deadreckon.schemas.pools.events import MachinesListed, NodeCreated, NodeFailed, NodeInterrupted, PoolRefused
+from deadreckon.schemas.pools.plans import BATCH, HEADROOM, ROUND, ROUND_PODS, ROUND_PROBLEM
 from deadreckon.schemas.pools.rows import POOL_STATUSES, POOLS, PURCHASES
 from deadreckon.schemas.pools.status import PoolStatus
 from deadreckon.schemas.pools.supply_rows import PAST_LAUNCHES, SUPPLY_ROWS
@@ -15,6 +16,10 @@ class ProvisioningPolicy(PolicySection):
     dry_run: bool = Field(False, description="For every pool: say what would be bought, and buy nothing.")
     quiet_seconds: Seconds = Field(1, description="Plan once no pod has joined the batch for this long.")
     max_batch_seconds: Seconds = Field(10, description="Plan after this long, whether it is quiet or not.")
+    keep_preferences: bool = Field(
+        True,
+        description="Meet preferred node affinity and soft spread over zones, even at a higher price.",
+    )
     join_seconds: Period = Field(900, description="Abandon a launch whose node is not ready after this long.")
     sold_out_seconds: Period = Field(180, description="Leave a type alone in a zone where it is sold out.")
     unneeded_seconds: Period = Field(30, description="Abandon a launch that nothing has needed for this long.")
@@ -49,6 +54,6 @@ PROVISIONING = ConcernSchemas(
         ),
     },
     commands=(NodeCreate, NodeAbandon, NodePropose, MachinesList, PoolStatus),
-    rows=(PAST_LAUNCHES, POOL_STATUSES),
+    rows=(PAST_LAUNCHES, POOL_STATUSES, BATCH, ROUND, ROUND_PODS, ROUND_PROBLEM, HEADROOM),
     policy=ProvisioningPolicy,
 )

@@ -84,6 +84,17 @@ def is_vm_host(labels: Mapping[str, str]) -> bool:
     return is_mac or names.VM_SLOTS in labels or labels.get(names.LAUNCHER) == "true"
 
 
+def is_slot_count(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 7
+
+
+def vm_slots_of(labels: Mapping[str, str], usual: int) -> int | None:
+    """None for a node that is no host."""
+    if (text := labels.get(names.VM_SLOTS)) is not None:
+        return int(text) if is_slot_count(text) else 0
+    return usual if is_vm_host(labels) else None
+
+
 def tagged(image: str) -> str:
     """With the tag that is implied when it has neither a tag nor a digest."""
     return image if ":" in image.rpartition("/")[2] else f"{image}:latest"

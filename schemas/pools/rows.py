@@ -62,7 +62,7 @@ class PurchaseRow:
     node: str = ""
     # The UIDs of the pods that it keeps space for.
     pods: list[str] = field(default_factory=list)
-    # The UIDs of the DaemonSets that it keeps space for, until their pods come.
+    # The DaemonSets, as namespace/name, that it keeps space for, until their pods come.
     daemons: list[str] = field(default_factory=list)
     runner_up: RunnerUp | None = None
     # The nodes that it takes the place of.

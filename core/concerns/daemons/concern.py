@@ -13,7 +13,6 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.concerns.daemons import DAEMONS, PENDING_DAEMONS, PendingDaemonRow
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
-from deadreckon.schemas.kinds.selectors import NODE_NAME
 
 # Keyed by node. It fires before the queue is served.
 DAEMON = Timer("daemon", 46)
@@ -32,15 +31,7 @@ class DaemonSpace(ChargeOwner):
 
 
 def _awaited_node(pod: PodInfo) -> str:
-    """The DaemonSet controller pins a pod by `matchFields`, in every term of its node affinity."""
-    is_daemon = pod.profile.owner is not None and pod.profile.owner[0] == "DaemonSet"
-    if not is_daemon or not pod.awaits_node or "gates" in pod.fact:
-        return ""
-    pins = {
-        next((values[0] for key, operator, values in term if (key, operator, len(values)) == (NODE_NAME, "In", 1)), "")
-        for term in pod.profile.shape.get("nodeAffinity", ())
-    }
-    return pins.pop() if len(pins) == 1 else ""
+    return pod.pinned_node if pod.awaits_node and "gates" not in pod.fact else ""
 
 
 class Daemons(Concern):

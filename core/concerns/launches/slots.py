@@ -15,7 +15,7 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, quoted
 from deadreckon.schemas.concerns.launches import HOSTS, Holder, HostRow, VmLaunch, VmStop
-from deadreckon.schemas.kinds.node import NodeFact, is_vm_host
+from deadreckon.schemas.kinds.node import NodeFact, is_slot_count, vm_slots_of
 from deadreckon.schemas.kinds.pod import PodFact
 
 VM_STOP = Timer("vm_stop", 50, live_only=True)
@@ -45,10 +45,7 @@ class Slots(Listener):
 
     def _slots(self, node: NodeFact | None) -> int | None:
         """None for a node that is no host."""
-        labels = node["labels"] if node else {}
-        if (text := labels.get(names.VM_SLOTS)) is not None:
-            return int(text) if _is_count(text) else 0
-        return self._state.policy.launches.darwin_slots if is_vm_host(labels) else None
+        return vm_slots_of(node["labels"], self._state.policy.launches.darwin_slots) if node else None
 
     def _capacity(self, name: str, host: HostRow) -> int | None:
         """The ledger counts a slot for each charged pod. Correct that to the holders and waiters that there are."""
@@ -88,7 +85,7 @@ class Slots(Listener):
         else:
             host.launcher = node["labels"].get(names.LAUNCHER) == "true"
             text = node["labels"].get(names.VM_SLOTS, "0")
-            if not _is_count(text) and (before is None or before["labels"].get(names.VM_SLOTS) != text):
+            if not is_slot_count(text) and (before is None or before["labels"].get(names.VM_SLOTS) != text):
                 message = f"{names.VM_SLOTS} is {quoted(text)}, not a whole number, so no new VM starts here"
                 state.warn("Node", node, "BadSlotLabel", message)
             if state.logic.blames_hosts_fairly and slots != limit_before:
@@ -297,7 +294,3 @@ class Slots(Listener):
             reason="its pod finished or was deleted",
         )
         state.timers.set(VM_STOP, uid, state.repeat_at)
-
-
-def _is_count(text: str) -> bool:
-    return text.isascii() and text.isdigit() and len(text) < 7

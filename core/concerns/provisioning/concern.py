@@ -6,6 +6,7 @@ from typing_extensions import override
 
 from deadreckon.core.buying.market import Market
 from deadreckon.core.concerns.provisioning.audits import AUDIT, Audits
+from deadreckon.core.concerns.provisioning.batches import BATCH_CLOSES, NEXT_SLICE, Batches
 from deadreckon.core.concerns.provisioning.lifecycle import Lifecycle
 from deadreckon.core.concerns.provisioning.status import POOL_STATUS, PoolStatuses
 from deadreckon.core.kernel.concern import Concern, Context
@@ -24,7 +25,10 @@ class Provisioning(Concern):
         self.lifecycle = Lifecycle(context, self.market)
         self.audits = Audits(context, self.market, self.lifecycle)
         self._statuses = PoolStatuses(context.state, self.market)
+        self.batches = Batches(context, self.market)
         self.listeners = (
+            self.batches,
+            self.batches.top_ups,
             *self.lifecycle.listeners,
             *self.audits.listeners,
             self._statuses,
@@ -32,7 +36,18 @@ class Provisioning(Concern):
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
-        return {**self.lifecycle.timer_handlers(), AUDIT: self.audits.review, POOL_STATUS: self._statuses.publish}
+        return {
+            **self.lifecycle.timer_handlers(),
+            BATCH_CLOSES: self.batches.close,
+            NEXT_SLICE: self.batches.run_slice,
+            AUDIT: self.audits.review,
+            POOL_STATUS: self._statuses.publish,
+        }
+
+    @override
+    def schedule_work(self) -> bool:
+        self.batches.watch_headroom()
+        return False
 
     @override
     def drain_blocker(self, node: str) -> Reason | None:

@@ -149,7 +149,7 @@ class Lifecycle(Listener):
 
     def _review_proposal(self, launch: str, purchase: PurchaseRow) -> int | None:
         pool = purchase.pool
-        if self._pools.rows[pool].deleted or not self._pools.is_dry(pool) or not self._is_needed(purchase):
+        if self._pools.rows[pool].deleted or not self._pools.is_dry(pool) or not self._is_needed(launch, purchase):
             self._purchases.end(launch)
         elif not purchase.pods:
             return self._state.now + span(self._state.policy.provisioning.unneeded_seconds)
@@ -210,7 +210,7 @@ class Lifecycle(Listener):
             return deadlines[0]
         if not purchase.pods:
             if purchase.idle_at is not None and state.now >= purchase.idle_at + span(policy.unneeded_seconds):
-                if not self._is_needed(purchase):
+                if not self._is_needed(launch, purchase):
                     self._setbacks.count(purchase.pool, "unneeded")
                     self._purchases.abandon(launch, _NOT_NEEDED)
                     return None
@@ -224,10 +224,12 @@ class Lifecycle(Listener):
             self._purchases.send(launch)
         return min(*deadlines, purchase.repeat_at if purchase.repeat_at > state.now else state.repeat_at)
 
-    def _is_needed(self, purchase: PurchaseRow) -> bool:
+    def _is_needed(self, launch: str, purchase: PurchaseRow) -> bool:
         if purchase.pods or purchase.purpose == "replacement":
             return True
-        return bool(self._pools.rows[purchase.pool].declared.get("headroom", {}).get("count"))
+        return self._market.headroom.lacking(purchase.pool, without=launch) > self._market.headroom.lacking(
+            purchase.pool
+        )
 
     def fail(self, launch: str, reason: Reason) -> None:
         """Abandons it, and holds that against its pool."""

@@ -138,7 +138,7 @@ class PoolStatuses(Listener):
     def _headroom_of(self, name: str, declared: Json) -> str:
         if not (wanted := declared.get("headroom", {}).get("count")):
             return ""
-        return f"{wanted}/{wanted}"
+        return f"{wanted - self._market.headroom.lacking(name)}/{wanted}"
 
     def _state_of(self, name: str, row: PoolRow) -> tuple[PoolState, str]:
         supply = self._market.supply
