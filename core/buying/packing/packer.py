@@ -1,13 +1,15 @@
 """Chooses the nodes to buy for a set of pods, at the lowest price that it can find."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from deadreckon.core.buying.packing.greedy import build
 from deadreckon.core.buying.packing.limited import within_limits
-from deadreckon.core.buying.packing.meter import Meter, Sliced
-from deadreckon.core.buying.packing.plans import placed
+from deadreckon.core.buying.packing.meter import SLICE, Meter, Sliced
+from deadreckon.core.buying.packing.plans import left_out
+from deadreckon.core.buying.packing.search import PlanSearch
 from deadreckon.core.buying.packing.tables import tabulate
 from deadreckon.core.buying.packing.values import costs_of, first_values
 from deadreckon.schemas.pools.packing import PackProblem
@@ -29,9 +31,15 @@ def pack(problem: PackProblem, effort: int) -> Sliced[list[PackedNode]]:
     if not tables.counts.any():
         return []
     costs = costs_of(tables)
-    plan = yield from build(tables, tables.counts, tables.left, costs, first_values(tables, costs), meter)
-    if (placed(tables, plan) < tables.counts).any():
+    values = yield from first_values(tables, costs, meter)
+    plan = yield from build(tables, tables.counts, tables.left, costs, values, meter)
+    is_limited = bool(left_out(tables, plan).any())
+    if is_limited:
         plan = yield from within_limits(tables, plan, meter)
+    if effort > 0:
+        search = PlanSearch(tables, plan, meter)
+        yield from islice(search.run(effort * SLICE, is_limited), effort)
+        plan = search.plan
     nodes: list[PackedNode] = []
     for run in plan:
         pods = {int(demand): int(run.pods[demand]) for demand in np.flatnonzero(run.pods)}

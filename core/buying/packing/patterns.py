@@ -3,52 +3,102 @@
 import numpy as np
 
 from deadreckon.core.buying.packing.meter import Meter, Sliced
-from deadreckon.core.buying.packing.tables import HUGE, Ints, Tables
+from deadreckon.core.buying.packing.noise import Noise
+from deadreckon.core.buying.packing.tables import HUGE, Ints, PackTables
+
+# Nodes filled together, so that the work between two charges of the meter stays within a slice.
+_MOST_ROWS = 256
 
 
 def fill(
-    tables: Tables, offers: Ints, wanted: Ints, values: Ints, meter: Meter, *, by_tier: bool = False
+    tables: PackTables,
+    offers: Ints,
+    wanted: Ints,
+    values: Ints,
+    meter: Meter,
+    *,
+    by_tier: bool = False,
+    noise: Noise | None = None,
+    start: Ints | None = None,
 ) -> Sliced[Ints]:
     """By row of `offers` and by demand: the pods of one node, out of `wanted`. No further pod would fit.
 
     A resource weighs more as less of it is free, which steers each node to run out of all of them together.
-    With `by_tier`, a lower priority gets only the space that the higher ones cannot use.
+    With `by_tier`, a lower priority gets only the space that the higher ones cannot use. With `noise`, rows of one
+    offer come out differently. `start` gives each row pods to begin with.
     """
-    live = np.flatnonzero(wanted)
-    needs, conflicts = tables.needs[live], tables.conflicts[live][:, live]
-    worth = np.maximum((values[live] << 20) // max(int(values[live].max()), 1), 1)
-    bulk = np.minimum((-(-needs // tables.units) << 20) // worth[:, None], 1 << 26).T.copy()
-    tier_offsets = tables.tiers[live] << 50
-    has_conflicts = conflicts.any()
-    divisors = np.maximum(needs, 1)
-    unneeded = np.where(needs > 0, 0, HUGE)
-    need_columns = needs.T.copy()
+    pods = np.zeros((len(offers), len(wanted)), np.int64) if start is None else start.copy()
+    for first in range(0, len(offers), _MOST_ROWS):
+        rows = slice(first, first + _MOST_ROWS)
+        yield from _fill_in_place(tables, offers[rows], pods[rows], wanted, values, meter, by_tier, noise)
+    return pods
 
-    pods = np.zeros((len(offers), len(wanted)), np.int64)
-    rows = np.arange(len(offers))
-    free = tables.capacities[offers]
+
+def _fill_in_place(
+    tables: PackTables,
+    offers: Ints,
+    pods: Ints,
+    wanted: Ints,
+    values: Ints,
+    meter: Meter,
+    by_tier: bool,
+    noise: Noise | None,
+) -> Sliced[None]:
+    live, resources = np.flatnonzero(wanted), len(tables.units)
+    needs, conflicts = tables.needs[live], tables.conflicts[live][:, live]
+    has_conflicts = bool(conflicts.any())
+    divisors, unneeded = np.maximum(needs, 1), np.where(needs > 0, 0, HUGE)
+    by_resource, by_counter = needs[:, :resources].T.copy(), needs[:, resources:].T > 0
+    worth = np.maximum((values[live] << 20) // max(int(values[live].max()), 1), 1)
+    # By resource and demand: what a pod takes for its worth.
+    bulk = np.minimum((-(-by_resource // tables.units[:, None]) << 20) // worth, 1 << 26)
+    tier_offsets = tables.tiers[live] << 50
+
+    # By row: what is free, and how many more of each demand the rules allow.
+    rows, free = np.arange(len(offers)), tables.capacities[offers]
     allowed = np.minimum(tables.most[offers][:, live], wanted[live])
-    yield from meter.spend(30, 4 * pods.size)
+    if pods.any():
+        free -= pods @ tables.needs
+        allowed = (allowed - pods[:, live]) * ~((free[:, resources:] == 0) @ by_counter)
+        if has_conflicts:
+            allowed *= ~((pods[:, live] > 0) @ conflicts)
+        yield from meter.spend(12, pods.size * (len(needs.T) + has_conflicts * len(live) // 2))
+    emphasis, blur = np.full((len(rows), resources), 1 << 31), None
+    if noise:
+        emphasis >>= noise.below(4, *emphasis.shape)
+        blur = 1024 + noise.below(60, *allowed.shape)
+    yield from meter.spend(50, 30 * pods.size + conflicts.size)
+
     # Each round adds a pod to every node that is still open.
     while True:
         fits = allowed > 0
-        for resource, need in enumerate(need_columns):
+        for resource, need in enumerate(by_resource):
             fits &= free[:, resource, None] >= need
-        still_open = fits.any(axis=1)
-        if not still_open.all():
-            rows, free, allowed, fits = rows[still_open], free[still_open], allowed[still_open], fits[still_open]
+        is_open = fits.any(axis=1)
+        if not is_open.all():
+            rows, free, emphasis = rows[is_open], free[is_open], emphasis[is_open]
+            allowed, fits = allowed[is_open], fits[is_open]
         if not len(rows):
-            return pods
-        scores = ((1 << 31) // (free // tables.units + 2)) @ bulk // len(bulk)
+            return
+        # The lowest wins. Only the score of a pod that does not fit can overflow.
+        scores = (emphasis // (free[:, :resources] // tables.units + 2)) @ bulk
+        if blur is not None:
+            scores = (scores >> 10) * blur[rows]
         if by_tier:
-            scores = (scores >> 7) + tier_offsets
+            scores = (scores >> 10) + tier_offsets
         chosen = np.where(fits, scores, HUGE).argmin(axis=1)
         index = np.arange(len(rows))
         space = (free // divisors[chosen] + unneeded[chosen]).min(axis=1)
-        taken = np.minimum((space + 2) // 3, allowed[index, chosen])
+        # Half of what fits, so that the next choice can even out the resources.
+        taken = np.minimum((space + 1) // 2, allowed[index, chosen])
         pods[rows, live[chosen]] += taken
         allowed[index, chosen] -= taken
         free -= needs[chosen] * taken[:, None]
         if has_conflicts:
             allowed *= ~conflicts[chosen]
-        yield from meter.spend(30 + 3 * len(bulk), fits.size * (5 + 2 * len(bulk)))
+        if len(by_counter):
+            filled = np.argwhere((free[:, resources:] == 0) & by_counter.T[chosen])
+            for row, counter in filled.tolist():
+                allowed[row, by_counter[counter]] = 0
+            yield from meter.spend(8 + len(filled), 8 * free.size)
+        yield from meter.spend(30 + 3 * resources, fits.size * (5 + 2 * resources))

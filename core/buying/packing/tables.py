@@ -19,11 +19,11 @@ _BLOCK = 48
 
 
 @dataclass(slots=True)
-class Tables:
+class PackTables:
     # By offer, cheapest first. `origin` is its index in the problem.
     origin: Ints
     prices: Ints
-    # By offer and resource. A counter above 1 that several demands share is one more resource.
+    # By offer and resource. A counter above 1 that several demands share is one more column, after them.
     capacities: Ints
     # By offer and limit, and by limit.
     uses: Ints
@@ -37,15 +37,18 @@ class Tables:
     conflicts: Flags
     # By offer and demand: how many fit on an empty node.
     most: Ints
-    # By resource: the amount in one coarse unit.
+    # By demand: the most on any node.
+    largest: Ints
+    # By resource, without the counters: the amount in one coarse unit.
     units: Ints
 
 
-def tabulate(problem: PackProblem, meter: Meter) -> Sliced[Tables]:
+def tabulate(problem: PackProblem, meter: Meter) -> Sliced[PackTables]:
     demands, offers = problem.demands, len(problem.prices)
     counts = np.array([demand.count for demand in demands], np.int64)
     needs = np.array([demand.needs for demand in demands], np.int64)
     capacities = np.maximum(np.array(problem.capacities, np.int64), 0)
+    resources = capacities.shape[1]
     yield from meter.spend(20 + offers // 5 + len(demands))
     conflicts, per_node, shared = _sharing_rules(problem, counts)
     if shared:
@@ -68,23 +71,25 @@ def tabulate(problem: PackProblem, meter: Meter) -> Sliced[Tables]:
     reachable = uses[usable].max(axis=0, initial=0) > left // max(int(counts.sum()), 1)
     uses, left = uses[:, reachable], left[reachable]
     by_price = usable[np.argsort(prices[usable], kind="stable")]
-    kept = yield from _undominated(by_price, np.column_stack([capacities, -uses]), in_set, meter)
+    kept = yield from _undominated(by_price, np.column_stack([capacities[:, :resources], -uses]), in_set, meter)
 
     capacities = capacities[kept]
     most = in_set[kept][:, np.searchsorted(set_ids, [demand.offer_set for demand in demands])] * per_node
-    for capacity, need in zip(capacities.T, needs.T, strict=True):
+    # The counters are in `per_node`.
+    for capacity, need in zip(capacities.T[:resources], needs.T[:resources], strict=True):
         most = np.minimum(most, np.where(need > 0, capacity[:, None] // np.maximum(need, 1), HUGE))
         yield from meter.spend(5, 8 * most.size)
     useful = most.any(axis=1)
     kept, capacities, most = kept[useful], capacities[useful], most[useful]
-    placeable = most.max(axis=0, initial=0) > 0
+    largest = most.max(axis=0, initial=0)
+    placeable = largest > 0
     needs = needs * placeable[:, None]
     # A resource that every offer has enough of decides nothing. One stays, so that no array is empty.
     scarce = capacities.min(axis=0, initial=HUGE) < totals
-    scarce[0] |= not scarce.any()
+    scarce[0] |= not scarce[:resources].any()
     capacities, needs = capacities[:, scarce], needs[:, scarce]
     priorities = sorted({-demand.priority for demand in demands})
-    return Tables(
+    return PackTables(
         origin=kept,
         prices=prices[kept],
         capacities=capacities,
@@ -95,7 +100,8 @@ def tabulate(problem: PackProblem, meter: Meter) -> Sliced[Tables]:
         needs=needs,
         conflicts=conflicts,
         most=most,
-        units=capacities.max(axis=0, initial=0) // COARSE + 1,
+        largest=largest,
+        units=capacities.max(axis=0, initial=0)[: scarce[:resources].sum()] // COARSE + 1,
     )
 
 
@@ -142,5 +148,5 @@ def _undominated(by_price: Ints, merits: Ints, in_set: Flags, meter: Meter) -> S
         block = block[~np.triu(dominates(block, block), 1).any(axis=0)]
         kept.append(block)
         rest = rest[~dominates(block, rest).any(axis=0)]
-        yield from meter.spend(10 + 10 * width, len(block) * len(rest) * width)
+        yield from meter.spend(10 + 10 * width, 2 * len(block) * len(rest) * width)
     return np.concatenate(kept)

@@ -1,5 +1,8 @@
 """Random packing problems, and a checker that shares nothing with the packer."""
 
+import functools
+import itertools
+import operator
 import random
 from collections import Counter
 
@@ -73,3 +76,42 @@ def check(problem, nodes):
         assert counts[index] <= demand.count
         if counts[index] < demand.count:
             assert not any(holds(problem, offer, {index: 1}) for offer in affordable)
+
+
+def standing(problem, nodes):
+    """Lower is better: the pods left out, from the highest priority down; then the price."""
+    counts = placed(nodes)
+    return _left_out(problem, [demand.count - counts[i] for i, demand in enumerate(problem.demands)]), price(
+        problem, nodes
+    )
+
+
+def _left_out(problem, counts):
+    by_priority = Counter()
+    for demand, count in zip(problem.demands, counts, strict=True):
+        by_priority[demand.priority] += count
+    return [by_priority[priority] for priority in sorted(by_priority, reverse=True)]
+
+
+def best_standing(problem):
+    """By trying every node for every set of pods."""
+    patterns = list(itertools.product(*(range(demand.count + 1) for demand in problem.demands)))
+    nodes = [
+        (offer, pattern)
+        for offer in range(len(problem.prices))
+        for pattern in patterns[1:]
+        if holds(problem, offer, {index: count for index, count in enumerate(pattern) if count})
+    ]
+
+    @functools.cache
+    def best(wanted, left):
+        options = [(_left_out(problem, wanted), 0)]
+        for offer, pattern in nodes:
+            rest = tuple(map(operator.sub, wanted, pattern))
+            then = tuple(amount - limit.uses[offer] for amount, limit in zip(left, problem.limits, strict=True))
+            if min(rest + then) >= 0:
+                left_out, cost = best(rest, then)
+                options.append((left_out, cost + problem.prices[offer]))
+        return min(options)
+
+    return best(patterns[-1], tuple(limit.left for limit in problem.limits))
