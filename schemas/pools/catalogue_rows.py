@@ -44,6 +44,8 @@ class CatalogueTable(NamedTuple):
 
 def table_in(text: str) -> CatalogueTable:
     text = text.removeprefix("\ufeff")
+    if text.startswith("```"):
+        raise CatalogueFault(1, "", "is a Markdown code fence; remove it, and the one at the end")
     table = _from_json(text) if text.lstrip().startswith(("{", "[")) else CatalogueTable(_from_csv(text), [], [])
     if not table.rows:
         raise CatalogueFault(1, "", "has no types")

@@ -16,6 +16,8 @@ _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
 _WITH_COMMA = re.compile(r"\d+,\d+", re.ASCII)
 # Such as 1,930: a thousand and more, or almost two.
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+# Such as 1,234.5 or 1.234,5.
+_GROUPED = re.compile(r"(?P<whole>[0-9]{1,3}(?P<mark>[.,\s'])[0-9]{3})(?!(?P=mark))[.,](?P<fraction>[0-9]+)")
 _CURRENCY = re.compile(r"[$€£]|\b(USD|EUR|GBP)\b")
 _SEPARATORS = re.compile(r"[\s,;|]+")
 _UNITS = {"cpum": "m", "mib": "Mi", "gib": "Gi"}
@@ -45,6 +47,8 @@ class TypeReader:
         self._columns, self._gpu_resource, self._decimal_commas = columns, gpu_resource, decimal_commas
 
     def number(self, text: str) -> str:
+        if grouped := _GROUPED.fullmatch(text):
+            return f"{re.sub('[^0-9]', '', grouped['whole'])}.{grouped['fraction']}"
         if _WITH_COMMA.fullmatch(text):
             if not self._decimal_commas and _AMBIGUOUS.fullmatch(text):
                 raise ValueError(
@@ -92,7 +96,7 @@ class TypeReader:
 
     def type_of(self, row: CatalogueRow) -> Json:
         kind = {
-            "name": self._required(row, "name", str),
+            "name": self._required(row, "name", _type_name),
             "price": self._required(row, "price", lambda text: float(self.number(_CURRENCY.sub("", text).strip()))),
             "allocatable": self._allocatable(row),
             "labels": self.labels_of(row) or None,
@@ -148,6 +152,12 @@ def read_cell(row: CatalogueRow, column: str, convert: Callable[[str], T]) -> T 
         return convert(text) if (text := row.cells.get(column)) else None
     except ValueError as error:
         raise row.fault(column, str(error)) from None
+
+
+def _type_name(text: str) -> str:
+    if plain(text) in ("total", "totals", "grandtotal", "subtotal", "sum", "average"):
+        raise ValueError(f"{quoted(text)} looks like a spreadsheet's sum, not a type; remove the row")
+    return text
 
 
 def _pairs(text: str) -> dict[str, str]:

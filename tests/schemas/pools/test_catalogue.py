@@ -40,6 +40,11 @@ def test_however_it_is_written_the_type_is_the_same(text):
     assert declared(text) == {"name": "p", "zones": [], "types": [S]}
 
 
+@pytest.mark.parametrize("price", ["1,234.5", "1.234,5", "1\xa0234,50 €"])
+def test_a_price_may_have_a_thousands_separator_beside_its_decimal_one(price):
+    assert declared(f"name;price;cpu;memory\ns;{price};2;8Gi")["types"] == [S | {"price": 1234.5}]
+
+
 def test_allocatable_columns_come_before_the_machines_own_and_the_rest_are_named():
     pool = declared(CLOUD)
     small, large, _, green, red = pool["types"]
@@ -98,6 +103,8 @@ def test_requirements_choose_by_column_or_label(requirement, chosen):
         (PLAIN + "m,NaN,4,16Gi", "line 3: price: 'NaN' is not a number"),
         (PLAIN + "m,0,19,4,16Gi", "line 3: the cell '16Gi' is under no column's name"),
         (PLAIN + 'm,"1,234",4,16Gi', "line 3: price: '1,234' is ambiguous; write 1234 or 1.234"),
+        (PLAIN + "Total,0.096,2,8Gi", "line 3: name: 'Total' looks like a spreadsheet's sum"),
+        (f"```\n{PLAIN}```", "line 1: is a Markdown code fence"),
         (PLAIN + "m,1,4,16", "line 3: memory: 16 would be bytes"),
         (PLAIN + "m,1,4,16GB", "line 3: memory: '16GB' is not a quantity"),
         (PLAIN + "m,1,3920,16Gi", "line 3: cpu: 3920 CPUs have 16Gi of memory"),
