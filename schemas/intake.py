@@ -94,6 +94,12 @@ def _unknown_type(name: object, data: object) -> str:
     return f"{quoted(name)} is not an event type" + (f"; {remedy}" if remedy else "")
 
 
+def can_wait_for_raise(logic: int, fact: Fact) -> bool:
+    """Whether to drop it without a dead letter: every cluster has such objects, and nobody sent them on purpose."""
+    event_type = EVENTS[fact["type"]]
+    return event_type.since_logic > logic and bool(event_type.kind) and KINDS[event_type.kind].is_optional
+
+
 def as_of(logic: int, fact: Fact) -> Fact:
     """For the journal of a cluster under an older logic. Raises BadInput for an event or field that it lacks."""
     event_type = EVENTS[fact["type"]]

@@ -17,7 +17,7 @@ from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_to
 from deadreckon.agents.sequencer.inputs import Inputs, Round
 from deadreckon.schemas.base import SECOND, BadInput, compact, validate
 from deadreckon.schemas.heartbeats import HEARTBEATS
-from deadreckon.schemas.intake import as_of
+from deadreckon.schemas.intake import as_of, can_wait_for_raise
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.stored.entry import Entry, Fact
 from deadreckon.schemas.stored.versions import LOGIC, logic_numbered
@@ -202,6 +202,8 @@ class Sequencer:
         if fact["type"] in HEARTBEATS and not self._heeds_heartbeats(cluster):
             return
         if (in_force := self._logic_of(cluster)) < LOGIC:
+            if can_wait_for_raise(in_force, fact):
+                return
             fact = as_of(in_force, fact)
         if fact["type"] == "policy.changed":
             # Once journalled, a plug-in that we lack would halt the cluster. Refused, the old policy stays in force.

@@ -105,7 +105,7 @@ spec:
                       type: object
                       maxProperties: 64
                       additionalProperties:
-                        x-kubernetes-int-or-string: true
+                        x-kubernetes-preserve-unknown-fields: true
                     labels:
                       type: object
                       maxProperties: 64
@@ -235,7 +235,7 @@ spec:
                     type: object
                     maxProperties: 64
                     additionalProperties:
-                      x-kubernetes-int-or-string: true
+                      x-kubernetes-preserve-unknown-fields: true
               buysFor:
                 description: Other schedulers, for whose pods it buys too.
                 type: array

@@ -12,6 +12,7 @@ from deadreckon.streams.dead_letters import assemble
 from deadreckon.streams.log import Message
 from tests.agents.events import node, pod
 from tests.agents.memory import Group, in_memory
+from tests.support.pools import daemon_set
 
 TICK = {"type": "clock.ticked", "data": {}}
 
@@ -347,7 +348,8 @@ def test_an_event_that_came_with_a_later_logic_stays_out_of_the_journal_until_th
         old = bench.worker(logic=1)
         await asyncio.sleep(1)
         await old.stop()
-        bench.send(tick, {"type": "logic.raised", "data": {"logic": LOGIC}}, tick)
+        # The watcher lists DaemonSets again after the raise, so they make no dead letters.
+        bench.send(daemon_set("agent", 1), tick, {"type": "logic.raised", "data": {"logic": LOGIC}}, tick)
         bench.worker()
         await asyncio.sleep(1)
         (letter,) = bench.records["dead-letters", 0]

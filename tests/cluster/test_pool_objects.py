@@ -19,7 +19,9 @@ pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("pools")]
 
 
 async def test_a_pool_is_declared_refused_and_deleted_as_its_object_changes(kube, api):
-    made = kube.create(node_pool(limits={"cpu": 100, "nodes": 3}))["metadata"]
+    made = kube.create(node_pool(limits={"cpu": 100, "nodes": 3}, headroom={"count": 1, "requests": {"cpu": 0.5}}))[
+        "metadata"
+    ]
     async with watching(api) as (_, sink):
         kube.patch("NodePool", "main", {"status": {"state": "Ready"}}, subresource="status")
         kube.patch("NodePool", "main", {"spec": {"types": [kind("s", 2, 0.1, {"memory": "lots"})]}})

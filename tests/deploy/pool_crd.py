@@ -7,6 +7,8 @@ from deadreckon.schemas.pools.status import PoolReport
 from deadreckon.schemas.pools.syntax import LONGEST_POOL_NAME
 
 QUANTITY_MAPS = {"allocatable", "requests"}
+# Not int-or-string, which would refuse `cpu: 0.5`.
+QUANTITY = {"x-kubernetes-preserve-unknown-fields": True}
 KEPT = ("description", "type", "enum", "pattern", "minimum", "maximum", "required")
 KEPT += ("minLength", "maxLength", "minItems", "maxItems", "maxProperties")
 # The last number is 1 for those of `-o wide`.
@@ -51,10 +53,7 @@ def structural(schema, definitions, name=""):
     if others is True or (others and "properties" in made):
         made["x-kubernetes-preserve-unknown-fields"] = True
     elif others:
-        is_quantity = name in QUANTITY_MAPS
-        made["additionalProperties"] = (
-            {"x-kubernetes-int-or-string": True} if is_quantity else structural(others, definitions)
-        )
+        made["additionalProperties"] = QUANTITY if name in QUANTITY_MAPS else structural(others, definitions)
     return made
 
 
