@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from deadreckon.schemas.base import BadInput, Json, quoted
 from deadreckon.schemas.json_positions import lines_down_to
+from deadreckon.schemas.limits import Limit
 from deadreckon.schemas.pools.catalogue_columns import ALIASES, plain
 
 _DELIMITERS = ",;\t|"
 # Title lines may stand above the header.
 _HEADER_WITHIN = 20
+_COLUMNS = Limit(256, "columns")
 # What a JSON catalogue may say of itself.
 _REMARKS = ("source", "note", "description", "$schema")
 
@@ -60,6 +62,8 @@ def _from_csv(text: str) -> list[CatalogueRow]:
     rows = []
     try:
         header = [each.strip() for each in next(reader)]
+        if len(header) > _COLUMNS.most:
+            raise CatalogueFault(skipped + 1, "", f"has {_COLUMNS}")
         for index, column in enumerate(header):
             if column and column in header[:index]:
                 raise CatalogueFault(skipped + 1, "", f"has the column {quoted(column)} twice")
@@ -89,7 +93,10 @@ def _header_in(lines: list[str]) -> tuple[int, str]:
 
 def _from_json(text: str) -> CatalogueTable:
     def line_of(*path: str | int) -> int:
-        return 1 + lines_down_to(text, path)
+        try:
+            return 1 + lines_down_to(text, path)
+        except RecursionError:
+            return 1
 
     try:
         document = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
@@ -104,10 +111,14 @@ def _from_json(text: str) -> CatalogueTable:
     if not isinstance(zones, list) or not all(isinstance(each, str) for each in zones):
         raise CatalogueFault(line_of("zones"), "zones", "should be a list of names")
     rows = [CatalogueRow({}, partial(line_of, *path, index)) for index in range(len(whole["types"]))]
+    columns: set[str] = set()
     for row, found in zip(rows, whole["types"], strict=True):
         if not isinstance(found, dict):
             raise row.fault("", f"a type should be an object, not {quoted(found)}")
         _flatten(found, row)
+        columns.update(row.cells)
+        if len(columns) > _COLUMNS.most:
+            raise row.fault("", f"with this type, the catalogue has {_COLUMNS}")
     return CatalogueTable(rows, zones, [key for key in whole if key not in ("types", "zones", *_REMARKS)])
 
 
@@ -124,4 +135,6 @@ def _flatten(found: Json, row: CatalogueRow) -> None:
 def _as_text(value: object) -> str:
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         return " ".join(value)
+    if isinstance(value, list | dict):
+        return "[...]" if isinstance(value, list) else "{...}"
     return value.strip() if isinstance(value, str) else "" if value is None else json.dumps(value)

@@ -69,7 +69,7 @@ def _declaration(identity: Json, spec: object, given: CatalogueText | None) -> J
     if (given or spec.get("catalogue") is not None) and isinstance(listed, list):
         source, chosen = _from_catalogue(spec, given)
         declared |= {"zones": spec.get("zones") or chosen.zones, "types": listed + chosen.types}
-        declared |= {"notes": chosen.notes} if chosen.notes else {}
+        declared |= {"notes": [note[:1024] for note in chosen.notes]} if chosen.notes else {}
     try:
         validate(PoolDeclared, declared)
     except BadInput as error:

@@ -105,6 +105,7 @@ def test_requirements_choose_by_column_or_label(requirement, chosen):
         (PLAIN + 'm,"1,234",4,16Gi', "line 3: price: '1,234' is ambiguous; write 1234 or 1.234"),
         (PLAIN + "Total,0.096,2,8Gi", "line 3: name: 'Total' looks like a spreadsheet's sum"),
         (f"```\n{PLAIN}```", "line 1: is a Markdown code fence"),
+        ("name,price,cpu" + "," * 300, "line 1: has more than the limit of 256 columns"),
         (PLAIN + "m,1,4,16", "line 3: memory: 16 would be bytes"),
         (PLAIN + "m,1,4,16GB", "line 3: memory: '16GB' is not a quantity"),
         (PLAIN + "m,1,3920,16Gi", "line 3: cpu: 3920 CPUs have 16Gi of memory"),
