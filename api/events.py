@@ -25,7 +25,14 @@ from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.pools.declaration import PoolDeclared, PoolName
-from deadreckon.schemas.pools.events import MachinesListed, NodeCreated, NodeFailed, NodeInterrupted, PoolRefused
+from deadreckon.schemas.pools.events import (
+    MachinesListed,
+    NodeCreated,
+    NodeDelayed,
+    NodeFailed,
+    NodeInterrupted,
+    PoolRefused,
+)
 from deadreckon.schemas.room_events import RoomAnnounced, RoomName, RoomReported, RoomRequested
 
 __all__ = [
@@ -50,6 +57,7 @@ __all__ = [
     "MachinesListed",
     "ModeChanged",
     "NodeCreated",
+    "NodeDelayed",
     "NodeFact",
     "NodeFailed",
     "NodeInterrupted",

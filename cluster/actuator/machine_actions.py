@@ -1,8 +1,8 @@
 """Create, abandon, delete and list the machines of node pools, through their providers.
 
 `node.failed` promises that a launch has no machine and will get none. So it follows only a provider's refusal or a
-delete that succeeded, and a create that comes after it starts nothing. An unknown outcome gets no answer, and the model
-asks again. What is remembered here is lost in a restart; a create's expiry and the model's audit cover that.
+delete that succeeded, and a create that comes after it starts nothing. An unknown outcome is `node.delayed`, and the
+model asks again. What is remembered here is lost in a restart; a create's expiry and the model's audit cover that.
 """
 
 import asyncio
@@ -36,13 +36,13 @@ from deadreckon.schemas.base import SECOND, Json, format_time
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.concerns.consolidation import NodeRemove
 from deadreckon.schemas.label_syntax import label_problem
-from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, ToProvider
+from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate
 from deadreckon.schemas.pools.events import MOST_MACHINES, ListedMachine
 
 _MOST_REMEMBERED = 20_000
 # After this many creates with an unknown outcome, the launch is deleted and reported as failed.
 _MOST_UNKNOWN_OUTCOMES = 3
-# A failure that lasts is one Event in this time.
+# A list that keeps failing is one Event in this time.
 _NOTICE_PERIOD = 600 * SECOND
 _MISSING = {
     HOOK: "the actuator has no provider hook; start it with --provider-hook",
@@ -96,7 +96,7 @@ class MachineActions:
             memory.unknown_outcomes += 1
             if memory.unknown_outcomes >= _MOST_UNKNOWN_OUTCOMES:
                 return await self._give_up(calls, order, "ProviderError", str(failure))
-            return self.provider_failed(calls.command, order, failure)
+            return self.delayed(calls.command, order, failure)
         if isinstance(machine, PendingMachine):
             memory.unknown_outcomes = 0
             machine.provider_id.add_done_callback(lambda known: self._labeller.expect(calls, order, known.result()))
@@ -126,7 +126,7 @@ class MachineActions:
                 calls, UnwantedMachine(order.pool, order.launch, order.provider, next(iter(nodes), None))
             )
         except (CallRefused, Unsettled) as failure:
-            return self.provider_failed(calls.command, order, failure)
+            return self.delayed(calls.command, order, failure)
         await self._delete_nodes(calls, order.launch)
         return self._failed(order, "Abandoned", order.reason)
 
@@ -147,16 +147,18 @@ class MachineActions:
         try:
             machines = await self._list(calls, order)
         except (CallRefused, Unsettled) as failure:
-            return Outcome(notices=self.provider_failed(calls.command, order, failure).notices)
+            note = f"The machines of pool {order.pool} cannot be listed: {failure}"
+            self._warnings.warn(f"machines.list {order.pool}", note)
+            cause = f"{order.pool} {calls.command.time // _NOTICE_PERIOD}"
+            notice = Notice("NodePool", {"name": order.pool}, "ProviderFailed", "Provisioning", note, True, cause)
+            return Outcome(notices=[notice])
         data = {"pool": order.pool, "asked": order.asked, "machines": [each.to_json() for each in machines]}
         return Outcome([{"type": "machines.listed", "data": data}])
 
-    def provider_failed(self, command: Command, order: ToProvider, failure: CallRefused | Unsettled) -> Outcome:
-        note = f"{command.type} for pool {order.pool} failed: {failure}"
-        self._warnings.warn(f"{command.type} {order.pool}", note)
-        cause = f"{order.pool} {command.type} {command.time // _NOTICE_PERIOD}"
-        notice = Notice("NodePool", {"name": order.pool}, "ProviderFailed", "Provisioning", note, True, cause)
-        return Outcome(notices=[notice], in_doubt=True)
+    def delayed(self, command: Command, order: NodeCreate | NodeAbandon, failure: CallRefused | Unsettled) -> Outcome:
+        self._warnings.warn(f"{command.type} {order.pool}", f"{command.type} of {order.launch} failed: {failure}")
+        data = {"launch": order.launch, "message": printable(str(failure))}
+        return Outcome([{"type": "node.delayed", "data": data}], in_doubt=True)
 
     async def _give_up(self, calls: Calls, order: NodeCreate, code: str, message: str) -> Outcome:
         """An earlier create may have started a machine, which must go before the launch is called failed."""
@@ -169,14 +171,14 @@ class MachineActions:
             await self._delete(calls, UnwantedMachine(order.pool, order.launch, order.provider))
             await self._delete_nodes(calls, order.launch)
         except (CallRefused, Unsettled) as failure:
-            return self.provider_failed(calls.command, order, Unsettled(f"{message}; cleaning up, {failure}"))
+            return self.delayed(calls.command, order, Unsettled(f"{message}; cleaning up, {failure}"))
         return self._failed(order, code, message)
 
     async def _answer_without_provider(self, calls: Calls, order: NodeCreate | NodeAbandon) -> Outcome:
         problem = _MISSING[kind_of(order.provider)]
         # An actuator that had the provider may have been here before.
         if await self._nodes_of(calls, order.launch):
-            return Outcome(notices=self.provider_failed(calls.command, order, CallRefused(problem)).notices)
+            return self.delayed(calls.command, order, CallRefused(problem))
         self._warnings.warn(f"no provider {order.pool}", f"cannot buy nodes for pool {order.pool}: {problem}")
         return self._failed(order, "NoProvider", problem)
 

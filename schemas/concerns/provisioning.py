@@ -5,7 +5,14 @@ from pydantic import Field
 from deadreckon.schemas.declarations import ConcernSchemas, EventType, Period, PolicySection, Seconds
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
 from deadreckon.schemas.pools.declaration import PoolDeclared, PoolName
-from deadreckon.schemas.pools.events import MachinesListed, NodeCreated, NodeFailed, NodeInterrupted, PoolRefused
+from deadreckon.schemas.pools.events import (
+    MachinesListed,
+    NodeCreated,
+    NodeDelayed,
+    NodeFailed,
+    NodeInterrupted,
+    PoolRefused,
+)
 from deadreckon.schemas.pools.plans import BATCH, HEADROOM, ROUND, ROUND_PODS, ROUND_PROBLEM
 from deadreckon.schemas.pools.rows import POOL_STATUSES, POOLS, PURCHASES
 from deadreckon.schemas.pools.status import PoolStatus
@@ -47,6 +54,9 @@ PROVISIONING = ConcernSchemas(
         "pool.deleted": EventType(PoolName, "nodes", "Buy no more for this pool.", since_logic=6),
         # On the actuator's topic.
         "node.created": EventType(NodeCreated, "bindings", "This launch has a machine.", since_logic=6),
+        "node.delayed": EventType(
+            NodeDelayed, "bindings", "Its provider failed, and this launch may have a machine.", since_logic=6
+        ),
         "node.failed": EventType(NodeFailed, "bindings", "No machine exists for this launch, or will.", since_logic=6),
         "machines.listed": EventType(MachinesListed, "bindings", "All machines that a pool has.", since_logic=6),
         "node.interrupted": EventType(

@@ -21,6 +21,11 @@ class NodeCreated(Schema):
     machine: Name | None = Field(None, description="The provider's name for it.")
 
 
+class NodeDelayed(Schema):
+    launch: Name
+    message: str = Field(max_length=1024, description="What went wrong.")
+
+
 class NodeFailed(Schema):
     launch: Name
     code: Name = Field(description="`NoCapacity`, `Abandoned`, or the provider's own.")

@@ -76,6 +76,8 @@ class PurchaseRow:
     # When it was first known to have a machine, on the journal's clock; and the provider's name for that.
     created_time: int = 0
     machine: str = ""
+    # Why its provider's last call had no clear outcome.
+    provider_error: str = ""
     # Since when it has had no pods.
     idle_at: int | None = None
     # It was in flight when another launch of its pool failed, so its own failure is part of that one.

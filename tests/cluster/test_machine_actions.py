@@ -103,15 +103,17 @@ async def test_a_repeat_gets_the_same_answer_without_a_call_and_an_expired_creat
     assert (counted("ok"), counted("refused")) == (before[0] + 1, before[1] + 1)
 
 
-async def test_an_unknown_outcome_is_called_a_failure_only_after_a_delete(kube, acting, cloud):
+async def test_an_unknown_outcome_is_called_a_failure_only_after_a_delete(acting, cloud):
     feed, sink = acting
     cloud.failures = {"create": CallRefused("the key has expired"), "delete": CallRefused("so no delete either")}
     for _ in range(3):
         await feed.apply(create(feed))
-    assert (sink.events, bool(cloud.machines)) == ([], True)
-    notice = (await until(lambda: kube.events("general"), "the pool's Event"))[0]
-    assert notice["reason"] == "ProviderFailed"
-    assert "the key has expired" in notice["message"]
+    assert (codes(sink), bool(cloud.machines)) == ([], True)
+    assert [each["message"] for each in sink.of("node.delayed", launch="l1")] == [
+        "the key has expired",
+        "the key has expired",
+        "the key has expired; cleaning up, so no delete either",
+    ]
     del cloud.failures["delete"]
     await feed.apply(create(feed))
     assert sink.of("node.failed") == [{"launch": "l1", "code": "ProviderError", "message": "the key has expired"}]
@@ -183,7 +185,7 @@ async def test_an_abandon_spares_a_node_with_a_pod_until_its_machine_is_gone(kub
     await until(lambda: reasons(kube, "n") == ["AbandonRefused"], "the Event")
     cloud.machines, cloud.failures["list"] = [], CallRefused("no answer")
     await feed.apply(abandon(feed))
-    assert (cloud.calls, sink.events, kube.get("Node", "n")["spec"]) == ([], [], {})
+    assert (cloud.calls, codes(sink), kube.get("Node", "n")["spec"]) == ([], [], {})
     cloud.failures.clear()
     await feed.apply(abandon(feed), abandon(feed, "l2,!other"))
     assert [each["metadata"]["name"] for each in kube.items("Node")] == ["other"]
@@ -195,28 +197,30 @@ async def test_an_empty_node_is_cordoned_and_stays_until_its_machine_is_deleted(
     cloud.machines, cloud.failures["delete"] = ["l1"], CallRefused("no answer")
     register(kube)
     await feed.apply(abandon(feed))
-    assert (kube.get("Node", "n")["spec"], sink.events) == ({"unschedulable": True}, [])
+    assert (kube.get("Node", "n")["spec"], codes(sink)) == ({"unschedulable": True}, [])
     cloud.failures.clear()
     await feed.apply(abandon(feed))
     assert (kube.get("Node", "n"), cloud.machines, codes(sink)) == (None, [], ["Abandoned"])
 
 
-async def test_a_list_that_fails_gets_no_answer(acting, cloud):
+async def test_a_list_that_fails_gets_no_answer(kube, acting, cloud):
     feed, sink = acting
     cloud.machines = ["l1"]
     await feed.do("machines.list", **POOL, asked=PAST)
     cloud.failures["list"] = CallRefused("no answer")
     await feed.do("machines.list", **POOL, asked=PAST)
     assert sink.of("machines.listed") == [{"pool": "general", "asked": PAST, "machines": [{"launch": "l1"}]}]
+    [notice] = await until(lambda: kube.events("general"), "the pool's Event")
+    assert (notice["reason"], notice["message"].endswith("no answer")) == ("ProviderFailed", True)
 
 
 async def test_without_a_provider_a_launch_fails_clearly_unless_it_has_a_node(kube, api):
     register(kube, "joined")
     async with actuator(api) as (feed, sink):
         await feed.apply(create(feed), abandon(feed, "joined"), feed.make("machines.list", **POOL, asked=PAST))
-    [failed] = sink.events
-    assert (failed["data"]["launch"], failed["data"]["code"]) == ("l1", "NoProvider")
-    assert "--provider-hook" in failed["data"]["message"]
+    answers = {each["data"]["launch"]: each["type"] for each in sink.events}
+    assert (answers, codes(sink)) == ({"l1": "node.failed", "joined": "node.delayed"}, ["NoProvider"])
+    assert all("--provider-hook" in each["data"]["message"] for each in sink.events)
     assert kube.get("Node", "n")
 
 

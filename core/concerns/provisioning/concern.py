@@ -61,6 +61,7 @@ class Provisioning(Concern):
             "pool.refused": pools.refused,
             "pool.deleted": pools.deleted,
             "node.created": self.audits.created,
+            "node.delayed": self.lifecycle.delayed,
             "node.failed": self.lifecycle.failed,
             "machines.listed": self.audits.listed,
             "node.interrupted": lambda _: None,

@@ -64,7 +64,19 @@ class Lifecycle(Listener):
                 purchase.repeat_at = self._state.now + _AFTER_CREATION
             purchase.created_time = purchase.created_time or self._state.cluster.time
             purchase.machine = data.get("machine") or purchase.machine
+            purchase.provider_error = ""
             self._purchases.rows.touch(data["launch"])
+
+    def delayed(self, data: Json) -> None:
+        """It changes no decision: the command is repeated as if there had been no answer."""
+        launch, message = data["launch"], data["message"]
+        if purchase := self._ordered(launch):
+            # One Event for a whole plan.
+            if not any(each.provider_error for each in self._purchases.rows.values() if each.pool == purchase.pool):
+                pool = self._pools.rows[purchase.pool].declared
+                self._state.warn("NodePool", pool, "ProviderFailed", f"Launch {launch} is delayed: {message}")
+            purchase.provider_error = message
+            self._purchases.rows.touch(launch)
 
     def failed(self, data: Json) -> None:
         launch, code = data["launch"], data["code"]
@@ -203,6 +215,7 @@ class Lifecycle(Listener):
         deadlines = [purchase.requested_at + wait]
         if state.now >= deadlines[0]:
             lack = "no Node has registered" if purchase.created_time else "its provider has not answered"
+            lack = purchase.provider_error or lack
             lack = f"node {node['name']} {unready_because(purchase, node)}" if node else lack
             self.fail(launch, _NOT_JOINED.about(wait=words.duration(wait), lack=lack))
             return None
