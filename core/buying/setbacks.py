@@ -99,9 +99,9 @@ class Setbacks(Listener):
         else:
             cause = f"{code}: {message}" if message else code
             record.declaration = self._digest(purchase.pool)
-            self._blame_offer(purchase, self._trouble(offer), record, cause)
             if not purchase.shares_failure:
                 self._blame_pool(purchase, record, cause)
+            self._blame_offer(purchase, self._trouble(offer), record, cause)
         state.schedule_now(SUPPLY, purchase.pool)
 
     def shun(self, offer: OfferKey, cause: str) -> None:
@@ -128,12 +128,9 @@ class Setbacks(Listener):
         suspects = sum(each.failures > 0 and each.shunned_until > 0 and not each.is_sold_out for each in others)
         is_suspect = row.failures >= _FAILURES_OF_A_SUSPECT and suspects < _MOST_SUSPECTS
         if is_suspect or (row.failures > 1 and joined > row.joined_before):
-            # Longer than the pool's pause, so that another offer is tried when that ends.
-            longest = 2 * policy.max_failure_pause_seconds
-            row.is_sold_out, row.shunned_until = (
-                False,
-                now + doubled(policy.sold_out_seconds, row.failures - 2, longest),
-            )
+            # From the end of the pool's pause, so that another offer is tried then.
+            length = doubled(policy.sold_out_seconds, row.failures - 2, 2 * policy.max_failure_pause_seconds)
+            row.is_sold_out, row.shunned_until = False, max(now, record.paused_until) + length
 
     def _blame_pool(self, purchase: PurchaseRow, record: LaunchRecordRow, cause: str) -> None:
         state, policy = self._state, self._state.policy.provisioning

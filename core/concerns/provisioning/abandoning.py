@@ -21,7 +21,7 @@ MACHINE_GONE = Timer("machine_gone", 127)
 MACHINE_MISSING = Reason("MachineMissing", "node {node} is not Ready, and its provider no longer lists its machine")
 
 _CLOSED_AFTERWARDS = span(120)
-_SENDS_BEFORE_WARNING = 5
+_SENDS_BEFORE_WARNING = 3
 
 _ABANDONED = Reason("Abandoned", "node(s) belonged to an abandoned launch", "its launch was abandoned")
 

@@ -108,6 +108,9 @@ class Discrepancies(Listener):
         state = self._state
         purchase = PurchaseRow(*offer.key, offer.price, offer.expected(launch), "found", since_at=state.now)
         purchase.created_time = state.cluster.time
+        if offer.allocatable:
+            table = self._market.planner.table()
+            purchase.daemons = table.daemons_on(table.index[offer.key])
         self._purchases.rows.put(launch, purchase)
         self._purchases.stamp(purchase)
         return purchase

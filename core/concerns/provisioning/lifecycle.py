@@ -11,6 +11,7 @@ from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.purchases import ON_ITS_WAY, PURCHASE
 from deadreckon.core.buying.setbacks import NO_CAPACITY, SUPPLY, offer_key
 from deadreckon.core.concerns.provisioning.abandoning import MACHINE_GONE, Abandoning
+from deadreckon.core.concerns.provisioning.idle_purchases import IdlePurchases
 from deadreckon.core.concerns.provisioning.landing import Landing
 from deadreckon.core.concerns.provisioning.launched_nodes import LaunchedNodes, launch_of, unready_because
 from deadreckon.core.kernel.concern import Context, Listener
@@ -22,6 +23,7 @@ from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.pools.rows import PurchaseRow
 
 _AFTER_CREATION = span(60)
+_A_MOMENT = span(0.5)
 
 _JUST_BOUGHT = Reason("JustBought", "its launch {launch} is not over yet", "it has just been bought")
 _NOT_NEEDED = Reason("NotNeeded", "nothing needs it any more")
@@ -37,6 +39,7 @@ class Lifecycle(Listener):
         self._market, self._pools, self._purchases = market, market.pools, market.purchases
         self._setbacks = market.supply.setbacks
         self.nodes = LaunchedNodes(state)
+        self._idle = IdlePurchases(state, market)
         self._landing = Landing(state, market)
         self._abandoning = Abandoning(state, market, self.nodes)
         self.listeners: tuple[Listener, ...] = (self, self._abandoning)
@@ -160,8 +163,10 @@ class Lifecycle(Listener):
             self._state.timers.no_later_than(PURCHASE, launch, due_at)
 
     def _review_proposal(self, launch: str, purchase: PurchaseRow) -> int | None:
-        pool = purchase.pool
-        if self._pools.rows[pool].deleted or not self._pools.is_dry(pool) or not self._is_needed(launch, purchase):
+        is_current = self._pools.is_dry(purchase.pool) and not self._pools.rows[purchase.pool].deleted
+        if (is_needed := is_current and self._idle.is_needed(launch, purchase)) is None:
+            return self._state.now + _A_MOMENT
+        if not is_needed:
             self._purchases.end(launch)
         elif not purchase.pods:
             return self._state.now + span(self._state.policy.provisioning.unneeded_seconds)
@@ -206,8 +211,7 @@ class Lifecycle(Listener):
             self._state.warn("NodePool", self._pools.rows[purchase.pool].declared, "DuplicateLaunch", message)
         self._purchases.move(launch, "ready")
         self._state.revise()
-        if launch in self._purchases.rows:
-            self._state.schedule_now(PURCHASE, launch)
+        self._state.schedule_now(PURCHASE, launch)
 
     def _await_node(self, launch: str, purchase: PurchaseRow, node: NodeFact | None) -> int | None:
         state, policy = self._state, self._state.policy.provisioning
@@ -222,27 +226,29 @@ class Lifecycle(Listener):
         if node:
             return deadlines[0]
         if not purchase.pods:
-            if purchase.idle_at is not None and state.now >= purchase.idle_at + span(policy.unneeded_seconds):
-                if not self._is_needed(launch, purchase):
-                    self._setbacks.count(purchase.pool, "unneeded")
-                    self._purchases.abandon(launch, _NOT_NEEDED)
-                    return None
-                purchase.idle_at = None
-            if purchase.idle_at is None:
-                purchase.idle_at = state.now
-                self._purchases.rows.touch(launch)
-            deadlines.append(purchase.idle_at + span(policy.unneeded_seconds))
+            if (idle_until := self._await_pods(launch, purchase)) is None:
+                return None
+            deadlines.append(idle_until)
         # A pool that has turned dry buys nothing, not even by a repeat.
         if state.now >= purchase.repeat_at and not self._pools.is_dry(purchase.pool):
             self._purchases.send(launch)
         return min(*deadlines, purchase.repeat_at if purchase.repeat_at > state.now else state.repeat_at)
 
-    def _is_needed(self, launch: str, purchase: PurchaseRow) -> bool:
-        if purchase.pods or purchase.purpose == "replacement":
-            return True
-        return self._market.headroom.lacking(purchase.pool, without=launch) > self._market.headroom.lacking(
-            purchase.pool
-        )
+    def _await_pods(self, launch: str, purchase: PurchaseRow) -> int | None:
+        """It has none, but the next burst could use it. Abandons it, or returns when to look again."""
+        now, grace = self._state.now, span(self._state.policy.provisioning.unneeded_seconds)
+        if purchase.idle_at is not None:
+            if now < purchase.idle_at + grace:
+                return purchase.idle_at + grace
+            if (is_needed := self._idle.is_needed(launch, purchase)) is None:
+                return now + _A_MOMENT
+            if not is_needed:
+                self._setbacks.count(purchase.pool, "unneeded")
+                self._purchases.abandon(launch, _NOT_NEEDED)
+                return None
+        purchase.idle_at = now
+        self._purchases.rows.touch(launch)
+        return now + grace
 
     def fail(self, launch: str, reason: Reason) -> None:
         """Abandons it, and holds that against its pool."""
