@@ -23,8 +23,9 @@ from deadreckon.core.summary import summarize
 from deadreckon.history.files import read_policy
 from deadreckon.history.history import History
 from deadreckon.history.recorded import decisions
-from deadreckon.history.whatif.additions.manifests import Manifests, read_additions
+from deadreckon.history.whatif.additions.manifests import Manifests, read_additions, read_pools
 from deadreckon.history.whatif.comparison import add_warning, compare, record
+from deadreckon.history.whatif.supply import BOOT_SECONDS, OtherPools
 from deadreckon.history.why import explain
 from deadreckon.schemas.base import Json, quoted, validate
 from deadreckon.schemas.commands import COMMAND_TYPES, Command
@@ -127,7 +128,7 @@ class ClusterHistory:
             return _plain(summarize(checked_final_model(self._history, log.warning)))
 
     def why(self, subject: str) -> Answer:
-        """Explain "pod/NAME", "pod/NAMESPACE/NAME", a node, a room or a fleet. `to_json()` is `why --json`."""
+        """Explain "pod/NAME", "pod/NAMESPACE/NAME", a node, a pool and so on. `to_json()` is `why --json`."""
         with public_errors():
             try:
                 return explain(self._history, Subject.parse(subject))
@@ -142,15 +143,21 @@ class ClusterHistory:
         add: Manifests | Iterable[Manifests] = (),
         add_like: Mapping[str, int] | None = None,
         namespace: str | None = None,
+        pools: Manifests | Iterable[Manifests] = (),
+        keep_nodes: str | Iterable[str] = (),
+        boot_seconds: float = BOOT_SECONDS,
     ) -> Json:
         """What `deadreckon whatif --json` prints. `policy` is a whole policy, or its file.
 
         `add` are manifests, as dicts or files, in `namespace` unless they name one. `add_like` counts copies by node.
+        `pools` are NodePools, likewise, that buy the nodes instead, but for `keep_nodes`.
         """
         with public_errors():
             other_policy = None if policy is None else _policy_of(policy)
             additions = read_additions(_manifests(add), _copies(add_like), namespace)
-            report = compare(record(self._history), other_policy, _listed(without_nodes), additions=additions)
+            other_pools = OtherPools(read_pools(_manifests(pools, "pools")), _listed(keep_nodes), boot_seconds)
+            recording, without = record(self._history), _listed(without_nodes)
+            report = compare(recording, other_policy, without, additions=additions, other_pools=other_pools)
             add_warning(report, warn_of_dispute(self._history, log.warning))
         return _plain(report)
 
@@ -195,12 +202,12 @@ def paths_of(argument: str, given: FilePath | Iterable[FilePath]) -> list[str]:
         raise InvalidInput(argument, f"should be a path or several, not {quoted(given)}") from None
 
 
-def _manifests(given: Manifests | Iterable[Manifests]) -> list[Manifests]:
+def _manifests(given: Manifests | Iterable[Manifests], argument: str = "add") -> list[Manifests]:
     is_several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
     items: list[Any] = list(given) if is_several else [given]  # type: ignore[arg-type]
     for each in items:
         if not isinstance(each, str | os.PathLike | Mapping):
-            raise InvalidInput("add", f"should be a path or a manifest as a dict, or several, not {quoted(each)}")
+            raise InvalidInput(argument, f"should be a path or a manifest as a dict, or several, not {quoted(each)}")
     return items
 
 

@@ -1,10 +1,12 @@
 """Amounts, durations, taints and selectors as an operator would write them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from deadreckon.core.inventory.selectors import Query, Requirement
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.kinds.selectors import NODE_NAME
+from deadreckon.schemas.pools.declaration import as_price, in_millionths
 from deadreckon.schemas.quantity import format_quantity
 
 _BYTES = ("memory", "ephemeral-storage", "hugepages-")
@@ -21,6 +23,24 @@ def amount(resource: str, units: int) -> str:
 
 def amounts(units: Mapping[str, int]) -> str:
     return ", ".join(f"{resource} {amount(resource, each)}" for resource, each in sorted(units.items())) or "nothing"
+
+
+def price(millionths: int) -> str:
+    """Without a currency, since pools state none. Rounded to be read."""
+    digits = 2 if abs(millionths) >= 100_000_000 else 4 if abs(millionths) >= 10_000 else 6
+    whole, _, fraction = f"{as_price(millionths):,.{digits}f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0').ljust(2, '0')}"
+
+
+def node_type(name: str, capacity_type: str) -> str:
+    return name if capacity_type == "on-demand" else f"{name} {capacity_type}"
+
+
+def offer(data: Mapping[str, Any]) -> str:
+    """Of a command or a summary that has a node's `type`, `capacityType`, `zone` and `price`."""
+    zone = f" in {data['zone']}" if data.get("zone") else ""
+    cost = f" at {price(in_millionths(data['price']))} an hour" if data.get("price") is not None else ""
+    return f"{node_type(data['type'], data.get('capacityType', 'on-demand'))}{zone}{cost}"
 
 
 def counted(count: int, noun: str) -> str:

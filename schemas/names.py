@@ -9,6 +9,7 @@ ARCHITECTURE = "kubernetes.io/arch"
 ZONE = "topology.kubernetes.io/zone"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MIRROR_POD = "kubernetes.io/config.mirror"
+CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 VM_SLOTS = "deadreckon.io/vm-slots"
 LAUNCHER = "deadreckon.io/launcher"

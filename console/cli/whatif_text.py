@@ -8,6 +8,7 @@ import orjson
 
 from deadreckon.console.cli.tables import table_lines
 from deadreckon.console.cli.whatif_additions import addition_lines, verdict_lines
+from deadreckon.console.cli.whatif_costs import cost_lines, cost_verdict_lines
 from deadreckon.console.logs import printable
 from deadreckon.schemas.base import Json
 
@@ -63,7 +64,12 @@ def describe(report: Json) -> Iterator[str]:
         for (title, was, show), (_, would_be, _) in zip(_rows(report["before"]), _rows(report["after"]), strict=True)
     ]
     yield from table_lines(["", "unchanged", "what if", ""], totals, right_aligned=(1, 2))
+    if buying := report.get("buying"):
+        yield from cost_lines(report)
     for change, heading in _HEADINGS.items():
+        if change == "moved" and buying and buying["replacedNodes"]:
+            # They all do.
+            continue
         if pods := [pod for pod in report["pods"] if pod["change"] == change and "addition" not in pod]:
             yield ""
             yield f"{heading} ({len(pods):,}):"
@@ -83,6 +89,8 @@ def describe(report: Json) -> Iterator[str]:
     yield pods_differ if report["different"] else "No difference."
     if added:
         yield from verdict_lines(added)
+    if buying:
+        yield from cost_verdict_lines(report)
 
 
 def _policy_lines(changes: list[Json]) -> Iterator[str]:

@@ -13,11 +13,12 @@ from deadreckon.history.policy_changes import policy_changes
 from deadreckon.history.replay import replay, starting_model
 from deadreckon.history.whatif.additions.applying import Applying, take_pending
 from deadreckon.history.whatif.additions.manifests import Additions
-from deadreckon.history.whatif.additions.nodes import missing_node
+from deadreckon.history.whatif.bill import recorded_bill
 from deadreckon.history.whatif.opening import opening_entries
 from deadreckon.history.whatif.rerun import Intervention, Rerun
 from deadreckon.history.whatif.rerun_pods import SimulatedPod
-from deadreckon.history.whatif.workload import RecordedPod, Recording
+from deadreckon.history.whatif.supply import NO_OTHER_POOLS, OtherPools, RerunSupply, supplies
+from deadreckon.history.whatif.workload import RecordedPod, Recording, missing_node
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.policy import Policy
@@ -49,6 +50,7 @@ def compare(
     without: Collection[str],
     on_moment: Callable[[], object] = lambda: None,
     additions: Additions | None = None,
+    other_pools: OtherPools = NO_OTHER_POOLS,
 ) -> Json:
     """The report that `whatif --json` prints. `on_moment` is called twice for each of the recording's moments."""
     for name in without:
@@ -59,8 +61,10 @@ def compare(
     # A policy would change nothing for pods that another scheduler placed, so both sides then place those too.
     take_over = policy is not None
     at_end: list[Intervention] = [take_pending] if additions else []
-    before = Rerun(recording, take_over=take_over, in_question=without).run(on_moment, (), at_end)
-    after, applying = Rerun(recording, policy, without, take_over), additions and Applying(additions, recording, before)
+    as_it_was, as_it_might_be = supplies(recording, other_pools, list(additions.pools.values()) if additions else [])
+    before = Rerun(recording, None, (), take_over, without, as_it_was).run(on_moment, (), at_end)
+    after = Rerun(recording, policy, without, take_over, (), as_it_might_be)
+    applying = additions and Applying(additions, recording, before)
     if applying:
         after.run(on_moment, [applying.at_start], [applying.before_end, applying.at_end])
     else:
@@ -70,6 +74,11 @@ def compare(
     added = {"added": applying.report(after)} if applying else {}
     pods = _differing_pods(before, after, applying.causes if applying else {})
     totals = {"before": _totals(before), "after": _totals(after)}
+    buying = {}
+    if recording.pools or as_it_might_be.pools:
+        for side, rerun in (("before", before), ("after", after)):
+            totals[side]["cost"] = rerun.bill.to_json() | {"bought": rerun.provider.bought()}
+        buying = {"buying": _buying(recording, as_it_might_be, before, after)}
     moments = recording.moments
     return {
         "different": bool(pods) or totals["before"] != totals["after"],
@@ -80,6 +89,20 @@ def compare(
         "fidelity": _fidelity(recording, before),
         "pods": pods,
         **added,
+        **buying,
+    }
+
+
+def _buying(recording: Recording, supply: RerunSupply, before: Rerun, after: Rerun) -> Json:
+    kept = recording.nodes.keys() & after.pods.nodes.keys()
+    return {
+        "pools": [each["name"] for each in supply.pools],
+        "bootSeconds": supply.boot_time / SECOND,
+        "replacedNodes": sorted(supply.replaced),
+        "keptNodes": sorted(kept) if supply.is_exclusive else [],
+        "inferredDaemonSets": [f"{each['namespace']}/{each['name']}" for each in supply.daemon_sets],
+        "morePending": max(len(after.pending_at_end) - len(before.pending_at_end), 0),
+        "recorded": recorded_bill(recording, supply.price_lists).to_json(),
     }
 
 
@@ -121,7 +144,7 @@ def _fidelity(recording: Recording, before: Rerun) -> Json:
     placed = [
         recorded_pod
         for recorded_pod in recording.recorded_pods
-        if recorded_pod.node and "node" not in recorded_pod.first
+        if recorded_pod.node and "node" not in recorded_pod.first and recorded_pod.node not in recording.bought
     ]
     same = sum(before.pods.simulated_pods[recorded_pod].homes[:1] == [recorded_pod.node] for recorded_pod in placed)
     return {"placed": len(placed), "sameNode": same}
@@ -133,6 +156,7 @@ def _differing_pods(before: Rerun, after: Rerun, causes: Mapping[RecordedPod, st
         return {
             (recorded_pod.first["namespace"], recorded_pod.alias) if recorded_pod.alias else recorded_pod: simulated
             for recorded_pod, simulated in simulated_pods
+            if recorded_pod not in rerun.provider.daemon_pods
         }
 
     earlier, later = by_identity(before), by_identity(after)

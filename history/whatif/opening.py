@@ -47,6 +47,10 @@ def _events(rows: _Rows) -> Iterator[tuple[str, Json]]:
         version = dict(zip(("namespace", "workload", "version"), orjson.loads(key), strict=True))
         for check, verdict in sorted(row.checks.items()):
             yield "check.reported", {**version, "check": check, "status": verdict.status}
+    for _, pool in rows["pool"]:
+        yield "pool.declared", pool.declared
+        if pool.deleted:
+            yield "pool.deleted", {"name": pool.declared["name"]}
     for _, fleet in rows["fleet"]:
         if fleet.declared and not fleet.deleted:
             yield "fleet.declared", fleet.declared

@@ -53,7 +53,7 @@ class Presence:
         """What this event, the last that the model applied, did to pods and nodes."""
         word, _, verb = fact["type"].partition(".")
         data = fact["data"]
-        if kind := _KIND_OF_WORD.get(word):
+        if verb in ("observed", "deleted") and (kind := _KIND_OF_WORD.get(word)):
             name = f"{data['namespace']}/{data['name']}" if kind == "Pod" else data["name"]
             # The model deletes a pod by its UID, whatever name the event has.
             for each in dict.fromkeys((self._pod_names.get(data["uid"], name) if kind == "Pod" else name, name)):

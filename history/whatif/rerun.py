@@ -6,18 +6,22 @@ the same recording, policy and nodes give the same outcome.
 
 from collections.abc import Callable, Collection, Iterable
 
+from deadreckon.core.buying.market import Market
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.consolidation.costs import costs_of
 from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.kernel.gaps import LONG_GAP
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.kernel.state import State
+from deadreckon.core.kernel.state import State, span
 from deadreckon.core.model import Model
 from deadreckon.history.whatif.agenda import Agenda
+from deadreckon.history.whatif.bill import Bill
 from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
+from deadreckon.history.whatif.rerun_provider import RerunProvider
 from deadreckon.history.whatif.rerun_rooms import RerunRooms
+from deadreckon.history.whatif.supply import AS_RECORDED, RerunSupply
 from deadreckon.history.whatif.workload import RecordedPod, Recording, WorkloadEntry, WorkloadEvent
-from deadreckon.schemas.base import SECOND, BadInput, format_time, validate
+from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, validate
 from deadreckon.schemas.commands import PodBind, PodEvict, PodUnschedulable
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodeRemove, NodeUncordon
 from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
@@ -26,11 +30,13 @@ from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.declarations import CommandData, OnPod
 from deadreckon.schemas.fleet_commands import RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.plugins import installed_plugin
 
 # Simulated rooms report for ever, so the rest of a long gap is skipped as if we had been away.
 _RUN_BEFORE_A_LEAP = 3600 * SECOND
+_RUN_AFTER_THE_END = 3600 * SECOND
 _MOST_STEPS_AT_ONE_TIME = 100_000
 
 Intervention = Callable[["Rerun"], object]
@@ -44,6 +50,7 @@ class Rerun:
         without: Collection[str] = (),
         take_over: bool = False,
         in_question: Collection[str] = (),
+        supply: RerunSupply = AS_RECORDED,
     ) -> None:
         """`policy` replaces every recorded one. `in_question` are the nodes that another rerun goes without."""
         self._in_question = in_question
@@ -56,6 +63,10 @@ class Rerun:
         self.agenda = Agenda()
         self.pods = RerunPods(self.agenda, without, lambda: self._policy.placement.scheduler_names, take_over)
         self.rooms = RerunRooms(self.agenda, self.pods, recording, self._silence_of)
+        self._supply = supply
+        self.bill = Bill(supply.price_lists)
+        self.provider = RerunProvider(self.agenda, self.pods, self.model, self.bill, supply.boot_time, recording.nodes)
+        self.pods.leave_to_pools({*recording.bought, *supply.replaced}, takes_all=supply.is_exclusive)
         # Nodes times microseconds.
         self.node_time = 0
         self.node_time_in_use = 0
@@ -63,7 +74,11 @@ class Rerun:
         # By their preemptor's namespace/name.
         self.victims: dict[str, list[SimulatedPod]] = {}
         if policy:
-            self.agenda.tell("policy.changed", policy.stated())
+            self._tell_policy(policy.stated())
+        for declared in supply.pools:
+            self._declare(declared)
+        for daemon_set in supply.daemon_sets:
+            self.agenda.tell("daemonset.observed", daemon_set)
 
     @property
     def state(self) -> State:
@@ -75,7 +90,7 @@ class Rerun:
         at_start: Iterable[Intervention] = (),
         at_end: Iterable[Intervention] = (),
     ) -> "Rerun":
-        """The core settles after each of `at_end`, and no time passes."""
+        """The core settles after each of `at_end`. Time then passes only while nodes are being bought."""
         previous = None
         for moment in self._recording.moments:
             is_leap = previous is not None and moment.time - previous.time > LONG_GAP
@@ -90,15 +105,45 @@ class Rerun:
             self._meet(moment, moment.behind or is_leap)
             previous = moment
             on_moment()
+        self.bill.close()
+        end, was_live = self.agenda.now, bool(previous and previous.live)
+        self._finish_buying(was_live)
         for intervene in at_end:
             intervene(self)
             # Live, a large fleet's rooms come in batches, with pauses. But a live hold must still hold.
-            self._settle(bool(previous and previous.live) and not self.model.acting, behind=False)
+            self._settle(was_live and not self.model.acting, behind=False)
+            self._finish_buying(was_live)
         for simulated in self.pods.by_uid.values():
             if simulated.waiting_since is not None:
                 self.pending_at_end.add(simulated)
-                self.pods.stop_waiting(simulated)
+                self.pods.stop_waiting(simulated, end)
         return self
+
+    def _finish_buying(self, was_live: bool) -> None:
+        """Let the nodes that the last pods need be bought and join. A dump is one instant, and would get none."""
+        if not (self.model.concern(Market).pools.rows and self.model.acting):
+            return
+        agenda = self.agenda
+        began, batch = agenda.now, span(self._policy.provisioning.max_batch_seconds) + SECOND
+        # The history has no more heartbeats.
+        for role in ("watcher", "actuator"):
+            agenda.tell("heartbeats.ended", {"role": role})
+        self._settle(was_live, behind=False)
+        while (due := self._next_due()) is not None and due < began + self._supply.boot_time + _RUN_AFTER_THE_END:
+            is_waiting = any(each.ours and each.waiting_since is not None for each in self.pods.by_uid.values())
+            if not (self.provider.booting or (is_waiting and due <= max(began, self.provider.last_join) + batch)):
+                break
+            agenda.advance(due)
+            self._settle(was_live, behind=False)
+
+    def _tell_policy(self, stated: Json) -> None:
+        if self._supply.pools and "provisioning" in stated:
+            stated = {**stated, "provisioning": {**stated["provisioning"], "dryRun": False}}
+        self.agenda.tell("policy.changed", stated)
+
+    def _declare(self, declared: Json) -> None:
+        self.bill.declare(declared)
+        self.agenda.tell("pool.declared", declared)
 
     def _silence_of(self, key: str) -> float:
         rooms = self.model.concern(Fleets).rooms
@@ -113,6 +158,7 @@ class Rerun:
         passed = max(time - self.agenda.now, 0)
         self.node_time += passed * len(self.pods.nodes)
         self.node_time_in_use += passed * self.pods.nodes_in_use
+        self.bill.advance(time)
         self.agenda.advance(time)
 
     def _meet(self, moment: WorkloadEntry, behind: bool) -> None:
@@ -147,11 +193,15 @@ class Rerun:
             self.pods.observe_node(data)
         elif workload_event.type == "node.deleted":
             self.pods.delete_node(data["name"], by_us=False)
+        elif workload_event.type.startswith("pool.") and self._supply.supersedes(data["name"]):
+            pass
+        elif workload_event.type == "pool.declared":
+            self._declare(data)
         elif workload_event.type != "policy.changed":
             self.agenda.tell(workload_event.type, data)
         elif not self._fixed_policy:
             self._policy = validate(Policy, data)
-            self.agenda.tell(workload_event.type, data)
+            self._tell_policy(data)
 
     def _settle(self, live: bool, behind: bool) -> None:
         """Step until the core has nothing more to say at this time."""
@@ -201,6 +251,12 @@ class Rerun:
                 self.pods.fence(order.node, order.fence if isinstance(order, NodeFence) else None)
             case NodeRemove():
                 self.pods.delete_node(order.node, by_us=True)
+            case NodeCreate():
+                self.provider.create(order)
+            case NodeAbandon():
+                self.provider.abandon(order)
+            case MachinesList():
+                self.provider.list_machines(order)
             case RoomCreate():
                 self.rooms.create(order)
             case RoomDelete():

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from deadreckon.core.kernel.reasons import Reason
+from deadreckon.history.whatif.additions.daemons import node_of
 from deadreckon.history.whatif.agenda import Agenda
 from deadreckon.history.whatif.workload import FINISHED, RecordedPod
 from deadreckon.schemas import names
@@ -37,6 +38,8 @@ class SimulatedPod:
     lost: bool = False
     # An added manifest scaled its workload down, or replaced it.
     removed: bool = False
+    # It already ran when first seen, on a node that pools take the place of. So its first wait is not one.
+    is_carried_over: bool = False
     # Why it has no node.
     message: str = ""
 
@@ -58,6 +61,16 @@ class RerunPods:
         self.simulated_pods: dict[RecordedPod, SimulatedPod] = {}
         self.by_uid: dict[str, SimulatedPod] = {}
         self.on_start: Callable[[SimulatedPod], None] = lambda _: None
+        # With the node, and whether it exists.
+        self.on_node: Callable[[Json, bool], None] = lambda *_: None
+        self._replaced: set[str] = set()
+        self._takes_all = False
+
+    def leave_to_pools(self, nodes: Collection[str], takes_all: bool = False) -> None:
+        """These nodes never come. With `takes_all`, every pod that arrives without a node is ours."""
+        self._absent.update(nodes)
+        self._replaced.update(nodes)
+        self._takes_all |= takes_all
 
     @property
     def nodes_in_use(self) -> int:
@@ -71,6 +84,7 @@ class RerunPods:
     def observe_node(self, node: Json) -> None:
         if node["name"] not in self._absent:
             self.nodes[node["name"]] = node
+            self.on_node(node, True)
             plan = self._cordons.get(node["name"])
             taints = [*node["taints"], *([] if plan is None else [(names.DISRUPTED, plan, "NoSchedule")])]
             fence = {"fence": self._fences[node["name"]]} if node["name"] in self._fences else {}
@@ -98,6 +112,7 @@ class RerunPods:
         self._cordons.pop(name, None)
         self._fences.pop(name, None)
         self._agenda.show("node.deleted", node)
+        self.on_node(node, False)
         if by_us:
             self._absent.add(name)
         for simulated in list(self._on[name]):
@@ -130,10 +145,15 @@ class RerunPods:
         simulated = self.simulated_pods[recorded_pod] = self.by_uid[first["uid"]] = SimulatedPod(
             recorded_pod, _unplaced(first), ours
         )
-        if ours:
+        simulated.is_carried_over = first.get("node") in self._replaced
+        is_taken = self._takes_all or (self._take_over and recorded_pod.shadowed)
+        if first.get("resident") and node_of(first) in self._replaced:
+            simulated.gone = True
+            del self.by_uid[first["uid"]]
+        elif ours:
             self._wait(simulated)
             self._show(simulated, first)
-        elif self._take_over and recorded_pod.shadowed and "node" not in first and not first.get("resident"):
+        elif is_taken and "node" not in first and not first.get("resident"):
             self._adopt(simulated, first)
         else:
             self._follow(simulated, first)
@@ -195,9 +215,9 @@ class RerunPods:
                 if not self._workers[node]:
                     del self._workers[node]
 
-    def stop_waiting(self, simulated: SimulatedPod) -> None:
+    def stop_waiting(self, simulated: SimulatedPod, at: int | None = None) -> None:
         if simulated.waiting_since is not None:
-            simulated.waited += self._agenda.now - simulated.waiting_since
+            simulated.waited += max((self._agenda.now if at is None else at) - simulated.waiting_since, 0)
             simulated.waiting_since = None
 
     def _change(self, simulated: SimulatedPod, recorded: Json) -> None:
@@ -255,6 +275,8 @@ class RerunPods:
 
     def _move_in(self, simulated: SimulatedPod, node: str) -> None:
         self.stop_waiting(simulated)
+        if simulated.is_carried_over and not simulated.homes:
+            simulated.waited, simulated.ever_waited = 0, False
         simulated.homes.append(node)
         self._on[node][simulated] = None
         if not simulated.pod.get("resident"):

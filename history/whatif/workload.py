@@ -1,22 +1,26 @@
 """A history with our own doing taken out, which leaves the workload: what arrived, when, and for how long.
 
-Gone are our binds, cordons, evictions and rooms, and what followed from them. A pod that we evicted and the one that
-replaced it count as one. `Presence` resolves repeats, stale observations and relists, so that a rerun can number the
-objects' versions afresh.
+Gone are our binds, cordons, evictions, rooms and bought nodes, and what followed from them. A pod that we evicted and
+the one that replaced it count as one. `Presence` resolves repeats, stale observations and relists, so that a rerun can
+number the objects' versions afresh.
 """
 
 import contextlib
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Literal, NamedTuple
 
+from deadreckon.core.buying.market import Market
 from deadreckon.core.model import Model
 from deadreckon.history.whatif.presence import Presence
 from deadreckon.schemas import names
-from deadreckon.schemas.base import BadInput, Json
+from deadreckon.schemas.base import BadInput, Json, quoted
 from deadreckon.schemas.commands import Command, PodEvict
 from deadreckon.schemas.concerns.consolidation import NodeRemove
 from deadreckon.schemas.fleet_commands import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
+from deadreckon.schemas.pools.commands import NodeCreate
 from deadreckon.schemas.stored.entry import Entry, Fact
 
 FINISHED = ("Succeeded", "Failed")
@@ -25,11 +29,11 @@ LIST_VERSION = 1
 
 _CONTENTS = ("counters", "lists", "labels", "annotations")
 _OUR_DOING = (
-    *("binding.", "vm.", "host.", "barrier.", "actuator.", "launcher."),
+    *("binding.", "vm.", "host.", "barrier.", "actuator.", "launcher.", "machines."),
     *("room.released", "room.asked", "room.refused"),
 )
 # Commands whose effects are in the history, and must be taken out of it.
-_DISRUPTIONS = {each.TYPE for each in (PodEvict, NodeRemove, RoomCreate, RoomDelete, RoomAllocate)}
+_DISRUPTIONS = {each.TYPE for each in (PodEvict, NodeCreate, NodeRemove, RoomCreate, RoomDelete, RoomAllocate)}
 
 
 @dataclass(eq=False)
@@ -72,6 +76,27 @@ class WorkloadEntry:
     events: list[WorkloadEvent]
 
 
+class Rental(NamedTuple):
+    """A machine really began or ceased to cost money, or a pool stated its prices."""
+
+    time: int
+    change: Literal["began", "ceased", "declared"]
+    # A launch id, or else a node's name.
+    key: str
+    # The machine's labels, or the pool's declaration.
+    data: Json
+
+
+def machine_key(node: Json) -> str:
+    """The same from its launch on."""
+    return str(node["labels"].get(names.LAUNCH, node["name"]))
+
+
+def missing_node(name: str, known: Iterable[str]) -> str:
+    similar = get_close_matches(name[:253], sorted(known), n=1)
+    return f"the source has no node {quoted(name)}" + (f"; did you mean {quoted(similar[0])}?" if similar else "")
+
+
 def request_of(answer: RoomAnswer) -> tuple[str, str, str]:
     """Its namespace, the fleet that was asked, and its key."""
     asked = answer.requested_fleet if isinstance(answer, RoomAllocate) else None
@@ -95,6 +120,14 @@ class Recording:
         self.recorded_pods: list[RecordedPod] = []
         # The last state of each node that was ever seen.
         self.nodes: dict[str, Json] = {}
+        # Of those, the ones that our pools bought within the history. A rerun buys its own.
+        self.bought: set[str] = set()
+        self.pools: set[str] = set()
+        self.rentals: list[Rental] = []
+        self.shows_daemon_sets = False
+        underway = model.concern(Market).purchases.rows
+        self._launches = {launch for launch, purchase in underway.items() if not purchase.node}
+        self._creates: dict[str, NodeCreate] = {}
         # By namespace, fleet and request.
         self.matches: dict[tuple[str, str, str], Match] = {}
         # By namespace and fleet, then by room: what it held when it was first ready.
@@ -133,6 +166,9 @@ class Recording:
         match order := command.payload():
             case PodEvict():
                 self._evicted.add(order.uid)
+            case NodeCreate():
+                self._launches.add(order.launch)
+                self._creates[order.launch] = order
             case NodeRemove():
                 self._removed_nodes.add(order.uid)
             case RoomCreate():
@@ -156,6 +192,7 @@ class Recording:
                 self._read_pod(change.after, change.before, change.deleted)
             else:
                 self._read_node(change.after, change.deleted)
+        self._read_of_buying(event_type, data)
         if event_type.startswith("list.") and data["kind"] in ("Pod", "Node"):
             self._keep(event_type, {**data, "resourceVersion": str(LIST_VERSION)})
         elif event_type == "room.reported":
@@ -170,9 +207,28 @@ class Recording:
         elif not event_type.startswith(("pod.", "node.", *_OUR_DOING)):
             self._keep(event_type, data)
 
+    def _read_of_buying(self, event_type: str, data: Json) -> None:
+        if event_type == "pool.declared":
+            self.pools.add(data["name"])
+            self.rentals.append(Rental(self._now, "declared", data["name"], data))
+        elif event_type == "node.created" and (create := self._creates.pop(data["launch"], None)):
+            self.rentals.append(Rental(self._now, "began", create.launch, create.labels))
+        elif event_type == "node.failed":
+            self._creates.pop(data["launch"], None)
+            self.rentals.append(Rental(self._now, "ceased", data["launch"], {}))
+        elif event_type == "node.interrupted" and data.get("launch") not in self._launches:
+            if data.get("node") not in self.bought:
+                self._keep(event_type, data)
+        elif event_type == "daemonset.observed":
+            self.shows_daemon_sets = True
+
     def _read_node(self, node: Json, deleted: bool) -> None:
         self.nodes[node["name"]] = node
-        if not deleted:
+        self._creates.pop(machine_key(node), None)
+        self.rentals.append(Rental(self._now, "ceased" if deleted else "began", machine_key(node), node["labels"]))
+        if node["labels"].get(names.LAUNCH) in self._launches:
+            self.bought.add(node["name"])
+        elif not deleted:
             # Volumes were attached for the pods that really ran there. In a rerun they follow their pods at once.
             # A fence was our doing.
             node = {key: value for key, value in node.items() if key not in ("attached", "fence")}

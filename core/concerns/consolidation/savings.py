@@ -22,7 +22,6 @@ from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, format_time
 from deadreckon.schemas.kinds.node import NodeFact
 
-_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _RUNS_CONTROL_PLANE = Reason("ControlPlane", "it runs the control plane")
 _OUT_OF_SERVICE = Reason("OutOfService", "it is cordoned or not ready")
 
@@ -112,7 +111,7 @@ def _one_round(
 
 
 def _left_alone(node: NodeFact) -> Reason | None:
-    if node["labels"].get(names.CONSOLIDATE) != "true" and any(label in node["labels"] for label in _CONTROL_PLANE):
+    if node["labels"].get(names.CONSOLIDATE) != "true" and node["labels"].keys() & names.CONTROL_PLANE:
         return _RUNS_CONTROL_PLANE
     return _OUT_OF_SERVICE if node["unschedulable"] or not node["ready"] else None
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from fractions import Fraction
 
 from deadreckon.core.inventory.selectors import matches
-from deadreckon.history.whatif.additions.controllers import is_pod_of
+from deadreckon.history.whatif.additions.controllers import AddedWorkload, is_pod_of
 from deadreckon.history.whatif.additions.daemons import RunningDaemons
 from deadreckon.history.whatif.additions.fleets import FleetChange
 from deadreckon.history.whatif.additions.manifests import Additions, Fault
@@ -72,6 +72,8 @@ class Applying:
                 fleet.declare()
                 self._changes.append((fleet, []))
                 continue
+            if workload.kind == "DaemonSet":
+                rerun.agenda.tell("daemonset.observed", _daemon_set(workload, rerun))
             pods_by_name = by_namespace[workload.namespace]
             others = (each for each in pods_by_name.values() if not each.pod["uid"].startswith("added:") or each.homes)
             running = [each for each in others if is_pod_of(workload, each.pod) and "terminating" not in each.pod]
@@ -127,6 +129,17 @@ class Applying:
             ],
             "skipped": dict(sorted(self._additions.skipped.items())),
         }
+
+
+def _daemon_set(workload: AddedWorkload, rerun: Rerun) -> Json:
+    """Its fact, so that the nodes which are bought from now on run it too."""
+    metadata = {"name": workload.name, "namespace": workload.namespace}
+    template = {"metadata": {"labels": workload.labels}, "spec": workload.spec}
+    try:
+        fact = fact_of("DaemonSet", {"metadata": metadata, "spec": {"template": template}})
+    except BadInput as error:
+        raise workload.fault(error) from None
+    return {**fact, "version": rerun.agenda.serial()}
 
 
 def _within_limit(arrivals: int) -> int:

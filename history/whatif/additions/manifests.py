@@ -15,11 +15,13 @@ from deadreckon.history.documents import Document, read_documents
 from deadreckon.history.text import TextFile
 from deadreckon.history.whatif.additions.controllers import WORKLOAD_GROUPS, AddedWorkload, workload_of
 from deadreckon.history.whatif.additions.fleets import fleet_of
+from deadreckon.history.whatif.additions.pools import PoolManifests, is_pool_event
 from deadreckon.history.whatif.additions.unknown_kinds import may_make_pods
 from deadreckon.schemas.base import BadInput, Json, Schema, quoted, validate, without_nulls
 from deadreckon.schemas.kinds.metadata import Int32, KubeObject
 from deadreckon.schemas.kinds.node import Node
 from deadreckon.schemas.objects import fact_of
+from deadreckon.schemas.pools.declaration import POOL_KIND
 from deadreckon.schemas.python_client import in_api_spelling
 
 MOST_NODES = 5_000
@@ -68,6 +70,8 @@ class Additions:
     workloads: dict[str, AddedWorkload] = field(default_factory=dict)
     nodes: dict[str, NodeRequest] = field(default_factory=dict)
     namespaces: dict[str, Json] = field(default_factory=dict)
+    # The data of `pool.declared`.
+    pools: dict[str, Json] = field(default_factory=dict)
     # Manifests, since a budget's fact needs a status.
     budgets: dict[str, tuple[Json, Fault]] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
@@ -83,19 +87,15 @@ def read_additions(
         raise BadInput("--namespace", "should be a name, for the manifests of --add")
     if not (given or more_like):
         return None
-    additions = Additions()
+    additions, pools = Additions(), PoolManifests()
     classes: dict[str, _PriorityClass] = {}
-    for index, each in enumerate(given):
-        (origin, documents), is_empty = _documents(each, index), True
-        for document in documents:
-            for manifest in _objects(document, document.value):
-                is_empty, fault = False, partial(_fault, document, manifest)
-                try:
-                    _add(additions, classes, manifest, namespace or "default", fault)
-                except BadInput as error:
-                    raise fault(error) from None
-        if is_empty:
-            raise BadInput("--add", f"{origin} holds no manifest")
+    for manifest, fault in _manifests(given, "add"):
+        try:
+            if not pools.take(manifest, fault):
+                _add(additions, classes, manifest, namespace or "default", fault)
+        except BadInput as error:
+            raise fault(error) from None
+    additions.pools = pools.declared()
     for workload in additions.workloads.values():
         _give_priority(workload, classes)
     for name, count in more_like.items():
@@ -105,17 +105,39 @@ def read_additions(
         additions.nodes[f"{name}-copy"] = NodeRequest(
             fact, name, count, lambda error: BadInput("--add-like", str(error))
         )
-    if not (additions.workloads or additions.nodes or additions.namespaces or additions.budgets):
+    if not (additions.workloads or additions.nodes or additions.namespaces or additions.budgets or additions.pools):
         kinds = ", ".join(sorted([*additions.skipped, *(["PriorityClass"] if classes else [])]))
         raise BadInput("--add", f"there is no workload or node to add, only {kinds}")
     return additions
 
 
-def _documents(given: Manifests, index: int) -> tuple[str, Iterable[Document]]:
+def read_pools(given: Collection[Manifests]) -> list[Json]:
+    """Those that `--pool` names, as the data of `pool.declared`."""
+    pools = PoolManifests()
+    for manifest, fault in _manifests(given, "pool"):
+        if not pools.take(manifest, fault) and manifest["kind"] != "ConfigMap":
+            found = " of ".join(quoted(manifest[key]) for key in ("kind", "apiVersion") if key in manifest)
+            raise fault(f"--pool takes a NodePool of deadreckon.io or a pool.declared event, not {found}")
+    if not (declared := pools.declared()) and given:
+        raise BadInput("--pool", "there is no NodePool, only ConfigMaps")
+    return list(declared.values())
+
+
+def _manifests(given: Iterable[Manifests], option: str) -> Iterator[tuple[Json, Fault]]:
+    for index, each in enumerate(given):
+        (origin, documents), is_empty = _documents(each, f"{option}[{index}]"), True
+        for document in documents:
+            for manifest in _objects(document, document.value):
+                is_empty = False
+                yield manifest, partial(_fault, document, manifest)
+        if is_empty:
+            raise BadInput(f"--{option}", f"{origin} holds no manifest")
+
+
+def _documents(given: Manifests, name: str) -> tuple[str, Iterable[Document]]:
     if not isinstance(given, Mapping):
         file = TextFile.at(given)
         return file.name, read_documents(file)
-    name = f"add[{index}]"
     try:
         text = orjson.dumps(dict(given)).decode()
     except orjson.JSONEncodeError as error:
@@ -131,12 +153,16 @@ def _fault(document: Document, manifest: Json, error: BadInput | str) -> BadInpu
 def _objects(document: Document, found: object, listed_kind: str = "") -> Iterator[Json]:
     if not isinstance(found, dict | list):
         raise document.fault(f"a manifest is an object with a `kind`, not {quoted(found)}")
+    if isinstance(found, dict) and is_pool_event(found):
+        document.check_depth()
+        yield found
+        return
     kind = "List" if isinstance(found, list) else found.get("kind") or listed_kind
     if not (kind and isinstance(kind, str)):
         raise document.fault("kind: is required", found)
     items = found if isinstance(found, list) else found.get("items") if kind.endswith("List") else None
     # Nothing recurses into other kinds, and a CustomResourceDefinition can be very deep.
-    if found is document.value and (items or kind in _GROUPS):
+    if found is document.value and (items or kind in (*_GROUPS, POOL_KIND)):
         document.check_depth()
     if isinstance(items, list):
         for item in items:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 from deadreckon.history.whatif.additions.daemons import RunningDaemons, lasting_taints, pinned
 from deadreckon.history.whatif.additions.manifests import MOST_NODES, NodeRequest
+from deadreckon.history.whatif.workload import missing_node
 from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, Json, quoted
 
@@ -15,11 +15,6 @@ class AddedNode:
     fact: Json
     like: str
     daemons: list[Json]
-
-
-def missing_node(name: str, known: Iterable[str]) -> str:
-    similar = get_close_matches(name[:253], sorted(known), n=1)
-    return f"the source has no node {quoted(name)}" + (f"; did you mean {quoted(similar[0])}?" if similar else "")
 
 
 def added_nodes(requests: Iterable[NodeRequest], known: Mapping[str, Json], daemons: RunningDaemons) -> list[AddedNode]:
