@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from deadreckon.core.buying.reservations import PlannedSpace
 from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.explain.node import load_of
 from deadreckon.core.inventory.pods import PodInfo
@@ -28,12 +29,14 @@ def gauges(model: Model) -> dict[str, int]:
     state = model.state
     off_node = state.pods.off_node.values()
     stages = Counter[str](pod.scheduling.stage for pod in off_node if pod.scheduling)
+    # A pod that waits for a node which is being bought counts as pending.
+    kept = sum(not isinstance(owner, PlannedSpace) for owner in state.ledger.reservations)
     return {
         "nodes": len(state.nodes),
         "pods": len(state.pods) - sum(pod.finished for pod in off_node),
         "pending": sum(stages[stage] for stage in _PENDING),
         "assumed": stages["assumed"],
-        "reserved": stages["reserved"] + stages["nominated"] + len(state.ledger.reservations),
+        "reserved": stages["reserved"] + stages["nominated"] + kept,
         **{key: value for concern in model.parts.concerns.all for key, value in concern.read_gauges().items()},
         "revision": model.revision,
     }

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from deadreckon.agents.decider.fold import Cluster
 from deadreckon.agents.runtime.context import Counters
 from deadreckon.agents.runtime.fleet_metrics import fleet_metrics
+from deadreckon.agents.runtime.pool_metrics import pool_metrics
 from deadreckon.core.summary import GAUGES, gauges
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.heartbeats import RoleName
@@ -85,6 +86,7 @@ class WorkerMetrics(Collector):
         yield logics
         yield from _heartbeats(clusters)
         yield from fleet_metrics(cluster.model for cluster in clusters if cluster.model)
+        yield from pool_metrics(cluster.model for cluster in clusters if cluster.model)
         readings = {cluster.name: gauges(cluster.model) for cluster in clusters if cluster.model}
         for key, name, meaning in GAUGES:
             family = _gauge(name, meaning, "cluster")

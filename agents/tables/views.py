@@ -6,6 +6,7 @@ from deadreckon.agents.tables.whole import RowPage, WholeCheckpoint
 from deadreckon.schemas.concerns.launches import HOSTS, HostRow
 from deadreckon.schemas.concerns.permits import VERDICTS, VerdictsRow
 from deadreckon.schemas.fleet_rows import FLEET_ROWS, ROOMS, FleetRow, RoomRow
+from deadreckon.schemas.pools.rows import POOLS, PURCHASES, PoolRow, PurchaseRow
 from deadreckon.schemas.stored.rows import (
     BY_NODE,
     CLUSTER,
@@ -30,6 +31,17 @@ class NodesView(TableView):
 
     def node(self, name: str) -> ObjectRow | None:
         return self.checkpoint.get(OBJECTS["Node"], name)
+
+    def pools(self, start: str = "") -> RowPage[PoolRow]:
+        """By name."""
+        return self.checkpoint.page(POOLS, start)
+
+    def pool(self, name: str) -> PoolRow | None:
+        return self.checkpoint.get(POOLS, name)
+
+    def launches(self, start: str = "") -> RowPage[PurchaseRow]:
+        """By launch id, the nodes that are on their way. Prices are in millionths."""
+        return self.checkpoint.page(PURCHASES, start)
 
 
 class PodsView(TableView):

@@ -1,6 +1,7 @@
 """A command as one line for people."""
 
 from deadreckon.console.logs import printable
+from deadreckon.core import words
 from deadreckon.schemas.base import format_time
 from deadreckon.schemas.commands import Command
 
@@ -10,6 +11,9 @@ def describe(command: Command) -> str:
     name = data.get("name") or "/".join(str(data[key]) for key in ("fleet", "room", "workload", "check") if key in data)
     subject = "/".join(filter(None, [str(data.get("namespace", "")), str(name)]))
     subject = " -> ".join(filter(None, [subject, str(data.get("node", ""))]))
+    if "launch" in data and "node" not in data:
+        subject = f"{data['launch']}: {words.offer(data)}" if "type" in data else str(data["launch"])
+    subject = subject or str(data.get("pool", ""))
     if "request" in data:
         subject += f" for {data['request']}"
     kind = f"shadow.{command.type}" if command.shadow else command.type

@@ -22,11 +22,15 @@ from deadreckon.console.http.state_bodies import (
     HostLaunches,
     LaunchesAnswer,
     NodeAnswer,
+    NodeLaunchesAnswer,
+    NodeLaunchState,
     NodesAnswer,
     NodeState,
     PagedQuery,
     PodsAnswer,
     PodState,
+    PoolsAnswer,
+    PoolState,
     StateAnswer,
     TablesQuery,
 )
@@ -79,6 +83,12 @@ class StateReads:
 
     async def launches(self, _: web.Request, query: PagedQuery) -> web.Response:
         return await self._read(query, partial(_launches, query.start))
+
+    async def pools(self, _: web.Request, query: PagedQuery) -> web.Response:
+        return await self._read(query, partial(_pools, query.start))
+
+    async def node_launches(self, _: web.Request, query: PagedQuery) -> web.Response:
+        return await self._read(query, partial(_node_launches, query.start))
 
     async def _read(self, query: TablesQuery, answer: Callable[["ClusterTables", Json], StateAnswer]) -> web.Response:
         if self._waiting >= MAX_READS_WAITING:
@@ -154,6 +164,17 @@ def _launches(start: str, tables: "ClusterTables", common: Json) -> LaunchesAnsw
     return LaunchesAnswer(**common, hosts=[HostLaunches.of(*each) for each in page.rows.items()], next=page.next)
 
 
+def _pools(start: str, tables: "ClusterTables", common: Json) -> PoolsAnswer:
+    page = tables.nodes.pools(start)
+    return PoolsAnswer(**common, pools=[PoolState.of(row) for row in page.rows.values()], next=page.next)
+
+
+def _node_launches(start: str, tables: "ClusterTables", common: Json) -> NodeLaunchesAnswer:
+    page = tables.nodes.launches(start)
+    launches = [NodeLaunchState.of(*each) for each in page.rows.items()]
+    return NodeLaunchesAnswer(**common, launches=launches, next=page.next)
+
+
 _FAILURES = {
     400: "The query is invalid; the message names the field.",
     404: "There is no such cluster, or no such node.",
@@ -171,5 +192,7 @@ ENDPOINTS = [
         ("/state/nodes/{node}", StateReads.node, TablesQuery, NodeAnswer, "A node, its bound pods and its launches."),
         ("/state/pods", StateReads.pods, PagedQuery, PodsAnswer, "A page of pods, the bound ones last."),
         ("/state/launches", StateReads.launches, PagedQuery, LaunchesAnswer, "A page of VM hosts' launch counts."),
+        ("/state/pools", StateReads.pools, PagedQuery, PoolsAnswer, "A page of node pools, by name."),
+        ("/state/node-launches", StateReads.node_launches, PagedQuery, NodeLaunchesAnswer, "A page of coming nodes."),
     )
 ]

@@ -4,8 +4,11 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field
 
-from deadreckon.schemas.base import Schema
+from deadreckon.schemas.base import Json, Schema
 from deadreckon.schemas.concerns.launches import HostRow
+from deadreckon.schemas.pools.commands import Purpose
+from deadreckon.schemas.pools.declaration import as_price
+from deadreckon.schemas.pools.rows import PoolRow, PurchaseRow, PurchaseStage
 from deadreckon.schemas.stored.rows import ObjectRow, PodRow, Stage
 
 _AMOUNTS = "CPU in millicores, memory in bytes."
@@ -131,6 +134,40 @@ class HostLaunches(Schema):
         )
 
 
+class PoolState(Schema):
+    name: str
+    deleted: bool = Field(description="It stays until its last machine has gone.")
+    dry_run: bool = Field(description="As the pool states it. The policy and shadow mode can also make it so.")
+    zones: list[str]
+    types: int = Field(description="How many it has.")
+    limits: Json = Field(description="As the pool states them.")
+
+    @classmethod
+    def of(cls, row: PoolRow) -> Self:
+        declared = row.declared
+        return cls.model_validate({"limits": {}, **declared, "deleted": row.deleted, "types": len(declared["types"])})
+
+
+class NodeLaunchState(Schema):
+    launch: str
+    pool: str
+    type: str
+    zone: str
+    capacity_type: str
+    price: float = Field(description="For an hour.")
+    stage: PurchaseStage
+    purpose: Purpose
+    node: str = Field(description="Empty until it has registered.")
+    pods: int = Field(description="How many it keeps space for.")
+    replaces: list[str] = Field(description="The nodes that it takes the place of.")
+
+    @classmethod
+    def of(cls, launch: str, row: PurchaseRow) -> Self:
+        changed = {"launch": launch, "price": as_price(row.price), "pods": len(row.pods)}
+        same = {name: getattr(row, name) for name in cls.model_fields.keys() - changed.keys()}
+        return cls.model_validate(same | changed, by_name=True)
+
+
 class NodesAnswer(PagedAnswer):
     nodes: list[NodeState]
 
@@ -147,3 +184,11 @@ class PodsAnswer(PagedAnswer):
 
 class LaunchesAnswer(PagedAnswer):
     hosts: list[HostLaunches]
+
+
+class PoolsAnswer(PagedAnswer):
+    pools: list[PoolState]
+
+
+class NodeLaunchesAnswer(PagedAnswer):
+    launches: list[NodeLaunchState]

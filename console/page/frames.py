@@ -2,20 +2,29 @@
 
 import heapq
 from collections import Counter
+from itertools import islice
 
+from deadreckon.core import words
+from deadreckon.core.buying.market import Market
+from deadreckon.core.buying.purchases import ON_ITS_WAY
+from deadreckon.core.buying.standing import pool_standings
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.launches.concern import Launches
 from deadreckon.core.explain.decisions import Decision
+from deadreckon.core.explain.launch_history import ORDERS
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.model import Model
 from deadreckon.core.summary import fleet_summary, gauges
 from deadreckon.history.travel.playback import Playback
 from deadreckon.history.travel.series import MOST_FLEETS
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.pools.declaration import in_millionths
 
 _LISTED = 50
 _ALWAYS_OFFERED = ("cpu", "memory", "pods")
+_COMING = {"requested": "coming", "proposed": "proposed", "abandoning": "given up"}
+_OF_A_POOL = ("nodes", "launching", "limits", "notes")
 
 
 def frame_of(playback: Playback, resource: str) -> Json:
@@ -36,8 +45,9 @@ def frame_of(playback: Playback, resource: str) -> Json:
         "resource": resource,
         "resources": [*_ALWAYS_OFFERED, *sorted(extended)[:_LISTED]],
         "nodes": _nodes(model, resource),
+        "pools": _pools(model),
         "hosts": _hosts(model),
-        "pending": {"total": len(pending), "items": [_pending(pod) for pod in _eldest(pending)]},
+        "pending": {"total": len(pending), "items": [_pending(model, pod) for pod in _eldest(pending)]},
         "permits": {"total": len(permits), "items": [_permit(model, pod) for pod in _eldest(permits)]},
         "fleets": {"total": len(fleets), "items": [fleet_summary(model, key) for key in fleets[:MOST_FLEETS]]},
     }
@@ -51,19 +61,40 @@ def decisions_of(playback: Playback) -> Json:
     }
 
 
-def _nodes(model: Model, resource: str) -> list[tuple[str, int, int, int, int, str]]:
-    """Name; allocatable, confirmed, assumed and reserved amounts; and what sets the node apart, if anything."""
-    state, ledger = model.state, model.state.ledger
+def _nodes(model: Model, resource: str) -> list[list[str | int]]:
+    """Name; allocatable, confirmed, assumed and reserved amounts; and what sets the node apart, if anything.
+
+    One that has a price also has its type, and that price in words. Those on their way come last, as `launch/ID`.
+    """
+    state, ledger, market = model.state, model.state.ledger, model.concern(Market)
     unconfirmed = Counter[tuple[str, str]]()
     for owner in (*state.pods.off_node.values(), *ledger.reservations):
         if load := ledger.loads.get(owner):
             unconfirmed[load[1], owner.standing] += dict(load[0].needs).get(resource, 0)
-    rows = []
+    rows: list[list[str | int]] = []
     for name, node in sorted(state.nodes.items()):
         assumed, reserved = unconfirmed.get((name, "assumed"), 0), unconfirmed.get((name, "reserved"), 0)
         confirmed = ledger.usage(name).requested.get(resource, 0) - assumed - reserved
-        rows.append((name, node["allocatable"].get(resource, 0), confirmed, assumed, reserved, _condition(model, name)))
+        rows.append([name, node["allocatable"].get(resource, 0), confirmed, assumed, reserved, _condition(model, name)])
+        if offer := market.supply.offer_of(node):
+            rows[-1] += [words.node_type(offer.key.type, offer.key.capacity_type), words.price(offer.price)]
+    for _, purchase in sorted(market.purchases.rows.items()):
+        if not purchase.node and (mark := _COMING.get(purchase.stage)):
+            name, total = purchase.expected["name"], purchase.expected["allocatable"].get(resource, 0)
+            kind = words.node_type(purchase.type, purchase.capacity_type)
+            kept = ledger.usage(name).requested.get(resource, 0)
+            rows.append([name, total, 0, 0, kept, mark, kind, words.price(purchase.price)])
     return rows
+
+
+def _pools(model: Model) -> Json:
+    standings = pool_standings(model.state, model.concern(Market))
+    items = [
+        {"pool": name, **{key: pool[key] for key in _OF_A_POOL}, "price": words.price(in_millionths(pool["price"]))}
+        for name, pool in islice(standings.items(), _LISTED)
+    ]
+    price = sum(in_millionths(pool["price"]) for pool in standings.values())
+    return {"total": len(standings), "items": items, "price": words.price(price)}
 
 
 def _condition(model: Model, name: str) -> str:
@@ -110,9 +141,12 @@ def _eldest(pods: list[PodInfo]) -> list[PodInfo]:
     )
 
 
-def _pending(pod: PodInfo) -> Json:
+def _pending(model: Model, pod: PodInfo) -> Json:
     assert pod.scheduling
-    return {"pod": pod.full_name, "stage": pod.scheduling.stage, "message": pod.scheduling.message}
+    market = model.concern(Market)
+    purchase = market.purchases.rows.get(market.reservations.launch_of(pod.uid) or "")
+    stage = "node coming" if purchase and purchase.stage in (*ON_ITS_WAY, "ready") else pod.scheduling.stage
+    return {"pod": pod.full_name, "stage": stage, "message": pod.scheduling.message}
 
 
 def _permit(model: Model, pod: PodInfo) -> Json:
@@ -129,9 +163,11 @@ def _decision(decision: Decision) -> Json:
         kind = "room" if "room" in data else "fleet"
         subject = f"{kind}/{namespace}/{data[kind]}"
     elif "name" in data:
-        subject = "/".join(filter(None, (data.get("kind", "pod").lower(), namespace, data["name"])))
+        kind = "pool" if data.get("kind") == "NodePool" else data.get("kind", "pod").lower()
+        subject = "/".join(filter(None, (kind, namespace, data["name"])))
     else:
-        subject = f"node/{data['node']}" if "node" in data else ""
+        subject = next((f"{kind}/{data[kind]}" for kind in ("node", "launch", "pool") if kind in data), "")
+    reason = data.get("message") or data["reason"]
     return {
         "id": command.id,
         "time": command.time,
@@ -140,5 +176,5 @@ def _decision(decision: Decision) -> Json:
         "provenance": decision.provenance,
         "subject": subject,
         "node": data.get("node", "") if "name" in data else "",
-        "reason": data.get("message") or data["reason"],
+        "reason": f"{words.offer(data)}: {reason}" if command.type in ORDERS else reason,
     }

@@ -28,7 +28,7 @@ class OfCluster(Schema):
 
 
 class StateQuery(OfCluster):
-    """What the page draws: nodes, VM slots, waiting pods, fleets and the latest decisions."""
+    """What the page draws: nodes, pools, VM slots, waiting pods, fleets and the latest decisions."""
 
     resource: str = Field("cpu", max_length=512, description="The resource whose load is given for each node.")
     have: int | None = Field(None, description="If the model is still at this offset, it is not sent again.")
@@ -41,7 +41,7 @@ class Why(OfCluster):
 
 
 class Search(OfCluster):
-    """Pods, nodes, rooms and fleets whose names contain a text."""
+    """Pods, nodes, pools, launches, rooms and fleets whose names contain a text."""
 
     text: Annotated[str, Field(max_length=1100, description="Case does not matter.")]
 

@@ -117,12 +117,18 @@ class Limits(Listener):
     def allowances(self) -> list[Allowance]:
         return [allowance for pool in sorted(self._pools.rows) for allowance in self._allowances_of(pool)]
 
-    def _allowances_of(self, pool: str) -> Iterator[Allowance]:
+    def stated(self, pool: str) -> Iterator[tuple[Allowance, int]]:
+        """Each limit that the pool states, whole, and how much of it is used."""
         account = self._account(pool)
-        bought, stages = self._purchases_of(pool, account)
+        bought, _ = self._purchases_of(pool, account)
         for limit in account.limits:
             counted = limit.only or limit.measure
-            yield limit._replace(left=max(limit.left - account.of_nodes[counted] - bought[counted], 0))
+            yield limit, account.of_nodes[counted] + bought[counted]
+
+    def _allowances_of(self, pool: str) -> Iterator[Allowance]:
+        for limit, used in self.stated(pool):
+            yield limit._replace(left=max(limit.left - used, 0))
+        _, stages = self._purchases_of(pool, self._account(pool))
         most, in_flight = self._state.policy.provisioning.max_launches, stages.total() - stages["ready"]
         yield Allowance(pool, NODES, max(most - in_flight, 0), _IN_FLIGHT.about(pool=pool, limit=most))
         if cause := self._setbacks.trial_cause(pool):

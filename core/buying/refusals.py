@@ -44,7 +44,7 @@ def refusal_of(choices: Choices, profile: Profile) -> Reason | None:
         return _UNSUITED.about(causes="; ".join(causes))
     for resource, amount in profile.needs:
         if (most := int(table.free(resource)[offers].max())) < amount:
-            return _TOO_LARGE.about(needs=words.amount(resource, amount), most=words.amount(resource, most))
+            return _TOO_LARGE.about(needs=words.amounts({resource: amount}), most=words.amount(resource, most))
     return _DAEMON_IN_WAY if (offers & table.holding(profile.needs)).any() else _NO_SHAPE
 
 

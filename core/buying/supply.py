@@ -26,8 +26,8 @@ class Supply:
         self.setbacks = Setbacks(context, pools, purchases)
         self.back_offs = BackOffs(context)
         self.audits = context.state.store.table(AUDITS)
-        self._limits = Limits(context.state, pools, purchases, self.book, self.setbacks)
-        self.listeners = (self.book, self.setbacks, self._limits)
+        self.limits = Limits(context.state, pools, purchases, self.book, self.setbacks)
+        self.listeners = (self.book, self.setbacks, self.limits)
 
     def offers(self) -> dict[OfferKey, Offer]:
         """Of every pool, cheapest first. It is the same object until an offer changes."""
@@ -58,7 +58,7 @@ class Supply:
 
     def allowances(self) -> list[Allowance]:
         """After every node of a pool and every purchase, drafts included."""
-        return self._limits.allowances()
+        return self.limits.allowances()
 
     def back_off_reason(self, profile: Profile) -> Reason | None:
         """Why nothing is to be bought for such pods just now."""

@@ -10,6 +10,8 @@ from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
 
 KINDS = ("pod", "node", *(kind for concern in CONCERN_SCHEMAS for kind in concern.subjects))
 _SPELLINGS = {**{word: kind for kind in KINDS for word in (kind, f"{kind}s")}, "po": "pod", "no": "node"}
+_SPELLINGS |= {"nodepool": "pool", "nodepools": "pool", "launches": "launch"}
+_WITHOUT_NAMESPACE = ("node", "pool", "launch")
 ROWS_SHOWN = 20
 
 
@@ -23,9 +25,10 @@ class Subject(NamedTuple):
         word, _, rest = text.partition("/")
         kind = _SPELLINGS.get(word.lower())
         namespace, slash, name = rest.partition("/")
-        if kind == "node" or not slash:
-            namespace, name = "" if kind == "node" else "default", rest
-        if kind is None or not name or (kind != "node" and not namespace):
+        has_namespace = kind not in _WITHOUT_NAMESPACE
+        if not (has_namespace and slash):
+            namespace, name = "default" if has_namespace else "", rest
+        if kind is None or not name or (has_namespace and not namespace):
             raise BadInput("", f"{quoted(text)} is not KIND/[NAMESPACE/]NAME, where KIND is one of {', '.join(KINDS)}")
         return cls(kind, namespace, name)
 

@@ -1,12 +1,13 @@
 """The events and commands that bear on one subject, picked out of entries as they pass."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 from deadreckon.core import words
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.explain.decisions import Decision
+from deadreckon.core.explain.launch_history import ANSWERS, ORDERS, LaunchHistory, PastLaunch, launch_in
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, format_time
 from deadreckon.schemas.commands import Command
@@ -54,6 +55,10 @@ class Evidence:
         # Verdicts and open lists may come before the subject does. For a pod, only its own are shown.
         self._verdicts = deque[tuple[Json, Json]](maxlen=4096)
         self._lists: dict[str, Json] = {}
+        # A launch comes before its node, so all are followed. Those in `own_launches` are shown.
+        self.launches = LaunchHistory()
+        self.own_launches: dict[str, None] = {subject.name: None} if subject.kind == "launch" else {}
+        self.on_noted: Callable[[Entry], None] = lambda _: None
 
     def note(self, entry: Entry, decisions: Sequence[Decision]) -> None:
         self.offset = entry.offset
@@ -64,26 +69,36 @@ class Evidence:
             kind, data = event["type"], event["data"]
             if kind in HEARTBEATS:
                 continue
+            if past := self.launches.note_event(entry.time, kind, data):
+                _follow(past, _event(entry, position, event))
             if self._is_about(kind, data):
                 mentioned = self.known = True
                 self._add(_event(entry, position, event), is_itself=data is self.last_seen)
             elif kind in _SETTINGS:
                 self._settings[_SETTINGS[kind]] = _event(entry, position, event)
+            elif kind == "machines.listed" and self._subject == ("pool", "", data["pool"]):
+                self._settings["machines"] = _event(entry, position, event)
             elif kind == "check.reported" and data["namespace"] == self._subject.namespace:
                 self._verdicts.append((data, _event(entry, position, event)))
             elif kind == "list.started":
                 self._lists[data["kind"]] = _event(entry, position, event)
             elif kind == "list.ended":
                 self._lists.pop(data["kind"], None)
-        ours = [each for each in decisions if self._is_for(each.command) and not _repeats_a_ping(each)]
+        ours = {}
+        for position, decision in enumerate(decisions, len(entry.events)):
+            if past := self.launches.note_decision(decision):
+                _follow(past, _command(decision, position))
+            if self._is_for(decision.command) and not _repeats_a_ping(decision):
+                ours[position] = decision
         if ours and not mentioned:
-            self._add_causes(entry, [decision.command for decision in ours])
-        for position, decision in enumerate(ours, len(entry.events)):
+            self._add_causes(entry, [decision.command for decision in ours.values()])
+        for position, decision in ours.items():
             self.known = True
             self.is_disputed |= decision.is_disputed
             self._add(_command(decision, position))
             if decision.command.type == "pod.bind" and self._subject.kind != "node":
                 self._binds.append(decision)
+        self.on_noted(entry)
 
     def bind_of(self, uid: str, node: str = "") -> Decision | None:
         """The last that was sent for the subject, best one to `node`; failing that, the last that the replay made."""
@@ -98,8 +113,7 @@ class Evidence:
     def _add(self, item: Json, is_itself: bool = False) -> None:
         """Heartbeats, pings and repeats would crowd out the rest, so they are only counted."""
         before = self._observation if is_itself else self._trail[-1] if self._trail else None
-        if before and all(before.get(key) == item.get(key) for key in ("type", "summary", "provenance")):
-            before["repeats"] = before.get("repeats", 0) + 1
+        if _counts_as_repeat(item, before):
             return
         self._trail.append(item)
         if is_itself:
@@ -123,8 +137,15 @@ class Evidence:
         subject, seen = self._subject, self.last_seen
         if subject.kind == "request":
             return kind == "room.requested" and (data["namespace"], data["request"]) == subject[1:]
+        if subject.kind == "launch":
+            return launch_in(kind, data) == subject.name
+        if subject.kind == "pool" and kind in ANSWERS:
+            past = self.launches.get(launch_in(kind, data))
+            return past is not None and past.order.get("pool") == subject.name
         itself = "pod" if subject.kind == "room" else subject.kind
         if data.get("name") == subject.name and kind.startswith(f"{itself}."):
+            if launch := launch_in(kind, data):
+                self.own_launches = {launch: None}
             if data.get("namespace", "") != subject.namespace:
                 return False
             if seen and itself == "pod" and seen["uid"] != data["uid"]:
@@ -132,6 +153,7 @@ class Evidence:
                     return False
                 # Another pod has taken the name.
                 self._trail.clear()
+                self.own_launches.clear()
                 self._observation = None
             self.last_seen = data
             return True
@@ -140,6 +162,8 @@ class Evidence:
         if subject.kind == "fleet":
             fleet = data.get("fleet") or (kind == "pod.deleted" and data.get("labels", {}).get(names.FLEET))
             return fleet == subject.name and data["namespace"] == subject.namespace and data.get("status") != "ready"
+        if subject.kind == "pool":
+            return False
         if "room" in data:
             return (data["namespace"], data["room"]) == subject[1:]
         return seen is not None and data.get("uid") == seen["uid"]
@@ -148,6 +172,15 @@ class Evidence:
         subject, data = self._subject, command.data
         if subject.kind == "request":
             return (data.get("namespace"), data.get("request")) == subject[1:]
+        if subject.kind == "launch":
+            return data.get("launch") == subject.name
+        if subject.kind == "pool":
+            # These two come all the time, and say nothing that the answer does not.
+            is_routine = command.type in ("machines.list", "pool.status")
+            return not is_routine and subject.name in (
+                data.get("pool"),
+                data.get("kind") == "NodePool" and data["name"],
+            )
         if command.type == "room.status" and subject.kind != "room":
             return False
         if subject.kind == "node":
@@ -163,6 +196,8 @@ class Evidence:
         checks = (self.last_seen or {}).get("checks")
         verdicts = [item for data, item in self._verdicts if checks and _is_verdict_on(data, checks)]
         context = [*self._settings.values(), *self._lists.values(), *verdicts[-_SHOWN:]]
+        if self._subject.kind != "launch":
+            context += [item for each in self.own_launches for item in self.launches.get(each, PastLaunch()).trail]
         items = sorted({(item["offset"], item["order"]): item for item in (*context, *self._trail)}.items())
         trail = [{key: value for key, value in item.items() if key != "order"} for _, item in items]
         answer.facts["events"] = [item for item in trail if "id" not in item]
@@ -182,6 +217,18 @@ class Evidence:
             note = f"{len(shown)} of {len(trail)}; `why --json` has the others." if len(shown) < len(trail) else ""
             section = answer.add("Events, and our commands (>)", note)
             section.table(["Offset", "Time", "What", "Source"], map(_row, shown), len(shown))
+
+
+def _counts_as_repeat(item: Json, before: Json | None) -> bool:
+    if before and all(before.get(key) == item.get(key) for key in ("type", "summary", "provenance")):
+        before["repeats"] = before.get("repeats", 0) + 1
+        return True
+    return False
+
+
+def _follow(past: PastLaunch, item: Json) -> None:
+    if len(past.trail) < _SHOWN and not any(_counts_as_repeat(item, before) for before in past.trail):
+        past.trail.append(item)
 
 
 def _digest(trail: list[Json]) -> list[Json]:
@@ -232,6 +279,9 @@ def _command(decision: Decision, order: int) -> Json:
     target = " on ".join(filter(None, (data.get("name") or data.get("room") or data.get("request"), data.get("node"))))
     if command.type == "room.status":
         target += f" is {data['state']}"
+    elif command.type in ORDERS:
+        target = f"{data['launch']}: {words.offer(data)}"
+    target = target or data.get("launch", "")
     return {
         "offset": command.offset,
         "order": order,
@@ -247,7 +297,11 @@ def _gist(kind: str, data: Json) -> str:
     if kind.startswith("pod."):
         marks = [data["phase"], *(mark for mark in ("ready", "terminating") if mark in data)]
         return f"{data['name']}{' on ' + data['node'] if 'node' in data else ''} ({', '.join(marks)})"
-    if kind.startswith("node."):
+    if kind == "pool.declared":
+        return f"{data['name']} ({words.counted(len(data['types']), 'type')})"
+    if kind == "machines.listed":
+        return f"{data['pool']} ({words.counted(len(data['machines']), 'machine')})"
+    if kind in ("node.observed", "node.deleted"):
         marks = [taint[0] for taint in data["taints"]] + ["cordoned"] * data["unschedulable"]
         marks += ["not ready"] * (not data["ready"])
         size = words.amounts({key: units for key, units in data["allocatable"].items() if key in ("cpu", "memory")})
@@ -262,6 +316,9 @@ def _gist(kind: str, data: Json) -> str:
         "room",
         "request",
         "node",
+        "launch",
+        "machine",
+        "code",
         "mode",
         "logic",
         "status",

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
+from deadreckon.core.concerns.provisioning.hindsight import Hindsight
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.explain.evidence import Evidence
 from deadreckon.core.explain.node import explain_node
@@ -28,6 +29,7 @@ class Inquiry:
         self.subject = subject
         self.evidence = Evidence(subject)
         self._placement: Json | None = None
+        self._hindsight = Hindsight(subject, self.evidence)
 
     def trace(self, model: Model) -> None:
         """From now on, weigh the nodes whenever the model places the subject."""
@@ -41,7 +43,8 @@ class Inquiry:
                 weighed = weigh(model.parts.context, pod, node, reason)
                 self._placement = weighed and {**weighed, "uid": pod.uid, "shadow": model.shadow}
 
-        if self.subject.kind != "node":
+        self._hindsight.follow(model.parts.context)
+        if self.subject.namespace:
             model.parts.scheduler.tracer = tracer
 
     def answer(self, model: Model) -> Answer:
@@ -54,6 +57,7 @@ class Inquiry:
             self._explain_absence(answer, model)
         elif self.evidence.is_disputed and not (subject.kind == "pod" and self._has_bind(answer)):
             answer.headline = f"By a replay that differs from what was sent: {answer.headline}"
+        self._hindsight.tell(answer, model.parts.context)
         self.evidence.tell(answer)
         return answer
 
@@ -102,6 +106,12 @@ class Inquiry:
             return
         if subject.kind == "fleet" and (refusal := _refusal_of_fleet(seen)):
             answer.conclude("Refused", f"Refused, and never accepted: {refusal}")
+            return
+        if subject.kind == "launch":
+            self._hindsight.conclude(answer)
+            return
+        if subject.kind == "pool" and "message" in seen:
+            answer.conclude("refused", f"Refused, and never accepted: {seen['message']}")
             return
         if subject.kind == "request":
             answer.conclude("forgotten", "Its answer is not kept, so the same key would be decided anew.")

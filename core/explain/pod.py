@@ -187,6 +187,8 @@ def _unplaced(answer: Answer, context: Context, pod: PodInfo) -> None:
     with context.state.ledger.trial(without=[kept] if kept else []):
         if not _tell_outlook(answer, context, pod):
             _fits_nowhere(answer, context, pod)
+    if buying := answer.facts.get("buying"):
+        answer.headline += f" {buying['summary']}"
 
 
 def _fits_nowhere(answer: Answer, context: Context, pod: PodInfo) -> None:
@@ -198,9 +200,14 @@ def _fits_nowhere(answer: Answer, context: Context, pod: PodInfo) -> None:
         answer.add("It would not fit anyway", message)
     if isinstance(placer.node_constraints(pod.profile), Refusal):
         return
-    groups, remedies = obstacle_groups(context, pod.profile), Remedies(context.state, pod).find()
+    # Nothing needs changing for a pod whose node is on its way.
+    is_provided_for = answer.facts.get("buying", {}).get("state") == "coming"
+    groups = obstacle_groups(context, pod.profile)
+    remedies = [] if is_provided_for else Remedies(context.state, pod).find()
     answer.facts |= {"blockers": groups, "remedies": remedies}
     tell_groups(answer, "What blocks it", groups)
+    if is_provided_for:
+        return
     if groups:
         rows = ([words.sentence(", and ".join(remedy["steps"])), _place(remedy)] for remedy in remedies)
         tried = "Each was tried on the model. The smallest comes first." if remedies else "No simple change was found."

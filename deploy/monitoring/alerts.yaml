@@ -139,3 +139,18 @@ groups:
         annotations:
           summary: Fleet {{ $labels.fleet_namespace }}/{{ $labels.fleet }} of {{ $labels.cluster }} is stalled or refused.
           description: "`kubectl get fleets -A -o wide` says why."
+      - alert: DeadreckonPoolFailing
+        expr: >-
+          sum by (cluster, pool) (increase(deadreckon_pool_launches_total{outcome=~"failed|soldOut"}[30m])) >= 3
+          unless sum by (cluster, pool) (increase(deadreckon_pool_launches_total{outcome="joined"}[30m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The launches of pool {{ $labels.pool }} in {{ $labels.cluster }} keep failing, and none joins.
+          description: "`deadreckon why pool/NAME` gives the provider's answers."
+      - alert: DeadreckonLaunchUnanswered
+        expr: max by (cluster, pool) (deadreckon_pool_oldest_launch_seconds) > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: A launch of pool {{ $labels.pool }} in {{ $labels.cluster }} has had no node and no end for 30 minutes.
+          description: Its machine may be costing money. `deadreckon state` names the launch; check the actuator's log.

@@ -66,4 +66,5 @@ PROVISIONING = ConcernSchemas(
     commands=(NodeCreate, NodeAbandon, NodePropose, MachinesList, PoolStatus),
     rows=(PAST_LAUNCHES, POOL_STATUSES, BATCH, ROUND, ROUND_PODS, ROUND_PROBLEM, HEADROOM),
     policy=ProvisioningPolicy,
+    subjects=("pool", "launch"),
 )

@@ -41,6 +41,9 @@ HEALTHY = {
     'deadreckon_decision_latency_seconds_bucket{le="+Inf"}': RISING,
     'deadreckon_provider_calls_total{outcome="ok",provider="hook",verb="create"}': RISING,
     'deadreckon_provider_calls_total{outcome="failed",provider="hook",verb="create"}': RISING,
+    'deadreckon_pool_launches_total{outcome="joined",cluster="c",pool="p"}': RISING,
+    'deadreckon_pool_launches_total{outcome="failed",cluster="c",pool="p"}': RISING,
+    'deadreckon_pool_oldest_launch_seconds{cluster="c",pool="p"}': "900x90",
     "deadreckon_dead_letters_total": "7x90",
     "deadreckon_histories_lost_total": ZERO,
 }
@@ -69,6 +72,9 @@ TROUBLES = [
     ({"rooms_ready": ZERO}, ["NoReadyRooms"]),
     ({"rooms": ZERO}, []),
     ({"fleet_stalled": ONE}, ["FleetStalled"]),
+    ({'pool_launches_total{outcome="joined': ONE}, ["PoolFailing"]),
+    ({"pool_launches": ONE}, []),
+    ({"pool_oldest": RISING}, ["LaunchUnanswered"]),
 ]
 
 

@@ -12,11 +12,13 @@ from deadreckon.console.cli.disputes import checked_final_model
 from deadreckon.console.cli.source import with_history
 from deadreckon.console.cli.tables import table_lines
 from deadreckon.console.logs import printable
+from deadreckon.core import words
 from deadreckon.core.summary import summarize
 from deadreckon.history.history import History
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.oversized import is_refused_node
+from deadreckon.schemas.pools.declaration import in_millionths
 from deadreckon.schemas.quantity import format_quantity
 
 _ROWS_SHOWN = 30
@@ -60,6 +62,10 @@ def _lines(summary: Json, facts: Mapping[str, NodeFact], notes: list[str], limit
     consolidation = summary["consolidation"]
     nodes = [_node_row(name, node, facts[name], consolidation) for name, node in summary["nodes"].items()]
     yield from _table(["NODE", "CPU", "MEMORY", "PODS", "OTHER", "VM SLOTS", "NOTES"], nodes, limit)
+    pools = [_pool_row(name, pool) for name, pool in summary["pools"].items()]
+    yield from _table(["POOL", "NODES", "COMING", "AN HOUR", "LIMITS", "NOTES"], pools, limit)
+    launches = [_launch_row(name, launch) for name, launch in summary["launches"].items()]
+    yield from _table(["LAUNCH", "STAGE", "SINCE", "BUYS", "FOR", "NODE"], launches, limit)
     # Those that wait come first: an assumed pod needs no attention.
     unbound = sorted(summary["unbound"].items(), key=lambda item: item[1]["stage"] == "assumed")
     pods = [[name, pod["stage"], pod["node"], pod["permit"], pod["message"]] for name, pod in unbound]
@@ -94,8 +100,21 @@ def _node_row(name: str, node: Json, fact: NodeFact, consolidation: Json) -> lis
         notes.append(f"consolidation: {consolidation['draining'][name]}")
     if name in consolidation["dryRun"]:
         notes.append("could be emptied")
+    if "offer" in node:
+        notes.append(words.offer(node["offer"]))
     held = f"{slots['held']}/{slots['limit']}" if slots else ""
     return [name, used("cpu"), used("memory"), used("pods"), ", ".join(other), held, ", ".join(notes)]
+
+
+def _pool_row(name: str, pool: Json) -> list[str]:
+    limits = ", ".join(each["text"] for each in pool["limits"])
+    price = words.price(in_millionths(pool["price"]))
+    return [name, f"{pool['nodes']:,}", f"{pool['launching']:,}", price, limits, "; ".join(pool["notes"])]
+
+
+def _launch_row(name: str, launch: Json) -> list[str]:
+    purpose = words.counted(launch["podCount"], "pod") if launch["purpose"] == "pods" else launch["purpose"]
+    return [name, launch["stage"], launch["since"], words.offer(launch), purpose, launch["node"] or ""]
 
 
 def _amount(resource: str, units: int) -> str:

@@ -19,12 +19,15 @@ def _checked(text: str) -> str:
 
 
 Name = Annotated[
-    str, typer.Argument(metavar="KIND/[NAMESPACE/]NAME", callback=_checked, help="A pod, node, room, fleet or request.")
+    str,
+    typer.Argument(
+        metavar="KIND/[NAMESPACE/]NAME", callback=_checked, help="A pod, node, pool, launch, room, fleet or request."
+    ),
 ]
 
 
 @with_history
 def command(history: History, subject: Name, as_json: options.JsonOutput = False) -> None:
-    """Explain a pod, node, room, fleet or request at the end of a history, or at --until, by replaying it."""
+    """Explain a pod, node, pool, launch, room, fleet or request at the end of a history, or at --until."""
     parsed = Subject.parse(subject)
     print_answer(explain(history, parsed), str(parsed), as_json)

@@ -3,20 +3,22 @@
 import { amount, number, surface } from "./dom.js";
 
 const MOST_CARDS = 96;
-const CARD = { width: 132, height: 44, gap: 8 };
+const CARD = { width: 132, height: 44, gap: 8, priceLine: 15 };
 const CELLS_HEIGHT = 380;
 const STANDINGS = ["confirmed", "assumed", "reserved"];
 
 const share = (node) => (node.total ? node.used / node.total : 0);
+const subjectOf = (node) => (node.isComing ? node.name : `node/${node.name}`);
+const markColour = (colours, node) => (node.isComing ? colours.reserved : colours.closed);
 
 export class NodeMap {
   constructor(canvas, caption, onChoose) {
-    Object.assign(this, { canvas, caption, nodes: [], resource: "cpu", pointed: null, chosen: null });
+    Object.assign(this, { canvas, caption, nodes: [], resource: "cpu", pointed: null, chosen: null, cardHeight: CARD.height });
     canvas.addEventListener("pointermove", (event) => this.point(this.nodeAt(event)));
     canvas.addEventListener("pointerleave", () => this.point(null));
     canvas.addEventListener("click", (event) => {
       const node = this.nodeAt(event);
-      if (node) onChoose(node.name);
+      if (node) onChoose(subjectOf(node));
     });
     canvas.addEventListener("focus", () => {
       caption.setAttribute("aria-live", "polite");
@@ -29,7 +31,7 @@ export class NodeMap {
       const last = this.nodes.length - 1;
       const to = { ArrowLeft: at - 1, ArrowRight: at + 1, ArrowUp: at - columns, ArrowDown: at + columns, Home: 0, End: last };
       if (event.key in to) this.point(this.nodes[to[event.key]] ?? this.nodes[at]);
-      else if ((event.key === "Enter" || event.key === " ") && this.nodes[at]) onChoose(this.nodes[at].name);
+      else if ((event.key === "Enter" || event.key === " ") && this.nodes[at]) onChoose(subjectOf(this.nodes[at]));
       else return;
       event.preventDefault();
     });
@@ -39,10 +41,12 @@ export class NodeMap {
 
   show(rows, resource, filter, order) {
     this.resource = resource;
+    this.cardHeight = CARD.height + (rows.some(([, , , , , , type]) => type) ? CARD.priceLine : 0);
     this.nodes = rows
       .filter(([name]) => name.toLowerCase().includes(filter.toLowerCase()))
-      .map(([name, total, confirmed, assumed, reserved, mark]) => {
-        return { name, total, confirmed, assumed, reserved, mark, used: confirmed + assumed + reserved };
+      .map(([name, total, confirmed, assumed, reserved, mark, type, price]) => {
+        const isComing = Boolean(type) && name.startsWith("launch/");
+        return { name, total, confirmed, assumed, reserved, mark, type, price, isComing, used: confirmed + assumed + reserved };
       });
     if (order === "load") this.nodes.sort((a, b) => share(b) - share(a));
     this.draw();
@@ -66,7 +70,7 @@ export class NodeMap {
     const width = Math.max(this.canvas.clientWidth, CARD.width);
     if (count <= MOST_CARDS) {
       const columns = Math.floor((width + CARD.gap) / (CARD.width + CARD.gap));
-      return { cards: true, columns, gap: CARD.gap, stepX: (width + CARD.gap) / columns, stepY: CARD.height + CARD.gap };
+      return { cards: true, columns, gap: CARD.gap, stepX: (width + CARD.gap) / columns, stepY: this.cardHeight + CARD.gap };
     }
     const step = Math.max(5, Math.min(36, Math.floor(Math.sqrt((width * CELLS_HEIGHT) / count))));
     return { cards: false, columns: Math.floor(width / step), gap: step > 14 ? 3 : 1, stepX: step, stepY: step };
@@ -80,7 +84,8 @@ export class NodeMap {
       (cards ? drawCard : drawCell)(context, colours, node, ...box);
       const isMarked = node.name === this.pointed || node.name === this.chosen;
       if (cards || isMarked || node.mark) {
-        context.strokeStyle = isMarked ? colours.text : node.mark ? colours.closed : colours.line;
+        context.strokeStyle = isMarked ? colours.text : node.mark ? markColour(colours, node) : colours.line;
+        context.setLineDash(node.isComing ? [4, 3] : []);
         const inset = (context.lineWidth = isMarked || node.mark ? 2 : 1) / 2;
         context.beginPath();
         context.roundRect(box[0] + inset, box[1] + inset, box[2] - 2 * inset, box[3] - 2 * inset, cards ? 7 : 0);
@@ -93,12 +98,15 @@ export class NodeMap {
 
   describe() {
     const pointed = this.nodes.find((node) => node.name === this.pointed);
-    const among = pointed ? [pointed] : this.nodes;
-    if (!among.length) return "No nodes.";
+    const among = pointed ? [pointed] : this.nodes.filter((node) => !node.isComing);
+    const launches = pointed ? 0 : this.nodes.length - among.length;
+    const more = launches ? ` ${number(launches)} more ${launches === 1 ? "has" : "have"} not joined.` : "";
+    if (!among.length) return `No nodes.${more}`;
     const sum = (field) => amount(this.resource, among.reduce((total, node) => total + node[field], 0));
     const all = `${number(among.length)} node${among.length === 1 ? "" : "s"}`;
     const who = pointed ? pointed.name + (pointed.mark && ` (${pointed.mark})`) : all;
-    return `${who}: of ${sum("total")} ${this.resource}, ${STANDINGS.map((each) => `${sum(each)} ${each}`).join(", ")}.`;
+    const price = pointed?.type ? ` ${pointed.type}, at ${pointed.price} an hour.` : "";
+    return `${who}: of ${sum("total")} ${this.resource}, ${STANDINGS.map((each) => `${sum(each)} ${each}`).join(", ")}.${price}${more}`;
   }
 }
 
@@ -126,12 +134,19 @@ function drawCard(context, colours, node, x, y, width) {
   const [left, inner] = [x + 9, width - 18];
   const note = node.mark || (node.total ? `${Math.round(100 * share(node))}%` : "none");
   context.font = "11px system-ui, sans-serif";
-  context.fillStyle = node.mark || node.used > node.total ? colours.closed : colours.quiet;
+  context.fillStyle = node.mark || node.used > node.total ? markColour(colours, node) : colours.quiet;
   const noteWidth = context.measureText(note).width;
   context.fillText(note, left + inner - noteWidth, y + 18);
+  if (node.type) {
+    const price = `${node.price}/h`;
+    const priceWidth = context.measureText(price).width;
+    context.fillStyle = colours.quiet;
+    context.fillText(price, left + inner - priceWidth, y + 50);
+    context.fillText(shortened(context, node.type, inner - priceWidth - 6), left, y + 50);
+  }
   context.font = "600 12px system-ui, sans-serif";
   context.fillStyle = colours.text;
-  context.fillText(shortened(context, node.name, inner - noteWidth - 6), left, y + 18);
+  context.fillText(shortened(context, node.isComing ? node.name.slice("launch/".length) : node.name, inner - noteWidth - 6), left, y + 18);
   context.save();
   context.beginPath();
   context.roundRect(left, y + 25, inner, 10, 3);

@@ -3,7 +3,7 @@
 import { byId, el, fill, options, stamp } from "./dom.js";
 import { showFleets } from "./fleets.js";
 import { NodeMap } from "./map.js";
-import { answerOf, showCounts, showFeed, showLists, showSavings } from "./panels.js";
+import { answerOf, showCounts, showFeed, showLists, showPools, showSavings } from "./panels.js";
 import { fetchWithToken, onToken } from "./token.js";
 
 const SECOND = 1e6;
@@ -14,7 +14,7 @@ const STEPS = 1000;
 const SAVINGS = "savings";
 
 const view = { cluster: null, time: null, why: null, resource: "cpu" };
-const map = new NodeMap(byId("map"), byId("pointed"), (name) => change({ why: `node/${name}` }));
+const map = new NodeMap(byId("map"), byId("pointed"), (subject) => change({ why: subject }));
 let frame = null;
 let trouble = "";
 let savingsDue = 0;
@@ -89,6 +89,7 @@ function draw() {
   options(byId("resource"), [...new Set([...frame.resources, view.resource])], view.resource);
   map.show(frame.nodes, frame.resource, byId("filter").value, byId("order").value);
   showLists(frame);
+  showPools(frame);
   byId("fleets-panel").hidden = !frame.fleets.total;
   showFleets(byId("fleets"), frame, view.time);
   // A moving list cannot be clicked.
@@ -206,7 +207,7 @@ function openAnswer(previous) {
   byId("why").hidden = view.why === null;
   byId("why-title").textContent = view.why === SAVINGS ? "Savings" : `Why ${view.why}`;
   byId("answer").replaceChildren(el("p", "quiet", "Replaying…"));
-  map.chosen = view.why?.startsWith("node/") ? view.why.slice("node/".length) : null;
+  map.chosen = view.why?.startsWith("node/") ? view.why.slice("node/".length) : view.why?.startsWith("launch/") ? view.why : null;
   if (view.why === null) opener?.focus();
   else if (document.activeElement !== byId("map")) byId("why").focus({ preventScroll: true });
   if (view.why !== null) window.scrollTo(0, 0);
@@ -226,7 +227,7 @@ const suggest = serial(async () => {
 async function explainTyped() {
   const text = byId("search").value.trim();
   if (!text) return;
-  const isWhole = text === SAVINGS || /^(pod|node|room|fleet|request)s?\//.test(text);
+  const isWhole = text === SAVINGS || /^(pod|node|pool|launch|room|fleet|request)s?\//.test(text);
   const { subjects = [] } = isWhole ? {} : await ask("search", { text }).catch(() => ({}));
   change({ why: isWhole ? text : (subjects[0] ?? `pod/${text}`) });
 }

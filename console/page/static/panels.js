@@ -5,8 +5,8 @@ import { amount, byId, clock, el, fill, link, number } from "./dom.js";
 const SLOTS_DRAWN = 16;
 const STAGES = { stuck: "fits nowhere", backoff: "backing off", nominated: "preempting" };
 const TONES = [
-  [/unschedulable|reject|warn|unavailable/, "bad"],
-  [/evict|delete|cordon|remove|stop|wait|plan/, "warn"],
+  [/unschedulable|reject|warn|unavailable|abandon/, "bad"],
+  [/evict|delete|cordon|remove|stop|wait|plan|propose/, "warn"],
   [/bind|launch|allocate|ungate|create/, "good"],
 ];
 
@@ -57,6 +57,24 @@ export function showLists(frame) {
       el("p", "quiet", words.filter(Boolean).join(", "), host.excluded && el("span", "bad", ", left out: launches fail")),
     ];
   });
+}
+
+export function showPools({ pools }) {
+  byId("pools-panel").hidden = !pools.total;
+  byId("pools-price").textContent = `${pools.price} an hour in all`;
+  list("pools", pools, "", ({ pool, nodes, launching, price, limits, notes }) => {
+    const counts = `${number(nodes)} node${nodes === 1 ? "" : "s"}${launching ? `, ${number(launching)} coming` : ""}`;
+    return [
+      el("div", "line", link(`pool/${pool}`), el("span", "quiet", counts), el("strong", "", `${price} an hour`)),
+      el("div", "line", ...limits.map(limit)),
+      notes.length > 0 && el("p", "warn", notes.join("; ")),
+    ];
+  });
+}
+
+function limit({ share, text }) {
+  const meter = Object.assign(el("meter"), { high: 0.9, optimum: 0, value: share });
+  return el("label", "limit quiet", meter, text);
 }
 
 function slots({ limit, held, holders }) {

@@ -13,6 +13,7 @@ from deadreckon.console.http.state import MAX_READS_WAITING
 from tests.agents.conftest import rig as rig
 from tests.agents.rig import clusters_on, until
 from tests.support.kafka import environment
+from tests.support.pools import kind, pool
 from tests.support.programs import output
 from tests.support.story import event, node, pod
 
@@ -100,6 +101,17 @@ async def test_the_tables_give_the_model_the_launch_counts_and_the_revision_also
     await worker.serves(2)
     assert (await read(worker, "/state"), await contents(worker)) == (state, found)
     assert await worker.count("rebuilds") == await worker.count("entries") == 0
+
+    await rig.send("nodes", "east", [pool(types=[kind("vast", 10**6, 9)], limits={"nodes": 1})])
+    await rig.send("control", "east", event("acting.resumed"))
+
+    async def launches():
+        return (await read(worker, "/state/node-launches"))["launches"]
+
+    [launch] = await until(launches, "a node is bought for the huge pod")
+    assert (launch["pool"], launch["type"], launch["price"], launch["pods"]) == ("main", "vast", 9, 1)
+    [listed] = (await read(worker, "/state/pools"))["pools"]
+    assert (listed["name"], listed["types"], listed["limits"]) == ("main", 1, {"nodes": 1})
 
     for path, query, status, reason in [
         ("/state", {"cluster": "absent"}, 404, "no event of that cluster"),

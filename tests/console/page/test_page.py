@@ -8,6 +8,7 @@ from playwright.async_api import expect
 
 from tests.console.page.serving import history_of, viewing
 from tests.history.samples import lines, saved
+from tests.support.pools import pool, pool_node
 from tests.support.programs import DEADRECKON
 from tests.support.story import event, fleet, node, pod, serving, stamp
 
@@ -58,6 +59,7 @@ async def test_view_shows_every_concern_and_travels_in_time(page, tmp_path):
             await expect(page.locator("#mode")).to_have_text("Paused")
             await expect(page.locator("#hosts")).to_contain_text("1 of 1 held, 1 waiting")
             await expect(page.locator("#permits")).to_contain_text("default/held")
+            await expect(page.locator("#pools-panel")).to_be_hidden()
             await expect(page.locator("#fleets .legend")).to_have_text("v1v2 (current)")
             await expect(page.locator("#feed li").first).to_contain_text("pod.unschedulable")
             assert await painted(page, "assumed") > await painted(page, "reserved") > 0
@@ -112,6 +114,32 @@ async def test_markup_in_names_stays_text_and_the_keyboard_reaches_everything(pa
         assert await page.evaluate("() => window.ran") is None
         refusal = "() => { try { document.body.innerHTML = '<b>' } catch (error) { return error.name } }"
         assert await page.evaluate(refusal) == "TypeError"
+
+
+async def test_pools_prices_and_coming_nodes_are_shown_and_explained(page):
+    history = history_of(
+        (0, pool(limits={"cpu": 20}), pool_node("old", "s"), pod("settled", 2, on="old"), pod("web", 3)),
+        (5, event("clock.ticked")),
+    )
+    async with viewing(history) as url:
+        await page.goto(url)
+        await expect(page.locator("#pools")).to_contain_text("1 node, 1 coming0.23 an hourcpu 6 of 20")
+        await expect(page.locator("#pending .badge")).to_have_text("node coming")
+        await expect(page.locator("#feed")).to_contain_text("m in a at 0.15 an hour")
+        await expect(page.locator("#pointed")).to_contain_text("1 more has not joined")
+        assert await painted(page, "reserved") > 0
+        await page.locator("#map").focus()
+        await expect(page.locator("#pointed")).to_contain_text("s, at 0.08 an hour")
+        for key in ("ArrowRight", "Enter"):
+            await page.keyboard.press(key)
+        await expect(page.locator("#why-title")).to_contain_text("Why launch/main-")
+        await page.locator("#answer").get_by_role("link", name="default/web").click()
+        await expect(page.locator("#answer .headline")).to_contain_text("A node is coming for it")
+        await page.locator("#search").fill("")
+        await page.keyboard.type("main\n")
+        await expect(page.locator("#answer .headline")).to_have_text(
+            "It has 1 node, and 1 on the way, at 0.23 an hour."
+        )
 
 
 async def test_five_thousand_nodes_fit_one_screen_and_each_can_be_clicked(page):
