@@ -48,7 +48,8 @@ class PlayedCluster:
         declared = {"name": "general", "zones": catalogue.zones, "types": types, **pool}
         template = {"spec": self._daemon_pod("")["data"]["spec"]}
         daemon_set = observed("daemonset", mix.daemon.name, {"namespace": "default"}, spec={"template": template})
-        self.tell([{"type": "pool.declared", "data": declared}, daemon_set])
+        policy = {"type": "policy.changed", "data": {"placement": {"requireLists": False}}}
+        self.tell([policy, {"type": "pool.declared", "data": declared}, daemon_set])
 
     @property
     def price(self) -> float:
