@@ -2,8 +2,8 @@
 
 from deadreckon.core.buying.market import Market
 from deadreckon.schemas import limits
-from tests.support.pools import daemon_set, kind, pool, pool_node
-from tests.support.story import Story, event, gone, listed, next_version
+from tests.support.pools import bought, daemon_set, joins, kind, pool, pool_node
+from tests.support.story import Story, event, gone, listed, next_version, pod
 
 
 def stored(generation, uid="u", **fields):
@@ -77,6 +77,34 @@ def test_the_status_follows_nodes_and_limits_at_most_every_five_seconds():
     assert (full.state, full.message) == ("AtLimit", "pool main is limited to cpu 7")
     assert (full.nodes, full.price, full.used, full.limits) == (2, 0.23, {"cpu": "6", "memory": "24Gi"}, {"cpu": "7"})
     assert (freed.state, freed.nodes) == ("Ready", 1)
+
+
+def last_status(story, *fields):
+    return tuple(story.sent("pool.status")[-1].data[each] for each in fields)
+
+
+def test_the_status_follows_a_launch_and_the_headroom_that_pods_take():
+    headroom = {"count": 2, "requests": {"cpu": 1}}
+    story = Story(stored(1, types=[kind("s", 2, 0.08)], headroom=headroom, limits={"nodes": 1})).at(10)
+    assert last_status(story, "launching", "nodes", "price") == (1, 0, 0.08)
+    story.at(11, joins(bought(story)[0])).at(20)
+    assert last_status(story, "launching", "nodes", "price", "headroom") == (0, 1, 0.08, "2/2")
+    assert last_status(story.at(21, pod("web")).at(30), "headroom", "state") == ("1/2", "AtLimit")
+
+
+def test_the_status_names_what_is_sold_out_until_it_is_tried_again():
+    story = Story(stored(1, types=[kind("s", 2, 0.08)]), web := pod("web")).at(10)
+    story.at(11, event("node.failed", launch=bought(story)[0].launch, code="NoCapacity"), gone(web)).at(20)
+    assert last_status(story, "state", "soldOut") == ("SoldOut", ["s/a/on-demand"])
+    assert last_status(story.at(200), "state", "soldOut") == ("Ready", [])
+
+
+def test_a_pool_whose_launches_keep_failing_is_backing_off():
+    story = Story(stored(1), pod("web"))
+    for second in (10, 20):
+        story.at(second).at(second, event("node.failed", launch=bought(story)[-1].launch, code="BadImage"))
+    state, message = last_status(story.at(25), "state", "message")
+    assert (state, "BadImage" in message) == ("BackingOff", True)
 
 
 def test_a_pool_without_an_object_gets_no_status():
