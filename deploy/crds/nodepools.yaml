@@ -409,7 +409,7 @@ spec:
               nodes:
                 type: integer
               launching:
-                description: Launches whose Node has not registered.
+                description: Launches whose Node is not yet ready.
                 type: integer
               price:
                 description: Of its nodes and launches, for an hour.
@@ -417,7 +417,7 @@ spec:
               types:
                 type: integer
               used:
-                description: What its nodes and launches count against limits.
+                description: Allocatable, on its nodes and its launches.
                 type: object
                 additionalProperties:
                   type: string

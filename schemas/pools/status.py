@@ -16,10 +16,10 @@ class PoolReport(Schema):
     state: PoolState
     message: str = ""
     nodes: int = 0
-    launching: int = Field(0, description="Launches whose Node has not registered.")
+    launching: int = Field(0, description="Launches whose Node is not yet ready.")
     price: float = Field(0, description="Of its nodes and launches, for an hour.")
     types: int = 0
-    used: dict[str, str] = Field({}, description="What its nodes and launches count against limits.")
+    used: dict[str, str] = Field({}, description="Allocatable, on its nodes and its launches.")
     limits: dict[str, str] = Field({}, description="Those in force.")
     sold_out: list[str] = Field([], description="As TYPE/ZONE/CAPACITY-TYPE; the first 20.")
     headroom: str = Field("", description="The pods that there is space for, of those wanted, such as 3/4.")

@@ -6,6 +6,7 @@ from typing_extensions import override
 
 from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.offers import Offer
+from deadreckon.core.buying.purchases import ON_ITS_WAY
 from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.rows import canonical_copy
@@ -105,13 +106,10 @@ class PoolStatuses(Listener):
     def _status_of(self, name: str, row: PoolRow) -> Json:
         market, declared = self._market, row.declared
         nodes = [self._state.nodes[each] for each in market.pools.nodes(name)]
-        launches = [
-            each
-            for each in market.purchases.rows.values()
-            if each.pool == name and each.stage in ("requested", "abandoning") and each.node not in self._state.nodes
-        ]
+        purchases = [each for each in market.purchases.rows.values() if each.pool == name]
+        unjoined = [each for each in purchases if not each.node and each.stage in ("requested", "abandoning")]
         used = Counter[str]()
-        for node in (*nodes, *(each.expected for each in launches)):
+        for node in (*nodes, *(each.expected for each in unjoined)):
             used.update(node["allocatable"])
         price = sum(offer.price for offer in map(market.supply.offer_of, nodes) if offer)
         limits = {measure: str(most) for measure, most in declared.get("limits", {}).items()}
@@ -124,8 +122,8 @@ class PoolStatuses(Listener):
             "state": state,
             "message": message,
             "nodes": len(nodes),
-            "launching": sum(each.stage == "requested" for each in launches),
-            "price": as_price(price + sum(each.price for each in launches)),
+            "launching": sum(each.stage in ON_ITS_WAY for each in purchases),
+            "price": as_price(price + sum(each.price for each in unjoined)),
             "types": len({kind["name"] for kind in declared["types"]}),
             "used": {
                 each: format_quantity(each, used[each]) for each in {"cpu", "memory", *limits} - {"nodes", "price"}
