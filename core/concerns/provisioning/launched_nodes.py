@@ -26,6 +26,9 @@ def unready_because(purchase: PurchaseRow, node: NodeFact) -> str:
     """Empty once it is ready."""
     if not node["ready"] or not node["allocatable"]:
         return "is not Ready"
+    # Once its launch is over, only this label makes it count against limits.
+    if node["labels"].get(names.POOL) != purchase.pool:
+        return f"lacks the label {names.POOL}={purchase.pool}"
     startup = {(key, effect) for key, _, effect in purchase.startup_taints}
     if taints := [each for each in node["taints"] if each[0] in _STARTING or (each[0], each[2]) in startup]:
         return f"still has the taint {words.taint(taints[0])}"

@@ -170,3 +170,11 @@ def test_a_node_is_not_drained_while_it_waits_for_its_daemons():
     assert provisioning.drain_blocker(create.launch).code == "JustBought"
     story.at(62)
     assert provisioning.drain_blocker(create.launch) is None
+
+
+def test_a_node_without_its_pools_label_is_a_failure_that_counts_against_limits_meanwhile():
+    story, create = launched(pool(limits={"nodes": 1}))
+    story.at(2, node("n1", 4, labels={"deadreckon.io/launch": create.launch})).at(900)
+    assert (story.placed, left(story, "nodes")) == ({"a": "n1"}, 0)
+    assert "lacks the label deadreckon.io/pool=main" in warnings(story.at(901), "LaunchFailed")[0]
+    assert not story.sent("node.abandon")
