@@ -69,7 +69,7 @@ def state_problem(
         ],
     )
     planned = [PodGroupPlan([pod.uid for pod in each.pods], each.is_plain, bool(each.rules.keys)) for each in groups]
-    return StatedProblem(problem, [table.offers[index].key for index in kept.tolist()], planned, group_of)
+    return StatedProblem(problem, [table.offers[index].key[:] for index in kept.tolist()], planned, group_of)
 
 
 def _grouped(

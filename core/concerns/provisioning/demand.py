@@ -48,9 +48,11 @@ class Demand:
             looked_at += len(pods)
             if (waiting := list(filter(self.is_waiting, pods))) and not self._market.planner.hold_reason(waiting[0]):
                 lines.append((order, waiting))
-        taken = list(_share_of(lines))
-        has_more_pods = len(taken) < sum(len(pods) for _, pods in lines)
-        return Gathered(taken, lines[-1][0] if lines else None, has_more_pods, has_more_lines, looked_at)
+        shares = list(_shares_of(lines))
+        taken = [pod for pods in shares for pod in pods]
+        has_more_pods = len(taken) < sum(len(pods) for _, pods in lines[: len(shares)])
+        last = lines[len(shares) - 1][0] if shares else None
+        return Gathered(taken, last, has_more_pods, has_more_lines or len(shares) < len(lines), looked_at)
 
     def _lines(self) -> Iterator[tuple[LineOrder, Callable[[], list[PodInfo]]]]:
         queue = self._state.queue
@@ -64,14 +66,14 @@ class Demand:
             yield order, partial(sorted, pods, key=_oldest_first)
 
 
-def _share_of(lines: list[tuple[LineOrder, list[PodInfo]]]) -> Iterator[PodInfo]:
+def _shares_of(lines: list[tuple[LineOrder, list[PodInfo]]]) -> Iterator[list[PodInfo]]:
     """Higher priorities whole. Of one priority each line gives the same share, so that shapes mix as in the whole."""
     left = MOST_PODS
     for _, equals in groupby(lines, key=lambda line: line[0][0]):
         members = [pods for _, pods in equals]
         total = sum(map(len, members))
         for pods in members if left > 0 else ():
-            yield from pods[: -(-len(pods) * left // total)]
+            yield pods[: -(-len(pods) * left // total)]
         left -= total
 
 
