@@ -9,6 +9,7 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.declarations import (
     CommandData,
     ConcernSchemas,
+    EventType,
     Expiring,
     Period,
     PolicySection,
@@ -18,6 +19,8 @@ from deadreckon.schemas.declarations import (
 from deadreckon.schemas.disruption import NodeLimit, WeeklyWindow
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.pools.disruption import BudgetReason
+from deadreckon.schemas.pools.events import NodeInterrupted
+from deadreckon.schemas.pools.replacing_rows import INTERRUPTIONS, POOL_NODES, REPLACEMENTS, SEARCH, NewNode
 
 # A node is underused if it has pods to move.
 DrainReason = Literal["empty", "underused"]
@@ -58,12 +61,18 @@ class NodeRemove(NodeDisruption):
 
 
 class NodePlan(CommandData):
-    """A dry run found that this node could be emptied. Nothing to apply."""
+    """A dry run found that this node could be emptied or replaced. Nothing to apply."""
 
     TYPE = "node.plan"
 
     node: str
     moves: dict[str, str] = Field(description="Where each pod, as namespace/name, would go.")
+    cause: BudgetReason | None = Field(None, description="For a pool's node.")
+    saving: float | None = Field(None, description="For a pool's node: an hour's price, less that of the new nodes.")
+    replaces: list[str] | None = Field(None, description="For a replacement: this node, and those that go with it.")
+    new_nodes: list[Json] | None = Field(
+        None, description="What would be bought. `moves` calls them `new/1` and so on."
+    )
 
 
 @dataclass(slots=True)
@@ -140,6 +149,12 @@ class DryPlanRow:
     # pod uid: node
     moves: dict[str, str]
     found_in_pass: int
+    # For a pool's node.
+    cause: BudgetReason | None = None
+    saving: int | None = None
+    # The other nodes that a replacement takes, and what it buys.
+    partners: list[str] = field(default_factory=list)
+    new_nodes: list[NewNode] = field(default_factory=list)
 
 
 class DisruptionWindow(WeeklyWindow):
@@ -183,6 +198,9 @@ FAILED_DRAINS = RowSection("failed_drains", "nodes", FailedDrainsRow)
 DRY_PLANS = RowSection("dry", "nodes", DryPlanRow)
 
 CONSOLIDATION = ConcernSchemas(
+    events={
+        "node.interrupted": EventType(NodeInterrupted, "nodes", "Its machine is about to be taken away.", since_logic=6)
+    },
     commands=(NodeCordon, NodeUncordon, NodeRemove, NodePlan),
     rows=(
         PROGRESS,
@@ -192,6 +210,10 @@ CONSOLIDATION = ConcernSchemas(
         EVICTIONS,
         FAILED_DRAINS,
         DRY_PLANS,
+        POOL_NODES,
+        SEARCH,
+        REPLACEMENTS,
+        INTERRUPTIONS,
     ),
     policy=ConsolidationPolicy,
 )

@@ -5,14 +5,7 @@ from pydantic import Field
 from deadreckon.schemas.declarations import ConcernSchemas, EventType, Period, PolicySection, Seconds
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
 from deadreckon.schemas.pools.declaration import PoolDeclared, PoolName
-from deadreckon.schemas.pools.events import (
-    MachinesListed,
-    NodeCreated,
-    NodeDelayed,
-    NodeFailed,
-    NodeInterrupted,
-    PoolRefused,
-)
+from deadreckon.schemas.pools.events import MachinesListed, NodeCreated, NodeDelayed, NodeFailed, PoolRefused
 from deadreckon.schemas.pools.plans import BATCH, HEADROOM, ROUND, ROUND_PODS, ROUND_PROBLEM
 from deadreckon.schemas.pools.rows import POOL_STATUSES, POOLS, PURCHASES
 from deadreckon.schemas.pools.status import PoolStatus
@@ -59,9 +52,6 @@ PROVISIONING = ConcernSchemas(
         ),
         "node.failed": EventType(NodeFailed, "bindings", "No machine exists for this launch, or will.", since_logic=6),
         "machines.listed": EventType(MachinesListed, "bindings", "All machines that a pool has.", since_logic=6),
-        "node.interrupted": EventType(
-            NodeInterrupted, "nodes", "Its machine is about to be taken away.", since_logic=6
-        ),
     },
     commands=(NodeCreate, NodeAbandon, NodePropose, MachinesList, PoolStatus),
     rows=(PAST_LAUNCHES, POOL_STATUSES, BATCH, ROUND, ROUND_PODS, ROUND_PROBLEM, HEADROOM),

@@ -95,6 +95,7 @@ MIGRATIONS = (
     ),
     _added("verdicts", 3, "images"),
     _added("drain", 4, "cause"),
+    _added("dry", 4, "cause", "saving", "partners", "new_nodes"),
 )
 
 

@@ -55,6 +55,14 @@ class Blockers:
         found = [*filter(None, of_node), *sorted(filter(None, of_pods), key=str)]
         return [*found, young] if (young := self.newcomers.blocker(node)) else found
 
+    def better_evicted(self, node: str, pods: list[PodInfo]) -> list[PodInfo]:
+        """Before their machine goes. The others run to its end, but waiting saves no scratch data or single replica."""
+        if self._mark_on(self._state.nodes[node]):
+            return []
+        return [
+            pod for pod in pods if not (why := self._of_pod(pod)) or why.code in (_SCRATCH.code, _ONLY_REPLICA.code)
+        ]
+
     def _mark_on(self, node: NodeFact) -> Reason | None:
         if self._state.logic.bounds_work and is_refused_node(node):
             return _NODE_REFUSED

@@ -1,12 +1,15 @@
 """How consolidation takes part in the model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from typing_extensions import override
 
 from deadreckon.core.buying.market import Market
 from deadreckon.core.concerns.consolidation.blockers import Blockers
+from deadreckon.core.concerns.consolidation.candidates import Candidates
 from deadreckon.core.concerns.consolidation.drains import DRAIN, Drains
+from deadreckon.core.concerns.consolidation.dry_runs import DryRuns
 from deadreckon.core.concerns.consolidation.evictions import EVICTION, Evictions
 from deadreckon.core.concerns.consolidation.explanation import NodeProspects
 from deadreckon.core.concerns.consolidation.moves import MOVE, Moves
@@ -14,7 +17,11 @@ from deadreckon.core.concerns.consolidation.newcomers import JOINED
 from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
 from deadreckon.core.concerns.consolidation.passes import PASS, QUIET, WINDOW, Passes
 from deadreckon.core.concerns.consolidation.planner import Planner
+from deadreckon.core.concerns.consolidation.pools.headroom import HeadroomGuard
+from deadreckon.core.concerns.consolidation.pools.interruptions import INTERRUPTION
 from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
+from deadreckon.core.concerns.consolidation.pools.parts import PoolParts
+from deadreckon.core.concerns.consolidation.pools.replacements import REPLACEMENT
 from deadreckon.core.concerns.consolidation.rests import REST, Rests
 from deadreckon.core.concerns.consolidation.timed_marks import MARK_ENDS, TimedMarks
 from deadreckon.core.concerns.consolidation.workloads import Workloads
@@ -34,16 +41,20 @@ class Consolidation(Concern):
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.pool_nodes = pool_nodes = PoolNodes(context.state, context.concerns.get(Market))
+        pool_nodes = PoolNodes(context.state, context.concerns.get(Market))
         self.moves = Moves(context.state)
         self.workloads = workloads = Workloads(context.state)
         self._marks = TimedMarks(context.state)
         self._evictions = Evictions(context.state, workloads)
         rests, pacing = Rests(context.state), EvictionPacing(context, workloads, self._evictions)
         self._blockers = blockers = Blockers(context, pacing)
-        self.planner = Planner(context.state, blockers)
-        self.drains = Drains(context, self.planner, self.moves, self._evictions, pacing, rests, pool_nodes)
-        self.passes = Passes(context.state, self.planner, self.drains, self.moves, pacing, rests, pool_nodes)
+        self.planner = planner = Planner(context.state, blockers, HeadroomGuard(pool_nodes.market))
+        self.drains = drains = Drains(context, planner, self.moves, self._evictions, pacing, rests, pool_nodes)
+        self.pools = pools = PoolParts(context.state, planner, drains, self.moves, rests, pool_nodes)
+        self.candidates = Candidates(
+            context.state, planner, drains, pacing, rests, pool_nodes, pools.ages, pools.replacements
+        )
+        self.passes = Passes(context.state, planner, drains, self.candidates, DryRuns(context.state, self.moves), pools)
         self.listeners = (
             pool_nodes,
             workloads,
@@ -53,9 +64,15 @@ class Consolidation(Concern):
             blockers.newcomers,
             self._marks,
             self.moves,
-            self.drains,
+            drains,
+            *pools.listeners,
+            self.candidates,
             self.passes,
         )
+
+    @override
+    def event_handlers(self) -> Mapping[str, Callable[[Json], None]]:
+        return {"node.interrupted": self.pools.interruptions.notified}
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
@@ -63,6 +80,8 @@ class Consolidation(Concern):
         return {
             MOVE: self.moves.drop,
             DRAIN: self.drains.advance,
+            INTERRUPTION: self.pools.interruptions.advance,
+            REPLACEMENT: partial(self.pools.replacements.advance, self.candidates.turn_hold),
             EVICTION: self._evictions.lapse,
             WINDOW: passes.window_opened,
             QUIET: passes.quiet_ran_out,
@@ -100,5 +119,5 @@ class Consolidation(Concern):
     @override
     def explain_node(self, answer: Answer, name: str) -> None:
         NodeProspects(
-            self._context, self.planner, self.moves, self.drains, self.passes, self.workloads, self.pool_nodes
+            self._context, self.planner, self.moves, self.drains, self.candidates, self.workloads, self.pools
         ).tell(answer, name)

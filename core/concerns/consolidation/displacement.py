@@ -65,7 +65,8 @@ class Displacer:
         return "cordoned" if self.is_closed(pod.node) or pod.node not in self._state.nodes else ""
 
     def note_progress(self, name: str) -> None:
-        self.rows[name].progressed_at = self._state.now
+        # An interrupted node's is in the future: the time at which it is lost.
+        self.rows[name].progressed_at = max(self.rows[name].progressed_at, self._state.now)
         self.rows.touch(name)
 
     def is_due(self, drain: DrainRow) -> bool:
@@ -130,6 +131,18 @@ class Displacer:
             if pod in waits or (is_due and self._pacing.may_repeat(pod, budgets)):
                 self._evict(pod, drain)
         return None
+
+    def evict_at_once(self, name: str, drain: DrainRow, is_due: bool) -> None:
+        """From a node that is lost anyway. The Eviction API still holds each pod to its budget."""
+        pods, budgets = self._planner.may_hurry(name), Budgets(self._state, ())
+        going = [pod for pod in pods if pod.uid not in drain.leaving]
+        if going:
+            drain.leaving += [pod.uid for pod in going]
+            self.mark(name)
+        for pod in pods if is_due else going:
+            self._moves.open(pod.uid)
+            self._evictions.note(pod, budgets)
+            self._evict(pod, drain)
 
     def _budget_obstacle(self, pods: list[PodInfo], is_first: bool) -> Reason | None:
         """A budget that our own evictions have spent will recover. Once a drain evicts, it waits for others too."""

@@ -53,6 +53,7 @@ _UNTAINTED = Reason("TaintRemoved", "its taint was removed")
 _STRAY_TAINT = Reason("StrayTaint", "no plan accounts for its taint")
 _LEAVING = Reason("PodLeaving", "{pod} has been told to go, and is still there")
 _DETACHING = Reason("VolumesAttached", "{volumes} must detach first, for up to {left} more")
+_INTERRUPTED = "its machine is about to be taken away"
 _PAST_RETURN = ("removing", "drained")
 
 
@@ -102,20 +103,36 @@ class Drains(Listener):
             volumes = words.listed(still_attached(state, state.nodes[name]))
             return [_DETACHING.about(volumes=volumes, left=words.duration(self._deadline(drain) - state.now))]
         going = (pod for pod in state.pods.on(name) if not (pod.resident or is_held(pod, drain)))
+        if drain.cause == "interrupted":
+            return sorted((_LEAVING.about(pod=pod.full_name) for pod in going), key=str)
         held = self._pacing.waits(self._planner.movable(name), drain.leaving).values()
         return [*filter(None, held), *sorted((_LEAVING.about(pod=pod.full_name) for pod in going), key=str)]
 
     def budgets(self) -> Budgets:
         return self._displacer.budgets()
 
-    def begin(self, name: str, targets: dict[str, str], cause: Cause | None = None) -> None:
+    def begin(self, name: str, targets: dict[str, str], cause: Cause | None = None, because: str = "") -> None:
         state = self._state
         plan = f"{state.cluster.offset}-{len(state.commands)}"
         drain = self.rows.put(name, DrainRow(plan, state.nodes[name]["uid"], state.now, cause=cause))
         self._displacer.keep_space(targets)
         self._displacer.mark(name)
-        self._cordon(name, drain, f"its {len(targets)} pod(s) fit elsewhere" if targets else "it is empty")
+        self._cordon(name, drain, because or (f"its {len(targets)} pod(s) fit elsewhere" if targets else "it is empty"))
         self._arm(name, drain)
+
+    def keep_space(self, targets: dict[str, str]) -> None:
+        self._displacer.keep_space(targets)
+
+    def evacuate(self, name: str, lost_at: int) -> None:
+        """Its machine is about to be taken away. A drain under way becomes this one."""
+        if name not in self.rows:
+            self.begin(name, {}, "interrupted", _INTERRUPTED)
+        drain = self.rows[name]
+        if (drain.cause != "interrupted" or drain.stage == "cordoning") and drain.stage not in _PAST_RETURN:
+            drain.cause, drain.stage, drain.progressed_at = "interrupted", "evicting", lost_at
+            drain.workloads, drain.returned, drain.emptied_at = [], "", None
+            self.rows.touch(name)
+            self._look_again(name)
 
     @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
@@ -266,6 +283,8 @@ class Drains(Listener):
             drain.emptied_at = None
         if state.now >= self._deadline(drain) and drain.emptied_at is None:
             return (_STALLED if state.logic.drains_with_care else _TIMED_OUT).about(seconds=policy.timeout_seconds)
+        if drain.cause == "interrupted":
+            return self._hurry(node, drain)
         if policy.dry_run or not policy.enabled or not self._is_still_wanted(node, drain):
             return _CALLED_OFF
         has_more_to_do = drain.stage != "evicting" or any(pod.is_movable for pod in state.pods.on(name))
@@ -293,6 +312,23 @@ class Drains(Listener):
             return obstacle
         if self._is_empty(name):
             self._remove_once_detached(node, drain)
+        return None
+
+    def _hurry(self, node: NodeFact, drain: DrainRow) -> Reason | None:
+        """The actuator applies a node's commands in order, so evictions need not wait for the taint to be seen."""
+        name, is_due = node["name"], self._displacer.is_due(drain)
+        if name not in self._pool_nodes.pool_of or self._pool_nodes.is_dry(name):
+            return _CALLED_OFF
+        if is_due:
+            drain.acted_at = self._state.now
+            if taint_of(node) is None:
+                self._cordon(name, drain, _INTERRUPTED)
+        drain.plan = taint_of(node) or drain.plan
+        self._displacer.evict_at_once(name, drain, is_due)
+        if self._is_empty(name) and taint_of(node) is not None and not self._planner.blockers(name):
+            self._remove_once_detached(node, drain)
+        elif drain.emptied_at is not None:
+            drain.emptied_at = None
         return None
 
     def _is_still_wanted(self, node: NodeFact, drain: DrainRow) -> bool:

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from deadreckon.core import words
+from deadreckon.core.concerns.consolidation.candidates import Candidates
 from deadreckon.core.concerns.consolidation.costs import costs_of
 from deadreckon.core.concerns.consolidation.drains import Drains
 from deadreckon.core.concerns.consolidation.moves import Moves
-from deadreckon.core.concerns.consolidation.passes import Passes
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
-from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
+from deadreckon.core.concerns.consolidation.pools.explanation import ReplacementProspects
+from deadreckon.core.concerns.consolidation.pools.parts import PoolParts
 from deadreckon.core.concerns.consolidation.workloads import Workloads
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.explain.obstacles import obstacle_groups, tell_groups
@@ -33,6 +34,7 @@ _NOT_ACTING = Reason("NotActing", "we are not acting ({because})")
 _AT_THE_LIMIT = Reason("DisruptionLimit", "no more than {percent}% of the candidates may be disrupted at once")
 _SHADOW = Reason("Shadow", "shadow mode only plans")
 _DRY_RUN = Reason("DryRun", "the policy asks for a dry run")
+_DRY_POOL = Reason("DryRun", "its pool is in a dry run")
 
 
 @dataclass
@@ -41,9 +43,9 @@ class NodeProspects:
     planner: Planner
     moves: Moves
     drains: Drains
-    passes: Passes
+    candidates: Candidates
     workloads: Workloads
-    pool_nodes: PoolNodes
+    pools: PoolParts
 
     def tell(self, answer: Answer, name: str) -> None:
         if drain := self.drains.rows.get(name):
@@ -59,6 +61,9 @@ class NodeProspects:
             self._tell_moves(answer, "Where its pods are going", moves, targets)
         else:
             self._tell_prospects(answer, name)
+        if name in self.pools.nodes.pool_of:
+            state = self.context.state
+            ReplacementProspects(state, self.planner, self.drains, self.candidates, self.pools).tell(answer, name)
 
     def _tell_prospects(self, answer: Answer, name: str) -> None:
         blockers, waits, targets = self.planner.blockers(name), self._waits(name), {}
@@ -100,15 +105,18 @@ class NodeProspects:
         state, policy = self.context.state, self.context.state.policy.consolidation
         not_acting = state.not_acting_reason()
         is_at_the_limit = (
-            name in self.passes.eligible and name not in self.pool_nodes.pool_of and self.passes.allowance() <= 0
+            name in self.candidates.eligible
+            and name not in self.pools.nodes.pool_of
+            and self.candidates.allowance() <= 0
         )
         waits = (
             None if policy.enabled else _DISABLED,
-            None if is_refused_node(state.nodes[name]) else self.passes.wait_reason(name),
-            self.passes.hold_reason(name),
+            None if is_refused_node(state.nodes[name]) else self.candidates.wait_reason(name),
+            self.candidates.hold_reason(name),
             _NOT_ACTING.about(because=str(not_acting)) if not_acting else None,
             _AT_THE_LIMIT.about(percent=policy.max_disrupted_percent) if is_at_the_limit else None,
             _SHADOW if state.cluster.shadow else _DRY_RUN if policy.dry_run else None,
+            _DRY_POOL if self.pools.nodes.is_dry(name) and not (state.cluster.shadow or policy.dry_run) else None,
         )
         return [wait for wait in waits if wait]
 

@@ -4,42 +4,39 @@ A fruitless pass records the revision that it *started* from, so a change during
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 from functools import partial
 
 from typing_extensions import override
 
+from deadreckon.core.concerns.consolidation.candidates import Candidates
 from deadreckon.core.concerns.consolidation.drains import Drains
-from deadreckon.core.concerns.consolidation.moves import KeptSpace, Moves
-from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
-from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
+from deadreckon.core.concerns.consolidation.dry_runs import DryRuns
+from deadreckon.core.concerns.consolidation.planner import Planner
+from deadreckon.core.concerns.consolidation.pools.appraisal import Proposal
 from deadreckon.core.concerns.consolidation.pools.budgets import PoolBudgets, budget_changes
-from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
-from deadreckon.core.concerns.consolidation.rests import Rests
-from deadreckon.core.concerns.consolidation.windows import opens_at, outside_window
+from deadreckon.core.concerns.consolidation.pools.overdue import warn_of_overdue
+from deadreckon.core.concerns.consolidation.pools.parts import PoolParts
+from deadreckon.core.concerns.consolidation.windows import opens_at
 from deadreckon.core.inventory.ledger import Trial
 from deadreckon.core.inventory.pods import PodInfo
-from deadreckon.core.inventory.profile import VM_SLOT
 from deadreckon.core.kernel.concern import Listener
-from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.budgets import Budgets
-from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.concerns.consolidation import (
     DRAIN_REASONS,
-    DRY_PLANS,
     PASS_ORDER,
     PROGRESS,
     ConsolidationRow,
     DrainReason,
     DryPlanRow,
-    NodePlan,
     PassOrderRow,
 )
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
+from deadreckon.schemas.pools.disruption import BudgetReason
 
 # A slice's allowance, in placements; looking at a node costs a few.
 _SLICE = 128
@@ -52,14 +49,19 @@ QUIET = Timer("quiet", 170)
 WINDOW = Timer("window", 185)
 PASS = Timer("pass", 200)
 
-_UNLABELLED = Reason("Unlabelled", f"it lacks the label {names.CONSOLIDATE}=true")
-_CLOSED = Reason("Closed", "it is already closed to new pods")
-_OUT_OF_SERVICE = Reason("OutOfService", "it is cordoned or not ready, so someone else is dealing with it")
-_NOT_QUIET = Reason("NotQuiet", "its pods changed less than {seconds:g} s ago")
-_AT_THE_LIMIT = Reason("ReasonLimit", "the policy lets at most {most} of the {reason} nodes be disrupted at once")
 
-# Takes a node, and the target of each of its pods.
-Adopt = Callable[[str, dict[str, str]], None]
+@dataclass
+class _Slice:
+    """What the plans so far have left to spend."""
+
+    # Of the nodes that are in no pool.
+    allowance: int
+    under_way: Counter[DrainReason]
+    pool_budgets: PoolBudgets
+    pod_budgets: Budgets
+    # In a dry run, where its plans are pretended.
+    trial: Trial | None
+    work: int
 
 
 class Passes(Listener):
@@ -68,46 +70,37 @@ class Passes(Listener):
         state: State,
         planner: Planner,
         drains: Drains,
-        moves: Moves,
-        pacing: EvictionPacing,
-        rests: Rests,
-        pool_nodes: PoolNodes,
+        candidates: Candidates,
+        dry_runs: DryRuns,
+        pools: PoolParts,
     ) -> None:
         self._state = state
         self._planner = planner
         self._drains = drains
-        self._moves = moves
-        self._pacing = pacing
-        self._rests = rests
-        self._pool_nodes = pool_nodes
+        self._candidates = candidates
+        self._dry_runs = dry_runs
+        self._pools = pools
         self._rows = state.store.table(PROGRESS)
         self.progress = self._rows.get("") or self._rows.put("", ConsolidationRow())
         self._order = state.store.table(PASS_ORDER)
-        self.dry_plans = state.store.table(DRY_PLANS)
-        self.eligible = {name for name, node in state.nodes.items() if self._is_eligible(node)}
-
-    def _is_eligible(self, node: NodeFact) -> bool:
-        is_labelled = node["labels"].get(names.CONSOLIDATE) == "true"
-        return self._state.cluster.shadow or is_labelled or node["name"] in self._pool_nodes.pool_of
+        self.dry_plans = dry_runs.rows
 
     @override
     def pool_changed(self, name: str) -> None:
-        for node in self._pool_nodes.market.pools.nodes(name):
+        self._state.revise()
+        for node in self._pools.nodes.regrouped:
             self.node_changed(node, None)
 
     @override
     def node_changed(self, name: str, before: NodeFact | None) -> None:
-        node = self._state.nodes.get(name)
-        if node and self._is_eligible(node):
-            self.eligible.add(name)
+        if name in self._candidates.eligible:
             self._await_quiet(name)
         else:
-            self.eligible.discard(name)
             self.dry_plans.drop(name)
 
     @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
-        if pod.node in self.eligible:
+        if pod.node in self._candidates.eligible:
             self._await_quiet(pod.node)
 
     @override
@@ -125,18 +118,15 @@ class Passes(Listener):
 
     start_over = policy_changed
 
-    def _quiet_at(self, name: str) -> int:
-        return self._state.pods.by_node[name].changed_at + span(self._pool_nodes.quiet_seconds(name))
-
     def _await_quiet(self, name: str) -> None:
         """One timer serves every node: thousands turn quiet together a minute after a first list."""
-        if (quiet_at := self._quiet_at(name)) > self._state.now:
+        if (quiet_at := self._candidates.quiet_at(name)) > self._state.now:
             earliest = self.progress.quiet_checked_at + _QUIET_CHECK_PAUSE
             self._state.timers.no_later_than(QUIET, "", max(quiet_at, earliest))
 
     def quiet_ran_out(self, _: str) -> None:
         state, progress = self._state, self.progress
-        times = set(map(self._quiet_at, self.eligible))
+        times = set(map(self._candidates.quiet_at, self._candidates.eligible))
         if any(progress.quiet_checked_at < time <= state.now for time in times):
             state.revise()
         progress.quiet_checked_at = state.now
@@ -145,7 +135,7 @@ class Passes(Listener):
             state.timers.set(QUIET, "", max(min(later), state.now + _QUIET_CHECK_PAUSE))
 
     def rest_ran_out(self, name: str) -> None:
-        if name in self.eligible:
+        if name in self._candidates.eligible:
             self._state.revise()
 
     def window_opened(self, _: str) -> None:
@@ -154,7 +144,7 @@ class Passes(Listener):
     def _await_window(self) -> None:
         state = self._state
         openings = [opens_at(state, reason) for reason in DRAIN_REASONS]
-        openings += budget_changes(state, self._pool_nodes)
+        openings += [*budget_changes(state, self._pools.nodes), self._pools.ages.next_expiry()]
         if later := [time for time in openings if time is not None and time > state.cluster.time]:
             state.timers.set(WINDOW, "", min(later) - state.cluster.stood_still)
 
@@ -162,110 +152,40 @@ class Passes(Listener):
         """Set the timer for a pass if one is called for. Returns whether it did."""
         state, progress = self._state, self.progress
         policy = state.policy.consolidation
-        is_wanted = self.eligible and policy.enabled and state.cluster.revision > progress.attempted_at_revision
+        is_wanted = (
+            self._candidates.eligible and policy.enabled and state.cluster.revision > progress.attempted_at_revision
+        )
         if not is_wanted or state.timers.due_at(PASS) is not None:
             return False
         earliest = state.now if progress.started_at is None else progress.started_at + span(policy.interval_seconds)
         state.timers.set(PASS, "", max(earliest, state.now))
         return True
 
-    def wait_reason(self, name: str) -> Reason | None:
-        """Why the node is no candidate just now."""
-        state = self._state
-        if name not in self.eligible:
-            return _UNLABELLED
-        if name in self._drains.rows or name in state.ledger.closed:
-            return _CLOSED
-        if state.nodes[name]["unschedulable"] or not state.nodes[name]["ready"]:
-            return _OUT_OF_SERVICE
-        if name in self._pool_nodes.pool_of and (
-            wait := self._pool_nodes.wait_reason(name, self._drains.reason_for(name))
-        ):
-            return wait
-        if self._quiet_at(name) > state.now:
-            return _NOT_QUIET.about(seconds=self._pool_nodes.quiet_seconds(name))
-        return self._rests.reason(name)
-
-    def hold_reason(self, name: str) -> Reason | None:
-        """Why a candidate's drain may not begin just now, though its pods might fit elsewhere."""
-        return (
-            self._policy_hold(name, self._drains.under_way())
-            or self._pool_budgets().hold(name, self._drains.reason_for(name))
-            or self._workload_hold(name, Budgets(self._state, ()))
-        )
-
-    def _pool_budgets(self) -> PoolBudgets:
-        return PoolBudgets(self._state, self._pool_nodes, self._drains.rows)
-
-    def _policy_hold(self, name: str, under_way: Counter[DrainReason]) -> Reason | None:
-        state, policy, reason = self._state, self._state.policy.consolidation, self._drains.reason_for(name)
-        if outside := outside_window(state, reason):
-            return outside
-        limit = str(policy.max_empty_nodes if reason == "empty" else policy.max_underused_nodes)
-        most = self._share(int(limit[:-1])) if limit.endswith("%") else int(limit)
-        # 100% adds nothing to `maxDisruptedPercent`.
-        if limit != "100%" and under_way[reason] >= most:
-            return _AT_THE_LIMIT.about(most=most, reason=reason)
-        return None
-
-    def _workload_hold(self, name: str, budgets: Budgets) -> Reason | None:
-        if not self._state.logic.drains_with_care:
-            return None
-        return self._pacing.reason_not_to_begin(self._planner.movable(name), budgets)
-
-    def _share(self, percent: int) -> int:
-        """Of the labelled nodes that are still in service, rounded up."""
-        return -(-(len(self.eligible) - self._drains.count("drained")) * percent // 100)
-
-    def allowance(self) -> int:
-        """How many more of the nodes that are in no pool may be disrupted."""
-        pooled = self._pool_nodes.pool_of
-        stages = [drain.stage for name, drain in self._drains.rows.items() if name not in pooled]
-        in_service = len(self.eligible) - len(pooled) - stages.count("drained")
-        most = -(-in_service * self._state.policy.consolidation.max_disrupted_percent // 100)
-        return most - (len(stages) - stages.count("drained"))
-
-    def disruption(self, name: str) -> tuple[int, int, int, str]:
-        """Fewest pods to move, then least CPU to find, then the smallest node."""
-        state = self._state
-        usage = state.ledger.usage(name).requested
-        # Every pod but the resident ones counts a slot, on any node.
-        moved = usage.get(VM_SLOT, 0)
-        return moved, usage.get("cpu", 0), state.nodes[name]["allocatable"].get("cpu", 0), name
-
-    def in_order(self, nodes: Collection[str]) -> list[str]:
-        """Moving a single replica is an outage, so the nodes that have one come last. Dear ones come first."""
-        last = self._pacing.nodes_with_singles() if nodes and self._state.logic.drains_with_care else ()
-        price = self._pool_nodes.price
-
-        def rank(name: str) -> tuple[object, ...]:
-            disruption = self.disruption(name)
-            return name in last, disruption[0] > 0, -price(name), disruption
-
-        return sorted(nodes, key=rank)
+    def _begin_pass(self) -> int:
+        """Returns the work done."""
+        state, progress, candidates, pools = self._state, self.progress, self._candidates, self._pools
+        progress.passes += 1
+        progress.started_at, progress.started_from_revision = state.now, state.cluster.revision
+        progress.cursor, progress.fruitful = 0, False
+        pools.search.begin_pass()
+        warn_of_overdue(state, self._planner, candidates, pools)
+        allowed = candidates.eligible if candidates.allowance() > 0 else pools.nodes.pool_of
+        order = candidates.in_order([name for name in allowed if not candidates.wait_reason(name)])
+        self._order.put("", PassOrderRow(sorted(order, key=pools.nodes.is_dry) if pools.nodes.pool_of else order))
+        self._await_window()
+        return len(order) // _SORTED_PER_PLACEMENT
 
     def run_slice(self, _: str) -> None:
         state, progress = self._state, self.progress
         self._rows.touch("")
-        work = 0
-        if "" not in self._order:
-            progress.passes += 1
-            progress.started_at, progress.started_from_revision = state.now, state.cluster.revision
-            progress.cursor, progress.fruitful = 0, False
-            allowed = self.eligible if self.allowance() > 0 else self._pool_nodes.pool_of
-            candidates = [name for name in allowed if not self.wait_reason(name)]
-            self._order.put("", PassOrderRow(sorted(self.in_order(candidates), key=self._pool_nodes.is_dry)))
-            self._await_window()
-            work = len(candidates) // _SORTED_PER_PLACEMENT
+        work = 0 if "" in self._order else self._begin_pass()
         order = self._order[""].nodes
-        # A dry run's plans must not share space with each other, nor keep any from real pods between slices.
-        found = {name: plan.moves for name, plan in self.dry_plans.items() if plan.found_in_pass == progress.passes}
-        if progress.cursor < len(order) and self._pool_nodes.is_dry(order[progress.cursor]):
+        if progress.cursor < len(order) and self._pools.nodes.is_dry(order[progress.cursor]):
+            # A dry run's plans must not keep any space from real pods between slices.
             with state.ledger.trial() as trial:
-                moved = [pod for name, targets in sorted(found.items()) for pod in self._pretend(trial, name, targets)]
-                is_over = self._try_some(order, work, partial(self._report, trial), found, moved)
+                is_over = self._try_some(order, self._new_slice(trial, work))
         else:
-            is_over = self._try_some(order, work, self._begin, {}, ())
+            is_over = self._try_some(order, self._new_slice(None, work))
         if not is_over:
             state.timers.set(PASS, "", state.now + _SLICE_PAUSE)
             return
@@ -275,59 +195,125 @@ class Passes(Listener):
         for name, plan in sorted(self.dry_plans.items()):
             if plan.found_in_pass != progress.passes:
                 self.dry_plans.drop(name)
+                self._pools.search.forget(name)
 
-    def _try_some(
-        self, order: list[str], work: int, adopt: Adopt, dry_plans: Collection[str], dry_moves: Iterable[PodInfo]
-    ) -> bool:
+    def _new_slice(self, trial: Trial | None, work: int) -> _Slice:
+        candidates = self._candidates
+        left = _Slice(
+            candidates.allowance(),
+            candidates.under_way(),
+            candidates.pool_budgets(),
+            self._drains.budgets(),
+            trial,
+            work,
+        )
+        if trial:
+            for name, plan in self._dry_runs.found_in(self.progress.passes):
+                moved = self._dry_runs.pretend(trial, name, plan)
+                self._spend(left, [name, *plan.partners], plan.cause or "underused", moved)
+        return left
+
+    def _spend(self, left: _Slice, nodes: list[str], cause: BudgetReason, pods: list[PodInfo]) -> None:
+        for name in nodes:
+            left.allowance -= name not in self._pools.nodes.pool_of
+            left.under_way[self._drains.reason_for(name)] += 1
+            left.pool_budgets.spend(name, cause)
+        left.pod_budgets.spend(pod.profile for pod in pods)
+
+    def _try_some(self, order: list[str], left: _Slice) -> bool:
         """Returns whether the pass is over."""
-        state, progress = self._state, self.progress
-        pool_nodes, pool_budgets = self._pool_nodes, self._pool_budgets()
-        allowance = self.allowance() - sum(name not in pool_nodes.pool_of for name in dry_plans)
-        for name in dry_plans:
-            pool_budgets.spend(name, self._drains.reason_for(name))
-        under_way = self._drains.under_way()
-        under_way.update(map(self._drains.reason_for, dry_plans))
-        budgets = self._drains.budgets()
-        budgets.spend(pod.profile for pod in dry_moves)
-        is_dry = progress.cursor < len(order) and pool_nodes.is_dry(order[progress.cursor])
-        while (allowance > 0 or pool_nodes.pool_of) and progress.cursor < len(order):
+        progress, pool_nodes = self.progress, self._pools.nodes
+        while (left.allowance > 0 or pool_nodes.pool_of) and progress.cursor < len(order):
             name = order[progress.cursor]
-            if work >= _SLICE or pool_nodes.is_dry(name) != is_dry:
+            if left.work >= _SLICE or pool_nodes.is_dry(name) != bool(left.trial):
                 return False
-            progress.cursor += 1
-            work += _NODE_COST
-            if self.wait_reason(name) or self._policy_hold(name, under_way):
-                continue
-            is_pooled = name in pool_nodes.pool_of
-            if pool_budgets.hold(name, self._drains.reason_for(name)) if is_pooled else allowance <= 0:
-                continue
-            plan = self._planner.plan(name, budgets)
-            work += plan.placements
-            if not (plan.obstacle or self._workload_hold(name, budgets)):
-                allowance -= not is_pooled
-                pool_budgets.spend(name, self._drains.reason_for(name))
-                under_way[self._drains.reason_for(name)] += 1
-                work += plan.placements
-                budgets.spend(state.pods[uid].profile for uid in plan.targets)
-                adopt(name, plan.targets)
+            left.work += _NODE_COST
+            if self._candidates.wait_reason(name) or self._candidates.policy_hold(name, left.under_way):
+                progress.cursor += 1
+            elif name in pool_nodes.pool_of:
+                progress.cursor += self._try_pool_node(name, left)
+            else:
+                progress.cursor += 1
+                if left.allowance > 0:
+                    self._try_to_empty(name, None, left)
         return True
 
-    def _begin(self, name: str, targets: dict[str, str]) -> None:
-        self.progress.fruitful = True
-        self._drains.begin(name, targets, self._drains.reason_for(name) if name in self._pool_nodes.pool_of else None)
+    def _try_to_empty(self, name: str, cause: BudgetReason | None, left: _Slice) -> bool:
+        """Returns whether new nodes might do what the free space could not."""
+        plan = self._planner.plan(name, left.pod_budgets, keeps_headroom=cause not in ("drifted", "expired"))
+        left.work += plan.placements
+        if plan.obstacle or self._candidates.workload_hold(name, left.pod_budgets):
+            return plan.lacks_space
+        left.work += plan.placements
+        self._spend(left, [name], cause or "underused", [self._state.pods[uid] for uid in plan.targets])
+        if left.trial:
+            saving = self._pools.nodes.price(name) if cause else None
+            self._dry_runs.report(left.trial, name, DryPlanRow(plan.targets, self.progress.passes, cause, saving))
+        else:
+            self.progress.fruitful = True
+            due = self._pools.ages.due(name)
+            self._drains.begin(name, plan.targets, cause, str(due.reason) if due else "")
+        return False
 
-    def _report(self, trial: Trial, name: str, targets: dict[str, str]) -> None:
-        reported = self.dry_plans.get(name)
-        self.dry_plans.put(name, DryPlanRow(targets, self.progress.passes))
-        self._pretend(trial, name, targets)
-        if reported is None or reported.moves != targets:
-            moves = {self._state.pods[uid].full_name: target for uid, target in targets.items()}
-            self._state.emit(NodePlan, node=name, moves=moves, reason="dry run: its pods fit elsewhere")
+    def _try_pool_node(self, name: str, left: _Slice) -> bool:
+        """Returns whether it is done with the node."""
+        search, cause = self._pools.search, self._candidates.cause_of(name)
+        if left.pool_budgets.hold(name, cause):
+            return True
+        if cause == "empty":
+            if search.node != name and not self._try_to_empty(name, cause, left):
+                return True
+            # It is needed as headroom, which a cheaper node might give.
+            cause = "underused"
+            if left.pool_budgets.hold(name, cause):
+                return True
+        if search.node == name:
+            is_free = partial(self._candidates.is_free, budgets=left.pod_budgets)
+            proposal, work = search.step(cause, left.pool_budgets.at_once(name, cause), is_free)
+            left.work += work
+            if proposal:
+                self._adopt(proposal, left)
+            return proposal is not None
+        if cause == "underused":
+            return not (self._try_to_empty(name, cause, left) and self._start_search(name, cause, left))
+        if self._planner.movable(name):
+            # The search spares its pods a move onto other nodes that are due. Where it finds nothing, any will do.
+            if self._start_search(name, cause, left):
+                return False
+            if self._pools.ages.rows[name].searched_at is None or self._candidates.wait_reason(name):
+                return True
+        self._try_to_empty(name, cause, left)
+        return True
 
-    def _pretend(self, trial: Trial, name: str, targets: dict[str, str]) -> list[PodInfo]:
-        """That the node is drained. Returns the pods that this moves."""
-        trial.set_closed(name, LEAVING, True)
-        pods = [pod for uid in targets if (pod := self._state.pods.get(uid)) and uid not in self._moves.rows]
-        for pod in pods:
-            trial.charge(KeptSpace(pod.fact), pod.profile, targets[pod.uid])
-        return pods
+    def _start_search(self, name: str, cause: BudgetReason, left: _Slice) -> bool:
+        state, search = self._state, self._pools.search
+        is_free = partial(self._candidates.is_free, budgets=left.pod_budgets)
+        if (next_at := search.next_at(name, cause)) is None or next_at > state.now:
+            if next_at is not None:
+                state.timers.no_later_than(WINDOW, "", next_at)
+            self._repeat_dry_plan(name, left)
+        elif search.has_done_enough:
+            # The next pass goes on from here.
+            self.progress.fruitful = True
+        elif is_free(name):
+            left.work += search.start(name, cause, is_free)
+            return True
+        return False
+
+    def _repeat_dry_plan(self, name: str, left: _Slice) -> None:
+        """What the last search found stands until the next."""
+        plan, pods = self.dry_plans.get(name), self._state.pods
+        if not (left.trial and plan and plan.new_nodes and plan.cause):
+            return
+        is_free = all(self._candidates.is_free(each, left.pod_budgets) for each in (name, *plan.partners))
+        if is_free and all(uid in pods for uid in plan.moves):
+            self._spend(left, [name, *plan.partners], plan.cause, [pods[uid] for uid in plan.moves])
+            self._dry_runs.report(left.trial, name, replace(plan, found_in_pass=self.progress.passes))
+
+    def _adopt(self, proposal: Proposal, left: _Slice) -> None:
+        self._spend(left, list(proposal.nodes), proposal.cause, self._planner.movable(*proposal.nodes))
+        if left.trial:
+            self._dry_runs.report_proposal(left.trial, proposal, self.progress.passes)
+        else:
+            self.progress.fruitful = True
+            self._pools.replacements.begin(proposal)

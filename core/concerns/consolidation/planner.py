@@ -9,6 +9,7 @@ import numpy as np
 from deadreckon.core.concerns.consolidation.blockers import Blockers
 from deadreckon.core.concerns.consolidation.demand import needed_by_pending
 from deadreckon.core.concerns.consolidation.moves import KeptSpace
+from deadreckon.core.concerns.consolidation.pools.headroom import HEADROOM_NEEDED, HeadroomGuard
 from deadreckon.core.inventory.grid import Mask
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.reasons import Reason
@@ -37,26 +38,47 @@ class Plan(NamedTuple):
     # The pod that found no node, if that is why.
     unplaced: PodInfo | None = None
 
+    @property
+    def lacks_space(self) -> bool:
+        """Rather than being forbidden."""
+        codes = _FITS_NOWHERE.code, _WORSE_OFF.code, HEADROOM_NEEDED.code
+        return self.obstacle is not None and self.obstacle.code in codes
+
 
 class Planner:
-    def __init__(self, state: State, blockers: Blockers) -> None:
-        self._state, self._blockers = state, blockers
+    def __init__(self, state: State, blockers: Blockers, headroom: HeadroomGuard) -> None:
+        self._state, self._blockers, self.headroom = state, blockers, headroom
 
-    def movable(self, node: str) -> list[PodInfo]:
+    def movable(self, *nodes: str) -> list[PodInfo]:
         """Largest first, since those are the hardest to place."""
-        pods = [pod for pod in self._state.pods.on(node) if pod.is_movable]
+        pods = [pod for node in nodes for pod in self._state.pods.on(node) if pod.is_movable]
         return sorted(pods, key=_largest_first)
 
     def blockers(self, node: str) -> list[Reason]:
         return self._blockers.of(node)
 
-    def plan(self, node: str, budgets: Budgets) -> Plan:
+    def may_hurry(self, node: str) -> list[PodInfo]:
+        """The pods to evict from a node that is lost anyway."""
+        return self._blockers.better_evicted(node, self.movable(node))
+
+    def plan(self, node: str, budgets: Budgets, keeps_headroom: bool = True) -> Plan:
         if blockers := self.blockers(node):
             return Plan({}, blockers[0])
         plan = self.place(node, self.movable(node), budgets, {})
         # Last, since it reads every pending pod.
         needed = None if plan.obstacle else needed_by_pending(self._state, node)
+        if keeps_headroom and not (plan.obstacle or needed):
+            needed = self._takes_headroom(node, plan.targets)
         return Plan({}, needed, plan.placements + 1) if needed else plan
+
+    def _takes_headroom(self, node: str, targets: Mapping[str, str]) -> Reason | None:
+        if not (lacking := self.headroom.lacking()):
+            return None
+        with self._state.ledger.trial() as trial:
+            trial.set_closed(node, LEAVING, True)
+            for uid, target in targets.items():
+                trial.charge(KeptSpace(self._state.pods[uid].fact), self._state.pods[uid].profile, target)
+            return self.headroom.worsened(lacking)
 
     def place(self, node: str, pods: Sequence[PodInfo], budgets: Budgets | None, kept: Mapping[str, str]) -> Plan:
         """Find space for `pods` with the scheduler's own code, keeping targets that still fit. Changes nothing."""
@@ -64,7 +86,7 @@ class Planner:
         if budgets and (refusal := budgets.drain_obstacle(pods)):
             return Plan({}, refusal)
         targets: dict[str, str] = {}
-        baselines = self._baselines(node, pods)
+        baselines = self.baselines(pods)
         # Lifting every charge is slow, and matters only if the pods can be in each other's way.
         is_entangled = any(map(placer.rules.is_entangled, [pod.profile for pod in pods]))
         waiting, put_off = deque(pods), set[PodInfo]()
@@ -73,29 +95,29 @@ class Planner:
             while waiting:
                 pod = waiting.popleft()
                 baseline = baselines.get(pod)
-                if target := self._target(pod, kept.get(pod.uid), baseline.no_worse() if baseline else None):
+                if target := self.target(pod, kept.get(pod.uid), baseline.no_worse() if baseline else None):
                     trial.charge(KeptSpace(pod.fact), pod.profile, target)
                     targets[pod.uid] = target
                 elif baseline and waiting and pod not in put_off:
                     # It may want to be near one that has yet to move.
                     put_off.add(pod)
                     waiting.append(pod)
-                elif baseline and self._target(pod, None, None):
+                elif baseline and self.target(pod, None, None):
                     return Plan({}, _WORSE_OFF.about(pod=pod.full_name), len(targets) + 1)
                 else:
                     return Plan({}, _FITS_NOWHERE.about(pod=pod.full_name), len(targets) + 1, pod)
         return Plan(targets, None, len(targets))
 
-    def _baselines(self, node: str, pods: Sequence[PodInfo]) -> dict[PodInfo, Baseline]:
+    def baselines(self, pods: Sequence[PodInfo]) -> dict[PodInfo, Baseline]:
         """Of those that state a preference, or that another pod's preference is about."""
         state = self._state
         if not (state.logic.drains_with_care and state.policy.consolidation.keep_preferences):
             return {}
         has_preferences, terms_about = state.placer.rules.has_preferences, state.ledger.census.terms_about
         with_any = (pod for pod in pods if has_preferences(pod.profile) or terms_about(pod.profile))
-        return {pod: Baseline(state.placer, pod.profile, node) for pod in with_any}
+        return {pod: Baseline(state.placer, pod.profile, pod.node) for pod in with_any}
 
-    def _target(self, pod: PodInfo, kept: str | None, among: Mask | None) -> str | None:
+    def target(self, pod: PodInfo, kept: str | None, among: Mask | None) -> str | None:
         """Never a node that is offered last: a pod that runs is not given up for a place where it may be refused."""
         doubtful = self._state.ledger.offered_last
         target = self._best(pod, None if kept in doubtful else kept, among)

@@ -13,6 +13,8 @@ from deadreckon.schemas.kinds.node import NodeFact
 
 REST = Timer("rest", 180)
 
+_LEAST_REPLACING_BACKOFF_SECONDS = 60
+
 _RESTING = Reason("Resting", "it was recently drained onto or given up on")
 _BACKING_OFF = Reason("BackingOff", "it is left alone until {until}, after {failures} (the last: {cause})")
 
@@ -23,26 +25,46 @@ class Rests(Listener):
         self._failed = state.store.table(FAILED_DRAINS)
 
     def reason(self, name: str) -> Reason | None:
+        return self.back_off_reason(name) or (None if self._state.timers.due_at(REST, name) is None else _RESTING)
+
+    def back_off_reason(self, name: str) -> Reason | None:
         state, failed = self._state, self._failed.get(name)
         if failed and state.now < failed.retry_at:
             until, failures = format_time(failed.retry_at + state.cluster.stood_still), _failures(failed)
             return _BACKING_OFF.about(until=until, failures=failures, cause=failed.cause)
-        return None if state.timers.due_at(REST, name) is None else _RESTING
+        return None
 
     def rest(self, name: str) -> None:
         state, failed = self._state, self._failed.get(name)
         until = state.now + span(state.policy.consolidation.rest_seconds)
         state.timers.set(REST, name, max(until, failed.retry_at if failed else 0))
 
+    def cut_short(self, name: str) -> None:
+        """Nothing was drained onto it after all."""
+        if name not in self._failed:
+            self._state.timers.cancel(REST, name)
+
     def back_off(self, node: NodeFact, cause: Reason, has_disrupted: bool) -> None:
-        state, name, policy = self._state, node["name"], self._state.policy.consolidation
-        earlier = self._failed[name].count if name in self._failed else 0
-        first = policy.backoff_seconds if has_disrupted else policy.rest_seconds
-        wait = doubled(first, earlier, policy.max_backoff_seconds)
-        failed = self._failed.put(name, FailedDrainsRow(earlier + 1, state.now + wait, str(cause)))
+        name, policy = node["name"], self._state.policy.consolidation
+        wait = self._count_failure(name, cause, policy.backoff_seconds if has_disrupted else policy.rest_seconds)
         self.rest(name)
-        message = f"The node is left alone for {words.duration(wait)}, after {_failures(failed)}: {cause}"
-        state.warn("Node", node, "DrainFailed", message)
+        message = f"The node is left alone for {words.duration(wait)}, after {_failures(self._failed[name])}: {cause}"
+        self._state.warn("Node", node, "DrainFailed", message)
+
+    def back_off_replacing(self, node: NodeFact, cause: Reason, first_seconds: float | None) -> None:
+        state, name = self._state, node["name"]
+        # Even a policy without rests must not buy in a loop.
+        usual = max(state.policy.consolidation.rest_seconds, _LEAST_REPLACING_BACKOFF_SECONDS)
+        wait = self._count_failure(name, cause, first_seconds or usual)
+        state.timers.set(REST, name, state.now + wait)
+        state.warn("Node", node, "ReplacementFailed", f"The node is left alone for {words.duration(wait)}: {cause}")
+
+    def _count_failure(self, name: str, cause: Reason, first_seconds: float) -> int:
+        """Returns the wait."""
+        earlier = self._failed[name].count if name in self._failed else 0
+        wait = doubled(first_seconds, earlier, self._state.policy.consolidation.max_backoff_seconds)
+        self._failed.put(name, FailedDrainsRow(earlier + 1, self._state.now + wait, str(cause)))
+        return wait
 
     @override
     def node_changed(self, name: str, before: NodeFact | None) -> None:

@@ -12,6 +12,7 @@ from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.consolidation.costs import costs_of
 from deadreckon.core.concerns.consolidation.explanation import NEVER_LIFTS, costs_json, tell_moves
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Plan
+from deadreckon.core.concerns.consolidation.pools.savings import replacements, tell_money
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context
@@ -31,11 +32,13 @@ def run_to_the_end(context: Context, consolidation: Consolidation, progress: Cal
     state = context.state
     nodes = dict(state.nodes)
     before = {uid: pod.node for uid, pod in state.pods.items()}
+    pool_nodes = consolidation.pools.nodes
+    prices = {name: pool_nodes.price(name) for name in pool_nodes.pool_of}
     _settle(context, consolidation)
     emptied: list[str] = []
     kept: dict[str, Reason] = {}
     # Each round but the last removes a node.
-    while found := _one_round(state, consolidation, kept, progress):
+    while found := _one_round(state, consolidation, state.nodes.keys() - emptied, kept, progress):
         emptied += found
     total, saved = Counter[str](), Counter[str]()
     for name, node in nodes.items():
@@ -44,6 +47,16 @@ def run_to_the_end(context: Context, consolidation: Consolidation, progress: Cal
     resources = ["cpu", "memory", *sorted(resource for resource in total if "/" in resource and total[resource])]
     moved = [pod for uid, pod in state.pods.items() if before[uid] not in ("", pod.node)]
     costs = costs_of(context, consolidation.workloads, moved)
+    moves = dict(sorted((pod.full_name, pod.node) for pod in moved))
+    proposals = []
+    for proposal in replacements(state, consolidation, kept, progress):
+        proposals.append(proposal)
+        # Pods bound for new nodes keep their charges, so that the rules between pods still see them.
+        for uid, target in proposal.targets.items():
+            _move(state, state.pods[uid], target)
+        for name in proposal.nodes:
+            state.ledger.set_closed(name, LEAVING, True)
+            del kept[name]
     answer = Answer()
     answer.facts = {
         "cluster": state.name,
@@ -53,13 +66,15 @@ def run_to_the_end(context: Context, consolidation: Consolidation, progress: Cal
         "total": {"nodes": len(nodes), **{resource: total[resource] for resource in resources}},
         "saved": {"nodes": len(emptied), **{resource: saved[resource] for resource in resources}},
         "emptied": emptied,
-        "unlabelled": sorted(name for name in emptied if nodes[name]["labels"].get(names.CONSOLIDATE) != "true"),
-        "moves": dict(sorted((pod.full_name, pod.node) for pod in moved)),
+        "unlabelled": sorted(name for name in emptied if name not in prices and not _is_labelled(nodes[name])),
+        "moves": moves,
         "costs": costs_json(costs),
         "kept": {name: str(reason) for name, reason in sorted(kept.items())},
         "keptReasons": {name: reason.to_json() for name, reason in sorted(kept.items())},
     }
     _tell(answer, answer.facts, kept, costs)
+    if prices:
+        tell_money(answer, prices, emptied, proposals)
     return answer
 
 
@@ -84,14 +99,20 @@ def _move(state: State, pod: PodInfo, node: str) -> None:
 
 
 def _one_round(
-    state: State, consolidation: Consolidation, kept: dict[str, Reason], progress: Callable[[int], None]
+    state: State,
+    consolidation: Consolidation,
+    nodes: set[str],
+    kept: dict[str, Reason],
+    progress: Callable[[int], None],
 ) -> list[str]:
-    draining = consolidation.drains.rows
+    draining, pool_nodes = consolidation.drains.rows, consolidation.pools.nodes
     emptied = []
     kept.clear()
-    for name in sorted(consolidation.passes.in_order(state.nodes), key=lambda name: name not in draining):
+    for name in sorted(consolidation.candidates.in_order(nodes), key=lambda name: name not in draining):
         progress(1)
         left_alone = None if name in draining else _left_alone(state.nodes[name])
+        if name in pool_nodes.pool_of and name not in draining:
+            left_alone = left_alone or pool_nodes.forbids(name, consolidation.drains.reason_for(name))
         plan = Plan({}, left_alone) if left_alone else consolidation.planner.plan(name, Budgets(state, ()))
         if plan.obstacle:
             blockers = () if left_alone else consolidation.planner.blockers(name)
@@ -104,14 +125,19 @@ def _one_round(
             # Removing it now would throw away every cached ranking.
             state.ledger.set_closed(name, LEAVING, True)
             emptied.append(name)
-    for name in emptied:
+    # The pools go on counting their nodes, so those only stay closed.
+    for name in (name for name in emptied if name not in pool_nodes.pool_of):
         state.ledger.remove_node(name)
         state.ledger.set_closed(name, LEAVING, False)
     return emptied
 
 
+def _is_labelled(node: NodeFact) -> bool:
+    return node["labels"].get(names.CONSOLIDATE) == "true"
+
+
 def _left_alone(node: NodeFact) -> Reason | None:
-    if node["labels"].get(names.CONSOLIDATE) != "true" and node["labels"].keys() & names.CONTROL_PLANE:
+    if not _is_labelled(node) and node["labels"].keys() & names.CONTROL_PLANE:
         return _RUNS_CONTROL_PLANE
     return _OUT_OF_SERVICE if node["unschedulable"] or not node["ready"] else None
 

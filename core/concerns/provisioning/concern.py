@@ -101,5 +101,4 @@ class Provisioning(Concern):
             "node.delayed": self.lifecycle.delayed,
             "node.failed": self.lifecycle.failed,
             "machines.listed": self.audits.listed,
-            "node.interrupted": lambda _: None,
         }

@@ -1,7 +1,7 @@
 """How many of a pool's nodes may be disrupted at once. The tightest budget that applies holds."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from deadreckon.core import words
 from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes, PoolTerms
@@ -32,7 +32,9 @@ def closed_by_budget(state: State, terms: PoolTerms, cause: Cause) -> bool:
 
 def budget_changes(state: State, pool_nodes: PoolNodes) -> Iterator[int]:
     """The times at which some budget begins or ceases to apply."""
-    windows = (window for terms in pool_nodes.all_terms() for budget in terms.budgets for window in budget.windows)
+    windows = (
+        window for terms in pool_nodes.terms_by_pool.values() for budget in terms.budgets for window in budget.windows
+    )
     return (edge for window in windows for edges in spans(window, state.cluster.time) for edge in edges)
 
 
@@ -44,11 +46,19 @@ def _most(budget: PoolBudget, nodes: int) -> int:
 class PoolBudgets:
     """A view for one decision."""
 
-    def __init__(self, state: State, pool_nodes: PoolNodes, drains: Mapping[str, DrainRow]) -> None:
+    def __init__(
+        self,
+        state: State,
+        pool_nodes: PoolNodes,
+        drains: Mapping[str, DrainRow],
+        waiting: Iterable[tuple[str, Cause]] = (),
+    ) -> None:
+        """`waiting` are the old nodes of replacements. An empty node goes so quickly that it need not wait for them."""
         self._state, self._nodes = state, pool_nodes
         self._in_service = Counter(pool_nodes.pool_of.values())
         self._spent = Counter[tuple[str, Cause]]()
         self._applying: dict[tuple[str, Cause], list[PoolBudget]] = {}
+        self._waiting = Counter((pool_nodes.pool_of.get(name), cause) for name, cause in waiting)
         for name, drain in drains.items():
             if drain.stage != "drained":
                 self.spend(name, drain.cause or "underused")
@@ -66,6 +76,7 @@ class PoolBudgets:
             self._applying[pool, cause] = _applying(self._state, self._nodes.terms(name), cause)
         for budget in self._applying[pool, cause]:
             spent = sum(self._spent[pool, each] for each in budget.reasons) + self._spent[pool, "interrupted"]
+            spent += 0 if cause == "empty" else sum(self._waiting[pool, each] for each in budget.reasons)
             yield _most(budget, self._in_service[pool]), spent
 
     def at_once(self, name: str, cause: Cause) -> int:

@@ -6,6 +6,7 @@ from typing_extensions import override
 
 from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.offers import revision_of
+from deadreckon.core.inventory.profile import VM_SLOT
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
@@ -39,13 +40,17 @@ class PoolNodes(Listener):
     def __init__(self, state: State, market: Market) -> None:
         self._state, self.market = state, market
         self.pool_of: dict[str, str] = {}
-        self._terms: dict[str, PoolTerms] = {}
+        self.terms_by_pool: dict[str, PoolTerms] = {}
+        # For later listeners: the nodes of the pool that has just changed, if its declaration is what changed.
+        self.regrouped: list[str] = []
+        self._prices: dict[str, int] = {}
         for pool in market.pools.rows:
             self.pool_changed(pool)
 
     @override
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         node = self._state.nodes.get(name)
+        self._prices.pop(name, None)
         if node and self.market.pools.of(node):
             self.pool_of[name] = node["labels"][names.POOL]
         else:
@@ -53,27 +58,33 @@ class PoolNodes(Listener):
 
     @override
     def pool_changed(self, name: str) -> None:
-        row, known = self.market.pools.rows.get(name), self._terms.get(name)
+        row, known = self.market.pools.rows.get(name), self.terms_by_pool.get(name)
         if row is None:
-            self._terms.pop(name, None)
+            self.terms_by_pool.pop(name, None)
         elif known is None or known.declared is not row.declared:
             budgets = [PoolBudget.model_validate(each) for each in row.declared.get("budgets", ())]
             disruption = PoolDisruption.model_validate(row.declared.get("disruption", {}))
-            self._terms[name] = PoolTerms(row.declared, budgets, disruption, revision_of(row.declared))
-        if row is None or known is None:
-            for node in self.market.pools.nodes(name):
-                self.node_changed(node, None)
-
-    def all_terms(self) -> list[PoolTerms]:
-        return list(self._terms.values())
+            self.terms_by_pool[name] = PoolTerms(row.declared, budgets, disruption, revision_of(row.declared))
+        self.regrouped = [] if self.terms_by_pool.get(name) is known else self.market.pools.nodes(name)
+        for node in self.regrouped:
+            self.node_changed(node, None)
 
     def terms(self, name: str) -> PoolTerms:
-        return self._terms[self.pool_of[name]]
+        return self.terms_by_pool[self.pool_of[name]]
 
     def price(self, name: str) -> int:
         """As its pool lists it today, and 0 if none does."""
-        offer = self.market.supply.offer_of(self._state.nodes[name]) if name in self.pool_of else None
-        return offer.price if offer else 0
+        if name not in self.pool_of:
+            return 0
+        if name not in self._prices:
+            offer = self.market.supply.offer_of(self._state.nodes[name])
+            self._prices[name] = offer.price if offer else 0
+        return self._prices[name]
+
+    def totals(self, pool: str) -> tuple[int, int]:
+        """What its nodes cost, and how many pods they have that would have to move."""
+        usage, nodes = self._state.ledger.usage, [name for name, each in self.pool_of.items() if each == pool]
+        return sum(map(self.price, nodes)), sum(usage(name).requested.get(VM_SLOT, 0) for name in nodes)
 
     def is_dry(self, name: str) -> bool:
         """Of any node: whether plans for it are only reported."""
