@@ -5,6 +5,7 @@ from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, Node
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
+from deadreckon.schemas.concerns.preparation import WriteWithdraw
 from deadreckon.schemas.declarations import CommandData
 from deadreckon.schemas.fleet_commands import (
     FleetStatus,
@@ -56,4 +57,5 @@ __all__ = [
     "RoomUnshield",
     "VmLaunch",
     "VmStop",
+    "WriteWithdraw",
 ]

@@ -36,7 +36,7 @@ def gauges(model: Model) -> dict[str, int]:
         "pods": len(state.pods) - sum(pod.finished for pod in off_node),
         "pending": sum(stages[stage] for stage in _PENDING),
         "assumed": stages["assumed"],
-        "reserved": stages["reserved"] + stages["nominated"] + kept,
+        "reserved": stages["reserved"] + stages["nominated"] + stages["preparing"] + kept,
         **{key: value for concern in model.parts.concerns.all for key, value in concern.read_gauges().items()},
         "revision": model.revision,
     }

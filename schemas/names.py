@@ -37,6 +37,9 @@ LAST_ALLOCATED = "agones.dev/last-allocated"
 # The taint that fences a node against other schedulers during a preemption.
 PREEMPTING = "deadreckon.io/preempting"
 
+# The annotation that takes back a write to a claim or a volume, by giving the object a new version.
+WITHDRAWN = "deadreckon.io/withdrawn"
+
 # The labels of a node that a pool has bought. Workloads already select spot nodes by Karpenter's label.
 POOL = "deadreckon.io/pool"
 LAUNCH = "deadreckon.io/launch"

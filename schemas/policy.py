@@ -32,6 +32,7 @@ class PlacementPolicy(PolicySection):
     max_failed_preemptions: int = Field(3, ge=1, le=1000, description="A workload evicts in vain this often at most.")
     daemon_wait_seconds: Seconds = Field(600, description="Keep space for a pending daemon that does not fit yet.")
     refusal_seconds: Seconds = Field(300, description="Offer a node last after its kubelet refuses one of our pods.")
+    prepare_seconds: Period = Field(600, description="Wait for a placed pod's volumes and devices before a new try.")
     # None by default, so that a policy that is printed whole does not name them to an older worker.
     weights: Weights | None = Field(None, description="Of [stated preferences](scheduling.md#profiles).")
     plugins: PluginUses | None = Field(None, description="[Plug-in](plugins.md) filters and scores.")

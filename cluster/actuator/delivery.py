@@ -9,6 +9,7 @@ from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, Node
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence, OnFence
+from deadreckon.schemas.concerns.preparation import GuardedWrite, WriteWithdraw
 from deadreckon.schemas.declarations import CommandData, OnPod
 from deadreckon.schemas.fleet_commands import (
     FleetCommand,
@@ -73,6 +74,10 @@ def _victim(eviction: PodEvict) -> Lane:
     return _pod(eviction) if eviction.plan is None else _node(eviction)
 
 
+def _written(order: GuardedWrite) -> Lane:
+    return ("object", order.uid)
+
+
 def _launch(order: NodeCreate | NodeAbandon | NodePropose) -> Lane:
     return ("launch", order.launch)
 
@@ -97,6 +102,7 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
     add(Delivery(PodWait, _pod_status, once=True, latest_wins=True))
     add(Delivery(PodReject, _pod_status, once=True))
     add(Delivery(PodUngate, _pod))
+    add(Delivery(WriteWithdraw, _written, latest_wins=True))
     add(Delivery(PodEvict, _victim))
     add(Delivery(PodAbandon, _pod, once=True, latest_wins=True))
     add(Delivery(NodeCordon, _node, once=True))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from deadreckon.cluster.actuator import abandoning, binding, draining, fencing, notices, pending
+from deadreckon.cluster.actuator import abandoning, binding, draining, fencing, guarded_writes, notices, pending
 from deadreckon.cluster.actuator.barriers import Barriers
 from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.delivery import P
@@ -14,7 +14,7 @@ from deadreckon.cluster.actuator.room_objects import RoomObjects
 from deadreckon.cluster.actuator.rooms import RoomActions, creation_failed
 from deadreckon.cluster.actuator.route import AsideRoute, InlineRoute, Route
 from deadreckon.cluster.actuator.vm_stops import VmStops
-from deadreckon.cluster.client.api import BUDGETS, EVENTS, FLEETS, NODES, PODS, POOLS, REVISIONS, ROOMS
+from deadreckon.cluster.client.api import BUDGETS, CLAIMS, EVENTS, FLEETS, NODES, PODS, POOLS, REVISIONS, ROOMS, VOLUMES
 from deadreckon.cluster.providers.cluster_api.objects import MANAGEMENT_RIGHTS
 from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.schemas.commands import Barrier, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
@@ -22,6 +22,7 @@ from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, Node
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
+from deadreckon.schemas.concerns.preparation import WriteWithdraw
 from deadreckon.schemas.declarations import CommandData
 from deadreckon.schemas.fleet_commands import (
     FleetStatus,
@@ -72,6 +73,7 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
         *needs(Feature.PREEMPTION, "get delete", PODS),
         *needs(Feature.PREEMPTION, "patch", PODS, "status"),
     ],
+    WriteWithdraw: needs(Feature.VOLUMES, "patch", CLAIMS) + needs(Feature.VOLUMES, "patch", VOLUMES),
     NodeCordon: _TAINT,
     NodeUncordon: _TAINT,
     NodeRemove: [
@@ -147,6 +149,7 @@ def routes(
     add(Route(PodWait, pending.wait, urgent=False))
     add(Route(PodReject, pending.reject, urgent=False))
     add(Route(PodUngate, pending.ungate))
+    add(Route(WriteWithdraw, guarded_writes.withdraw, on_failure=guarded_writes.failed))
     add(Route(PodEvict, draining.evict))
     add(Route(PodAbandon, abandoning.abandon))
     add(Route(NodeCordon, draining.cordon))

@@ -8,9 +8,11 @@ from urllib.parse import quote
 
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.budget import BUDGET
+from deadreckon.schemas.kinds.claim import CLAIM
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.node import NODE
 from deadreckon.schemas.kinds.pod import POD
+from deadreckon.schemas.kinds.volume import VOLUME
 
 JSON = "application/json"
 APPLY_PATCH = "application/apply-patch+yaml"
@@ -87,6 +89,8 @@ def _segment(name: str) -> str:
 
 NODES = Resource.of(NODE)
 PODS = Resource.of(POD)
+CLAIMS = Resource.of(CLAIM)
+VOLUMES = Resource.of(VOLUME)
 BUDGETS = Resource.of(BUDGET)
 EVENTS = Resource("Event", "events.k8s.io/v1", "events")
 CONFIG_MAPS = Resource("ConfigMap", "v1", "configmaps")

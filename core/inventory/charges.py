@@ -25,6 +25,13 @@ class Thing(NamedTuple):
 
     kind: str
     name: str
+    # What it is given for, such as a claim. The rule that takes it says what this means.
+    purpose: str = ""
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.name}"
+
+
+def tag_for(kind: str, name: str = "") -> str:
+    """Wakes a line when such a thing is let go, or such an object changes. With no name, any of the kind."""
+    return f" about {kind}/{name}"

@@ -3,8 +3,8 @@
 The ledger is derived from rows and is none itself, so a trial can change it freely and then put it back.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import Self, TypeVar, cast
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from deadreckon.core.inventory.charges import ChargeOwner, Thing
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import VM_SLOT, Profile
+from deadreckon.core.inventory.stock import Objects, Stock
 from deadreckon.core.kernel.reasons import Reason
+from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.quantity import LARGEST
 
@@ -23,6 +25,8 @@ _NOBODY_HAS = 0
 _LOG_LENGTH = 4096
 _FEW_RESOURCES = 64
 _NOTHING: Mapping[str, int] = {}
+
+S = TypeVar("S", bound=Stock)
 
 # Its profile, its node, and what it holds beyond the profile's own things.
 Charge = tuple[Profile, str, tuple[Thing, ...]]
@@ -40,13 +44,17 @@ _UNUSED = Usage()
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, objects: Objects | None = None) -> None:
+        self.objects = objects or {}
+        self._stocks: dict[object, Stock] = {}
         self.grid = Grid()
         self.census = Census(self.grid)
         self.loads: dict[ChargeOwner, Charge] = {}
         # The owners that are not pods.
         self.reservations: set[ChargeOwner] = set()
         self.holders: dict[Thing, set[ChargeOwner]] = {}
+        # The owners with claims that the open trials have lifted or moved, each with the number of those trials.
+        self.lifted: dict[ChargeOwner, int] = {}
         # priority: {node: loads}
         self.priorities: dict[int, dict[str, int]] = {}
         # node: why nothing may be placed there
@@ -67,6 +75,35 @@ class Ledger:
 
     def usage(self, node: str) -> Usage:
         return self._usage.get(node, _UNUSED)
+
+    def stock(self, wanted: Callable[["Ledger"], S]) -> S:
+        if wanted not in self._stocks:
+            self._stocks[wanted] = wanted(self)
+        return cast(S, self._stocks[wanted])
+
+    def object_changed(self, kind: str, key: str, before: Json | None) -> None:
+        for stock in self._stocks.values():
+            if kind in stock.kinds:
+                stock.object_changed(kind, key, before)
+
+    def hold(self, owner: ChargeOwner, things: Iterable[Thing]) -> None:
+        """A charge holds its things by itself. This is for an owner that takes no space."""
+        for thing in things:
+            self.holders.setdefault(thing, set()).add(owner)
+            self._holders_changed(thing)
+
+    def let_go(self, owner: ChargeOwner, things: Iterable[Thing]) -> None:
+        for thing in dict.fromkeys(things):
+            self.holders[thing].remove(owner)
+            if not self.holders[thing]:
+                del self.holders[thing]
+            self._holders_changed(thing)
+
+    def _holders_changed(self, thing: Thing) -> None:
+        self.version += 1
+        for stock in self._stocks.values():
+            if thing.kind in stock.things:
+                stock.holders_changed(thing)
 
     def capacity(self, node: str, resource: str) -> int:
         if resource == VM_SLOT:
@@ -105,8 +142,7 @@ class Ledger:
         if not isinstance(owner, PodInfo):
             self.reservations.add(owner)
         if profile.holds or holds:
-            for thing in profile.holds + holds:
-                self.holders.setdefault(thing, set()).add(owner)
+            self.hold(owner, profile.holds + holds)
         self._adjust(usage, profile, node, 1)
 
     def release(self, owner: ChargeOwner) -> None:
@@ -114,10 +150,8 @@ class Ledger:
         usage = self._usage[node]
         del usage.loads[owner]
         self.reservations.discard(owner)
-        for thing in {*profile.holds, *holds} if profile.holds or holds else ():
-            self.holders[thing].remove(owner)
-            if not self.holders[thing]:
-                del self.holders[thing]
+        if profile.holds or holds:
+            self.let_go(owner, profile.holds + holds)
         self._adjust(usage, profile, node, -1)
         if not usage.loads:
             del self._usage[node]
@@ -251,9 +285,18 @@ class Trial:
 
     def lift(self, owner: ChargeOwner) -> None:
         before = self._ledger.loads.get(owner)
-        self._charges.setdefault(owner, before)
+        if owner not in self._charges:
+            self._charges[owner] = before
+            if before and before[0].holds:
+                self._ledger.lifted[owner] = self._ledger.lifted.get(owner, 0) + 1
         if before:
             self._ledger.release(owner)
+
+    def put_back(self, owner: ChargeOwner) -> None:
+        """As it was charged before this trial lifted it."""
+        before = self._charges[owner]
+        assert before
+        self.charge(owner, *before)
 
     def charge(self, owner: ChargeOwner, profile: Profile, node: str, holds: tuple[Thing, ...] = ()) -> None:
         self.lift(owner)
@@ -282,6 +325,8 @@ class Trial:
     def __exit__(self, *_: object) -> None:
         ledger = self._ledger
         for owner, before in self._charges.items():
+            if before and before[0].holds and (others := ledger.lifted.pop(owner) - 1):
+                ledger.lifted[owner] = others
             if (now := ledger.loads.get(owner)) != before:
                 if now:
                     ledger.release(owner)

@@ -4,6 +4,7 @@ from typing import cast
 
 import orjson
 
+from deadreckon.core.inventory.charges import tag_for
 from deadreckon.core.inventory.lists import NEEDED, untagged
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context, Listener
@@ -29,7 +30,7 @@ def load_ledger(state: State) -> None:
         state.ledger.census.set_namespace(name, row.fact["labels"])
     for pod in state.pods.values():
         if node := pod.charged_node:
-            state.ledger.charge(pod, pod.profile, node)
+            state.ledger.charge(pod, pod.profile, node, pod.holds)
 
 
 class Modeler:
@@ -170,6 +171,8 @@ class Modeler:
             if refused:
                 state.warn(kind, fact, _OVER_LIMIT, refused.message)
             self._object_changed(kind, key, row.fact if row else None, fact)
+        elif fact["version"] != row.fact["version"]:
+            self._concerns.tell(Listener.object_rewritten, kind, key)
 
     def object_deleted(self, kind: str, fact: Json) -> None:
         table, key = self._state.objects[kind], _key(fact)
@@ -191,7 +194,8 @@ class Modeler:
         if kind == "Namespace":
             state.ledger.census.set_namespace(key, fact["labels"] if fact else None)
             state.queue.wake_all()
-        state.queue.wake_tagged(state.placer.rules.tags_woken_by(kind))
+        state.ledger.object_changed(kind, key, before)
+        state.queue.wake_tagged([*state.placer.rules.tags_woken_by(kind), tag_for(kind), tag_for(kind, key)])
         self._concerns.tell(Listener.object_changed, kind, key, before)
 
     def _node_changed(self, name: str, before: NodeFact | None, fact: NodeFact | None) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import TypedDict
 
-from deadreckon.core.inventory.charges import ChargeOwner, Standing
+from deadreckon.core.inventory.charges import ChargeOwner, Standing, Thing
 from deadreckon.core.inventory.profile import Profile, Profiles
 from deadreckon.core.kernel.rows import Store, Table
 from deadreckon.schemas.concerns.permits import Permit
+from deadreckon.schemas.concerns.preparation import HOLDS, HoldsRow
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.kinds.selectors import NODE_NAME
 from deadreckon.schemas.stored.rows import BY_NODE, OFF_NODE, NodePodsRow, PodRow, Scheduling
@@ -23,6 +24,7 @@ class PodInfo(ChargeOwner):
         "arrival",
         "fact",
         "finished",
+        "holds",
         "home",
         "node",
         "permit",
@@ -40,6 +42,8 @@ class PodInfo(ChargeOwner):
         self.vm_ended = False
         self.scheduling: Scheduling | None = None
         self.permit: Permit | None = None
+        # What its charge holds besides its claims, until it is seen bound.
+        self.holds: tuple[Thing, ...] = ()
         self.update(fact, profile)
 
     def update(self, fact: PodFact, profile: Profile) -> None:
@@ -133,6 +137,16 @@ class Pods(dict[str, PodInfo]):
         for node, bound in store.restored(BY_NODE):
             node_pods = self.by_node[node] = NodePods(bound.changed_at)
             node_pods.pods = {pod.uid: pod for pod in map(self._restore, bound.pods)}
+        self._holds = store.table(HOLDS)
+        for uid, held in self._holds.items():
+            self[uid].holds = tuple(Thing(*thing) for thing in held.things)
+
+    def set_holds(self, pod: PodInfo, holds: tuple[Thing, ...]) -> None:
+        pod.holds = holds
+        if holds:
+            self._holds.put(pod.uid, HoldsRow([(thing.kind, thing.name, thing.purpose) for thing in holds]))
+        else:
+            self._holds.drop(pod.uid)
 
     def _restore(self, row: PodRow) -> PodInfo:
         pod = PodInfo(row.fact, self.profiles.of(row.fact))

@@ -16,6 +16,7 @@ from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.assumptions import Assumptions
+from deadreckon.core.scheduling.awaited import Awaited
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.declarations import ConcernSchemas
 from deadreckon.schemas.kinds.node import NodeFact
@@ -60,6 +61,12 @@ class Listener:
 
     def object_changed(self, kind: str, key: str, before: Json | None) -> None:
         """Of any other kind than pods and nodes. It is gone if `state.objects[kind]` no longer has it."""
+
+    def object_rewritten(self, kind: str, key: str) -> None:
+        """It has a new version, and nothing that we read has changed."""
+
+    def preparation_failed(self, pod: PodInfo, cause: Reason) -> None:
+        """It had a node and was not yet bound. It now backs off."""
 
     def list_ended(self, ended: EndedList) -> None:
         pass
@@ -133,6 +140,10 @@ class Concern(Listener):
     def hold(self, pod: PodInfo, node: str) -> None:
         """Must take the pod out of the queue, by `Assumptions.move`."""
         raise NotImplementedError("a concern with `placement_hold` needs `hold`")
+
+    def awaits(self, pod: PodInfo) -> Sequence[Awaited]:
+        """What is to be written and seen before the bind. The pod has claims, a node and `holds`. Change nothing."""
+        return ()
 
     def space_kept_for(self, pod: PodInfo) -> ChargeOwner | None:
         """A charge of its own that this pod may take the place of."""
@@ -218,6 +229,10 @@ class Concerns:
             if answer:
                 return answer
         return None
+
+    def gather(self, question: Callable[[Any, *Args], T], *args: *Args) -> list[T]:
+        """Every answer."""
+        return [override(*args) for override in self._overrides[question]]
 
     def who(self, question: Callable[[Any, PodInfo], object], pod: PodInfo) -> Concern | None:
         """The first concern whose answer is not empty."""

@@ -65,7 +65,7 @@ class State:
         self.lists = Lists(self.cluster, self._is_first_time)
         self.tombstones = Recent(store, TOMBSTONES, MOST_TOMBSTONES)
         self.objects = {kind: store.table(section) for kind, section in OBJECTS.items()}
-        self.ledger = Ledger()
+        self.ledger = Ledger(self.objects)
         self.nodes = self.ledger.grid.facts
         self.liveness = Liveness(store, self.cluster, self.nodes, lambda: self.policy.heartbeats)
         placement = self.policy.placement
@@ -141,6 +141,10 @@ class State:
             return self._publish(kind, {aliases.get(name, name): v for name, v in fields.items() if v is not None})
         return self._publish(kind, fields)
 
+    def emit_stored(self, kind: str, data: Json, reason: str) -> None:
+        """A command from a row, where the order of keys is lost."""
+        self._publish(kind, dict(sorted(data.items()), reason=reason))
+
     def _publish(self, kind: str, data: Json) -> Command:
         cluster = self.cluster
         command = Command(kind, data, self.name, cluster.offset, len(self.commands), cluster.time, cluster.shadow)
@@ -163,7 +167,7 @@ class State:
     def send_notice(self, key: str) -> None:
         notice = self._notices.drop(key)
         if notice and not self.cluster.shadow:
-            self._publish(notice.type, dict(sorted(notice.data.items()), reason=notice.reason))
+            self.emit_stored(notice.type, notice.data, notice.reason)
 
     def warn(self, kind: str, subject: Mapping[str, Any], code: str, message: str) -> None:
         """`subject` has the object's `name`, and its `uid` and `namespace` if it has them."""
@@ -208,6 +212,8 @@ class State:
             ledger.release(owner)
             queue.space_freed(before[1])
             queue.wake_neighbours(before[0])
+            if before[0].holds:
+                queue.wake_wanting(before[0].holds + before[2])
         if node:
             ledger.charge(owner, profile, node, holds)
             queue.wake_neighbours(profile)

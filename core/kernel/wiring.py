@@ -18,6 +18,7 @@ from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import NOTICE, PLACEMENT, REVISION, Timer
 from deadreckon.core.scheduling.assumptions import BACKOFF, BIND, NOMINATION, Assumptions
 from deadreckon.core.scheduling.nominations import Nominations
+from deadreckon.core.scheduling.preparations import Preparations
 from deadreckon.core.scheduling.scheduler import Scheduler
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.events import EVENTS
@@ -34,6 +35,7 @@ CONCERNS: tuple[type[Concern], ...] = (
     Daemons,
     Admission,
     Provisioning,
+    Preparations,
 )
 
 

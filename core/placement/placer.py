@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
+from deadreckon.core.inventory.charges import Thing
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.profile import Profile
@@ -162,6 +163,13 @@ class Placer:
         constraints = applied.with_terms if scene.terms_about else applied.own_load
         return not any(obstacle.nodes[slot] for rule, each in constraints for obstacle in rule.reject(each, scene))
 
+    def takes(self, profile: Profile, node: str) -> tuple[Thing, ...]:
+        """What the pod is given on a node that it fits. Charge it with these, in a trial too."""
+        if not (profile.holds and (taking := self.rules.applied_to(profile).taking)):
+            return ()
+        scene = self.scene(profile)
+        return tuple([thing for rule, constraint in taking for thing in rule.take(constraint, scene, node)])
+
     def scene(self, profile: Profile) -> Scene:
         verdicts = self._judge(profile, self.rules.applied_to(profile))
         terms = self._ledger.census.terms_about(profile)
@@ -217,7 +225,9 @@ class Placer:
         opening = f"0/{len(self._ledger.grid.slots)} nodes are available"
         tags = {rule.wake_tag for rule, _ in self.rules.applied_to(profile).node if rule.watches}
         if isinstance(refusal := self.node_constraints(profile), Refusal):
-            return Diagnosis(refusal.code, f"{opening}: {refusal.reason}.", False, tuple(sorted(tags)))
+            return Diagnosis(
+                refusal.code, f"{opening}: {refusal.reason}.", False, tuple(sorted({*tags, *refusal.tags}))
+            )
         counts, wants_space = Counter[Reason](), False
         for _, _, obstacle in self.ruled_out(profile):
             counts[obstacle.reason] += int(np.count_nonzero(obstacle.nodes))

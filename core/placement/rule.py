@@ -6,22 +6,21 @@ A rule keeps no state. `constraint` reads a pod's profile once, and what it retu
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
+from deadreckon.core.inventory.charges import Thing
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import PodTerm, Query
+from deadreckon.core.inventory.stock import Objects as Objects
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.remedy import Remedy
 from deadreckon.schemas.commands import PendingCode
-from deadreckon.schemas.stored.rows import ObjectRow
 from deadreckon.schemas.stored.versions import Logic
 
 C = TypeVar("C", bound=Hashable)
 
 # A spread constraint's nodeAffinityPolicy and nodeTaintsPolicy.
 SpreadPolicy = Literal["affinity", "taints"]
-# kind: {key: row}
-Objects = Mapping[str, Mapping[str, ObjectRow]]
 
 # What a fully met preference is worth, before its rule's weight. The weights are kube-scheduler's.
 PREFERENCE = 100
@@ -52,6 +51,8 @@ class Refusal(NamedTuple):
 
     code: PendingCode
     reason: Reason
+    # What could lift it, besides a change to a kind that the rule watches. See `tag_for`.
+    tags: tuple[str, ...] = ()
 
 
 class Scene(NamedTuple):
@@ -160,6 +161,10 @@ class LoadRule(Rule[C]):
     def score(self, constraint: C, scene: Scene, fitting: Mask) -> Numbers | None:
         """Per slot, from zero to a few times PREFERENCE."""
         return None
+
+    def take(self, constraint: C, scene: Scene, node: str) -> Iterable[Thing]:
+        """The named things that the pod is given on a node that it fits. Its charge then holds them."""
+        return ()
 
     def crowding(self, constraint: C, ledger: Ledger) -> Numbers | None:
         """Per slot, a count. With `spread`, the lowest wins among equal scores, ahead of free resources."""

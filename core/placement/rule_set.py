@@ -38,6 +38,7 @@ class RuleSet:
         loads = [rule for rule in self.in_force if isinstance(rule, LoadRule)]
         self.scoring = {rule for rule in loads if _overrides(rule, LoadRule.score)}
         self.crowding = [rule for rule in loads if _overrides(rule, LoadRule.crowding)]
+        self.taking = [rule for rule in loads if _overrides(rule, LoadRule.take)]
         rejecting = {rule for rule in loads if _overrides(rule, LoadRule.reject) and not rule.is_ranked}
         self.asked_each_time = [rule for rule in loads if rule in rejecting or rule in self.scoring]
         self.preferring = [rule for rule in self.in_force if _overrides(rule, Rule.baseline)]
@@ -101,7 +102,7 @@ def _constraints(rules: Iterable[Any], profile: Profile) -> tuple[tuple[Any, Any
 
 
 class Applied:
-    __slots__ = ("_needs_objects", "_occasional", "crowding", "node", "own_load", "rules", "with_terms")
+    __slots__ = ("_needs_objects", "_occasional", "crowding", "node", "own_load", "rules", "taking", "with_terms")
 
     def __init__(self, rules: RuleSet, profile: Profile) -> None:
         self.rules = rules
@@ -109,6 +110,7 @@ class Applied:
         self._occasional: NodeConstraints = _constraints(rules.occasional, profile)
         self._needs_objects = not rules.resolving.isdisjoint(dict(self.node))
         self.crowding: LoadConstraints = _constraints(rules.crowding, profile)
+        self.taking: LoadConstraints = _constraints(rules.taking, profile) if profile.holds else ()
         # Asked at each placement: while a charged pod's term selects the pod, and otherwise.
         self.with_terms: LoadConstraints = _constraints(rules.asked_each_time, profile)
         self.own_load = tuple([each for each in self.with_terms if each[1] or not each[0].answers_terms])

@@ -5,6 +5,7 @@
                |  |         +--> backoff     only `binding.rejected` lifts the charge; time never does
                |  +--> stuck                 fits nowhere; waits in its line
                |  +--> nominated             charged to a node whose victims are leaving
+               |  +--> preparing             charged while its volumes and devices are written; then assumed
                |  +--> reserved --> parked   charged while its checks run; parked if they fail
                +-- from any of these
 
@@ -13,6 +14,7 @@ A pod is charged to `target` in whatever stage it has one, so a released permit 
 
 from collections.abc import Container
 
+from deadreckon.core.inventory.charges import Thing
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.state import State, doubled
 from deadreckon.core.kernel.timers import Timer
@@ -21,6 +23,7 @@ from deadreckon.schemas.commands import PodBind
 from deadreckon.schemas.stored.rows import Scheduling, Stage
 
 BIND = Timer("bind", 20, live_only=True)
+PREPARING = Timer("preparing", 22)
 BACKOFF = Timer("backoff", 30)
 NOMINATION = Timer("nomination", 40)
 
@@ -41,7 +44,8 @@ class Assumptions:
         # In shadow we show what we would do with any scheduler's pods.
         return state.cluster.shadow or pod.fact["scheduler"] in state.policy.placement.scheduler_names
 
-    def move(self, pod: PodInfo, stage: Stage, target: str = "") -> Scheduling:
+    def move(self, pod: PodInfo, stage: Stage, target: str = "", holds: tuple[Thing, ...] | None = None) -> Scheduling:
+        """Unless told otherwise, it holds what it held for as long as it stays on its node."""
         state = self._state
         if scheduling := pod.scheduling:
             self._leave_stage(pod, scheduling)
@@ -49,6 +53,10 @@ class Assumptions:
             scheduling = pod.scheduling = Scheduling(stage, pod.fact.get("created", state.cluster.time))
         if target != scheduling.target or stage == "assumed":
             scheduling.victims = []
+        if holds is None:
+            holds = pod.holds if target == scheduling.target else ()
+        if holds != pod.holds:
+            state.pods.set_holds(pod, holds)
         scheduling.stage, scheduling.target = stage, target
         if stage == "queued":
             state.queue.push(pod)
@@ -56,7 +64,7 @@ class Assumptions:
             state.queue.join_line(pod)
         elif stage == "nominated":
             self.nominees.setdefault(target, set()).add(pod.uid)
-        state.charge(pod, pod.profile, target)
+        state.charge(pod, pod.profile, target, holds)
         state.pods.touch(pod)
         return scheduling
 
@@ -69,12 +77,16 @@ class Assumptions:
         if pod.scheduling:
             self._leave_stage(pod, pod.scheduling)
             pod.scheduling = None
+            if pod.holds:
+                self._state.pods.set_holds(pod, ())
 
     def _leave_stage(self, pod: PodInfo, scheduling: Scheduling) -> None:
         if timer := _TIMERS.get(scheduling.stage):
             self._state.timers.cancel(timer, pod.uid)
         if scheduling.stage == "stuck":
             self._state.queue.leave_line(pod)
+        elif scheduling.stage == "preparing":
+            self._state.schedule_now(PREPARING, pod.uid)
         elif scheduling.stage == "nominated":
             self.nominees[scheduling.target].remove(pod.uid)
             if not self.nominees[scheduling.target]:
@@ -93,7 +105,7 @@ class Assumptions:
             self.move(pod, "gated")
         elif scheduling is None or scheduling.stage == "gated":
             self.move(pod, "queued")
-        self._state.charge(pod, pod.profile, pod.charged_node)
+        self._state.charge(pod, pod.profile, pod.charged_node, pod.holds)
 
     def start_over(self, keep_assumed: bool, schedulers: Container[str] | None = None) -> None:
         """Decide afresh for every unbound pod, or those of `schedulers`. What was assumed in shadow never counts."""
@@ -112,8 +124,8 @@ class Assumptions:
             self.review(pod)
             pods.touch(pod)
 
-    def assume(self, pod: PodInfo, node: str, reason: str) -> None:
-        scheduling = self.move(pod, "assumed", node)
+    def assume(self, pod: PodInfo, node: str, reason: str, holds: tuple[Thing, ...] | None = None) -> None:
+        scheduling = self.move(pod, "assumed", node, holds)
         scheduling.message, scheduling.accepted, scheduling.shadow = "", False, self._state.cluster.shadow
         self._send_bind(pod, scheduling, reason)
 
@@ -149,9 +161,13 @@ class Assumptions:
         # A later copy of the bind may still succeed, and will get an answer of its own.
         if scheduling.accepted or data.get("command", scheduling.command) != scheduling.command:
             return
+        self.back_off(pod)
+        self.review(pod)
+
+    def back_off(self, pod: PodInfo) -> Scheduling:
         state, policy = self._state, self._state.policy.placement
-        self.move(pod, "backoff")
+        scheduling = self.move(pod, "backoff")
         wait = doubled(policy.backoff_seconds, scheduling.rejections, policy.max_backoff_seconds)
         state.timers.set(BACKOFF, pod.uid, state.now + wait)
         scheduling.rejections += 1
-        self.review(pod)
+        return scheduling

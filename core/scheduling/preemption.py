@@ -95,7 +95,7 @@ class Preemption:
             if not state.placer.fits(profile, node):
                 return None
             for other in _in_sparing_order(evictable, refusals, pod):
-                trial.charge(other, other.profile, node)
+                trial.put_back(other)
                 if not state.placer.fits(profile, node):
                     trial.lift(other)
                     victims.append(other)

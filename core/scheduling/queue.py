@@ -9,6 +9,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from deadreckon.core.inventory.charges import Thing, tag_for
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.pods import PodInfo, Pods
 from deadreckon.core.inventory.profile import Profile
@@ -171,6 +172,10 @@ class Queue:
             for tag in tags:
                 if tag in self._by_tag:
                     self._wake(self._by_tag[tag])
+
+    def wake_wanting(self, things: Iterable[Thing]) -> None:
+        """These have been let go."""
+        self.wake_tagged(tag for thing in things for tag in (tag_for(thing.kind), tag_for(thing.kind, thing.name)))
 
     def wake_neighbours(self, profile: Profile) -> None:
         """Such a pod has come to a node, or left one."""

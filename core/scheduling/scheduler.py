@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from deadreckon.core.inventory.charges import ChargeOwner
+from deadreckon.core.inventory.charges import ChargeOwner, Thing
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.concern import Concern, Context, Listener
@@ -13,6 +13,7 @@ from deadreckon.core.scheduling.assumptions import NOMINATION
 from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.core.scheduling.nominations import Nominations, Progress
 from deadreckon.core.scheduling.preemption import Choice, Preemption
+from deadreckon.core.scheduling.preparations import Preparations, Seat
 from deadreckon.schemas.commands import PodEvict, PodUnschedulable
 from deadreckon.schemas.stored.rows import Scheduling
 
@@ -29,6 +30,7 @@ class Scheduler:
         self._state, self._assumptions, self._concerns = context
         self._preemption = Preemption(context)
         self._nominations = context.concerns.get(Nominations)
+        self._preparations = context.concerns.get(Preparations)
         self._last_diagnosis: tuple[Profile, int, Diagnosis] | None = None
         # For `why`: called with the pod, its node or None, and the reason, while the model is as the decision saw it.
         self.tracer: Callable[[PodInfo, str | None, Reason], None] | None = None
@@ -47,10 +49,10 @@ class Scheduler:
         if kept:
             kept_on = state.ledger.loads[kept][1]
             with state.ledger.trial(without=[kept]):
-                node, reason = self._choose(pod, kept_on)
+                node, reason, holds = self._choose(pod, kept_on)
                 diagnosis = None if node else self._diagnose(pod.profile)
         else:
-            node, reason = self._choose(pod, "")
+            node, reason, holds = self._choose(pod, "")
             diagnosis = None if node else self._diagnose(pod.profile)
         if diagnosis:
             return self._not_placed(pod, scheduling, diagnosis, kept)
@@ -64,11 +66,15 @@ class Scheduler:
             self._concerns.tell(Listener.space_claimed, kept)
         if holder := self._concerns.who(Concern.placement_hold, pod):
             holder.hold(pod, node)
+            if holds and scheduling.target == node:
+                self._assumptions.move(pod, scheduling.stage, node, holds)
+        elif pod.profile.holds:
+            self._preparations.begin([Seat(pod, node, holds, str(reason))])
         else:
             self._assumptions.assume(pod, node, str(reason))
         return 1
 
-    def _choose(self, pod: PodInfo, kept_on: str) -> tuple[str | None, Reason]:
+    def _choose(self, pod: PodInfo, kept_on: str) -> tuple[str | None, Reason, tuple[Thing, ...]]:
         state = self._state
         strategy = state.policy.placement.strategy_of(pod.profile.scheduler)
         node: str | None
@@ -78,7 +84,7 @@ class Scheduler:
             node, reason = state.placer.best(pod.profile, strategy), _BEST_FIT[strategy]
         if self.tracer:
             self.tracer(pod, node, reason)
-        return node, reason
+        return node, reason, state.placer.takes(pod.profile, node) if node and pod.profile.holds else ()
 
     def _diagnose(self, profile: Profile) -> Diagnosis:
         """A burst of replicas that do not fit is diagnosed once."""

@@ -7,6 +7,18 @@ from deadreckon.schemas.concerns.fleets import FLEETS
 from deadreckon.schemas.concerns.launches import LAUNCHES
 from deadreckon.schemas.concerns.permits import PERMITS
 from deadreckon.schemas.concerns.preemption import PREEMPTION
+from deadreckon.schemas.concerns.preparation import PREPARATION
 from deadreckon.schemas.concerns.provisioning import MARKET, PROVISIONING
 
-CONCERN_SCHEMAS = (LAUNCHES, PERMITS, FLEETS, MARKET, CONSOLIDATION, PREEMPTION, DAEMONS, ADMISSION, PROVISIONING)
+CONCERN_SCHEMAS = (
+    LAUNCHES,
+    PERMITS,
+    FLEETS,
+    MARKET,
+    CONSOLIDATION,
+    PREEMPTION,
+    DAEMONS,
+    ADMISSION,
+    PROVISIONING,
+    PREPARATION,
+)

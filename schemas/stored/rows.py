@@ -85,7 +85,7 @@ class ObjectRow:
     seen: int = 0
 
 
-Stage = Literal["gated", "queued", "stuck", "backoff", "reserved", "parked", "nominated", "assumed"]
+Stage = Literal["gated", "queued", "stuck", "backoff", "reserved", "parked", "nominated", "preparing", "assumed"]
 
 
 @dataclass(slots=True)

@@ -52,6 +52,14 @@ class Logic:
     closes_permit_gaps: bool = False
     # Pools are declared, nodes are bought for them, and their nodes are consolidated by price.
     buys_nodes: bool = False
+    # Unbound claims are matched or provisioned, and attach limits and ReadWriteOncePod are obeyed.
+    binds_volumes: bool = False
+    # Resource claims are allocated.
+    allocates_devices: bool = False
+    # The members of a pod group are placed together.
+    places_gangs: bool = False
+    # Nodes that have a pod's images are preferred, and replicas are spread over zones.
+    scores_images_and_zones: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -83,6 +91,14 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "closes_permit_gaps": True,
     },
     {"number": 6, "format": 4, "buys_nodes": True},
+    {
+        "number": 7,
+        "format": 5,
+        "binds_volumes": True,
+        "allocates_devices": True,
+        "places_gangs": True,
+        "scores_images_and_zones": True,
+    },
 )
 
 _GATHERED: Iterable[dict[str, Any]] = accumulate(

@@ -83,6 +83,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # Binding volumes.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [patch]
   # Consolidation, and the taint that fences a node during a preemption.
   - apiGroups: [""]
     resources: [nodes]
