@@ -34,7 +34,7 @@ class PlacementPolicy(PolicySection):
     refusal_seconds: Seconds = Field(300, description="Offer a node last after its kubelet refuses one of our pods.")
     prepare_seconds: Period = Field(600, description="Wait for a placed pod's volumes and devices before a new try.")
     # None by default, so that a policy that is printed whole does not name them to an older worker.
-    weights: Weights | None = Field(None, description="Of [stated preferences](scheduling.md#profiles).")
+    weights: Weights | None = Field(None, description="Of [the scores](scheduling.md#profiles).")
     plugins: PluginUses | None = Field(None, description="[Plug-in](plugins.md) filters and scores.")
     profiles: tuple[ProfilePolicy, ...] | None = Field(
         None, max_length=32, description="Further [scheduler names](scheduling.md#profiles), each with its strategy."

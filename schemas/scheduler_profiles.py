@@ -19,12 +19,14 @@ _JsonObject = Annotated[dict[str, JsonValue], WithJsonSchema({"type": "object"})
 
 
 class Weights(PolicySection):
-    """Of the preferences that pods and nodes state. The defaults are kube-scheduler's."""
+    """Of the scores. The defaults are kube-scheduler's."""
 
     taints: Weight = 3
     node_affinity: Weight = 2
     pod_affinity: Weight = 2
     topology_spread: Weight = 2
+    image_locality: Weight = 1
+    zone_spread: Weight = 1
 
 
 class PluginUse(PolicySection):

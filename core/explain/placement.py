@@ -7,10 +7,11 @@ import numpy as np
 from deadreckon.core import words
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.explain.obstacles import obstacle_groups, tell_groups
+from deadreckon.core.inventory.grid import Numbers
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.placement.ranking import Score
+from deadreckon.core.placement.ranking import RESOURCE_UNIT, Score
 from deadreckon.core.scheduling.scheduler import SPACE_WAS_KEPT
 from deadreckon.schemas.base import Json, format_time
 
@@ -26,7 +27,8 @@ def weigh(context: Context, pod: PodInfo, chosen: str | None = None, reason: Rea
         return None
     best = [grid.names[slot] for slot in np.argsort(-ranks)[: min(fitting, _RANKED)].tolist()]
     order = list(dict.fromkeys([chosen or best[0], *best]))[:_RANKED]
-    scores = [{"node": node, **_score(Score.of(int(ranks[grid.slots[node]])))} for node in order]
+    bonus, crowding = state.placer.image_bonus(pod.profile, strategy), state.placer.crowding(pod.profile, strategy)
+    scores = [{"node": node, **_score(grid.slots[node], ranks, bonus, crowding)} for node in order]
     for plugin, points in state.placer.plugin_scores(pod.profile, ranks >= 0).items():
         for each in scores:
             each.setdefault("plugins", {})[plugin] = int(points[grid.slots[each["node"]]])
@@ -49,19 +51,33 @@ def weigh(context: Context, pod: PodInfo, chosen: str | None = None, reason: Rea
     }
 
 
-def _score(score: Score) -> Json:
-    return {"preference": score.preference, "replicasThere": score.replicas_there, "resources": score.resources / 1000}
+def _score(slot: int, ranks: Numbers, bonus: Numbers | None, crowding: tuple[Numbers, Numbers] | None) -> Json:
+    for_images = 0 if bonus is None else int(bonus[slot])
+    score = Score.of(int(ranks[slot]) - for_images)
+    found = {"preference": score.preference, "replicasThere": score.replicas_there, "resources": score.resources / 1000}
+    if crowding:
+        on_node, in_zone = (int(counts[slot]) for counts in crowding)
+        found |= {"replicasThere": on_node, "replicasInZone": in_zone, "crowding": score.replicas_there}
+    return found if bonus is None else {**found, "images": for_images // RESOURCE_UNIT / 1000}
 
 
 def tell_placement(answer: Answer, title: str, placement: Json) -> None:
     scores, packs = placement["scores"], placement["strategy"] == "pack"
     fitted = f"{placement['fitting']:,} of {words.counted(placement['nodes'], 'node')} could take it."
     ranks = ["chosen", "runner-up", *[""] * _RANKED]
+    every_column = {
+        "preference": ("Preference", "{}"),
+        "replicasThere": ("Replicas there", "{}"),
+        "replicasInZone": ("In its zone", "{}"),
+        "resources": ("In use after" if packs else "Free after", "{}%"),
+        "images": ("For images", "+{}%"),
+    }
+    columns = {key: column for key, column in every_column.items() if key in scores[0]}
     rows = (
-        [rank, Link("node", each["node"]), str(each["preference"]), str(each["replicasThere"]), f"{each['resources']}%"]
+        [rank, Link("node", each["node"]), *(form.format(each[key]) for key, (_, form) in columns.items())]
         for rank, each in zip(ranks, scores, strict=False)
     )
-    heads = ["", "Node", "Preference", "Replicas there", "In use after" if packs else "Free after"]
+    heads = ["", "Node", *(head for head, _ in columns.values())]
     last = [f"{node} is offered last: {cause}." for node, cause in placement.get("offeredLast", {}).items()]
     answer.add(title, fitted, _margin(placement), *_plugin_notes(scores), *last[:_RANKED]).table(
         heads, rows, len(scores)
@@ -87,8 +103,11 @@ def _margin(placement: Json) -> str:
     elif first["preference"] != second["preference"]:
         by_plugins = sum(first.get("plugins", {}).values()) > sum(second.get("plugins", {}).values())
         margin = "plug-ins score it higher" if by_plugins else "it meets the pod's preferences better"
-    elif first["replicasThere"] != second["replicasThere"]:
-        margin = "it has fewer of the pod's replicas"
+    elif first.get("crowding", first["replicasThere"]) != second.get("crowding", second["replicasThere"]):
+        is_by_zone = "crowding" in first and first["replicasThere"] >= second["replicasThere"]
+        margin = f"{'its zone' if is_by_zone else 'it'} has fewer of the pod's replicas"
+    elif first.get("images", 0) > second.get("images", 0) and first["resources"] <= second["resources"]:
+        margin = "it has more of the pod's images"
     elif first["resources"] != second["resources"]:
         margin = "it is left fuller (pack)" if placement["strategy"] == "pack" else "it is left emptier (spread)"
     else:

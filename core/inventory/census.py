@@ -12,6 +12,7 @@ from deadreckon.core.inventory.grid import Grid, Numbers
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.query_index import QueryIndex
 from deadreckon.core.inventory.selectors import PodSelector, PodTerm, Query, matches, namespace_tag
+from deadreckon.core.inventory.zones import Zones
 
 CACHED = 512
 # Terms with more kinds of carrier than this are not compared with each other.
@@ -19,12 +20,15 @@ _FEW_CARRIERS = 8
 
 
 class _Count:
-    __slots__ = ("groups", "per_node", "query")
+    __slots__ = ("groups", "per_node", "per_zone", "query", "zones")
 
     def __init__(self, query: Query, size: int) -> None:
         self.query = query
         self.per_node: Numbers = np.zeros(size, np.int64)
         self.groups: set[_Group] = set()
+        # `per_node` summed over these zones, once that has been asked for.
+        self.zones: Zones | None = None
+        self.per_zone: list[int] = []
 
 
 class _Group:
@@ -56,6 +60,7 @@ class Census:
         self._groups: dict[Profile, _Group] = {}
         self._groups_by_tag: dict[str, dict[_Group, None]] = {}
         self._counts = _Counts(self._remove_count)
+        self._last: _Count | None = None
         self._count_index = QueryIndex[_Count]()
         # The terms of charged pods, by the tag of their carriers.
         self._carried: dict[str, PodTerm] = {}
@@ -69,6 +74,8 @@ class Census:
         if (slot := self._grid.slots.get(node)) is not None:
             for count in group.counts:
                 count.per_node[slot] += change
+                if count.zones:
+                    count.per_zone[count.zones.of_slot[slot]] += change
         if remaining := group.per_node.get(node, 0) + change:
             group.per_node[node] = remaining
         else:
@@ -93,14 +100,27 @@ class Census:
         for profile in charged:
             for count in self._groups[profile].counts:
                 count.per_node[slot] += change
+                count.zones = None
 
     def count(self, query: Query) -> Numbers:
         """Per slot. The caller must not change it."""
-        try:
-            return self._counts[query].per_node
-        except KeyError:
-            count = self._counts[query] = self._add_count(query)
-            return count.per_node
+        return self._count(query).per_node
+
+    def _count(self, query: Query) -> _Count:
+        if (count := self._last) is None or count.query != query:
+            try:
+                count = self._counts[query]
+            except KeyError:
+                count = self._counts[query] = self._add_count(query)
+            self._last = count
+        return count
+
+    def per_zone(self, query: Query) -> list[int]:
+        """By the numbers of `grid.zones()`. The caller must not change it."""
+        count, zones = self._count(query), self._grid.zones()
+        if count.zones is not zones:
+            count.zones, count.per_zone = zones, zones.totals(count.per_node)
+        return count.per_zone
 
     def terms_about(self, profile: Profile) -> list[PodTerm]:
         """The terms of charged pods that select this one, in no order. The caller must not change it."""
@@ -193,6 +213,8 @@ class Census:
         query, profile = count.query, group.profile
         if group not in count.groups and self.selects(query, profile) and not set(profile.tags).isdisjoint(query.tags):
             count.groups.add(group)
+            if group.per_node:
+                count.zones = None
             group.counts.append(count)
             slots = self._grid.slots
             for node, pods in group.per_node.items():
@@ -211,6 +233,7 @@ class Census:
         return count
 
     def _remove_count(self, count: _Count) -> None:
+        self._last = None
         for group in count.groups:
             group.counts.remove(count)
         self._count_index.remove(count)

@@ -11,9 +11,12 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
+from deadreckon.core.inventory.images import Images
 from deadreckon.core.inventory.selectors import Selector, satisfies
+from deadreckon.core.inventory.zones import Zones
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.selectors import NODE_NAME
+from deadreckon.schemas.names import ZONE
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.int64]
@@ -51,7 +54,9 @@ class Grid:
         self._columns: LRUCache[Attribute, Column] = LRUCache(CACHED)
         self._name_order: Numbers | None = None
         self._label_keys = Counter[str]([NODE_NAME])
-        # image: the nodes that have it cached
+        self._zones: Zones | None = None
+        self.images = Images()
+        # image: the VM hosts that have it cached
         self.image_holders: dict[str, set[str]] = {}
 
     def derived(self, make: type[T]) -> T:
@@ -70,20 +75,29 @@ class Grid:
             slot = self.slots[name] = self._vacant.pop()
             self.names[slot] = name
             self.present[slot] = True
-            self._name_order = None
+            self._name_order = self._zones = None
         else:
+            if fact["labels"].get(ZONE) != self.facts[name]["labels"].get(ZONE):
+                self._zones = None
             self._unindex(self.facts[name])
         for image in fact.get("images", ()):
             self.image_holders.setdefault(image, set()).add(name)
         self._label_keys.update(fact["labels"].keys())
-        self.facts[name] = fact
+        self.put_images(fact)
         self._write_columns(self.slots[name], fact)
+
+    def put_images(self, fact: NodeFact) -> None:
+        """Enough for a known node of which only `imageSizes` has changed. What was derived from the nodes stays."""
+        self.facts[fact["name"]] = fact
+        self.images.put(self.slots[fact["name"]], fact.get("imageSizes", ""))
 
     def remove(self, name: str) -> None:
         slot = self.slots.pop(name)
         self._unindex(self.facts.pop(name))
         self.present[slot] = False
         self._vacant.append(slot)
+        self._zones = None
+        self.images.put(slot, "")
         self._write_columns(slot, None)
 
     def has_label(self, key: str) -> bool:
@@ -107,6 +121,7 @@ class Grid:
         self.names += [""] * added
         self.present = np.concatenate([self.present, np.zeros(added, np.bool_)])
         self._columns.clear()
+        self.images.grow(self.size)
 
     def _write_columns(self, slot: int, fact: NodeFact | None) -> None:
         self.memo = {}
@@ -136,6 +151,11 @@ class Grid:
             self._name_order = np.zeros(self.size, np.int64)
             self._name_order[[self.slots[name] for name in sorted(self.slots)]] = np.arange(len(self.slots))
         return self._name_order
+
+    def zones(self) -> Zones:
+        if self._zones is None:
+            self._zones = Zones(self.column(ZONE).ids, self.present)
+        return self._zones
 
     def matching(self, selector: Selector) -> Mask:
         found = self.present.copy()

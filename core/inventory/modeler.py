@@ -171,7 +171,10 @@ class Modeler:
             if refused:
                 state.warn(kind, fact, _OVER_LIMIT, refused.message)
             self._object_changed(kind, key, row.fact if row else None, fact)
-        elif fact["version"] != row.fact["version"]:
+            return
+        if fact.get("imageSizes") != row.fact.get("imageSizes"):
+            state.ledger.grid.put_images(cast(NodeFact, fact))
+        if fact["version"] != row.fact["version"]:
             self._concerns.tell(Listener.object_rewritten, kind, key)
 
     def object_deleted(self, kind: str, fact: Json) -> None:
@@ -249,5 +252,5 @@ def _key(fact: Json) -> str:
 
 
 def _substance(fact: Json) -> bytes:
-    """Equal across a heartbeat."""
-    return orjson.dumps({**fact, "version": 0}, option=orjson.OPT_SORT_KEYS)
+    """Equal across a heartbeat, and when a node's images change: that lets no pod fit, and no drain succeed."""
+    return orjson.dumps({**fact, "version": 0, "imageSizes": ""}, option=orjson.OPT_SORT_KEYS)

@@ -24,14 +24,22 @@ Marks = Callable[["Profile"], tuple[Iterable[str], tuple[PodTerm, ...]]]
 class Profile:
     """Made from the traits, the scheduler and the image. Pods in one line differ in nothing that decides a fit."""
 
-    def __init__(self, key: bytes, traits: Traits, marks: Marks, scheduler: str, image: str = "") -> None:
+    def __init__(
+        self,
+        key: bytes,
+        traits: Traits,
+        marks: Marks,
+        scheduler: str,
+        image: str = "",
+        other_images: list[int] | None = None,
+    ) -> None:
         (namespace, shape, labels, owner, _), is_resident, is_terminating = traits
         # The traits, and the same as bytes.
         self.traits, self.key = traits, key
         # It chooses the pod's rules. It is no trait, so stored keys and the ledger's charges do not depend on it.
         self.scheduler = scheduler
         # Of its first container. No trait either, so a rule may only score by it.
-        self.image = image
+        self.image, self.other_images = image, other_images
         self.shape: ShapeFact = shape
         self.namespace: str = namespace
         self.labels: dict[str, str] = labels or {}
@@ -68,17 +76,26 @@ class Profile:
 class Profiles:
     def __init__(self, marks: Marks) -> None:
         self._marks = marks
-        self._known: WeakValueDictionary[tuple[bytes, str, str], Profile] = WeakValueDictionary()
+        self._known: WeakValueDictionary[tuple[object, ...], Profile] = WeakValueDictionary()
 
     def of(self, fact: PodFact, likely: Profile | None = None) -> Profile:
         traits, profile, scheduler, image = traits_of(fact), likely, fact["scheduler"], fact.get("image", "")
-        if profile is None or traits != profile.traits or scheduler != profile.scheduler or image != profile.image:
-            key = canonical(traits)
-            if (profile := self._known.get((key, scheduler, image))) is None:
+        others = fact.get("otherImages")
+        if (
+            profile is None
+            or traits != profile.traits
+            or scheduler != profile.scheduler
+            or image != profile.image
+            or others != profile.other_images
+        ):
+            key, apart = canonical(traits), (scheduler, image, *others) if others else (scheduler, image)
+            if (profile := self._known.get((key, *apart))) is None:
                 key = compact(key)
-                profile = self._known[key, scheduler, image] = Profile(key, traits, self._marks, scheduler, image)
+                profile = self._known[key, *apart] = Profile(key, traits, self._marks, scheduler, image, others)
         # Equal values, so that a thousand replicas keep one copy.
         fact["shape"], fact["namespace"] = profile.shape, profile.namespace
+        if profile.other_images:
+            fact["otherImages"] = profile.other_images
         if profile.labels:
             fact["labels"] = profile.labels
         if profile.owner:

@@ -12,12 +12,14 @@ from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.placement import zone_spread
 from deadreckon.core.placement.ranking import (
     NO_FIT,
     PREFERENCE_UNIT,
     Ranking,
     Strategy,
     base_ranks,
+    image_bonus,
     with_crowding,
     with_last_offers,
 )
@@ -106,18 +108,42 @@ class Placer:
         applied = self.rules.applied_to(profile)
         ranks = self._ranks_apart_from_crowding(profile, applied, strategy)
         crowding = self._crowding(applied, strategy)
-        return ranks if ranks is None or crowding is None else with_crowding(ranks, crowding)
+        if ranks is None or crowding is None:
+            return ranks
+        if applied.replicas and self._ledger.grid.zones().count > 1:
+            return zone_spread.spread_ranks(self._ledger, ranks, crowding, applied.replicas, applied.rules.zone_weight)
+        return with_crowding(ranks, crowding)
 
     def best(self, profile: Profile, strategy: Strategy) -> str | None:
         applied = self.rules.applied_to(profile)
         ranks = self._ranks_apart_from_crowding(profile, applied, strategy)
-        if ranks is None or ranks[slot := ranks.argmax()] < 0:
+        if ranks is None:
             return None
-        # Crowding only lowers a rank, so a winner without any stays the winner.
-        crowding = self._crowding(applied, strategy)
-        if crowding is not None and crowding[slot]:
-            slot = with_crowding(ranks, crowding).argmax()
-        return self._ledger.grid.names[slot]
+        ledger, crowding = self._ledger, self._crowding(applied, strategy)
+        if crowding is not None and applied.replicas and ledger.grid.zones().count > 1:
+            slot = zone_spread.best_slot(ledger, ranks, crowding, applied.replicas, applied.rules.zone_weight)
+        else:
+            slot = int(ranks.argmax())
+            # Crowding only lowers a rank, so a winner without any stays the winner.
+            if crowding is not None and crowding[slot] and ranks[slot] >= 0:
+                slot = int(with_crowding(ranks, crowding).argmax())
+        return ledger.grid.names[slot] if ranks[slot] >= 0 else None
+
+    def image_bonus(self, profile: Profile, strategy: Strategy) -> Numbers | None:
+        """Its part of the ranks. Consolidation's `gather` has none."""
+        applied, grid = self.rules.applied_to(profile), self._ledger.grid
+        if strategy == "gather" or not (weight := applied.rules.image_weight):
+            return None
+        points = grid.images.points(applied.image_keys(profile), len(grid.slots))
+        return None if points is None else image_bonus(points, weight, strategy)
+
+    def crowding(self, profile: Profile, strategy: Strategy) -> tuple[Numbers, Numbers] | None:
+        """For `why`: the replicas on each node and in its zone, if zones count."""
+        applied = self.rules.applied_to(profile)
+        on_node = self._crowding(applied, strategy)
+        if on_node is None or not applied.replicas or self._ledger.grid.zones().count <= 1:
+            return None
+        return on_node, zone_spread.in_zone(self._ledger, applied.replicas)
 
     def _crowding(self, applied: Applied, strategy: Strategy) -> Numbers | None:
         total = None
@@ -138,6 +164,8 @@ class Placer:
             ranking = Ranking(ledger, verdicts.base_ranks, profile.needs, strategy)
             cached[key] = verdicts, ranking
         ranks = with_last_offers(ranking.ranks(), ledger) if ledger.offered_last else ranking.ranks()
+        if ledger.grid.images.known and (bonus := self.image_bonus(profile, strategy)) is not None:
+            ranks = ranks + bonus
         terms = ledger.census.terms_about(profile)
         if not (constraints := applied.with_terms if terms else applied.own_load):
             return ranks

@@ -27,7 +27,9 @@ def rule_set_for(rules: Sequence[Rule[Any]], logic: Logic, placement: PlacementP
     def of(name: str) -> RuleSet:
         profile = placement.profile(name)
         weighted = [_weighted(rule, profile.weights) for rule in rules] if profile.weights else rules
-        return RuleSet(weighted, logic, {use.name: rules_of(use, find) for use in profile.plugins or ()})
+        return RuleSet(
+            weighted, logic, {use.name: rules_of(use, find) for use in profile.plugins or ()}, profile.weights
+        )
 
     default, *further = placement.scheduler_names
     found = of(default)

@@ -1,8 +1,8 @@
 """Resources: whether a pod fits each node, and how well. Kept per shape, and refreshed only where nodes changed.
 
 A node's rank is one integer, so that `argmax` picks the winner. From its high bits to its low: whether it is offered
-before others, the preferences that the pod states, how few of its replicas are there, the resource score, and the
-node's name. Below zero, it does not fit.
+before others, the preferences that the pod states, how few of its replicas are there and in its zone, the
+resource score plus that for images, and the node's name. Below zero, it does not fit.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from deadreckon.core.inventory.profile import PODS, VM_SLOT
 # before small ones; consolidation uses it, because the nodes that hold most are the last that it would drain.
 Strategy = Literal["spread", "pack", "gather"]
 
-RESOURCE_UNIT = 1 << 20
+RESOURCE_UNIT = 1 << 17
 REPLICA_UNIT = 1 << 37
 PREFERENCE_UNIT = 1 << 47
 OFFERED_FIRST = 1 << 60
@@ -29,6 +29,8 @@ _MOST_REPLICAS = PREFERENCE_UNIT // REPLICA_UNIT - 1
 _RESOURCE_SETS = 32
 _SHARE = 1000
 _TOTAL_WEIGHT = 100
+# What the rank has room for beside the resource score: nine times a whole node.
+_MOST_FOR_IMAGES = 9 * _SHARE * _TOTAL_WEIGHT
 # Any other resource that the pod asks for, such as GPUs, weighs as much as CPU.
 _WEIGHTS = {"cpu": 4, "memory": 4, PODS: 1, "ephemeral-storage": 0, VM_SLOT: 0, OPEN: 0}
 
@@ -87,6 +89,12 @@ def with_last_offers(ranks: Numbers, ledger: Ledger) -> Numbers:
     raised: Numbers = np.where(ranks >= 0, ranks + OFFERED_FIRST, ranks)
     raised[last] = ranks[last]
     return raised
+
+
+def image_bonus(points: Numbers, weight: int, strategy: Strategy) -> Numbers:
+    """As in kube-scheduler, a point is worth a percent of the node. Packing gives up next to nothing for an image."""
+    bonus: Numbers = np.minimum(points * (weight * (_SHARE if strategy == "spread" else 1)), _MOST_FOR_IMAGES)
+    return bonus * RESOURCE_UNIT
 
 
 def with_crowding(ranks: Numbers, replicas: Numbers) -> Numbers:

@@ -5,8 +5,11 @@ from typing import Any
 
 from deadreckon.core.inventory.grid import Grid
 from deadreckon.core.inventory.profile import Profile
-from deadreckon.core.inventory.selectors import PodTerm
+from deadreckon.core.inventory.selectors import PodTerm, Query
 from deadreckon.core.placement.rule import LoadRule, NodeRule, Objects, Refusal, Rule
+from deadreckon.core.placement.rules.replicas import ReplicaSpread
+from deadreckon.schemas.kinds.images import image_key
+from deadreckon.schemas.scheduler_profiles import Weights
 from deadreckon.schemas.stored.versions import Logic
 
 # Each rule with its constraint.
@@ -20,7 +23,11 @@ def _overrides(rule: Rule[Any], method: Any) -> bool:
 
 class RuleSet:
     def __init__(
-        self, rules: Sequence[Rule[Any]], logic: Logic, plugins: Mapping[str, Sequence[Rule[Any]]] | None = None
+        self,
+        rules: Sequence[Rule[Any]],
+        logic: Logic,
+        plugins: Mapping[str, Sequence[Rule[Any]]] | None = None,
+        weights: Weights | None = None,
     ) -> None:
         """`plugins` has the rules of each plug-in, by its name. They come after the built-in `rules`."""
         self.plugins = plugins or {}
@@ -30,6 +37,9 @@ class RuleSet:
         self.for_foreign_daemons = self
         # For the gates of the placer and the ranking.
         self.logic = logic
+        weights = weights or Weights()
+        self.image_weight = weights.image_locality if logic.scores_images_and_zones else 0
+        self.zone_weight = weights.zone_spread if logic.scores_images_and_zones else 0
         self.in_force = [rule for rule in (*rules, *added) if rule.is_in_force(logic)]
         self.node_rules = [rule for rule in self.in_force if isinstance(rule, NodeRule)]
         self.resolving = {rule for rule in self.node_rules if _overrides(rule, NodeRule.resolve)}
@@ -102,7 +112,18 @@ def _constraints(rules: Iterable[Any], profile: Profile) -> tuple[tuple[Any, Any
 
 
 class Applied:
-    __slots__ = ("_needs_objects", "_occasional", "crowding", "node", "own_load", "rules", "taking", "with_terms")
+    __slots__ = (
+        "_needs_objects",
+        "_occasional",
+        "crowding",
+        "images",
+        "node",
+        "own_load",
+        "replicas",
+        "rules",
+        "taking",
+        "with_terms",
+    )
 
     def __init__(self, rules: RuleSet, profile: Profile) -> None:
         self.rules = rules
@@ -110,10 +131,20 @@ class Applied:
         self._occasional: NodeConstraints = _constraints(rules.occasional, profile)
         self._needs_objects = not rules.resolving.isdisjoint(dict(self.node))
         self.crowding: LoadConstraints = _constraints(rules.crowding, profile)
+        # Those to spread over zones. The built-in rule comes before those of plug-ins.
+        is_replica = self.crowding and isinstance(self.crowding[0][0], ReplicaSpread)
+        self.replicas: Query | None = self.crowding[0][1] if rules.zone_weight and is_replica else None
+        # Filled in by `image_keys`.
+        self.images: tuple[int, ...] | None = None
         self.taking: LoadConstraints = _constraints(rules.taking, profile) if profile.holds else ()
         # Asked at each placement: while a charged pod's term selects the pod, and otherwise.
         self.with_terms: LoadConstraints = _constraints(rules.asked_each_time, profile)
         self.own_load = tuple([each for each in self.with_terms if each[1] or not each[0].answers_terms])
+
+    def image_keys(self, profile: Profile) -> tuple[int, ...]:
+        if self.images is None:
+            self.images = (image_key(profile.image), *(profile.other_images or ())) if profile.image else ()
+        return self.images
 
     def resolved(self, profile: Profile, objects: Objects, grid: Grid) -> NodeConstraints | Refusal:
         constraints = self.node

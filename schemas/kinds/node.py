@@ -1,19 +1,18 @@
 """Nodes."""
 
 from collections.abc import Mapping
-from itertools import islice
+from itertools import groupby, islice
 from typing import Annotated, Literal, NotRequired
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, Schema, parse_time
+from deadreckon.schemas.kinds.images import LONGEST_IMAGE, MIB, MOST_IMAGES, NEGLIGIBLE_MIB, packed, tagged as tagged
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import Condition, KubeObject, ObjectFact, Quantities, identity_of
 from deadreckon.schemas.quantity import in_units, thousandths
 from deadreckon.schemas.stored.fields import Since
 
 _KUBELET_MAX_PODS = 110
-_MOST_IMAGES = 100
-_LONGEST_IMAGE = 256
 _REACHABLE_FIRST = ("ExternalDNS", "ExternalIP", "InternalDNS", "InternalIP", "Hostname")
 
 
@@ -39,6 +38,7 @@ class AttachedVolume(Schema):
 
 class ListedImage(Schema):
     names: tuple[str, ...] = ()
+    size_bytes: int = 0
 
 
 class NodeStatus(Schema):
@@ -77,6 +77,8 @@ class NodeFact(ObjectFact):
     terminating: NotRequired[Annotated[bool, Since(5)]]
     # Only for a VM host, as `tagged` spells them.
     images: NotRequired[Annotated[list[str], Since(5)]]
+    # For any other node, as `packed` spells them.
+    imageSizes: NotRequired[Annotated[str, Since(7)]]
 
 
 def is_vm_host(labels: Mapping[str, str]) -> bool:
@@ -95,15 +97,19 @@ def vm_slots_of(labels: Mapping[str, str], usual: int) -> int | None:
     return usual if is_vm_host(labels) else None
 
 
-def tagged(image: str) -> str:
-    """With the tag that is implied when it has neither a tag nor a digest."""
-    return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
-
-
 def _images(node: Node) -> list[str]:
     """A kubelet lists the largest first. Those left out only lose their preference."""
     listed = (name for image in node.status.images for name in image.names) if is_vm_host(node.metadata.labels) else ()
-    return list(islice((name for name in listed if len(name) <= _LONGEST_IMAGE), _MOST_IMAGES))
+    return list(islice((name for name in listed if len(name) <= LONGEST_IMAGE), MOST_IMAGES))
+
+
+def _image_sizes(node: Node) -> list[tuple[str, int]]:
+    """Of those that are worth going to a node for."""
+    if not node.status.images or is_vm_host(node.metadata.labels):
+        return []
+    large = (image for image in node.status.images if image.size_bytes > NEGLIGIBLE_MIB * MIB)
+    sizes = ((name, image.size_bytes) for image in large for name in image.names if len(name) <= LONGEST_IMAGE)
+    return list(islice(sizes, MOST_IMAGES))
 
 
 def _fact(node: Node, _: Json) -> NodeFact:
@@ -145,12 +151,19 @@ def _fact(node: Node, _: Json) -> NodeFact:
         fact["features"] = sorted(status.declared_features)
     if images := _images(node):
         fact["images"] = sorted(set(map(tagged, images)))
+    if sizes := _image_sizes(node):
+        fact["imageSizes"] = packed(sizes)
     return fact
 
 
 def _trim(trimmed: Json, node: Node, _: Json) -> None:
-    if trimmed.get("status", {}).pop("images", None) and (images := _images(node)):
+    if not trimmed.get("status", {}).pop("images", None):
+        return
+    if images := _images(node):
         trimmed["status"]["images"] = [{"names": images}]
+    elif sizes := _image_sizes(node):
+        alike = groupby(sizes, key=lambda each: each[1])
+        trimmed["status"]["images"] = [{"names": [name for name, _ in each], "sizeBytes": size} for size, each in alike]
 
 
 def _stand_in(readable: Json) -> Json:

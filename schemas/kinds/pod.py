@@ -4,6 +4,7 @@ from typing import Annotated, NotRequired
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, parse_time
+from deadreckon.schemas.kinds.images import image_key
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import Condition, ObjectFact, identity_of
 from deadreckon.schemas.kinds.pod_checks import Checks, annotated_checks_of, checks_of, images_of
@@ -16,6 +17,7 @@ from deadreckon.schemas.stored.fields import Since
 
 _LONGEST_REASON = 128
 _LONGEST_GRACE = 10**8
+_MOST_OTHER_IMAGES = 15
 
 
 class PodFact(ObjectFact):
@@ -42,6 +44,8 @@ class PodFact(ObjectFact):
     images: NotRequired[Annotated[list[str], Since(5)]]
     graceSeconds: NotRequired[int]
     image: NotRequired[str]
+    # The `image_key` of each further container and init container.
+    otherImages: NotRequired[Annotated[list[int], Since(7)]]
     # name, host port, protocol; only for a room
     playerPorts: NotRequired[list[tuple[str, int, str]]]
     startedAt: NotRequired[Annotated[int, Since(3)]]
@@ -106,6 +110,8 @@ def _fact(pod: Pod, raw: Json) -> PodFact:
         fact["graceSeconds"] = min(grace, _LONGEST_GRACE)
     if spec.containers and spec.containers[0].image:
         fact["image"] = spec.containers[0].image
+        if others := (*spec.containers[1:], *spec.init_containers)[:_MOST_OTHER_IMAGES]:
+            fact["otherImages"] = [image_key(container.image) for container in others]
     if names.FLEET in metadata.labels:
         fact["playerPorts"] = player_ports_of(pod)
         if containers := containers_of(pod):

@@ -4,8 +4,10 @@ The fast one must choose the same node every time.
 """
 
 from collections import Counter
+from fractions import Fraction
 
 from deadreckon.schemas.kinds.selectors import NODE_NAME
+from deadreckon.schemas.names import ZONE
 
 
 def holds(selector, labels):
@@ -54,8 +56,12 @@ def scaled(values):
 
 
 class Plain:
-    def __init__(self, nodes, placed, namespaces, volume_terms, closed=()):
-        """`placed` is (pod fact, node name) pairs; `volume_terms` is keyed by namespace and claim."""
+    def __init__(self, nodes, placed, namespaces, volume_terms, closed=(), images=None):
+        """`placed` is (pod fact, node name) pairs; `volume_terms` is keyed by namespace and claim.
+
+        `images` has each node's sizes in MiB, by image name.
+        """
+        self.images = images or {}
         self.nodes = nodes
         self.placed = [(pod, nodes[name]) for pod, name in placed if name in nodes]
         self.namespaces = namespaces
@@ -194,16 +200,27 @@ class Plain:
             "terminating" not in other and other.get("owner", "???")[2] == pod["owner"][2] for other in self.on(node)
         )
 
+    def crowding(self, pod, node):
+        zone = [each for each in self.nodes.values() if each["labels"].get(ZONE) == node["labels"].get(ZONE)]
+        return 3 * self.replicas(pod, node) + sum(self.replicas(pod, each) for each in zone)
+
+    def image_points(self, pod, node):
+        image, count = pod.get("image"), len(self.nodes)
+        holders = sum(image in self.images.get(name, ()) for name in self.nodes)
+        worth = Fraction(self.images.get(node["name"], {}).get(image, 0) * holders, count)
+        most = 1000 * (1 + len(pod.get("otherImages", ())))
+        return (min(max(worth, 23), most) - 23) * 100 // (most - 23)
+
     def best(self, pod, pack):
         fitting = [node for node in self.nodes.values() if self.fits(pod, node)]
         preferences = self.preferences(pod, fitting)
 
         def badness(node):
-            share = self.free_share(pod, node)
+            share, points = self.free_share(pod, node), self.image_points(pod, node)
             return (
                 -preferences[node["name"]],
-                0 if pack else self.replicas(pod, node),
-                share if pack else -share,
+                0 if pack else self.crowding(pod, node),
+                share - points if pack else -share - 1000 * points,
                 node["name"],
             )
 

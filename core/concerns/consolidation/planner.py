@@ -12,10 +12,12 @@ from deadreckon.core.concerns.consolidation.moves import KeptSpace
 from deadreckon.core.concerns.consolidation.pools.headroom import HEADROOM_NEEDED, HeadroomGuard
 from deadreckon.core.inventory.grid import Mask
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.selectors import Query
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
 from deadreckon.core.placement.preferences import Baseline
 from deadreckon.core.placement.ranking import NO_FIT
+from deadreckon.core.placement.zone_spread import kept_in_zone
 from deadreckon.core.scheduling.budgets import Budgets
 
 # Closes a node during a trial of emptying it.
@@ -127,12 +129,23 @@ class Planner:
         placer, grid = self._state.placer, self._state.ledger.grid
         if kept and placer.fits(pod.profile, kept) and (among is None or among[grid.slots[kept]]):
             return kept
-        if among is None:
+        replicas = self._spread_over_zones(pod)
+        if among is None and not replicas:
             return placer.best(pod.profile, "gather")
         if (ranks := placer.ranks(pod.profile, "gather")) is None:
             return None
-        ranks = np.where(among, ranks, NO_FIT)
-        return grid.names[slot] if ranks[slot := ranks.argmax()] >= 0 else None
+        ranks = ranks if among is None else np.where(among, ranks, NO_FIT)
+        if ranks[slot := int(ranks.argmax())] < 0:
+            return None
+        return grid.names[kept_in_zone(self._state.ledger, ranks, replicas, pod.node, slot) if replicas else slot]
+
+    def _spread_over_zones(self, pod: PodInfo) -> Query | None:
+        """Its replicas, if placement spreads them."""
+        state = self._state
+        replicas = state.placer.rules.applied_to(pod.profile).replicas
+        if not (replicas and state.policy.consolidation.keep_preferences and pod.node in state.nodes):
+            return None
+        return replicas if state.policy.placement.strategy_of(pod.profile.scheduler) == "spread" else None
 
 
 def _largest_first(pod: PodInfo) -> tuple[tuple[int, int, int], str, str]:

@@ -10,6 +10,8 @@ from tests.support.plain_placement import Plain
 from tests.support.random_cases import Cases
 from tests.support.story import Story, answer, gone, next_version
 
+IMAGES = ["a:1", "b:1", "c:1"]
+
 
 def observation(manifest):
     manifest["metadata"] |= {
@@ -19,7 +21,7 @@ def observation(manifest):
     return next(unwrap(copy.deepcopy(manifest)))
 
 
-def plain_view(model):
+def plain_view(model, churn):
     state = model.state
     placed = [(owner.fact, node) for owner, (_, node, _) in state.ledger.loads.items()]
     volumes = state.objects["PersistentVolume"]
@@ -28,7 +30,8 @@ def plain_view(model):
         for key, claim in state.objects["PersistentVolumeClaim"].items()
     }
     namespaces = {name: row.fact["labels"] for name, row in state.objects["Namespace"].items()}
-    return Plain(state.nodes, placed, namespaces, terms, state.ledger.closed)
+    images = {name: churn.images[row.fact["version"]] for name, row in state.objects["Node"].items()}
+    return Plain(state.nodes, placed, namespaces, terms, state.ledger.closed, images)
 
 
 class Churn:
@@ -37,17 +40,28 @@ class Churn:
         self.random = self.cases.random
         self.pods = {}
         self.nodes = {}
+        # By the version of the node that listed them.
+        self.images = {}
 
     def node(self, name):
         manifest = self.cases.node(name)
         manifest["metadata"]["uid"] = self.nodes.get(name, {}).get("metadata", {}).get("uid")
         manifest["metadata"]["labels"]["deadreckon.io/consolidate"] = self.random.choice(["true", "false"])
         self.nodes[name] = manifest
-        return observation(manifest)
+        return self.pull(name)
+
+    def pull(self, name):
+        sizes = {image: self.random.choice([30, 400, 5000]) for image in IMAGES if self.cases.sometimes(0.4)}
+        listed = [{"names": [image], "sizeBytes": size << 20} for image, size in sizes.items()]
+        self.nodes[name]["status"]["images"] = listed
+        seen = observation(self.nodes[name])
+        self.images[int(self.nodes[name]["metadata"]["resourceVersion"])] = sizes
+        return seen
 
     def new_pods(self):
         template = self.cases.pod("")
         template["spec"] |= {"schedulerName": "deadreckon", "priority": self.random.choice([0, 0, 0, 5, 9])}
+        template["spec"]["containers"][0]["image"] = self.random.choice(IMAGES)
         owner = {"kind": "ReplicaSet", "name": "rs", "uid": f"rs{self.random.randrange(4)}", "controller": True}
         for _ in range(self.random.choice([1, 1, 3])):
             manifest = copy.deepcopy(template)
@@ -69,7 +83,7 @@ class Churn:
             elif command.type == "node.cordon" and command.node in self.nodes:
                 taint = {"key": "deadreckon.io/disrupted", "value": command.plan, "effect": "NoSchedule"}
                 self.nodes[command.node]["spec"]["taints"] = [taint]
-                yield observation(self.nodes[command.node])
+                yield self.pull(command.node)
 
     def changes(self):
         sometimes, pick = self.cases.sometimes, self.random.choice
@@ -83,6 +97,8 @@ class Churn:
             yield observation(manifest)
         if sometimes(0.12):
             yield self.node(pick(self.cases.node_names))
+        if self.nodes and sometimes(0.3):
+            yield self.pull(pick(sorted(self.nodes)))
         if self.nodes and sometimes(0.04):
             yield gone(observation(self.nodes.pop(pick(sorted(self.nodes)))))
         if sometimes(0.04):
@@ -92,7 +108,7 @@ class Churn:
 @pytest.mark.parametrize("seed", range(12))
 def test_every_choice_is_the_plain_one_and_no_pod_that_fits_is_left_waiting(seed, monkeypatch):
     if seed % 3 == 0:
-        for module in ("inventory.census", "inventory.grid", "placement.placer"):
+        for module in ("inventory.census", "inventory.grid", "inventory.images", "placement.placer"):
             monkeypatch.setattr(f"deadreckon.core.{module}.CACHED", 2)
         monkeypatch.setattr("deadreckon.core.scheduling.queue._FEW_LINES", 0)
     churn, pack = Churn(seed), seed % 2 == 1
@@ -102,7 +118,7 @@ def test_every_choice_is_the_plain_one_and_no_pod_that_fits_is_left_waiting(seed
     model, choices = story.model, []
 
     def compare(pod, node, reason):
-        plain = plain_view(model)
+        plain = plain_view(model, churn)
         if reason == SPACE_WAS_KEPT:
             assert plain.fits(pod.fact, plain.nodes[node])
         else:
@@ -114,7 +130,7 @@ def test_every_choice_is_the_plain_one_and_no_pod_that_fits_is_left_waiting(seed
     for second in range(2, 120, 2):
         commands, answered = story.commands[answered:], len(story.commands)
         story.at(second, *churn.answers(commands), *churn.changes())
-        plain = plain_view(model)
+        plain = plain_view(model, churn)
         stuck = [pod for pod in model.state.pods.values() if pod.scheduling and pod.scheduling.stage == "stuck"]
         assert [pod.full_name for pod in stuck if plain.best(pod.fact, pack)] == []
     assert None in choices
