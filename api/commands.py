@@ -6,6 +6,7 @@ from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.concerns.preparation import WriteWithdraw
+from deadreckon.schemas.concerns.volumes import VolumeBind, VolumeProvision, VolumeUnselect
 from deadreckon.schemas.declarations import CommandData
 from deadreckon.schemas.fleet_commands import (
     FleetStatus,
@@ -57,5 +58,8 @@ __all__ = [
     "RoomUnshield",
     "VmLaunch",
     "VmStop",
+    "VolumeBind",
+    "VolumeProvision",
+    "VolumeUnselect",
     "WriteWithdraw",
 ]

@@ -40,6 +40,13 @@ PREEMPTING = "deadreckon.io/preempting"
 # The annotation that takes back a write to a claim or a volume, by giving the object a new version.
 WITHDRAWN = "deadreckon.io/withdrawn"
 
+# Annotations of claims, volumes and CSINodes, by which schedulers, controllers and provisioners work together.
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+BETA_STORAGE_CLASS = "volume.beta.kubernetes.io/storage-class"
+MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
+
 # The labels of a node that a pool has bought. Workloads already select spot nodes by Karpenter's label.
 POOL = "deadreckon.io/pool"
 LAUNCH = "deadreckon.io/launch"
@@ -66,5 +73,6 @@ DRAINED = "deadreckon.io/drained"
 
 READ_ANNOTATIONS = frozenset(
     {CHECKS, *KEPTN_CHECKS, *WORKLOAD_KEYS, *VERSION_KEYS, TEMPLATE_HASH, DO_NOT_DISRUPT, DRAINED, MIRROR_POD}
+    | {SELECTED_NODE, BIND_COMPLETED, BETA_STORAGE_CLASS, MIGRATED_PLUGINS}
     | {DO_NOT_EVICT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED, PLAYER_PORTS, *GANG_KEYS}
 )

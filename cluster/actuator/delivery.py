@@ -10,6 +10,7 @@ from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence, OnFence
 from deadreckon.schemas.concerns.preparation import GuardedWrite, WriteWithdraw
+from deadreckon.schemas.concerns.volumes import VolumeBind, VolumeProvision, VolumeUnselect
 from deadreckon.schemas.declarations import CommandData, OnPod
 from deadreckon.schemas.fleet_commands import (
     FleetCommand,
@@ -103,6 +104,9 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
     add(Delivery(PodReject, _pod_status, once=True))
     add(Delivery(PodUngate, _pod))
     add(Delivery(WriteWithdraw, _written, latest_wins=True))
+    add(Delivery(VolumeBind, _written, latest_wins=True))
+    add(Delivery(VolumeProvision, _written, latest_wins=True))
+    add(Delivery(VolumeUnselect, _written, latest_wins=True))
     add(Delivery(PodEvict, _victim))
     add(Delivery(PodAbandon, _pod, once=True, latest_wins=True))
     add(Delivery(NodeCordon, _node, once=True))

@@ -3,7 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from deadreckon.cluster.actuator import abandoning, binding, draining, fencing, guarded_writes, notices, pending
+from deadreckon.cluster.actuator import (
+    abandoning,
+    binding,
+    draining,
+    fencing,
+    guarded_writes,
+    notices,
+    pending,
+    volumes,
+)
 from deadreckon.cluster.actuator.barriers import Barriers
 from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.delivery import P
@@ -23,6 +32,7 @@ from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
 from deadreckon.schemas.concerns.preparation import WriteWithdraw
+from deadreckon.schemas.concerns.volumes import VolumeBind, VolumeProvision, VolumeUnselect
 from deadreckon.schemas.declarations import CommandData
 from deadreckon.schemas.fleet_commands import (
     FleetStatus,
@@ -74,6 +84,9 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
         *needs(Feature.PREEMPTION, "patch", PODS, "status"),
     ],
     WriteWithdraw: needs(Feature.VOLUMES, "patch", CLAIMS) + needs(Feature.VOLUMES, "patch", VOLUMES),
+    VolumeBind: needs(Feature.VOLUMES, "patch", VOLUMES),
+    VolumeProvision: needs(Feature.VOLUMES, "patch", CLAIMS),
+    VolumeUnselect: needs(Feature.VOLUMES, "patch", CLAIMS),
     NodeCordon: _TAINT,
     NodeUncordon: _TAINT,
     NodeRemove: [
@@ -150,6 +163,9 @@ def routes(
     add(Route(PodReject, pending.reject, urgent=False))
     add(Route(PodUngate, pending.ungate))
     add(Route(WriteWithdraw, guarded_writes.withdraw, on_failure=guarded_writes.failed))
+    add(Route(VolumeBind, volumes.bind, on_failure=guarded_writes.failed))
+    add(Route(VolumeProvision, volumes.provision, on_failure=guarded_writes.failed))
+    add(Route(VolumeUnselect, volumes.unselect, on_failure=guarded_writes.failed))
     add(Route(PodEvict, draining.evict))
     add(Route(PodAbandon, abandoning.abandon))
     add(Route(NodeCordon, draining.cordon))

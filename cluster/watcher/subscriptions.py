@@ -14,11 +14,19 @@ from deadreckon.schemas.fleet_objects import fleet_event
 from deadreckon.schemas.kinds.daemon_set import DAEMON_SET
 from deadreckon.schemas.kinds.pod import POD
 from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.kinds.storage import STORAGE_KINDS
 
 # The model forgets the verdicts of a version without pods, and Keptn does not run its checks again for a rollback.
 _KEPTN_RELIST_SECONDS = 3600
 # For each kind that a release with older rights can do without.
 _WHEN_ABSENT = {DAEMON_SET.name: "new nodes are sized without their DaemonSets"}
+_WHEN_ABSENT |= {
+    "StorageClass": "pods with unbound claims wait",
+    "CSIDriver": "storage capacity is not checked",
+    "CSINode": "attach limits are not checked",
+    "CSIStorageCapacity": "nothing is provisioned by drivers that report their capacity",
+    "VolumeAttachment": "volumes that are still detaching are not counted",
+}
 
 
 def subscriptions(on_pod: Callable[[Json], None], pools: PoolEvents) -> list[Subscription]:
@@ -48,6 +56,7 @@ def subscriptions(on_pod: Callable[[Json], None], pools: PoolEvents) -> list[Sub
 def watcher_needs() -> list[Need]:
     optional = {FLEETS: Feature.FLEETS, KEPTN_VERSIONS: Feature.KEPTN}
     optional |= dict.fromkeys((POOLS, Resource.of(DAEMON_SET)), Feature.POOLS)
+    optional |= dict.fromkeys(map(Resource.of, STORAGE_KINDS), Feature.VOLUMES)
     resources = dict.fromkeys([*map(Resource.of, KINDS.values()), *optional])
     watching = [need for each in resources for need in needs(optional.get(each, Feature.WATCHING), "list watch", each)]
     return watching + [need for each in CONTROLLERS.values() for need in needs(Feature.MISPLACED_CHECKS, "get", each)]

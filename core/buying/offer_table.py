@@ -13,7 +13,7 @@ from deadreckon.core.inventory.profile import VM_SLOT, Profile
 from deadreckon.core.kernel.state import State
 from deadreckon.core.placement.placer import NodeVerdicts
 from deadreckon.core.placement.ranking import PREFERENCE_UNIT
-from deadreckon.core.placement.rule import Refusal
+from deadreckon.core.placement.rule import Obstacle, Refusal
 from deadreckon.core.placement.rule_set import NodeConstraints
 from deadreckon.schemas.kinds.node import vm_slots_of
 from deadreckon.schemas.quantity import LARGEST
@@ -72,9 +72,19 @@ class OfferTable:
         return nodes[self._slots]
 
     def allowed(self, profile: Profile) -> Mask:
-        """The offers whose labels and taints suit the pod."""
+        """The offers whose labels and taints suit the pod, and where its claims can be served."""
         verdicts = self.verdicts(profile)
-        return np.zeros(len(self.offers), np.bool_) if isinstance(verdicts, Refusal) else verdicts.allowed[self._slots]
+        if isinstance(verdicts, Refusal):
+            return np.zeros(len(self.offers), np.bool_)
+        allowed = verdicts.allowed
+        for obstacle in self._state.placer.offer_obstacles(profile, self.grid):
+            allowed = allowed & ~obstacle.nodes
+        return allowed[self._slots]
+
+    def obstacles(self, profile: Profile, verdicts: NodeVerdicts) -> list[Obstacle]:
+        """All that `allowed` has against offers."""
+        of_nodes = [rejection.obstacle for rejection in verdicts.rejections.values()]
+        return of_nodes + self._state.placer.offer_obstacles(profile, self.grid)
 
     def preferred(self, profile: Profile, among: Mask) -> Mask:
         """Those of these that best meet what the pod prefers of a node."""

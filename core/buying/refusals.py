@@ -36,7 +36,7 @@ def refusal_of(choices: Choices, profile: Profile) -> Reason | None:
         return None if choices.usable(profile).any() else _unavailable(choices, suitable)
     table, offers = choices.table, choices.table.in_pools(pools)
     causes = []
-    for _, _, obstacle in verdicts.rejections.values():
+    for obstacle in table.obstacles(profile, verdicts):
         if count := np.count_nonzero(offers & (rejected := table.of_slots(obstacle.nodes))):
             causes.append(f"{obstacle.reason.brief} ({words.counted(int(count), 'offer')})")
             offers = offers & ~rejected

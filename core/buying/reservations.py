@@ -1,15 +1,19 @@
 """The space that a purchase keeps for its pods and DaemonSets, charged in the ledger like any other."""
 
+from collections.abc import Iterable
+
 from typing_extensions import override
 
 from deadreckon.core.buying.daemon_sets import DaemonSets, imagined_pod
 from deadreckon.core.buying.purchases import Purchases, place_of
-from deadreckon.core.inventory.charges import ChargeOwner
+from deadreckon.core.inventory.charges import ChargeOwner, Thing
+from deadreckon.core.inventory.kept_things import KeptThings
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.concerns.provisioning import PLANNED_HOLDS
 from deadreckon.schemas.kinds.daemon_set import DAEMON_SET
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
@@ -28,6 +32,11 @@ class PlannedSpace(ChargeOwner):
     @override
     def full_name(self) -> str:
         return self.name
+
+    @property
+    @override
+    def uses_claims(self) -> bool:
+        return self.pod is not None and not self.pod.node
 
 
 class _Kept:
@@ -48,6 +57,7 @@ class Reservations(Listener):
     def __init__(self, state: State, purchases: Purchases, daemon_sets: DaemonSets) -> None:
         self._state, self._purchases, self._daemon_sets = state, purchases, daemon_sets
         self._kept: dict[str, _Kept] = {}
+        self._things = KeptThings(state.store, PLANNED_HOLDS)
         # By UID. A running pod can have space on a replacement alone.
         self.spaces: dict[str, PlannedSpace] = {}
         # traits and scheduler: {launch: its pending pods that have them}
@@ -110,6 +120,8 @@ class Reservations(Listener):
         for key in purchase.daemons:
             space = kept.daemons.setdefault(key, PlannedSpace(launch, key))
             self._charge(space, self._daemon_sets.profiles()[key], place)
+        if not self._is_restoring:
+            self._choose_things(purchase, (state.pods[uid] for uid in purchase.pods))
         for uid in purchase.pods:
             self._keep_pod(kept, launch, state.pods[uid], purchase)
 
@@ -119,16 +131,36 @@ class Reservations(Listener):
         profile, is_claimable = pod.profile, purchase.purpose != "replacement" and not pod.node
         if is_claimable != (pod.uid in self._profile_of):
             self._index(pod.uid, launch, profile if is_claimable else None)
+        holds = self._things.of(pod.uid)
         if is_claimable and purchase.node and is_spread_strictly(profile):
             # Counted in its zone before it is bound, it would keep its siblings, and itself, from their turns.
             shape = {"requests": profile.shape["requests"], "priority": profile.priority}
             profile = self._state.pods.profiles.of(imagined_pod("", "", shape))
-        if self._charge(space, profile, place_of(purchase)) and purchase.node and not self._is_restoring:
+        if self._charge(space, profile, place_of(purchase), holds) and purchase.node and not self._is_restoring:
             self._state.queue.wake_line(pod.profile)
+
+    def _choose_things(self, purchase: PurchaseRow, pods: Iterable[PodInfo]) -> None:
+        """What each will be given there, so that no second node is bought for the same volume."""
+        state, place = self._state, place_of(purchase)
+        ledger, applied_to = state.ledger, state.placer.rules.applied_to
+        taking = [pod for pod in pods if pod.profile.holds and applied_to(pod.profile).taking]
+        spaces = {pod: self.spaces[pod.uid] for pod in taking if pod.uid in self.spaces}
+        taking = [pod for pod in taking if pod not in spaces or ledger.loads[spaces[pod]][1] != place]
+        if not taking:
+            return
+        with ledger.trial(without=[*taking, *(spaces[pod] for pod in taking if pod in spaces)]) as trial:
+            if purchase.stage != "ready":
+                trial.put_node(purchase.expected | {"name": place})
+            for reason in list(ledger.closed.get(place, ())):
+                trial.set_closed(place, reason, False)
+            for pod in taking:
+                self._things.set(pod.uid, things := state.placer.takes_if_fits(pod.profile, place))
+                trial.charge(PlannedSpace("", pod.full_name, pod), pod.profile, place, things)
 
     def _free_pod(self, kept: _Kept, uid: str) -> None:
         space = kept.pods.pop(uid)
         del self.spaces[uid]
+        self._things.set(uid, ())
         if profile := self._profile_of.get(uid):
             self._index(uid, space.launch, None)
             # It may have been kept waiting for this node.
@@ -149,19 +181,20 @@ class Reservations(Listener):
         if not line:
             del self._lines[profile.key, profile.scheduler]
 
-    def _charge(self, space: PlannedSpace, profile: Profile | None, place: str) -> bool:
+    def _charge(self, space: PlannedSpace, profile: Profile | None, place: str, holds: tuple[Thing, ...] = ()) -> bool:
         """Returns whether that changed anything. A charge on a node that is yet to come wakes nobody."""
         state, before = self._state, self._state.ledger.loads.get(space)
-        if before == ((profile, place, ()) if profile else None):
+        if before == ((profile, place, holds) if profile else None):
             return False
         if before and before[1] in state.nodes:
             state.charge(space, before[0], "")
         elif before:
             state.ledger.release(space)
+            state.queue.wake_wanting((*before[0].holds, *before[2]) if state.logic.binds_volumes else ())
         if profile and place in state.nodes and not self._is_restoring:
-            state.charge(space, profile, place)
+            state.charge(space, profile, place, holds)
         elif profile:
-            state.ledger.charge(space, profile, place)
+            state.ledger.charge(space, profile, place, holds)
         return True
 
     def release(self, uid: str) -> None:
@@ -176,6 +209,7 @@ class Reservations(Listener):
         self._free_pod(kept, uid)
         if heir:
             purchase.pods.append(heir.uid)
+            self._choose_things(purchase, [heir])
             self._keep_pod(kept, launch, heir, purchase)
         self._tell(launch)
 
@@ -191,6 +225,7 @@ class Reservations(Listener):
         for launch, leaving, coming in ((own.launch, pod, other), (space.launch, other, pod)):
             purchase = self._purchases.rows[launch]
             purchase.pods[purchase.pods.index(leaving.uid)] = coming.uid
+            self._choose_things(purchase, [coming])
             self._keep_pod(self._kept[launch], launch, coming, purchase)
         self._tell(own.launch)
         self._tell(space.launch)

@@ -71,7 +71,7 @@ class Sketch:
                 self.trial.set_closed(name, _SPOKEN_FOR, True)
             for space in reservations.pods_on(launch) if purchase.node and least is None else ():
                 assert space.pod
-                self.trial.charge(space, space.pod.profile, name)
+                self.trial.charge(space, space.pod.profile, name, ledger.loads[space][2])
 
     def put_node(self, fact: NodeFact) -> None:
         self.trial.put_node(fact)
@@ -91,7 +91,8 @@ class Sketch:
         return fact["name"]
 
     def keep_home(self, pod: PodInfo, node: str) -> None:
-        self.trial.charge(PlannedSpace("", pod.full_name, pod), pod.profile, node)
+        holds = self.state.placer.takes_if_fits(pod.profile, node)
+        self.trial.charge(PlannedSpace("", pod.full_name, pod), pod.profile, node, holds)
 
     def give(self, pod: PodInfo, node: str) -> None:
         self.keep_home(pod, node)

@@ -175,7 +175,8 @@ def _unplaced(answer: Answer, context: Context, pod: PodInfo) -> None:
     elif stage == "backoff":
         assert pod.scheduling
         times, when = words.counted(pod.scheduling.rejections, "time"), _when(context, BACKOFF, pod)
-        answer.conclude("backing off", f"Its bind was rejected {times}. It is tried again {when}.")
+        given_up = pod.scheduling.message.removesuffix(" It will be placed again.")
+        answer.conclude("backing off", f"{given_up or f'Its bind was rejected {times}.'} It is tried again {when}.")
     elif not_acting_reason := context.state.not_acting_reason():
         answer.conclude("held", f"It waits because we are not acting: {not_acting_reason}.")
     elif stage == "queued" and context.state.is_relisting:

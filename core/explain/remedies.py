@@ -84,6 +84,8 @@ class Remedies:
         with state.ledger.trial(without=remedy.removed) as trial:
             if remedy.node != remedy.original:
                 trial.put_node(remedy.node)
+            for (kind, key), fact in remedy.objects.items():
+                trial.add_object(kind, key, fact)
             for profile in remedy.residents:
                 trial.charge(ChargeOwner(), profile, name)
             for reason in list(state.ledger.closed.get(name, ())) if remedy.reopened else ():

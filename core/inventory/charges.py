@@ -19,6 +19,11 @@ class ChargeOwner:
     def standing(self) -> Standing:
         return "reserved"
 
+    @property
+    def uses_claims(self) -> bool:
+        """False for space that is kept for a pod that runs elsewhere, which must not be in its own way."""
+        return False
+
 
 class Thing(NamedTuple):
     """Something with a name, such as a claim or a device."""

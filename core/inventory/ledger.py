@@ -18,6 +18,7 @@ from deadreckon.core.kernel.reasons import Reason
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.quantity import LARGEST
+from deadreckon.schemas.stored.rows import ObjectRow
 
 # A resource that a node has one of unless it is closed, so that closing one invalidates no cache.
 OPEN = "node open"
@@ -270,7 +271,7 @@ class Ledger:
 class Trial:
     """Changes to the ledger that are undone at the end. Trials nest, and nothing else may change it meanwhile."""
 
-    __slots__ = ("_capacities", "_charges", "_closures", "_ledger", "_memo", "_nodes", "_size")
+    __slots__ = ("_capacities", "_charges", "_closures", "_ledger", "_memo", "_nodes", "_objects", "_size")
 
     def __init__(self, ledger: Ledger, without: Iterable[ChargeOwner]) -> None:
         self._ledger = ledger
@@ -280,6 +281,7 @@ class Trial:
         self._closures: dict[tuple[str, Reason], bool] = {}
         self._capacities: dict[str, int | None] = {}
         self._nodes: dict[str, NodeFact | None] = {}
+        self._objects: list[tuple[str, str]] = []
         for owner in list(without):
             self.lift(owner)
 
@@ -319,6 +321,12 @@ class Trial:
         self._nodes.setdefault(fact["name"], self._ledger.grid.facts.get(fact["name"]))
         self._ledger.put_node(fact, is_trial=True)
 
+    def add_object(self, kind: str, key: str, fact: Json) -> None:
+        """Under a key that no real object has. It is no row, and only the stocks are told."""
+        self._objects.append((kind, key))
+        cast(dict[str, ObjectRow], self._ledger.objects[kind])[key] = ObjectRow(fact, 0)
+        self._ledger.object_changed(kind, key, None)
+
     def __enter__(self) -> Self:
         return self
 
@@ -332,6 +340,8 @@ class Trial:
                     ledger.release(owner)
                 if before:
                     ledger.charge(owner, *before)
+        for kind, key in self._objects:
+            ledger.object_changed(kind, key, cast(dict[str, ObjectRow], ledger.objects[kind]).pop(key).fact)
         for (node, reason), was_closed in self._closures.items():
             ledger.set_closed(node, reason, was_closed)
         for node, capacity in self._capacities.items():

@@ -88,6 +88,10 @@ class PodInfo(ChargeOwner):
         return "assumed" if self.scheduling.stage == "assumed" else "reserved"
 
     @property
+    def uses_claims(self) -> bool:
+        return True
+
+    @property
     def charged_node(self) -> str:
         return self.scheduling.target if self.scheduling else self.home
 

@@ -210,9 +210,15 @@ class State:
             if before[0].key == profile.key and before[1:] == (node, holds):
                 return
             ledger.release(owner)
+            # Only its things differ, so no space is freed.
+            if before[0].key == profile.key and before[1] == node:
+                ledger.charge(owner, profile, node, holds)
+                queue.wake_wanting(thing for thing in before[2] if thing not in holds)
+                self.revise()
+                return
             queue.space_freed(before[1])
             queue.wake_neighbours(before[0])
-            if before[0].holds:
+            if before[0].holds or before[2]:
                 queue.wake_wanting(before[0].holds + before[2])
         if node:
             ledger.charge(owner, profile, node, holds)

@@ -11,6 +11,7 @@ from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.launches.concern import Launches
 from deadreckon.core.concerns.permits.concern import Permits
 from deadreckon.core.concerns.provisioning.concern import Provisioning
+from deadreckon.core.concerns.volumes.concern import VolumeBinding
 from deadreckon.core.inventory.modeler import Modeler, load_ledger
 from deadreckon.core.kernel.concern import Concern, Concerns, Context
 from deadreckon.core.kernel.control import Control
@@ -36,6 +37,7 @@ CONCERNS: tuple[type[Concern], ...] = (
     Admission,
     Provisioning,
     Preparations,
+    VolumeBinding,
 )
 
 

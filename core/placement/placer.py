@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from deadreckon.core.inventory.charges import Thing
+from deadreckon.core.inventory.charges import Thing, tag_for
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.profile import Profile
@@ -198,6 +198,32 @@ class Placer:
         scene = self.scene(profile)
         return tuple([thing for rule, constraint in taking for thing in rule.take(constraint, scene, node)])
 
+    def takes_if_fits(self, profile: Profile, node: str) -> tuple[Thing, ...]:
+        """For a node that was chosen earlier, and that the pod may no longer fit."""
+        is_taking = profile.holds and self.rules.applied_to(profile).taking
+        return self.takes(profile, node) if is_taking and self.fits(profile, node) else ()
+
+    def within_eviction(self, profile: Profile) -> Mask | None:
+        """The nodes that it could use without the pods that are there."""
+        if (nodes := self.allowed(profile)) is not None and profile.holds:
+            scene = self.scene(profile)
+            for rule, constraint in self.rules.applied_to(profile).own_load:
+                for hopeless in rule.beyond_eviction(constraint, scene):
+                    nodes = nodes & ~hopeless
+        return nodes
+
+    def offer_obstacles(self, profile: Profile, offers: Grid) -> list[Obstacle]:
+        """What the load rules have against nodes that could be bought. The node rules must not refuse the pod."""
+        if not (profile.holds and offers.slots):
+            return []
+        scene, constraints = Scene(self._ledger, profile, (), {}), self.rules.applied_to(profile).own_load
+        return [each for rule, constraint in constraints for each in rule.reject_offers(constraint, scene, offers)]
+
+    def tags_woken_by(self, thing: Thing) -> Iterator[str]:
+        yield from (tag_for(thing.kind), tag_for(thing.kind, thing.name))
+        for rule in self.rules.waking:
+            yield from rule.woken_by(thing, self._objects)
+
     def scene(self, profile: Profile) -> Scene:
         verdicts = self._judge(profile, self.rules.applied_to(profile))
         terms = self._ledger.census.terms_about(profile)
@@ -252,6 +278,8 @@ class Placer:
         """Why a pod fits nowhere, in kube-scheduler's words."""
         opening = f"0/{len(self._ledger.grid.slots)} nodes are available"
         tags = {rule.wake_tag for rule, _ in self.rules.applied_to(profile).node if rule.watches}
+        for rule, _ in self.rules.applied_to(profile).node if profile.holds else ():
+            tags.update(rule.wake_tags(profile, self._objects))
         if isinstance(refusal := self.node_constraints(profile), Refusal):
             return Diagnosis(
                 refusal.code, f"{opening}: {refusal.reason}.", False, tuple(sorted({*tags, *refusal.tags}))

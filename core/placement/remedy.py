@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.kinds.selectors import NODE_NAME
@@ -26,6 +27,8 @@ class Remedy:
     weight: int = 0
     removed: list[ChargeOwner] = field(default_factory=list)
     reopened: bool = False
+    # By kind and key: the facts of objects that would be added.
+    objects: dict[tuple[str, str], Json] = field(default_factory=dict)
     # The daemons that a new node would run too.
     residents: list[Profile] = field(default_factory=list)
     # It takes a node that is reserved for something else, so it is never the first advice.

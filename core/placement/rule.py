@@ -123,6 +123,10 @@ class NodeRule(Rule[C]):
         """Rows store it, so the code of a rule that watches never changes."""
         return f" {self.code}"
 
+    def wake_tags(self, profile: Profile, objects: Objects) -> Iterable[str]:
+        """Narrower than `watches`: the `tag_for` of each object that `resolve` reads for this pod."""
+        return ()
+
     def bears_on(self, constraint: C, grid: Grid) -> bool:
         """For a score that most clusters give to no node: while false, pods that differ only in it share their work."""
         return True
@@ -164,6 +168,18 @@ class LoadRule(Rule[C]):
 
     def take(self, constraint: C, scene: Scene, node: str) -> Iterable[Thing]:
         """The named things that the pod is given on a node that it fits. Its charge then holds them."""
+        return ()
+
+    def woken_by(self, thing: Thing, objects: Objects) -> Iterable[str]:
+        """The tags that are woken when this is let go, besides its own."""
+        return ()
+
+    def beyond_eviction(self, constraint: C, scene: Scene) -> Iterable[Mask]:
+        """Nodes that it would reject without their own pods too. Preemption tries only so many, and skips these."""
+        return ()
+
+    def reject_offers(self, constraint: C, scene: Scene, offers: Grid) -> Iterable[Obstacle]:
+        """By the slots of `offers`: the nodes not to buy for the pod, since it would reject them even when empty."""
         return ()
 
     def crowding(self, constraint: C, ledger: Ledger) -> Numbers | None:

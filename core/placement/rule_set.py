@@ -49,6 +49,7 @@ class RuleSet:
         self.scoring = {rule for rule in loads if _overrides(rule, LoadRule.score)}
         self.crowding = [rule for rule in loads if _overrides(rule, LoadRule.crowding)]
         self.taking = [rule for rule in loads if _overrides(rule, LoadRule.take)]
+        self.waking = [rule for rule in loads if _overrides(rule, LoadRule.woken_by)]
         rejecting = {rule for rule in loads if _overrides(rule, LoadRule.reject) and not rule.is_ranked}
         self.asked_each_time = [rule for rule in loads if rule in rejecting or rule in self.scoring]
         self.preferring = [rule for rule in self.in_force if _overrides(rule, Rule.baseline)]

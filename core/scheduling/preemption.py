@@ -62,7 +62,7 @@ class Preemption:
     def _promising(self, pod: PodInfo) -> Iterator[str]:
         """The nodes that would have space without their lower-priority pods."""
         ledger, profile = self._state.ledger, pod.profile
-        allowed = self._state.placer.allowed(profile)
+        allowed = self._state.placer.within_eviction(profile)
         if allowed is None:
             return
         lower = sorted(priority for priority in ledger.priorities if priority < profile.priority)

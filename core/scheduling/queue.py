@@ -9,7 +9,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from deadreckon.core.inventory.charges import Thing, tag_for
+from deadreckon.core.inventory.charges import Thing
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.pods import PodInfo, Pods
 from deadreckon.core.inventory.profile import Profile
@@ -175,7 +175,15 @@ class Queue:
 
     def wake_wanting(self, things: Iterable[Thing]) -> None:
         """These have been let go."""
-        self.wake_tagged(tag for thing in things for tag in (tag_for(thing.kind), tag_for(thing.kind, thing.name)))
+        self.wake_tagged(tag for thing in things for tag in self._placer.tags_woken_by(thing))
+
+    def victim_appeared(self, profile: Profile, node: str) -> None:
+        """A pod that could not be preempted now can."""
+        if self._needs.highest_priority() > profile.priority:
+            self.space_freed(node)
+        tags = {tag for thing in profile.holds for tag in self._placer.tags_woken_by(thing)} if self._by_tag else ()
+        waiting = {key for tag in tags for key in self._by_tag.get(tag, ())}
+        self._wake(key for key in waiting if self._profile(key).priority > profile.priority)
 
     def wake_neighbours(self, profile: Profile) -> None:
         """Such a pod has come to a node, or left one."""

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from pydantic import Field
 
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.concerns.preparation import HoldsRow
 from deadreckon.schemas.declarations import (
     CommandData,
     ConcernSchemas,
@@ -193,6 +194,7 @@ PROGRESS = RowSection("consolidation", "revision", ConsolidationRow)
 PASS_ORDER = RowSection("pass", "revision", PassOrderRow)
 DRAINS = RowSection("drain", "nodes", DrainRow)
 MOVES = RowSection("move", "nodes", MoveRow)
+MOVE_HOLDS = RowSection("move_holds", "nodes", HoldsRow)
 EVICTIONS = RowSection("eviction", "nodes", EvictionRow)
 FAILED_DRAINS = RowSection("failed_drains", "nodes", FailedDrainsRow)
 DRY_PLANS = RowSection("dry", "nodes", DryPlanRow)
@@ -207,6 +209,7 @@ CONSOLIDATION = ConcernSchemas(
         PASS_ORDER,
         DRAINS,
         MOVES,
+        MOVE_HOLDS,
         EVICTIONS,
         FAILED_DRAINS,
         DRY_PLANS,

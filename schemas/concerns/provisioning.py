@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from deadreckon.schemas.declarations import ConcernSchemas, EventType, Period, PolicySection, Seconds
+from deadreckon.schemas.concerns.preparation import HoldsRow
+from deadreckon.schemas.declarations import ConcernSchemas, EventType, Period, PolicySection, RowSection, Seconds
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate, NodePropose
 from deadreckon.schemas.pools.declaration import PoolDeclared, PoolName
 from deadreckon.schemas.pools.events import MachinesListed, NodeCreated, NodeDelayed, NodeFailed, PoolRefused
@@ -36,7 +37,9 @@ class ProvisioningPolicy(PolicySection):
     )
 
 
-MARKET = ConcernSchemas(rows=(POOLS, PURCHASES, *SUPPLY_ROWS))
+PLANNED_HOLDS = RowSection("planned_holds", "nodes", HoldsRow)
+
+MARKET = ConcernSchemas(rows=(POOLS, PURCHASES, PLANNED_HOLDS, *SUPPLY_ROWS))
 
 PROVISIONING = ConcernSchemas(
     events={

@@ -9,6 +9,7 @@ from deadreckon.schemas.concerns.permits import PERMITS
 from deadreckon.schemas.concerns.preemption import PREEMPTION
 from deadreckon.schemas.concerns.preparation import PREPARATION
 from deadreckon.schemas.concerns.provisioning import MARKET, PROVISIONING
+from deadreckon.schemas.concerns.volumes import VOLUME_BINDING
 
 CONCERN_SCHEMAS = (
     LAUNCHES,
@@ -21,4 +22,5 @@ CONCERN_SCHEMAS = (
     ADMISSION,
     PROVISIONING,
     PREPARATION,
+    VOLUME_BINDING,
 )

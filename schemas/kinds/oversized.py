@@ -174,11 +174,36 @@ def _volume_amounts(volume: Json) -> Amounts:
 def _volume(volume: Json, _: Limit) -> Json:
     """With fewer terms fewer nodes reach it, and the only one that does is still kept."""
     terms = volume["nodeAffinity"]
-    return {**volume, "nodeAffinity": terms and _some(terms, limits.REQUIREMENTS, len)}
+    rest = {key: value for key, value in volume.items() if key not in ("isFree", "labels", "traits")}
+    return {**rest, "nodeAffinity": terms and _some(terms, limits.REQUIREMENTS, len)}
 
 
 def _claim_amounts(claim: Json) -> Amounts:
+    yield limits.REQUIREMENTS, len(claim.get("selector", ()))
     yield limits.OBJECT_BYTES, size_of(claim)
+
+
+def _claim(claim: Json, _: Limit) -> Json:
+    rest = {key: value for key, value in claim.items() if key not in ("traits", "selector", "named", "bindCompleted")}
+    return {**rest, "volume": ""}
+
+
+def _storage_amounts(found: Json) -> Amounts:
+    yield limits.REQUIREMENTS, sum(map(len, found.get("topologies") or [found.get("topology") or ()]))
+    yield limits.OBJECT_BYTES, size_of(found)
+
+
+def _storage_class(found: Json, _: Limit) -> Json:
+    terms = found["topologies"]
+    return {**found, "topologies": terms and _some(terms, limits.REQUIREMENTS, len)}
+
+
+def _csi_node(found: Json, _: Limit) -> Json:
+    return {
+        **found,
+        "migrated": _some(found["migrated"], limits.LABELS),
+        "limits": _some_of(found["limits"], limits.LABELS),
+    }
 
 
 def _namespace_amounts(namespace: Json) -> Amounts:
@@ -204,7 +229,12 @@ HANDLING: dict[str, tuple[Callable[[Json], Amounts], Callable[[Json, Limit], Jso
     "Pod": (_pod_amounts, _pod, "deadreckon counts it on its node, and never places, moves or preempts it"),
     "Node": (_node_amounts, _node, "deadreckon places nothing on it, and never drains it"),
     "PodDisruptionBudget": (_budget_amounts, _budget, "deadreckon takes it to allow no disruption"),
-    "PersistentVolumeClaim": (_claim_amounts, lambda claim, _: {**claim, "volume": ""}, "deadreckon cannot use it"),
+    "PersistentVolumeClaim": (_claim_amounts, _claim, "deadreckon cannot use it"),
+    "StorageClass": (_storage_amounts, _storage_class, "deadreckon reads only the first of its allowed topologies"),
+    "CSIDriver": (_storage_amounts, lambda found, _: found, "deadreckon reads it all the same"),
+    "CSINode": (_storage_amounts, _csi_node, "deadreckon reads the limits of only some of its drivers"),
+    "CSIStorageCapacity": (_storage_amounts, lambda found, _: {**found, "topology": None}, "deadreckon cannot use it"),
+    "VolumeAttachment": (_storage_amounts, lambda found, _: {**found, "volume": ""}, "deadreckon does not count it"),
     "PersistentVolume": (_volume_amounts, _volume, "deadreckon reads only the first terms of its node affinity"),
     "Namespace": (_namespace_amounts, _namespace, "deadreckon reads only some of its labels"),
     "DaemonSet": (_pod_amounts, _daemon_set, "deadreckon keeps space for it on every node that it buys"),

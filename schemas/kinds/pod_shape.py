@@ -42,6 +42,15 @@ class Spread(TypedDict):
     honorTaints: bool
 
 
+class EphemeralClaims(TypedDict):
+    """Those of a pod's claims that are made for it, and that it must own."""
+
+    claims: list[str]
+    pod: str
+    # Empty in a manifest.
+    uid: str
+
+
 class ShapeFact(TypedDict, total=False):
     """What placement reads of a pod's spec. Replicas share one. A key that is absent has its empty value."""
 
@@ -67,6 +76,7 @@ class ShapeFact(TypedDict, total=False):
     features: Annotated[list[str], Since(3)]
     # The paths of fields that could not be read.
     unreadable: Annotated[list[str], Since(3)]
+    ephemeral: Annotated[EphemeralClaims, Since(7)]
 
 
 def shape_of(pod: Pod, namespace: str) -> ShapeFact:
@@ -88,6 +98,8 @@ def shape_of(pod: Pod, namespace: str) -> ShapeFact:
         shape["spread"] = [_spread(each, pod.metadata.labels) for each in spec.topology_spread_constraints]
     if spec.volumes and (claims := _claims(pod)):
         shape["claims"] = claims
+        if ephemeral := _ephemeral_claims(pod):
+            shape["ephemeral"] = {"claims": ephemeral, "pod": pod.metadata.name, "uid": pod.metadata.uid}
     if unsupported := _unsupported(spec):
         shape["unsupported"] = unsupported
     if features := _features(spec):
@@ -168,7 +180,11 @@ def _spread(constraint: SpreadConstraint, labels: Mapping[str, str]) -> Spread:
 def _claims(pod: Pod) -> list[str]:
     volumes = pod.spec.volumes
     named = [volume.persistent_volume_claim.claim_name for volume in volumes if volume.persistent_volume_claim]
-    return sorted({*named, *(f"{pod.metadata.name}-{volume.name}" for volume in volumes if volume.ephemeral)})
+    return sorted({*named, *_ephemeral_claims(pod)})
+
+
+def _ephemeral_claims(pod: Pod) -> list[str]:
+    return sorted({f"{pod.metadata.name}-{volume.name}" for volume in pod.spec.volumes if volume.ephemeral})
 
 
 def _features(spec: PodSpec) -> list[str]:

@@ -7,6 +7,8 @@ from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.namespace import NAMESPACE
 from deadreckon.schemas.kinds.node import NODE
 from deadreckon.schemas.kinds.pod import POD
+from deadreckon.schemas.kinds.storage import STORAGE_KINDS
 from deadreckon.schemas.kinds.volume import VOLUME
 
 KINDS: dict[str, Kind] = {kind.name: kind for kind in (NODE, POD, BUDGET, CLAIM, VOLUME, NAMESPACE, DAEMON_SET)}
+KINDS |= {kind.name: kind for kind in STORAGE_KINDS}

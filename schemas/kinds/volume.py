@@ -2,11 +2,14 @@
 
 from typing import Annotated, NotRequired
 
+from pydantic import Field
+
 from deadreckon.schemas.base import Json, Schema
 from deadreckon.schemas.kinds.kind import Kind
-from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact, identity_of
+from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact, Quantities, identity_of
 from deadreckon.schemas.kinds.pod_spec import Present
 from deadreckon.schemas.kinds.selectors import NodeSelector, Selector, node_terms
+from deadreckon.schemas.kinds.volume_traits import VolumeTraits, VolumeTraitsSpec, traits_of_volume
 from deadreckon.schemas.stored.fields import Since
 
 # Each old label, with the one that replaced it.
@@ -15,6 +18,14 @@ RENAMED_LABELS = {
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
 }
 _TOPOLOGY_LABELS = (*RENAMED_LABELS.values(), *RENAMED_LABELS)
+# Each in-tree plug-in whose volumes count against an attach limit, with the CSI driver that took it over.
+MIGRATED_TO = {
+    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    "kubernetes.io/portworx-volume": "pxd.portworx.com",
+}
 
 
 class VolumeNodeAffinity(Schema):
@@ -23,6 +34,8 @@ class VolumeNodeAffinity(Schema):
 
 class ClaimReference(Schema):
     name: str = ""
+    namespace: str = ""
+    uid: str = ""
 
 
 class VolumeStatus(Schema):
@@ -34,15 +47,29 @@ class CsiSource(Schema):
     volume_handle: str = ""
 
 
-class VolumeSpec(Schema):
+class InTreeDisk(Schema):
+    """Each plug-in has one of these fields."""
+
+    volume_id: str = Field("", alias="volumeID")
+    pd_name: str = ""
+    disk_uri: str = Field("", alias="diskURI")
+
+
+class VolumeSpec(VolumeTraitsSpec):
+    capacity: Quantities
     csi: CsiSource | None = None
+    aws_elastic_block_store: InTreeDisk | None = None
+    azure_disk: InTreeDisk | None = None
+    cinder: InTreeDisk | None = None
+    gce_persistent_disk: InTreeDisk | None = None
+    portworx_volume: InTreeDisk | None = None
     host_path: Present | None = None
     claim_ref: ClaimReference | None = None
     node_affinity: VolumeNodeAffinity | None = None
 
 
 class PersistentVolume(KubeObject):
-    spec: VolumeSpec = VolumeSpec.model_construct()
+    spec: VolumeSpec = VolumeSpec.model_construct(capacity={})
     status: VolumeStatus = VolumeStatus.model_construct()
 
 
@@ -54,6 +81,16 @@ class VolumeFact(ObjectFact):
     onHost: NotRequired[Annotated[bool, Since(3)]]
     # Its name among a node's `volumesAttached`.
     attachedAs: NotRequired[Annotated[str, Since(3)]]
+    # Its CSI driver, its handle, and the in-tree plug-in that it is written for, if any.
+    disk: NotRequired[Annotated[tuple[str, str, str], Since(7)]]
+    traits: NotRequired[Annotated[VolumeTraits, Since(7)]]
+    # The key and the UID in its `claimRef`. A user who reserves it for a claim leaves the UID empty.
+    claim: NotRequired[Annotated[tuple[str, str], Since(7)]]
+    # Any claim may be given it.
+    isFree: NotRequired[Annotated[bool, Since(7)]]
+    # Only while it is free.
+    labels: NotRequired[Annotated[dict[str, str], Since(7)]]
+    terminating: NotRequired[Annotated[bool, Since(7)]]
 
 
 def _zone_terms(labels: dict[str, str]) -> list[Selector]:
@@ -88,7 +125,35 @@ def _fact(volume: PersistentVolume, _: Json) -> VolumeFact:
         fact["onHost"] = True
     if csi := volume.spec.csi:
         fact["attachedAs"] = f"kubernetes.io/csi/{csi.driver}^{csi.volume_handle}"
+    if disk := _disk(volume.spec):
+        fact["disk"] = disk
+    _add_availability(fact, volume)
     return fact
+
+
+def _disk(spec: VolumeSpec) -> tuple[str, str, str] | None:
+    if spec.csi:
+        return spec.csi.driver, spec.csi.volume_handle, ""
+    disks = spec.aws_elastic_block_store, spec.azure_disk, spec.cinder, spec.gce_persistent_disk, spec.portworx_volume
+    for (plugin, driver), disk in zip(MIGRATED_TO.items(), disks, strict=True):
+        if disk:
+            # EBS has both vol-1 and aws://ZONE/vol-1.
+            return driver, disk.volume_id.rpartition("/")[2] or disk.pd_name or disk.disk_uri, plugin
+    return None
+
+
+def _add_availability(fact: VolumeFact, volume: PersistentVolume) -> None:
+    metadata, spec = volume.metadata, volume.spec
+    fact["traits"] = traits_of_volume(metadata, spec, spec.capacity)
+    if metadata.deletion_timestamp:
+        fact["terminating"] = True
+    if claim := spec.claim_ref:
+        fact["claim"] = (f"{claim.namespace or 'default'}/{claim.name}", claim.uid)
+    # Only a manifest has no phase.
+    elif volume.status.phase in ("Available", "") and not metadata.deletion_timestamp:
+        fact["isFree"] = True
+        if metadata.labels:
+            fact["labels"] = dict(sorted(metadata.labels.items()))
 
 
 VOLUME = Kind(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from deadreckon.core import words
-from deadreckon.core.concerns.consolidation.moves import KeptSpace, Moves
+from deadreckon.core.concerns.consolidation.moves import Moves, keep_in_trial
 from deadreckon.core.concerns.consolidation.planner import LEAVING
 from deadreckon.core.concerns.consolidation.pools.appraisal import Proposal
 from deadreckon.core.inventory.ledger import Trial
@@ -67,5 +67,5 @@ class DryRuns:
             trial.set_closed(each, LEAVING, True)
         pods = [pod for uid in plan.moves if (pod := self._state.pods.get(uid)) and uid not in self._moves.rows]
         for pod in pods:
-            trial.charge(KeptSpace(pod.fact), pod.profile, plan.moves[pod.uid])
+            keep_in_trial(self._state, trial, pod, plan.moves[pod.uid])
         return pods

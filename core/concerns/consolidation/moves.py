@@ -2,14 +2,16 @@
 
 from typing_extensions import override
 
-from deadreckon.core.inventory.charges import ChargeOwner
+from deadreckon.core.inventory.charges import ChargeOwner, Thing
+from deadreckon.core.inventory.kept_things import KeptThings
+from deadreckon.core.inventory.ledger import Trial
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.queue import replacing_tag
-from deadreckon.schemas.concerns.consolidation import MOVES, MoveRow
+from deadreckon.schemas.concerns.consolidation import MOVE_HOLDS, MOVES, MoveRow
 from deadreckon.schemas.kinds.pod import PodFact
 
 MOVE = Timer("move", 150)
@@ -29,17 +31,32 @@ class KeptSpace(ChargeOwner):
         return f"{self.fact['namespace']}/{self.fact['name']}"
 
 
+def things_for(state: State, pod: PodInfo, target: str) -> tuple[Thing, ...]:
+    """What its replacement would be given there, once the pod itself has gone."""
+    if not pod.profile.holds:
+        return ()
+    with state.ledger.trial(without=[pod]):
+        return state.placer.takes_if_fits(pod.profile, target)
+
+
+def keep_in_trial(state: State, trial: Trial, pod: PodInfo, target: str) -> KeptSpace:
+    kept = KeptSpace(pod.fact)
+    trial.charge(kept, pod.profile, target, things_for(state, pod, target))
+    return kept
+
+
 class Moves(Listener):
     """Keyed by the UID of the displaced pod."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         self.rows = state.store.table(MOVES)
+        self._things = KeptThings(state.store, MOVE_HOLDS)
         self.kept = {uid: KeptSpace(move.fact) for uid, move in self.rows.items()}
         # group: moves that a new pod of that group may take
         self._claimable: dict[str, set[str]] = {}
         for uid, move in self.rows.items():
-            state.ledger.charge(self.kept[uid], state.pods.profiles.of(move.fact), move.target)
+            state.ledger.charge(self.kept[uid], state.pods.profiles.of(move.fact), move.target, self._things.of(uid))
             if move.claimable:
                 self._claimable.setdefault(self.profile(uid).group, set()).add(uid)
 
@@ -49,7 +66,8 @@ class Moves(Listener):
     def add(self, pod: PodInfo, target: str) -> None:
         self.rows.put(pod.uid, MoveRow(pod.fact, pod.node, target))
         self.kept[pod.uid] = KeptSpace(pod.fact)
-        self._state.charge(self.kept[pod.uid], pod.profile, target)
+        self._things.set(pod.uid, things := things_for(self._state, pod, target))
+        self._state.charge(self.kept[pod.uid], pod.profile, target, things)
 
     def open(self, uid: str) -> None:
         """Its pod has been told to go, so the next new pod of its group is its replacement."""
@@ -71,6 +89,7 @@ class Moves(Listener):
             if not self._claimable[profile.group]:
                 del self._claimable[profile.group]
         state.timers.cancel(MOVE, uid)
+        self._things.set(uid, ())
         state.charge(self.kept.pop(uid), profile, "")
 
     def claimable_by(self, pod: PodInfo) -> KeptSpace | None:

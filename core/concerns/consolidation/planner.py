@@ -8,7 +8,7 @@ import numpy as np
 
 from deadreckon.core.concerns.consolidation.blockers import Blockers
 from deadreckon.core.concerns.consolidation.demand import needed_by_pending
-from deadreckon.core.concerns.consolidation.moves import KeptSpace
+from deadreckon.core.concerns.consolidation.moves import keep_in_trial
 from deadreckon.core.concerns.consolidation.pools.headroom import HEADROOM_NEEDED, HeadroomGuard
 from deadreckon.core.inventory.grid import Mask
 from deadreckon.core.inventory.pods import PodInfo
@@ -79,7 +79,7 @@ class Planner:
         with self._state.ledger.trial() as trial:
             trial.set_closed(node, LEAVING, True)
             for uid, target in targets.items():
-                trial.charge(KeptSpace(self._state.pods[uid].fact), self._state.pods[uid].profile, target)
+                keep_in_trial(self._state, trial, self._state.pods[uid], target)
             return self.headroom.worsened(lacking)
 
     def place(self, node: str, pods: Sequence[PodInfo], budgets: Budgets | None, kept: Mapping[str, str]) -> Plan:
@@ -91,6 +91,8 @@ class Planner:
         baselines = self.baselines(pods)
         # Lifting every charge is slow, and matters only if the pods can be in each other's way.
         is_entangled = any(map(placer.rules.is_entangled, [pod.profile for pod in pods]))
+        # A pod is in its own way too, if it has a claim that serves one pod at a time.
+        is_entangled |= self._state.logic.binds_volumes and any(pod.profile.holds for pod in pods)
         waiting, put_off = deque(pods), set[PodInfo]()
         with self._state.ledger.trial(without=pods if is_entangled else ()) as trial:
             trial.set_closed(node, LEAVING, True)
@@ -98,7 +100,7 @@ class Planner:
                 pod = waiting.popleft()
                 baseline = baselines.get(pod)
                 if target := self.target(pod, kept.get(pod.uid), baseline.no_worse() if baseline else None):
-                    trial.charge(KeptSpace(pod.fact), pod.profile, target)
+                    keep_in_trial(self._state, trial, pod, target)
                     targets[pod.uid] = target
                 elif baseline and waiting and pod not in put_off:
                     # It may want to be near one that has yet to move.

@@ -11,6 +11,7 @@ from deadreckon.core import words
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.consolidation.costs import costs_of
 from deadreckon.core.concerns.consolidation.explanation import NEVER_LIFTS, costs_json, tell_moves
+from deadreckon.core.concerns.consolidation.moves import things_for
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Plan
 from deadreckon.core.concerns.consolidation.pools.savings import replacements, tell_money
 from deadreckon.core.explain.answer import Answer, Link
@@ -92,10 +93,10 @@ def _settle(context: Context, consolidation: Consolidation) -> None:
 
 
 def _move(state: State, pod: PodInfo, node: str) -> None:
-    fact = pod.fact.copy()
+    fact, things = pod.fact.copy(), things_for(state, pod, node)
     fact["node"] = node
     state.pods.replace_fact(pod, fact, pod.profile, state.now)
-    state.charge(pod, pod.profile, node)
+    state.charge(pod, pod.profile, node, things)
 
 
 def _one_round(

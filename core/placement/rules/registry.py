@@ -4,6 +4,8 @@ from typing import Any
 
 from deadreckon.core.placement.rule import Rule
 from deadreckon.core.placement.rules.anti_affinity import AntiAffinity, ExistingAntiAffinity
+from deadreckon.core.placement.rules.attach_limits import AttachLimits
+from deadreckon.core.placement.rules.bound_volumes import BoundVolumes
 from deadreckon.core.placement.rules.cached_image import CachedImage
 from deadreckon.core.placement.rules.closed import Closed
 from deadreckon.core.placement.rules.cordon import Cordon
@@ -15,8 +17,10 @@ from deadreckon.core.placement.rules.preferred_nodes import PreferredNodeAffinit
 from deadreckon.core.placement.rules.preferred_pods import PreferredPodAffinity
 from deadreckon.core.placement.rules.replicas import ReplicaSpread
 from deadreckon.core.placement.rules.resources import ResourceFit
+from deadreckon.core.placement.rules.single_pod_claims import SinglePodClaims
 from deadreckon.core.placement.rules.spread import HardSpread, SoftSpread
 from deadreckon.core.placement.rules.taints import Taints, TaintsWithoutComparisons
+from deadreckon.core.placement.rules.unbound_claims import UnboundClaims
 from deadreckon.core.placement.rules.unsupported import Unsupported
 from deadreckon.core.placement.rules.volumes import Volumes
 
@@ -30,6 +34,10 @@ RULES: tuple[Rule[Any], ...] = (
     Volumes(),
     HostPorts(),
     ResourceFit(),
+    SinglePodClaims(),
+    AttachLimits(),
+    BoundVolumes(),
+    UnboundClaims(),
     HardSpread(),
     RequiredPodAffinity(),
     AntiAffinity(),

@@ -1,6 +1,7 @@
-"""Where a pod's bound volumes can be reached. A claim that we cannot judge refuses the pod, by name."""
+"""Where a pod's bound volumes can be reached. Up to logic 6, any other claim refuses the pod, by name."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar
 
 from typing_extensions import override
 
@@ -13,6 +14,7 @@ from deadreckon.core.placement.remedy import Remedy
 from deadreckon.core.placement.rule import NodeRule, Objects, Obstacle, Refusal, Scene
 from deadreckon.core.placement.rules.unsupported import UNSUPPORTED
 from deadreckon.schemas.kinds.volume import RENAMED_LABELS
+from deadreckon.schemas.stored.versions import Logic
 
 VOLUME_CONFLICT = Reason(
     "VolumeNodeConflict", "node(s) had volume node affinity conflict", "volume node affinity conflict"
@@ -33,7 +35,11 @@ def _as_stated(terms: tuple[Selector, ...]) -> Sequence[Selector]:
 
 class Volumes(NodeRule[Reach]):
     code = "volumes"
-    watches = ("PersistentVolumeClaim", "PersistentVolume")
+    watches: ClassVar[tuple[str, ...]] = ("PersistentVolumeClaim", "PersistentVolume")
+
+    @override
+    def is_in_force(self, logic: Logic) -> bool:
+        return not logic.binds_volumes
 
     @override
     def constraint(self, profile: Profile) -> Reach | None:

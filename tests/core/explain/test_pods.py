@@ -196,7 +196,7 @@ def test_a_change_that_would_not_work_is_not_offered():
 
 def test_a_refused_pod_and_an_empty_cluster_get_no_remedy():
     claim = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
-    assert '"data" is not known' in why(Story(node("n"), pod("p", volumes=claim)), "pod/p")["headline"]
+    assert '"data" not found' in why(Story(node("n"), pod("p", volumes=claim)), "pod/p")["headline"]
     assert why(Story(pod("p")), "pod/p")["remedies"] == []
 
 

@@ -164,7 +164,7 @@ def test_a_refused_claim_and_namespace_make_small_rows():
     user = pod("a", volumes=[{"persistentVolumeClaim": {"claimName": "data"}}])
     story = Story(node("n1"), claim, observed("namespace", "odd", labels=numbered(20_000)), user)
     assert {each[0] for each in warnings(story)} == {"PersistentVolumeClaim", "Namespace"}
-    assert "is unbound" in story.why_pending("a")
+    assert "has unbound immediate" in story.why_pending("a")
     assert largest_row(story) < 32 * 1024
 
 

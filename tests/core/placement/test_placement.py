@@ -157,7 +157,7 @@ def test_replicas_spread_over_nodes_by_default():
 def test_a_claim_is_refused_by_name_until_bound_and_then_pins_the_pod():
     story = Story(*zones(), observed("pvc", "data", status={"phase": "Pending"}))
     story.at(1, pod("db", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]))
-    assert 'persistentVolumeClaim "data" is unbound' in story.why_pending("db")
+    assert "pod has unbound immediate PersistentVolumeClaims" in story.why_pending("db")
     assert story.sent("pod.unschedulable")[0].code == "WaitingForVolume"
     affinity = {"required": {"nodeSelectorTerms": [expression(ZONE, "In", "b")]}}
     story.at(2, observed("pvc", "data", spec={"volumeName": "disk"}, status={"phase": "Bound"}))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from deadreckon.core import words
 from deadreckon.core.buying.planner import Quote
-from deadreckon.core.concerns.consolidation.moves import KeptSpace
+from deadreckon.core.concerns.consolidation.moves import KeptSpace, keep_in_trial
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
 from deadreckon.core.concerns.consolidation.pools.ages import Ages
 from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
@@ -93,7 +93,7 @@ class Appraiser:
                 for pod in pods:
                     among = staying & baselines[pod].no_worse() if pod in baselines else staying
                     if target := self._planner.target(pod, None, among):
-                        trial.charge(KeptSpace(pod.fact), pod.profile, target)
+                        keep_in_trial(self._state, trial, pod, target)
                         proposal.targets[pod.uid] = target
                 proposal.work += len(pods)
             if uses_free_space and not proposal.targets:
@@ -168,9 +168,7 @@ class Appraiser:
         proposal.work += len(pods) + _TRIAL_NODE_COST
         with state.ledger.trial() as trial:
             self.add_new_nodes(trial, proposal)
-            kept = {pod.uid: KeptSpace(pod.fact) for pod in pods}
-            for pod in pods:
-                trial.charge(kept[pod.uid], pod.profile, moves[pod.uid])
+            kept = {pod.uid: keep_in_trial(state, trial, pod, moves[pod.uid]) for pod in pods}
             for name in proposal.nodes:
                 trial.set_closed(name, LEAVING, True)
             return headroom.worsened(lacking) or self.rehearse(proposal.nodes, moves, kept)

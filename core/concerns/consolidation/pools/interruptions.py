@@ -4,7 +4,7 @@ from typing_extensions import override
 
 from deadreckon.core.buying.offers import key_of_node
 from deadreckon.core.concerns.consolidation.drains import Drains
-from deadreckon.core.concerns.consolidation.moves import KeptSpace, Moves
+from deadreckon.core.concerns.consolidation.moves import Moves, keep_in_trial
 from deadreckon.core.concerns.consolidation.planner import Planner
 from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
 from deadreckon.core.concerns.consolidation.pools.replacements import Replacements
@@ -124,7 +124,7 @@ class Interruptions(Listener):
         with state.ledger.trial(without=pods) as trial:
             for pod in pods:
                 if target := self._planner.target(pod, None, None):
-                    trial.charge(KeptSpace(pod.fact), pod.profile, target)
+                    keep_in_trial(state, trial, pod, target)
                     targets[pod.uid] = target
             if rest := [pod for pod in pods if pod.uid not in targets]:
                 quote = self._market.planner.quote(rest, sorted(each for each in pools.rows if not pools.is_dry(each)))

@@ -1,0 +1,1 @@
+"""Has volumes bound and provisioned for the pods that have their nodes."""

@@ -1,0 +1,1 @@
+"""Indexes of claims, volumes and attachments, for the rules about them."""
