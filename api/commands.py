@@ -2,6 +2,7 @@
 
 from deadreckon.schemas.commands import Barrier, Command, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon
+from deadreckon.schemas.concerns.devices import ClaimProtect, ClaimRelease, ClaimReserve
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
@@ -25,6 +26,9 @@ from deadreckon.schemas.pools.status import PoolStatus
 __all__ = [
     "Barrier",
     "CheckReceipt",
+    "ClaimProtect",
+    "ClaimRelease",
+    "ClaimReserve",
     "Command",
     "CommandData",
     "FleetStatus",

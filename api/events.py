@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from deadreckon.api.errors import InvalidInput, public_errors
 from deadreckon.schemas.base import Schema, validate
+from deadreckon.schemas.concerns.devices import CelChecked
 from deadreckon.schemas.concerns.fleets import FleetRefused
 from deadreckon.schemas.concerns.launches import HostReleased, VmOutcome
 from deadreckon.schemas.concerns.permits import CheckReported, ChecksMisplaced, ChecksMisspelt
@@ -39,6 +40,7 @@ __all__ = [
     "BarrierReached",
     "BindingOutcome",
     "BindingRejected",
+    "CelChecked",
     "CheckReported",
     "ChecksMisplaced",
     "ChecksMisspelt",

@@ -11,7 +11,7 @@ COPY history history
 COPY schemas schemas
 COPY simulation simulation
 COPY streams streams
-RUN python -m venv /opt/deadreckon && /opt/deadreckon/bin/pip install --no-cache-dir -c constraints.txt .
+RUN python -m venv /opt/deadreckon && /opt/deadreckon/bin/pip install --no-cache-dir -c constraints.txt '.[devices]'
 
 # There is no Java here, so every role needs --broker or DEADRECKON_BROKER.
 FROM python:3.11-slim

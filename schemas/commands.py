@@ -39,7 +39,9 @@ from deadreckon.schemas.fleet_commands import (
 from deadreckon.schemas.handwritten import read_payload
 from deadreckon.schemas.stored.versions import TooNew
 
-PendingCode = Literal["Unschedulable", "UnsupportedConstraint", "WaitingForVolume", "SchedulerError"]
+PendingCode = Literal[
+    "Unschedulable", "UnsupportedConstraint", "WaitingForVolume", "WaitingForDevices", "SchedulerError"
+]
 
 # The commands of one step share their time.
 _step_time = lru_cache(maxsize=1)(format_time)

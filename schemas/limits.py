@@ -37,6 +37,21 @@ POD_SELECTOR_VALUES = Limit(1024, "values and namespaces in pod selectors")
 NODE_LABELS = Limit(1024, "labels")
 NODE_RESOURCES = Limit(256, "resources")
 TAINTS = Limit(64, "taints")
+DEVICE_CLAIMS = Limit(32, "resource claims")
+# These are Kubernetes' own.
+SLICE_DEVICES = Limit(128, "devices")
+DEVICE_TRAITS = Limit(32, "attributes and capacities of a device")
+DEVICE_TEXT = Limit(64, "characters in a name or a value of a device")
+DEVICE_REQUESTS = Limit(288, "requests, sub-requests and constraints")
+DEVICE_SELECTORS = Limit(32, "selectors")
+SELECTOR_BYTES = Limit(10 * 1024, "bytes")
+SELECTOR_COST = Limit(1_000_000, "steps for one device")
+CLAIM_DEVICES = Limit(32, "devices")
+CLAIM_CONSUMERS = Limit(256, "consumers")
+# A selector's cost times the devices of the cluster; and of the search for one pod's devices on one node.
+SELECTOR_WORK = Limit(200_000_000, "steps for all devices")
+SEARCH_STEPS = Limit(2000, "steps")
+POD_DEVICES = Limit(128, "devices")
 # Of one version of a workload. Those that its pods wait for are kept whatever their number.
 VERDICTS = Limit(256, "verdicts")
 # Of one pool, applied where events are read. Its event and its row then fit a topic of Kafka's default size.

@@ -32,7 +32,7 @@ def thousandths(text: str) -> int:
     return _read_cached(text) if len(text) <= _LONGEST_CACHED else _read(text)
 
 
-def _read(text: str) -> int:
+def _exact(text: str) -> Decimal:
     if not (match := _SPELLING.fullmatch(text.strip())):
         raise ValueError(f"{quoted(text)} is not a quantity such as 250m, 2 or 512Mi")
     if match["exponent"]:
@@ -41,10 +41,19 @@ def _read(text: str) -> int:
         factor = Decimal(f"1e{exponent}")
     else:
         factor = _SUFFIXES[match["suffix"]]
-    amount = _EXACT.multiply(Decimal(f"0{match['number']}e3"), factor)
-    if amount and match["sign"] == "-":
+    return _EXACT.multiply(Decimal(f"{match['sign']}0{match['number']}"), factor)
+
+
+def _read(text: str) -> int:
+    if (amount := _exact(text).scaleb(3, _EXACT)) < 0:
         raise ValueError(f"{quoted(text)} is negative")
     return math.ceil(min(amount, _MOST_THOUSANDTHS))
+
+
+def billionths(text: str) -> int:
+    """At Kubernetes' own precision, rounded away from zero. It may be negative, and saturates too."""
+    amount = _exact(text).scaleb(9, _EXACT)
+    return math.ceil(min(amount.copy_abs(), _MOST_THOUSANDTHS)) * (-1 if amount < 0 else 1)
 
 
 _read_cached = lru_cache(maxsize=4096)(_read)

@@ -31,7 +31,8 @@ def pod_fact(raw: Json) -> Json:
         return pattern | own
     fact = fact_of("Pod", raw)
     # JSON writes YAML's `.nan` as null too. Checks and claims can be named after the pod.
-    if len(key) <= _LONGEST_KEY and b"null" not in key and "checks" not in fact and "claims" not in fact["shape"]:
+    is_own = "checks" in fact or "claims" in fact["shape"] or "deviceClaims" in fact["shape"]
+    if len(key) <= _LONGEST_KEY and b"null" not in key and not is_own:
         if len(_patterns) >= _MOST_PATTERNS:
             _patterns.clear()
         _patterns[compact(key)] = dict(fact)

@@ -15,7 +15,10 @@ from deadreckon.agents.decider.decider import Decider
 from deadreckon.agents.decider.fold import HISTORY_LOST
 from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_topic, origin_of, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
+from deadreckon.core.concerns.devices.concern import Devices
+from deadreckon.core.placement.devices.cel.selector import has_cel
 from deadreckon.schemas.base import SECOND, BadInput, compact, validate
+from deadreckon.schemas.concerns.devices import CEL_CHECKED
 from deadreckon.schemas.heartbeats import HEARTBEATS
 from deadreckon.schemas.intake import as_of, can_wait_for_raise
 from deadreckon.schemas.policy import Policy
@@ -53,6 +56,7 @@ class _DraftEntry:
     size: int = 0
     # It starts with a `history.lost` that counts only at the offset where we expect it.
     fenced: bool = False
+    resets: bool = False
 
 
 class Sequencer:
@@ -158,11 +162,20 @@ class Sequencer:
             behind = away or draft.cluster in self._behind
             if draft.fenced:
                 draft.facts[0]["data"]["offset"] = self._decider.fold.position + len(messages)
+            if self._must_tell_of_cel(draft):
+                draft.facts.append({"type": CEL_CHECKED, "data": {"installed": has_cel()}})
             entry = Entry(draft.cluster, -1, time, draft.facts, behind, live=True, logic=draft.logic)
             messages.append(Message(draft.cluster.encode(), entry.encode()))
         self._behind.difference_update(self._open)
         self._drafts, self._open = [], {}
         return messages
+
+    def _must_tell_of_cel(self, draft: _DraftEntry) -> bool:
+        """The model must not ask what is installed, or a replay could differ. A new one takes it that CEL is."""
+        if not logic_numbered(draft.logic).allocates_devices:
+            return False
+        model = cluster.model if (cluster := self._clusters.get(draft.cluster)) and not draft.resets else None
+        return has_cel() == (model is not None and model.concern(Devices).settings.lacks_cel)
 
     async def _admit(self, record: Record) -> None:
         context = self._context
@@ -205,6 +218,8 @@ class Sequencer:
             if can_wait_for_raise(in_force, fact):
                 return
             fact = as_of(in_force, fact)
+        if fact["type"] == CEL_CHECKED:
+            raise BadInput("type", f"{CEL_CHECKED} is a worker's own note, and cannot be sent")
         if fact["type"] == "policy.changed":
             # Once journalled, a plug-in that we lack would halt the cluster. Refused, the old policy stays in force.
             check_plugins(validate(Policy, fact["data"]))
@@ -226,6 +241,7 @@ class Sequencer:
         if draft is None or (draft.facts and (starts_entry or draft.size + size > tuning.entry_bytes)):
             draft = self._draft(cluster)
         draft.logic = max(draft.logic, logic)
+        draft.resets |= fact["type"] == HISTORY_LOST
         draft.facts.append(orjson.Fragment(compact(encoded)))
         draft.size += size
         self._context.counters.events += 1
@@ -261,4 +277,5 @@ class Sequencer:
         settings = self._clusters[name].settings if name in self._clusters else {}
         draft = self._draft(name)
         draft.facts.append({"type": HISTORY_LOST, "data": {"reason": reason[:_LONGEST_REASON], **settings}})
+        draft.resets = True
         return draft

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from deadreckon.schemas.commands import Command, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon, OnNode
+from deadreckon.schemas.concerns.devices import ClaimProtect, ClaimRelease, ClaimReserve
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence, OnFence
@@ -107,6 +108,9 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
     add(Delivery(VolumeBind, _written, latest_wins=True))
     add(Delivery(VolumeProvision, _written, latest_wins=True))
     add(Delivery(VolumeUnselect, _written, latest_wins=True))
+    add(Delivery(ClaimProtect, _written, latest_wins=True))
+    add(Delivery(ClaimReserve, _written, latest_wins=True))
+    add(Delivery(ClaimRelease, _written, latest_wins=True))
     add(Delivery(PodEvict, _victim))
     add(Delivery(PodAbandon, _pod, once=True, latest_wins=True))
     add(Delivery(NodeCordon, _node, once=True))

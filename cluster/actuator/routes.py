@@ -6,6 +6,7 @@ from typing import Any
 from deadreckon.cluster.actuator import (
     abandoning,
     binding,
+    device_claims,
     draining,
     fencing,
     guarded_writes,
@@ -23,11 +24,24 @@ from deadreckon.cluster.actuator.room_objects import RoomObjects
 from deadreckon.cluster.actuator.rooms import RoomActions, creation_failed
 from deadreckon.cluster.actuator.route import AsideRoute, InlineRoute, Route
 from deadreckon.cluster.actuator.vm_stops import VmStops
-from deadreckon.cluster.client.api import BUDGETS, CLAIMS, EVENTS, FLEETS, NODES, PODS, POOLS, REVISIONS, ROOMS, VOLUMES
+from deadreckon.cluster.client.api import (
+    BUDGETS,
+    CLAIMS,
+    EVENTS,
+    FLEETS,
+    NODES,
+    PODS,
+    POOLS,
+    RESOURCE_CLAIMS,
+    REVISIONS,
+    ROOMS,
+    VOLUMES,
+)
 from deadreckon.cluster.providers.cluster_api.objects import MANAGEMENT_RIGHTS
 from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.schemas.commands import Barrier, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon
+from deadreckon.schemas.concerns.devices import ClaimProtect, ClaimRelease, ClaimReserve
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
@@ -83,7 +97,14 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
         *needs(Feature.PREEMPTION, "get delete", PODS),
         *needs(Feature.PREEMPTION, "patch", PODS, "status"),
     ],
-    WriteWithdraw: needs(Feature.VOLUMES, "patch", CLAIMS) + needs(Feature.VOLUMES, "patch", VOLUMES),
+    WriteWithdraw: [
+        *needs(Feature.VOLUMES, "patch", CLAIMS),
+        *needs(Feature.VOLUMES, "patch", VOLUMES),
+        *needs(Feature.DEVICES, "patch", RESOURCE_CLAIMS),
+    ],
+    ClaimProtect: needs(Feature.DEVICES, "patch", RESOURCE_CLAIMS),
+    ClaimReserve: needs(Feature.DEVICES, "patch", RESOURCE_CLAIMS, "status"),
+    ClaimRelease: needs(Feature.DEVICES, "patch", RESOURCE_CLAIMS, "status"),
     VolumeBind: needs(Feature.VOLUMES, "patch", VOLUMES),
     VolumeProvision: needs(Feature.VOLUMES, "patch", CLAIMS),
     VolumeUnselect: needs(Feature.VOLUMES, "patch", CLAIMS),
@@ -166,6 +187,9 @@ def routes(
     add(Route(VolumeBind, volumes.bind, on_failure=guarded_writes.failed))
     add(Route(VolumeProvision, volumes.provision, on_failure=guarded_writes.failed))
     add(Route(VolumeUnselect, volumes.unselect, on_failure=guarded_writes.failed))
+    add(Route(ClaimProtect, device_claims.protect, on_failure=guarded_writes.failed))
+    add(Route(ClaimReserve, device_claims.reserve, on_failure=guarded_writes.failed))
+    add(Route(ClaimRelease, device_claims.release, on_failure=guarded_writes.failed))
     add(Route(PodEvict, draining.evict))
     add(Route(PodAbandon, abandoning.abandon))
     add(Route(NodeCordon, draining.cordon))

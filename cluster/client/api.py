@@ -12,6 +12,7 @@ from deadreckon.schemas.kinds.claim import CLAIM
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.node import NODE
 from deadreckon.schemas.kinds.pod import POD
+from deadreckon.schemas.kinds.resource_claim import RESOURCE_CLAIM
 from deadreckon.schemas.kinds.volume import VOLUME
 
 JSON = "application/json"
@@ -91,6 +92,7 @@ NODES = Resource.of(NODE)
 PODS = Resource.of(POD)
 CLAIMS = Resource.of(CLAIM)
 VOLUMES = Resource.of(VOLUME)
+RESOURCE_CLAIMS = Resource.of(RESOURCE_CLAIM)
 BUDGETS = Resource.of(BUDGET)
 EVENTS = Resource("Event", "events.k8s.io/v1", "events")
 CONFIG_MAPS = Resource("ConfigMap", "v1", "configmaps")

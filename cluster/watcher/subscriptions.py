@@ -13,7 +13,7 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.fleet_objects import fleet_event
 from deadreckon.schemas.kinds.daemon_set import DAEMON_SET
 from deadreckon.schemas.kinds.pod import POD
-from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.kinds.registry import DEVICE_KINDS, KINDS
 from deadreckon.schemas.kinds.storage import STORAGE_KINDS
 
 # The model forgets the verdicts of a version without pods, and Keptn does not run its checks again for a rollback.
@@ -27,6 +27,8 @@ _WHEN_ABSENT |= {
     "CSIStorageCapacity": "nothing is provisioned by drivers that report their capacity",
     "VolumeAttachment": "volumes that are still detaching are not counted",
 }
+_WHEN_ABSENT |= {kind.name: "pods with resource claims wait" for kind in DEVICE_KINDS}
+_WHEN_ABSENT["ResourceClaimTemplate"] = "pods with claims from templates are not moved"
 
 
 def subscriptions(on_pod: Callable[[Json], None], pools: PoolEvents) -> list[Subscription]:
@@ -57,6 +59,7 @@ def watcher_needs() -> list[Need]:
     optional = {FLEETS: Feature.FLEETS, KEPTN_VERSIONS: Feature.KEPTN}
     optional |= dict.fromkeys((POOLS, Resource.of(DAEMON_SET)), Feature.POOLS)
     optional |= dict.fromkeys(map(Resource.of, STORAGE_KINDS), Feature.VOLUMES)
+    optional |= dict.fromkeys(map(Resource.of, DEVICE_KINDS), Feature.DEVICES)
     resources = dict.fromkeys([*map(Resource.of, KINDS.values()), *optional])
     watching = [need for each in resources for need in needs(optional.get(each, Feature.WATCHING), "list watch", each)]
     return watching + [need for each in CONTROLLERS.values() for need in needs(Feature.MISPLACED_CHECKS, "get", each)]

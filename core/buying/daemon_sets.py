@@ -39,7 +39,9 @@ class DaemonSets(Listener):
     def _profile(self, daemon_set: DaemonSetFact) -> Profile:
         # Its controller picks nodes by taints and labels alone, whatever else the pod will need there.
         shape = {
-            key: value for key, value in daemon_set["shape"].items() if key not in ("claims", "unsupported", "features")
+            key: value
+            for key, value in daemon_set["shape"].items()
+            if key not in ("claims", "deviceClaims", "unsupported", "features")
         }
         pod = imagined_pod(daemon_set["namespace"], daemon_set["name"], shape)
         pod["resident"] = True

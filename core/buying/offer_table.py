@@ -61,7 +61,7 @@ class OfferTable:
 
     def verdicts(self, profile: Profile) -> NodeVerdicts | Refusal:
         state = self._state
-        constraints = state.placer.rules.applied_to(profile).resolved(profile, state.objects, self.grid)
+        constraints = state.placer.rules.applied_to(profile).resolved(profile, state.objects, self.grid, state.ledger)
         if isinstance(constraints, Refusal):
             return constraints
         if (found := self._verdicts.get(constraints)) is None:

@@ -37,6 +37,16 @@ class Thing(NamedTuple):
         return f"{self.kind}/{self.name}"
 
 
+class Lingering(NamedTuple):
+    """A pod has ended, and a controller has yet to free what it had."""
+
+    uid: str
+    # Where that is of use. Empty if on many nodes.
+    node: str
+    # While a trial holds this, it counts as freed.
+    token: Thing
+
+
 def tag_for(kind: str, name: str = "") -> str:
     """Wakes a line when such a thing is let go, or such an object changes. With no name, any of the kind."""
     return f" about {kind}/{name}"

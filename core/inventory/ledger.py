@@ -100,6 +100,9 @@ class Ledger:
                 del self.holders[thing]
             self._holders_changed(thing)
 
+    def is_settled(self, thing: Thing) -> bool:
+        return any(stock.is_settled(thing) for stock in self._stocks.values() if thing.kind in stock.things)
+
     def _holders_changed(self, thing: Thing) -> None:
         self.version += 1
         for stock in self._stocks.values():
@@ -216,12 +219,16 @@ class Ledger:
         for resource, amount in fact["allocatable"].items():
             self.allocatable[self._rows[resource], slot] = max(amount, 1)
         self._changed(name)
+        for stock in self._stocks.values():
+            stock.node_changed(name)
 
     def remove_node(self, name: str) -> None:
         self._free[:, self.grid.slots[name]] = 0
         self.census.adjust_slot(self.grid.slots[name], self.usage(name).loads.values(), -1)
         self.grid.remove(name)
         self.version += 1
+        for stock in self._stocks.values():
+            stock.node_changed(name)
 
     def drop_unused_resources(self) -> None:
         """Right after a node has changed, and never in a trial: rankings remember which row a resource has."""
@@ -271,7 +278,7 @@ class Ledger:
 class Trial:
     """Changes to the ledger that are undone at the end. Trials nest, and nothing else may change it meanwhile."""
 
-    __slots__ = ("_capacities", "_charges", "_closures", "_ledger", "_memo", "_nodes", "_objects", "_size")
+    __slots__ = ("_capacities", "_charges", "_closures", "_held", "_ledger", "_memo", "_nodes", "_objects", "_size")
 
     def __init__(self, ledger: Ledger, without: Iterable[ChargeOwner]) -> None:
         self._ledger = ledger
@@ -282,6 +289,7 @@ class Trial:
         self._capacities: dict[str, int | None] = {}
         self._nodes: dict[str, NodeFact | None] = {}
         self._objects: list[tuple[str, str]] = []
+        self._held: list[tuple[ChargeOwner, tuple[Thing, ...]]] = []
         for owner in list(without):
             self.lift(owner)
 
@@ -303,6 +311,11 @@ class Trial:
     def charge(self, owner: ChargeOwner, profile: Profile, node: str, holds: tuple[Thing, ...] = ()) -> None:
         self.lift(owner)
         self._ledger.charge(owner, profile, node, holds)
+
+    def hold(self, things: Iterable[Thing]) -> None:
+        if things := tuple(things):
+            self._held.append((owner := ChargeOwner(), things))
+            self._ledger.hold(owner, things)
 
     def set_closed(self, node: str, reason: Reason, closed: bool) -> None:
         self._closures.setdefault((node, reason), reason in self._ledger.closed.get(node, ()))
@@ -342,6 +355,8 @@ class Trial:
                     ledger.charge(owner, *before)
         for kind, key in self._objects:
             ledger.object_changed(kind, key, cast(dict[str, ObjectRow], ledger.objects[kind]).pop(key).fact)
+        for owner, things in self._held:
+            ledger.let_go(owner, things)
         for (node, reason), was_closed in self._closures.items():
             ledger.set_closed(node, reason, was_closed)
         for node, capacity in self._capacities.items():

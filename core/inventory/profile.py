@@ -51,6 +51,9 @@ class Profile:
         self.needs = tuple(sorted([need for need in needs.items() if need[1]]))
         claims = self.shape.get("claims")
         self.holds = tuple(Thing("PersistentVolumeClaim", f"{namespace}/{name}") for name in claims) if claims else ()
+        if uses := self.shape.get("deviceClaims"):
+            keys = dict.fromkeys(f"{namespace}/{use['claim']}" for use in uses if use["claim"])
+            self.holds += tuple(Thing("ResourceClaim", key) for key in keys)
         # Whose replacement it can be.
         fleet = self.labels.get(names.FLEET)
         self.group: str = f"{namespace}/{fleet}" if fleet is not None else owner[2] if owner else ""

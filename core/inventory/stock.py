@@ -27,3 +27,10 @@ class Stock:
 
     def holders_changed(self, thing: Thing) -> None:
         """Also in a trial, and again when that is undone."""
+
+    def node_changed(self, name: str) -> None:
+        """It has come, changed or gone, in a trial too."""
+
+    def is_settled(self, thing: Thing) -> bool:
+        """Whether the objects show it given for its purpose, so that letting it go frees nothing."""
+        return False

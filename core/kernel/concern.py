@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, TypeVarTuple
 
 from deadreckon.core.explain.answer import Answer, Subject
-from deadreckon.core.inventory.charges import ChargeOwner
+from deadreckon.core.inventory.charges import ChargeOwner, Lingering
 from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
@@ -173,6 +173,10 @@ class Concern(Listener):
     def slots_outliving_pods(self, node: str) -> Mapping[str, str]:
         """The UIDs and names of pods that have gone while their VMs still hold slots."""
         return {}
+
+    def lingering(self, node: str | None) -> Sequence[Lingering]:
+        """Of the pods whose devices this node reaches, or for None any node."""
+        return ()
 
     # What does it show?
 

@@ -7,6 +7,7 @@ from deadreckon.core.buying.market import Market
 from deadreckon.core.concerns.admission.concern import Admission
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.daemons.concern import Daemons
+from deadreckon.core.concerns.devices.concern import Devices
 from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.launches.concern import Launches
 from deadreckon.core.concerns.permits.concern import Permits
@@ -38,6 +39,7 @@ CONCERNS: tuple[type[Concern], ...] = (
     Provisioning,
     Preparations,
     VolumeBinding,
+    Devices,
 )
 
 

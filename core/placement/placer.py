@@ -83,10 +83,10 @@ class Placer:
         self.rules = rules
 
     def node_constraints(self, profile: Profile) -> NodeConstraints | Refusal:
-        return self.rules.applied_to(profile).resolved(profile, self._objects, self._ledger.grid)
+        return self.rules.applied_to(profile).resolved(profile, self._objects, self._ledger.grid, self._ledger)
 
     def _judge(self, profile: Profile, applied: Applied) -> NodeVerdicts | None:
-        constraints, grid = applied.resolved(profile, self._objects, self._ledger.grid), self._ledger.grid
+        constraints, grid = applied.resolved(profile, self._objects, self._ledger.grid, self._ledger), self._ledger.grid
         return None if isinstance(constraints, Refusal) or not grid.slots else self._verdicts(constraints)
 
     def _verdicts(self, constraints: NodeConstraints) -> NodeVerdicts:
@@ -153,7 +153,7 @@ class Placer:
         return total
 
     def _ranks_apart_from_crowding(self, profile: Profile, applied: Applied, strategy: Strategy) -> Numbers | None:
-        ledger, of_nodes = self._ledger, applied.resolved(profile, self._objects, self._ledger.grid)
+        ledger, of_nodes = self._ledger, applied.resolved(profile, self._objects, self._ledger.grid, self._ledger)
         if isinstance(of_nodes, Refusal) or not ledger.grid.slots:
             return None
         cached, key = ledger.grid.derived(_Caches).rankings, (of_nodes, profile.needs, strategy)

@@ -159,6 +159,10 @@ class LoadRule(Rule[C]):
     # A node is counted under every one of its obstacles, not only under the first.
     reports_all: ClassVar[bool] = False
 
+    def refusal(self, constraint: C, ledger: Ledger) -> Refusal | None:
+        """As a node rule's `resolve`, for a cause that only the ledger shows. The pod may be charged."""
+        return None
+
     def reject(self, constraint: C, scene: Scene) -> Iterable[Obstacle]:
         return ()
 

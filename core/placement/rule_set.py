@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from deadreckon.core.inventory.grid import Grid
+from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.inventory.selectors import PodTerm, Query
 from deadreckon.core.placement.rule import LoadRule, NodeRule, Objects, Refusal, Rule
@@ -50,6 +51,7 @@ class RuleSet:
         self.crowding = [rule for rule in loads if _overrides(rule, LoadRule.crowding)]
         self.taking = [rule for rule in loads if _overrides(rule, LoadRule.take)]
         self.waking = [rule for rule in loads if _overrides(rule, LoadRule.woken_by)]
+        self.refusing = {rule for rule in loads if _overrides(rule, LoadRule.refusal)}
         rejecting = {rule for rule in loads if _overrides(rule, LoadRule.reject) and not rule.is_ranked}
         self.asked_each_time = [rule for rule in loads if rule in rejecting or rule in self.scoring]
         self.preferring = [rule for rule in self.in_force if _overrides(rule, Rule.baseline)]
@@ -116,6 +118,7 @@ class Applied:
     __slots__ = (
         "_needs_objects",
         "_occasional",
+        "_refusing",
         "crowding",
         "images",
         "node",
@@ -141,13 +144,17 @@ class Applied:
         # Asked at each placement: while a charged pod's term selects the pod, and otherwise.
         self.with_terms: LoadConstraints = _constraints(rules.asked_each_time, profile)
         self.own_load = tuple([each for each in self.with_terms if each[1] or not each[0].answers_terms])
+        self._refusing = [each for each in self.own_load if each[0] in rules.refusing] if self.own_load else ()
 
     def image_keys(self, profile: Profile) -> tuple[int, ...]:
         if self.images is None:
             self.images = (image_key(profile.image), *(profile.other_images or ())) if profile.image else ()
         return self.images
 
-    def resolved(self, profile: Profile, objects: Objects, grid: Grid) -> NodeConstraints | Refusal:
+    def resolved(self, profile: Profile, objects: Objects, grid: Grid, ledger: Ledger) -> NodeConstraints | Refusal:
+        for refusing, own in self._refusing:
+            if refusal := refusing.refusal(own, ledger):
+                return refusal
         constraints = self.node
         for each in self._occasional:
             if each[0].bears_on(each[1], grid):

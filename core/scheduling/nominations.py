@@ -6,13 +6,14 @@ nominated --fence seen, if it needs one--> victims evicted --> bound: the fence 
 It listens like a concern. It is part of scheduling because the scheduler asks it at every turn of a preemption.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal
 
 from typing_extensions import override
 
 from deadreckon.core import words
 from deadreckon.core.explain.answer import Answer
+from deadreckon.core.inventory.charges import Lingering
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
@@ -103,6 +104,10 @@ class Nominations(Concern):
             # A rejected bind may have cost it the fence meanwhile.
             self.fences.review_soon(node)
 
+    def lingering_for(self, pod: PodInfo, node: str | None) -> Sequence[Lingering]:
+        """Only a pod with resource claims has a use for them."""
+        return ("deviceClaims" in pod.profile.shape and self._concerns.ask(Concern.lingering, node)) or ()
+
     def lacks_fence(self, pod: PodInfo) -> bool:
         attempt = self.attempts.get(pod.uid)
         return attempt is not None and attempt.needs_fence and not self.fences.is_seen(attempt.node)
@@ -130,6 +135,8 @@ class Nominations(Concern):
                 self.overdue.put(uid, OverdueRow(attempt.node))
                 state.timers.set(OVERDUE, uid, state.now + span(_OVERDUE_SECONDS))
             victim = state.pods[late[0]].full_name if late[0] in state.pods else "a victim's VM"
+            if late[0] not in state.pods and any(each.uid == late[0] for each in self.lingering_for(pod, attempt.node)):
+                victim = "a victim's resource claim"
             self._fail(pod, attempt, _NOT_FENCED if attempt.awaits_fence else _VICTIM_OVERDUE.about(victim=victim))
         elif awaited or self._await_others(pod, attempt):
             return "waiting"
@@ -147,11 +154,18 @@ class Nominations(Concern):
         doomed = {uid for other in self._by_node[node] for uid in self.attempts[other].evicted}
         going = {other.uid for other in state.pods.on(node) if other.terminating or other.uid in doomed}
         stopping = set(self._concerns.ask(Concern.slots_outliving_pods, node) or ())
-        others = sorted((going | stopping) - self.overdue.keys() - attempt.deadlines.keys())
+        lingering = [each for each in self.lingering_for(pod, node) if each.uid not in self.overdue]
+        others = sorted(
+            (going | stopping | {each.uid for each in lingering}) - self.overdue.keys() - attempt.deadlines.keys()
+        )
         with state.ledger.trial(without=[pod, *(state.pods[uid] for uid in going.intersection(others))]) as trial:
             trial.add_vm_slots(node, len(stopping.intersection(others)))
+            trial.hold(each.token for each in lingering)
             if not (others and state.placer.fits(pod.profile, node)):
                 return False
+            holds = state.placer.takes(pod.profile, node)
+        if holds != pod.holds:
+            self._assumptions.move(pod, pod.scheduling.stage, node, holds)
         attempt.deadlines |= {uid: self._deadline(self._grace_seconds(uid)) for uid in others}
         attempt.needs_fence |= self._has_foreign(others)
         pod.scheduling.victims = others
@@ -182,7 +196,8 @@ class Nominations(Concern):
     def _review_overdue(self, uid: str) -> None:
         state, pod = self._state, self._state.pods.get(uid)
         slots = self._concerns.ask(Concern.slots_outliving_pods, self.overdue[uid].node) or ()
-        if (pod and pod.terminating) or uid in slots:
+        lingering = self._concerns.ask(Concern.lingering, self.overdue[uid].node) or ()
+        if (pod and pod.terminating) or uid in slots or any(each.uid == uid for each in lingering):
             state.timers.set(OVERDUE, uid, state.now + span(_OVERDUE_SECONDS))
         else:
             self.overdue.drop(uid)

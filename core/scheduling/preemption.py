@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from deadreckon.core.inventory.charges import Thing
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
@@ -28,6 +29,8 @@ class Choice(NamedTuple):
     # Pods that are already leaving are waited for, not evicted.
     victims: list[str]
     leaving: list[str]
+    # What the nomination is to hold.
+    holds: tuple[Thing, ...] = ()
 
 
 class Preemption:
@@ -68,6 +71,10 @@ class Preemption:
         lower = sorted(priority for priority in ledger.priorities if priority < profile.priority)
         large_enough = allowed & ledger.could_hold(profile)
         slots, tried = ledger.grid.slots, set()
+        # Devices that are about to be free are no reason to evict, even where no lower pod is left.
+        for node in sorted({each.node for each in self._nominations.lingering_for(pod, None)} & slots.keys()):
+            tried.add(node)
+            yield node
         for priority in lower if large_enough.any() else ():
             # Fewer pods of one priority on a node are likely larger ones, so fewer victims.
             for _, node in sorted((pods, node) for node, pods in ledger.priorities[priority].items()):
@@ -89,9 +96,11 @@ class Preemption:
         evictable.sort(key=lambda other: (-other.profile.priority, _seniority(other, state.logic), other.full_name))
         refusals = budgets.refusals(other.profile for other in evictable)
         stopping = sorted(set(self._concerns.ask(Concern.slots_outliving_pods, node) or ()) - overdue.keys())
+        lingering = [each for each in self._nominations.lingering_for(pod, node) if each.uid not in overdue]
         victims = []
         with ledger.trial(without=[*leaving, *evictable]) as trial:
             trial.add_vm_slots(node, len(stopping))
+            trial.hold(each.token for each in lingering)
             if not state.placer.fits(profile, node):
                 return None
             for other in _in_sparing_order(evictable, refusals, pod):
@@ -99,10 +108,14 @@ class Preemption:
                 if not state.placer.fits(profile, node):
                     trial.lift(other)
                     victims.append(other)
+            holds = state.placer.takes(profile, node)
         priorities = [victim.profile.priority for victim in victims]
         broken = sum(map(bool, budgets.refusals(victim.profile for victim in victims)))
         uids, awaited = [victim.uid for victim in victims], sorted(other.uid for other in leaving) + stopping
-        return Choice(broken, max(priorities, default=-(2**32)), _loss(victims, state.logic), node, uids, awaited)
+        awaited += sorted({each.uid for each in lingering}.difference(awaited))
+        return Choice(
+            broken, max(priorities, default=-(2**32)), _loss(victims, state.logic), node, uids, awaited, holds
+        )
 
 
 def _seniority(pod: PodInfo, logic: Logic) -> tuple[int, int]:

@@ -153,7 +153,7 @@ class Preparations(Concern):
             self._drop(pod.uid)
             # One may be left if somebody else served the claim first.
             self.writes.withdraw(pod.uid)
-            self._state.queue.victim_appeared(pod.profile, pod.charged_node)
+            self._state.queue.victim_appeared(pod.profile, pod.charged_node, pod.holds)
 
     def _give_up(self, group: str, failed: PodInfo | None, cause: Reason) -> None:
         """No write is undone. One that has not landed is withdrawn, and keeps its things until that is seen."""

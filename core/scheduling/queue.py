@@ -175,13 +175,15 @@ class Queue:
 
     def wake_wanting(self, things: Iterable[Thing]) -> None:
         """These have been let go."""
-        self.wake_tagged(tag for thing in things for tag in self._placer.tags_woken_by(thing))
+        freed = (thing for thing in things if not self._ledger.is_settled(thing))
+        self.wake_tagged(tag for thing in freed for tag in self._placer.tags_woken_by(thing))
 
-    def victim_appeared(self, profile: Profile, node: str) -> None:
+    def victim_appeared(self, profile: Profile, node: str, holds: tuple[Thing, ...] = ()) -> None:
         """A pod that could not be preempted now can."""
         if self._needs.highest_priority() > profile.priority:
             self.space_freed(node)
-        tags = {tag for thing in profile.holds for tag in self._placer.tags_woken_by(thing)} if self._by_tag else ()
+        things = profile.holds + holds
+        tags = {tag for thing in things for tag in self._placer.tags_woken_by(thing)} if self._by_tag else ()
         waiting = {key for tag in tags for key in self._by_tag.get(tag, ())}
         self._wake(key for key in waiting if self._profile(key).priority > profile.priority)
 

@@ -165,7 +165,7 @@ class Scheduler:
         for uid in displaced:
             self._nominations.end(uid)
             self._assumptions.move(state.pods[uid], "queued")
-        scheduling = self._assumptions.move(pod, "nominated", choice.node)
+        scheduling = self._assumptions.move(pod, "nominated", choice.node, choice.holds)
         scheduling.victims, scheduling.evicted_at = sorted([*victims, *choice.leaving]), state.now
         self._nominate(pod, choice.node)
 
@@ -192,11 +192,12 @@ class Scheduler:
         return [victim for victim in victims if victim.terminating or self._preemption.may_evict(victim)]
 
     def _yet_to_leave(self, scheduling: Scheduling) -> list[str]:
-        """The UIDs of its remaining victims, and of pods that have gone while their VMs keep a slot there."""
+        """The UIDs of its remaining victims, and of ended pods whose VMs or claims keep something there."""
         if not scheduling.victims:
             return []
         stopping = self._concerns.ask(Concern.slots_outliving_pods, scheduling.target) or ()
-        return [*(victim.uid for victim in self._remaining_victims(scheduling)), *stopping]
+        lingering = (each.uid for each in self._concerns.ask(Concern.lingering, scheduling.target) or ())
+        return [*(victim.uid for victim in self._remaining_victims(scheduling)), *stopping, *lingering]
 
     def _victims_remain(self, scheduling: Scheduling) -> bool:
         state, node = self._state, scheduling.target

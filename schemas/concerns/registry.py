@@ -3,6 +3,7 @@
 from deadreckon.schemas.concerns.admission import ADMISSION
 from deadreckon.schemas.concerns.consolidation import CONSOLIDATION
 from deadreckon.schemas.concerns.daemons import DAEMONS
+from deadreckon.schemas.concerns.devices import DEVICES
 from deadreckon.schemas.concerns.fleets import FLEETS
 from deadreckon.schemas.concerns.launches import LAUNCHES
 from deadreckon.schemas.concerns.permits import PERMITS
@@ -23,4 +24,5 @@ CONCERN_SCHEMAS = (
     PROVISIONING,
     PREPARATION,
     VOLUME_BINDING,
+    DEVICES,
 )

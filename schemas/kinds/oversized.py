@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from deadreckon.schemas import limits
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.oversized_devices import DEVICE_HANDLING
 from deadreckon.schemas.limits import Limit, first_passed, size_of
 
 Amounts = Iterator[tuple[Limit, int]]
@@ -21,6 +22,7 @@ _COUNTED = {
     "requests": limits.RESOURCES,
     "ports": limits.HOST_PORTS,
     "claims": limits.CLAIMS,
+    "deviceClaims": limits.DEVICE_CLAIMS,
     "tolerations": limits.TOLERATIONS,
 }
 # What one list or map may keep in a stand-in.
@@ -236,6 +238,7 @@ HANDLING: dict[str, tuple[Callable[[Json], Amounts], Callable[[Json, Limit], Jso
     "CSIStorageCapacity": (_storage_amounts, lambda found, _: {**found, "topology": None}, "deadreckon cannot use it"),
     "VolumeAttachment": (_storage_amounts, lambda found, _: {**found, "volume": ""}, "deadreckon does not count it"),
     "PersistentVolume": (_volume_amounts, _volume, "deadreckon reads only the first terms of its node affinity"),
+    **DEVICE_HANDLING,
     "Namespace": (_namespace_amounts, _namespace, "deadreckon reads only some of its labels"),
     "DaemonSet": (_pod_amounts, _daemon_set, "deadreckon keeps space for it on every node that it buys"),
 }

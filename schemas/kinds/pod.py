@@ -9,6 +9,7 @@ from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import Condition, ObjectFact, identity_of
 from deadreckon.schemas.kinds.pod_checks import Checks, annotated_checks_of, checks_of, images_of
 from deadreckon.schemas.kinds.pod_containers import ContainerFact, containers_of, drop_container_states
+from deadreckon.schemas.kinds.pod_devices import without_devices
 from deadreckon.schemas.kinds.pod_disruption import DisruptionFact, disruption_of
 from deadreckon.schemas.kinds.pod_ports import player_ports_of
 from deadreckon.schemas.kinds.pod_shape import ShapeFact, shape_of
@@ -159,5 +160,5 @@ POD = Kind(
     # It counts with all that is readable, and `unreadable` keeps it from being placed or moved.
     stand_in=lambda readable: readable,
     trim_further=_trim,
-    as_read_by=_before_logic_5,
+    as_read_by=lambda fact, logic: _before_logic_5(without_devices(fact, logic), logic),
 )

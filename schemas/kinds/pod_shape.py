@@ -5,6 +5,7 @@ from typing import Annotated, NotRequired
 
 from typing_extensions import TypedDict
 
+from deadreckon.schemas.kinds.pod_devices import RESOURCE_CLAIMS, ClaimUse, claim_uses, has_nameless_claim
 from deadreckon.schemas.kinds.pod_requests import requests_of
 from deadreckon.schemas.kinds.pod_spec import (
     Affinity,
@@ -72,6 +73,7 @@ class ShapeFact(TypedDict, total=False):
     spread: list[Spread]
     claims: list[str]
     unsupported: list[str]
+    deviceClaims: Annotated[list[ClaimUse], Since(7)]
     # What its node must declare.
     features: Annotated[list[str], Since(3)]
     # The paths of fields that could not be read.
@@ -100,6 +102,8 @@ def shape_of(pod: Pod, namespace: str) -> ShapeFact:
         shape["claims"] = claims
         if ephemeral := _ephemeral_claims(pod):
             shape["ephemeral"] = {"claims": ephemeral, "pod": pod.metadata.name, "uid": pod.metadata.uid}
+    if spec.resource_claims and not has_nameless_claim(spec):
+        shape["deviceClaims"] = claim_uses(pod)
     if unsupported := _unsupported(spec):
         shape["unsupported"] = unsupported
     if features := _features(spec):
@@ -206,8 +210,8 @@ def _unsupported(spec: PodSpec) -> list[str]:
         for disk in _INLINE_DISKS
         if getattr(volume, disk)
     ]
-    if spec.resource_claims:
-        found.append("resourceClaims")
+    if spec.resource_claims and has_nameless_claim(spec):
+        found.append(RESOURCE_CLAIMS)
     if spec.scheduling_group:
         found.append("schedulingGroup")
     if spec.workload_ref:

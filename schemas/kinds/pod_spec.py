@@ -123,6 +123,16 @@ class Named(Schema):
     name: str = ""
 
 
+class PodResourceClaim(Named):
+    resource_claim_name: Identifier = ""
+    resource_claim_template_name: Identifier = ""
+
+
+class MadeClaim(Named):
+    # Absent if the pod needs none.
+    resource_claim_name: Identifier = ""
+
+
 class PodSpec(Schema):
     scheduler_name: str = "default-scheduler"
     node_name: Identifier = ""
@@ -141,7 +151,7 @@ class PodSpec(Schema):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     scheduling_group: Present | None = None
     workload_ref: Present | None = None
     termination_grace_period_seconds: Int64 = 30
@@ -178,6 +188,7 @@ class PodStatus(Schema):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[MadeClaim, ...] = ()
     resources: Resources | None = None
     allocated_resources: Quantities
 

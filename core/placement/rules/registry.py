@@ -9,6 +9,7 @@ from deadreckon.core.placement.rules.bound_volumes import BoundVolumes
 from deadreckon.core.placement.rules.cached_image import CachedImage
 from deadreckon.core.placement.rules.closed import Closed
 from deadreckon.core.placement.rules.cordon import Cordon
+from deadreckon.core.placement.rules.devices import ResourceClaims
 from deadreckon.core.placement.rules.features import DeclaredFeatures
 from deadreckon.core.placement.rules.host_ports import HostPorts
 from deadreckon.core.placement.rules.node_affinity import RequiredNodes
@@ -42,6 +43,7 @@ RULES: tuple[Rule[Any], ...] = (
     RequiredPodAffinity(),
     AntiAffinity(),
     ExistingAntiAffinity(),
+    ResourceClaims(),
     DeclaredFeatures(),
     PreferredNodeAffinity(),
     CachedImage(),

@@ -36,6 +36,9 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+    verbs: [list, watch]
   - apiGroups: [lifecycle.keptn.sh]
     resources: [keptnworkloadversions]
     verbs: [list, watch]
@@ -89,6 +92,10 @@ rules:
   # Binding volumes.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [patch]
+  # Allocating devices.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaims/status]
     verbs: [patch]
   # Consolidation, and the taint that fences a node during a preemption.
   - apiGroups: [""]

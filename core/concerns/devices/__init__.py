@@ -1,0 +1,1 @@
+"""Writes allocations to ResourceClaims, and clears those that lead nowhere."""

@@ -1,0 +1,1 @@
+"""Which devices a pod would get on which node."""

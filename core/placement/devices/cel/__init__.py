@@ -1,0 +1,1 @@
+"""Selectors of devices. Only `engine.py` imports the optional library."""
