@@ -3,6 +3,7 @@
 from deadreckon.schemas.commands import Barrier, Command, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon
 from deadreckon.schemas.concerns.devices import ClaimProtect, ClaimRelease, ClaimReserve
+from deadreckon.schemas.concerns.gangs import PodGroupStatus
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
@@ -46,6 +47,7 @@ __all__ = [
     "PodAbandon",
     "PodBind",
     "PodEvict",
+    "PodGroupStatus",
     "PodReject",
     "PodUngate",
     "PodUnschedulable",

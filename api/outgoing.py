@@ -45,8 +45,9 @@ def list_of(
     """The objects between their markers."""
     if kind not in LISTED_KINDS:
         raise InvalidInput("kind", f"{quoted(kind)} is not one of {', '.join(LISTED_KINDS)}")
-    events = events_in([{"kind": f"{kind}List", "items": list(objects)}], cluster)
     marker: Json = {"kind": kind, "list": uuid.uuid4().hex, "resourceVersion": resource_version}
+    kind = kind.partition(".")[0]
+    events = events_in([{"kind": f"{kind}List", "items": list(objects)}], cluster)
     for event in events:
         # The events of fleets and pools carry no object, so they have no kind and take no tag.
         if (found := EVENTS[event["type"]].kind or _OWN_KINDS[event["type"].partition(".")[0]]) != kind:

@@ -21,7 +21,7 @@ GAUGES = (
     Gauge("revision", "revision", "The cluster's revision."),
 )
 
-_PENDING = ("gated", "queued", "stuck", "backoff", "parked")
+_PENDING = ("gated", "queued", "stuck", "backoff", "parked", "grouped")
 
 
 def gauges(model: Model) -> dict[str, int]:

@@ -16,7 +16,7 @@ class MergedDumps:
         kind, fact = EVENTS[admitted.fact["type"]].kind, admitted.fact["data"]
         if self._first_files is None or not kind or _holds_changes(document.value):
             return
-        key = admitted.cluster, kind, fact.get("namespace", ""), fact["name"]
+        key = admitted.cluster, kind + fact.get("api", ""), fact.get("namespace", ""), fact["name"]
         if (first := self._first_files.setdefault(key, document.file)) != document.file:
             self._first_files = None
             self._notes.add(

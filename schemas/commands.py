@@ -40,7 +40,12 @@ from deadreckon.schemas.handwritten import read_payload
 from deadreckon.schemas.stored.versions import TooNew
 
 PendingCode = Literal[
-    "Unschedulable", "UnsupportedConstraint", "WaitingForVolume", "WaitingForDevices", "SchedulerError"
+    "Unschedulable",
+    "UnsupportedConstraint",
+    "WaitingForVolume",
+    "WaitingForDevices",
+    "WaitingForGang",
+    "SchedulerError",
 ]
 
 # The commands of one step share their time.
@@ -135,6 +140,7 @@ class ObjectWarning(CommandData):
     uid: str
     code: str = Field(description="The Event's reason.")
     message: str
+    api_version: str | None = Field(None, description="Of a kind that several APIs have.")
 
 
 class Barrier(CommandData):

@@ -106,8 +106,10 @@ EVENTS: dict[str, EventType] = {
 # The kinds that come in lists, and the topic that each travels on with its markers.
 LISTED_KINDS: dict[str, str] = {name: kind.topic for name, kind in KINDS.items()}
 LISTED_KINDS |= {"Fleet": "rooms", "NodePool": "nodes"}
+_OF_ONE_API = {f"{name}.{api.name}": kind for name, kind in KINDS.items() for api in kind.apis}
+LISTED_KINDS |= {name: kind.topic for name, kind in _OF_ONE_API.items()}
 # Under an older logic, the markers of these mean nothing.
-LISTED_SINCE = {name: kind.since_logic for name, kind in KINDS.items()} | {"NodePool": 6}
+LISTED_SINCE = {name: kind.since_logic for name, kind in (KINDS | _OF_ONE_API).items()} | {"NodePool": 6}
 
 
 def topic_of(event: Json) -> str:

@@ -52,6 +52,7 @@ CLAIM_CONSUMERS = Limit(256, "consumers")
 SELECTOR_WORK = Limit(200_000_000, "steps for all devices")
 SEARCH_STEPS = Limit(2000, "steps")
 POD_DEVICES = Limit(128, "devices")
+GROUP_PARTS = Limit(256, "tasks or groups")
 # Of one version of a workload. Those that its pods wait for are kept whatever their number.
 VERDICTS = Limit(256, "verdicts")
 # Of one pool, applied where events are read. Its event and its row then fit a topic of Kafka's default size.

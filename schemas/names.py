@@ -61,13 +61,23 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DO_NOT_EVICT = "karpenter.sh/do-not-evict"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-# Labels or annotations that name a pod's gang: scheduler-plugins', Volcano's, Kueue's and LeaderWorkerSet's.
-GANG_KEYS = (
-    "scheduling.x-k8s.io/pod-group",
-    "scheduling.k8s.io/group-name",
-    "kueue.x-k8s.io/pod-group-name",
-    "leaderworkerset.sigs.k8s.io/group-key",
-)
+# The label or annotation that names a pod's group, in each convention.
+GROUP_KEYS = {
+    "coscheduling": "scheduling.x-k8s.io/pod-group",
+    "volcano": "scheduling.k8s.io/group-name",
+    "kueue": "kueue.x-k8s.io/pod-group-name",
+}
+# No drain takes a pod that has one of these.
+GANG_KEYS = (*GROUP_KEYS.values(), "leaderworkerset.sigs.k8s.io/group-key")
+VOLCANO_TASK = "volcano.sh/task-spec"
+KUEUE_GROUP_SIZE = "kueue.x-k8s.io/pod-group-total-count"
+KUEUE_FAST_ADMISSION = "kueue.x-k8s.io/pod-group-fast-admission"
+KUEUE_MAX_RUN = "kueue.x-k8s.io/max-exec-time-seconds"
+# Annotations whose value is a node label. Ours go on a PodGroup or on its pods.
+REQUIRED_TOPOLOGY = "deadreckon.io/required-topology"
+PREFERRED_TOPOLOGY = "deadreckon.io/preferred-topology"
+KUEUE_REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
+KUEUE_PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
 # A node annotation: "removing" once its hook may have run, "true" when it is left for someone else to take away.
 DRAINED = "deadreckon.io/drained"
 
@@ -75,4 +85,6 @@ READ_ANNOTATIONS = frozenset(
     {CHECKS, *KEPTN_CHECKS, *WORKLOAD_KEYS, *VERSION_KEYS, TEMPLATE_HASH, DO_NOT_DISRUPT, DRAINED, MIRROR_POD}
     | {SELECTED_NODE, BIND_COMPLETED, BETA_STORAGE_CLASS, MIGRATED_PLUGINS}
     | {DO_NOT_EVICT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED, PLAYER_PORTS, *GANG_KEYS}
+    | {VOLCANO_TASK, KUEUE_GROUP_SIZE, KUEUE_FAST_ADMISSION}
+    | {REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, KUEUE_REQUIRED_TOPOLOGY, KUEUE_PREFERRED_TOPOLOGY}
 )

@@ -11,6 +11,7 @@ from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, Json, Name, validate
 from deadreckon.schemas.concerns.consolidation import ConsolidationPolicy as ConsolidationPolicy
 from deadreckon.schemas.concerns.fleets import RoomPolicy as RoomPolicy
+from deadreckon.schemas.concerns.gangs import GangPolicy
 from deadreckon.schemas.concerns.launches import LaunchPolicy as LaunchPolicy
 from deadreckon.schemas.concerns.permits import PermitPolicy as PermitPolicy
 from deadreckon.schemas.concerns.provisioning import ProvisioningPolicy
@@ -92,6 +93,7 @@ class Policy(PolicySection):
     rooms: RoomPolicy = Field(default_factory=RoomPolicy)
     consolidation: ConsolidationPolicy = Field(default_factory=ConsolidationPolicy)
     provisioning: ProvisioningPolicy = Field(default_factory=ProvisioningPolicy)
+    gangs: GangPolicy = Field(default_factory=GangPolicy)
 
     def stated(self) -> Json:
         """Only what its author wrote. This is what is stored, so that a new key never reaches an older worker."""

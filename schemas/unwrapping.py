@@ -30,6 +30,9 @@ _EXPORTED_KINDS = {
 }
 _API_VERSIONS = {name: ("v1", *kind.api_versions) for name, kind in KINDS.items()}
 _API_VERSIONS |= {"Fleet": (FLEET_API_VERSION,), POOL_KIND: (POOL_API_VERSION,)}
+_API_VERSIONS |= {api.kind: api.versions for kind in KINDS.values() for api in kind.apis if api.kind != kind.name}
+_WORDS = {name: kind.word for kind in KINDS.values() for name in (kind.name, *(api.kind for api in kind.apis))}
+_OF_SEVERAL_APIS = {api.kind for kind in KINDS.values() for api in kind.apis}
 
 
 class Unreadable(NamedTuple):
@@ -128,12 +131,15 @@ def _object_events(found: object, change: str, on_skipped: OnSkipped, listed_kin
     if not kind or not isinstance(kind, str):
         yield Unreadable(found, BadInput("kind", f"should be text, not {quoted(kind)}" if kind else "is required"))
     elif kind in _API_VERSIONS and (version is None or version in _API_VERSIONS[kind]):
-        yield {"type": f"{KINDS[kind].word}.{change}", "data": found} if kind in KINDS else _own(kind, found, change)
+        yield {"type": f"{_WORDS[kind]}.{change}", "data": found} if kind in _WORDS else _own(kind, found, change)
     elif meant := kind_meant_by(kind, found):
         yield Unreadable(found, BadInput("kind", f"{quoted(kind)} is not a kind; did you mean {meant}?"))
     elif kind.endswith("List") and isinstance(items := found.get("items") or [], list):
+        is_of_one_api = version and kind.removesuffix("List") in _OF_SEVERAL_APIS
         for item in items:
-            yield from _object_events(item, change, on_skipped, kind.removesuffix("List"))
+            # The items of an API server's list do not say which API they are of.
+            stated = {"apiVersion": version, **item} if is_of_one_api and isinstance(item, dict) else item
+            yield from _object_events(stated, change, on_skipped, kind.removesuffix("List"))
     elif kind.endswith("List") and kind.removesuffix("List") in ("", *_API_VERSIONS):
         yield Unreadable(found, BadInput("items", "should be a list"))
     elif on_skipped:

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from deadreckon.schemas.commands import Command, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon, OnNode
 from deadreckon.schemas.concerns.devices import ClaimProtect, ClaimRelease, ClaimReserve
+from deadreckon.schemas.concerns.gangs import PodGroupStatus
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence, OnFence
@@ -129,6 +130,7 @@ def _deliveries() -> dict[type[CommandData], Delivery[Any]]:
         Delivery(RoomStatus, lambda status: ("room status", status.namespace, status.room), once=True, latest_wins=True)
     )
     add(Delivery(FleetStatus, _fleet, once=True, latest_wins=True))
+    add(Delivery(PodGroupStatus, lambda status: ("podgroup", status.uid), once=True, latest_wins=True))
     add(Delivery(PoolStatus, lambda status: ("pool", status.pool), once=True, latest_wins=True))
     add(Delivery(ObjectWarning, _pod_status, once=True))
     # Only a custom actuator queues these.

@@ -32,6 +32,8 @@ class Notice:
     warning: bool = False
     # Notices of one object with the same reason and cause are one Event. By default the cause is the command.
     cause: str = ""
+    # Where the kind does not tell.
+    api_version: str | None = None
 
 
 @dataclass(slots=True)
@@ -56,6 +58,7 @@ async def write_notice(calls: Calls, notice: Notice) -> None:
     command, subject = calls.command, notice.subject
     regarding = {key: subject[key] for key in ("namespace", "name", "uid") if subject.get(key)}
     identity = f"{subject.get('uid')} {notice.reason} {notice.cause or command.id}"
+    api_version = notice.api_version or _API_VERSIONS.get(notice.kind, "v1")
     event = {
         "apiVersion": "events.k8s.io/v1",
         "kind": "Event",
@@ -65,7 +68,7 @@ async def write_notice(calls: Calls, notice: Notice) -> None:
         "eventTime": f"{timestamp(command.time)[:-1]}.{command.time % SECOND:06d}Z",
         "reportingController": names.SCHEDULER,
         "reportingInstance": "deadreckon-actuator",
-        "regarding": {"apiVersion": _API_VERSIONS.get(notice.kind, "v1"), "kind": notice.kind, **regarding},
+        "regarding": {"apiVersion": api_version, "kind": notice.kind, **regarding},
         "type": "Warning" if notice.warning else "Normal",
         "reason": notice.reason,
         "action": notice.action,
@@ -76,4 +79,5 @@ async def write_notice(calls: Calls, notice: Notice) -> None:
 
 async def warn(calls: Calls, warning: ObjectWarning) -> None:
     subject = subject_of(warning) | ({"namespace": ""} if warning.kind in ("Node", "NodePool") else {})
-    await write_notice(calls, Notice(warning.kind, subject, warning.code, "Checking", warning.message, warning=True))
+    notice = Notice(warning.kind, subject, warning.code, "Checking", warning.message, True, "", warning.api_version)
+    await write_notice(calls, notice)

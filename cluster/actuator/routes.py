@@ -19,6 +19,7 @@ from deadreckon.cluster.actuator.calls import Calls
 from deadreckon.cluster.actuator.delivery import P
 from deadreckon.cluster.actuator.machine_actions import MachineActions
 from deadreckon.cluster.actuator.matchmakers import Matchmakers
+from deadreckon.cluster.actuator.pod_group_status import STATUS_RIGHTS, write_group_status
 from deadreckon.cluster.actuator.pool_status import write_pool_status
 from deadreckon.cluster.actuator.room_objects import RoomObjects
 from deadreckon.cluster.actuator.rooms import RoomActions, creation_failed
@@ -42,6 +43,7 @@ from deadreckon.cluster.rights import Feature, Need, needs
 from deadreckon.schemas.commands import Barrier, ObjectWarning, PodBind, PodEvict, PodUnschedulable, Relist
 from deadreckon.schemas.concerns.consolidation import NodeCordon, NodePlan, NodeRemove, NodeUncordon
 from deadreckon.schemas.concerns.devices import ClaimProtect, ClaimRelease, ClaimReserve
+from deadreckon.schemas.concerns.gangs import PodGroupStatus
 from deadreckon.schemas.concerns.launches import PodAbandon, VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import CheckReceipt, PodReject, PodUngate, PodWait
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
@@ -122,6 +124,7 @@ RIGHTS: dict[type[CommandData], list[Need]] = {
     NodeAbandon: _MACHINE + needs(Feature.PROVIDER, "list", PODS),
     MachinesList: _MACHINE,
     PoolStatus: needs(Feature.POOLS, "get", POOLS) + needs(Feature.POOLS, "patch", POOLS, "status"),
+    PodGroupStatus: STATUS_RIGHTS,
     RoomCreate: _FLEET + needs(Feature.FLEETS, "create", PODS),
     RoomDelete: needs(Feature.FLEETS, "get delete", PODS),
     RoomShield: needs(Feature.FLEETS, "get patch", PODS) + needs(Feature.FLEETS, "create", BUDGETS),
@@ -206,6 +209,7 @@ def routes(
     add(Route(RoomUnshield, rooms.shield))
     add(Route(FleetStatus, rooms.status, urgent=False))
     add(Route(PoolStatus, write_pool_status, urgent=False))
+    add(Route(PodGroupStatus, write_group_status, urgent=False))
     add(Route(ObjectWarning, notices.warn, urgent=False))
     add(AsideRoute(RoomStatus, room_objects.show))
     add(AsideRoute(RoomForward, matchmakers.forward))

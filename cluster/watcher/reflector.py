@@ -53,6 +53,10 @@ class Subscription:
     # For a kind that we can do without: what to say while its CRD is absent, or we may not list it.
     when_absent: str = ""
     relist_seconds: float | None = None
+    # Older versions of the resource, each tried while those before it are absent.
+    fallbacks: tuple[Resource, ...] = ()
+    # The kind that its markers name, if that is not the resource's.
+    listed_as: str = ""
     # Reads whatever else the translator needs for an object.
     prepare: Callable[[Json], Awaitable[None]] | None = None
 
@@ -80,6 +84,7 @@ class Reflector:
         self._outbox = outbox
         self._subscription = subscription
         self._resource = subscription.resource
+        self._kind = subscription.listed_as or subscription.resource.kind
         self._list_id = list_id
         self._page_size = page_size
         self._crd_seconds = crd_seconds
@@ -90,7 +95,7 @@ class Reflector:
         self._is_listing, self._is_dispensable = True, False
         # On the event loop's clock: when the API server last showed that we are up to date.
         self._current_at = 0.0
-        self._changes = metrics.WATCH_EVENTS.labels(self._resource.kind)
+        self._changes = metrics.WATCH_EVENTS.labels(self._kind)
 
     def problem(self) -> str:
         """Why what has been published of this kind may be out of date, if it may."""
@@ -103,7 +108,7 @@ class Reflector:
 
     async def run(self, after: Sequence["Reflector"] = ()) -> None:
         """No list of this kind ends before those in `after` have."""
-        metrics.WATCH_ALIVE.labels(self._resource.kind).set_function(lambda: not self.problem())
+        metrics.WATCH_ALIVE.labels(self._kind).set_function(lambda: not self.problem())
         while True:
             try:
                 self._is_listing = True
@@ -117,6 +122,10 @@ class Reflector:
                 log.info("the history of %s has expired; listing them again", self._resource.plural)
                 await asyncio.sleep(0.5)
             except _Absent as absent:
+                versions = (self._subscription.resource, *self._subscription.fallbacks)
+                self._resource = versions[(versions.index(self._resource) + 1) % len(versions)]
+                if self._resource is not versions[0]:
+                    continue
                 self._complain(logging.INFO, f"{self._subscription.when_absent}: {absent}")
                 self._is_dispensable = True
                 self.listed.set()
@@ -130,12 +139,14 @@ class Reflector:
         async for page in self._pages():
             if not marker:
                 version = page["metadata"]["resourceVersion"]
-                marker = {"kind": self._resource.kind, "list": self._list_id(), "resourceVersion": version}
+                marker = {"kind": self._kind, "list": self._list_id(), "resourceVersion": version}
                 marker["heartbeats"] = True
                 if self._subscription.tagged:
                     marker["tagged"] = True
                 events += self._marker("list.started", marker)
             for item in page.get("items") or ():
+                if self._subscription.listed_as:
+                    item["apiVersion"] = self._resource.api_version
                 if prepare := self._subscription.prepare:
                     await prepare(item)
                 for event in self._subscription.translator.events(item, deleted=False):
@@ -157,7 +168,7 @@ class Reflector:
             logging.INFO if count or self._complaint else logging.DEBUG, "listed %d %s", count, self._resource.plural
         )
         self._complaint = ""
-        metrics.LISTS.labels(self._resource.kind).inc()
+        metrics.LISTS.labels(self._kind).inc()
         return str(marker["resourceVersion"])
 
     def _marker(self, name: str, marker: Json) -> list[Json]:

@@ -12,7 +12,9 @@ from deadreckon.cluster.watcher.trimming import Trimmed, TrimmedSpecs
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.fleet_objects import fleet_event
 from deadreckon.schemas.kinds.daemon_set import DAEMON_SET
+from deadreckon.schemas.kinds.kind import KindApi
 from deadreckon.schemas.kinds.pod import POD
+from deadreckon.schemas.kinds.pod_group import POD_GROUP
 from deadreckon.schemas.kinds.registry import DEVICE_KINDS, KINDS
 from deadreckon.schemas.kinds.storage import STORAGE_KINDS
 
@@ -31,6 +33,18 @@ _WHEN_ABSENT |= {kind.name: "pods with resource claims wait" for kind in DEVICE_
 _WHEN_ABSENT["ResourceClaimTemplate"] = "pods with claims from templates are not moved"
 
 
+def _of_pod_groups(api: KindApi) -> Subscription:
+    newest, *older = (Resource(api.kind, version, api.plural) for version in api.versions)
+    return Subscription(
+        newest,
+        Trimmed(POD_GROUP),
+        tagged=True,
+        when_absent=f"the {api.kind}s of {newest.api_group} are not followed",
+        fallbacks=tuple(older),
+        listed_as=f"{POD_GROUP.name}.{api.name}",
+    )
+
+
 def subscriptions(on_pod: Callable[[Json], None], pools: PoolEvents) -> list[Subscription]:
     return [
         *(
@@ -42,7 +56,9 @@ def subscriptions(on_pod: Callable[[Json], None], pools: PoolEvents) -> list[Sub
                 when_absent=_WHEN_ABSENT.get(kind.name, ""),
             )
             for kind in KINDS.values()
+            if not kind.apis
         ),
+        *map(_of_pod_groups, POD_GROUP.apis),
         Subscription(FLEETS, DeclaredEvents(fleet_event), when_absent="fleets are off"),
         Subscription(POOLS, pools, when_absent="NodePools are not read", prepare=pools.prepare),
         Subscription(
@@ -60,6 +76,7 @@ def watcher_needs() -> list[Need]:
     optional |= dict.fromkeys((POOLS, Resource.of(DAEMON_SET)), Feature.POOLS)
     optional |= dict.fromkeys(map(Resource.of, STORAGE_KINDS), Feature.VOLUMES)
     optional |= dict.fromkeys(map(Resource.of, DEVICE_KINDS), Feature.DEVICES)
+    optional |= {_of_pod_groups(api).resource: Feature.GANGS for api in POD_GROUP.apis}
     resources = dict.fromkeys([*map(Resource.of, KINDS.values()), *optional])
     watching = [need for each in resources for need in needs(optional.get(each, Feature.WATCHING), "list watch", each)]
     return watching + [need for each in CONTROLLERS.values() for need in needs(Feature.MISPLACED_CHECKS, "get", each)]

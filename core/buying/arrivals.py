@@ -65,7 +65,7 @@ class Arrivals:
             return None
         space = reservations.spaces[pod.uid if pod.uid in uids else min(uids)]
         with state.ledger.trial(without=[space]):
-            return space if state.placer.fits(pod.profile, node) else None
+            return space if state.placer.fits(pod.profile, node, was_kept=True) else None
 
     def _shed_excess(self, launch: str, node: str) -> None:
         """A node with less free than was planned takes what it can. Its last pod stays, to be judged by."""

@@ -10,7 +10,7 @@ from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
 
 KINDS = ("pod", "node", *(kind for concern in CONCERN_SCHEMAS for kind in concern.subjects))
 _SPELLINGS = {**{word: kind for kind in KINDS for word in (kind, f"{kind}s")}, "po": "pod", "no": "node"}
-_SPELLINGS |= {"nodepool": "pool", "nodepools": "pool", "launches": "launch"}
+_SPELLINGS |= {"nodepool": "pool", "nodepools": "pool", "launches": "launch", "pg": "podgroup", "gang": "podgroup"}
 _WITHOUT_NAMESPACE = ("node", "pool", "launch")
 ROWS_SHOWN = 20
 

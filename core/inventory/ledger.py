@@ -10,6 +10,7 @@ import numpy as np
 
 from deadreckon.core.inventory.census import Census
 from deadreckon.core.inventory.charges import ChargeOwner, Thing
+from deadreckon.core.inventory.earmarks import Earmarks
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import VM_SLOT, Profile
@@ -62,6 +63,7 @@ class Ledger:
         self.closed: dict[str, set[Reason]] = {}
         # node: why it is chosen only when no other node fits
         self.offered_last: dict[str, set[Reason]] = {}
+        self.earmarks = Earmarks(self.grid)
         # host: its slots, less those taken beyond one per charged pod
         self.vm_capacity: dict[str, int] = {}
         # Rises with every change to what is charged or available.
@@ -130,6 +132,15 @@ class Ledger:
         return node not in self.closed and all(
             amount <= self.free_on(node, resource) + freed.get(resource, 0) for resource, amount in profile.needs
         )
+
+    def earmarked_against(self, profile: Profile) -> Mask | None:
+        """The nodes where it would take space that is kept for a gang."""
+        withheld, found = self.earmarks.withheld_from(profile), None
+        for resource, amount in profile.needs:
+            if (kept := withheld.get(resource)) is not None:
+                short = (kept > 0) & (self.free()[self.row(resource)] - kept < amount)
+                found = short if found is None else found | short
+        return found
 
     def could_hold(self, profile: Profile) -> Mask:
         """Rules out nodes that are too small for the pod even when empty."""

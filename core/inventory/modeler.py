@@ -160,6 +160,8 @@ class Modeler:
         if tombstone in state.tombstones and fact["version"] <= -state.tombstones[tombstone]:
             return
         seen = max(state.lists.mark(kind, data.get("list")), row.seen if row else 0)
+        if "api" in fact:
+            seen = max(seen, state.lists.mark(f"{kind}.{fact['api']}", data.get("list")))
         if row and 0 < fact["version"] < row.fact["version"]:
             if row.fact["uid"] == fact["uid"]:
                 table.put(key, ObjectRow(row.fact, seen))
@@ -236,9 +238,10 @@ class Modeler:
             lacked = [pod for pod in state.pods.values() if ended.lacks(pod.seen, pod.fact["version"])]
             for pod in sorted(lacked, key=lambda pod: pod.uid):
                 self._end(pod)
-        for _, row in sorted(state.objects.get(ended.kind, {}).items()):
-            if ended.lacks(row.seen, row.fact["version"]):
-                self.object_deleted(ended.kind, {**row.fact, "version": ended.version})
+        kind, _, api = ended.kind.partition(".")
+        for _, row in sorted(state.objects.get(kind, {}).items()):
+            if ended.lacks(row.seen, row.fact["version"]) and api in ("", row.fact.get("api")):
+                self.object_deleted(kind, {**row.fact, "version": ended.version})
         self._concerns.tell(Listener.list_ended, ended)
 
 
@@ -248,6 +251,8 @@ def _consequential(fact: PodFact) -> tuple[object, ...]:
 
 
 def _key(fact: Json) -> str:
+    if "api" in fact:
+        return f"{fact['namespace']}/{fact['name']}/{fact['api']}"
     return f"{fact['namespace']}/{fact['name']}" if "namespace" in fact else fact["name"]
 
 

@@ -54,6 +54,8 @@ class Profile:
         if uses := self.shape.get("deviceClaims"):
             keys = dict.fromkeys(f"{namespace}/{use['claim']}" for use in uses if use["claim"])
             self.holds += tuple(Thing("ResourceClaim", key) for key in keys)
+        # NAMESPACE/NAME/API
+        self.gang = f"{namespace}/{shape['gang']['name']}/{shape['gang']['api']}" if "gang" in shape else ""
         # Whose replacement it can be.
         fleet = self.labels.get(names.FLEET)
         self.group: str = f"{namespace}/{fleet}" if fleet is not None else owner[2] if owner else ""

@@ -129,6 +129,10 @@ class Concern(Listener):
 
     # May this pod be placed?
 
+    def places_member(self, pod: PodInfo) -> int:
+        """A gang's member is next in the queue, and must be taken out. Returns the work done, in placements."""
+        return 0
+
     def turns_away(self, pod: PodInfo) -> bool:
         """The pod is next in the queue. Returns whether it parked the pod instead."""
         return False
@@ -158,6 +162,14 @@ class Concern(Listener):
     def move_blocker(self, pod: PodInfo) -> Reason | None:
         """Why a drain may not take it, though a preemption may."""
         return None
+
+    def lost_with(self, victims: Sequence[PodInfo]) -> Sequence[PodInfo]:
+        """Every running member of the gangs that could not go on without these."""
+        return ()
+
+    def awaits_launch(self, launch: str) -> bool:
+        """Whether the node is needed by a gang that has yet to start, so that it may stand empty meanwhile."""
+        return False
 
     def manages(self, pod: PodInfo) -> bool:
         """It replaces and deletes this pod itself when told of a drain, so the pod is not evicted."""

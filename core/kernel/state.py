@@ -23,6 +23,7 @@ from deadreckon.core.scheduling.queue import Queue
 from deadreckon.schemas.base import SECOND, Json, format_time
 from deadreckon.schemas.commands import Command, ObjectWarning
 from deadreckon.schemas.declarations import CommandData
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.policy import policy_under
 from deadreckon.schemas.stored.rows import CLUSTER, NOTICES, OBJECTS, TOMBSTONES, ClusterRow, NoticeRow
 from deadreckon.schemas.stored.versions import LOGIC, Logic, logic_numbered
@@ -66,6 +67,7 @@ class State:
         self.tombstones = Recent(store, TOMBSTONES, MOST_TOMBSTONES)
         self.objects = {kind: store.table(section) for kind, section in OBJECTS.items()}
         self.ledger = Ledger(self.objects)
+        self.ledger.earmarks.clock = lambda: self.cluster.time
         self.nodes = self.ledger.grid.facts
         self.liveness = Liveness(store, self.cluster, self.nodes, lambda: self.policy.heartbeats)
         placement = self.policy.placement
@@ -175,6 +177,9 @@ class State:
         warning = ObjectWarning(
             kind=kind, namespace=namespace, name=name, uid=uid, code=code, message=message, reason=code
         )
+        if "api" in subject:
+            own_kind = next(api.kind for api in KINDS[kind].apis if api.name == subject["api"])
+            warning = warning.model_copy(update={"kind": own_kind, "api_version": subject["apiVersion"]})
         self.send_later(f"{kind}/{namespace}/{name}/{code}", warning)
 
     def add_tombstone(self, key: str, version: int) -> None:

@@ -9,6 +9,7 @@ from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.daemons.concern import Daemons
 from deadreckon.core.concerns.devices.concern import Devices
 from deadreckon.core.concerns.fleets.concern import Fleets
+from deadreckon.core.concerns.gangs.concern import Gangs
 from deadreckon.core.concerns.launches.concern import Launches
 from deadreckon.core.concerns.permits.concern import Permits
 from deadreckon.core.concerns.provisioning.concern import Provisioning
@@ -40,6 +41,7 @@ CONCERNS: tuple[type[Concern], ...] = (
     Preparations,
     VolumeBinding,
     Devices,
+    Gangs,
 )
 
 

@@ -166,6 +166,8 @@ class Placer:
         ranks = with_last_offers(ranking.ranks(), ledger) if ledger.offered_last else ranking.ranks()
         if ledger.grid.images.known and (bonus := self.image_bonus(profile, strategy)) is not None:
             ranks = ranks + bonus
+        if ledger.earmarks and (earmarked := ledger.earmarked_against(profile)) is not None:
+            ranks = np.where(earmarked, NO_FIT, ranks)
         terms = ledger.census.terms_about(profile)
         if not (constraints := applied.with_terms if terms else applied.own_load):
             return ranks
@@ -180,10 +182,14 @@ class Placer:
                     ranks = ranks + scores * PREFERENCE_UNIT
         return ranks
 
-    def fits(self, profile: Profile, node: str) -> bool:
+    def fits(self, profile: Profile, node: str, was_kept: bool = False) -> bool:
+        """Space that `was_kept` for the pod is its own, whatever has been earmarked for a gang since."""
         ledger, applied = self._ledger, self.rules.applied_to(profile)
         slot = ledger.grid.slots.get(node)
         if slot is None or not ledger.has_space(node, profile):
+            return False
+        earmarked = ledger.earmarked_against(profile) if ledger.earmarks and not was_kept else None
+        if earmarked is not None and earmarked[slot]:
             return False
         if (verdicts := self._judge(profile, applied)) is None or not verdicts.allowed[slot]:
             return False

@@ -4,6 +4,7 @@
                ^  |         |
                |  |         +--> backoff     only `binding.rejected` lifts the charge; time never does
                |  +--> stuck                 fits nowhere; waits in its line
+               |  +--> grouped               waits with its gang, for which another member stands in a line
                |  +--> nominated             charged to a node whose victims are leaving
                |  +--> preparing             charged while its volumes and devices are written; then assumed
                |  +--> reserved --> parked   charged while its checks run; parked if they fail
@@ -12,7 +13,7 @@
 A pod is charged to `target` in whatever stage it has one, so a released permit keeps its space while queued.
 """
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 from deadreckon.core.inventory.charges import Thing
 from deadreckon.core.inventory.pods import PodInfo
@@ -35,6 +36,8 @@ class Assumptions:
         self._state = state
         # node: the preemptors waiting for it
         self.nominees: dict[str, set[str]] = {}
+        # Told each time that a gang's member changes its stage or its node.
+        self.member_moved: Callable[[PodInfo], None] = lambda _: None
         for pod in state.pods.off_node.values():
             if pod.scheduling and pod.scheduling.stage == "nominated":
                 self.nominees.setdefault(pod.scheduling.target, set()).add(pod.uid)
@@ -66,6 +69,8 @@ class Assumptions:
             self.nominees.setdefault(target, set()).add(pod.uid)
         state.charge(pod, pod.profile, target, holds)
         state.pods.touch(pod)
+        if pod.profile.gang:
+            self.member_moved(pod)
         return scheduling
 
     def requeue(self, pod: PodInfo) -> None:
@@ -79,6 +84,8 @@ class Assumptions:
             pod.scheduling = None
             if pod.holds:
                 self._state.pods.set_holds(pod, ())
+            if pod.profile.gang:
+                self.member_moved(pod)
 
     def _leave_stage(self, pod: PodInfo, scheduling: Scheduling) -> None:
         if timer := _TIMERS.get(scheduling.stage):

@@ -67,7 +67,7 @@ class Nominations(Concern):
 
     def begin(self, pod: PodInfo, node: str, victims: list[str], leaving: list[str]) -> bool:
         """Returns whether the victims may be evicted now."""
-        state, needs_fence = self._state, self._has_foreign([*victims, *leaving])
+        state, needs_fence = self._state, self.has_foreign([*victims, *leaving])
         attempt = AttemptRow(node, state.now, needs_fence, needs_fence and not self.fences.is_seen(node))
         for uid in (*victims, *leaving):
             attempt.deadlines[uid] = self._deadline(0 if attempt.awaits_fence else self._grace_seconds(uid))
@@ -79,7 +79,7 @@ class Nominations(Concern):
             state.schedule_now(FENCE, node)
         return not attempt.awaits_fence
 
-    def _has_foreign(self, uids: list[str]) -> bool:
+    def has_foreign(self, uids: list[str]) -> bool:
         pods, ours = self._state.pods, self._state.policy.placement.scheduler_names
         return any(pods[uid].fact["scheduler"] not in ours for uid in uids if uid in pods)
 
@@ -125,7 +125,7 @@ class Nominations(Concern):
         late = [uid for uid in awaited if uid in self.overdue or state.now >= attempt.deadlines[uid]]
         if not (state.policy.placement.preemption and pod.profile.preempts):
             self.end(pod.uid)
-        elif not self._is_usable(pod, attempt.node):
+        elif not self.is_usable(pod, attempt.node):
             self._fail(pod, attempt, _NODE_LOST)
         elif attempt.awaits_fence and (self.fences.is_seen(attempt.node) or not awaited):
             self.end(pod.uid)
@@ -167,13 +167,13 @@ class Nominations(Concern):
         if holds != pod.holds:
             self._assumptions.move(pod, pod.scheduling.stage, node, holds)
         attempt.deadlines |= {uid: self._deadline(self._grace_seconds(uid)) for uid in others}
-        attempt.needs_fence |= self._has_foreign(others)
+        attempt.needs_fence |= self.has_foreign(others)
         pod.scheduling.victims = others
         self.attempts.touch(pod.uid)
         self.fences.review_soon(node)
         return True
 
-    def _is_usable(self, pod: PodInfo, name: str) -> bool:
+    def is_usable(self, pod: PodInfo, name: str) -> bool:
         state, node = self._state, self._state.nodes.get(name)
         if node is None or not node["ready"] or name in state.ledger.closed:
             return False

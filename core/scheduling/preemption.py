@@ -58,6 +58,12 @@ class Preemption:
             return choice
         return self.best_of((node for node in self._promising(pod) if node in last), pod, doomed, budgets)
 
+    def candidates(self, pod: PodInfo) -> Iterator[str]:
+        """In the order in which `choose` would try them. Pods may be lifted in a trial meanwhile."""
+        last = {*self._state.ledger.offered_last, *self._nominations.failures.nodes(pod)}
+        yield from (node for node in self._promising(pod) if node not in last)
+        yield from (node for node in (self._promising(pod) if last else ()) if node in last)
+
     def best_of(self, nodes: Iterable[str], pod: PodInfo, doomed: set[str], budgets: Budgets) -> Choice | None:
         trials = (self._try(pod, node, doomed, budgets) for node in islice(nodes, _MOST_TRIALS))
         return min(islice(filter(None, trials), _CANDIDATES), default=None)
@@ -77,7 +83,7 @@ class Preemption:
             yield node
         for priority in lower if large_enough.any() else ():
             # Fewer pods of one priority on a node are likely larger ones, so fewer victims.
-            for _, node in sorted((pods, node) for node, pods in ledger.priorities[priority].items()):
+            for _, node in sorted((pods, node) for node, pods in ledger.priorities.get(priority, {}).items()):
                 if node not in tried and node in slots and large_enough[slots[node]]:
                     tried.add(node)
                     if ledger.has_space(node, profile, ledger.requested_below(node, profile.priority)):
@@ -113,9 +119,10 @@ class Preemption:
         broken = sum(map(bool, budgets.refusals(victim.profile for victim in victims)))
         uids, awaited = [victim.uid for victim in victims], sorted(other.uid for other in leaving) + stopping
         awaited += sorted({each.uid for each in lingering}.difference(awaited))
-        return Choice(
-            broken, max(priorities, default=-(2**32)), _loss(victims, state.logic), node, uids, awaited, holds
-        )
+        # Breaking a gang is worse than any other loss of the same priority, and all of its work counts.
+        fallen = self._concerns.ask(Concern.lost_with, victims) or ()
+        loss = len(fallen), *_loss(victims, state.logic)
+        return Choice(broken, max(priorities, default=-(2**32)), loss, node, uids, awaited, holds)
 
 
 def _seniority(pod: PodInfo, logic: Logic) -> tuple[int, int]:
@@ -134,13 +141,13 @@ def _loss(victims: list[PodInfo], logic: Logic) -> tuple[int, ...]:
 
 
 def _in_sparing_order(pods: list[PodInfo], refusals: list[Reason | None], preemptor: PodInfo) -> list[PodInfo]:
-    """Those that a budget protects, then the most important, then the smallest, so that one large victim will do."""
+    """Those that a budget protects, the most important, those of gangs, then the smallest, so that few will do."""
     wanted = preemptor.fact["shape"]["requests"]
 
-    def precedence(pair: tuple[PodInfo, Reason | None]) -> tuple[bool, int, int]:
+    def precedence(pair: tuple[PodInfo, Reason | None]) -> tuple[bool, int, bool, int]:
         pod, refusal = pair
         requests = pod.fact["shape"]["requests"]
         size = sum(1000 * requests.get(resource, 0) // amount for resource, amount in wanted.items())
-        return not refusal, -pod.profile.priority, size
+        return not refusal, -pod.profile.priority, not pod.profile.gang, size
 
     return [pod for pod, _ in sorted(zip(pods, refusals, strict=True), key=precedence)]

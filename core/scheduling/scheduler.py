@@ -43,6 +43,8 @@ class Scheduler:
         """Returns the work done, in placements."""
         state, scheduling = self._state, pod.scheduling
         assert scheduling
+        if pod.profile.gang and (work := self._concerns.ask(Concern.places_member, pod)):
+            return work
         if self._concerns.ask(Concern.turns_away, pod):
             return 1
         kept = pod if scheduling.target else self._concerns.ask(Concern.space_kept_for, pod)
@@ -78,7 +80,7 @@ class Scheduler:
         state = self._state
         strategy = state.policy.placement.strategy_of(pod.profile.scheduler)
         node: str | None
-        if kept_on and kept_on not in state.ledger.offered_last and state.placer.fits(pod.profile, kept_on):
+        if kept_on and kept_on not in state.ledger.offered_last and state.placer.fits(pod.profile, kept_on, True):
             node, reason = kept_on, SPACE_WAS_KEPT
         else:
             node, reason = state.placer.best(pod.profile, strategy), _BEST_FIT[strategy]

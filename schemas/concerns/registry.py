@@ -5,6 +5,7 @@ from deadreckon.schemas.concerns.consolidation import CONSOLIDATION
 from deadreckon.schemas.concerns.daemons import DAEMONS
 from deadreckon.schemas.concerns.devices import DEVICES
 from deadreckon.schemas.concerns.fleets import FLEETS
+from deadreckon.schemas.concerns.gangs import GANGS
 from deadreckon.schemas.concerns.launches import LAUNCHES
 from deadreckon.schemas.concerns.permits import PERMITS
 from deadreckon.schemas.concerns.preemption import PREEMPTION
@@ -25,4 +26,5 @@ CONCERN_SCHEMAS = (
     PREPARATION,
     VOLUME_BINDING,
     DEVICES,
+    GANGS,
 )

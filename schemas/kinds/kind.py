@@ -2,11 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact
 from deadreckon.schemas.stored.fields import fields_after
+
+
+class KindApi(NamedTuple):
+    """One of several APIs whose objects are read as one kind. Their facts have its name as `api`."""
+
+    name: str
+    # As that API calls it.
+    kind: str
+    # The first that the cluster serves is watched.
+    versions: tuple[str, ...]
+    plural: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +29,8 @@ class Kind:
     # The first is watched; files may have any.
     api_versions: tuple[str, ...] = ("v1",)
     plural: str
+    # Each is watched by itself, and its lists, of the kind KIND.API, say nothing of the others' objects.
+    apis: tuple[KindApi, ...] = ()
     # The input topic of its events, and the table of its rows.
     topic: Literal["nodes", "pods"] = "pods"
     # The fields that we read. No others are published.

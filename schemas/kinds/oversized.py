@@ -226,6 +226,16 @@ def _daemon_set(daemon_set: Json, _: Limit) -> Json:
     return {key: value for key, value in daemon_set.items() if key != "labels"} | {"shape": shape}
 
 
+def _pod_group_amounts(group: Json) -> Amounts:
+    yield limits.RESOURCES, len(group.get("minResources", ()))
+    yield limits.GROUP_PARTS, len(group.get("minTaskMember", ())) + len(group.get("groups", ()))
+    yield limits.POD_BYTES, size_of(group)
+
+
+def _pod_group(group: Json, limit: Limit) -> Json:
+    return {key: group[key] for key in ("version", "api", "apiVersion", "minMember")} | {"refused": [str(limit)]}
+
+
 # kind: (what is measured, its stand-in, what its owner is told)
 HANDLING: dict[str, tuple[Callable[[Json], Amounts], Callable[[Json, Limit], Json], str]] = {
     "Pod": (_pod_amounts, _pod, "deadreckon counts it on its node, and never places, moves or preempts it"),
@@ -240,5 +250,6 @@ HANDLING: dict[str, tuple[Callable[[Json], Amounts], Callable[[Json, Limit], Jso
     "PersistentVolume": (_volume_amounts, _volume, "deadreckon reads only the first terms of its node affinity"),
     **DEVICE_HANDLING,
     "Namespace": (_namespace_amounts, _namespace, "deadreckon reads only some of its labels"),
+    "PodGroup": (_pod_group_amounts, _pod_group, "deadreckon places none of its pods"),
     "DaemonSet": (_pod_amounts, _daemon_set, "deadreckon keeps space for it on every node that it buys"),
 }

@@ -11,6 +11,7 @@ from deadreckon.schemas.kinds.pod_checks import Checks, annotated_checks_of, che
 from deadreckon.schemas.kinds.pod_containers import ContainerFact, containers_of, drop_container_states
 from deadreckon.schemas.kinds.pod_devices import without_devices
 from deadreckon.schemas.kinds.pod_disruption import DisruptionFact, disruption_of
+from deadreckon.schemas.kinds.pod_gang import SPEC_FIELDS, membership_of, run_seconds_of, stray_topology_of
 from deadreckon.schemas.kinds.pod_ports import player_ports_of
 from deadreckon.schemas.kinds.pod_shape import ShapeFact, shape_of
 from deadreckon.schemas.kinds.pod_spec import Pod
@@ -57,6 +58,8 @@ class PodFact(ObjectFact):
     containers: NotRequired[Annotated[list[ContainerFact], Since(5)]]
     # Its scheduler has said that it fits no node.
     unschedulable: NotRequired[Annotated[bool, Since(6)]]
+    # A topology annotation of a pod that is in no group.
+    strayTopology: NotRequired[Annotated[str, Since(7)]]
 
 
 def _fact(pod: Pod, raw: Json) -> PodFact:
@@ -117,7 +120,29 @@ def _fact(pod: Pod, raw: Json) -> PodFact:
         fact["playerPorts"] = player_ports_of(pod)
         if containers := containers_of(pod):
             fact["containers"] = containers
+    _add_gang(fact, pod)
     return fact
+
+
+def _add_gang(fact: PodFact, pod: Pod) -> None:
+    shape = fact["shape"]
+    if seconds := run_seconds_of(pod):
+        shape["runSeconds"] = seconds
+    if membership := membership_of(pod):
+        shape["gang"] = membership
+        if rest := [each for each in shape.pop("unsupported", ()) if each != SPEC_FIELDS.get(membership["api"])]:
+            shape["unsupported"] = rest
+    elif pod.metadata.annotations and (stray := stray_topology_of(pod)):
+        fact["strayTopology"] = stray
+
+
+def _before_gangs(fact: Json, logic: int) -> Json:
+    shape = fact["shape"]
+    if logic >= 7 or (field := SPEC_FIELDS.get(shape.get("gang", {}).get("api"))) is None:
+        return fact
+    stated = shape.get("unsupported", [])
+    named = len(stated) - len(shape.get("unreadable", ()))
+    return {**fact, "shape": {**shape, "unsupported": [*sorted([*stated[:named], field]), *stated[named:]]}}
 
 
 def _says_unschedulable(condition: Condition) -> bool:
@@ -160,5 +185,5 @@ POD = Kind(
     # It counts with all that is readable, and `unreadable` keeps it from being placed or moved.
     stand_in=lambda readable: readable,
     trim_further=_trim,
-    as_read_by=lambda fact, logic: _before_logic_5(without_devices(fact, logic), logic),
+    as_read_by=lambda fact, logic: _before_logic_5(_before_gangs(without_devices(fact, logic), logic), logic),
 )

@@ -6,6 +6,7 @@ from typing import Annotated, NotRequired
 from typing_extensions import TypedDict
 
 from deadreckon.schemas.kinds.pod_devices import RESOURCE_CLAIMS, ClaimUse, claim_uses, has_nameless_claim
+from deadreckon.schemas.kinds.pod_gang import MembershipFact
 from deadreckon.schemas.kinds.pod_requests import requests_of
 from deadreckon.schemas.kinds.pod_spec import (
     Affinity,
@@ -79,6 +80,9 @@ class ShapeFact(TypedDict, total=False):
     # The paths of fields that could not be read.
     unreadable: Annotated[list[str], Since(3)]
     ephemeral: Annotated[EphemeralClaims, Since(7)]
+    gang: Annotated[MembershipFact, Since(7)]
+    # The longest that it takes space once started.
+    runSeconds: Annotated[int, Since(7)]
 
 
 def shape_of(pod: Pod, namespace: str) -> ShapeFact:

@@ -133,6 +133,16 @@ class MadeClaim(Named):
     resource_claim_name: Identifier = ""
 
 
+class SchedulingGroup(Schema):
+    pod_group_name: str = ""
+
+
+class WorkloadRef(Schema):
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(Schema):
     scheduler_name: str = "default-scheduler"
     node_name: Identifier = ""
@@ -152,9 +162,10 @@ class PodSpec(Schema):
     scheduling_gates: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
-    scheduling_group: Present | None = None
-    workload_ref: Present | None = None
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadRef | None = None
     termination_grace_period_seconds: Int64 = 30
+    active_deadline_seconds: Int64 = 0
 
 
 class WaitingState(Schema):

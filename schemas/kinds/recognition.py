@@ -26,7 +26,7 @@ _SPELLINGS = {
     **{f"{name}list": f"{kind}List" for name, kind in _NAMES.items()},
     **_NAMES,
 }
-_BUILT_IN_VERSIONS = (None, *{version for kind in KINDS.values() for version in kind.api_versions})
+_BUILT_IN_VERSIONS = (None, *{version for kind in KINDS.values() if not kind.apis for version in kind.api_versions})
 
 
 def api_version_of(found: Json) -> object:

@@ -85,7 +85,9 @@ class ObjectRow:
     seen: int = 0
 
 
-Stage = Literal["gated", "queued", "stuck", "backoff", "reserved", "parked", "nominated", "preparing", "assumed"]
+Stage = Literal[
+    "gated", "queued", "stuck", "backoff", "reserved", "parked", "nominated", "preparing", "assumed", "grouped"
+]
 
 
 @dataclass(slots=True)

@@ -18,7 +18,7 @@ Answer = tuple[int, Json]
 
 # Each kind that is served, by its plural.
 _SERVED = {
-    **{kind.plural: kind.name for kind in KINDS.values()},
+    **{kind.plural: kind.name for kind in KINDS.values() if not kind.apis},
     "events": "Event",
     "leases": "Lease",
     "controllerrevisions": "ControllerRevision",

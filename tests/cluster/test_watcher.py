@@ -61,7 +61,7 @@ async def test_nodes_and_pods_are_not_called_listed_before_every_other_kind(kube
 
     async with watching(Meddler(api, slow_budgets)) as (_, sink):
         ended = [marker["kind"] for marker in sink.of("list.ended")]
-    assert sorted(ended) == sorted(LISTED_KINDS)
+    assert sorted(ended) == sorted(kind for kind in LISTED_KINDS if not kind.startswith("PodGroup"))
     assert set(ended[-2:]) == {"Node", "Pod"}
 
 

@@ -133,7 +133,7 @@ class Holds(Listener):
         state = self._state
         pod = state.pods[uid]
         stage = pod.scheduling.stage if pod.scheduling else ""
-        is_held = is_gated(pod) or stage in ("reserved", "parked", "stuck", "nominated")
+        is_held = is_gated(pod) or stage in ("reserved", "parked", "stuck", "nominated", "grouped")
         times_every_wait = state.logic.closes_permit_gaps
         if times_every_wait and not is_held and pod.permit and pod.permit.state == "waiting":
             is_held = stage in ("queued", "backoff")
@@ -162,7 +162,7 @@ class Holds(Listener):
         if is_gated(pod):
             state.emit(PodUngate, **pod.reference(), reason="every check succeeded")
             state.timers.set(PERMIT, pod.uid, state.repeat_at)
-        elif stage in ("reserved", "parked", "stuck"):
+        elif stage in ("reserved", "parked", "stuck", "grouped"):
             self._assumptions.requeue(pod)
 
     def _waiting_permit(self, pod: PodInfo) -> Permit:

@@ -31,7 +31,8 @@ class Demand:
         if pod.uid in self._market.reservations.spaces:
             return False
         if pod.scheduling:
-            return pod.scheduling.stage == "stuck"
+            # A gang buys for all of its members at once.
+            return pod.scheduling.stage == "stuck" and not pod.profile.gang
         return "unschedulable" in pod.fact and pod.awaits_node and pod.fact["scheduler"] in self.other_schedulers()
 
     def other_schedulers(self) -> set[str]:

@@ -3,7 +3,7 @@
 from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.offers import OfferKey
 from deadreckon.core.buying.setbacks import offer_key
-from deadreckon.core.kernel.state import State
+from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.schemas.pools.rows import PurchaseRow
 
 # Each count of a pool's headroom reads all of its nodes and purchases.
@@ -11,8 +11,8 @@ _COUNTS_AT_ONCE = 16
 
 
 class IdlePurchases:
-    def __init__(self, state: State, market: Market) -> None:
-        self._state, self._market = state, market
+    def __init__(self, context: Context, market: Market) -> None:
+        self._state, self._concerns, self._market = context.state, context.concerns, market
         # These last for one moment of one step, so they need no row.
         self._moment = (-1, -1)
         self._counts = 0
@@ -21,7 +21,7 @@ class IdlePurchases:
     def is_needed(self, launch: str, purchase: PurchaseRow) -> bool | None:
         """None if that is to be asked again in a moment."""
         state, headroom = self._state, self._market.headroom
-        if purchase.pods or purchase.purpose == "replacement":
+        if purchase.pods or purchase.purpose == "replacement" or self._concerns.ask(Concern.awaits_launch, launch):
             return True
         if not headroom.wanted(purchase.pool):
             return False

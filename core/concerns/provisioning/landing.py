@@ -6,7 +6,8 @@ from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.purchases import ON_ITS_WAY
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
-from deadreckon.core.kernel.state import State, span
+from deadreckon.core.kernel.concern import Concern, Context
+from deadreckon.core.kernel.state import span
 from deadreckon.schemas.pools.rows import PurchaseRow
 
 _LANDING = span(60)
@@ -15,8 +16,8 @@ _LONGEST_REPLACEMENT = span(6 * 3600)
 
 
 class Landing:
-    def __init__(self, state: State, market: Market) -> None:
-        self._state, self._market = state, market
+    def __init__(self, context: Context, market: Market) -> None:
+        self._state, self._concerns, self._market = context.state, context.concerns, market
 
     def review(self, launch: str, purchase: PurchaseRow) -> int | None:
         """Ends it, or returns when to look again."""
@@ -26,7 +27,8 @@ class Landing:
             return ends_at
         waiting = [pod for uid in purchase.pods if (pod := state.pods.get(uid)) and pod.awaits_node]
         latest = purchase.since_at + span(state.policy.provisioning.join_seconds)
-        if waiting and state.now < latest and self._awaits_siblings(waiting):
+        is_awaited = self._concerns.ask(Concern.awaits_launch, launch)
+        if state.now < latest and (is_awaited or (waiting and self._awaits_siblings(waiting))):
             return min(state.now + _LANDING, latest)
         # In this order, so that the space kept for a pod is not taken for its obstacle.
         self._market.purchases.end(launch)

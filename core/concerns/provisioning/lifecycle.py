@@ -39,8 +39,8 @@ class Lifecycle(Listener):
         self._market, self._pools, self._purchases = market, market.pools, market.purchases
         self._setbacks = market.supply.setbacks
         self.nodes = LaunchedNodes(state)
-        self._idle = IdlePurchases(state, market)
-        self._landing = Landing(state, market)
+        self._idle = IdlePurchases(context, market)
+        self._landing = Landing(context, market)
         self._abandoning = Abandoning(state, market, self.nodes)
         self.listeners: tuple[Listener, ...] = (self, self._abandoning)
 

@@ -10,6 +10,7 @@ from deadreckon.core.placement.rules.cached_image import CachedImage
 from deadreckon.core.placement.rules.closed import Closed
 from deadreckon.core.placement.rules.cordon import Cordon
 from deadreckon.core.placement.rules.devices import ResourceClaims
+from deadreckon.core.placement.rules.earmarked import Earmarked
 from deadreckon.core.placement.rules.features import DeclaredFeatures
 from deadreckon.core.placement.rules.host_ports import HostPorts
 from deadreckon.core.placement.rules.node_affinity import RequiredNodes
@@ -45,6 +46,7 @@ RULES: tuple[Rule[Any], ...] = (
     ExistingAntiAffinity(),
     ResourceClaims(),
     DeclaredFeatures(),
+    Earmarked(),
     PreferredNodeAffinity(),
     CachedImage(),
     PreferredPodAffinity(),

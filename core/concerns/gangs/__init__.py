@@ -1,0 +1,1 @@
+"""Pod groups, whose members start together or not at all."""

@@ -1,0 +1,154 @@
+"""Against starvation: the first gang that has waited long keeps what is freed on the nodes that it will use."""
+
+from collections.abc import Mapping
+from itertools import islice
+
+import numpy as np
+
+from deadreckon.core.concerns.gangs.domains import GangDomain, GangDomains, shares_free
+from deadreckon.core.concerns.gangs.keeping import GANG_RETRY, Keeping, amounts_of
+from deadreckon.core.concerns.gangs.layout import Seating
+from deadreckon.core.concerns.gangs.request import GangRequest
+from deadreckon.core.concerns.gangs.spare import ByNode, usable_nodes
+from deadreckon.core.inventory.grid import Mask, Numbers
+from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.state import State, span
+from deadreckon.schemas.concerns.gangs import GangRow
+
+_DOMAINS_TRIED = 4
+# Beyond two for each member that lacks a node.
+_NODES_COMPARED = 32
+_MOST_IN_VAIN = 256
+_NEVER = 2**62
+
+
+class Holding:
+    def __init__(self, state: State, rows: Mapping[str, GangRow], keeping: Keeping) -> None:
+        self._state, self._rows, self._keeping = state, rows, keeping
+
+    def review(self, request: GangRequest) -> None:
+        """The gang does not fit. Its places are chosen afresh, so that they follow the space that comes free."""
+        state, policy, row, key = self._state, self._state.policy.gangs, request.row, request.gang.key
+        assert row.blocked_at is not None
+        # A gang that has lost members wastes what the others have.
+        patience = 0 if request.quorum.is_alone else span(policy.hold_after_seconds)
+        begins_at, holder = max(row.blocked_at + patience, row.holds_at), self._keeping.holder()
+        if not (policy.hold_seconds and request.essential) or self._keeping.purpose(key) == "minResources":
+            self._keeping.drop(key, "hold")
+        elif state.now < begins_at:
+            state.timers.no_later_than(GANG_RETRY, key, begins_at)
+        elif holder is None or holder == key or (-request.priority, row.blocked_at, key) < self._rank_of(holder):
+            self._hold(request, holder)
+
+    def _rank_of(self, key: str) -> tuple[int, int, str]:
+        return -self._keeping.rows[key].priority, self._rows[key].blocked_at or 0, key
+
+    def _hold(self, request: GangRequest, holder: str | None) -> None:
+        state, keeping, key = self._state, self._keeping, request.gang.key
+        if holder:
+            state.ledger.earmarks.set(holder, None)
+        domains = islice(GangDomains(request, state.ledger.grid.present).to_clear(), _DOMAINS_TRIED)
+        nodes = next(filter(None, (self._plan(request, domain) for domain in domains)), None)
+        if holder:
+            state.ledger.earmarks.set(holder, keeping.rows[holder])
+        if nodes is None:
+            keeping.drop(key, "hold")
+            return
+        until = self._free_by(request, nodes)
+        if holder == key and keeping.rows[key].lends_until > state.cluster.time:
+            # Or each pod that it is lent to could put the start off a little.
+            until = min(until, keeping.rows[key].lends_until)
+        keeping.keep(key, "hold", request.priority, nodes, state.now + span(state.policy.gangs.hold_seconds), until)
+        if holder and holder != key:
+            keeping.drop(holder)
+
+    def _plan(self, request: GangRequest, domain: GangDomain) -> ByNode | None:
+        """What is free is used first. Then nodes are emptied, until the rest fit."""
+        state = self._state
+        with state.ledger.trial(without=request.kept.values()) as trial:
+            seating = Seating(request, trial, domain, "pack")
+            by_shape: dict[int, list[PodInfo]] = {}
+            for pod in seating.fill(request.essential):
+                by_shape.setdefault(request.shape_of[pod.uid], []).append(pod)
+            if not all(self._make_room(request, seating, pods[::-1]) for pods in by_shape.values()):
+                return None
+            spare = self._spare(request, seating) if request.quorum.is_start else {}
+            return None if spare is None else amounts_of(seating.seats, spare)
+
+    def _make_room(self, request: GangRequest, seating: Seating, pods: list[PodInfo]) -> bool:
+        state, profile, in_vain = self._state, pods[0].profile, 0
+        while pods and seating.seat_anywhere(pods[-1]):
+            pods.pop()
+        if not pods or (allowed := state.placer.allowed(profile)) is None:
+            return not pods
+        usable = allowed & state.ledger.could_hold(profile)
+        if seating.domain.nodes is not None and request.terms.confines(profile):
+            usable &= seating.domain.nodes
+        nodes = self._by_share(usable, shares_free(state, profile))
+        compared = 2 * len(pods) + _NODES_COMPARED
+        nodes[:compared] = sorted(nodes[:compared], key=lambda node: self._emptied_at(request, node))
+        for node in nodes:
+            before = len(pods)
+            self._empty(request, seating, node)
+            while pods and state.placer.fits(pods[-1].profile, node):
+                seating.seat(pods.pop(), node)
+            in_vain += len(pods) == before
+            if not pods or in_vain == _MOST_IN_VAIN:
+                break
+        return not pods
+
+    def _spare(self, request: GangRequest, seating: Seating) -> ByNode | None:
+        if not (spare := seating.spare()).lacking:
+            return spare.nodes
+        ledger, profiles = self._state.ledger, [pod.profile for pod, _ in request.shapes]
+        own, others = usable_nodes(self._state, profiles, request.terms.resources, seating.domain.nodes)
+        row = ledger.row(min(spare.lacking))
+        if not row or int(ledger.allocatable[row][own | others].sum()) < request.unclaimed(())[min(spare.lacking)]:
+            return None
+        nodes, count = self._by_share(own | others, ledger.free()[row]), 1
+        while spare.lacking and nodes:
+            for node in nodes[:count]:
+                self._empty(request, seating, node)
+            nodes, count, spare = nodes[count:], 2 * count, seating.spare()
+        return None if spare.lacking else spare.nodes
+
+    def _by_share(self, usable: Mask, shares: Numbers) -> list[str]:
+        grid, slots = self._state.ledger.grid, np.flatnonzero(usable)
+        return [grid.names[slot] for slot in slots[np.lexsort((grid.name_order()[slots], -shares[slots]))].tolist()]
+
+    def _transient(self, request: GangRequest, node: str) -> list[PodInfo]:
+        pods = (each for each in self._state.ledger.usage(node).loads if isinstance(each, PodInfo))
+        found = [pod for pod in pods if not pod.resident and pod.profile.gang != request.gang.key]
+        request.work += 1 + len(found) // 8
+        return found
+
+    def _empty(self, request: GangRequest, seating: Seating, node: str) -> None:
+        for pod in self._transient(request, node):
+            seating.trial.lift(pod)
+
+    def _end_of(self, request: GangRequest, pod: PodInfo) -> int:
+        """On the journal's clock. One whose start is unknown is taken to have started when the gang's wait did."""
+        if not (seconds := pod.profile.shape.get("runSeconds")):
+            return _NEVER
+        unknown = (request.row.blocked_at or 0) + self._state.cluster.stood_still
+        return pod.fact.get("startedAt", pod.fact.get("created", unknown)) + span(seconds)
+
+    def _emptied_at(self, request: GangRequest, node: str) -> int:
+        pods = self._transient(request, node)
+        return max((self._end_of(request, pod) for pod in pods if not pod.terminating), default=0)
+
+    def _free_by(self, request: GangRequest, nodes: ByNode) -> int:
+        """The last known end among the pods that it waits for. Until then, a loan delays nothing."""
+        ledger, latest = self._state.ledger, 0
+        for node, amounts in nodes.items():
+            short = {resource: amount - ledger.free_on(node, resource) for resource, amount in amounts.items()}
+            pods = self._transient(request, node) if max(short.values()) > 0 else ()
+            ends = ((0 if pod.terminating else self._end_of(request, pod), pod.uid, pod) for pod in pods)
+            for end, _, pod in sorted(ends):
+                if end == _NEVER or max(short.values()) <= 0:
+                    break
+                needs = dict(pod.profile.needs)
+                if any(lack > 0 and resource in needs for resource, lack in short.items()):
+                    latest = max(latest, end)
+                short = {resource: lack - needs.get(resource, 0) for resource, lack in short.items()}
+        return latest
