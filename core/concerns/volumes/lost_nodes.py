@@ -6,7 +6,7 @@ from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context, Listener
 from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
-from deadreckon.core.placement.volumes.claims import claims_of, look_up
+from deadreckon.core.placement.volumes.claims import claims_of, look_up, waits_for_consumer
 from deadreckon.core.scheduling.preparations import Preparations
 from deadreckon.core.scheduling.writes import Write, guard
 from deadreckon.schemas.base import Json
@@ -24,7 +24,10 @@ class LostNodes(Listener):
         self._state, self._writes = context.state, context.concerns.get(Preparations).writes
 
     def _lost_node(self, claim: Json | None) -> str:
-        node: str = claim.get("selectedNode", "") if claim and "terminating" not in claim else ""
+        """Without its class, as under a release's old rights, a claim is not ours to write to."""
+        if claim is None or "terminating" in claim or not waits_for_consumer(claim, self._state.objects):
+            return ""
+        node: str = claim.get("selectedNode", "")
         return "" if node in self._state.nodes else node
 
     @override

@@ -17,6 +17,7 @@ from deadreckon.core.placement.volumes.claims import (
     is_bound,
     look_up,
     named_volume,
+    supply_tag,
     waits_for_consumer,
 )
 from deadreckon.schemas.base import Json
@@ -93,7 +94,8 @@ class BoundVolumes(Volumes):
             if claim and named_volume(claim):
                 yield tag_for(VOLUME.name, named_volume(claim))
             elif claim and class_name(claim):
-                yield tag_for(STORAGE_CLASS.name, class_name(claim))
+                # Even where space is what it lacks, a new volume may let it preempt, or have a node bought.
+                yield from (tag_for(STORAGE_CLASS.name, class_name(claim)), supply_tag(class_name(claim)))
 
     @override
     def resolve(self, constraint: Reach, profile: Profile, objects: Objects) -> Reach | Refusal:

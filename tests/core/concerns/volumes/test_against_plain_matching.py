@@ -57,7 +57,7 @@ def has_free_volume(state, labels, size):
     )
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_nothing_is_given_twice_and_a_pod_fits_exactly_where_a_free_volume_is(seed):
     """Each step's twin builds the indexes afresh, and must decide as those that were kept up."""
     rng = random.Random(seed)

@@ -7,6 +7,7 @@ from tests.support.volumes import (
     claim,
     csi_node,
     local_class,
+    rewritten,
     selected,
     storage_class,
     user,
@@ -56,7 +57,7 @@ def test_an_in_tree_volume_counts_under_its_driver_only_on_a_migrated_node():
 
 def test_a_driver_without_a_count_has_no_limit():
     unlimited = observed("csinode", "n1", spec={"drivers": [{"name": "disks.example.com"}]})
-    assert limited(0, unlimited, user("db", "a", "b")).placed == {"db": "n1"}
+    assert limited(0, user("db", "a", "b")).at(1, rewritten(unlimited)).placed == {"db": "n1"}
 
 
 def test_a_pod_is_preempted_for_its_slot_but_not_while_its_volume_would_stay_attached():

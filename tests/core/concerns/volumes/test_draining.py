@@ -54,6 +54,6 @@ def test_a_pod_with_a_single_pod_claim_is_moved_and_its_replacement_takes_the_ke
 )
 def test_a_pod_with_an_ephemeral_volume_is_moved_only_if_a_new_one_is_sure_to_be_had(storage, blockers):
     pod = user("job", ephemeral=["tmp"], on="old")
-    story = cluster(rewritten(storage), *bound("job-tmp", owner=("job", "job")), pod).at(59)
+    story = cluster(*bound("job-tmp", owner=("job", "job")), pod).at(1, rewritten(storage))
     assert blocking(story) == blockers
     assert bool(cordons(story.at(200))) == (not blockers)

@@ -30,8 +30,9 @@ def users(*names, size="8Gi"):
 def test_a_node_in_an_allowed_zone_is_selected_and_the_pod_waits_for_the_volume_to_be_seen():
     story = cluster(*users("db"), zones=["b"])
     assert selected(story) == {"db": "n2"}
+    story.at(1, claim("db", selected="n2"))
     disk, done = bound("db", zone="b")
-    assert not story.at(1, claim("db", selected="n2")).at(2, done).placed
+    assert not story.at(2, done).placed
     assert story.at(3, disk).placed == {"db": "n2"}
     assert len(story.sent("volume.provision")) == 1
 
@@ -169,11 +170,11 @@ def failing_for_ever(story, seconds):
 def test_a_failing_provisioner_is_given_other_nodes_and_ever_longer_pauses():
     story = cluster(*users("db"))
     tries = failing_for_ever(story, 400)
-    assert [name for _, name in tries] == ["n1", "n2", "n1", "n2"]
-    assert tries[1][0] < 5 < 60 < tries[2][0]
+    assert [name for _, name in tries] == 3 * ["n1", "n2"]
+    assert tries[1][0] < 5 < 60 < tries[2][0] < tries[4][0] - 240
     assert "2 node(s) had just failed to provision its volume" in story.why_pending("db")
     warnings = story.sent("object.warn", kind="PersistentVolumeClaim", code="ProvisioningFailed")
-    assert "gave up on n2, which makes 4 failures" in warnings[-1].message
+    assert "gave up on n2, which makes 6 failures" in warnings[-1].message
     assert story.at(400, *bound("db", zone="a")).placed == {"db": "n1"}
     assert not [key for _, key in story.rows if key.startswith(("provisioner_failure", "new_volume"))]
 
@@ -197,8 +198,9 @@ def test_taking_back_is_tried_again_if_the_claim_changed_first():
         lambda: [user("db", "db"), node("n0")],
         lambda: [user("db", "db", schedulerName="default-scheduler")],
         lambda: [event("mode.changed", mode="shadow"), user("db", "db")],
+        lambda: [gone(storage_class("fast")), user("db", "db")],
     ],
-    ids=["the node registers", "another scheduler's", "shadow"],
+    ids=["the node registers", "another scheduler's", "shadow", "its class is not known"],
 )
 def test_a_selection_is_left_alone(spared):
     *first, last = spared()
