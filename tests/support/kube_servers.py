@@ -14,7 +14,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,6 +35,7 @@ _RESOURCES = {
     "Machine": ("/apis/cluster.x-k8s.io/v1beta2", "machines"),
     "Job": ("/apis/batch/v1", "jobs"),
     "Deployment": ("/apis/apps/v1", "deployments"),
+    "StatefulSet": ("/apis/apps/v1", "statefulsets"),
     "DaemonSet": ("/apis/apps/v1", "daemonsets"),
     "ReplicaSet": ("/apis/apps/v1", "replicasets"),
     "ControllerRevision": ("/apis/apps/v1", "controllerrevisions"),
@@ -42,6 +43,7 @@ _RESOURCES = {
     "Pod": ("/api/v1", "pods"),
     "PersistentVolumeClaim": ("/api/v1", "persistentvolumeclaims"),
     "PersistentVolume": ("/api/v1", "persistentvolumes"),
+    "StorageClass": ("/apis/storage.k8s.io/v1", "storageclasses"),
     "Node": ("/api/v1", "nodes"),
     "Event": ("/api/v1", "events"),
     "Lease": ("/apis/coordination.k8s.io/v1", "leases"),
@@ -53,6 +55,7 @@ _RESOURCES = {
     "CustomResourceDefinition": ("/apis/apiextensions.k8s.io/v1", "customresourcedefinitions"),
 }
 _CLUSTER_WIDE = {"PersistentVolume", "Node", "NodePool", "Namespace", "PriorityClass", "CustomResourceDefinition"}
+_CLUSTER_WIDE |= {"StorageClass"}
 _CLEANED = list(_RESOURCES)[: list(_RESOURCES).index("Lease")]
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
@@ -118,15 +121,27 @@ class KubeServers:
 
     def _start_controllers(self) -> None:
         if self._controllers:
-            self._spawn(
-                "kube-controller-manager",
-                f"--kubeconfig={self.kubeconfig}",
-                "--leader-elect=false",
-                "--secure-port=0",
-                "--kube-api-qps=500",
-                "--kube-api-burst=500",
-                f"--controllers={','.join(self._controllers)}",
-            )
+            self._spawn("kube-controller-manager", *self._manager_flags(self._controllers))
+
+    def _manager_flags(self, controllers: Sequence[str]) -> list[str]:
+        return [
+            f"--kubeconfig={self.kubeconfig}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
+            f"--controllers={','.join(controllers)}",
+        ]
+
+    @contextlib.contextmanager
+    def also_running(self, controllers: Sequence[str]) -> Iterator[None]:
+        """For one test: controllers that would get in the way of others."""
+        self._programs["more-controllers"] = self._programs["kube-controller-manager"]
+        self._spawn("more-controllers", *self._manager_flags(controllers))
+        try:
+            yield
+        finally:
+            self._kill("more-controllers")
 
     def _spawn(self, name: str, *flags: str) -> None:
         with (self.directory / f"{name}.log").open("ab") as log:
