@@ -7,6 +7,7 @@ HOSTNAME = "kubernetes.io/hostname"
 OPERATING_SYSTEM = "kubernetes.io/os"
 ARCHITECTURE = "kubernetes.io/arch"
 ZONE = "topology.kubernetes.io/zone"
+DRIVER_ZONES = ("topology.ebs.csi.aws.com/zone", "topology.gke.io/zone", "topology.disk.csi.azure.com/zone")
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MIRROR_POD = "kubernetes.io/config.mirror"
 CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")

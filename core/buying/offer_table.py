@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 from cachetools import LRUCache
 
+from deadreckon.core.buying.offers import with_driver_zones
 from deadreckon.core.buying.offers import Offer, OfferKey
 from deadreckon.core.buying.supply import Allowance
 from deadreckon.core.inventory.grid import CACHED, Grid, Mask, Numbers
@@ -23,13 +24,13 @@ class OfferTable:
     """An offer's index is its place in `offers`, which are cheapest first. Masks and numbers are by index."""
 
     def __init__(self, state: State, offers: Mapping[OfferKey, Offer]) -> None:
-        self._state, self.source = state, offers
+        self._state, self.source, self.logic = state, offers, state.logic
         self.offers = list(offers.values())
         self.index = {key: index for index, key in enumerate(offers)}
         self.prices = np.array([offer.price for offer in self.offers], np.int64)
         self.grid = Grid()
         for index, offer in enumerate(self.offers):
-            self.grid.put(offer.expected(str(index)))
+            self.grid.put(with_driver_zones(offer.expected(str(index)), self.logic))
         self._slots = np.array([self.grid.slots[name] for name in self.grid.facts], np.intp)
         self._verdicts: LRUCache[NodeConstraints, NodeVerdicts] = LRUCache(CACHED)
         self._uses: LRUCache[Hashable, Numbers] = LRUCache(CACHED)

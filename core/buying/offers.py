@@ -8,6 +8,7 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.pools.declaration import in_millionths
 from deadreckon.schemas.quantity import in_units, thousandths
+from deadreckon.schemas.stored.versions import Logic
 from deadreckon.schemas.stored.keys import canonical, key_of
 
 # Every kubelet sets these, and pods select by them. A pool or a type that differs states them.
@@ -45,6 +46,12 @@ class Offer(NamedTuple):
             "protected": False,
             "drained": "",
         }
+
+
+def with_driver_zones(node: NodeFact, logic: Logic) -> NodeFact:
+    """For a trial. The clouds' disk drivers will copy its zone to labels of their own, which their volumes select."""
+    zone = node["labels"].get(names.ZONE) if logic.binds_volumes else None
+    return node | {"labels": dict.fromkeys(names.DRIVER_ZONES, zone) | node["labels"]} if zone else node
 
 
 def placeholder(launch: str) -> str:

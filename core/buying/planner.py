@@ -80,7 +80,7 @@ class PurchasePlanner(Listener):
 
     def table(self) -> OfferTable:
         offers, daemons = self._supply.offers(), self._daemon_sets.profiles()
-        if self._table is None or self._table.source is not offers:
+        if self._table is None or self._table.source is not offers or self._table.logic is not self._state.logic:
             self._table = OfferTable(self._state, offers)
         if self._table.daemons is not daemons:
             self._table.follow(daemons)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from typing_extensions import override
 
+from deadreckon.core.buying.offers import with_driver_zones
 from deadreckon.core.buying.daemon_sets import DaemonSets, imagined_pod
 from deadreckon.core.buying.purchases import Purchases, place_of
 from deadreckon.core.inventory.charges import ChargeOwner, Thing
@@ -150,7 +151,7 @@ class Reservations(Listener):
             return
         with ledger.trial(without=[*taking, *(spaces[pod] for pod in taking if pod in spaces)]) as trial:
             if purchase.stage != "ready":
-                trial.put_node(purchase.expected | {"name": place})
+                trial.put_node(with_driver_zones(purchase.expected | {"name": place}, state.logic))
             for reason in list(ledger.closed.get(place, ())):
                 trial.set_closed(place, reason, False)
             for pod in taking:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from deadreckon.core.buying.offers import with_driver_zones
 from deadreckon.core.buying.choices import Choices
 from deadreckon.core.buying.purchases import Purchases, place_of
 from deadreckon.core.buying.reservations import PlannedSpace, Reservations
@@ -74,7 +75,7 @@ class Sketch:
                 self.trial.charge(space, space.pod.profile, name, ledger.loads[space][2])
 
     def put_node(self, fact: NodeFact) -> None:
-        self.trial.put_node(fact)
+        self.trial.put_node(with_driver_zones(fact, self.state.logic))
         slots = vm_slots_of(fact["labels"], self.state.policy.launches.darwin_slots)
         if slots is not None and fact["name"] not in self.state.ledger.vm_capacity:
             self.trial.set_vm_capacity(fact["name"], slots)

@@ -78,7 +78,10 @@ class UnboundClaims(LoadRule[bool]):
             yield Obstacle(_NO_VOLUME, ~reached, tags, part=f"{key} is to get {volume['name']}, which is out of reach")
         for key, node in claims.nodes.items():
             storage_class = class_name(scene.ledger.objects[CLAIM.name][key].fact)
-            allowed = _mask_of(grid, [node]) & grid.matching_any(stock.supply(storage_class).provisioner.topologies)
+            allowed = grid.matching_any(stock.supply(storage_class).provisioner.topologies)
+            # A node that is only planned has a slash in its name, and may yet become any of the offers.
+            if grid is scene.ledger.grid or "/" not in node:
+                allowed &= _mask_of(grid, [node])
             has_gone = "" if node in scene.ledger.grid.slots else ", which is not in the cluster"
             yield Obstacle(_NO_VOLUME, ~allowed, part=f"the volume of {key} is being provisioned for {node}{has_gone}")
         for each in claims.open:

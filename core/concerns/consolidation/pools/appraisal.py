@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from deadreckon.core import words
+from deadreckon.core.buying.offers import with_driver_zones
 from deadreckon.core.buying.planner import Quote
 from deadreckon.core.concerns.consolidation.moves import KeptSpace, keep_in_trial
 from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
@@ -177,7 +178,7 @@ class Appraiser:
         for index, each in enumerate(proposal.quote.nodes if proposal.quote else ()):
             fact = each.offer.expected(new_name(index))
             fact["name"] = new_name(index)
-            trial.put_node(fact)
+            trial.put_node(with_driver_zones(fact, self._state.logic))
 
     def rehearse(self, nodes: Sequence[str], moves: Mapping[str, str], kept: Mapping[str, KeptSpace]) -> Reason | None:
         """Each node's drain will check its own pods, while the space `kept` for all the others is taken."""

@@ -38,6 +38,18 @@ def test_a_node_is_bought_in_the_zone_of_a_bound_volume():
     assert zones(pooled(*bound("db", zone="b"), user("db", "db"))) == ["b"]
 
 
+def test_a_zone_in_a_cloud_drivers_own_label_is_bought_for_and_the_pod_waits_for_that_label():
+    label = {"key": "topology.gke.io/zone", "operator": "In", "values": ["c"]}
+    disk = bound("db", nodeAffinity={"required": {"nodeSelectorTerms": [{"matchExpressions": [label]}]}})
+    story = pooled(*disk, user("db", "db"))
+    [create] = bought(story)
+    assert (create.labels[ZONE], label["key"] in create.labels) == ("c", False)
+    assert not story.at(30, joins(create, name="n1")).placed
+    labelled = joins(create, name="n1")
+    labelled["data"]["metadata"]["labels"][label["key"]] = "c"
+    assert (story.at(40, labelled).at(200).placed, len(bought(story))) == ({"db": "n1"}, 1)
+
+
 def test_nothing_is_bought_for_a_pod_that_only_a_local_volume_could_serve():
     full = pool_node("n1", "s"), pod("big", 2, on="n1"), volume("disk", on="n1")
     story = pooled(*full, local_class(), claim("db", "local"), user("db", "db")).at(1000)

@@ -5,6 +5,7 @@ import pytest
 from tests.core.concerns.test_blockers import blocking, cordons
 from tests.core.concerns.test_consolidation import candidate, tainted
 from tests.core.explain.asking import why
+from tests.support.pools import ZONE, bought, joins, pool, pool_node
 from tests.support.story import Story, gone, node
 from tests.support.volumes import bound, claim, csi_driver, csi_node, local_class, rewritten, storage_class, user
 
@@ -57,3 +58,11 @@ def test_a_pod_with_an_ephemeral_volume_is_moved_only_if_a_new_one_is_sure_to_be
     story = cluster(*bound("job-tmp", owner=("job", "job")), pod).at(1, rewritten(storage))
     assert blocking(story) == blockers
     assert bool(cordons(story.at(200))) == (not blockers)
+
+
+def test_a_node_is_replaced_by_a_cheaper_one_in_the_zone_of_its_pods_volume():
+    disk, pod = bound("db", zone="b", modes=["ReadWriteOncePod"]), user("db-0", "db", on="big", owner="StatefulSet/db")
+    story = Story(pool(zones="abc"), pool_node("big", "xl", "b"), csi_node("big", 1), *disk, pod).at(100)
+    [create] = bought(story)
+    assert (create.data["type"], create.labels[ZONE]) == ("s", "b")
+    assert story.at(110, joins(create, name="small")).at(130).sent("node.cordon", node="big")
