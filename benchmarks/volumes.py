@@ -44,7 +44,9 @@ def _with(event: Json, **fields: object) -> Json:
 
 def _storage(case: str, hosts: list[str], pods: int) -> Iterator[Json]:
     provisioner = _DRIVER if case == "dynamic" else "kubernetes.io/no-provisioner"
-    yield _with(observed("storageclass", "disks", {}), provisioner=provisioner, volumeBindingMode="WaitForFirstConsumer")
+    yield _with(
+        observed("storageclass", "disks", {}), provisioner=provisioner, volumeBindingMode="WaitForFirstConsumer"
+    )
     if case != "dynamic":
         volumes = (_volume(f"{host}.{disk}", host) for host in hosts for disk in "ab")
         yield from islice(volumes, pods // 2 if case == "scarce" else None)
@@ -79,7 +81,9 @@ def run(case: str, size: int, count: int) -> tuple[int, float]:
     driver, cluster, pods = Driver(), nodes(size), [f"db-{number}" for number in range(count)]
     driver.step(cluster)
     if case:
-        driver.step([*_storage(case, [each["data"]["metadata"]["name"] for each in cluster], count), *map(_claim, pods)])
+        driver.step(
+            [*_storage(case, [each["data"]["metadata"]["name"] for each in cluster], count), *map(_claim, pods)]
+        )
     driver.spent()
     events, bound = [_replica(name, case) for name in pods], 0
     while events:

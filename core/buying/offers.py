@@ -8,8 +8,8 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.pools.declaration import in_millionths
 from deadreckon.schemas.quantity import in_units, thousandths
-from deadreckon.schemas.stored.versions import Logic
 from deadreckon.schemas.stored.keys import canonical, key_of
+from deadreckon.schemas.stored.versions import Logic
 
 # Every kubelet sets these, and pods select by them. A pool or a type that differs states them.
 _USUAL_LABELS = {names.OPERATING_SYSTEM: "linux", names.ARCHITECTURE: "amd64"}

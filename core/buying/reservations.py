@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from typing_extensions import override
 
-from deadreckon.core.buying.offers import with_driver_zones
 from deadreckon.core.buying.daemon_sets import DaemonSets, imagined_pod
+from deadreckon.core.buying.offers import with_driver_zones
 from deadreckon.core.buying.purchases import Purchases, place_of
 from deadreckon.core.inventory.charges import ChargeOwner, Thing
 from deadreckon.core.inventory.kept_things import KeptThings

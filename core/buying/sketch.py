@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from deadreckon.core.buying.offers import with_driver_zones
 from deadreckon.core.buying.choices import Choices
+from deadreckon.core.buying.offers import with_driver_zones
 from deadreckon.core.buying.purchases import Purchases, place_of
 from deadreckon.core.buying.reservations import PlannedSpace, Reservations
 from deadreckon.core.inventory.grid import Mask

@@ -140,7 +140,9 @@ def test_a_stateful_set_gets_its_volumes_through_an_actuator_that_is_killed_mid_
 
         eventually(lambda: len(hosts()) >= 2, "the pods whose provisioner works are bound")
         refused = provisioner.refused
-        eventually(lambda: "ProvisioningFailed" in {each["reason"] for each in kube.events(refused["name"])}, "a warning")
+        eventually(
+            lambda: "ProvisioningFailed" in {each["reason"] for each in kube.events(refused["name"])}, "a warning"
+        )
         # Sooner than waiting for the next try.
         provisioner.make_volume(refused)
         eventually(lambda: hosts() == ["n1", "n2", "n3"], "three pods are bound")

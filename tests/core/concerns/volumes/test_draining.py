@@ -51,7 +51,11 @@ def test_a_pod_with_a_single_pod_claim_is_moved_and_its_replacement_takes_the_ke
 
 @pytest.mark.parametrize(
     ("storage", "blockers"),
-    [(csi_driver(reports_capacity=False), []), (csi_driver(), ["EphemeralVolume"]), (local_class("fast"), ["EphemeralVolume"])],
+    [
+        (csi_driver(reports_capacity=False), []),
+        (csi_driver(), ["EphemeralVolume"]),
+        (local_class("fast"), ["EphemeralVolume"]),
+    ],
 )
 def test_a_pod_with_an_ephemeral_volume_is_moved_only_if_a_new_one_is_sure_to_be_had(storage, blockers):
     pod = user("job", ephemeral=["tmp"], on="old")
@@ -62,7 +66,9 @@ def test_a_pod_with_an_ephemeral_volume_is_moved_only_if_a_new_one_is_sure_to_be
 
 def test_a_node_is_replaced_by_a_cheaper_one_in_the_zone_of_its_pods_volume():
     disk, pod = bound("db", zone="b", modes=["ReadWriteOncePod"]), user("db-0", "db", on="big", owner="StatefulSet/db")
-    story = Story(pool(zones="abc"), pool_node("big", "xl", "b"), csi_node("big", 1), *disk, pod).at(100)
+    # Another node must reach the volume, or this one would be its only place.
+    full = node("full", "100m", labels={ZONE: "b"})
+    story = Story(pool(zones="abc"), pool_node("big", "xl", "b"), csi_node("big", 1), full, *disk, pod).at(100)
     [create] = bought(story)
     assert (create.data["type"], create.labels[ZONE]) == ("s", "b")
     assert story.at(110, joins(create, name="small")).at(130).sent("node.cordon", node="big")

@@ -3,17 +3,7 @@
 import pytest
 
 from tests.support.story import Story, event, gone, node
-from tests.support.volumes import (
-    ZONE,
-    bound,
-    capacity,
-    claim,
-    csi_driver,
-    rewritten,
-    selected,
-    storage_class,
-    user,
-)
+from tests.support.volumes import ZONE, bound, capacity, claim, csi_driver, rewritten, selected, storage_class, user
 
 NO_STORAGE = "did not have enough free storage"
 
@@ -173,7 +163,7 @@ def test_a_failing_provisioner_is_given_other_nodes_and_ever_longer_pauses():
     assert [name for _, name in tries] == 3 * ["n1", "n2"]
     assert tries[1][0] < 5 < 60 < tries[2][0] < tries[4][0] - 240
     assert "2 node(s) had just failed to provision its volume" in story.why_pending("db")
-    warnings = story.sent("object.warn", kind="PersistentVolumeClaim", code="ProvisioningFailed")
+    warnings = story.sent("object.warn", name="db", code="ProvisioningFailed")
     assert "gave up on n2, which makes 6 failures" in warnings[-1].message
     assert story.at(400, *bound("db", zone="a")).placed == {"db": "n1"}
     assert not [key for _, key in story.rows if key.startswith(("provisioner_failure", "new_volume"))]

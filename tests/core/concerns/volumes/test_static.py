@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.story import Story, event, gone, node
+from tests.support.story import Story, event, gone, listed, node
 from tests.support.volumes import ZONE, chosen, claim, local_class, rewritten, selected, storage_class, user, volume
 
 NO_VOLUME = "didn't find available persistent volumes to bind"
@@ -150,6 +150,19 @@ def test_logic_6_binds_nothing_and_the_raise_places_the_pod_once_its_objects_are
     assert "deadreckon does not bind volumes" in story.why_pending("db")
     assert not chosen(story.at(1, local_class(), logic=7))
     assert chosen(story.at(2, *objects, logic=7)) == {"data": "a"}
+
+
+def test_a_live_raise_decides_nothing_until_claims_and_volumes_are_listed_again():
+    lists = {"PersistentVolume": [volume("a")], "PersistentVolumeClaim": [claim("data", "local")]}
+    lists |= {"Node": [node("n1")], "Pod": [user("db", "data")]}
+
+    def listing(*kinds):
+        return [each for kind in kinds for each in listed(kind, *lists[kind])]
+
+    story = Story(*listing(*lists), live=True, logic=6).at(1, logic=7)
+    story.at(2, local_class(), *listing("PersistentVolumeClaim", "Node", "Pod"), logic=7)
+    assert (story.times("cluster.relist"), chosen(story)) == ([1], {})
+    assert chosen(story.at(3, *listing("PersistentVolume"), logic=7)) == {"data": "a"}
 
 
 def test_progress_of_other_claims_wakes_no_pod_that_lacks_a_volume():

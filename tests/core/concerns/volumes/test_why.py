@@ -2,17 +2,7 @@
 
 from tests.core.explain.asking import said, steps, why
 from tests.support.story import Story, event, node
-from tests.support.volumes import (
-    bound,
-    capacity,
-    claim,
-    csi_driver,
-    csi_node,
-    local_class,
-    storage_class,
-    user,
-    volume,
-)
+from tests.support.volumes import bound, capacity, claim, csi_driver, csi_node, local_class, storage_class, user, volume
 
 
 def standings(answer):
@@ -24,7 +14,14 @@ def details(answer):
 
 
 def test_each_claim_has_the_volume_that_it_would_get_is_to_get_or_has():
-    storage = local_class(), storage_class("fast"), volume("disk", on="n2"), claim("a", "local"), claim("b"), *bound("c")
+    storage = (
+        local_class(),
+        storage_class("fast"),
+        volume("disk", on="n2"),
+        claim("a", "local"),
+        claim("b"),
+        *bound("c"),
+    )
     story = Story(event("acting.paused"), node("n1"), node("n2"), *storage, user("db", "a", "b", "c"))
     assert list(standings(why(story, "pod/db")).values()) == [
         "would get disk on n2",
