@@ -5,6 +5,7 @@ from deadreckon.core.kernel.concern import Context, Listener
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import doubled, span
 from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas.base import Json
 from deadreckon.schemas.pools.supply_rows import BUYING_BACK_OFFS, BuyingBackOffRow
 from deadreckon.schemas.stored.keys import canonical, key_of
 
@@ -21,7 +22,12 @@ _BACKING_OFF = Reason(
 
 def workload_of(profile: Profile) -> str:
     """Labels are left out: they may differ for each pod, and then each new pod would start afresh."""
-    return profile.group or key_of(canonical([profile.namespace, profile.shape]))
+    if profile.group:
+        return profile.group
+    shape: Json = dict(profile.shape)
+    if uses := shape.get("deviceClaims"):
+        shape["deviceClaims"] = [use.get("template") or use["claim"] for use in uses]
+    return key_of(canonical([profile.namespace, shape]))
 
 
 class BackOffs:

@@ -7,6 +7,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from deadreckon.core.buying.offers import Offer, OfferKey, with_driver_zones
+from deadreckon.core.buying.devices import DEVICES_OF, declared_amount, device_needs, serving_together
 from deadreckon.core.buying.supply import Allowance
 from deadreckon.core.inventory.grid import CACHED, Grid, Mask, Numbers
 from deadreckon.core.inventory.profile import VM_SLOT, Profile
@@ -120,10 +121,21 @@ class OfferTable:
         return free
 
     def _allocatable(self, offer: Offer, resource: str) -> int:
+        if resource.startswith(DEVICES_OF):
+            return declared_amount(offer.devices, resource)
         if resource != VM_SLOT:
             return offer.allocatable.get(resource, 0)
         slots = vm_slots_of(offer.labels, self._state.policy.launches.darwin_slots)
         return LARGEST if slots is None else slots
+
+    def needs_of(self, profile: Profile) -> tuple[tuple[str, int], ...]:
+        if "deviceClaims" not in profile.shape:
+            return profile.needs
+        return *profile.needs, *device_needs(profile, self._state.ledger, self.grid)
+
+    def serving_claims(self, profiles: Iterable[Profile]) -> Mask:
+        """The offers that have devices for all of these pods at once."""
+        return self.of_slots(serving_together(profiles, self._state.ledger, self.grid))
 
     def holding(self, needs: Iterable[tuple[str, int]]) -> Mask:
         large_enough = np.ones(len(self.offers), np.bool_)

@@ -7,6 +7,7 @@ from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.pools.declaration import in_millionths
+from deadreckon.schemas.pools.devices import devices_of_type
 from deadreckon.schemas.quantity import in_units, thousandths
 from deadreckon.schemas.stored.keys import canonical, key_of
 from deadreckon.schemas.stored.versions import Logic
@@ -31,9 +32,10 @@ class Offer(NamedTuple):
     # Its type's and its pool's. `expected` adds those of the one node.
     labels: dict[str, str]
     taints: list[tuple[str, str, str]]
+    devices: str = ""
 
     def expected(self, launch: str) -> NodeFact:
-        return {
+        fact: NodeFact = {
             "name": placeholder(launch),
             "uid": "",
             "version": 0,
@@ -46,6 +48,9 @@ class Offer(NamedTuple):
             "protected": False,
             "drained": "",
         }
+        if self.devices:
+            fact["expectedDevices"] = self.devices
+        return fact
 
 
 def with_driver_zones(node: NodeFact, logic: Logic) -> NodeFact:
@@ -82,6 +87,7 @@ def offers_of(declared: Json) -> Iterator[Offer]:
         labels = (
             of_pool | kind.get("labels", {}) | own | {names.INSTANCE_TYPE: name, names.CAPACITY_TYPE: capacity_type}
         )
+        devices = devices_of_type(declared.get("devices", ()), name)
         for zone in kind.get("zones") or declared["zones"] or [""]:
             in_zone = {**labels, names.ZONE: zone} if zone else labels
-            yield Offer(OfferKey(pool, name, zone, capacity_type), price, allocatable, in_zone, taints)
+            yield Offer(OfferKey(pool, name, zone, capacity_type), price, allocatable, in_zone, taints, devices)

@@ -36,13 +36,13 @@ def state_problem(
 ) -> StatedProblem:
     """The ledger must show the purchases as nodes, if any of these pods has a rule about others."""
     caps, groups = _grouped(state, choices, lines)
-    resources = sorted({resource for group in groups for resource, _ in group.profile.needs})
+    resources = sorted({resource for group in groups for resource, _ in choices.table.needs_of(group.profile)})
     domains = Domains(state, choices.table, uses_spare)
     masks: dict[bytes, tuple[int, Mask]] = {}
     demands: list[PackDemand] = []
     group_of: list[int] = []
     for number, group in enumerate(groups):
-        profile, amounts = group.profile, dict(group.profile.needs)
+        profile, amounts = group.profile, dict(choices.table.needs_of(group.profile))
         needs, counters = [amounts.get(resource, 0) for resource in resources], counters_of(caps, group.company)
         is_packed = group.usable.any() and not group.rules.needs_node_mate
         for offers, count in domains.share(profile, len(group.pods), group.usable, group.rules) if is_packed else ():
@@ -83,7 +83,8 @@ def _grouped(
         if state.policy.provisioning.keep_preferences:
             usable = _preferred(choices, profile, usable, rules)
         is_plain = not (company.counted or has_rules_about_others(state, profile))
-        key = profile.needs, profile.priority, profile.scheduler, usable.tobytes(), company, rules, is_plain
+        needs = choices.table.needs_of(profile)
+        key = needs, profile.priority, profile.scheduler, usable.tobytes(), company, rules, is_plain
         groups.setdefault(key, _Alike(profile, usable, company, rules, is_plain)).pods += lines[profile]
     # Those that others want to be near come first.
     return caps, sorted(groups.values(), key=lambda group: "affinity" in group.profile.shape)

@@ -23,6 +23,8 @@ def holding_offers(state: State, choices: Choices, current: int, pods: Sequence[
             offers &= table.no_worse(profile, current)
         if state.placer.rules.is_entangled(profile) or state.ledger.census.terms_about(profile):
             keys.update(DomainRules.of(state, profile).keys)
+    if claiming := [pod.profile for pod in pods if "deviceClaims" in pod.profile.shape]:
+        offers &= table.serving_claims(claiming)
     for key in keys:
         ids = table.label(key)[0]
         offers &= ids == ids[current]

@@ -322,6 +322,58 @@ spec:
                 type: number
                 minimum: 0.01
                 maximum: 1000000000
+              devices:
+                description: What its nodes will publish in ResourceSlices.
+                type: array
+                maxItems: 64
+                items:
+                  type: object
+                  required:
+                  - driver
+                  - count
+                  properties:
+                    driver:
+                      type: string
+                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                      maxLength: 63
+                    count:
+                      description: On each node.
+                      type: integer
+                      minimum: 1
+                      maximum: 128
+                    types:
+                      description: Those that have them; else all.
+                      type: array
+                      minItems: 1
+                      items:
+                        type: string
+                    attributes:
+                      description: Of each, as in a ResourceSlice.
+                      type: object
+                      additionalProperties:
+                        type: object
+                        properties:
+                          int:
+                            type: integer
+                            minimum: -9223372036854775808
+                            maximum: 9223372036854775808
+                            exclusiveMaximum: true
+                          bool:
+                            type: boolean
+                          string:
+                            type: string
+                          version:
+                            type: string
+                    capacity:
+                      description: Of each, as in a ResourceSlice.
+                      type: object
+                      additionalProperties:
+                        type: object
+                        required:
+                        - value
+                        properties:
+                          value:
+                            type: string
               catalogue:
                 description: Types from CSV or JSON, beside those in `types`.
                 type: object

@@ -79,6 +79,8 @@ class NodeFact(ObjectFact):
     images: NotRequired[Annotated[list[str], Since(5)]]
     # For any other node, as `packed` spells them.
     imageSizes: NotRequired[Annotated[str, Since(7)]]
+    # Only of a node that is yet to be bought: the devices that its pool declares, as JSON.
+    expectedDevices: NotRequired[Annotated[str, Since(7)]]
 
 
 def is_vm_host(labels: Mapping[str, str]) -> bool:

@@ -40,6 +40,20 @@ def mistakes_in(declared: Json) -> Iterator[Mistake]:
     yield from _in_types(declared)
     yield from _in_resources(declared)
     yield from _in_demands(declared)
+    yield from _in_devices(declared)
+
+
+def _in_devices(declared: Json) -> Iterator[Mistake]:
+    known = {kind["name"] for kind in declared["types"]}
+    totals = dict.fromkeys(known, 0)
+    for number, devices in enumerate(declared.get("devices", ())):
+        for name in devices.get("types", sorted(known)):
+            if name not in known:
+                yield ("devices", number, "types"), f"{quoted(name)} is not a type of the pool"
+                continue
+            totals[name] += devices["count"]
+            if totals[name] > limits.SLICE_DEVICES.most:
+                yield ("devices", number, "count"), f"gives {quoted(name)} {limits.SLICE_DEVICES}"
 
 
 def _repeated(path: tuple[str | int, ...], values: list[str]) -> Iterator[Mistake]:

@@ -8,9 +8,11 @@ from deadreckon.schemas.base import Identifier, Int64, Name, Schema
 from deadreckon.schemas.declarations import Period, PolicySection
 from deadreckon.schemas.kinds.metadata import ResourceVersion
 from deadreckon.schemas.pools.consistency import mistakes_in
+from deadreckon.schemas.pools.devices import PoolDevices
 from deadreckon.schemas.pools.disruption import PoolBudget, PoolDisruption
 from deadreckon.schemas.pools.syntax import Amounts, LabelKey, LabelName, Labels, LabelValue, pool_name
 from deadreckon.schemas.quantity import Quantity
+from deadreckon.schemas.stored.fields import Since
 
 POOL_KIND = "NodePool"
 
@@ -113,6 +115,9 @@ class PoolDeclared(PoolName, PolicySection):
     )
     disruption: PoolDisruption | None = None
     expire_after_seconds: Period | None = Field(None, description="Replace a node that is this old.")
+    devices: Annotated[tuple[PoolDevices, ...] | None, Since(7)] = Field(
+        None, max_length=64, description="What its nodes will publish in ResourceSlices."
+    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -110,7 +110,9 @@ class BuyingExplainer:
         cause = purchase.abandon_message
         if stage == "registered":
             node = self.state.nodes.get(purchase.node)
-            cause = (unready_because(purchase, node) or "is not yet counted as ready") if node else "has gone"
+            cause = (
+                (unready_because(self.state, purchase, node) or "is not yet counted as ready") if node else "has gone"
+            )
         deadline = f" It is given up unless it is ready by {_second(launch['deadline'])}." if launch["deadline"] else ""
         stage = "delayed" if stage == "requested" and purchase.provider_error else stage
         error = f" The provider's last error: {purchase.provider_error.rstrip('.')}." if purchase.provider_error else ""

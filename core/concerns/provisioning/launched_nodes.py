@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from deadreckon.core import words
 from deadreckon.core.kernel.state import State
+from deadreckon.core.placement.devices.expected import expected_devices
+from deadreckon.core.placement.devices.stock import DeviceStock
 from deadreckon.schemas import names
 from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.pools.rows import PurchaseRow
@@ -22,7 +24,7 @@ def launch_of(node: NodeFact | None) -> str:
     return node["labels"].get(names.LAUNCH, "") if node else ""
 
 
-def unready_because(purchase: PurchaseRow, node: NodeFact) -> str:
+def unready_because(state: State, purchase: PurchaseRow, node: NodeFact) -> str:
     """Empty once it is ready."""
     if not node["ready"] or not node["allocatable"]:
         return "is not Ready"
@@ -34,6 +36,11 @@ def unready_because(purchase: PurchaseRow, node: NodeFact) -> str:
         return f"still has the taint {words.taint(taints[0])}"
     promised = (name for name, amount in purchase.expected["allocatable"].items() if "/" in name and amount)
     missing = sorted(name for name in promised if not node["allocatable"].get(name))
+    if not missing and (declared := purchase.expected.get("expectedDevices")):
+        shelf = state.ledger.stock(DeviceStock).shelf(node["name"])
+        published = set() if shelf.flaw else {device.driver for device in shelf.own}
+        drivers = {device.driver for device in expected_devices(declared)} - published
+        missing = [f"complete ResourceSlices of {driver}" for driver in sorted(drivers)]
     return f"has no {words.listed(missing)}" if missing else ""
 
 

@@ -20,6 +20,7 @@ from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.resource_slice import RESOURCE_SLICE
 from deadreckon.schemas.pools.rows import PurchaseRow
 
 _AFTER_CREATION = span(60)
@@ -104,13 +105,20 @@ class Lifecycle(Listener):
                     self._attach_node(launch, purchase)
                     self._state.schedule_now(PURCHASE, launch)
 
+    @override
+    def object_changed(self, kind: str, key: str, before: Json | None) -> None:
+        if kind == RESOURCE_SLICE.name and (row := self._state.objects[kind].get(key)):
+            if self._ordered(launch := launch_of(self._state.nodes.get(row.fact.get("node", "")))):
+                self._state.schedule_now(PURCHASE, launch)
+
     def _attach_node(self, launch: str, purchase: PurchaseRow) -> None:
         state, candidates = self._state, self.nodes.of(launch)
         # A Node that has lost its label still has its machine.
         if purchase.node in state.nodes and (purchase.stage == "ready" or not candidates):
             return
         ranked = (
-            (bool(unready_because(purchase, state.nodes[each])), each != purchase.node, each) for each in candidates
+            (bool(unready_because(state, purchase, state.nodes[each])), each != purchase.node, each)
+            for each in candidates
         )
         node = min(ranked)[2] if candidates else ""
         if node != purchase.node:
@@ -176,7 +184,7 @@ class Lifecycle(Listener):
         state = self._state
         self._attach_node(launch, purchase)
         node = state.nodes.get(purchase.node)
-        if node and not unready_because(purchase, node):
+        if node and not unready_because(state, purchase, node):
             self._become_ready(launch, purchase, node)
         elif state.cluster.shadow:
             # Nothing that we send is applied. Going live looks at it again.
@@ -220,7 +228,7 @@ class Lifecycle(Listener):
         if state.now >= deadlines[0]:
             lack = "no Node has registered" if purchase.created_time else "its provider has not answered"
             lack = purchase.provider_error or lack
-            lack = f"node {node['name']} {unready_because(purchase, node)}" if node else lack
+            lack = f"node {node['name']} {unready_because(state, purchase, node)}" if node else lack
             self.fail(launch, _NOT_JOINED.about(wait=words.duration(wait), lack=lack))
             return None
         if node:

@@ -11,7 +11,7 @@ def shortage_on(node: str, ask: Ask, stock: DeviceStock) -> str:
     devices = stock.shelf(node).devices
     if not devices:
         return f"{node} has no devices"
-    taken, parts = stock.holdings.taken_among(each.id for each in devices), []
+    taken, parts = stock.holdings.taken_among(devices), []
     for alternative in dict.fromkeys(alternatives_in(ask)):
         found = suitable(alternative, devices)
         wanted = "all" if alternative.wanted == ALL else alternative.wanted

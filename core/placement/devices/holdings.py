@@ -4,7 +4,7 @@ A device is taken if a claim is seen to have it, or if a `Thing` for it is held:
 a write that may still land, or by space that is kept.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from deadreckon.core.inventory.charges import Thing
@@ -12,6 +12,8 @@ from deadreckon.core.inventory.grid import Grid, Mask
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.selectors import frozen
+from deadreckon.core.placement.devices.expected import as_expected, node_of_expected
+from deadreckon.core.placement.devices.pools import Device
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.resource_claim import CLAIM_FINALIZER, RESOURCE_CLAIM
 
@@ -68,6 +70,8 @@ class Holdings:
         self.held: dict[str, set[Thing]] = {}
         # A claim's NAMESPACE/NAME: the things that are held for it
         self._promised: dict[str, set[Thing]] = {}
+        # node: the things that are held for its expected devices
+        self._planned: dict[str, set[Thing]] = {}
         # The claims of the pod that is being placed. No trial frees their devices for it.
         self.in_use: set[str] = set()
         for key in self._claims:
@@ -86,7 +90,11 @@ class Holdings:
             self.allocated.setdefault(device, set()).add(key)
 
     def thing_changed(self, thing: Thing) -> None:
-        places = [(self._promised, Purpose.of(thing).claim), *([(self.held, thing.name)] * (thing.kind == DEVICE))]
+        # A plan promises nothing, since its pod may yet go to any node.
+        node = node_of_expected(thing.name)
+        places = [(self._planned, node) if node else (self._promised, Purpose.of(thing).claim)]
+        if thing.kind == DEVICE:
+            places.append((self.held, thing.name))
         for index, key in places:
             if thing in self._ledger.holders:
                 index.setdefault(key, set()).add(thing)
@@ -97,8 +105,12 @@ class Holdings:
         """What another pod has been given for this claim, which has no allocation yet."""
         return sorted(thing for thing in self._promised.get(key, ()) if Purpose.of(thing).uid == claim["uid"])
 
-    def taken_among(self, devices: Iterable[str]) -> int:
-        return sum(1 << position for position, device in enumerate(devices) if self.is_taken(device))
+    def taken_among(self, devices: Sequence[Device]) -> int:
+        """Of one node's, its own first. What was planned on the node before its slices came counts too."""
+        taken = sum(1 << position for position, device in enumerate(devices) if self.is_taken(device.id))
+        if devices and devices[0].node in self._planned:
+            taken |= sum(1 << position for position, name in enumerate(as_expected(devices)) if name in self.held)
+        return taken
 
     def is_taken(self, device: str) -> bool:
         return device in self.held or not all(map(self._is_released, self.allocated.get(device, ())))

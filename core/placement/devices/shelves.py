@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deadreckon.core.inventory.grid import Grid, Mask
+from deadreckon.core.placement.devices.expected import expected_devices
 from deadreckon.core.placement.devices.pools import Device, DevicePools, Slice
 
 
@@ -48,9 +49,11 @@ class Shelves:
 
     def of(self, node: str) -> Shelf:
         if (shelf := self._shelves.get(node)) is None:
-            own, shared = _in_order(self._pools.by_node.get(node, {})), self._shared_with(node)
+            declared = self._grid.facts[node].get("expectedDevices")
+            own, shared = [] if declared else _in_order(self._pools.by_node.get(node, {})), self._shared_with(node)
             flaw = max((each.flaw for each in (*own, *shared)), default="")
-            shelf = self._shelves[node] = Shelf(tuple([one for each in own for one in each.devices]), shared, flaw)
+            devices = expected_devices(declared, node) if declared else [one for each in own for one in each.devices]
+            shelf = self._shelves[node] = Shelf(tuple(devices), shared, flaw)
         return shelf
 
     def _shared_with(self, node: str) -> tuple[Slice, ...]:

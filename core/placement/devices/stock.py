@@ -13,6 +13,7 @@ from deadreckon.core.inventory.stock import Stock
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.devices.allocator import Grant, allocate
 from deadreckon.core.placement.devices.asks import Ask, reads_of
+from deadreckon.core.placement.devices.expected import node_of_expected
 from deadreckon.core.placement.devices.holdings import (
     ADMIN_ACCESS,
     CLAIM,
@@ -117,6 +118,7 @@ class DeviceStock(Stock):
             return
         devices = self._pools.devices
         nodes = self._touched_nodes | {devices[each].node for each in self._touched_devices if each in devices}
+        nodes.update(filter(None, map(node_of_expected, self._touched_devices)))
         for survey in list(self._surveys.values()):
             survey.stale |= nodes
             if "" in nodes:
@@ -126,7 +128,7 @@ class DeviceStock(Stock):
     def allocate(self, ask: Ask, node: str) -> list[Grant] | Reason:
         shelf = self.shelf(node)
         devices = shelf.devices
-        return allocate(ask, devices, self.holdings.taken_among(each.id for each in devices), shelf.flaw)
+        return allocate(ask, devices, self.holdings.taken_among(devices), shelf.flaw)
 
     @contextmanager
     def keeping(self, claims: list[str]) -> Iterator[None]:

@@ -66,7 +66,7 @@ class Survey:
     def _judge(self, ask: Ask, group: int, reasons: dict[Reason, int]) -> int:
         shelf, taken = self._samples[group]
         devices = shelf.devices
-        taken |= self._holdings.taken_among(each.id for each in devices[len(shelf.own) :]) << len(shelf.own)
+        taken |= self._holdings.taken_among(devices[len(shelf.own) :]) << len(shelf.own)
         outcome = allocate(ask, devices, taken, shelf.flaw)
         return reasons.setdefault(outcome, _FITS + 1 + len(reasons)) if isinstance(outcome, Reason) else _FITS
 
@@ -79,7 +79,7 @@ class Survey:
                 self._layouts.pop(node, None)
                 continue
             shelf = self._shelves.of(node)
-            taken = self._holdings.taken_among([each.id for each in shelf.own])
+            taken = self._holdings.taken_among(shelf.own)
             group = self._group_numbers.setdefault((self._layout(node, shelf), taken), len(self._samples))
             if group == len(self._samples):
                 self._samples.append((shelf, taken))

@@ -106,7 +106,7 @@ class ResourceClaims(LoadRule[Uses]):
     @override
     def reject_offers(self, constraint: Uses, scene: Scene, offers: Grid) -> Iterator[Obstacle]:
         if not isinstance(claims := claims_of(constraint, scene.ledger), Refusal):
-            yield from offer_obstacles(claims, offers, scene.ledger)
+            yield from offer_obstacles(constraint, claims, offers)
 
     @override
     def describe(self, constraint: Uses, obstacle: Obstacle, scene: Scene, nodes: Sequence[str]) -> Iterator[str]:
