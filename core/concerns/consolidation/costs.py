@@ -32,5 +32,5 @@ def _losses(pod: PodInfo, workloads: Workloads) -> Iterator[Reason]:
     ):
         yield _ONLY_REPLICA
     yield from (_SCRATCH_LOST.about(volume=volume) for volume in stated.get("scratch", ()))
-    if len(pod.profile.holds) > ("ephemeral" in stated.get("scratch", ())):
+    if len(pod.profile.shape.get("claims", ())) > ("ephemeral" in stated.get("scratch", ())):
         yield _REATTACH

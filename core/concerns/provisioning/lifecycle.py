@@ -107,9 +107,9 @@ class Lifecycle(Listener):
 
     @override
     def object_changed(self, kind: str, key: str, before: Json | None) -> None:
-        if kind == RESOURCE_SLICE.name and (row := self._state.objects[kind].get(key)):
-            if self._ordered(launch := launch_of(self._state.nodes.get(row.fact.get("node", "")))):
-                self._state.schedule_now(PURCHASE, launch)
+        row = self._state.objects[kind].get(key) if kind == RESOURCE_SLICE.name else None
+        if row and self._ordered(launch := launch_of(self._state.nodes.get(row.fact.get("node", "")))):
+            self._state.schedule_now(PURCHASE, launch)
 
     def _attach_node(self, launch: str, purchase: PurchaseRow) -> None:
         state, candidates = self._state, self.nodes.of(launch)

@@ -3,7 +3,7 @@
 import pytest
 
 from deadreckon.schemas.base import BadInput
-from tests.core.explain.asking import said, why
+from tests.core.explain.asking import why
 from tests.support.devices import (
     DRIVER,
     DeviceStory,
@@ -45,7 +45,7 @@ def test_a_pod_moves_and_a_device_is_kept_for_its_successor():
 def test_a_node_stays_unless_the_successors_of_all_its_pods_would_get_devices():
     story = two_nodes(template(), *replica("a", "gpu-0"), *replica("b", "gpu-1"), elsewhere=1).at(900)
     assert not story.sent("node.cordon")
-    assert "fits on no other node" in said(why(story, "node/n1"))
+    assert "fits on no other node" in str(why(story, "node/n1"))
     assert story.at(901, gpus("n2", 2, generation=2)).at(1500).sent("node.cordon")
 
 
@@ -59,13 +59,13 @@ def test_a_node_stays_unless_the_successors_of_all_its_pods_would_get_devices():
 def test_a_claim_blocks_a_drain_by_name(events, words):
     story = two_nodes(*events).at(900)
     assert not story.sent("node.cordon")
-    assert words in said(why(story, "node/n1"))
+    assert words in str(why(story, "node/n1"))
 
 
 def test_a_node_whose_device_serves_something_other_than_a_pod_stays():
     used = claim("c", has=["n1/gpu-0"], on="n1")
     used["data"]["status"]["reservedFor"] = [{"apiGroup": "x.io", "resource": "vms", "name": "one", "uid": "1"}]
-    assert "allocated to default/c, for vms/one" in said(why(two_nodes(used).at(900), "node/n1"))
+    assert "allocated to default/c, for vms/one" in str(why(two_nodes(used).at(900), "node/n1"))
 
 
 def gpu_pool(**fields):
@@ -91,7 +91,7 @@ def test_a_pool_scales_from_zero_and_its_nodes_are_awaited_until_their_slices_co
     four, one = sorted(bought(story), key=lambda each: each.data["type"])
     story.at(10, joins(four, cpu=16), joins(one, cpu=16)).at(200)
     assert (len(bought(story)), story.writes) == (2, [])
-    assert f"has no complete ResourceSlices of {DRIVER}" in said(why(story, f"launch/{four.launch}"))
+    assert f"has no complete ResourceSlices of {DRIVER}" in str(why(story, f"launch/{four.launch}"))
     # The devices are kept for the pods that they were bought for.
     story.at(201, slices_of(one, 1)).land()
     assert len(story.placed) == 1
@@ -130,7 +130,7 @@ def test_a_node_without_the_declared_devices_is_not_bought_again_and_again():
 def test_nothing_is_bought_in_vain_and_why_says_so(events, words):
     story = DeviceStory(device_class(), *events).at(30)
     assert not bought(story)
-    assert words in said(why(story, "pod/p0"))
+    assert words in str(why(story, "pod/p0"))
 
 
 @pytest.mark.parametrize(
