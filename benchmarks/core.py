@@ -12,6 +12,7 @@ from functools import partial
 
 import psutil
 
+from benchmarks import devices
 from benchmarks.synthetic import HOST, ZONE, Driver, deleted, nodes, pod, shape
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.model import GC_THRESHOLDS, Model
@@ -164,6 +165,8 @@ MEASURES: dict[str, Callable[[int], str]] = {
     "placement-own-shapes": partial(placements, "own shape"),
     "placement-spread": partial(placements, "spread"),
     "placement-anti-affinity": partial(placements, "anti-affinity"),
+    "devices": devices.burst,
+    "devices-backlog": devices.backlog,
     "replay": replay,
     "memory": partial(memory, False),
     "memory-own-shapes": partial(memory, True),
