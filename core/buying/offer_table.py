@@ -6,8 +6,8 @@ from fractions import Fraction
 import numpy as np
 from cachetools import LRUCache
 
-from deadreckon.core.buying.offers import Offer, OfferKey, with_driver_zones
 from deadreckon.core.buying.devices import DEVICES_OF, declared_amount, device_needs, serving_together
+from deadreckon.core.buying.offers import Offer, OfferKey, with_driver_zones
 from deadreckon.core.buying.supply import Allowance
 from deadreckon.core.inventory.grid import CACHED, Grid, Mask, Numbers
 from deadreckon.core.inventory.profile import VM_SLOT, Profile

@@ -173,6 +173,11 @@ class Queue:
                 if tag in self._by_tag:
                     self._wake(self._by_tag[tag])
 
+    def asleep(self, tag: str, most: int | None = None) -> list[PodInfo]:
+        """The heads of the lines that the tag would wake, in the order of their turns."""
+        heads = [self._lines[key][0] for key in self._by_tag.get(tag, ())]
+        return [self._pods[order[-1]] for order in heapq.nsmallest(most or len(heads), heads)]
+
     def wake_wanting(self, things: Iterable[Thing]) -> None:
         """These have been let go."""
         freed = (thing for thing in things if not self._ledger.is_settled(thing))

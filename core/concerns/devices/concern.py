@@ -10,15 +10,16 @@ from deadreckon.core.concerns.devices import explanation
 from deadreckon.core.concerns.devices.allocations import ClaimWrites
 from deadreckon.core.concerns.devices.departures import Departures
 from deadreckon.core.concerns.devices.releases import CLAIM_IDLE, CLAIM_UNPLACED, Releases
+from deadreckon.core.concerns.devices.waking import DEVICES_LEFT, Waking
 from deadreckon.core.explain.answer import Answer
-from deadreckon.core.inventory.charges import Lingering, tag_for
+from deadreckon.core.inventory.charges import Lingering
 from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.placement.devices.claims import CLASS, READINESS, TEMPLATE, claims_of
-from deadreckon.core.placement.devices.holdings import CLAIM, DEVICE, devices_of, reach_of
+from deadreckon.core.placement.devices.holdings import CLAIM, devices_of, reach_of
 from deadreckon.core.placement.devices.stock import SLICE, DeviceStock
 from deadreckon.core.placement.rule import Refusal
 from deadreckon.core.placement.rules.devices import uses_of
@@ -59,7 +60,7 @@ class Devices(Concern):
         stock.doubt_about, stock.lacks_cel = self._doubt_about, lambda: self.settings.lacks_cel
         writes = context.concerns.get(Preparations).writes
         self._allocations, self._releases = ClaimWrites(state, stock, writes), Releases(state, stock, writes)
-        self._departures = Departures(state, stock)
+        self._departures, self._waking = Departures(state, stock), Waking(context, stock)
         self.listeners = (self._departures,)
 
     @property
@@ -87,7 +88,11 @@ class Devices(Concern):
 
     @override
     def timer_handlers(self) -> Mapping[Timer, Callable[[str], None]]:
-        return {CLAIM_UNPLACED: self._releases.review_unplaced, CLAIM_IDLE: self._releases.review_idle}
+        return {
+            CLAIM_UNPLACED: self._releases.review_unplaced,
+            CLAIM_IDLE: self._releases.review_idle,
+            DEVICES_LEFT: self._waking.wake_rest,
+        }
 
     @override
     def barrier_reached(self, data: Json) -> None:
@@ -121,7 +126,7 @@ class Devices(Concern):
         had, has = devices_of(before), devices_of(claim)
         # With fewer consumers, it may be within a preemptor's reach.
         if set(had) - set(has) or (before and claim and len(claim["reservedFor"]) < len(before["reservedFor"])):
-            state.queue.wake_tagged([tag_for(DEVICE)])
+            self._waking.devices_freed()
             # For their nominees.
             places = {device.node for device in filter(None, map(stock.devices.get, had))}
             for node in (

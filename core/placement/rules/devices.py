@@ -51,7 +51,7 @@ def uses_of(profile: Profile) -> Uses:
     return tuple(dict.fromkeys(uses))
 
 
-def _user_tag(priority: int) -> str:
+def user_tag(priority: int) -> str:
     return f" devices at priority {priority}"
 
 
@@ -64,7 +64,7 @@ class ResourceClaims(LoadRule[Uses]):
 
     @override
     def tags(self, profile: Profile) -> Iterable[str]:
-        return (_user_tag(profile.priority),) if "deviceClaims" in profile.shape else ()
+        return (user_tag(profile.priority),) if "deviceClaims" in profile.shape else ()
 
     @override
     def refusal(self, constraint: Uses, ledger: Ledger) -> Refusal | None:
@@ -96,7 +96,7 @@ class ResourceClaims(LoadRule[Uses]):
     @override
     def beyond_eviction(self, constraint: Uses, scene: Scene) -> Iterator[Mask]:
         ledger = scene.ledger
-        lower = tuple(_user_tag(each) for each in sorted(ledger.priorities) if each < scene.profile.priority)
+        lower = tuple(user_tag(each) for each in sorted(ledger.priorities) if each < scene.profile.priority)
         for obstacle in self.reject(constraint, scene):
             if lower and obstacle.reason.code in (DEVICES_TAKEN.code, _CONTESTED.code):
                 yield obstacle.nodes & (ledger.census.count(Query(lower)) == 0)

@@ -262,3 +262,9 @@ def test_why_and_state_name_the_devices_and_who_has_them():
 def test_why_says_which_devices_a_pod_would_be_given():
     story = cluster({"type": "acting.paused", "data": {}}, *wanting("p"))
     assert why(story, "pod/p")["devices"][0]["standing"] == "would be given on n1"
+
+
+def test_a_freed_device_finds_its_pod_behind_many_that_cannot_use_it():
+    hopeless = [each for n in range(20) for each in wanting(f"big{n}", request(2), created=n - 99)]
+    story = cluster(*running("a", "n1", "gpu-0"), *running("b", "n1", "gpu-1"), *hopeless, *wanting("small"))
+    assert story.at(1, story.released("a-gpu")).land().placed == {"small": "n1"}

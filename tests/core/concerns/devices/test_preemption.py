@@ -102,3 +102,11 @@ def test_a_pod_whose_claim_is_being_written_becomes_a_victim_once_it_is_bound():
 def test_nodes_where_no_eviction_helps_do_not_use_up_the_trials():
     plain = [each for n in range(260) for each in (node(f"cpu{n}"), pod(f"p{n}", on=f"cpu{n}"))]
     assert full(*plain, *wanting("vip", priority=9)).evicted == ["a"]
+
+
+def test_a_freed_device_lets_a_pod_far_back_preempt_for_the_rest():
+    hopeless = [each for n in range(20) for each in wanting(f"big{n}", request(3), priority=9)]
+    holders = *running("high", "n1", "gpu-0", priority=9), *running("low", "n1", "gpu-1")
+    story = cluster(*holders, *hopeless, *wanting("pair", request(2), priority=5))
+    assert story.evicted == []
+    assert story.at(1, gone(templated("high")), story.released("high-gpu")).evicted == ["low"]
