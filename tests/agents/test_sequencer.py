@@ -1,10 +1,12 @@
 import asyncio
 from asyncio import sleep
 from dataclasses import replace
+from unittest.mock import patch
 
 import orjson
 
 from deadreckon.agents.sequencer.relay import Relay
+from deadreckon.core.placement.devices.cel import selector
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.stored.versions import LOGIC
@@ -12,6 +14,7 @@ from deadreckon.streams.dead_letters import assemble
 from deadreckon.streams.log import Message
 from tests.agents.events import node, pod
 from tests.agents.memory import Group, in_memory
+from tests.support import devices
 from tests.support.pools import daemon_set
 
 TICK = {"type": "clock.ticked", "data": {}}
@@ -370,3 +373,24 @@ async def test_a_pod_with_an_unreadable_field_is_a_dead_letter_and_is_journalled
     assert (names(bench.entries()), bench.bound()) == (["odd", "sound"], ["sound"])
     [letter] = assemble(bench.records["dead-letters", 0])
     assert (letter.positions, "data.spec.priority: " in letter.cause) == ((0,), True)
+
+
+@in_memory
+async def test_a_worker_journals_that_it_lacks_cel_and_its_successor_that_it_has_it(bench):
+    def notes():
+        return [fact["data"] for entry in bench.entries() for fact in entry.events if fact["type"] == "cel.checked"]
+
+    with patch.object(selector, "_is_installed", lambda: False):
+        worker = await started(bench)
+        bench.send(devices.device_class("gpu", "true"), devices.gpus("n1"), *devices.wanting("p"))
+        await sleep(1)
+        bench.send({"type": "cel.checked", "data": {"installed": True}}, pod("a"))
+        await sleep(1)
+        assert (notes(), bench.bound()) == ([{"installed": False}], ["a"])
+        bench.send({"type": "history.lost", "data": {"reason": "test"}})
+        await sleep(1)
+        worker.kill()
+    bench.worker()
+    bench.send(TICK)
+    await sleep(3)
+    assert [each["installed"] for each in notes()] == [False, False, True]

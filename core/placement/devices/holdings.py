@@ -122,6 +122,14 @@ class Holdings:
         )
         yield from sorted({Purpose.of(thing).claim for thing in self.held.get(device, ())} - {key})
 
+    def is_idle(self, key: str) -> bool:
+        """It confines its pod to some nodes, though no pod that has a node uses it."""
+        claim = self.claim(key)
+        if claim is None or "nodeTerms" not in claim.get("allocation", ()) or Thing(CLAIM, key) in self._ledger.holders:
+            return False
+        consumers = [(group, resource) for group, resource, *_ in claim["reservedFor"]]
+        return CLAIM_FINALIZER in claim["finalizers"] and consumers in ([], [("", "pods")])
+
     def _is_released(self, key: str) -> bool:
         """In a trial: whether kube-controller-manager would clear its allocation, once the lifted pods had gone."""
         ledger = self._ledger

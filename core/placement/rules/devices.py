@@ -95,7 +95,10 @@ class ResourceClaims(LoadRule[Uses]):
 
     @override
     def beyond_eviction(self, constraint: Uses, scene: Scene) -> Iterator[Mask]:
-        ledger = scene.ledger
+        ledger, holdings = scene.ledger, scene.ledger.stock(DeviceStock).holdings
+        # It is cleared once the pod fits nowhere, and then the pod may fit without anybody's eviction.
+        if any(holdings.is_idle(use.key) for use in constraint):
+            yield ledger.grid.present
         lower = tuple(user_tag(each) for each in sorted(ledger.priorities) if each < scene.profile.priority)
         for obstacle in self.reject(constraint, scene):
             if lower and obstacle.reason.code in (DEVICES_TAKEN.code, _CONTESTED.code):

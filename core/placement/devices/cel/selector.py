@@ -1,6 +1,7 @@
 """A compiled selector, which remembers its verdict on each combination of the attributes that it reads."""
 
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from typing import Any
 
 import orjson
@@ -20,17 +21,22 @@ class CelUnavailable(PluginUnavailable):
 
 
 @cache
-def _program_class() -> Any:
+def _is_installed() -> bool:
+    return find_spec("cel_expr_python") is not None
+
+
+def _program(expression: str) -> Any:
+    """A cluster without selectors never loads the library."""
     try:
         from deadreckon.core.placement.devices.cel.engine import Program
-    except ImportError:
-        return None
-    return Program
+    except ImportError as error:
+        raise CelUnavailable("", f"the library for CEL cannot be imported ({error}); run {INSTALL_CEL}") from None
+    return Program(expression)
 
 
 def has_cel() -> bool:
     """Decisions must not depend on this, only on the `cel.checked` that the sequencer makes of it."""
-    return _program_class() is not None
+    return _is_installed()
 
 
 class CompiledSelector:
@@ -43,7 +49,9 @@ class CompiledSelector:
 
     def _compile(self) -> str:
         try:
-            self._program = _program_class()(self._expression)
+            self._program = _program(self._expression)
+        except CelUnavailable:
+            raise
         except ValueError as error:
             return f"does not compile: {error}"
         self.cost, self.reads = self._program.cost, self._program.reads

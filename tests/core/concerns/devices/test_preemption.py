@@ -110,3 +110,9 @@ def test_a_freed_device_lets_a_pod_far_back_preempt_for_the_rest():
     story = cluster(*holders, *hopeless, *wanting("pair", request(2), priority=5))
     assert story.evicted == []
     assert story.at(1, gone(templated("high")), story.released("high-gpu")).evicted == ["low"]
+
+
+def test_an_allocation_of_its_own_is_cleared_before_anybody_is_evicted_for_it():
+    own = claim("c", has=["n1/gpu-0"], on="n1", users=["vip"])
+    story = cluster(node("n2"), gpus("n2"), pod("low", 8, on="n1"), own, user("vip", "c", priority=9)).land()
+    assert (story.evicted, story.placed) == ([], {"vip": "n2"})

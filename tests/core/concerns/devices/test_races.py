@@ -142,7 +142,7 @@ def test_shadow_mode_counts_devices_and_writes_nothing():
 
 def test_without_cel_a_pod_says_how_to_install_it_and_a_replay_that_needs_it_refuses(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(selector, "_program_class", lambda: None)
+        patch.setattr(selector, "_is_installed", lambda: False)
         events = *wanting("picky", request(1, "true")), *wanting("plain")
         story = cluster(event("cel.checked", installed=False), *events, devices=2).land()
         assert list(story.placed) == ["plain"]
