@@ -1,11 +1,8 @@
 """Kubernetes' own volume, ephemeral-volume and StatefulSet controllers. Only the provisioner is a stand-in."""
 
-import contextlib
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 
+from tests.e2e.held_writes import swallowing_writes
 from tests.e2e.truth import placement
 from tests.support import manifests
 from tests.support.programs import eventually
@@ -65,50 +62,8 @@ class Provisioner:
             self._kube.create(manifest(VOLUME, made))
 
 
-@contextlib.contextmanager
-def swallowing_writes(kube):
-    """Like `kubectl proxy`, but no write to a claim or a volume is answered, and only the first of each kind lands.
-
-    Yields its address, and a function for each write that it has kept back, which sends it and returns the status.
-    """
-    credentials = {"Authorization": f"Bearer {kube.token_of('deadreckon', 'deadreckon')}"}
-    landed, kept, closing = {}, {}, threading.Event()
-
-    class Handler(BaseHTTPRequestHandler):
-        def forward(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            headers = {**credentials, "Content-Type": self.headers.get("Content-Type", "application/json")}
-
-            def send():
-                with contextlib.closing(kube.connection()) as upstream:
-                    upstream.request(self.command, self.path, body, headers)
-                    response = upstream.getresponse()
-                    return response.status, response.read()
-
-            if self.command == "PATCH" and "/persistentvolume" in self.path:
-                if landed.setdefault(self.path.split("/")[-2], self.path) == self.path:
-                    send()
-                else:
-                    kept[self.path] = lambda: send()[0]
-                closing.wait()
-                return
-            status, content = send()
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(content)
-
-        do_GET = do_POST = do_PATCH = forward
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{proxy.server_port}", kept
-        finally:
-            closing.set()
-            proxy.shutdown()
+def kind_of(path):
+    return path.split("/")[-2] if "/persistentvolume" in path else None
 
 
 def test_a_stateful_set_gets_its_volumes_through_an_actuator_that_is_killed_mid_write(kube, deployment, tmp_path):
@@ -121,7 +76,7 @@ def test_a_stateful_set_gets_its_volumes_through_an_actuator_that_is_killed_mid_
     provisioner = Provisioner(kube)
     (policy := tmp_path / "quick.yaml").write_text("{commands: {repeatSeconds: 2}}")
 
-    with kube.also_running(CONTROLLERS), swallowing_writes(kube) as (proxy, kept):
+    with kube.also_running(CONTROLLERS), swallowing_writes(kube, kind_of) as (proxy, kept):
         roles = deployment.worker(), deployment.watch(), deployment.actuate(kube.write_kubeconfig("proxied", "", proxy))
         for role in roles:
             role.ready()

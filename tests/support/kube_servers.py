@@ -44,6 +44,10 @@ _RESOURCES = {
     "PersistentVolumeClaim": ("/api/v1", "persistentvolumeclaims"),
     "PersistentVolume": ("/api/v1", "persistentvolumes"),
     "StorageClass": ("/apis/storage.k8s.io/v1", "storageclasses"),
+    "ResourceClaim": ("/apis/resource.k8s.io/v1", "resourceclaims"),
+    "ResourceClaimTemplate": ("/apis/resource.k8s.io/v1", "resourceclaimtemplates"),
+    "ResourceSlice": ("/apis/resource.k8s.io/v1", "resourceslices"),
+    "DeviceClass": ("/apis/resource.k8s.io/v1", "deviceclasses"),
     "Node": ("/api/v1", "nodes"),
     "Event": ("/api/v1", "events"),
     "Lease": ("/apis/coordination.k8s.io/v1", "leases"),
@@ -56,6 +60,7 @@ _RESOURCES = {
 }
 _CLUSTER_WIDE = {"PersistentVolume", "Node", "NodePool", "Namespace", "PriorityClass", "CustomResourceDefinition"}
 _CLUSTER_WIDE |= {"StorageClass"}
+_CLUSTER_WIDE |= {"ResourceSlice", "DeviceClass"}
 _CLEANED = list(_RESOURCES)[: list(_RESOURCES).index("Lease")]
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
