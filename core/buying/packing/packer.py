@@ -7,6 +7,7 @@ import numpy as np
 
 from deadreckon.core.buying.packing.greedy import build
 from deadreckon.core.buying.packing.limited import within_limits
+from deadreckon.core.buying.packing.merging import merge
 from deadreckon.core.buying.packing.meter import SLICE, Meter, Sliced
 from deadreckon.core.buying.packing.plans import left_out
 from deadreckon.core.buying.packing.search import PlanSearch
@@ -36,10 +37,11 @@ def pack(problem: PackProblem, effort: int) -> Sliced[list[PackedNode]]:
     is_limited = bool(left_out(tables, plan).any())
     if is_limited:
         plan = yield from within_limits(tables, plan, meter)
+    plan = yield from merge(tables, plan, meter)
     if effort > 0:
         search = PlanSearch(tables, plan, meter)
         yield from islice(search.run(effort * SLICE, is_limited), effort)
-        plan = search.plan
+        plan = yield from merge(tables, search.plan, meter)
     nodes: list[PackedNode] = []
     for run in plan:
         pods = {int(demand): int(run.pods[demand]) for demand in np.flatnonzero(run.pods)}

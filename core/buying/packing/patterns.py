@@ -8,6 +8,8 @@ from deadreckon.core.buying.packing.tables import HUGE, Ints, PackTables
 
 # Nodes filled together, so that the work between two charges of the meter stays within a slice.
 _MOST_ROWS = 256
+# From so many demands of a pod or two each, a round gives a node that is far from full so many pods more.
+_MANY_DEMANDS, _RUNNERS_UP = 48, 7
 
 
 def fill(
@@ -52,6 +54,7 @@ def _fill_in_place(
     worth = np.maximum((values[live] << 20) // max(int(values[live].max()), 1), 1)
     # By resource and demand: what a pod takes for its worth.
     bulk = np.minimum((-(-by_resource // tables.units[:, None]) << 20) // worth, 1 << 26)
+    is_varied = len(live) >= max(_MANY_DEMANDS, wanted.sum() // 2) and not (has_conflicts or len(by_counter) or by_tier)
     tier_offsets = tables.tiers[live] << 50
 
     # By row: what is free, and how many more of each demand the rules allow.
@@ -86,7 +89,8 @@ def _fill_in_place(
             scores = (scores >> 10) * blur[rows]
         if by_tier:
             scores = (scores >> 10) + tier_offsets
-        chosen = np.where(fits, scores, HUGE).argmin(axis=1)
+        scores = np.where(fits, scores, HUGE)
+        chosen = scores.argmin(axis=1)
         index = np.arange(len(rows))
         space = (free // divisors[chosen] + unneeded[chosen]).min(axis=1)
         # Half of what fits, so that the next choice can even out the resources.
@@ -94,6 +98,13 @@ def _fill_in_place(
         pods[rows, live[chosen]] += taken
         allowed[index, chosen] -= taken
         free -= needs[chosen] * taken[:, None]
+        if is_varied:
+            scores[index, chosen] = HUGE
+            roomy, others = _runners_up(scores, needs, free)
+            pods[rows[roomy, None], live[others]] += 1
+            allowed[roomy[:, None], others] -= 1
+            free[roomy] -= needs[others].sum(axis=1)
+            yield from meter.spend(20 + 2 * _RUNNERS_UP, scores.size * _RUNNERS_UP // 2)
         if has_conflicts:
             allowed *= ~conflicts[chosen]
         if len(by_counter):
@@ -102,3 +113,14 @@ def _fill_in_place(
                 allowed[row, by_counter[counter]] = 0
             yield from meter.spend(8 + len(filled), 8 * free.size)
         yield from meter.spend(30 + 3 * resources, fits.size * (5 + 2 * resources))
+
+
+def _runners_up(scores: Ints, needs: Ints, free: Ints) -> tuple[Ints, Ints]:
+    """The rows whose next best pods take at most half of what is free, and those pods' columns. Spoils `scores`."""
+    index, others = np.arange(len(scores)), np.empty((len(scores), _RUNNERS_UP), np.int64)
+    for place in range(_RUNNERS_UP):
+        others[:, place] = best = scores.argmin(axis=1)
+        last = scores[index, best]
+        scores[index, best] = HUGE
+    roomy = np.flatnonzero((last < HUGE) & (2 * needs[others].sum(axis=1) <= free).all(axis=1))
+    return roomy, others[roomy]

@@ -16,6 +16,7 @@ from deadreckon.core.buying.packing.values import LIMITS_FIRST, costs_of, first_
 _CLOSE_ENOUGH = 2
 # Give up after this many attempts in a row have gained nothing, or sooner if there are few pods.
 _MOST_FAILURES = 60
+_STRANGER_ODDS = 8
 # The relaxation's share of the budget, and the most rounds that it is given, whatever the budget.
 _RELAXATION_PERCENT = 70
 _ROUNDS_BEFORE_BUYING, _ROUNDS_A_NODE = 20, 4
@@ -46,7 +47,7 @@ class PlanSearch:
             if share >= _LEAST_BUDGET + _BUDGET_A_DEMAND * len(tables.counts):
                 values = yield from self._replan(costs, values, share)
             guides.append((costs, values))
-        failures, patience = 0, min(int(tables.counts.sum()) + 20 * is_limited, _MOST_FAILURES)
+        failures, patience = 0, min(2 * int(tables.counts.sum()) + 20 * is_limited, _MOST_FAILURES)
         while failures < patience and not self._is_good_enough():
             has_gained = yield from self._repack(*guides[failures % len(guides)], failures)
             failures = 0 if has_gained else failures + 1
@@ -77,7 +78,12 @@ class PlanSearch:
         waste = np.array([max(int(costs[run.offer]) - int(run.pods @ values), 0) for run in self.plan])
         weights = (waste << 10) // (int(waste.max()) + 1) + 100
         kept, removed = list(self.plan), []
-        for index in noise.weighted(weights, 2 + int(noise.below(3, 1)[0])):
+        first = int(noise.weighted(weights, 1)[0])
+        # Nodes that could trade no pod, as in two zones, are no easier to improve together than apart.
+        pods = np.array([run.pods for run in self.plan])
+        may_trade = (pods[:, tables.most[self.plan[first].offer] > 0].sum(axis=1) * 2) >= pods.sum(axis=1)
+        weights = np.where(may_trade, weights, weights // _STRANGER_ODDS)
+        for index in (first, *noise.weighted(weights, 1 + int(noise.below(3, 1)[0]))):
             if (run := kept[index]).copies:
                 kept[index] = run._replace(copies=run.copies - 1)
                 removed.append(run._replace(copies=1))
