@@ -41,6 +41,8 @@ class Abandoning(Listener):
             return None
         if state.cluster.shadow:
             return None
+        if not purchase.sends and self._awaits_binds(launch):
+            return state.repeat_at
         if not purchase.sends or state.now >= purchase.repeat_at:
             if purchase.sends == _SENDS_BEFORE_WARNING:
                 message = (
@@ -58,6 +60,12 @@ class Abandoning(Listener):
         # A Node that lacks the launch's label may still be known by its name.
         unlabelled = (*state.pods.on(purchase.node), *state.pods.on(purchase.machine))
         return self._nodes.has_workload(launch) or any(not pod.resident for pod in unlabelled)
+
+    def _awaits_binds(self, launch: str) -> bool:
+        """A bind that is not confirmed may have landed. It is repeated until its answer settles that."""
+        owners = (owner for name in self._nodes.of(launch) for owner in self._state.ledger.usage(name).loads)
+        pods = (owner for owner in owners if isinstance(owner, PodInfo) and not owner.resident)
+        return any(pod.scheduling and pod.scheduling.stage == "assumed" for pod in pods)
 
     def machine_gone(self, launch: str) -> None:
         for name in self._nodes.of(launch):

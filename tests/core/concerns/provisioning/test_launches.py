@@ -177,4 +177,12 @@ def test_a_node_without_its_pools_label_is_a_failure_that_counts_against_limits_
     story.at(2, node("n1", 4, labels={"deadreckon.io/launch": create.launch})).at(900)
     assert (story.placed, left(story, "nodes")) == ({"a": "n1"}, 0)
     assert "lacks the label deadreckon.io/pool=main" in warnings(story.at(901), "LaunchFailed")[0]
-    assert not story.sent("node.abandon")
+
+
+@pytest.mark.parametrize("has_landed", [True, False])
+def test_a_failed_launch_is_not_deleted_until_the_binds_to_its_node_are_settled(has_landed):
+    story, create = launched()
+    story.at(2, node("n1", 4, labels={"deadreckon.io/launch": create.launch})).at(1000)
+    assert (stages(story), story.sent("node.abandon")) == ({create.launch: "abandoning"}, [])
+    story.at(1001, pod("a", 3, on="n1") if has_landed else gone(pod("a", 3))).at(1040)
+    assert (bool(stages(story)), bool(story.sent("node.abandon"))) == (not has_landed, not has_landed)
