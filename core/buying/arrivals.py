@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from deadreckon.core.buying.purchases import Purchases
+from deadreckon.core.buying.purchases import ON_ITS_WAY, Purchases
 from deadreckon.core.buying.reservations import PlannedSpace, Reservations, is_spread_strictly
 from deadreckon.core.inventory.grid import Mask
 from deadreckon.core.inventory.pods import PodInfo
@@ -34,7 +34,7 @@ class Arrivals:
                 if space.pod is not pod:
                     self._reservations.swap(pod, space)
                 return False
-        if pod.uid in self._reservations.spaces and self._awaits_domain(profile):
+        if pod.uid in self._reservations.spaces and (self._is_anchor(pod) or self._awaits_domain(profile)):
             self._assumptions.move(pod, "stuck")
             self._state.queue.sleep(profile, _AWAITS_NODE)
             return True
@@ -76,6 +76,11 @@ class Arrivals:
             if not (needy := [pod for pod in pods if not short.isdisjoint(dict(pod.profile.needs))]):
                 return
             self._reservations.release(min(needy, key=lambda pod: (pod.profile.priority, pod.uid)).uid)
+
+    def _is_anchor(self, pod: PodInfo) -> bool:
+        """If it took free space elsewhere, the nodes of those who must be near it or far from it would be wasted."""
+        stage = self._purchases.rows[self._reservations.spaces[pod.uid].launch].stage
+        return stage in ("drafted", *ON_ITS_WAY) and self._reservations.dependants.rest_on(pod.profile)
 
     def _awaits_domain(self, profile: Profile) -> bool:
         """Until its planned zone has a node, a pod could lawfully crowd into the zones that have."""

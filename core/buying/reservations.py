@@ -3,6 +3,7 @@
 from typing_extensions import override
 
 from deadreckon.core.buying.daemon_sets import DaemonSets, imagined_pod
+from deadreckon.core.buying.dependants import Dependants
 from deadreckon.core.buying.purchases import Purchases, place_of
 from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.pods import PodInfo
@@ -53,6 +54,7 @@ class Reservations(Listener):
         # traits and scheduler: {launch: its pending pods that have them}
         self._lines: dict[tuple[bytes, str], dict[str, set[str]]] = {}
         self._profile_of: dict[str, Profile] = {}
+        self.dependants = Dependants(state.ledger.census)
         self._launch_on: dict[str, str] = {}
         self._unbound_daemons = {pod for pod in state.pods.off_node.values() if pod.resident}
         self._telling_of = ""
@@ -132,16 +134,17 @@ class Reservations(Listener):
         if profile := self._profile_of.get(uid):
             self._index(uid, space.launch, None)
             # It may have been kept waiting for this node.
-            if is_spread_strictly(profile):
-                self._state.queue.wake_line(profile)
+            self._state.queue.wake_line(profile)
         self._charge(space, None, "")
 
     def _index(self, uid: str, launch: str, profile: Profile | None) -> None:
         if profile:
             self._profile_of[uid] = profile
+            self.dependants.count(profile, 1)
             self._lines.setdefault((profile.key, profile.scheduler), {}).setdefault(launch, set()).add(uid)
             return
         profile = self._profile_of.pop(uid)
+        self.dependants.count(profile, -1)
         line = self.line_of(profile)
         line[launch].remove(uid)
         if not line[launch]:

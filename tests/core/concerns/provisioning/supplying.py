@@ -1,8 +1,11 @@
-"""What the stories of launches and audits share."""
+"""What the stories of plans, launches and audits share."""
 
 from deadreckon.core.buying.market import Market
-from tests.support.story import event
+from deadreckon.core.concerns.provisioning.concern import Provisioning
+from tests.support.pools import ZONE, bought, joins
+from tests.support.story import event, pod
 
+HOST = "kubernetes.io/hostname"
 NOT_READY = {"conditions": [{"type": "Ready", "status": "False"}]}
 
 
@@ -41,3 +44,31 @@ def audited(story, *seconds, listing=()):
     for second in seconds:
         story.at(second).at(second, machines(story, *listing))
     return story
+
+
+def replicas(app, count, cpu=1, **spec):
+    return [pod(f"{app}-{n}", cpu, labels={"app": app}, owner=f"ReplicaSet/{app}", **spec) for n in range(count)]
+
+
+def of_app(app, key=HOST):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}
+
+
+def apart(app, key=HOST):
+    return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [of_app(app, key)]}}}
+
+
+def near(app, key=HOST):
+    return {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [of_app(app, key)]}}}
+
+
+def spread(app, key=ZONE, when="DoNotSchedule", skew=1):
+    return {"topologySpreadConstraints": [{"maxSkew": skew, "whenUnsatisfiable": when, **of_app(app, key)}]}
+
+
+def all_join(story, second=20):
+    return story.at(second, *map(joins, bought(story)))
+
+
+def why_not(story, name):
+    return story.model.concern(Provisioning).market.planner.why_not(story.model.state.pods[name])

@@ -5,44 +5,14 @@ from collections import Counter
 import pytest
 
 from deadreckon.core.concerns.provisioning import demand
-from deadreckon.core.concerns.provisioning.concern import Provisioning
+from tests.core.concerns.provisioning.supplying import HOST, all_join, apart, failed, near, replicas, spread, why_not
 from tests.support.pools import ZONE, bought, daemon_set, joins, kind, pool, pool_node, types_bought
 from tests.support.story import Story, event, gone, listed, node, observed, pod
-
-HOST = "kubernetes.io/hostname"
-
-
-def replicas(app, count, cpu=1, **spec):
-    return [pod(f"{app}-{n}", cpu, labels={"app": app}, owner=f"ReplicaSet/{app}", **spec) for n in range(count)]
-
-
-def of_app(app, key=HOST):
-    return {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}
-
-
-def apart(app, key=HOST):
-    return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [of_app(app, key)]}}}
-
-
-def near(app, key=HOST):
-    return {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [of_app(app, key)]}}}
-
-
-def spread(app, key=ZONE, when="DoNotSchedule", skew=1):
-    return {"topologySpreadConstraints": [{"maxSkew": skew, "whenUnsatisfiable": when, **of_app(app, key)}]}
-
-
-def all_join(story, second=20):
-    return story.at(second, *map(joins, bought(story)))
 
 
 def zones_of(story, app):
     zone = {each.launch: each.zone for each in bought(story)}
     return Counter(zone.get(home, home) for name, home in story.placed.items() if name.startswith(f"{app}-"))
-
-
-def why_not(story, name):
-    return story.model.concern(Provisioning).market.planner.why_not(story.model.state.pods[name])
 
 
 def test_two_small_nodes_are_bought_where_one_large_costs_more():
@@ -145,6 +115,15 @@ def test_pending_pods_that_must_be_together_are_planned_together(key):
     assert key == ZONE or types_bought(story) == ["l"]
 
 
+@pytest.mark.parametrize("outcome", ["joins", "fails"])
+def test_a_pod_that_others_were_planned_near_waits_for_its_launch_while_that_lasts(outcome):
+    story = Story(pool(), pod("main", labels={"app": "main"}), pod("side", 3, **near("main", ZONE))).at(5)
+    [create] = bought(story)
+    assert story.at(10, node("elsewhere", 4, labels={ZONE: "z"})).placed == {}
+    story.at(11, joins(create) if outcome == "joins" else failed(create, "NoCapacity"))
+    assert story.placed == dict.fromkeys(["main", "side"], create.launch if outcome == "joins" else "elsewhere")
+
+
 def test_nodes_that_could_be_anywhere_are_shared_over_the_zones():
     story = Story(pool(zones="abc"), pool_node("old", "s"), pod("there", 2, on="old"), *replicas("web", 5, 4)).at(5)
     assert Counter(each.zone for each in bought(story)) == {"a": 1, "b": 2, "c": 2}
@@ -194,7 +173,7 @@ def test_a_mac_is_planned_for_two_vms():
 def test_under_a_limit_the_higher_priority_is_served_and_the_rest_are_told_once():
     story = Story(pool(limits={"cpu": "4"}), *replicas("low", 2, 4), pod("high", 4, priority=9)).at(5).at(200)
     assert all_join(story, 201).placed.keys() == {"high"}
-    [warning] = story.sent("object.warning", code="NothingToBuy")
+    [warning] = story.sent("object.warn", code="NothingToBuy")
     assert warning.name == "low-0"
     assert "cpu" in warning.message
 
@@ -245,24 +224,6 @@ def test_a_node_with_an_unknown_daemon_takes_what_it_can_and_the_rest_get_anothe
     assert (len(story.placed), types_bought(story)) == (3, ["m", "s"])
 
 
-def unschedulable(name, cpu=1):
-    seen = pod(name, cpu, schedulerName="default-scheduler")
-    seen["data"]["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
-    return seen
-
-
-def test_another_schedulers_pod_is_bought_for_once_that_scheduler_gives_up_and_is_never_bound():
-    story = Story(pool(buysFor=["default-scheduler"]), pod("a", 4, schedulerName="default-scheduler")).at(5)
-    assert bought(story) == []
-    all_join(story.at(6, unschedulable("a", 4)).at(10)).at(21, pod("ours", 1)).at(25)
-    assert (types_bought(story), story.placed) == (["m", "s"], {})
-    assert bought(Story(pool(), unschedulable("a")).at(30)) == []
-
-
-def test_nothing_is_bought_for_another_schedulers_pod_that_fits_by_our_rules():
-    assert bought(Story(pool(buysFor=["default-scheduler"]), node("n1"), unschedulable("a")).at(200)) == []
-
-
 def test_headroom_is_bought_taken_by_any_pod_and_bought_again():
     story = all_join(Story(pool(headroom={"count": 2, "requests": {"cpu": "2"}})).at(5))
     assert types_bought(story.at(200)) == ["m"]
@@ -277,7 +238,7 @@ def test_a_node_that_gives_no_headroom_is_not_bought_in_a_loop():
         joined += len(fresh)
         story.at(second, *(joins(each, taints=[{"key": "odd", "effect": "NoSchedule"}]) for each in fresh))
     assert len(bought(story)) == 3
-    assert story.sent("object.warning", code="HeadroomUnusable")
+    assert story.sent("object.warn", code="HeadroomUnusable")
 
 
 def run_live(story, until):
