@@ -43,8 +43,9 @@ def drafts_of(
             continue
         if not any(stated.groups[group].minds_domains for group in wanted):
             twins = affordable & (table.twin_group == table.twin_group[index])
-            for profile in filter(None, (profiles[group] for group in wanted)):
-                twins &= choices.suitable(profile) & table.no_worse(profile, index)
+            # Twins differ only in their labels, so one pod stands for all that ask the same of those.
+            for profile in {table.verdicts(each): each for group in wanted if (each := profiles[group])}.values():
+                twins &= table.allowed(profile) & table.no_worse(profile, index)
             index = min(
                 np.flatnonzero(twins).tolist(), key=lambda each: zones[table.offers[each].key.zone], default=index
             )

@@ -28,6 +28,7 @@ class Choices:
         self.on_sale[[table.index[key] for key in self.shunned if key in table.index]] = False
         self.left = [allowance.left for allowance in self.allowances]
         self._suitable: dict[Profile, Mask] = {}
+        self._in_pools: dict[str, Mask] = {}
 
     def pools_for(self, profile: Profile) -> list[str]:
         state, scheduler = self._state, profile.scheduler
@@ -40,7 +41,9 @@ class Choices:
         """Those on which the pod could start, if it had the node to itself. The caller must not change it."""
         if (suitable := self._suitable.get(profile)) is None:
             table = self.table
-            suitable = table.in_pools(self.pools_for(profile)) & table.allowed(profile) & table.holding(profile.needs)
+            if (in_pools := self._in_pools.get(profile.scheduler)) is None:
+                in_pools = self._in_pools[profile.scheduler] = table.in_pools(self.pools_for(profile))
+            suitable = in_pools & table.allowed(profile) & table.holding_one(profile)
             suitable &= ~self.beside_hostile_daemon(profile)
             # A dry run must not stand in the way of a pool that would really buy.
             self._suitable[profile] = suitable = live if (live := suitable & self._live).any() else suitable

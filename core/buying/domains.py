@@ -62,7 +62,8 @@ class Domains:
 
     def __init__(self, state: State, table: OfferTable, uses_spare: bool) -> None:
         self._state, self._table, self._uses_spare = state, table, uses_spare
-        self._given: list[tuple[Profile, dict[str, Hashable], int]] = []
+        # By each of its tags, and then by profile: the labels of domains, and how many pods each was given.
+        self._given: dict[str, dict[Profile, list[tuple[dict[str, Hashable], int]]]] = {}
 
     def share(self, profile: Profile, count: int, usable: Mask, rules: DomainRules) -> list[tuple[Mask, int]]:
         """Sets of offers, with how many pods each is to hold. The rest need no node, or are seen to one by one."""
@@ -91,7 +92,9 @@ class Domains:
             for at, tally in tallies:
                 tally[domain[at]] += 1
             open_domains = [each for each in open_domains if all(each[at] != domain[at] for at in alone)]
-        self._given += [(profile, dict(zip(keys, domain, strict=True)), pods) for domain, pods in given.items()]
+        shares = [(dict(zip(keys, domain, strict=True)), pods) for domain, pods in given.items()]
+        for tag in profile.tags:
+            self._given.setdefault(tag, {}).setdefault(profile, []).extend(shares)
         return [(offers[domain], pods - spare[domain]) for domain, pods in given.items() if pods > spare[domain]]
 
     def _offers_by_domain(self, profile: Profile, usable: Mask, rules: DomainRules) -> dict[Domain, Mask]:
@@ -124,9 +127,11 @@ class Domains:
         ledger = self._state.ledger
         totals = topology.per_domain(ledger, key, query, counted)[0].tolist()
         tally = Counter({value: totals[at] for value, at in ledger.grid.column(key).id_of.items() if totals[at]})
-        for profile, labels, pods in self._given:
-            if labels.get(key) is not None and ledger.census.selects(query, profile):
-                tally[labels[key]] += pods
+        tagged = {profile: shares for tag in query.tags for profile, shares in self._given.get(tag, {}).items()}
+        for profile, shares in tagged.items():
+            for labels, pods in shares if ledger.census.selects(query, profile) else ():
+                if labels.get(key) is not None:
+                    tally[labels[key]] += pods
         return tally
 
     def _spare(self, profile: Profile, keys: list[str]) -> Counter[Domain]:

@@ -34,6 +34,7 @@ class OfferTable:
         self._verdicts: LRUCache[NodeConstraints, NodeVerdicts] = LRUCache(CACHED)
         self._uses: LRUCache[Hashable, Numbers] = LRUCache(CACHED)
         self._free: LRUCache[str, Numbers] = LRUCache(CACHED)
+        self._holding: LRUCache[Hashable, Mask] = LRUCache(2 * CACHED)
         self._rates: LRUCache[str, Fraction] = LRUCache(CACHED)
         self.daemons: Mapping[str, Profile] = {}
         self.daemon_masks: dict[str, Mask] = {}
@@ -52,6 +53,7 @@ class OfferTable:
         self.daemons = daemons
         self.daemon_masks = {key: self.allowed(profile) for key, profile in daemons.items()}
         self._free.clear()
+        self._holding.clear()
         self._rates.clear()
         self.daemon_group = grouped(np.zeros(len(self.offers), np.int64), self.daemon_masks.values())
         self.twin_group = grouped(self._types[0], self.daemon_masks.values())
@@ -120,6 +122,12 @@ class OfferTable:
         for resource, amount in needs:
             large_enough &= self.free(resource) >= amount
         return large_enough
+
+    def holding_one(self, profile: Profile) -> Mask:
+        """The caller must not change it."""
+        if (found := self._holding.get(profile.needs)) is None:
+            found = self._holding[profile.needs] = self.holding(profile.needs)
+        return found
 
     def in_pools(self, pools: Iterable[str]) -> Mask:
         numbers, number_of = self._pools

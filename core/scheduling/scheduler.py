@@ -21,6 +21,8 @@ _BEST_FIT = {"spread": Reason("BestFit", "best fit (spread)"), "pack": Reason("B
 
 # What a search for victims costs of a live step's allowance, in placements.
 _PREEMPTION_COST = 128
+# Judging a pod against the space that is kept for it takes trials.
+_KEPT_SPACE_COST = 3
 _NOMINEE_CHECKS = 4096
 
 
@@ -52,8 +54,9 @@ class Scheduler:
         else:
             node, reason = self._choose(pod, "")
             diagnosis = None if node else self._diagnose(pod.profile)
+        work = _KEPT_SPACE_COST if kept and kept is not pod and state.logic.buys_nodes else 1
         if diagnosis:
-            return self._not_placed(pod, scheduling, diagnosis, kept)
+            return max(self._not_placed(pod, scheduling, diagnosis, kept), work)
         assert node
         if self._nominations.attempts:
             self._nominations.placed(pod, node)
@@ -66,7 +69,7 @@ class Scheduler:
             holder.hold(pod, node)
         else:
             self._assumptions.assume(pod, node, str(reason))
-        return 1
+        return work
 
     def _choose(self, pod: PodInfo, kept_on: str) -> tuple[str | None, Reason]:
         state = self._state
@@ -107,7 +110,9 @@ class Scheduler:
         if is_first_time := scheduling.stage != "stuck":
             self._assumptions.move(pod, "stuck")
         self._concerns.tell(Listener.pod_unplaced, pod, is_first_time)
-        for waiting in (pod, *state.queue.sleep(pod.profile, diagnosis)):
+        behind = state.queue.sleep(pod.profile, diagnosis)
+        # Each node of a plan that joins would rewrite the message of every pod that waits for another.
+        for waiting in (pod,) if kept and state.logic.buys_nodes else (pod, *behind):
             self._explain(waiting, diagnosis)
         return _PREEMPTION_COST if may_preempt else 1
 

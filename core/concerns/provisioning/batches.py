@@ -138,6 +138,9 @@ class Batches(Listener):
             return
         self._sliced_in, work = state.cluster.offset, 0
         while (row := self._round.get("")) and work < SLICE:
+            if work > SLICE // 4 and row.stage == "stating":
+                # It cannot stop half way, so it gets a slice to itself.
+                break
             self._round.touch("")
             work += self._finish(row) if row.stage == "over" else self._rounds.advance(row)
         if self._round:

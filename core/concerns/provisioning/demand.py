@@ -1,7 +1,7 @@
 """The pending pods that a node would be bought for, a bounded number at a time."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+import heapq
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -41,10 +41,15 @@ class Demand:
     def gather(self, after: LineOrder | None) -> Gathered:
         lines: list[tuple[LineOrder, list[PodInfo]]] = []
         looked_at, has_more_lines = 0, False
-        for order, members in sorted((each for each in self._lines() if not after or each[0] > after), key=_first):
+        queue, others = self._state.queue, self._lines_of_others()
+        ahead = [*((-priority, key, "") for key, priority in queue.lines()), *others]
+        ahead = [order for order in ahead if order > after] if after else ahead
+        heapq.heapify(ahead)
+        while ahead:
             if has_more_lines := len(lines) == MOST_LINES:
                 break
-            pods = members()
+            order = heapq.heappop(ahead)
+            pods = sorted(others[order], key=_oldest_first) if order in others else queue.members(order[1])
             looked_at += len(pods)
             if (waiting := list(filter(self.is_waiting, pods))) and not self._market.planner.hold_reason(waiting[0]):
                 lines.append((order, waiting))
@@ -54,16 +59,12 @@ class Demand:
         last = lines[len(shares) - 1][0] if shares else None
         return Gathered(taken, last, has_more_pods, has_more_lines or len(shares) < len(lines), looked_at)
 
-    def _lines(self) -> Iterator[tuple[LineOrder, Callable[[], list[PodInfo]]]]:
-        queue = self._state.queue
-        for key, priority in queue.lines():
-            yield (-priority, key, ""), partial(queue.members, key)
+    def _lines_of_others(self) -> dict[LineOrder, list[PodInfo]]:
         others: dict[LineOrder, list[PodInfo]] = {}
         for pod in self._state.pods.off_node.values() if self.other_schedulers() else ():
             if "unschedulable" in pod.fact and not pod.scheduling:
                 others.setdefault((-pod.profile.priority, pod.profile.line_key, pod.profile.scheduler), []).append(pod)
-        for order, pods in others.items():
-            yield order, partial(sorted, pods, key=_oldest_first)
+        return others
 
 
 def _shares_of(lines: list[tuple[LineOrder, list[PodInfo]]]) -> Iterator[list[PodInfo]]:
@@ -75,10 +76,6 @@ def _shares_of(lines: list[tuple[LineOrder, list[PodInfo]]]) -> Iterator[list[Po
         for pods in members if left > 0 else ():
             yield pods[: -(-len(pods) * left // total)]
         left -= total
-
-
-def _first(line: tuple[LineOrder, object]) -> LineOrder:
-    return line[0]
 
 
 def _oldest_first(pod: PodInfo) -> tuple[int, str, str]:

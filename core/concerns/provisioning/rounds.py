@@ -140,10 +140,9 @@ class Rounds:
             while row.cursor < len(uids) and sketch.work < SLICE:
                 for pod in self._waiting([uids[row.cursor]]):
                     if (profile := pod.profile) not in hopeless:
-                        if profile not in among:
+                        if profile not in among and sketch.best(profile, self._state.ledger.grid.present):
                             among[profile] = sketch.outside_drafts(profile)
-                            sketch.work += 2
-                        node = sketch.best(profile, among[profile])
+                        node = sketch.best(profile, among[profile]) if profile in among else None
                         sketch.give(pod, node) if node else hopeless.add(profile)
                 row.cursor += 1
         if row.cursor == len(uids):
