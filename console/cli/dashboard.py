@@ -21,7 +21,7 @@ from deadreckon.simulation.cluster.cluster import SimulatedCluster
 _BAR_WIDTH = 20
 _DECISIONS_SHOWN = 5
 _PLAIN_EVERY_SECONDS = 4
-_BOOKKEEPING = ("fleet.status", "pool.status", "room.shield", "room.unshield", "vm.stop")
+_BOOKKEEPING = ("fleet.status", "room.shield", "room.unshield", "vm.stop", "machines.list", "pool.status")
 
 
 class Dashboard:
@@ -29,9 +29,12 @@ class Dashboard:
         self._cluster = cluster
         self._commands: Counter[str] = Counter()
         self._decisions: deque[Command] = deque(maxlen=_DECISIONS_SHOWN)
+        self._replaced: set[str] = set()
 
     def hear(self, command: Command) -> None:
         self._commands[command.type] += 1
+        if command.type == "node.cordon" and "replaced by" in command.data["reason"]:
+            self._replaced.add(command.data["node"])
         if command.type not in _BOOKKEEPING:
             self._decisions.append(command)
 
@@ -81,6 +84,12 @@ class Dashboard:
         done = f"{sent['pod.evict']} evictions, {sent['node.remove']} nodes removed"
         yield "consolidation", f"{len(nodes)} nodes, {draining} draining; {done}"
 
+        cloud = cluster.cloud
+        types = Counter(machine.type for machine in cloud.machines.values())
+        running = ", ".join(f"{count} {kind}" for kind, count in sorted(types.items())) or "no nodes"
+        trades = f"{len(cloud.started)} bought, {cluster.tally['sold out']} sold out, {len(self._replaced)} replaced"
+        yield "provisioning", f"{running} at {cloud.hourly_price():.2f} an hour; {trades}"
+
     def _screen(self, seconds: float) -> RenderableType:
         concerns = Table.grid(padding=(0, 2))
         for title, text in self._concerns():
@@ -100,6 +109,8 @@ class Dashboard:
         else:
             share = 1 - fit.free(node, pods, "cpu") / reading.allocatable(node, "cpu")
             note = f"{share:.0%} of CPU, {len(pods)} pods"
+        if machine := self._cluster.cloud.started.get(name):
+            note += f", {machine.price:.2f} an hour"
         filled = round(min(share, 1) * _BAR_WIDTH)
         colour = "yellow" if fit.is_cordoned(node) else "cyan" if slots else "green"
         bar = Text.assemble(("#" * filled, colour), ("." * (_BAR_WIDTH - filled), "dim"))

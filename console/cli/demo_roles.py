@@ -10,6 +10,7 @@ from pathlib import Path
 
 from deadreckon.agents.runtime.worker import Worker
 from deadreckon.cluster.client.api import wall_clock
+from deadreckon.cluster.providers.provider import HOOK
 from deadreckon.console.cli import roles
 from deadreckon.console.cli.dashboard import Dashboard
 from deadreckon.console.cli.running import together
@@ -18,6 +19,7 @@ from deadreckon.schemas.names import DEFAULT_CLUSTER
 from deadreckon.schemas.policy import Policy
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
+from deadreckon.simulation.cluster.provider import SimulatedProvider
 from deadreckon.simulation.demo.script import POLICY, TOO_BIG, DemoScript
 from deadreckon.streams.connection import Connection
 from deadreckon.streams.journal import read_commands
@@ -50,7 +52,7 @@ class Demo:
                     self._listen, self._connection, DEFAULT_CLUSTER, self._worker, self._ready, self._on_listening
                 ),
                 self._worker.run(),
-                self._kubernetes.run(SimulatedApi(cluster)),
+                self._kubernetes.run(SimulatedApi(cluster), providers={HOOK: SimulatedProvider(cluster)}),
                 self._produce(),
                 self._listen_to_commands(cluster, dashboard),
                 self._present(script, dashboard),

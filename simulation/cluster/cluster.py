@@ -8,7 +8,9 @@ from deadreckon.schemas.concerns.launches import VmCommand
 from deadreckon.schemas.fleet_commands import RoomAnswer
 from deadreckon.simulation.cluster.autoscaler import Autoscaler
 from deadreckon.simulation.cluster.checks import CheckRunners
+from deadreckon.simulation.cluster.cloud import Cloud
 from deadreckon.simulation.cluster.controllers import BudgetController, GarbageCollector, Replicas
+from deadreckon.simulation.cluster.daemon_sets import DaemonSets
 from deadreckon.simulation.cluster.games import Games
 from deadreckon.simulation.cluster.jobs import Jobs
 from deadreckon.simulation.cluster.kubelets import Kubelets, SimulatedVms
@@ -30,6 +32,8 @@ class SimulatedCluster(World):
         self.launchers = Launchers(self, self.machines, self.kubelets)
         self.jobs = Jobs(self)
         self.autoscaler = Autoscaler(self)
+        self.cloud = Cloud(self)
+        self.daemon_sets = DaemonSets(self)
         OtherScheduler(self)
         BudgetController(self, self.replicas)
         GarbageCollector(self)

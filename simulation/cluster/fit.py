@@ -13,6 +13,10 @@ def pods_on(store: ObjectStore, node: str) -> list[Json]:
     return [pod for pod in store.all("Pod") if reading.node_of(pod) == node and not reading.finished(pod)]
 
 
+def daemons_awaited(store: ObjectStore, node: str) -> list[Json]:
+    return [pod for pod in store.all("Pod") if not reading.node_of(pod) and reading.pinned_to(pod) == node]
+
+
 def free(node: Json, pods: Sequence[Json], resource: str) -> int:
     return reading.allocatable(node, resource) - sum(reading.requested(pod, resource) for pod in pods)
 
@@ -43,7 +47,13 @@ def has_room(store: ObjectStore, pod: Json, node: Json) -> bool:
     pods = pods_on(store, reading.name(node))
     if vm_slots(node) and sum(not reading.resident(each) for each in pods) >= vm_slots(node):
         return False
-    return is_open(node) and reaches_volumes(store, pod, node) and not obstacle(pod, node, pods)
+    return is_open(node) and is_within_reach(store, pod, node) and not obstacle(pod, node, pods)
+
+
+def is_within_reach(store: ObjectStore, pod: Json, node: Json) -> bool:
+    """By the rules that look beyond one node, which need not exist yet."""
+    rules = pod["spec"].get("topologySpreadConstraints", ())
+    return reaches_volumes(store, pod, node) and all(_keeps_skew(store, rule, node) for rule in rules)
 
 
 def volumes_on(store: ObjectStore, node: str) -> list[Json]:
@@ -75,6 +85,18 @@ def is_cordoned(node: Json) -> bool:
 def vm_slots(node: Json) -> int:
     labels = reading.labels(node)
     return int(labels.get(names.VM_SLOTS, 2 if labels.get(names.OPERATING_SYSTEM) == "darwin" else 0))
+
+
+def _keeps_skew(store: ObjectStore, rule: Json, node: Json) -> bool:
+    key = rule["topologyKey"]
+    if key not in reading.labels(node):
+        return False
+    counts = {reading.labels(each)[key]: 0 for each in (*store.all("Node"), node) if key in reading.labels(each)}
+    for pod in store.all("Pod"):
+        host = store.get("Node", ("", reading.node_of(pod)))
+        if host and key in reading.labels(host) and reading.active(pod) and reading.selects(rule["labelSelector"], pod):
+            counts[reading.labels(host)[key]] += 1
+    return bool(counts[reading.labels(node)[key]] + 1 - min(counts.values()) <= rule["maxSkew"])
 
 
 def _repels(pod: Json, other: Json) -> bool:

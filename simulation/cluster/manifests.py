@@ -75,6 +75,16 @@ def daemon(name: str, host: str, ready_after: float) -> Json:
     return pod(f"{name}-{host}", spec, ownerReferences=owned_by("DaemonSet", name), annotations=annotations)
 
 
+def daemon_set(name: str, millicores: int, node_selector: dict[str, str]) -> Json:
+    spec = {**pod_spec(millicores), **TOLERATES_ALL, "schedulerName": OTHER_SCHEDULER, "nodeSelector": node_selector}
+    return {
+        "kind": "DaemonSet",
+        "metadata": {"namespace": NAMESPACE, "name": name},
+        "spec": {"template": {"spec": spec}},
+        "status": {},
+    }
+
+
 def local_volume(name: str, host: str) -> tuple[Json, Json]:
     """A volume on one node's disk, and the claim of the same name that is bound to it."""
     term = {"matchExpressions": [{"key": names.HOSTNAME, "operator": "In", "values": [host]}]}

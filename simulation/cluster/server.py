@@ -23,6 +23,7 @@ _SERVED = {
     "leases": "Lease",
     "controllerrevisions": "ControllerRevision",
     "fleets": "Fleet",
+    "nodepools": "NodePool",
 }
 _PATH = re.compile(
     r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/(?P<namespace>[^/]+)(?=/))?/(?P<plural>[^/]+)"
@@ -136,7 +137,8 @@ class Server:
             self._lists[metadata["continue"]] = version, items[size:]
             self._lists.pop(f"page-{self._pages - _OPEN_LISTS}", None)
         # As on the real server, a built-in list's items do not say their kind.
-        bare = items[:size] if kind == "Fleet" else [merged(item, {"kind": None}) for item in items[:size]]
+        is_custom = kind in ("Fleet", "NodePool")
+        bare = items[:size] if is_custom else [merged(item, {"kind": None}) for item in items[:size]]
         return 200, {"kind": f"{kind}List", "metadata": metadata, "items": bare}
 
     def _create(self, kind: str, namespace: str, body: Json) -> Answer:

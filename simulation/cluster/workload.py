@@ -1,4 +1,4 @@
-"""What people and their tools do to the cluster: a seeded stream of small changes, across the five concerns."""
+"""What people and their tools do to the cluster: a seeded stream of small changes, across the concerns."""
 
 from collections.abc import Callable, Collection
 
@@ -7,9 +7,10 @@ from deadreckon.schemas.base import Json
 from deadreckon.simulation.cluster import autoscaler, checks, fit, manifests, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.controllers import ReplicaSet
+from deadreckon.simulation.cluster.pool_workload import PoolWorkload
 from deadreckon.simulation.cluster.store import merged
 
-CONCERNS = ("placement", "launches", "permits", "rooms", "consolidation")
+CONCERNS = ("placement", "launches", "permits", "rooms", "consolidation", "provisioning")
 # What else a real cluster holds, which placement and consolidation can harm. docs/simulation.md says what each does.
 SURROUNDINGS = ("other-scheduler", "autoscaler", "jobs", "volumes", "slow-replicas")
 FLEET = "arena"
@@ -31,12 +32,14 @@ class Workload:
         self._node_labels = {names.CONSOLIDATE: "true"} if "consolidation" in concerns else {}
         self._serial = 0
         self._releases: list[str] = []
+        self._pools = PoolWorkload(cluster)
         changes: dict[str, list[Callable[[], object]]] = {
             "placement": [self.run_job, self.run_job, self.run_job, self.rescale, self.delete_pod, self.change_nodes],
             "launches": [self.run_vm, self.run_vm, self.run_vm, self.run_vm, self.pin_vm, self.delete_vm],
             "permits": [self.release, self.release, self.delete_pod],
             "rooms": [self.play, self.play, self.play, self.play, self.roll_out, self.resize_fleet],
             "consolidation": [self.rescale, self.add_node, self.run_job],
+            "provisioning": [*self._pools.changes, self.run_job],
             "other-scheduler": [self.run_urgent],
             "autoscaler": [self.run_large],
             "jobs": [self.train],
@@ -47,7 +50,12 @@ class Workload:
 
     def populate(self) -> None:
         """A cluster small enough that its pods compete for room."""
-        for _ in range(self._random.randint(2, 3) + ("consolidation" in self._concerns)):
+        if "provisioning" in self._concerns:
+            self._pools.populate()
+            nodes = self._random.choice((0, 0, 1))
+        else:
+            nodes = self._random.randint(2, 3) + ("consolidation" in self._concerns)
+        for _ in range(nodes):
             self.add_node(age=_DAY_SECONDS)
         if "placement" in self._concerns or "consolidation" in self._concerns:
             for app in self._random.sample(("web", "cache", "proxy"), self._random.randint(1, 2)):

@@ -1,14 +1,17 @@
 """The demo's script: a round of changes every 20 seconds, under a policy whose timers are seconds, not minutes."""
 
+from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.simulation.cluster import checks, fit, manifests, reading
+from deadreckon.simulation.cluster import checks, fit, manifests, pool_workload, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
+from deadreckon.simulation.cluster.controllers import ReplicaSet
 from deadreckon.simulation.cluster.workload import CONCERNS, Workload
 
 POLICY: Json = {
     "commands": {"repeatSeconds": 5},
     "permits": {"timeoutSeconds": 15, "retentionSeconds": 600},
     "rooms": {"cooldownSeconds": 3},
+    "provisioning": {"quietSeconds": 0.5, "soldOutSeconds": 5},
     "consolidation": {
         "quietSeconds": 2,
         "maxDisruptedPercent": 25,
@@ -25,6 +28,9 @@ TOO_BIG = "too-big"
 
 _ROUND_SECONDS = 20
 _NODES = 7
+# The pool is for `render` alone, so that the other pods still compete for their nodes.
+_FOR_RENDER = {"key": "render", "effect": "NoSchedule"}
+_ZONE = "a"
 
 
 class DemoScript:
@@ -43,6 +49,7 @@ class DemoScript:
         for app, replicas in (("web", 10), ("cache", 2), ("proxy", 2)):
             workload.deploy(app, replicas)
         workload.add_fleet({"replicas": 6, "maxSurge": 2, "downSurge": 2})
+        self._cluster.store.create(pool_workload.node_pool(zones=[_ZONE], taints=[_FOR_RENDER]))
         self._cluster.store.create(manifests.pod(TOO_BIG, manifests.pod_spec(6000)))
 
     def play_round(self) -> None:
@@ -50,6 +57,7 @@ class DemoScript:
         self._rounds += 1
         self._add_nodes()
         cluster.replicas.scale("web", 10)
+        self._render_in_a_burst()
         cluster.later(1, workload.release, checks.SLOWLY_PASSES)
         cluster.later(3, workload.roll_out, f"v{self._rounds + 1}")
         cluster.later(3, cluster.replicas.scale, "web", 3)
@@ -64,9 +72,23 @@ class DemoScript:
 
     def busiest_node(self) -> str:
         store = self._cluster.store
-        nodes = [reading.name(node) for node in store.all("Node") if not fit.vm_slots(node)]
+        nodes = [reading.name(node) for node in store.all("Node") if _is_plain(node)]
         return max(nodes, key=lambda name: len(fit.pods_on(store, name)))
 
     def _add_nodes(self) -> None:
-        for _ in range(_NODES - sum(not fit.vm_slots(node) for node in self._cluster.store.all("Node"))):
+        for _ in range(_NODES - sum(map(_is_plain, self._cluster.store.all("Node")))):
             self._workload.add_node(cpu=4)
+
+    def _render_in_a_burst(self) -> None:
+        """Five more pods need two medium nodes and a small one, which is sold out. Later, one pod is left."""
+        cluster = self._cluster
+        spec = {**manifests.pod_spec(1800), "nodeSelector": pool_workload.BOUGHT, "tolerations": [_FOR_RENDER]}
+        template = manifests.pod("render", spec, labels={"app": "render"})
+        cluster.replicas.declare(ReplicaSet("render", 5 + (self._rounds > 1), template))
+        cluster.cloud.sold_out.add(("small", _ZONE))
+        cluster.later(5, cluster.cloud.sold_out.clear)
+        cluster.later(7, cluster.replicas.scale, "render", 1)
+
+
+def _is_plain(node: Json) -> bool:
+    return not fit.vm_slots(node) and names.POOL not in reading.labels(node)

@@ -7,13 +7,15 @@ free, and must get it.
 from collections.abc import Iterator
 
 from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
 from deadreckon.simulation.cluster import fit, manifests, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
+from deadreckon.simulation.faults.pool_convergence import pool_unrest
 
 
 def unrest(cluster: SimulatedCluster) -> str:
     """The first thing that is not yet as it should be. Empty when the cluster has converged."""
-    found = (each for look in (_pods, _machines, _fleets, _nodes) for each in look(cluster))
+    found = (each for look in (_pods, _machines, _fleets, pool_unrest, _nodes) for each in look(cluster))
     return next(found, "a check still runs" if cluster.checks.unfinished else "")
 
 
@@ -24,7 +26,9 @@ def send_probes(cluster: SimulatedCluster) -> None:
         if fit.vm_slots(node):
             sizes = [100] * (fit.vm_slots(node) - len(cluster.machines.running[host]))
         else:
-            sizes = [fit.free(node, fit.pods_on(cluster.store, host), "cpu")]
+            sizes = [
+                fit.free(node, [*fit.pods_on(cluster.store, host), *fit.daemons_awaited(cluster.store, host)], "cpu")
+            ]
         for number, millicores in enumerate(size for size in sizes if size > 0):
             spec = {**manifests.pod_spec(millicores, 1), **manifests.ON_MACS, "nodeSelector": {names.HOSTNAME: host}}
             cluster.store.create(manifests.pod(f"probe-{host}-{number}", spec))
@@ -45,7 +49,7 @@ def _pods(cluster: SimulatedCluster) -> Iterator[str]:
             continue
         elif reading.gates(pod):
             yield f"{name} is still gated, though its checks have succeeded"
-        elif node := next((node for node in nodes if fit.has_room(cluster.store, pod, node)), None):
+        elif node := next((node for node in nodes if _has_room(cluster, pod, node)), None):
             yield f"{name} is pending, though it fits {reading.name(node)}"
     for wanted in cluster.replicas.sets.values():
         if (
@@ -53,6 +57,13 @@ def _pods(cluster: SimulatedCluster) -> Iterator[str]:
             < wanted.replicas
         ):
             yield f"{wanted.name} lacks replicas"
+
+
+def _has_room(cluster: SimulatedCluster, pod: Json, node: Json) -> bool:
+    """A daemon that waits for its node has the first claim."""
+    store, host = cluster.store, reading.name(node)
+    daemons = [each for each in fit.daemons_awaited(store, host) if each is not pod]
+    return fit.has_room(store, pod, node) and not fit.obstacle(pod, node, [*fit.pods_on(store, host), *daemons])
 
 
 def _machines(cluster: SimulatedCluster) -> Iterator[str]:
@@ -87,14 +98,16 @@ def _nodes(cluster: SimulatedCluster) -> Iterator[str]:
     pods = cluster.store.all("Pod")
     # Room that is reserved or wanted for a pending pod may rightly keep a node.
     nobody_waits = all(map(reading.node_of, pods))
+    keeps_headroom = any("headroom" in pool["spec"] for pool in cluster.store.all("NodePool"))
     for name in sorted(cluster.autoscaler.starting):
         yield f"{name} is still starting"
     for node in cluster.store.all("Node"):
         name = reading.name(node)
         empty = all(map(reading.resident, fit.pods_on(cluster.store, name))) and not fit.volumes_on(cluster.store, name)
+        may_go = not keeps_headroom if names.POOL in reading.labels(node) else names.CONSOLIDATE in reading.labels(node)
         if ours := next(filter(fit.is_ours, reading.taints(node)), None):
             yield f"{name} still has the taint {ours['key']}"
         elif not reading.ready(node):
             yield f"{name} is not ready"
-        elif reading.labels(node).get(names.CONSOLIDATE) and nobody_waits and empty:
+        elif may_go and nobody_waits and empty:
             yield f"{name} is empty, and is not consolidated"

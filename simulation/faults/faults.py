@@ -11,6 +11,7 @@ from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.api import FaultRates
 from deadreckon.simulation.cluster.store import Change
+from deadreckon.simulation.faults.cloud_faults import CLOUD_FAULTS, CloudFaults
 from deadreckon.simulation.faults.kafka import CLUSTER, KafkaFaultRates
 from deadreckon.simulation.faults.loop import Process, current_process
 from deadreckon.simulation.faults.roles import Role, SimulatedRoles, Wiring
@@ -22,6 +23,7 @@ from deadreckon.streams.snapshots import Snapshot
 FAULTS = (
     *("repeats", "delays", "watches", "replies", "crashes", "zombies"),
     *("disks", "clocks", "outages", "upgrades", "amnesia", "pauses", "mishaps", "blindness"),
+    *CLOUD_FAULTS,
 )
 
 
@@ -49,6 +51,9 @@ class Faults:
         self._doomed: dict[Role, int] = {}
         # When the last fault under way is over, by the loop's clock.
         self.over_at = 0.0
+        self._cloud_faults = CloudFaults(wiring.world, wiring.provider, self._incident, self._after)
+        wiring.world.cloud.start_observers.append(self._on_actuators_write)
+        wiring.world.cloud.delete_observers.append(self._on_actuators_write)
         wiring.world.store.observe("Pod", self._on_api_write)
         wiring.world.store.observe("Node", self._on_api_write)
         wiring.kafka.observe("journal", self._repeat_requests)
@@ -85,12 +90,14 @@ class Faults:
                 self._world.later(self._random.uniform(0, seconds), incident)
         if "upgrades" in kinds:
             self._plan_upgrade(seconds)
+        self._cloud_faults.begin(kinds, rate, seconds)
 
     def end(self) -> None:
         self._wiring.api.fault_rates = FaultRates(down=self._wiring.api.fault_rates.down)
         self._kafka.fault_rates = KafkaFaultRates()
         self._world.mishaps = self._plane.dropped_records = 0
         self._doomed.clear()
+        self._cloud_faults.end()
 
     def before_write(self, pieces: int) -> int:
         process = current_process()
@@ -100,7 +107,11 @@ class Faults:
         return pieces
 
     def _on_api_write(self, change: Change) -> None:
-        if change.request and self._plane.actuator in self._doomed:
+        if change.request:
+            self._on_actuators_write()
+
+    def _on_actuators_write(self, *_: object) -> None:
+        if self._plane.actuator in self._doomed:
             self._count_write(self._plane.actuator)
 
     def _count_write(self, role: Role) -> bool:

@@ -80,7 +80,8 @@ class HarmChecker:
     def _on_node(self, change: Change) -> None:
         node = change.new
         is_removal = change.request and (change.deleted or names.DRAINED in reading.annotations(node))
-        if is_removal and (decision := self._judged("node.remove", node)):
+        is_doomed = self._cluster.cloud.is_interrupted(reading.name(node))
+        if is_removal and not is_doomed and (decision := self._judged("node.remove", node)):
             self._check_data(node, decision)
             self._check_new_node(node, decision)
 
@@ -106,6 +107,7 @@ class HarmChecker:
             self._created[reading.uid(pod)] = change.version
             return
         is_ours = change.request in ("evict", "delete") and reading.active(before)
+        is_ours = is_ours and not self._cluster.cloud.is_interrupted(reading.node_of(pod))
         decision = self._judged("pod.evict", pod) if is_ours else None
         by_drain = decision is not None and not decision.preemptor
         if decision:

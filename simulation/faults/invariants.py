@@ -19,6 +19,7 @@ from deadreckon.streams.log import Record
 
 # Logic 1 answers without an address when an allocation has outlived lost history.
 _ADDRESSES_FROM_LOGIC = 2
+_POOLS_FROM_LOGIC = 6
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class InvariantChecker:
         self._had_vm: set[str] = set()
         self._revisions: dict[int, int] = {}
         self._journaled: set[tuple[str, int]] = set()
-        self._refused_raises: set[bytes | None] = set()
+        self._rightly_refused: set[bytes | None] = set()
         # The logic in force at each journal offset, and the input records that have reset the cluster.
         self._logics: dict[int, int] = {}
         self._resets: set[tuple[object, ...]] = set()
@@ -85,7 +86,7 @@ class InvariantChecker:
         return self._logics[offset]
 
     def is_accounted_for(self, record: Record) -> bool:
-        if (record.topic, record.offset) in self._journaled or record.value in self._refused_raises:
+        if (record.topic, record.offset) in self._journaled or record.value in self._rightly_refused:
             return True
         # An older logic passes heartbeats over.
         events = orjson.loads(record.value or b"")
@@ -98,8 +99,10 @@ class InvariantChecker:
         # An older worker, which may be a zombie, rightly refuses a logic that it lacks. A cluster whose first entry
         # a newer worker wrote is past the logic already.
         is_right = any(reason in repr(record.headers) for reason in ("upgrade deadreckon", "never lowered"))
-        if b"logic.raised" in (record.value or b"") and is_right:
-            self._refused_raises.add(record.value)
+        # Pools' events are refused until the logic is raised, which has the pools listed again.
+        is_early = f"needs logic {_POOLS_FROM_LOGIC}" in repr(record.headers)
+        if (b"logic.raised" in (record.value or b"") and is_right) or is_early:
+            self._rightly_refused.add(record.value)
         else:
             self._fail("events", f"a valid event was refused: {record.value!r}")
 
@@ -159,7 +162,8 @@ class InvariantChecker:
         if change.request == "bind":
             self._on_bind(pod)
         room = self._cluster.games.rooms.get(reading.uid(pod))
-        if room and room.match and change.request in ("delete", "evict"):
+        is_doomed = self._cluster.cloud.is_interrupted(reading.node_of(pod))
+        if room and room.match and change.request in ("delete", "evict") and not is_doomed:
             self._fail("matches", f"{reading.name(pod)} got our {change.request} during {room.match}")
 
     def _on_bind(self, pod: Json) -> None:
@@ -183,7 +187,8 @@ class InvariantChecker:
             self._fail("overcommit", f"{reading.name(pod)} was bound to {host}, away from its volume")
 
     def _on_node(self, change: Change) -> None:
-        if change.deleted and change.request:
+        # For a pool's node, the spending checker judges the deletion of its machine.
+        if change.deleted and change.request and reading.name(change.new) not in self._cluster.cloud.started:
             for pod in fit.pods_on(self._store, reading.name(change.new)):
                 if reading.uid(pod) in self._bound_by_us and reading.active(pod):
                     self._fail("drain", f"{reading.name(change.new)} was deleted under {reading.name(pod)}")

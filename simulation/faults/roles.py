@@ -3,7 +3,7 @@
 import asyncio
 import traceback
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from deadreckon.agents.decider.standby import Standby
@@ -13,11 +13,13 @@ from deadreckon.agents.sequencer.forwarding import Forwarder
 from deadreckon.cluster.actuator.actuator import Actuator
 from deadreckon.cluster.heartbeat import keep_beating
 from deadreckon.cluster.metered_feed import MeteredFeed
+from deadreckon.cluster.providers.provider import HOOK
 from deadreckon.cluster.watcher.watcher import Watcher
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
+from deadreckon.simulation.cluster.provider import SimulatedProvider
 from deadreckon.simulation.faults.invariants import Violation
 from deadreckon.simulation.faults.kafka import CLUSTER, LAYOUT, MemoryFeed, MemoryKafka, MemorySink
 from deadreckon.simulation.faults.loop import Process, VirtualLoop
@@ -70,6 +72,10 @@ class Wiring:
     tuning: Tuning
     # With a hook, the actuator deletes a drained node. Without, it leaves that to an autoscaler.
     hook: bool
+    provider: SimulatedProvider = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.provider = SimulatedProvider(self.world)
 
 
 class SimulatedRoles:
@@ -114,6 +120,7 @@ class SimulatedRoles:
             sink,
             now=now,
             remove_hook=_switch_off if self._wiring.hook else None,
+            providers={HOOK: self._wiring.provider},
             on_relist=lambda: self._watcher.relist() if self._watcher else None,
         )
         async with asyncio.TaskGroup() as tasks:

@@ -32,6 +32,7 @@ from deadreckon.simulation.faults.kafka import CLUSTER, LAYOUT, MemoryKafka, Mem
 from deadreckon.simulation.faults.loop import Stuck, VirtualLoop, current_process
 from deadreckon.simulation.faults.roles import SimulatedRoles, Wiring, describe_error
 from deadreckon.simulation.faults.scenario import Scenario
+from deadreckon.simulation.faults.spending import SpendingChecker
 
 _BEGINNING = parse_time("2026-01-01T00:00:00Z")
 # Several times what the slowest chain of the policy's timers takes.
@@ -39,6 +40,8 @@ _CALM_SECONDS = 400
 _LOOK_EVERY_SECONDS = 3
 # A cluster looks at rest between the rounds of an eviction loop, so it is watched for long enough to show several.
 _LOOP_SECONDS = 90
+# Longer than from one replacement of a node to the next.
+_SETTLED_SECONDS = 40
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,8 @@ class Run:
         if scenario.surroundings:
             await asyncio.sleep(_LOOP_SECONDS)
         await self._converge()
+        if "provisioning" in scenario.concerns:
+            await self._settle()
         send_probes(self._cluster)
         await self._converge()
         await self._audit()
@@ -126,6 +131,8 @@ class Run:
         BlindnessChecker(cluster, kafka, api, self._report)
         kafka.observe("commands", lambda record: cluster.later(0.01, cluster.hear, command_in(record)))
         wiring = Wiring(self._loop, cluster, kafka, api, self._report, scenario.tuning, scenario.hook)
+        if "provisioning" in scenario.concerns:
+            SpendingChecker(cluster, kafka, wiring.provider, self._report)
         self._plane = SimulatedRoles(wiring, scenario.logic)
         faults = Faults(scenario.faults, scenario.policy, wiring, self._plane, self._clock, partial(self._say, "fault"))
 
@@ -156,6 +163,15 @@ class Run:
             if self._loop.time() > deadline:
                 self._report(Violation("convergence", f"after {_CALM_SECONDS} s of calm, {problem}"))
             await asyncio.sleep(_LOOK_EVERY_SECONDS)
+
+    async def _settle(self) -> None:
+        """Cheaper nodes may take the place of others for a while, but not for ever."""
+        deadline, tally, trades = self._loop.time() + _CALM_SECONDS, self._cluster.tally, None
+        while trades != (trades := (tally["machines"], tally["machines deleted"])):
+            if self._loop.time() > deadline:
+                self._report(Violation("churn", f"machines come and go after {_CALM_SECONDS} s more of calm"))
+            await asyncio.sleep(_SETTLED_SECONDS)
+            await self._converge()
 
     async def _audit(self) -> None:
         """What can be judged only at the end: that nothing written by now is missing a little later."""

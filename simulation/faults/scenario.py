@@ -7,10 +7,25 @@ from deadreckon.agents.runtime.context import Tuning
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.workload import CONCERNS, SURROUNDINGS
+from deadreckon.simulation.faults.cloud_faults import CLOUD_FAULTS
 from deadreckon.simulation.faults.faults import FAULTS
 
 # Blindness is drawn apart: it lasts minutes, and would hide the others if it came as often as they do.
-_SAMPLED_FAULTS = tuple(fault for fault in FAULTS if fault != "blindness")
+_SAMPLED_FAULTS = tuple(fault for fault in FAULTS if fault not in ("blindness", *CLOUD_FAULTS))
+# So are a pool and its faults: a pool ends the shortage of nodes that the other concerns are tested under.
+_SAMPLED_CONCERNS = tuple(concern for concern in CONCERNS if concern != "provisioning")
+_SHARE_WITH_A_POOL = 0.25
+_PROVISIONING_POLICY = {
+    "maxBatchSeconds": 4,
+    "joinSeconds": 40,
+    "soldOutSeconds": 10,
+    "unneededSeconds": 5,
+    "failurePauseSeconds": 5,
+    "maxFailurePauseSeconds": 20,
+    "backOffSeconds": 10,
+    "maxBackOffSeconds": 40,
+    "auditSeconds": 40,
+}
 
 
 @dataclass(frozen=True)
@@ -31,10 +46,13 @@ class Scenario:
     @classmethod
     def of(cls, seed: int) -> "Scenario":
         random = Random(f"scenario {seed}")
-        concerns = random.sample(CONCERNS, random.choice((1, 1, 1, 2, 2, 2, 3, 5)))
+        concerns = random.sample(_SAMPLED_CONCERNS, random.choice((1, 1, 1, 2, 2, 2, 3, 5)))
         faults = random.sample(_SAMPLED_FAULTS, random.choice((2, 2, 2, 3, 3, 3, 4, 4, 5, 8)))
         if Random(f"blindness {seed}").random() < 0.2:
             faults.append("blindness")
+        if (for_pools := Random(f"pool {seed}")).random() < _SHARE_WITH_A_POOL:
+            concerns.append("provisioning")
+            faults += for_pools.sample(CLOUD_FAULTS, for_pools.choice((1, 2, 2, 3, 4)))
         return cls(
             seed,
             tuple(concern for concern in CONCERNS if concern in concerns),
@@ -42,7 +60,7 @@ class Scenario:
             tuple(fault for fault in FAULTS if fault in faults),
             seconds=random.uniform(15, 40),
             changes=random.choice((5, 8, 12, 12, 24)) + 2 * len(concerns),
-            policy=_policy(random),
+            policy=_policy(random) | ({"provisioning": _PROVISIONING_POLICY} if "provisioning" in concerns else {}),
             # Small enough that a small cluster meets every split: of entries, of checkpoints and of snapshots.
             tuning=Tuning(
                 entry_bytes=random.choice((1500, 256_000)),

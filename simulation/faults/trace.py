@@ -14,7 +14,7 @@ from deadreckon.streams.log import Record
 
 _TELLING = (
     *("kind", "name", "room", "uid", "node", "phase", "terminating", "status", "state", "request"),
-    *("version", "check", "sequence", "plan", "code", "reason"),
+    *("version", "check", "sequence", "plan", "pool", "launch", "type", "zone", "code", "reason"),
 )
 
 
@@ -35,10 +35,12 @@ def follow(cluster: SimulatedCluster, kafka: MemoryKafka, say: Callable[[str, st
         command = command_in(record)
         say("command", f"{command.offset}/{command.index}: {command.type} {_gist(command.data)}")
 
-    for kind in ("Node", "Pod", "Fleet", "PersistentVolume"):
+    for kind in ("Node", "Pod", "Fleet", "NodePool", "PersistentVolume"):
         cluster.store.observe(kind, on_change, first=True)
     cluster.machines.observers.insert(0, lambda host, uid: say("cluster", f"{host} starts the VM of {uid}"))
     cluster.games.observers.insert(0, lambda room, match: say("cluster", f"{match} goes to {reading.name(room.pod)}"))
+    cluster.cloud.start_observers.insert(0, lambda each: say("cloud", f"{each.name} starts, for {each.launch}"))
+    cluster.cloud.delete_observers.insert(0, lambda each: say("cloud", f"{each.name} is deleted"))
     kafka.observe("journal", on_entry)
     kafka.observe("commands", on_command)
 
@@ -51,6 +53,9 @@ def _state(found: Json) -> str:
     if found["kind"] == "Node":
         state = "cordoned" if fit.is_cordoned(found) else "ready" if reading.ready(found) else "not ready"
         return ", ".join([state, *(taint["key"] for taint in reading.taints(found) if taint["key"] != names.DISRUPTED)])
+    if found["kind"] == "NodePool":
+        prices = {each["name"] + "/" + each["capacityType"]: each["price"] for each in found["spec"]["types"]}
+        return f"{prices} {[found['spec'].get(key) for key in ('limits', 'headroom', 'provider')]}"
     if found["kind"] == "PersistentVolume":
         return f"on {reading.volume_host(found)}"
     return f"{found['spec']['version']}, replicas {found['spec'].get('replicas', 'by autoscaling')}{ending}"

@@ -37,7 +37,10 @@ def test_the_quick_set_really_meets_every_concern_and_fault(outcomes):
     suffered = ("crashes", "zombies", "outages", "clock jumps", "lost replies", "expired watches", "repeated writes")
     suffered += ("dead watchers", "hung watches", "entries while blind")
     met = ("other scheduler's binds", "pods refused by kubelets", "slow nodes", "Job pods", "local volumes")
-    assert [name for name in (*decided, *happened, *suffered, *met) if not tally[name]] == []
+    bought = ("machines", "node.abandon", "replaced by price", "replaced on drift", "drifts", "spells of expiry")
+    suffered += ("lost provider replies", "sold out", "machines that never join", "nodes smaller than declared")
+    suffered += ("vanished machines", "Nodes deleted by hand", "interruptions")
+    assert [name for name in (*decided, *happened, *suffered, *met, *bought) if not tally[name]] == []
 
 
 def test_an_entry_whose_append_waits_out_an_outage_was_not_decided_blind():

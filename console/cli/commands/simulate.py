@@ -28,6 +28,8 @@ _PROGRESS_SECONDS = 5
 _TOLD = (
     ("Journaled", ("events", "entries", "checkpoints", "rebuilds", "repairs")),
     ("Decided", ("commands", "pod.bind", "pod.evict", "vm.launch", "pod.reject", "room.allocate", "node.remove")),
+    ("Bought", ("machines", "sold out", "machines that never join", "lost provider replies", "interruptions")),
+    ("Nodes", ("replaced by price", "replaced on drift", "replaced on expiry")),
     (
         "Survived",
         (
