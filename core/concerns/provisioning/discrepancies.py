@@ -6,7 +6,7 @@ from deadreckon.core import words
 from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.offers import Offer, OfferKey, key_of_node
 from deadreckon.core.buying.purchases import PURCHASE
-from deadreckon.core.concerns.provisioning.abandoning import MACHINE_MISSING
+from deadreckon.core.concerns.provisioning.abandoning import MACHINE_GONE, MACHINE_MISSING
 from deadreckon.core.concerns.provisioning.launched_nodes import launch_of
 from deadreckon.core.concerns.provisioning.lifecycle import Lifecycle
 from deadreckon.core.kernel.concern import Listener
@@ -88,6 +88,10 @@ class Discrepancies(Listener):
         for launch, machine in sorted(listed.items()):
             if launch in self._purchases.rows or self._lifecycle.nodes.of(launch):
                 self._lifecycle.created(machine)
+                if launch not in self._purchases.rows and self._has_never_joined(pool, launch, asked):
+                    self._adopt_node(pool, launch)
+                    self._purchases.changed(launch)
+                    state.schedule_now(PURCHASE, launch)
                 continue
             ended_time, node = self._past.get(launch) or (None, "")
             name = node if node in state.nodes else machine.get("machine", "")
@@ -103,6 +107,25 @@ class Discrepancies(Listener):
             if name not in state.nodes:
                 findings["MachinesFound"].append(launch)
         return is_unclear
+
+    def _has_never_joined(self, pool: str, launch: str, asked: int) -> bool:
+        """Its launch was forgotten, so nothing else sets it a deadline. An old node that has failed may hold data."""
+        state, policy, nodes = self._state, self._state.policy.provisioning, self._lifecycle.nodes
+        node, *twins = (state.nodes[name] for name in nodes.of(launch))
+        is_leaving = node.get("terminating") or node["drained"] or state.timers.due_at(MACHINE_GONE, node["name"])
+        is_marked = node["protected"] or "scaleDownDisabled" in node
+        if node["ready"] or twins or is_leaving or is_marked or nodes.has_workload(launch):
+            return False
+        startup = {each["key"] for each in self._pools.rows[pool].declared.get("startupTaints", ())}
+        is_young = "created" in node and asked < node["created"] + span(policy.join_seconds + policy.audit_seconds)
+        return is_young or any(key in startup for key, _, _ in node["taints"])
+
+    def _adopt_node(self, pool: str, launch: str) -> None:
+        """As a purchase that is no capacity."""
+        name = self._lifecycle.nodes.of(launch)[0]
+        key = key_of_node(self._state.nodes[name]["labels"])._replace(pool=pool)
+        purchase = self._add_found(launch, Offer(key, 0, {}, {}, []))
+        purchase.node, purchase.stage = name, "registered"
 
     def _add_found(self, launch: str, offer: Offer) -> PurchaseRow:
         state = self._state
@@ -148,9 +171,7 @@ class Discrepancies(Listener):
                 continue
             findings["NodesWithoutMachines"] += names_of_nodes
             if launch not in self._purchases.rows:
-                key = key_of_node(state.nodes[names_of_nodes[0]]["labels"])._replace(pool=pool)
-                purchase = self._add_found(launch, Offer(key, 0, {}, {}, []))
-                purchase.node, purchase.stage = names_of_nodes[0], "registered"
+                self._adopt_node(pool, launch)
             self._purchases.abandon(launch, MACHINE_MISSING.about(node=names_of_nodes[0]))
 
     def _abandon_overdue(self, pool: str, listed: dict[str, Json], findings: dict[str, list[str]]) -> None:

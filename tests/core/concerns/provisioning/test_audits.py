@@ -2,9 +2,10 @@
 
 import pytest
 
+from deadreckon.schemas import names
 from tests.core.concerns.provisioning.supplying import NOT_READY, audited, left, machines, market, stages, warnings
 from tests.support.pools import pool, pool_node
-from tests.support.story import Story, event, gone, listed, node, pod
+from tests.support.story import Story, event, gone, listed, node, pod, stamp
 
 STRAY = {"launch": "main-stray", "type": "m", "zone": "a"}
 UNATTENDED = {"placement": {"requireLists": False}}
@@ -43,6 +44,39 @@ def test_a_found_machine_whose_node_comes_is_an_ordinary_node():
     story = audited(Story(pool(limits={"cpu": "10"})), 1, listing=[STRAY]).at(50, pool_node("stray", "m")).at(200)
     assert stages(story) == {}
     assert left(story, "cpu") == 6000
+
+
+BOOTING = {"key": "booting", "effect": "NoSchedule"}
+
+
+def unready_node(created, **fields):
+    found = pool_node("n1", "m", status=NOT_READY, **fields)
+    found["data"]["metadata"]["creationTimestamp"] = stamp(created)
+    return found
+
+
+@pytest.mark.parametrize("unready", [unready_node(-60), unready_node(-9000, taints=[BOOTING])])
+def test_a_node_that_never_joins_is_abandoned_though_its_launch_was_forgotten(unready):
+    story = audited(Story(pool(startupTaints=[BOOTING], limits={"nodes": 2}), unready), 1, listing=["main-n1"])
+    assert left(story, "nodes") == 1
+    assert abandoned(audited(story, 301, 601, 901, listing=["main-n1"])) == {"main-n1": 901}
+    story.at(905, event("node.failed", launch="main-n1", code="Abandoned"))
+    assert stages(audited(story, 906, listing=["main-n1"])) == {}
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ([unready_node(-9000)], []),
+        ([unready_node(-60, annotations={names.DO_NOT_DISRUPT: "true"})], []),
+        ([unready_node(-60), pod("a", on="n1")], []),
+        ([unready_node(-60)], [pool_node("n1", "m")]),
+    ],
+    ids=["old", "marked", "used", "late"],
+)
+def test_any_other_unready_node_with_a_machine_is_kept(first, later):
+    story = audited(Story(pool(), *first), 1, listing=["main-n1"]).at(100, *later)
+    assert not abandoned(audited(story, 301, 601, 901, 1201, listing=["main-n1"]))
 
 
 def test_a_machine_of_unknown_type_counts_as_the_largest():
