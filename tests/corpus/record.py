@@ -1,11 +1,12 @@
-"""Record what this release stores, for every later one to open: python -m tests.corpus.record
+"""Record what this release stores, for every later one to open: python -m tests.corpus.record [FOLDER]
 
-It adds a folder named after the format and the logic, and refuses to replace one.
+By default it adds a folder named after the format and the logic. It refuses to replace one.
 """
 
 import asyncio
 import io
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,14 +23,17 @@ from deadreckon.simulation.faults.scenario import Scenario
 from deadreckon.streams.snapshots import newest_first, read_rows
 from tests.agents.memory import in_memory
 from tests.agents.rocks import open_tables
-from tests.corpus import story
+from tests.corpus import pool_story, story
 from tests.corpus.files import CORPUS, left_out, write_gzipped, write_records
 
-FOLDER = CORPUS / f"format-{FORMAT}-logic-{LOGIC}"
+FOLDER = Path(sys.argv[1]) if sys.argv[1:] else CORPUS / f"format-{FORMAT}-logic-{LOGIC}"
+STORIES = {"east": story.east, "west": story.west, "north": pool_story.north}
 # The first so many seeds of the simulation that have several concerns, and stay on one logic.
 SIMULATED = 12
 # And of those whose logic is raised on the way.
 UPGRADED = 3
+# And of the further ones that have a pool.
+WITH_A_POOL = 3
 
 
 def export(name, history):
@@ -43,11 +47,11 @@ async def record_story(bench):
     with tempfile.TemporaryDirectory() as folder:
         tables, app = open_tables(bench, Path(folder))
         worker = bench.worker(tables=tables, checkpoint_every=SECOND, snapshot_every=15 * SECOND)
-        await asyncio.gather(*(getattr(story, name)(story.Teller(bench, name)) for name in story.CLUSTERS))
+        await asyncio.gather(*(tell(story.Teller(bench, name)) for name, tell in STORIES.items()))
         worker.kill()
         app.disk.close()
     write_records(FOLDER / "topics.jsonl.gz", [each for each in written if each.topic not in bench.layout.inputs])
-    for name in story.CLUSTERS:
+    for name in STORIES:
         export(name, History(name, bench.entries(name).__iter__, bench.commands(cluster=name).__iter__))
     snapshots = [each async for each in newest_first(bench, bench.layout, 0)]
     middle = snapshots[len(snapshots) // 2]
@@ -63,7 +67,8 @@ def record_simulation():
     scenarios = [Scenario.of(seed) for seed in range(1000)]
     suitable = [each for each in scenarios if len(each.concerns) > 2 and not {"upgrades", "amnesia"} & {*each.faults}]
     upgraded = [each for each in scenarios if "upgrades" in each.faults]
-    for scenario in (*suitable[:SIMULATED], *upgraded[:UPGRADED]):
+    buying = [each for each in suitable[SIMULATED:] if "provisioning" in each.concerns]
+    for scenario in (*suitable[:SIMULATED], *upgraded[:UPGRADED], *buying[:WITH_A_POOL]):
         run = Run(scenario)
         assert run.execute().violation is None
         export(f"seed-{scenario.seed}", run.history())
@@ -83,7 +88,7 @@ if __name__ == "__main__":
     record_story()
     if missing := left_out(FOLDER):
         shutil.rmtree(FOLDER)
-        raise SystemExit(f"tests/corpus/story.py must also lead to {missing}")
+        raise SystemExit(f"the stories in tests/corpus must also lead to {missing}")
     record_simulation()
     record_launcher()
     (FOLDER / "default-policy.json").write_bytes(orjson.dumps(Policy().to_json(), option=orjson.OPT_INDENT_2) + b"\n")

@@ -1,4 +1,4 @@
-"""What the corpus is recorded from: two clusters that between them send every command and fill every row section."""
+"""What the corpus is recorded from: clusters that between them send every command and fill every row section."""
 
 from asyncio import sleep
 from itertools import groupby
@@ -21,7 +21,6 @@ from tests.support.story import (
     room_pod,
 )
 
-CLUSTERS = ("east", "west")
 POLICY = {
     "consolidation": {
         "quietSeconds": 2,
