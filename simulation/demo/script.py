@@ -49,7 +49,9 @@ class DemoScript:
         for app, replicas in (("web", 10), ("cache", 2), ("proxy", 2)):
             workload.deploy(app, replicas)
         workload.add_fleet({"replicas": 6, "maxSurge": 2, "downSurge": 2})
-        self._cluster.store.create(pool_workload.node_pool(zones=[_ZONE], taints=[_FOR_RENDER]))
+        # Quiet for long enough that a burst has ebbed before its nodes are looked at.
+        terms: Json = {"disruption": {"quietSeconds": 4}, "budgets": [{"nodes": "100%"}]}
+        self._cluster.store.create(pool_workload.node_pool(zones=[_ZONE], taints=[_FOR_RENDER], **terms))
         self._cluster.store.create(manifests.pod(TOO_BIG, manifests.pod_spec(6000)))
 
     def play_round(self) -> None:
@@ -57,7 +59,8 @@ class DemoScript:
         self._rounds += 1
         self._add_nodes()
         cluster.replicas.scale("web", 10)
-        self._render_in_a_burst()
+        if self._rounds % 2:
+            self._render_in_a_burst()
         cluster.later(1, workload.release, checks.SLOWLY_PASSES)
         cluster.later(3, workload.roll_out, f"v{self._rounds + 1}")
         cluster.later(3, cluster.replicas.scale, "web", 3)
@@ -87,7 +90,7 @@ class DemoScript:
         cluster.replicas.declare(ReplicaSet("render", 5 + (self._rounds > 1), template))
         cluster.cloud.sold_out.add(("small", _ZONE))
         cluster.later(5, cluster.cloud.sold_out.clear)
-        cluster.later(7, cluster.replicas.scale, "render", 1)
+        cluster.later(6, cluster.replicas.scale, "render", 1)
 
 
 def _is_plain(node: Json) -> bool:

@@ -37,7 +37,7 @@ def finish(demo, children, tmp_path):
 
 
 @pytest.mark.integration
-def test_the_demo_shows_all_five_concerns_on_a_busy_port_and_stops_on_ctrl_c(tmp_path):
+def test_the_demo_shows_every_concern_on_a_busy_port_and_stops_on_ctrl_c(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         listen = f"127.0.0.1:{busy.getsockname()[1]}"
         demo = start(tmp_path, "--listen", listen, "--save", tmp_path / "my demo.jsonl")
@@ -47,6 +47,7 @@ def test_the_demo_shows_all_five_concerns_on_a_busy_port_and_stops_on_ctrl_c(tmp
             assert urllib.request.urlopen(f"{url}/healthz").status == 200
             some = "[1-9][0-9]*"
             shown = ("binds", "launches", "released", "of v2", "allocations", "evictions", "nodes removed")
+            shown += ("bought", "sold out", "replaced")
             read_until(demo, "(?s)" + ".*".join(f"{some} {what}" for what in shown))
             assert sum(host["launched"] for host in json.load(urllib.request.urlopen(f"{url}/state/launches"))["hosts"])
             children = psutil.Process(demo.pid).children(recursive=True)

@@ -14,7 +14,7 @@ from deadreckon.simulation.faults.roles import SimulatedRoles, Wiring
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
-def test_the_first_round_drains_a_node_of_its_pods_and_removes_it(seed):
+def test_the_script_soon_drains_and_removes_a_node_and_replaces_a_bought_one_by_a_cheaper(seed):
     loop, violations, commands = VirtualLoop(), [], []
 
     async def first_round():
@@ -29,10 +29,14 @@ def test_the_first_round_drains_a_node_of_its_pods_and_removes_it(seed):
         await sink.send([{"type": "policy.changed", "data": POLICY}])
         SimulatedRoles(Wiring(loop, cluster, kafka, SimulatedApi(cluster), violations.append, Tuning(), False), LOGIC)
         script.play_round()
-        await asyncio.sleep(20)
+        await asyncio.sleep(30)
         commands.extend(map(command_in, kafka.records["commands", 0]))
 
     loop.run(first_round(), until=lambda: bool(violations))
     assert violations == []
     evicted_from = {each.data["node"] for each in commands if each.type == "pod.evict" and each.data.get("plan")}
     assert evicted_from & {each.data["node"] for each in commands if each.type == "node.remove"}
+    orders = [each.data for each in commands if each.type == "node.create"]
+    assert sorted(each["type"] for each in orders) == 3 * ["medium"] + 2 * ["small"]
+    replaced = orders[-1]["reason"].removeprefix("to replace ")
+    assert replaced in evicted_from & {each.data["node"] for each in commands if each.type == "node.remove"}
