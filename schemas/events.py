@@ -106,8 +106,12 @@ EVENTS: dict[str, EventType] = {
 # The kinds that come in lists, and the topic that each travels on with its markers.
 LISTED_KINDS: dict[str, str] = {name: kind.topic for name, kind in KINDS.items()}
 LISTED_KINDS |= {"Fleet": "rooms", "NodePool": "nodes"}
-# Under an older logic, the markers of these mean nothing.
-LISTED_SINCE = {name: kind.since_logic for name, kind in KINDS.items()} | {"NodePool": 6}
+_DECLARED_BY = {"Fleet": "fleet.declared", "NodePool": "pool.declared"}
+
+
+def listed_since(kind: str) -> int:
+    """Under an older logic, its list markers mean nothing."""
+    return KINDS[kind].since_logic if kind in KINDS else EVENTS[_DECLARED_BY[kind]].since_logic
 
 
 def topic_of(event: Json) -> str:

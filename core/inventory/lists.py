@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.events import LISTED_KINDS, LISTED_SINCE
+from deadreckon.schemas.events import LISTED_KINDS, listed_since
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.rows import ClusterRow, ListState
 
@@ -51,7 +51,7 @@ class Lists:
             return False
         if not self._is_first_time(f"list/{kind}/{marker['list']}/{marker['resourceVersion']}"):
             return False
-        if kind not in LISTED_KINDS or LISTED_SINCE.get(kind, 1) > self._cluster.logic:
+        if kind not in LISTED_KINDS or listed_since(kind) > self._cluster.logic:
             return False
         state = self._cluster.lists.setdefault(kind, ListState())
         if key not in state.open:
