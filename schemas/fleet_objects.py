@@ -12,7 +12,7 @@ import orjson
 from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, Json, validate
 from deadreckon.schemas.fleets import FleetDeclared
-from deadreckon.schemas.kinds.metadata import KubeObject
+from deadreckon.schemas.kinds.metadata import KubeObject, declared_identity
 from deadreckon.schemas.objects import trim
 
 TEMPLATE_DIGEST = "deadreckon.io/template"
@@ -53,13 +53,10 @@ def revision_of(declared: Json) -> str:
 def fleet_event(found: Json, *, deleted: bool) -> Json:
     """An invalid Fleet that the API server has stored is `fleet.refused`. An invalid manifest raises BadInput."""
     metadata = validate(KubeObject, found).metadata
-    identity: Json = {"namespace": metadata.namespace or "default", "name": metadata.name}
-    if metadata.uid:
-        identity["uid"] = metadata.uid
-    if deleted or metadata.deletion_timestamp:
+    is_deleted = deleted or bool(metadata.deletion_timestamp)
+    identity: Json = {"namespace": metadata.namespace or "default"} | declared_identity(metadata, is_deleted)
+    if is_deleted:
         return {"type": "fleet.deleted", "data": identity}
-    if metadata.uid:
-        identity["generation"] = metadata.generation
     try:
         declared = identity | _declaration(found["spec"] if isinstance(found.get("spec"), dict) else {})
         if metadata.resource_version:

@@ -13,6 +13,7 @@ from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import doubled
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas import names
+from deadreckon.schemas.base import Json
 from deadreckon.schemas.pools.commands import NodeAbandon, NodeCreate, NodePropose, Purpose
 from deadreckon.schemas.pools.declaration import as_price
 from deadreckon.schemas.pools.rows import PURCHASES, PurchaseRow, PurchaseStage
@@ -30,6 +31,11 @@ _SET_BY_KUBELET = (names.HOSTNAME, names.OPERATING_SYSTEM, names.ARCHITECTURE)
 def place_of(purchase: PurchaseRow) -> str:
     """The name that its charges stand under in the ledger."""
     return purchase.node or purchase.expected["name"]
+
+
+def _offer_of(purchase: PurchaseRow) -> Json:
+    price = as_price(purchase.price)
+    return {"type": purchase.type, "zone": purchase.zone, "capacity_type": purchase.capacity_type, "price": price}
 
 
 class Purchases:
@@ -103,10 +109,7 @@ class Purchases:
             NodePropose,
             pool=purchase.pool,
             launch=launch,
-            type=purchase.type,
-            zone=purchase.zone,
-            capacity_type=purchase.capacity_type,
-            price=as_price(purchase.price),
+            **_offer_of(purchase),
             pods=self._pod_names(purchase),
             reason=self._purpose_of(purchase),
         )
@@ -118,10 +121,7 @@ class Purchases:
             pool=purchase.pool,
             provider=purchase.provider,
             launch=launch,
-            type=purchase.type,
-            zone=purchase.zone,
-            capacity_type=purchase.capacity_type,
-            price=as_price(purchase.price),
+            **_offer_of(purchase),
             labels=self._labels_to_set(purchase),
             taints=[{"key": key, "value": value, "effect": effect} for key, value, effect in taints],
             expires=self._state.expiry,

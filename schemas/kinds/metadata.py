@@ -5,7 +5,7 @@ from typing import Annotated, NotRequired
 from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
-from deadreckon.schemas.base import Identifier, Int64, Name, Schema, parse_time, quoted
+from deadreckon.schemas.base import Identifier, Int64, Json, Name, Schema, parse_time, quoted
 from deadreckon.schemas.quantity import Quantity
 
 
@@ -73,6 +73,13 @@ class ObjectFact(TypedDict):
     version: int
     # The tagged list that this observation is part of.
     list: NotRequired[str]
+
+
+def declared_identity(metadata: Metadata, is_deleted: bool) -> Json:
+    """For the events of a custom resource of ours. A manifest that no API server has stored has only its name."""
+    if not metadata.uid:
+        return {"name": metadata.name}
+    return {"name": metadata.name, "uid": metadata.uid} | ({} if is_deleted else {"generation": metadata.generation})
 
 
 def identity_of(metadata: Metadata, namespace: str = "") -> ObjectFact:

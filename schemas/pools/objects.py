@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from deadreckon.schemas.base import BadInput, Json, validate
-from deadreckon.schemas.kinds.metadata import KubeObject
+from deadreckon.schemas.kinds.metadata import KubeObject, declared_identity
 from deadreckon.schemas.pools.catalogue import Catalogue, ChosenTypes, choose_types
 from deadreckon.schemas.pools.catalogue_rows import CatalogueFault
 from deadreckon.schemas.pools.declaration import PoolDeclared
@@ -36,13 +36,10 @@ def is_karpenters(found: Json) -> bool:
 def pool_event(found: Json, catalogue: CatalogueText | None = None, *, deleted: bool = False) -> Json:
     """An invalid NodePool that the API server has stored is `pool.refused`. An invalid manifest raises BadInput."""
     metadata = validate(KubeObject, found).metadata
-    identity: Json = {"name": metadata.name}
-    if metadata.uid:
-        identity["uid"] = metadata.uid
-    if deleted or metadata.deletion_timestamp:
+    is_deleted = deleted or bool(metadata.deletion_timestamp)
+    identity: Json = declared_identity(metadata, is_deleted)
+    if is_deleted:
         return {"type": "pool.deleted", "data": identity}
-    if metadata.uid:
-        identity["generation"] = metadata.generation
     if metadata.resource_version:
         identity["resourceVersion"] = metadata.resource_version
     if catalogue and catalogue.version:
