@@ -55,7 +55,7 @@ class Allowance(NamedTuple):
         key = offer.key
         if key.pool != self.pool or self.only not in (None, (key.type, key.capacity_type)):
             return 0
-        return {NODES: 1, PRICE: offer.price}.get(self.measure, offer.allocatable.get(self.measure, 0))
+        return {NODES: 1, PRICE: offer.price}.get(self.measure, offer.largest.get(self.measure, 0))
 
 
 def _stated_limits(declared: Json) -> Iterator[Allowance]:
@@ -82,14 +82,14 @@ class _Account:
         self._has_price_limit = any(each.measure == PRICE for each in self.limits)
         self._own = [offer for offer in offers.values() if offer.key.pool == declared["name"]] if self.limits else []
         self._by_type = {offer.key.type: offer for offer in self._own}
-        self._largest = {name: max(each.allocatable.get(name, 0) for each in self._own) for name in self._resources}
+        self._largest = {name: max(each.largest.get(name, 0) for each in self._own) for name in self._resources}
         self.of_nodes = Usage()
 
     def use(self, key: OfferKey, allocatable: Mapping[str, int], price: int = 0) -> Usage:
         """At least its type's size: a node whose GPUs are missing for a moment must not free the limit."""
         offer = self.offers.get(key) or self._by_type.get(key.type)
         # Of a machine that we know nothing of, the most that it can be.
-        promised = offer.allocatable if offer else {} if allocatable else self._largest
+        promised = offer.largest if offer else {} if allocatable else self._largest
         use = Usage({name: max(allocatable.get(name, 0), promised.get(name, 0)) for name in self._resources})
         use[NODES] = use[key.type, key.capacity_type] = 1
         if self._has_price_limit:

@@ -57,7 +57,9 @@ class OfferBook(Listener):
         row = self.measured.get(_type_key(offer.key))
         if row is None or row.declared != offer.allocatable:
             return offer
-        return offer._replace(allocatable={name: row.allocatable[name] for name in offer.allocatable})
+        return offer._replace(
+            allocatable={name: row.allocatable[name] for name in offer.allocatable}, declared=offer.allocatable
+        )
 
     def measure(self, key: OfferKey, node: NodeFact) -> None:
         """A node of this offer is ready. If it is smaller than we thought, plans would overfill the next one too."""

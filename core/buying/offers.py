@@ -30,6 +30,13 @@ class Offer(NamedTuple):
     # Its type's and its pool's. `expected` adds those of the one node.
     labels: dict[str, str]
     taints: list[tuple[str, str, str]]
+    # Its type's allocatable, if that was corrected.
+    declared: dict[str, int] | None = None
+
+    @property
+    def largest(self) -> dict[str, int]:
+        """What limits count: after one small node, the next may still be as large as declared."""
+        return self.declared or self.allocatable
 
     def expected(self, launch: str) -> NodeFact:
         return {

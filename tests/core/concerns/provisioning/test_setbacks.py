@@ -110,6 +110,12 @@ def test_a_type_that_turns_out_smaller_is_planned_as_it_is_until_it_is_declared_
     assert cpu_after(pool(types=[kind("m", 5, 0.2)])) == 5000
 
 
+def test_limits_count_a_type_as_declared_though_one_of_its_nodes_was_smaller():
+    story = Story(pool(types=[kind("m", 4, 0.2)], limits={"cpu": "11"}), pod("a", 3)).at(1)
+    story.at(2, joins(bought(story)[0], cpu=3)).at(3, pod("b", 3), pod("c", 3)).at(30)
+    assert types_bought(story) == ["m", "m"]
+
+
 @pytest.mark.parametrize(
     ("scheduler", "taints", "obstacle"),
     [("deadreckon", UNKNOWN, "untolerated taint"), ("other", [], "its scheduler, other, did not bind it")],
