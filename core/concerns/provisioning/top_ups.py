@@ -40,7 +40,8 @@ class TopUps(Listener):
         """A node that joins and gives no headroom would be bought again and again."""
         state, pool = self._state, purchase.pool
         is_judged = purchase.purpose == "headroom" and purchase.stage == "ready" and purchase.node in state.nodes
-        if not (is_judged and self._market.headroom.wanted(pool)):
+        # One that is closed, as by an interruption, says nothing about the next.
+        if not (is_judged and self._market.headroom.wanted(pool)) or purchase.node in state.ledger.closed:
             return
         if self._could_hold_a_unit(pool, purchase.node):
             self._rows.drop(pool)

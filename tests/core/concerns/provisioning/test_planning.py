@@ -231,6 +231,14 @@ def test_headroom_is_bought_taken_by_any_pod_and_bought_again():
     assert types_bought(story.at(300)) == ["m", "s"]
 
 
+def test_headroom_is_bought_again_when_its_new_node_is_interrupted():
+    declared = pool(zones=["a", "b"], headroom={"count": 1, "requests": {"cpu": "1"}})
+    story = Story(declared, daemon_set("agent", "100m")).at(5)
+    [first] = bought(story)
+    story.at(6, joins(first)).at(10, event("node.interrupted", launch=first.launch)).at(20)
+    assert (len(bought(story)), story.sent("object.warn", code="HeadroomUnusable")) == (2, [])
+
+
 def test_a_node_that_gives_no_headroom_is_not_bought_in_a_loop():
     story, joined = Story(pool(headroom={"count": 1, "requests": {"cpu": "2"}}, disruption={"consolidate": "never"})), 0
     for second in range(5, 3600, 60):
