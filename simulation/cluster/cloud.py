@@ -109,6 +109,12 @@ class Cloud:
         self._world.report("node.interrupted", **which, deadline=deadline)
         self._world.later(seconds, self.lose, machine)
 
+    def delete_dead_nodes(self) -> None:
+        """As an operator does, when warned that a provider which has never listed a machine is not trusted."""
+        for machine in self.started.values():
+            if not self.runs(machine) and (node := self._node_of(machine)):
+                self._store.remove(node)
+
     def runs(self, machine: CloudMachine) -> bool:
         return self.machines.get(machine.launch) is machine
 

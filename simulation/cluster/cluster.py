@@ -39,9 +39,11 @@ class SimulatedCluster(World):
         GarbageCollector(self)
 
     def hear(self, command: Command) -> None:
-        """For those who read the commands topic themselves: the launchers and the matchmaker."""
+        """For those who read the commands topic themselves: the launchers, the matchmaker and an operator."""
         match command.payload():
             case VmCommand() as order:
                 self.launchers.hear(order)
             case RoomAnswer() as answer:
                 self.games.hear(answer)
+        if command.type == "object.warn" and command.data["code"] == "NodesNotListed":
+            self.soon(self.cloud.delete_dead_nodes)

@@ -15,6 +15,8 @@ _SAMPLED_FAULTS = tuple(fault for fault in FAULTS if fault not in ("blindness", 
 # So are a pool and its faults: a pool ends the shortage of nodes that the other concerns are tested under.
 _SAMPLED_CONCERNS = tuple(concern for concern in CONCERNS if concern != "provisioning")
 _SHARE_WITH_A_POOL = 0.25
+# Of those. The other concerns' pods often keep a node from being replaced.
+_SHARE_WITH_NOTHING_ELSE = 0.4
 _PROVISIONING_POLICY = {
     "maxBatchSeconds": 4,
     "joinSeconds": 40,
@@ -53,6 +55,8 @@ class Scenario:
         if (for_pools := Random(f"pool {seed}")).random() < _SHARE_WITH_A_POOL:
             concerns.append("provisioning")
             faults += for_pools.sample(CLOUD_FAULTS, for_pools.choice((1, 2, 2, 3, 4)))
+            if for_pools.random() < _SHARE_WITH_NOTHING_ELSE:
+                concerns = ["provisioning"]
         return cls(
             seed,
             tuple(concern for concern in CONCERNS if concern in concerns),

@@ -139,8 +139,8 @@ class SpendingChecker:
         if decided is None or self._cloud.is_interrupted(host):
             return
         for launch, order in self._orders.items():
-            ended = min(self._abandoned.get(launch, decided + 1), self._shown_failed.get(launch, decided + 1))
-            is_awaited = self._last_reset < self._ordered[launch] <= decided < ended
+            ended = min(self._abandoned.get(launch, decided), self._shown_failed.get(launch, decided))
+            is_awaited = self._last_reset < self._ordered[launch] <= decided <= ended
             if host in _replaced_by(order) and is_awaited and launch not in self._were_ready:
                 self._fail("replacements", f"{reading.name(pod)} was evicted from {host} before {launch} was ready")
 
