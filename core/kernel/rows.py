@@ -27,7 +27,8 @@ class Table(dict[str, R], Generic[R]):
 
     def put(self, key: str, row: R) -> R:
         self[key] = row
-        self.touch(key)
+        if self.changed is not None:
+            self.changed.add(key)
         return row
 
     def drop(self, key: str) -> R | None:

@@ -137,7 +137,7 @@ class State:
     def emit(self, declared: Callable[P, CommandData], /, *_: P.args, **fields: P.kwargs) -> Command:
         """`emit(PodBind, node=...)`. mypy and the stories check the fields; building the model would slow each bind."""
         kind, aliases = _wire_names(declared)
-        if aliases or None in fields.values():
+        if not aliases.keys().isdisjoint(fields) or None in fields.values():
             return self._publish(kind, {aliases.get(name, name): v for name, v in fields.items() if v is not None})
         return self._publish(kind, fields)
 

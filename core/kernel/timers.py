@@ -63,8 +63,8 @@ class Timers:
 
     def no_later_than(self, kind: Timer, key: str, due_at: int) -> None:
         """For handlers that check what is due and re-arm: it spares a write each time a deadline recedes."""
-        current = self.due_at(kind, key)
-        if current is None or due_at < current:
+        current = self._rows.get(kind.prefix + key)
+        if current is None or due_at < current.due_at:
             self.set(kind, key, due_at)
 
     def cancel(self, kind: Timer, key: str = "") -> None:

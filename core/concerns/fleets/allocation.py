@@ -80,7 +80,12 @@ class Allocator(Listener):
                 answer = self._decide(request) if is_selective else self._decide_by_name(request, offers, len(requests))
                 self._remember(_answer_key(request), answer)
                 self._fleets.count_answer(_as_counted(request, answer), answer.get("code", "Allocated"))
-            fields = {field: request[field] for field in ("namespace", "fleet", "request")} | answer
+            fields = {
+                "namespace": request["namespace"],
+                "fleet": request["fleet"],
+                "request": request["request"],
+                **answer,
+            }
             if fields["fleet"] != request["fleet"]:
                 fields["requested_fleet"] = request["fleet"]
             if "room" in answer:
@@ -102,7 +107,7 @@ class Allocator(Listener):
                 return None
             self._remember(key, answer := answer | self._address(found))
         if room and "labels" not in answer and self._state.logic.matches_rooms:
-            return answer | canonical_copy(self._contents.values(found)._asdict())
+            return answer | canonical_copy(self._contents.values(found).as_fields())
         return answer
 
     def answers_to(self, namespace: str, request: str) -> dict[str, Json]:
@@ -131,7 +136,7 @@ class Allocator(Listener):
         number = self._pending.allocate(key, request["request"], changes)
         if self._contents.has_sdk(room):
             self._statuses.send_in_this_step(key, "allocated")
-        contents = canonical_copy({"changes": changes, **self._contents.values(key)._asdict()})
+        contents = canonical_copy({"changes": changes, **self._contents.values(key).as_fields()})
         return {"fleet": room.fleet, **self._address(key), "number": number, **backfill, **contents}
 
     def _decide_by_name(self, request: Json, offers: dict[str, list[str]], most: int) -> Json:

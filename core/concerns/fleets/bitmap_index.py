@@ -6,7 +6,6 @@ many members there are. Which bit a member has depends on the past, so no result
 
 from array import array
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 
 import numpy as np
@@ -14,16 +13,23 @@ from numpy.typing import NDArray
 
 # A rarer tag, such as a player's name, keeps a set of slots: a bitmap of its own would take far more memory.
 _MOST_SPARSE = 16
+# So few members are listed sooner one by one than by numpy.
+_FEW = 12
 
 
 def _bitmap(slots: Collection[int]) -> int:
-    """A slot that is there twice cancels out."""
-    if len(slots) == 1:
-        return 1 << next(iter(slots))
     octets = bytearray(max(slots, default=0) // 8 + 1)
     for slot in slots:
-        octets[slot >> 3] ^= 1 << (slot & 7)
+        octets[slot >> 3] |= 1 << (slot & 7)
     return int.from_bytes(octets, "little")
+
+
+def _slots_in(members: int) -> list[int]:
+    slots = []
+    while members:
+        slots.append(slot := members.bit_length() - 1)
+        members ^= 1 << slot
+    return slots
 
 
 class BitmapIndex:
@@ -38,8 +44,6 @@ class BitmapIndex:
         self._tagged: dict[Hashable, int | set[int]] = {}
         # number: its digits, the lowest first
         self._digits: dict[Hashable, list[int]] = {}
-        self._tag_flips: defaultdict[Hashable, list[int]] = defaultdict(list)
-        self._digit_flips: defaultdict[tuple[Hashable, int], list[int]] = defaultdict(list)
 
     def add(self, name: str) -> int:
         """Returns its slot. It has no tags, and its numbers are zero."""
@@ -59,36 +63,37 @@ class BitmapIndex:
 
     def flip(self, slot: int, tags: Iterable[Hashable]) -> None:
         """Put on each tag that it lacks, and take off each that it has."""
+        tagged, bit = self._tagged, 1 << slot
         for tag in tags:
-            self._tag_flips[tag].append(slot)
-
-    def renumber(self, slots: Collection[int], number: Hashable, before: int, after: int) -> None:
-        differing = before ^ after
-        for digit in range(differing.bit_length()):
-            if differing >> digit & 1:
-                self._digit_flips[number, digit] += slots
-
-    def commit(self) -> None:
-        """Changes show only after this, which writes each bitmap once."""
-        for tag, slots in self._tag_flips.items():
-            members = self._tagged.pop(tag, None) or set()
-            if isinstance(members, set) and len(members) + len(slots) <= _MOST_SPARSE:
-                for slot in slots:
-                    members ^= {slot}
+            members = tagged.get(tag)
+            if members is None:
+                tagged[tag] = {slot}
+            elif isinstance(members, int):
+                if members := members ^ bit:
+                    tagged[tag] = members
+                else:
+                    del tagged[tag]
             else:
-                members = (members if isinstance(members, int) else _bitmap(members)) ^ _bitmap(slots)
-            if members:
-                self._tagged[tag] = members
-        for (number, digit), slots in self._digit_flips.items():
-            digits = self._digits.pop(number, [])
-            digits += [0] * (digit + 1 - len(digits))
-            digits[digit] ^= _bitmap(slots)
-            while digits and not digits[-1]:
-                digits.pop()
-            if digits:
-                self._digits[number] = digits
-        self._tag_flips.clear()
-        self._digit_flips.clear()
+                members ^= {slot}
+                if not members:
+                    del tagged[tag]
+                elif len(members) > _MOST_SPARSE:
+                    tagged[tag] = _bitmap(members)
+
+    def renumber(self, members: int, number: Hashable, before: int, after: int) -> None:
+        """Each of the members has the value `before`."""
+        if not (differing := before ^ after):
+            return
+        digits = self._digits.setdefault(number, [])
+        for digit in range(differing.bit_length()):
+            if digit == len(digits):
+                digits.append(0)
+            if differing >> digit & 1:
+                digits[digit] ^= members
+        while digits and not digits[-1]:
+            digits.pop()
+        if not digits:
+            del self._digits[number]
 
     def tagged(self, tag: Hashable) -> int:
         members = self._tagged.get(tag, 0)
@@ -97,7 +102,7 @@ class BitmapIndex:
     def tagged_any(self, tags: Iterable[Hashable]) -> int:
         members = 0
         for tag in tags:
-            members |= self.tagged(tag)
+            members = members | self.tagged(tag) if members else self.tagged(tag)
         return members
 
     def at_least(self, members: int, number: Hashable, least: int) -> int:
@@ -109,9 +114,9 @@ class BitmapIndex:
             having = equal & digits[digit]
             if least >> digit & 1:
                 equal = having
-            else:
+            elif having:
                 above, equal = above | having, equal ^ having
-        return above | equal
+        return above | equal if above else equal
 
     def at_most(self, members: int, number: Hashable, most: int) -> int:
         return members ^ self.at_least(members, number, most + 1)
@@ -125,8 +130,9 @@ class BitmapIndex:
 
     def first(self, members: int) -> tuple[str, int]:
         """The first by name, and the set of it alone."""
-        slot = members.bit_length() - 1
-        if members != 1 << slot:
+        if members.bit_count() <= _FEW:
+            slot = min(_slots_in(members), key=self._names.__getitem__)
+        else:
             octets = np.frombuffer(members.to_bytes(len(self._names) // 8 + 1, "little"), np.uint8)
             [slots] = np.unpackbits(octets, bitorder="little").view(np.bool_).nonzero()
             if self._places is None:

@@ -111,7 +111,7 @@ def _leaves_space(given: Json) -> bool:
 
 
 def _outline(room: RoomRow) -> tuple[object, ...]:
-    initial = tuple(map((room.settings or {}).get, COUNTED))
+    initial = (room.settings.get("counters"), room.settings.get("lists")) if room.settings else (None, None)
     return room.state, room.report, room.version, room.drain, room.warned, room.claimed, bool(room.request), initial
 
 

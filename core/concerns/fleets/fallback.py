@@ -59,6 +59,11 @@ class Fallback:
         """The room has served long enough, or to the end of a match."""
         key = fleet_key(room)
         fleet = self._fleets.rows[key]
+        # A large fleet's rooms are proven together, and all but the first have nothing to add.
+        if fleet.last_served is fleet.declared and not (
+            fleet.fallback or fleet.early_crashes or fleet.is_crash_looping
+        ):
+            return
         tally = Tally(self._rooms, key, fleet)
         if fleet.deleted or (loop := crash_loop_of(fleet, tally, room)) is None:
             return

@@ -12,10 +12,10 @@ def node_standing(node: NodeFact | None) -> NodeStanding:
     """`leaving` is cordoned, or marked for removal by anyone. Nothing is known against a node that is not yet seen."""
     if node is None:
         return "fine"
-    taints = {key for key, _, _ in node["taints"]}
+    taints = {key for key, _, _ in node["taints"]} if node["taints"] else ()
     # The node controller sets the condition first, and the taint a moment later.
-    if not node["ready"] or taints & _UNREACHABLE_TAINTS:
+    if not node["ready"] or not _UNREACHABLE_TAINTS.isdisjoint(taints):
         return "unreachable"
-    if node["unschedulable"] or node["drained"] or "terminating" in node or taints & _LEAVING_TAINTS:
+    if node["unschedulable"] or node["drained"] or "terminating" in node or not _LEAVING_TAINTS.isdisjoint(taints):
         return "leaving"
     return "fine"

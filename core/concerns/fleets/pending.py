@@ -5,12 +5,13 @@ report accounts for it or its hold lapses.
 """
 
 from collections.abc import Callable
+from operator import itemgetter
 
 from deadreckon.core.concerns.fleets import room_values
 from deadreckon.core.concerns.fleets.contents import COUNTED, IDLE, Contents
 from deadreckon.core.concerns.fleets.rooms import Rooms
 from deadreckon.core.concerns.fleets.timers import ROOM_HOLD
-from deadreckon.core.kernel.state import State
+from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.fleet_rows import ContentsRow, RoomRow
 
@@ -29,8 +30,8 @@ class PendingAllocations:
 
     def _begin_match(self, room: RoomRow, row: ContentsRow) -> None:
         """From here on it keeps the counters and lists that it was made with."""
-        for kind in COUNTED:
-            if room.state in IDLE and getattr(row, kind) is None:
+        for kind in COUNTED if room.state in IDLE else ():
+            if getattr(row, kind) is None:
                 setattr(row, kind, (room.settings or {}).get(kind))
 
     def allocate(self, key: str, request: str, changes: Json) -> int:
@@ -39,7 +40,11 @@ class PendingAllocations:
         row = self._contents.ensure_row(key, room)
         after = room_values.changed(self._contents.values(key), changes)
         self._begin_match(room, row)
-        self._add_pending(key, request, row.allocations + 1, changes, is_backfill=room.state == "busy")
+        is_backfill = room.state == "busy"
+        if (is_backfill or row.seen is not None) and span(self._rooms.timeouts(room).hold_seconds):
+            # Ahead of its hold, which keeps it busy either way. `_settle` would have to refresh it again.
+            room.claimed = True
+        self._add_pending(key, request, row.allocations + 1, changes, is_backfill)
         self._contents.note_values(key, after)
         return row.allocations
 
@@ -68,7 +73,7 @@ class PendingAllocations:
         row.allocations = max(row.allocations, number)
         terms = {"until": room.held_until_at, "backfill": is_backfill, "holds": is_backfill or has_sdk}
         row.pending.append({"number": number, **terms, **changes})
-        row.pending.sort(key=lambda pending: pending["number"])
+        row.pending.sort(key=itemgetter("number"))
         self._settle(key)
 
     def reported(self, data: Json) -> None:

@@ -227,7 +227,11 @@ class Rollout:
             message = "The room is occupied but silent. It is kept until it reports or `deadreckon release` frees it."
             state.warn("Pod", {"namespace": room.namespace, "name": room.name, "uid": room.uid}, "SilentRoom", message)
         state.timers.cancel(ROOM, key)
-        rooms.refresh(key)
+        # A pull is seen to be over only by the refresh after the one that finds the room ready.
+        if room.warned or room.pulling_at is not None:
+            rooms.refresh(key)
+        else:
+            rooms.set_timer(key)
 
     def _repeat(self, room: RoomRow) -> bool:
         """Send its command again. False if the room never came to be and is no longer wanted."""

@@ -1,6 +1,6 @@
 """Keeps every ready or busy room in an index, by all that a request can select or rank it by."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
 
-# Tags. The others are "ready", "occupied", ("fleet", FLEET), ("version", FLEET, VERSION), ("label", KEY),
-# ("label", KEY, VALUE), ("counters" or "lists", NAME) and ("value", LIST, VALUE).
+# Tags. The others are "ready", "occupied", ("fleet", FLEET), ("version", FLEET, VERSION), ("node", NODE),
+# ("label", KEY), ("label", KEY, VALUE), ("counters" or "lists", NAME) and ("value", LIST, VALUE).
 OFFERED_LAST = "offered last"
 UNREACHABLE = "are on unreachable nodes"
 DRAINED = "are on nodes that are being drained"
@@ -45,10 +45,9 @@ class RoomIndex(Listener):
         self._contents = contents
         self._index = BitmapIndex()
         self._indexed: dict[str, tuple[int, _Indexed]] = {}
-        # node: {room: slot}
-        self._on_node: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        self._on_node: defaultdict[str, set[str]] = defaultdict(set)
         # By node, as the index has them.
-        self._matches = Counter[str]()
+        self._matches: dict[str, int] = {}
         self._stale = set(rooms.rows)
         contents.observers.append(self._room_changed)
 
@@ -65,57 +64,62 @@ class RoomIndex(Listener):
 
     def current(self) -> BitmapIndex:
         if self._stale:
-            gains = Counter[str]()
             for key in sorted(self._stale):
-                self._update(key, gains)
-            for node, gain in gains.items():
-                before = self._matches.pop(node, 0)
-                self._index.renumber(self._on_node.get(node, {}).values(), MATCHES_ON_NODE, before, before + gain)
-                if before + gain:
-                    self._matches[node] = before + gain
+                self._update(key)
             self._stale.clear()
-            self._index.commit()
         return self._index
 
-    def _update(self, key: str, gains: Counter[str]) -> None:
+    def _update(self, key: str) -> None:
         index, new = self._index, self._describe(key)
         if new is _ABSENT and key not in self._indexed:
             return
         slot, old = self._indexed.get(key) or (index.add(key), _ABSENT)
         if old.tags != new.tags:
             index.flip(slot, set(old.tags).symmetric_difference(new.tags))
-        if (old.node, old.has_match) != (new.node, new.has_match):
-            gains[old.node] -= old.has_match
-            gains[new.node] += new.has_match
         if old.node != new.node:
             self._move(key, slot, old.node, new.node)
-        if old.values.labels != new.values.labels:
-            index.flip(slot, (("label", *label) for label in old.values.labels.items() ^ new.values.labels.items()))
-            index.flip(slot, (("label", name) for name in old.values.labels.keys() ^ new.values.labels.keys()))
-        self._update_counted(slot, "counters", old.values.counters, new.values.counters)
-        self._update_counted(slot, "lists", old.values.lists, new.values.lists)
+        if old.has_match != new.has_match or old.node != new.node:
+            if old.has_match:
+                self._count_match(old.node, -1)
+            if new.has_match:
+                self._count_match(new.node, 1)
+        had, has = old.values, new.values
+        if had.labels != has.labels:
+            index.flip(slot, _differing_labels(had.labels, has.labels))
+        if had.counters != has.counters:
+            self._update_counted(slot, "counters", had.counters, has.counters)
+        if had.lists != has.lists:
+            self._update_counted(slot, "lists", had.lists, has.lists)
         self._indexed[key] = slot, new
         if new is _ABSENT:
             del self._indexed[key]
             index.remove(key)
 
     def _move(self, key: str, slot: int, before: str, node: str) -> None:
-        self._index.renumber([slot], MATCHES_ON_NODE, self._matches[before], self._matches[node])
+        self._index.renumber(1 << slot, MATCHES_ON_NODE, self._matches.get(before, 0), self._matches.get(node, 0))
+        self._index.flip(slot, [("node", each) for each in (before, node) if each])
         if before:
-            del self._on_node[before][key]
+            self._on_node[before].remove(key)
             if not self._on_node[before]:
                 del self._on_node[before]
         if node:
-            self._on_node[node][key] = slot
+            self._on_node[node].add(key)
+
+    def _count_match(self, node: str, gain: int) -> None:
+        before = self._matches.pop(node, 0)
+        self._index.renumber(self._index.tagged(("node", node)), MATCHES_ON_NODE, before, before + gain)
+        if before + gain:
+            self._matches[node] = before + gain
 
     def _update_counted(self, slot: int, kind: str, old: Json, new: Json) -> None:
-        index = self._index
-        for name in old.keys() | new.keys() if old != new else ():
+        index, room = self._index, 1 << slot
+        for name in old | new:
             before, after = old.get(name, {}), new.get(name, {})
             if not (before and after):
                 index.flip(slot, [(kind, name)])
-            for number, was, now in zip(("count", "available"), _numbers(before), _numbers(after), strict=True):
-                index.renumber([slot], (kind, name, number), was, now)
+            (count_before, available_before), (count, available) = _numbers(before), _numbers(after)
+            index.renumber(room, (kind, name, "count"), count_before, count)
+            index.renumber(room, (kind, name, "available"), available_before, available)
             if kind == "lists":
                 values: Iterable[str] = set(before.get("values", ())).symmetric_difference(after.get("values", ()))
                 index.flip(slot, (("value", name, value) for value in values))
@@ -129,17 +133,32 @@ class RoomIndex(Listener):
         has_match = room.state == "busy" and bool(room.report != "reserved" or room.claimed or room.request)
         standing = node_standing(self._state.nodes.get(pod.node))
         is_unsure = has_match and (room.warned or not row.is_heard or row.unsure_until_at or "ready" not in pod.fact)
-        conditions = (
-            ("ready", room.state == "ready"),
-            ("occupied", has_match),
-            (OFFERED_LAST, standing == "leaving"),
-            (UNREACHABLE, standing == "unreachable"),
-            (DRAINED, room.drain),
-            (UNSURE, is_unsure),
-            (BACKLOGGED, self._contents.is_backlogged(key)),
-        )
-        tags = (("fleet", fleet), ("version", fleet, room.version), *(tag for tag, holds in conditions if holds))
-        return _Indexed(tags, pod.node, has_match and bool(pod.node), self._contents.values(key))
+        tags: list[Hashable] = [("fleet", fleet), ("version", fleet, room.version)]
+        if room.state == "ready":
+            tags.append("ready")
+        if has_match:
+            tags.append("occupied")
+        if standing != "fine":
+            tags.append(OFFERED_LAST if standing == "leaving" else UNREACHABLE)
+        if room.drain:
+            tags.append(DRAINED)
+        if is_unsure:
+            tags.append(UNSURE)
+        if self._contents.is_backlogged(key):
+            tags.append(BACKLOGGED)
+        return _Indexed(tuple(tags), pod.node, has_match and bool(pod.node), self._contents.values(key))
+
+
+def _differing_labels(old: Json, new: Json) -> list[Hashable]:
+    """The tags that only one of the two gives a room."""
+    tags: list[Hashable] = []
+    for these, others in ((old, new), (new, old)):
+        for name, value in these.items():
+            if name not in others:
+                tags += ("label", name), ("label", name, value)
+            elif others[name] != value:
+                tags.append(("label", name, value))
+    return tags
 
 
 def _numbers(counted: Json) -> tuple[int, int]:

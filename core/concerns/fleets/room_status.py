@@ -1,12 +1,11 @@
 """Publishes each room's state and contents: for its own server, for kubectl and for matchmakers."""
 
 import hashlib
-from typing import Any
 
 import orjson
 from typing_extensions import override
 
-from deadreckon.core.concerns.fleets.contents import CHANGES, Contents, key_of
+from deadreckon.core.concerns.fleets.contents import Contents, key_of
 from deadreckon.core.concerns.fleets.room_values import RoomValues
 from deadreckon.core.concerns.fleets.rooms import Rooms, room_key
 from deadreckon.core.concerns.fleets.timers import ROOM_STATUS
@@ -39,6 +38,15 @@ def phase_of(room: RoomRow, row: ContentsRow) -> RoomPhase:
     return "reserved" if room.report == "reserved" and not room.claimed else "occupied"
 
 
+def _as_published(pending: Json) -> Json:
+    return {
+        "number": pending["number"],
+        "counters": pending.get("counters", {}),
+        "lists": pending.get("lists", {}),
+        "metadata": pending.get("metadata", {}),
+    }
+
+
 class RoomStatuses(Listener):
     def __init__(self, state: State, rooms: Rooms, contents: Contents) -> None:
         self._state = state
@@ -57,17 +65,16 @@ class RoomStatuses(Listener):
     def status(self, key: str) -> Json:
         """Without the room's names."""
         if (room := self._rooms.rows.get(key)) is None:
-            return _MISSING | RoomValues({}, {}, {}, {})._asdict()
+            return _MISSING | RoomValues({}, {}, {}, {}).as_fields()
         row = self._contents.row(key)
-        pending = [{"number": each["number"]} | {part: each.get(part, {}) for part in CHANGES} for each in row.pending]
         return {
             **({"uid": room.uid} if room.uid else {}),
             "version": room.version,
             "state": phase_of(room, row),
             **self.place_of(room),
-            **self._contents.values(key)._asdict(),
+            **self._contents.values(key).as_fields(),
             "allocations": row.allocations,
-            "pending": pending,
+            "pending": list(map(_as_published, row.pending)),
         }
 
     def changed(self, key: str) -> None:
@@ -125,8 +132,10 @@ class RoomStatuses(Listener):
         encoded = orjson.dumps(self.status(key), option=orjson.OPT_SORT_KEYS)
         if (digest := hashlib.blake2b(encoded, digest_size=8).hexdigest()) == unless:
             return
-        fields: dict[str, Any] = {name: names[name] for name in ("namespace", "fleet", "room")} | orjson.loads(encoded)
-        self._state.emit(RoomStatus, **fields, reason=reason)
+        namespace, fleet, room = names["namespace"], names["fleet"], names["room"]
+        self._state.emit(
+            RoomStatus, namespace=namespace, fleet=fleet, room=room, **orjson.loads(encoded), reason=reason
+        )
         if (row := self._contents.rows.get(key)) and not self._state.cluster.shadow:
             row.sent, row.sent_at = digest, self._state.now
             self._contents.rows.touch(key)

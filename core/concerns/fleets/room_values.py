@@ -6,12 +6,18 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.limits import size_of
 from deadreckon.schemas.room_contents import MOST_COUNTERS, MOST_LABELS, MOST_LIST_VALUES, REPORT_BYTES
 
+# For each of `RoomValues`. Labels come from the pod, the server and allocations, and each may have its fill.
+_MOST_KEYS = (4 * MOST_LABELS, 2 * MOST_LABELS, MOST_COUNTERS, MOST_COUNTERS)
+
 
 class RoomValues(NamedTuple):
     labels: Json
     annotations: Json
     counters: Json
     lists: Json
+
+    def as_fields(self) -> Json:
+        return {"labels": self.labels, "annotations": self.annotations, "counters": self.counters, "lists": self.lists}
 
 
 def changed_counters(counters: Json, changes: Json) -> Json:
@@ -66,9 +72,7 @@ def can_take(values: RoomValues, changes: Json) -> bool:
     # Or allocations alone could make a room's row and its status too large for a record.
     if "lists" in changes and REPORT_BYTES.most < size_of(after.lists) > size_of(values.lists):
         return False
-    # Labels come from the pod, the server and allocations, and each may have its fill.
-    limits = (4 * MOST_LABELS, 2 * MOST_LABELS, MOST_COUNTERS, MOST_COUNTERS)
-    return all(len(new) <= max(len(old), most) for old, new, most in zip(values, after, limits, strict=True))
+    return not any(len(old) < len(new) > most for old, new, most in zip(values, after, _MOST_KEYS, strict=True))
 
 
 def unaccounted_counters(changes: Json, reported: Json, rises: dict[str, int]) -> Json:

@@ -34,6 +34,7 @@ from deadreckon.schemas.port_plans import SDK_POLICY
 RELEASED = "released"
 ENDED = ("terminating", "terminated", RELEASED)
 GOING = ("failed", "deleting")
+_PROTECTED = ("busy", "unknown")
 _LONGEST_MATCH = 24 * 3600 * SECOND
 # Taken from the version in force for a room whose own we never knew. A guess at its capacities could overfill it.
 _ASSUMED_SETTINGS = ("container", "sdk", "timeouts")
@@ -115,7 +116,7 @@ class Rooms(Listener):
         self.on_end: Callable[[RoomRow], None] = lambda _: None
         self.on_proven: Callable[[RoomRow], None] = lambda _: None
         for key, room in self.rows.items():
-            self._file(key, room)
+            self._file(key, room, bucket_of(room))
             self._count_ports(key, self.port_numbers(room))
 
     def of_pod(self, pod: PodInfo) -> RoomRow | None:
@@ -129,18 +130,18 @@ class Rooms(Listener):
 
     def ports_of(self, room: RoomRow) -> list[Json]:
         pod = self.pod_of(room)
-        ports = pod.fact.get("playerPorts") if pod else None
-        for_players = (port for port in room.ports if port.get("policy") != SDK_POLICY)
-        chosen = ((port["name"], port["hostPort"] or port["containerPort"], port["protocol"]) for port in for_players)
-        return [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in ports or chosen]
+        if not (ports := pod.fact.get("playerPorts") if pod else None):
+            chosen = (port for port in room.ports if port.get("policy") != SDK_POLICY)
+            ports = [(port["name"], port["hostPort"] or port["containerPort"], port["protocol"]) for port in chosen]
+        return [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in ports]
 
     def port_numbers(self, room: RoomRow) -> list[int]:
         of_sdk = (port["hostPort"] for port in room.ports if port.get("policy") == SDK_POLICY)
         return [*(port["port"] for port in self.ports_of(room)), *of_sdk]
 
-    def _file(self, key: str, room: RoomRow) -> None:
-        self._filed[key] = bucket_of(room)
-        self.buckets.setdefault(fleet_key(room), {}).setdefault(self._filed[key], set()).add(key)
+    def _file(self, key: str, room: RoomRow, bucket: Bucket) -> None:
+        self._filed[key] = bucket
+        self.buckets.setdefault(fleet_key(room), {}).setdefault(bucket, set()).add(key)
 
     def _count_ports(self, key: str, ports: list[int]) -> None:
         for port in self._ports.pop(key, ()):
@@ -191,13 +192,12 @@ class Rooms(Listener):
         elif room.unready_at is None and pod and "started" in pod.fact:
             room.unready_at = state.now
         before, room.state = room.state, self._classify(room, pod)
-        if state.logic.tends_fleets and room.maturity != "proven":
-            self._mature(key, room)
+        matures_at = self._mature(room) if state.logic.tends_fleets and room.maturity != "proven" else None
         if pod_changed or before == "stray":
             self._count_ports(key, self.port_numbers(room))
-        if pod_changed or self._filed.get(key) != bucket_of(room):
+        if (bucket := bucket_of(room)) != self._filed.get(key) or pod_changed:
             self._unfile(key, room)
-            self._file(key, room)
+            self._file(key, room, bucket)
             state.schedule_now(FLEET, fleet_key(room))
         if before != room.state and pod and pod.home:
             self._protection_changed(pod, before, room)
@@ -205,10 +205,24 @@ class Rooms(Listener):
         self.on_refresh(key, before, pod_changed)
         if room.state in GOING and before not in GOING:
             self.on_end(room)
-        if (due_at := self._next_review(room, pod)) is not None:
-            state.timers.no_later_than(ROOM, key, max(due_at, state.now))
+        self._set_timer(key, room, pod, matures_at)
 
-    def _mature(self, key: str, room: RoomRow) -> None:
+    def set_timer(self, key: str) -> None:
+        """In place of `refresh`, if only `shielded` has changed since the last."""
+        state, room, matures_at = self._state, self.rows[key], None
+        if state.logic.tends_fleets and (fleet := self._fleets.rows.get(fleet_key(room))):
+            _, matures_at = maturity_of(room, fleet.declared, state.now)
+        self._set_timer(key, room, self.pod_of(room), matures_at)
+
+    def _set_timer(self, key: str, room: RoomRow, pod: PodInfo | None, matures_at: int | None) -> None:
+        due = self._review_times(room, pod)
+        if matures_at is not None:
+            due.append(matures_at)
+        if due:
+            self._state.timers.no_later_than(ROOM, key, max(min(due), self._state.now))
+
+    def _mature(self, room: RoomRow) -> int | None:
+        """Returns when its maturity next changes."""
         state, fleet = self._state, self._fleets.rows.get(fleet_key(room))
         room.has_had_match |= room.state == "busy"
         if room.state not in ("ready", "busy"):
@@ -216,12 +230,11 @@ class Rooms(Listener):
         elif room.serving_since_at is None:
             room.serving_since_at = state.now
         if fleet is None:
-            return
+            return None
         room.maturity, changes_at = maturity_of(room, fleet.declared, state.now)
-        if changes_at is not None:
-            state.timers.no_later_than(ROOM, key, changes_at)
         if room.maturity == "proven":
             self.on_proven(room)
+        return changes_at
 
     def _settings(self, room: RoomRow) -> Json | None:
         """An old room keeps its own, so that a new version's shorter time-out does not end it."""
@@ -234,7 +247,10 @@ class Rooms(Listener):
         if room.settings is None or not room.revision:
             return settings_of(fleet.declared)
         # Its pod stays as we made it.
-        return room.settings | {"timeouts": fleet.declared.get("timeouts", {})}
+        timeouts = fleet.declared.get("timeouts", {})
+        if not timeouts and room.settings.get("timeouts") == {}:
+            return room.settings
+        return room.settings | {"timeouts": timeouts}
 
     def _follow_pod(self, room: RoomRow, pod: PodInfo | None) -> None:
         state = self._state
@@ -272,7 +288,7 @@ class Rooms(Listener):
             self.refresh(key)
 
     def _protection_changed(self, pod: PodInfo, before: RoomState, room: RoomRow) -> None:
-        if {before, room.state} & {"busy", "unknown"}:
+        if before in _PROTECTED or room.state in _PROTECTED:
             self._state.revise()
             # It may have become a possible victim.
             self._state.queue.space_freed(pod.home)
@@ -288,7 +304,7 @@ class Rooms(Listener):
             return "failed"
         if room.request or room.claimed or room.report == "occupied":
             return "busy"
-        if any(self._state.now >= limit for limit in self._limits(room, pod)):
+        if (limits := self._limits(room, pod)) and self._state.now >= min(limits):
             return "failed"
         if room.report == "reserved":
             return "busy"
@@ -306,7 +322,7 @@ class Rooms(Listener):
             limits.append(room.pulling_at + span(timeouts.pull_seconds))
         return limits if room.unready_at is None else [*limits, room.unready_at + span(timeouts.startup_seconds)]
 
-    def _next_review(self, room: RoomRow, pod: PodInfo | None) -> int | None:
+    def _review_times(self, room: RoomRow, pod: PodInfo | None) -> list[int]:
         policy = self._state.policy
         due = []
         if pod and room.state != "deleting" and room.shielded != (room.state == "busy"):
@@ -322,7 +338,7 @@ class Rooms(Listener):
             due += self._limits(room, pod)
         if self.awaits_command(room):
             due.append(room.commanded_at + span(policy.commands.repeat_seconds))
-        return min(due, default=None)
+        return due
 
     def forgotten_at(self, room: RoomRow) -> int:
         """When a report whose pod never came is dropped."""

@@ -1,6 +1,7 @@
 """Finds the best room for a request, or says what ruled the rooms out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from deadreckon.core import words
 from deadreckon.core.concerns.fleets import room_values
@@ -28,27 +29,27 @@ class Selection:
     def choose(self, request: Json, changes: Json) -> str | Json:
         """A room's key; or a `code` and a `message`."""
         index, selectors = self._rooms.current(), request.get("selectors") or _ANY_READY_ROOM
-        obstacles, has_fleet = [], False
+        # Put into words only if no selector finds a room.
+        causes: list[Callable[[], str]] = []
+        has_fleet = False
         for selector in selectors:
             name = selector.get("fleet") or request["fleet"]
             if not (fleets := self._living_fleets(request["namespace"], name)):
-                obstacles.append(self._absence(request["namespace"], name))
+                causes.append(partial(self._absence, request["namespace"], name))
                 continue
             has_fleet, state = True, selector["state"]
-            rooms = index.tagged_any(("fleet", fleet) for fleet in fleets) & index.tagged(state)
-            if not rooms:
-                obstacles.append(f"no room is {state}")
-                continue
+            rooms = index.tagged_any([("fleet", fleet) for fleet in fleets]) & index.tagged(state)
             stages = [(rooms, "")]
             for stage in _narrowed(index, rooms, selector, changes):
                 stages.append(stage)
                 if not stage[0]:
                     break
             else:
-                if key := self._best(index, stages[-1][0], fleets, request, changes):
+                if rooms and (key := self._best(index, stages[-1][0], fleets, request, changes)):
                     return key
                 stages.append((0, "cannot take the changes"))
-            obstacles.append(_ruled_out(state, stages))
+            causes.append(partial(_ruled_out, state, stages))
+        obstacles = [cause() for cause in causes]
         if len(obstacles) > 1:
             obstacles = [f"selector {number}: {obstacle}" for number, obstacle in enumerate(obstacles, 1)]
         return {
@@ -69,27 +70,32 @@ class Selection:
         return {key: rows[key] for key in keys if rows[key].namespace == namespace}
 
     def _living_fleets(self, namespace: str, name: str) -> dict[str, Json]:
-        return {key: fleet.declared for key, fleet in self._named(namespace, name).items() if not fleet.deleted}
+        if name == ANY_FLEET:
+            return {key: fleet.declared for key, fleet in self._named(namespace, name).items() if not fleet.deleted}
+        fleet = self._fleets.rows.get(key := f"{namespace}/{name}")
+        return {key: fleet.declared} if fleet and fleet.namespace == namespace and not fleet.deleted else {}
 
     def _best(
         self, index: BitmapIndex, rooms: int, fleets: dict[str, Json], request: Json, changes: Json
     ) -> str | None:
         default = self._state.policy.placement.strategy
-        strategies = {key: request.get("scheduling") or each.get("scheduling", default) for key, each in fleets.items()}
-        packing = index.tagged_any(("fleet", key) for key, strategy in strategies.items() if strategy == "pack")
-        preferences = [
-            rooms ^ (rooms & index.tagged(OFFERED_LAST)),
-            index.tagged_any(("version", key, _best_version(self._fleets.rows[key])) for key in fleets),
-            *(index.tagged((kind, name)) for kind in ("counters", "lists") for name in sorted(changes.get(kind, ()))),
-            packing,
-        ]
+        packing = best_versions = 0
+        for key, declared in fleets.items():
+            if (request.get("scheduling") or declared.get("scheduling", default)) == "pack":
+                packing |= index.tagged(("fleet", key))
+            best_versions |= index.tagged(("version", key, _best_version(self._fleets.rows[key])))
+        preferences = [~last] if (last := index.tagged(OFFERED_LAST)) else []
+        preferences.append(best_versions)
+        for kind in ("counters", "lists"):
+            for name in sorted(changes.get(kind, ())):
+                preferences.append(index.tagged((kind, name)))
         # The index has ruled out nearly all that cannot take the changes. Values that a list has already are the rest.
         for _ in range(MOST_TRIES):
             best = rooms
             for preferred in preferences:
                 best = best & preferred or best
-            if packs := bool(best & packing):
-                best = index.extreme(best, MATCHES_ON_NODE, highest=True)
+            if packs := best & packing:
+                best = index.extreme(packs, MATCHES_ON_NODE, highest=True)
             for priority in request.get("priorities", ()):
                 counted = f"{priority['type']}s", priority["key"]
                 best = best & index.tagged(counted) or best
@@ -115,6 +121,8 @@ def _counted(count: int, cause: str) -> str:
 
 def _ruled_out(state: str, stages: list[tuple[int, str]]) -> str:
     counts = [rooms.bit_count() for rooms, _ in stages]
+    if not counts[0]:
+        return f"no room is {state}"
     losses = zip(counts, counts[1:], stages[1:], strict=False)
     causes = ", ".join(_counted(before - after, cause) for before, after, (_, cause) in losses if before > after)
     return f"of {words.counted(counts[0], f'{state} room')}, {causes}"
@@ -131,6 +139,8 @@ def _narrowed(index: BitmapIndex, rooms: int, selector: Json, changes: Json) -> 
         rooms &= having if operator in ("In", "Exists") else ~having
         yield rooms, f"fail the expression on {key}"
     for kind in ("counters", "lists"):
+        if kind not in selector and kind not in changes:
+            continue
         for name, wanted in sorted(selector.get(kind, {}).items()):
             rooms &= index.tagged((kind, name))
             yield rooms, f"have no {kind[:-1]} {name}"
@@ -144,7 +154,8 @@ def _narrowed(index: BitmapIndex, rooms: int, selector: Json, changes: Json) -> 
                 yield rooms, f"have no {kind[:-1]} {name}"
             if room_values.may_grow(change):
                 counted = rooms & having
-                rooms ^= counted ^ _with_space(index, counted, kind, name, change)
+                if (spacious := _with_space(index, counted, kind, name, change)) != counted:
+                    rooms ^= counted ^ spacious
                 yield rooms, f"have too little space in {name}"
     for cause in WITHHELD:
         if withheld := index.tagged(cause):

@@ -125,9 +125,10 @@ def test_an_older_producer_may_add_fields_and_an_older_logic_takes_no_selector()
     assert given(story) == {"old": "a", "new": "b"}
 
 
-def test_the_index_chooses_as_a_scan_of_every_room_would():
+@pytest.mark.parametrize("on_one_node", [0, 18])
+def test_the_index_chooses_as_a_scan_of_every_room_would(on_one_node):
     dice = random.Random(1)
-    homes = {f"r{n:02}": f"n{n % 5}" for n in range(24)}
+    homes = {f"r{n:02}": f"n{n % 5 if n >= on_one_node else 0}" for n in range(24)}
     rooms, seen = {}, dict.fromkeys(homes, 0)
     story = Story(*map(node, sorted(set(homes.values()))), fleet("v1", 24))
 
@@ -190,11 +191,29 @@ def test_the_index_chooses_as_a_scan_of_every_room_would():
     assert 10 < len(given(story)) < 40
 
 
+def test_bitmaps_agree_with_plain_sets_as_tags_become_common_and_rare_again():
+    dice, index = random.Random(1), BitmapIndex()
+    names = dice.sample([f"r{n:02}" for n in range(40)], 40)
+    bits = {name: 1 << index.add(name) for name in names}
+    having, numbers = set(), dict.fromkeys(names, 0)
+    for name in (*names, *dice.sample(names, 40), *names[:3]):
+        index.flip(bits[name].bit_length() - 1, ["tag"])
+        having ^= {name}
+        before, numbers[name] = numbers[name], dice.choice((0, dice.randrange(4), dice.randrange(300)))
+        index.renumber(bits[name], "n", before, numbers[name])
+        members, least = index.tagged("tag"), dice.choice(list(numbers.values()))
+        assert members == sum(bits[each] for each in having)
+        assert index.at_least(members, "n", least) == sum(bits[each] for each in having if numbers[each] >= least)
+        for pick in (min, max) if having else ():
+            best = min(each for each in having if numbers[each] == pick(map(numbers.get, having)))
+            assert index.first(index.extreme(members, "n", highest=pick is max)) == (best, bits[best])
+            assert index.first(members)[0] == min(having)
+
+
 def test_bounds_hold_at_the_ends_of_the_range_of_numbers():
     index, numbers = BitmapIndex(), {"c": 0, "b": 1, "a": 2**63 - 1}
     for name, number in numbers.items():
-        index.renumber([index.add(name)], "n", 0, number)
-    index.commit()
+        index.renumber(1 << index.add(name), "n", 0, number)
     assert [index.at_least(0b111, "n", least) for least in (0, 1, 2, 2**63 - 1, 2**63)] == [7, 6, 4, 4, 0]
     assert [index.at_most(0b111, "n", most) for most in (-1, 0, 2**63 - 1)] == [0, 1, 7]
     assert index.first(0b011) == ("b", 0b010)
