@@ -40,8 +40,9 @@ class RoomName(FleetEvent):
 def _refuse_unknown_fields(schema: type[Schema], data: Any, telling: frozenset[str]) -> Any:
     """Producers for older releases may send fields of their own. One that sends a `telling` field is not among them."""
     if isinstance(data, dict) and not telling.isdisjoint(data):
+        known = schema.model_fields
         for name, value in data.items():
-            if name not in schema.model_fields and value is not None:
+            if name not in known and value is not None:
                 raise ValueError(f"{field_path((str(name),))} is not a known field")
     return data
 

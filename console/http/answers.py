@@ -6,8 +6,7 @@ One task follows the commands topic from where it ended on opening, and wakes wh
 import asyncio
 import contextlib
 import logging
-import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 
 from deadreckon.console.http.watches import RoomWatches
 from deadreckon.schemas.commands import Command
@@ -23,7 +22,10 @@ log = logging.getLogger(__name__)
 Request = tuple[str, ...]
 
 _ANSWERS = ("room.allocate", "room.unavailable")
-_AN_ANSWER = re.compile(rb"room\.allocate|room\.unavailable|check\.receipt")
+
+
+def _may_answer(value: bytes) -> bool:
+    return b"room.allocate" in value or b"room.unavailable" in value or b"check.receipt" in value
 
 
 class Answers:
@@ -31,18 +33,17 @@ class Answers:
         self._waiting: dict[Request, set[asyncio.Future[Command]]] = {}
         self.watches = RoomWatches()
 
-    @contextlib.contextmanager
-    def expect(self, request: Request) -> Iterator[asyncio.Future[Command]]:
-        """Enter this before the request is sent, or its answer may pass unseen."""
+    def expect(self, request: Request) -> asyncio.Future[Command]:
+        """Call this before the request is sent, or its answer may pass unseen; and `forget` in the end."""
         answer: asyncio.Future[Command] = asyncio.get_running_loop().create_future()
-        waiters = self._waiting.setdefault(request, set())
-        waiters.add(answer)
-        try:
-            yield answer
-        finally:
-            waiters.remove(answer)
-            if not waiters:
-                del self._waiting[request]
+        self._waiting.setdefault(request, set()).add(answer)
+        return answer
+
+    def forget(self, request: Request, answer: asyncio.Future[Command]) -> None:
+        waiters = self._waiting[request]
+        waiters.remove(answer)
+        if not waiters:
+            del self._waiting[request]
 
     async def follow(self, commands: Partition, cluster: str) -> None:
         lost = False
@@ -56,7 +57,7 @@ class Answers:
             async for batch in commands.batches(commands.end, follow=True):
                 for record in batch:
                     value = record.value or b""
-                    if (self._waiting and _AN_ANSWER.search(value)) or (self.watches and b"room.status" in value):
+                    if (self._waiting and _may_answer(value)) or (self.watches and b"room.status" in value):
                         for command in commands_in(record, cluster):
                             self._deliver(command)
 

@@ -95,6 +95,9 @@ async def read_json(request: web.Request) -> object:
 
 async def _read_bytes(request: web.Request) -> bytes:
     try:
+        # A small body comes with its head, and then there is no wait to limit.
+        if request.content.is_eof():
+            return await request.read()
         async with asyncio.timeout(_BODY_SECONDS):
             return await request.read()
     except web.HTTPRequestEntityTooLarge:

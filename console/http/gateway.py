@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
-from functools import partial
 
 from deadreckon.console.http.answers import Request, open_answers
 from deadreckon.console.http.bodies import HttpError
@@ -22,6 +21,7 @@ WRITE_SECONDS = 5.0
 # Long enough for a standby to take over from a worker that died.
 ANSWER_SECONDS = 15.0
 
+_WRITE_ERRORS = (TimeoutError, ConnectionError, BadInput)
 _NOT_STORED = "Kafka has not acknowledged this write; it may or may not be stored, and sending it again is safe"
 
 
@@ -48,9 +48,8 @@ class Gateway:
         answer_by = asyncio.get_running_loop().time() + patience
         # A tenth is left for the answer's way back, so that no room is held for a caller who has gone.
         request["expires"] = format_time(now + int(0.9 * patience * SECOND))
-        limit = partial(asyncio.timeout_at, answer_by)
         asked = request["namespace"], request["fleet"], request["request"]
-        if answer := await self._ask(cluster, "room.requested", request, asked, limit):
+        if answer := await self._ask(cluster, "room.requested", request, asked, lambda: answer_by):
             return answer
         logic = ", and the cluster at logic 5 or later" if request.keys() & CRITERIA else ""
         advice = f"is a worker running{logic}? Ask again with the same Idempotency-Key"
@@ -58,22 +57,35 @@ class Gateway:
 
     async def report_check(self, cluster: str, report: Json) -> Command | None:
         """Its `check.receipt`, if a worker answers soon. The verdict is stored either way."""
-        limit = partial(asyncio.timeout, RECEIPT_SECONDS)
-        return await self._ask(cluster, "check.reported", report, receipt_key(report), limit)
+        now = asyncio.get_running_loop().time
+        return await self._ask(cluster, "check.reported", report, receipt_key(report), lambda: now() + RECEIPT_SECONDS)
 
     async def _ask(
-        self, cluster: str, name: str, data: Json, request: Request, limit: Callable[[], asyncio.Timeout]
+        self, cluster: str, name: str, data: Json, request: Request, answer_by: Callable[[], float]
     ) -> Command | None:
-        """None if Kafka has the event, and no answer comes within the limit."""
-        async with self._attempt() as deadline, self._sinks.use(cluster) as sink, self._answers.use(cluster) as answers:
-            with answers.expect(request) as answer:
-                await _send(sink, {"type": name, "data": data})
-                deadline.reschedule(None)
+        """None if Kafka has the event, and no answer comes in time. `answer_by` is asked once Kafka has it."""
+        is_stored = False
+        self._begin_write()
+        try:
+            async with (
+                asyncio.timeout(WRITE_SECONDS) as deadline,
+                self._sinks.use(cluster) as sink,
+                self._answers.use(cluster) as answers,
+            ):
+                answer = answers.expect(request)
                 try:
-                    async with limit():
-                        return await answer
-                except TimeoutError:
-                    return None
+                    await _send(sink, {"type": name, "data": data})
+                    is_stored = True
+                    deadline.reschedule(answer_by())
+                    return await answer
+                finally:
+                    answers.forget(request, answer)
+        except _WRITE_ERRORS as error:
+            if is_stored:
+                return None
+            raise _not_written(error) from None
+        finally:
+            self._in_flight -= 1
 
     async def room_status(self, cluster: str, namespace: str, fleet: str, room: str) -> Command:
         """Its `room.status`, whose `state` is `missing` if there is no such room."""
@@ -101,19 +113,24 @@ class Gateway:
 
     @contextlib.asynccontextmanager
     async def _attempt(self) -> AsyncIterator[asyncio.Timeout]:
-        if self._in_flight >= MAX_WRITES_IN_FLIGHT:
-            raise HttpError(429, f"{MAX_WRITES_IN_FLIGHT} writes are waiting already, which is the limit")
-        self._in_flight += 1
+        self._begin_write()
         try:
             async with asyncio.timeout(WRITE_SECONDS) as deadline:
                 yield deadline
-        except (TimeoutError, ConnectionError):
-            raise HttpError(503, _NOT_STORED) from None
-        except BadInput as error:
-            # The request was validated, so this is about our topics or our login.
-            raise HttpError(503, str(error)) from None
+        except _WRITE_ERRORS as error:
+            raise _not_written(error) from None
         finally:
             self._in_flight -= 1
+
+    def _begin_write(self) -> None:
+        if self._in_flight >= MAX_WRITES_IN_FLIGHT:
+            raise HttpError(429, f"{MAX_WRITES_IN_FLIGHT} writes are waiting already, which is the limit")
+        self._in_flight += 1
+
+
+def _not_written(error: Exception) -> HttpError:
+    # The request was validated, so BadInput is about our topics or our login.
+    return HttpError(503, str(error) if isinstance(error, BadInput) else _NOT_STORED)
 
 
 async def _send(sink: KafkaSink, event: Json) -> None:

@@ -6,6 +6,7 @@ its next request, so trickling gains it nothing. A body has a deadline of its ow
 
 import asyncio
 import logging
+import time
 from typing import cast
 
 from aiohttp import web
@@ -19,7 +20,9 @@ class TimedConnection(web.RequestHandler):
         self._idle_seconds = idle_seconds
         # aiohttp forgets its own on closing, and closing waits for the client to read what is left.
         self._open_transport: asyncio.Transport | None = None
-        self._hang_up: asyncio.TimerHandle | None = None
+        # None while a handler runs. Requests only move this, because a timer for each would cost more.
+        self._hang_up_at: float | None = None
+        self._next_look: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -28,16 +31,26 @@ class TimedConnection(web.RequestHandler):
 
     def connection_lost(self, exc: BaseException | None) -> None:
         self._open_transport = None
-        self.stop_clock()
+        if self._next_look:
+            self._next_look.cancel()
         super().connection_lost(exc)
 
     def start_clock(self) -> None:
-        if self._open_transport:
-            self._hang_up = asyncio.get_running_loop().call_later(self._idle_seconds, self._open_transport.abort)
+        self._hang_up_at = time.monotonic() + self._idle_seconds
+        if self._next_look is None:
+            self._hang_up_if_due()
 
     def stop_clock(self) -> None:
-        if self._hang_up:
-            self._hang_up.cancel()
+        self._hang_up_at = None
+
+    def _hang_up_if_due(self) -> None:
+        self._next_look = None
+        if self._open_transport is None or self._hang_up_at is None:
+            return
+        if (left := self._hang_up_at - time.monotonic()) > 0:
+            self._next_look = asyncio.get_running_loop().call_later(left, self._hang_up_if_due)
+        else:
+            self._open_transport.abort()
 
 
 @web.middleware

@@ -6,7 +6,7 @@ Each lives in a task of its own, so a request that gives up waiting does not abo
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -24,6 +24,18 @@ class _Slot(Generic[T]):
     users: int = 0
     last_used: float = 0
 
+    async def __aenter__(self) -> T:
+        self.users += 1
+        try:
+            return self.opened.result() if self.opened.done() else await asyncio.shield(self.opened)
+        except BaseException:
+            await self.__aexit__()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self.users -= 1
+        self.last_used = time.monotonic()
+
 
 class Pool(Generic[T]):
     def __init__(self, open_for: Callable[[str], contextlib.AbstractAsyncContextManager[T]]) -> None:
@@ -31,15 +43,8 @@ class Pool(Generic[T]):
         self._slots: dict[str, _Slot[T]] = {}
         self._keepers: set[asyncio.Task[None]] = set()
 
-    @contextlib.asynccontextmanager
-    async def use(self, cluster: str) -> AsyncIterator[T]:
-        slot = self._slots.get(cluster) or self._open(cluster)
-        slot.users += 1
-        try:
-            yield slot.opened.result() if slot.opened.done() else await asyncio.shield(slot.opened)
-        finally:
-            slot.users -= 1
-            slot.last_used = time.monotonic()
+    def use(self, cluster: str) -> contextlib.AbstractAsyncContextManager[T, None]:
+        return self._slots.get(cluster) or self._open(cluster)
 
     async def aclose(self) -> None:
         for keeper in self._keepers:

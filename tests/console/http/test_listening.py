@@ -107,6 +107,17 @@ def test_an_idle_or_slow_client_is_hung_up_on_and_a_slow_handler_is_not(with_tls
                     writer.write(trickle)
         return received[9:12]
 
+    async def asking_for_longer_than_the_limit(port):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port, ssl=tls)
+        with contextlib.closing(writer):
+            for _ in range(8):
+                writer.write(b"HEAD /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                head = await reader.readuntil(b"\r\n\r\n")
+                await asyncio.sleep(IDLE_SECONDS / 6)
+            with contextlib.suppress(OSError):
+                await reader.read()
+        return head[9:12]
+
     async def never_reading(port):
         _, writer = await asyncio.open_connection("127.0.0.1", port, ssl=tls)
         writer.write(b"GET /large HTTP/1.1\r\nHost: localhost\r\n\r\n")
@@ -123,6 +134,7 @@ def test_an_idle_or_slow_client_is_hung_up_on_and_a_slow_handler_is_not(with_tls
                 until_hung_up(port, b"PUT /body HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999\r\n\r\n", b" "),
                 until_hung_up(port, b"GET /slow HTTP/1.1\r\nHost: localhost\r\n\r\n"),
                 never_reading(port),
+                asking_for_longer_than_the_limit(port),
             )
 
-    assert uvloop.run(soon(story())) == [b"", b"", b"", b"408", b"200", None]
+    assert uvloop.run(soon(story())) == [b"", b"", b"", b"408", b"200", None, b"200"]
