@@ -127,6 +127,7 @@ def _in_the_core(fleet: Json, bodies: list[Json | None], callers: int) -> None:
     _check(bodies, {int(answer["request"]): (answer["room"], answer["labels"]) for answer in answers})
     statuses = sum(command.type == "room.status" for command in sent)
     print(f"{rooms:,} allocations in {seconds:.1f} s of CPU: {rooms / seconds:,.0f} a second, none overfilled")
+    print(f"CPU of the model: {seconds / rooms * 1000:.2f} ms each")
     print(f"with {statuses:,} of room.status among {len(sent):,} commands")
 
 
@@ -135,29 +136,47 @@ def _through_http(
 ) -> None:
     rooms = len(bodies)
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        address = broker or stack.enter_context(LocalBroker(Path(folder) / "kafka")).address
-        connection = Connection(address, f"allocations-{uuid.uuid4().hex[:8]}.")
+        others = {"the callers": psutil.Process()}
+        if broker is None:
+            local = stack.enter_context(LocalBroker(Path(folder) / "kafka"))
+            broker, others["the broker"] = local.address, psutil.Process(local.pid)
+        connection = Connection(broker, f"allocations-{uuid.uuid4().hex[:8]}.")
         workers = dict(stack.enter_context(_worker(connection, Path(folder) / str(n))) for n in range(1 + apart))
         finish(_ready_rooms(connection, fleet))
         # The one that decides comes last.
         ports = sorted(workers, key=_decides)
+        roles = ("serves HTTP", "decides") if apart else ("does both",)
+        processes = {f"the worker that {role}": workers[port] for role, port in zip(roles, ports, strict=True)} | others
         print(f"allocating them from {callers} callers", file=sys.stderr)
-        before = [sum(workers[port].cpu_times()[:2]) for port in ports]
+        entries, before = _entries(ports[-1]), _cpu_seconds(processes)
         seconds, latencies, given = finish(_allocate_all(ports[0], bodies, callers, rate))
-        cpu = [sum(workers[port].cpu_times()[:2]) - earlier for port, earlier in zip(ports, before, strict=True)]
+        after, entries = _cpu_seconds(processes), _entries(ports[-1]) - entries
     _check(bodies, given)
     percentiles = statistics.quantiles(latencies, n=100, method="inclusive")
     print(f"{rooms:,} allocations in {seconds:.1f} s: {rooms / seconds:,.0f} a second, none overfilled")
-    for role, used in zip(("serves HTTP", "decides") if apart else ("does both",), cpu, strict=True):
-        print(f"CPU of the worker that {role}: {used / rooms * 1000:.2f} ms each")
+    for name in processes:
+        print(f"CPU of {name}: {(after[name] - before[name]) / rooms * 1000:.2f} ms each")
+    print(f"requests in a journal entry: {rooms / entries:.1f} on average")
     print(
         f"latency with {callers} callers: median {percentiles[49] * 1000:.0f} ms, p99 {percentiles[98] * 1000:.0f} ms"
     )
 
 
-def _decides(port: int) -> bool:
+def _cpu_seconds(processes: dict[str, psutil.Process]) -> dict[str, float]:
+    return {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
+
+
+def _metrics(port: int) -> str:
     with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=60) as metrics:
-        return b"\ndeadreckon_revision{" in metrics.read()
+        return str(metrics.read().decode())
+
+
+def _decides(port: int) -> bool:
+    return "\ndeadreckon_revision{" in _metrics(port)
+
+
+def _entries(port: int) -> float:
+    return float(_metrics(port).partition("\ndeadreckon_entries_total ")[2].split()[0])
 
 
 @contextlib.contextmanager
