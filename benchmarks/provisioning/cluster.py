@@ -164,6 +164,7 @@ class PlayedCluster:
         daemon = self.mix.daemon
         event = pod(f"{daemon.name}-{on}", _requests(daemon), daemon.name, on, tolerations=[{"operator": "Exists"}])
         event["data"]["metadata"]["ownerReferences"][0]["kind"] = "DaemonSet"
+        event["data"]["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
         return event
 
     def _new_pod(self, group: Replicas) -> Json:

@@ -1,6 +1,8 @@
 """What providers report of machines."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from deadreckon.schemas.base import Int64, Name, Schema
 from deadreckon.schemas.kinds.metadata import ResourceVersion, Time
@@ -36,6 +38,12 @@ class NodeInterrupted(Schema):
     node: Name | None = None
     launch: Name | None = Field(None, description="If the node's name is not known.")
     deadline: Time | None = Field(None, description="When the machine will be taken away.")
+
+    @model_validator(mode="after")
+    def _names_a_machine(self) -> Self:
+        if not (self.node or self.launch):
+            raise ValueError("needs a node or a launch")
+        return self
 
 
 class ListedMachine(Schema):

@@ -153,3 +153,9 @@ def test_a_source_without_pools_reports_no_money():
 def test_bad_input_is_named(pools, options, message):
     with pytest.raises(BadInput, match=message):
         whatif(history_of((0, node("a"))), *pools, **options)
+
+
+def test_a_rerun_replaces_an_oversized_node_and_counts_the_money_and_the_evictions():
+    history = history_of((0, pool(), pool_node("old", "xl"), pod("a", 3, on="old")), (HOUR, node("end", 0)))
+    after = whatif(history)["after"]
+    assert (after["cost"]["perHourAtEnd"], counts(after["cost"]["bought"]), after["evictions"]) == (0.15, {"m": 1}, 1)

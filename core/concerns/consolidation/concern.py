@@ -37,7 +37,12 @@ from deadreckon.schemas.concerns.consolidation import CONSOLIDATION
 
 class Consolidation(Concern):
     schemas = CONSOLIDATION
-    gauges = (Gauge("draining", "draining_nodes", "Nodes that consolidation is disrupting."),)
+    gauges = (
+        Gauge("draining", "draining_nodes", "Nodes that consolidation is disrupting."),
+        Gauge("replacing", "replacing_nodes", "Nodes that wait for their replacements, or for their turn to drain."),
+        Gauge("outdated", "outdated_nodes", "Nodes of pools that have drifted or expired."),
+        Gauge("interrupted", "interrupted_nodes", "Nodes whose machines are about to be taken away."),
+    )
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -105,7 +110,13 @@ class Consolidation(Concern):
 
     @override
     def read_gauges(self) -> Mapping[str, int]:
-        return {"draining": len(self.drains.rows) - self.drains.count("drained")}
+        pools = self.pools
+        return {
+            "draining": len(self.drains.rows) - self.drains.count("drained"),
+            "replacing": sum(1 for _ in pools.replacements.waiting()),
+            "outdated": sum(pools.ages.due(name) is not None for name in pools.ages.rows),
+            "interrupted": sum(map(pools.interruptions.is_there, pools.interruptions.rows)),
+        }
 
     @override
     def summarize(self, summary: Json) -> None:

@@ -44,40 +44,55 @@ class Interruptions(Listener):
         self._nodes, self._replacements = pool_nodes, replacements
         self._market, self._purchases = pool_nodes.market, pool_nodes.market.purchases
         self.rows = state.store.table(INTERRUPTIONS)
-        for name in filter(self._is_there, self.rows):
+        for name in filter(self.is_there, self.rows):
             state.ledger.set_closed(name, _CLOSED, True)
 
-    def _is_there(self, name: str) -> bool:
+    def is_there(self, name: str) -> bool:
         node, row = self._state.nodes.get(name), self.rows.get(name)
         return bool(node and row and node["uid"] == row.uid)
 
     def notified(self, data: Json) -> None:
-        state, launch = self._state, data.get("launch")
-        by_launch = (name for name in self._nodes.pool_of if state.nodes[name]["labels"].get(names.LAUNCH) == launch)
-        name = data.get("node", "")
-        if name not in state.nodes and launch:
-            name = min(by_launch, default="")
-        if name in self._nodes.pool_of:
-            launch = state.nodes[name]["labels"].get(names.LAUNCH)
-        purchase = self._purchases.rows.get(launch or "")
-        if purchase and purchase.stage in ("requested", "registered") and not self._planner.movable(name):
+        state, name = self._state, self._node_meant(data)
+        notice = parse_time(data["deadline"]) - state.cluster.time if "deadline" in data else _USUAL_NOTICE
+        launch = (state.nodes[name]["labels"].get(names.LAUNCH) if name else None) or data.get("launch", "")
+        purchase = self._purchases.rows.get(launch)
+        if notice <= -span(state.policy.consolidation.timeout_seconds):
+            # A queue may deliver it again after the alarm has proved false.
+            self._ignore(name, "its deadline is long past")
+        elif purchase and purchase.stage in ("requested", "registered") and not (name and self._planner.movable(name)):
             self._market.supply.shun(key_of_node(purchase.expected["labels"]), _SHUNNED)
-            self._purchases.abandon(launch or "", _TAKEN_AWAY)
-        elif name in self._nodes.pool_of and not (self._is_there(name) or self._nodes.is_dry(name)):
-            notice = parse_time(data["deadline"]) - state.cluster.time if "deadline" in data else _USUAL_NOTICE
-            deadline_at = state.now + min(max(notice, 0), _LONGEST_NOTICE)
+            self._purchases.abandon(launch, _TAKEN_AWAY)
+        elif name not in self._nodes.pool_of:
+            self._ignore(name, "the node is in no known pool")
+        elif self._nodes.is_dry(name):
+            self._ignore(name, "this is a dry run")
+        elif not self.is_there(name):
             self._end(name)
+            deadline_at = state.now + min(max(notice, 0), _LONGEST_NOTICE)
             self.rows.put(name, InterruptionRow(state.nodes[name]["uid"], deadline_at))
             self._market.supply.shun(key_of_node(state.nodes[name]["labels"]), _SHUNNED)
             state.set_closed(name, _CLOSED, True)
             state.schedule_now(INTERRUPTION, name)
             if purchase and purchase.stage == "ready":
-                self._purchases.end(launch or "")
+                self._purchases.end(launch)
+
+    def _node_meant(self, data: Json) -> str:
+        """Empty if there is none. Clouds reuse names, so the launch decides where the two disagree."""
+        nodes, name, launch = self._state.nodes, data.get("node", ""), data.get("launch")
+        if name in nodes and (not launch or nodes[name]["labels"].get(names.LAUNCH, launch) == launch):
+            return str(name)
+        of_launch = (each for each, node in nodes.items() if node["labels"].get(names.LAUNCH) == launch)
+        return min(of_launch, default="") if launch else ""
+
+    def _ignore(self, name: str, because: str) -> None:
+        if name:
+            message = f"Nothing is done about a notice that its machine is to be taken away, because {because}."
+            self._state.warn("Node", self._state.nodes[name], "InterruptionIgnored", message)
 
     @override
     def node_changed(self, name: str, before: NodeFact | None) -> None:
         if name in self.rows:
-            self._state.set_closed(name, _CLOSED, self._is_there(name))
+            self._state.set_closed(name, _CLOSED, self.is_there(name))
             self._state.schedule_now(INTERRUPTION, name)
 
     @override
@@ -96,7 +111,7 @@ class Interruptions(Listener):
         if row is None:
             return
         self.rows.touch(name)
-        policy, is_there = state.policy.consolidation, self._is_there(name)
+        policy, is_there = state.policy.consolidation, self.is_there(name)
         is_ours = is_there and name in self._nodes.pool_of and not self._nodes.is_dry(name)
         if not is_there:
             row.deadline_at = min(row.deadline_at, state.now)

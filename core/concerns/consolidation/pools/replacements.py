@@ -211,7 +211,13 @@ class Replacements(Listener):
             if (plan := self._place(name)).obstacle:
                 return plan.obstacle
             self._drains.keep_space(plan.targets)
-        return None
+        headroom = self._planner.headroom
+        if row.cause != "underused" or not (lacking := headroom.lacking()):
+            return None
+        with self._state.ledger.trial() as trial:
+            for name, _ in row.waiting:
+                trial.set_closed(name, LEAVING, True)
+            return headroom.worsened(lacking)
 
     def _place(self, name: str) -> Plan:
         pods, moves = self._planner.movable(name), self._moves

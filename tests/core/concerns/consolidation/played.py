@@ -12,6 +12,7 @@ class Played:
     def __init__(self, *events, nodes, boot=20, **policy):
         self.boot, self.second, self._done, self._numbers = boot, 0, 0, itertools.count()
         self.nodes, self.pods, self.types, self._booting, self._known = {}, {}, {}, {}, set()
+        self.refuses_evictions = False
         first = []
         for name, (kind, *cpus) in nodes.items():
             first += [
@@ -87,7 +88,7 @@ class Played:
         elif command.type == "node.remove":
             assert all(each.get("on") != command.node for each in self.pods.values())
             yield from self.remove(command.node)
-        elif command.type == "pod.evict" and command.name in self.pods:
+        elif command.type == "pod.evict" and command.name in self.pods and not self.refuses_evictions:
             yield from self.restart(command.name)
         elif command.type == "pod.bind" and command.name in self.pods:
             yield self.add_pod(command.name, **self.pods[command.name] | {"on": command.node})

@@ -45,6 +45,17 @@ def test_a_blocked_node_is_kept_and_warned_of():
     assert (played.bought, why(played.story, "node/old")["consolidation"]["due"]["cause"]) == ([], "drifted")
 
 
+def test_drifted_nodes_are_counted_and_replaced_one_budget_at_a_time():
+    played = Played(pool(zones=["b"]), nodes=dict.fromkeys("abc", ("m", 4))).run(15)
+    assert (played.story.state["counts"]["outdated"], len(played.bought)) == (3, 1)
+    played.run(600)
+    assert (played.story.state["counts"]["outdated"], len(played.bought), len(played.story.sent("pod.evict"))) == (
+        0,
+        3,
+        3,
+    )
+
+
 def test_a_provider_that_makes_drifted_nodes_causes_no_loop():
     played = full_node(pool(), OLD_REVISION, boot=None).run(30)
     [create] = played.bought

@@ -1,7 +1,11 @@
+import pytest
+
+from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.intake import admit
 from tests.core.concerns.consolidation.played import Played
 from tests.core.explain.asking import why
 from tests.support.pools import pool
-from tests.support.story import event, node, stamp
+from tests.support.story import budget, event, fleet, node, ping, room_pod, stamp
 
 NOTICE = event("node.interrupted", node="old")
 NO_DISRUPTION = [{"nodes": 0}]
@@ -52,7 +56,51 @@ def test_a_launch_that_is_interrupted_before_it_joins_is_made_elsewhere():
     assert (sorted(each.zone for each in played.bought), played.kinds) == (["a", "b"], ["m"])
 
 
-def test_a_notice_for_an_unknown_node_or_a_dry_pool_changes_nothing():
+def test_a_notice_for_an_unknown_node_or_a_dry_pool_is_only_warned_of():
     played = Played(pool(dryRun=True), node("plain"), nodes={"old": ("m", 4)})
     others = [event("node.interrupted", **each) for each in ({"node": "plain"}, {"node": "x"}, {"launch": "x"})]
-    assert {each.type for each in played.run(30, NOTICE, *others).story.commands} <= {"machines.list"}
+    assert {each.type for each in played.run(30, NOTICE, *others).story.commands} == {"object.warn"}
+    assert {each.name: each.message.rpartition("because ")[2] for each in played.warnings("InterruptionIgnored")} == {
+        "old": "this is a dry run.",
+        "plain": "the node is in no known pool.",
+    }
+
+
+def test_a_notice_must_name_a_machine():
+    with pytest.raises(BadInput, match="needs a node or a launch"):
+        admit(event("node.interrupted", deadline=stamp(0)))
+
+
+def test_a_notice_that_is_delivered_long_after_its_deadline_evicts_nothing():
+    played = Played(pool(), nodes={"old": ("m", 4)}).run(700)
+    played.run(800, event("node.interrupted", node="old", deadline=stamp(100)))
+    assert (played.story.sent("node.cordon"), len(played.warnings("InterruptionIgnored"))) == ([], 1)
+
+
+def test_a_notice_spares_a_later_machine_of_the_same_name():
+    played = Played(pool(), nodes={"old": ("m", 4)}).run(30, event("node.interrupted", node="old", launch="earlier"))
+    assert (played.story.sent("node.cordon"), played.bought) == ([], [])
+
+
+def test_a_notice_waits_for_the_end_of_a_pause():
+    played = Played(pool(), nodes={"old": ("m", 4)}).run(5).run(50, event("acting.paused"), NOTICE)
+    assert (played.story.sent("node.cordon"), played.bought, played.story.state["counts"]["interrupted"]) == ([], [], 1)
+    played.run(300, event("acting.resumed"))
+    assert (played.story.firsts("pod.evict"), played.kinds) == ({"old-0": 50}, ["l"])
+    assert played.story.state["counts"]["interrupted"] == 0
+
+
+def test_an_eviction_that_a_disruption_budget_refuses_is_asked_for_again():
+    played = Played(pool(), budget("web", 0, app="web"), nodes={"old": ("m",)})
+    played.refuses_evictions = True
+    played.run(0, played.add_pod("a", 4, on="old", labels={"app": "web"})).run(100, NOTICE)
+    assert len(played.story.sent("pod.evict")) > 1
+    assert (played.story.sent("pod.delete"), played.story.sent("node.remove"), len(played.bought)) == ([], [], 1)
+
+
+def test_an_occupied_room_plays_to_the_end():
+    played = Played(pool(), nodes={"old": ("s",)})
+    played.run(1, room_pod("r", on="old"), fleet("v1", 1), ping("r", "occupied")).run(8, NOTICE)
+    assert list(played.story.firsts("node.cordon", "node")) == ["old"]
+    assert (played.story.sent("room.delete", room="r"), played.story.sent("pod.evict")) == ([], [])
+    assert len(played.bought) == 1
