@@ -27,6 +27,8 @@ class PoolNodeRow:
     # When a replacement was last searched for, and why none was found.
     searched_at: int | None = None
     verdict: str = ""
+    # How many searches in a row found nothing again, with its pods unchanged.
+    fruitless_repeats: int = 0
 
 
 @dataclass(slots=True)
@@ -43,6 +45,7 @@ class SearchRow:
     best_attempt: int | None = None
     best_surplus: int = 0
     verdict: str = ""
+    pass_began_at: int = 0
 
 
 @dataclass(slots=True)

@@ -12,7 +12,7 @@ from typing_extensions import override
 from deadreckon.core.concerns.consolidation.candidates import Candidates
 from deadreckon.core.concerns.consolidation.drains import Drains
 from deadreckon.core.concerns.consolidation.dry_runs import DryRuns
-from deadreckon.core.concerns.consolidation.planner import Planner
+from deadreckon.core.concerns.consolidation.planner import Plan, Planner
 from deadreckon.core.concerns.consolidation.pools.appraisal import Proposal
 from deadreckon.core.concerns.consolidation.pools.budgets import PoolBudgets, budget_changes
 from deadreckon.core.concerns.consolidation.pools.overdue import warn_of_overdue
@@ -240,10 +240,18 @@ class Passes(Listener):
 
     def _try_to_empty(self, name: str, cause: BudgetReason | None, left: _Slice) -> bool:
         """Returns whether new nodes might do what the free space could not."""
+        plan = self._plan(name, cause, left)
+        self._empty(name, cause, plan, left)
+        return plan.lacks_space
+
+    def _plan(self, name: str, cause: BudgetReason | None, left: _Slice) -> Plan:
         plan = self._planner.plan(name, left.pod_budgets, keeps_headroom=cause not in ("drifted", "expired"))
         left.work += plan.placements
+        return plan
+
+    def _empty(self, name: str, cause: BudgetReason | None, plan: Plan, left: _Slice) -> None:
         if plan.obstacle or self._candidates.workload_hold(name, left.pod_budgets):
-            return plan.lacks_space
+            return
         left.work += plan.placements
         self._spend(left, [name], cause or "underused", [self._state.pods[uid] for uid in plan.targets])
         if left.trial:
@@ -253,7 +261,6 @@ class Passes(Listener):
             self.progress.fruitful = True
             due = self._pools.ages.due(name)
             self._drains.begin(name, plan.targets, cause, str(due.reason) if due else "")
-        return False
 
     def _try_pool_node(self, name: str, left: _Slice) -> bool:
         """Returns whether it is done with the node."""
@@ -271,11 +278,18 @@ class Passes(Listener):
             is_free = partial(self._candidates.is_free, budgets=left.pod_budgets)
             proposal, work = search.step(cause, left.pool_budgets.at_once(name, cause), is_free)
             left.work += work
-            if proposal:
+            # Where nothing need be bought, the nodes are emptied one by one.
+            if proposal and (proposal.quote or cause != "underused" or self._try_to_empty(name, cause, left)):
                 self._adopt(proposal, left)
             return proposal is not None
         if cause == "underused":
-            return not (self._try_to_empty(name, cause, left) and self._start_search(name, cause, left))
+            # The search comes first: emptying would move pods onto nodes that are better replaced along with this one.
+            plan = self._plan(name, cause, left)
+            if (not plan.obstacle or plan.lacks_space) and self._start_search(name, cause, left):
+                return False
+            if name not in self._state.ledger.closed:
+                self._empty(name, cause, plan, left)
+            return True
         if self._planner.movable(name):
             # The search spares its pods a move onto other nodes that are due. Where it finds nothing, any will do.
             if self._start_search(name, cause, left):

@@ -22,7 +22,6 @@ _TURNS_TO_REPAY = 144
 _MOST_WEIGHT = 2
 _LIFTS_PER_PLACEMENT = 4
 _TRIAL_NODE_COST = 32
-_EFFORT = 2
 
 NO_CHEAPER = Reason("NoCheaperNodes", "no cheaper nodes would hold its pods", "no cheaper nodes")
 TOO_SMALL = Reason(
@@ -46,6 +45,14 @@ class Proposal:
     obstacle: Reason | None = None
     # In placements.
     work: int = 0
+    lost_headroom: bool = False
+
+    @property
+    def may_gain_without_free_space(self) -> bool:
+        """Fewer pods never need dearer nodes, unless those that took free space broke a rule or used up headroom."""
+        is_too_dear = self.obstacle and self.obstacle.code in (NO_CHEAPER.code, TOO_SMALL.code)
+        is_refused = (self.obstacle and not is_too_dear) or (self.quote and self.quote.unplaced)
+        return bool(self.targets and (is_refused or self.lost_headroom))
 
     @property
     def saving(self) -> int:
@@ -76,7 +83,9 @@ class Appraiser:
         self._state, self._planner, self._nodes, self._ages = state, planner, pool_nodes, ages
         self._market = pool_nodes.market
 
-    def appraise(self, nodes: Sequence[str], cause: BudgetReason, uses_free_space: bool, at_once: int) -> Proposal:
+    def appraise(
+        self, nodes: Sequence[str], cause: BudgetReason, uses_free_space: bool, at_once: int, effort: int
+    ) -> Proposal:
         """With `uses_free_space`, only the pods that fit on no node that stays are bought for."""
         proposal = Proposal(nodes, cause, sum(map(self._nodes.price, nodes)))
         pods = self._planner.movable(*nodes)
@@ -96,11 +105,9 @@ class Appraiser:
                         trial.charge(KeptSpace(pod.fact), pod.profile, target)
                         proposal.targets[pod.uid] = target
                 proposal.work += len(pods)
-            if uses_free_space and not proposal.targets:
-                proposal.obstacle = NO_CHEAPER
-            else:
-                homeless = [pod for pod in pods if pod.uid not in proposal.targets]
-                proposal.obstacle = self._price(proposal, homeless + self._planner.headroom.lost_since(lacking))
+            homeless = [pod for pod in pods if pod.uid not in proposal.targets]
+            proposal.lost_headroom = bool(units := self._planner.headroom.lost_since(lacking))
+            proposal.obstacle = self._price(proposal, homeless + units, effort)
         return proposal
 
     def _not_due(self) -> Mask:
@@ -119,7 +126,7 @@ class Appraiser:
         share = weighted * self._nodes.terms(lead).disruption.min_saving_percent // 100
         return max(share, price * (turns - 1) // _TURNS_TO_REPAY, 1)
 
-    def _price(self, proposal: Proposal, pods: list[PodInfo]) -> Reason | None:
+    def _price(self, proposal: Proposal, pods: list[PodInfo], effort: int) -> Reason | None:
         planner, is_for_price = self._market.planner, proposal.cause == "underused"
         if not pods:
             return None
@@ -127,7 +134,7 @@ class Appraiser:
         if is_for_price and floor + proposal.least_saving > proposal.old_price:
             return self._too_small(proposal, proposal.old_price - floor) if floor < proposal.old_price else NO_CHEAPER
         pools = self._pools_for(proposal.nodes[0])
-        proposal.quote = quote = planner.quote(pods, pools, _EFFORT)
+        proposal.quote = quote = planner.quote(pods, pools, effort)
         proposal.work += quote.work
         if not quote.unplaced and (proposal.surplus >= 0 or not is_for_price):
             return None

@@ -43,8 +43,8 @@ _NO_SAVING = Reason("NoSaving", "its replacement is no longer cheaper")
 _NO_BETTER = Reason("ReplacementDue", "its replacement {node} would have to go too, because {because}")
 _STALLED = Reason("TimedOut", "its replacement made no progress for {wait}, because {because}")
 _NOT_READY = Reason("Launching", "the new nodes are not all ready")
-# They pass by themselves within moments.
-_BRIEF_BLOCKERS = ("PodAssumed", "SpaceReserved")
+# They pass by themselves, so they only delay a node's turn.
+_BRIEF_BLOCKERS = ("PodAssumed", "SpaceReserved", "NewNode")
 
 # Why a node's drain may not begin just now.
 TurnHold = Callable[[str, BudgetReason], Reason | None]

@@ -22,6 +22,10 @@ _MOST_FAILURES_IN_A_PASS = 16
 # After a change elsewhere, a node is searched for again at most this often. So the work does not grow with the cluster.
 _LEAST_PAUSE = span(120)
 _PAUSE_PER_NODE = span(4)
+# Each search in a row that finds nothing doubles that, so many times.
+_MOST_DOUBLINGS = 4
+# The packer's, for the set that has won. The others are priced by its first answer.
+_EFFORT = 2
 _RANKED_PER_PLACEMENT = 8
 
 _DELETED = Reason("PoolDeleted", "its pool is deleted, so nothing is bought in its place", is_lasting=True)
@@ -66,6 +70,11 @@ class ReplacementSearch(Listener):
     @override
     def pool_changed(self, name: str) -> None:
         self._note_change()
+        # New prices or terms should not wait for a doubled pause.
+        for node, record in self._ages.rows.items() if self._nodes.regrouped else ():
+            if record.fruitless_repeats:
+                record.fruitless_repeats = 0
+                self._ages.rows.touch(node)
 
     @override
     def policy_changed(self) -> None:
@@ -74,7 +83,7 @@ class ReplacementSearch(Listener):
     def begin_pass(self) -> None:
         if self._rows:
             row = self._row
-            row.failed_in_pass, row.node, row.sets = 0, "", []
+            row.pass_began_at, row.failed_in_pass, row.node, row.sets = self._state.now, 0, "", []
 
     @property
     def node(self) -> str:
@@ -97,16 +106,21 @@ class ReplacementSearch(Listener):
 
     def next_at(self, name: str, cause: BudgetReason) -> int | None:
         """When a search for it is next worth while. None until something changes."""
-        state, searched_at = self._state, self._ages.rows[name].searched_at
+        record = self._ages.rows[name]
         if rest := self._ages.rest(name, cause == "underused"):
             return rest[0]
         if self.obstacle(name, cause):
             return None
-        if searched_at is None or state.pods.by_node[name].changed_at > searched_at:
-            return state.now
-        if self._row.changed_at < searched_at:
+        if record.searched_at is None or self._has_changed(name):
+            return self._state.now
+        if self._row.changed_at < record.searched_at:
             return None
-        return searched_at + max(_LEAST_PAUSE, _PAUSE_PER_NODE * len(self._ages.rows))
+        pause = max(_LEAST_PAUSE, _PAUSE_PER_NODE * len(self._ages.rows))
+        return record.searched_at + (pause << record.fruitless_repeats)
+
+    def _has_changed(self, name: str) -> bool:
+        searched_at = self._ages.rows[name].searched_at
+        return searched_at is None or self._state.pods.by_node[name].changed_at > searched_at
 
     def forget(self, name: str) -> None:
         if row := self._ages.rows.get(name):
@@ -124,11 +138,23 @@ class ReplacementSearch(Listener):
         row = self._row
         row.node, row.sets = name, self._sets(name, cause, is_free)
         row.attempt, row.best_attempt, row.verdict = 0, None, ""
+        if self._has_changed(name):
+            # The dearer nodes that earlier passes searched for could not have it as a partner then.
+            row.changed_at = max(row.changed_at, row.pass_began_at - 1)
         return len(self._ages.rows) // _RANKED_PER_PLACEMENT + sum(map(len, row.sets))
 
-    def _attempt(self, sets: list[list[str]], attempt: int, cause: BudgetReason, at_once: int) -> Proposal:
-        """Each set is tried twice: with new nodes alone, and with the free space of those that stay."""
-        return self._appraiser.appraise(sets[attempt // 2], cause, attempt % 2 == 1, at_once)
+    def _attempt(
+        self, sets: list[list[str]], attempt: int, cause: BudgetReason, at_once: int, effort: int = 0
+    ) -> Proposal:
+        """Each set has two attempts: with the free space of the nodes that stay, and with new nodes alone."""
+        return self._appraiser.appraise(sets[attempt // 2], cause, attempt % 2 == 0, at_once, effort)
+
+    def _polished(self, sets: list[list[str]], attempt: int, cause: BudgetReason, at_once: int) -> Proposal:
+        proposal = self._attempt(sets, attempt, cause, at_once, _EFFORT)
+        if not self._improves(proposal, None):
+            # The cheaper packing may break a rule that the first did not.
+            self._improves(proposal := self._attempt(sets, attempt, cause, at_once), None)
+        return proposal
 
     def step(self, cause: BudgetReason, at_once: int, is_free: IsFree) -> tuple[Proposal | None, int]:
         """One attempt, and after the last the best one afresh. Returns that, and the work done."""
@@ -143,6 +169,7 @@ class ReplacementSearch(Listener):
             row.best_attempt, row.best_surplus = attempt, proposal.surplus
         elif proposal.obstacle and not row.verdict:
             row.verdict = str(proposal.obstacle)
+        row.attempt = _after(attempt, proposal)
         return None, proposal.work
 
     def _improves(self, proposal: Proposal, best_surplus: int | None) -> bool:
@@ -157,25 +184,32 @@ class ReplacementSearch(Listener):
         name, sets, best = row.node, row.sets, row.best_attempt
         row.node, row.sets = "", []
         record = self._ages.rows[name]
+        is_repeat = best is None and not self._has_changed(name)
+        record.fruitless_repeats = min(record.fruitless_repeats + 1, _MOST_DOUBLINGS) if is_repeat else 0
         record.searched_at, record.verdict = self._state.now, row.verdict if best is None else ""
         self._ages.rows.touch(name)
         if best is not None and all(each in self._ages.rows and is_free(each) for each in sets[best // 2]):
-            proposal = self._attempt(sets, best, cause, at_once)
-            if self._improves(proposal, None):
+            proposal = self._polished(sets, best, cause, at_once)
+            if proposal.obstacle is None:
                 return proposal, proposal.work
         row.failed_in_pass += 1
         return None, 1
 
     def best_now(self, name: str, cause: BudgetReason, at_once: int, is_free: IsFree) -> Proposal:
         """The whole search in one go, for an explanation. Failing that, the attempt that says most."""
-        sets, best, failed = self._sets(name, cause, is_free), None, []
-        for attempt in range(2 * len(sets)):
+        sets, attempt, best, best_surplus, failed = self._sets(name, cause, is_free), 0, None, None, []
+        while attempt < 2 * len(sets):
             proposal = self._attempt(sets, attempt, cause, at_once)
-            if self._improves(proposal, best.surplus if best else None):
-                best = proposal
+            if self._improves(proposal, best_surplus):
+                best, best_surplus = attempt, proposal.surplus
             else:
                 failed.append(proposal)
-        return best or min(failed, key=_vagueness)
+            attempt = _after(attempt, proposal)
+        return min(failed, key=_vagueness) if best is None else self._polished(sets, best, cause, at_once)
+
+
+def _after(attempt: int, proposal: Proposal) -> int:
+    return attempt + (2 if attempt % 2 == 0 and not proposal.may_gain_without_free_space else 1)
 
 
 def _vagueness(proposal: Proposal) -> int:
