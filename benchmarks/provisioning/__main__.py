@@ -99,7 +99,8 @@ def halves(options: argparse.Namespace) -> None:
         print(
             f"{name} {kind} {seed}: from {result.price_before:.3f} to {result.price_settled:.3f};"
             f" fresh {result.price_fresh:.3f} ({excesses[-1]:+.1%}); {result.evictions} evictions"
-            f" for {result.pods} pods; {result.launches} launches; {result.minutes:.0f} minutes",
+            f" for {result.pods} pods; {result.launches} launches; {result.minutes:.0f} minutes;"
+            f" longest step {result.longest_step * 1000:.0f} ms",
             flush=True,
         )
     _summarize("above a fresh plan", excesses)

@@ -26,13 +26,19 @@ class Halving:
     evictions: int
     launches: int
     minutes: float
+    # CPU seconds, while it settles.
+    longest_step: float
 
 
 def halve(catalogue: TypeCatalogue, mix: PodMix, seed: int) -> Halving:
     """Delete a random half of the pods of a first plan, and let it settle."""
     cluster = first_plan(catalogue, mix)
+    # New nodes are emptied at once, but replaced only after 5 minutes.
+    cluster.driver.time += 300 * SECOND
+    cluster.tell([])
     before, launches, began = cluster.price, cluster.counts["node.create"], cluster.driver.time
     cluster.delete_pods(random.Random(seed).sample(sorted(cluster.pods), len(cluster.pods) // 2))
+    steps = len(cluster.driver.seconds)
     cluster.settle()
     cluster.check(spread=False)
     return Halving(
@@ -43,6 +49,7 @@ def halve(catalogue: TypeCatalogue, mix: PodMix, seed: int) -> Halving:
         evictions=cluster.counts["pod.evict"],
         launches=cluster.counts["node.create"] - launches,
         minutes=max(cluster.acted_at - began, 0) / SECOND / 60,
+        longest_step=max(cluster.driver.seconds[steps:]),
     )
 
 

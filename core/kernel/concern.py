@@ -152,6 +152,10 @@ class Concern(Listener):
         """It replaces and deletes this pod itself when told of a drain, so the pod is not evicted."""
         return False
 
+    def spaces_like(self, pod: PodInfo, kept: ChargeOwner) -> Sequence[ChargeOwner]:
+        """Those that the pod may take in place of `kept`, and that are kept for pods which still run."""
+        return ()
+
     def budgets_spent(self) -> Sequence[Profile]:
         """Evicted pods that a budget's status may still count, apart from preemption's victims that still run."""
         return ()

@@ -105,6 +105,10 @@ class Consolidation(Concern):
         return self.moves.claimable_by(pod)
 
     @override
+    def spaces_like(self, pod: PodInfo, kept: ChargeOwner) -> Sequence[ChargeOwner]:
+        return self.moves.yet_to_move(pod, kept)
+
+    @override
     def budgets_spent(self) -> Sequence[Profile]:
         return list(self._evictions.unreported(with_running_victims=False))
 

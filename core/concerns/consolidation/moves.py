@@ -82,10 +82,31 @@ class Moves(Listener):
         best = min(uids, key=lambda uid: (self.rows[uid].fact["name"] != name, self.profile(uid).needs != needs, uid))
         return self.kept[best]
 
+    def yet_to_move(self, pod: PodInfo, kept: ChargeOwner) -> list[KeptSpace]:
+        """The spaces of its like, if it has a spread and is as large as the space `kept` for it."""
+        profile = pod.profile
+        if not (self._state.logic.buys_nodes and "spread" in profile.shape and isinstance(kept, KeptSpace)):
+            return []
+        if not self._is_like(kept.fact["uid"], profile):
+            return []
+        alike = (uid for uid, move in self.rows.items() if not move.claimable and self._is_like(uid, profile))
+        return [self.kept[uid] for uid in sorted(alike) if uid in self._state.pods]
+
+    def _is_like(self, uid: str, profile: Profile) -> bool:
+        return (self.profile(uid).group, self.profile(uid).needs) == (profile.group, profile.needs)
+
     @override
     def space_claimed(self, kept: ChargeOwner) -> None:
-        if isinstance(kept, KeptSpace):
-            self.drop(kept.fact["uid"])
+        if not isinstance(kept, KeptSpace) or (uid := kept.fact["uid"]) not in self.rows:
+            return
+        profile, is_anothers = self.profile(uid), not self.rows[uid].claimable
+        self.drop(uid)
+        unused = (each for each in self._claimable.get(profile.group, ()) if self._is_like(each, profile))
+        if is_anothers and (own := min(unused, default=None)):
+            # The pod that it was kept for gets the claimant's in exchange.
+            target = self.rows[own].target
+            self.drop(own)
+            self.add(self._state.pods[uid], target)
 
     @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:

@@ -57,7 +57,9 @@ def sets_with(state: State, pool_nodes: PoolNodes, lead: str, is_free: Callable[
         return found
 
     in_pool = (name for name, each in pool_nodes.pool_of.items() if each == pool and name != lead)
-    others = [name for name in in_pool if pods_on(name) and name not in ledger.closed and pool_nodes.price(name) <= price]
+    others = [
+        name for name in in_pool if pods_on(name) and name not in ledger.closed and pool_nodes.price(name) <= price
+    ]
     families = [gathered(heapq.nsmallest(_MOST_CONSIDERED, others, key=key)) for key in (use, distance)]
     sets = {frozenset(family[:size]): family[:size] for size in (1, *_SET_SIZES) for family in families}
     return list(sets.values())

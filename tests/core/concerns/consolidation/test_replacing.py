@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import pytest
@@ -190,3 +191,22 @@ def test_random_clusters_settle_for_less_and_stay_settled(seed):
     assert sum(prices[name] for name in played.kinds) < before
     assert all(each.reason.startswith("to replace") for each in played.bought)
     assert all(each["on"] for each in played.pods.values())
+
+
+def test_no_pod_is_moved_onto_a_node_that_is_better_replaced_too():
+    played = Played(pool(), nodes={"a": ("xl", 1), "b": ("xl", 1)}).run(1500)
+    assert (played.kinds, sorted(played.story.firsts("pod.evict"))) == (["s"], ["a-0", "b-0"])
+
+
+def test_a_new_node_is_merged_with_a_dearer_one_that_was_searched_for_while_it_rested():
+    played = Played(pool(types=priced(l=0.2)), nodes={"old": ("m", 4)}).run(100)
+    assert played.run(130, played.add_pod("a", 2)).kinds == ["m", "s"]
+    assert played.run(1500).kinds == ["l"]
+
+
+def test_a_search_that_finds_nothing_is_repeated_ever_more_rarely():
+    played, times = Played(pool(), nodes={"a": ("m", 4)}), set()
+    for second in range(100, 2100, 50):
+        played.run(second, node(f"other-{second}", 0))
+        times.add(played.story.model.concern(Consolidation).pools.ages.rows["a"].searched_at // 10**6)
+    assert [later - earlier for earlier, later in itertools.pairwise(sorted(times))] == [120, 240, 480, 960]

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.core.concerns.consolidation.played import Played
-from tests.core.concerns.consolidation.test_replacing import OVERSIZED, priced
+from tests.core.concerns.consolidation.test_replacing import OVERSIZED, PROTECTED, priced
+from tests.core.concerns.provisioning.supplying import spread
 from tests.core.explain.asking import why
 from tests.support.pools import pool
 from tests.support.story import budget, event, fleet, ping, room_pod
@@ -127,3 +128,22 @@ def test_a_node_that_is_bought_and_soon_emptied_is_replaced_once_it_has_rested()
     played = Played(pool(), nodes={})
     played.run(30, played.add_pod("a", 7), played.add_pod("b", 1)).run(500, played.end_pod("a"))
     assert [(each.data["type"], each.second // 300) for each in played.bought] == [("l", 0), ("s", 1)]
+
+
+@pytest.mark.parametrize("zones", ["aaabbb", "aaaab"])
+def test_a_spread_does_not_count_the_pods_that_have_yet_to_move_twice(zones):
+    played = Played(pool(zones="ab"), nodes={})
+    events = [played.add_node("a", "xl"), played.add_node("b", "m", zone="b", annotations=PROTECTED)]
+    spec = {"owner": "ReplicaSet/web", **spread("web"), **WEB}
+    events += [played.add_pod(f"web-{i}", 1, on=zone, **spec) for i, zone in enumerate(zones)]
+    played.run(300, *events, played.add_pod("filler", 4 - zones.count("b"), on="b"))
+    assert [each.reason for each in played.bought if not each.reason.startswith("to replace")] == []
+    assert (len(played.story.sent("pod.evict")), played.story.sent("pod.unschedulable")) == (zones.count("a"), [])
+
+
+def test_a_pod_that_is_pending_for_a_moment_does_not_call_off_the_replacement_of_a_new_node():
+    played = Played(pool(), nodes={}, boot=60)
+    played.run(70, played.add_pod("a", 7), played.add_pod("b", 1)).run(380, played.end_pod("a"))
+    assert played.story.state["counts"]["replacing"] == 1
+    played.run(400, played.add_pod("huge", 99)).run(600, played.end_pod("huge"))
+    assert (played.kinds, len(played.bought)) == (["s"], 2)
