@@ -6,7 +6,7 @@ from tests.core.concerns.consolidation.played import Played
 from tests.core.concerns.consolidation.test_replacing import OVERSIZED, PROTECTED, priced
 from tests.core.concerns.provisioning.supplying import spread
 from tests.core.explain.asking import why
-from tests.support.pools import pool
+from tests.support.pools import kind, pool
 from tests.support.story import budget, event, fleet, ping, room_pod
 
 WEB = {"labels": {"app": "web"}}
@@ -132,11 +132,12 @@ def test_a_node_that_is_bought_and_soon_emptied_is_replaced_once_it_has_rested()
 
 @pytest.mark.parametrize("zones", ["aaabbb", "aaaab"])
 def test_a_spread_does_not_count_the_pods_that_have_yet_to_move_twice(zones):
-    played = Played(pool(zones="ab"), nodes={})
-    events = [played.add_node("a", "xl"), played.add_node("b", "m", zone="b", annotations=PROTECTED)]
+    # Each new node holds one pod, so a successor has only the kept spaces to choose from.
+    played = Played(pool(zones="ab", types=[kind("s", 2, 0.08), kind("xl", 16, 0.66)]), nodes={})
+    events = [played.add_node("a", "xl"), played.add_node("b", "xl", zone="b", annotations=PROTECTED)]
     spec = {"owner": "ReplicaSet/web", **spread("web"), **WEB}
-    events += [played.add_pod(f"web-{i}", 1, on=zone, **spec) for i, zone in enumerate(zones)]
-    played.run(300, *events, played.add_pod("filler", 4 - zones.count("b"), on="b"))
+    events += [played.add_pod(f"web-{i}", 2, on=zone, **spec) for i, zone in enumerate(zones)]
+    played.run(300, *events, played.add_pod("filler", 16 - 2 * zones.count("b"), on="b"))
     assert [each.reason for each in played.bought if not each.reason.startswith("to replace")] == []
     assert (len(played.story.sent("pod.evict")), played.story.sent("pod.unschedulable")) == (zones.count("a"), [])
 
