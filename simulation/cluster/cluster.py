@@ -10,7 +10,7 @@ from deadreckon.simulation.cluster.autoscaler import Autoscaler
 from deadreckon.simulation.cluster.checks import CheckRunners
 from deadreckon.simulation.cluster.cloud import Cloud
 from deadreckon.simulation.cluster.controllers import BudgetController, GarbageCollector, Replicas
-from deadreckon.simulation.cluster.daemon_sets import DaemonSets
+from deadreckon.simulation.cluster.daemon_sets import DaemonSetController
 from deadreckon.simulation.cluster.games import Games
 from deadreckon.simulation.cluster.jobs import Jobs
 from deadreckon.simulation.cluster.kubelets import Kubelets, SimulatedVms
@@ -33,7 +33,7 @@ class SimulatedCluster(World):
         self.jobs = Jobs(self)
         self.autoscaler = Autoscaler(self)
         self.cloud = Cloud(self)
-        self.daemon_sets = DaemonSets(self)
+        self.daemon_sets = DaemonSetController(self)
         OtherScheduler(self)
         BudgetController(self, self.replicas)
         GarbageCollector(self)

@@ -8,7 +8,7 @@ from deadreckon.simulation.cluster.world import World
 _LONGEST_SECONDS = 10
 
 
-class DaemonSets:
+class DaemonSetController:
     def __init__(self, world: World) -> None:
         self._world, self._store = world, world.store
         world.store.observe("Node", self._on_node)

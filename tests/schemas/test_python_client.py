@@ -50,6 +50,16 @@ BODIES = {
     "PersistentVolume": {"spec": {"capacity": AMOUNTS, "accessModes": [], "nodeAffinity": {"required": NODES}}},
     "PersistentVolumeClaim": {"spec": {"accessModes": ["ReadWriteOncePod"], "volumeName": "v"}},
     "Namespace": {"spec": {"finalizers": ["kubernetes"]}},
+    "DaemonSet": {
+        "apiVersion": "apps/v1",
+        "spec": {
+            "selector": SELECTOR,
+            "template": {
+                "metadata": {"labels": OWN_KEYS},
+                "spec": {"containers": [CONTAINER], "nodeSelector": OWN_KEYS},
+            },
+        },
+    },
 }
 
 
@@ -83,13 +93,10 @@ async def test_to_dict_gives_the_same_fact_however_it_is_wrapped(to_model, kind)
     page = {"apiVersion": found["apiVersion"], "kind": f"{kind}List", "metadata": {"continue": "x"}, "items": [bare]}
     listed = to_model(page).to_dict()
     assert listed["items"][0]["kind"] is None
-    for form in (
-        written,
-        listed,
-        listed["items"],
-        {"type": "ADDED", "object": listed["items"][0]},
-        {"type": expected["type"], "data": written},
-    ):
+    named = [written, listed, {"type": expected["type"], "data": written}]
+    unnamed = [listed["items"], {"type": "ADDED", "object": listed["items"][0]}]
+    # Without its kind, a DaemonSet looks like any other workload.
+    for form in named if kind == "DaemonSet" else named + unnamed:
         assert facts(form) == facts(form, datetime.isoformat) == [expected]
 
 
