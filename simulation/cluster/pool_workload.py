@@ -50,10 +50,15 @@ def node_pool(**spec: object) -> Json:
     }
 
 
+def roll_out_image(cluster: SimulatedCluster) -> None:
+    (pool,) = cluster.store.all("NodePool")
+    cluster.tally["drifts"] += 1
+    cluster.store.patch(pool, {"spec": {"provider": {"parameters": {"image": f"v{cluster.tally['drifts']}"}}}})
+
+
 class PoolWorkload:
     def __init__(self, cluster: SimulatedCluster) -> None:
         self._cluster, self._store, self._random = cluster, cluster.store, cluster.random
-        self._drifts = 0
         self.changes: list[Callable[[], object]] = [self.burst, self.burst, self.ebb, self.spread, self.change_pool]
 
     def populate(self) -> None:
@@ -107,9 +112,7 @@ class PoolWorkload:
             self._cluster.later(_SPELL_SECONDS, self._expire_after, _EXPIRY_SECONDS)
             return
         if self._cluster.chance(0.5):
-            self._drifts += 1
-            self._cluster.tally["drifts"] += 1
-            self._store.patch(pool, {"spec": {"provider": {"parameters": {"image": f"v{self._drifts}"}}}})
+            roll_out_image(self._cluster)
             return
         self._cluster.tally["changed prices"] += 1
         types = list(pool["spec"]["types"])

@@ -21,13 +21,13 @@ def pool_unrest(cluster: SimulatedCluster) -> Iterator[str]:
 
 
 def _drifted(cluster: SimulatedCluster, pool: Json) -> Iterator[str]:
-    """Only where nothing could rightly keep the node: no limit, no pod that waits, and none with rules of its own."""
+    """Only where nothing could rightly keep the node: no limit, no pod that waits, and no other concern's pod."""
     image = pool["spec"].get("provider", {}).get("parameters", {}).get("image", "")
     if "limits" in pool["spec"] or not all(map(reading.node_of, cluster.store.all("Pod"))):
         return
     for machine in cluster.cloud.machines.values():
         pods = [pod for pod in fit.pods_on(cluster.store, machine.name) if not reading.resident(pod)]
-        is_plain = all(reading.controller(pod).get("name") in BURSTING_APPS for pod in pods)
+        is_plain = all(reading.controller(pod).get("name") in (*BURSTING_APPS, "front") for pod in pods)
         if machine.image != image and is_plain and not fit.volumes_on(cluster.store, machine.name):
             yield f"{machine.name} still runs an old image"
 

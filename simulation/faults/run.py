@@ -21,6 +21,7 @@ from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.versions import LOGIC, LOGICS
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
+from deadreckon.simulation.cluster.pool_workload import roll_out_image
 from deadreckon.simulation.cluster.workload import Workload
 from deadreckon.simulation.faults import trace
 from deadreckon.simulation.faults.blindness import BlindnessChecker
@@ -112,6 +113,10 @@ class Run:
         await self._converge()
         if "provisioning" in scenario.concerns:
             await self._settle()
+        if scenario.concerns == ("provisioning",):
+            # Nodes that drift in the storm are mostly replaced for their price anyway.
+            roll_out_image(self._cluster)
+            await self._converge()
         send_probes(self._cluster)
         await self._converge()
         await self._audit()
