@@ -108,8 +108,13 @@ LISTED_KINDS: dict[str, str] = {name: kind.topic for name, kind in KINDS.items()
 LISTED_KINDS |= {"Fleet": "rooms", "NodePool": "nodes"}
 _OF_ONE_API = {f"{name}.{api.name}": kind for name, kind in KINDS.items() for api in kind.apis}
 LISTED_KINDS |= {name: kind.topic for name, kind in _OF_ONE_API.items()}
-# Under an older logic, the markers of these mean nothing.
-LISTED_SINCE = {name: kind.since_logic for name, kind in (KINDS | _OF_ONE_API).items()} | {"NodePool": 6}
+_DECLARED_BY = {"Fleet": "fleet.declared", "NodePool": "pool.declared"}
+
+
+def listed_since(kind: str) -> int:
+    """Under an older logic, its list markers mean nothing."""
+    watched = KINDS.get(kind) or _OF_ONE_API.get(kind)
+    return watched.since_logic if watched else EVENTS[_DECLARED_BY[kind]].since_logic
 
 
 def topic_of(event: Json) -> str:

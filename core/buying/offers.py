@@ -33,6 +33,13 @@ class Offer(NamedTuple):
     labels: dict[str, str]
     taints: list[tuple[str, str, str]]
     devices: str = ""
+    # Its type's allocatable, if that was corrected.
+    declared: dict[str, int] | None = None
+
+    @property
+    def largest(self) -> dict[str, int]:
+        """What limits count: after one small node, the next may still be as large as declared."""
+        return self.declared or self.allocatable
 
     def expected(self, launch: str) -> NodeFact:
         fact: NodeFact = {

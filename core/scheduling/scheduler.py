@@ -22,6 +22,8 @@ _BEST_FIT = {"spread": Reason("BestFit", "best fit (spread)"), "pack": Reason("B
 
 # What a search for victims costs of a live step's allowance, in placements.
 _PREEMPTION_COST = 128
+# Judging a pod against the space that is kept for it takes trials.
+_KEPT_SPACE_COST = 3
 _NOMINEE_CHECKS = 4096
 
 
@@ -53,11 +55,14 @@ class Scheduler:
             with state.ledger.trial(without=[kept]):
                 node, reason, holds = self._choose(pod, kept_on)
                 diagnosis = None if node else self._diagnose(pod.profile)
+            if diagnosis and kept is not pod and (found := self._among_running(pod, kept)):
+                (kept, node, reason), diagnosis = found, None
         else:
             node, reason, holds = self._choose(pod, "")
             diagnosis = None if node else self._diagnose(pod.profile)
+        work = _KEPT_SPACE_COST if kept and kept is not pod and state.logic.buys_nodes else 1
         if diagnosis:
-            return self._not_placed(pod, scheduling, diagnosis, kept)
+            return max(self._not_placed(pod, scheduling, diagnosis, kept), work)
         assert node
         if self._nominations.attempts:
             self._nominations.placed(pod, node)
@@ -74,7 +79,19 @@ class Scheduler:
             self._preparations.begin([Seat(pod, node, holds, str(reason))])
         else:
             self._assumptions.assume(pod, node, str(reason))
-        return 1
+        return work
+
+    def _among_running(self, pod: PodInfo, kept: ChargeOwner) -> tuple[ChargeOwner, str, Reason] | None:
+        """A spread counts a pod that has yet to move twice, where it runs and where it will. Only the first is real."""
+        ledger, alike = self._state.ledger, self._concerns.ask(Concern.spaces_like, pod, kept)
+        places = {space: ledger.loads[space][1] for space in (kept, *alike)} if alike else {}
+        with ledger.trial(without=places):
+            for space, kept_on in places.items():
+                if self._state.placer.fits(pod.profile, kept_on):
+                    node, reason = self._choose(pod, kept_on)
+                    if node == kept_on:
+                        return space, kept_on, reason
+        return None
 
     def _choose(self, pod: PodInfo, kept_on: str) -> tuple[str | None, Reason, tuple[Thing, ...]]:
         state = self._state
@@ -115,7 +132,9 @@ class Scheduler:
         if is_first_time := scheduling.stage != "stuck":
             self._assumptions.move(pod, "stuck")
         self._concerns.tell(Listener.pod_unplaced, pod, is_first_time)
-        for waiting in (pod, *state.queue.sleep(pod.profile, diagnosis)):
+        behind = state.queue.sleep(pod.profile, diagnosis)
+        # Each node of a plan that joins would rewrite the message of every pod that waits for another.
+        for waiting in (pod,) if kept and state.logic.buys_nodes else (pod, *behind):
             self._explain(waiting, diagnosis)
         return _PREEMPTION_COST if may_preempt else 1
 

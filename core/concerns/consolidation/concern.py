@@ -37,7 +37,12 @@ from deadreckon.schemas.concerns.consolidation import CONSOLIDATION
 
 class Consolidation(Concern):
     schemas = CONSOLIDATION
-    gauges = (Gauge("draining", "draining_nodes", "Nodes that consolidation is disrupting."),)
+    gauges = (
+        Gauge("draining", "draining_nodes", "Nodes that consolidation is disrupting."),
+        Gauge("replacing", "replacing_nodes", "Nodes that wait for their replacements, or for their turn to drain."),
+        Gauge("outdated", "outdated_nodes", "Nodes of pools that have drifted or expired."),
+        Gauge("interrupted", "interrupted_nodes", "Nodes whose machines are about to be taken away."),
+    )
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -100,12 +105,22 @@ class Consolidation(Concern):
         return self.moves.claimable_by(pod)
 
     @override
+    def spaces_like(self, pod: PodInfo, kept: ChargeOwner) -> Sequence[ChargeOwner]:
+        return self.moves.yet_to_move(pod, kept)
+
+    @override
     def budgets_spent(self) -> Sequence[Profile]:
         return list(self._evictions.unreported(with_running_victims=False))
 
     @override
     def read_gauges(self) -> Mapping[str, int]:
-        return {"draining": len(self.drains.rows) - self.drains.count("drained")}
+        pools = self.pools
+        return {
+            "draining": len(self.drains.rows) - self.drains.count("drained"),
+            "replacing": sum(1 for _ in pools.replacements.waiting()),
+            "outdated": sum(pools.ages.due(name) is not None for name in pools.ages.rows),
+            "interrupted": sum(map(pools.interruptions.is_there, pools.interruptions.rows)),
+        }
 
     @override
     def summarize(self, summary: Json) -> None:

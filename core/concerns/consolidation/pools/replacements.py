@@ -43,8 +43,8 @@ _NO_SAVING = Reason("NoSaving", "its replacement is no longer cheaper")
 _NO_BETTER = Reason("ReplacementDue", "its replacement {node} would have to go too, because {because}")
 _STALLED = Reason("TimedOut", "its replacement made no progress for {wait}, because {because}")
 _NOT_READY = Reason("Launching", "the new nodes are not all ready")
-# They pass by themselves within moments.
-_BRIEF_BLOCKERS = ("PodAssumed", "SpaceReserved")
+# They pass by themselves, so they only delay a node's turn.
+_BRIEF_BLOCKERS = ("PodAssumed", "SpaceReserved", "NewNode")
 
 # Why a node's drain may not begin just now.
 TurnHold = Callable[[str, BudgetReason], Reason | None]
@@ -211,7 +211,13 @@ class Replacements(Listener):
             if (plan := self._place(name)).obstacle:
                 return plan.obstacle
             self._drains.keep_space(plan.targets)
-        return None
+        headroom = self._planner.headroom
+        if row.cause != "underused" or not (lacking := headroom.lacking()):
+            return None
+        with self._state.ledger.trial() as trial:
+            for name, _ in row.waiting:
+                trial.set_closed(name, LEAVING, True)
+            return headroom.worsened(lacking)
 
     def _place(self, name: str) -> Plan:
         pods, moves = self._planner.movable(name), self._moves
