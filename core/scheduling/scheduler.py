@@ -56,7 +56,7 @@ class Scheduler:
                 node, reason, holds = self._choose(pod, kept_on)
                 diagnosis = None if node else self._diagnose(pod.profile)
             if diagnosis and kept is not pod and (found := self._among_running(pod, kept)):
-                (kept, node, reason), diagnosis = found, None
+                (kept, node, reason, holds), diagnosis = found, None
         else:
             node, reason, holds = self._choose(pod, "")
             diagnosis = None if node else self._diagnose(pod.profile)
@@ -81,16 +81,18 @@ class Scheduler:
             self._assumptions.assume(pod, node, str(reason))
         return work
 
-    def _among_running(self, pod: PodInfo, kept: ChargeOwner) -> tuple[ChargeOwner, str, Reason] | None:
+    def _among_running(
+        self, pod: PodInfo, kept: ChargeOwner
+    ) -> tuple[ChargeOwner, str, Reason, tuple[Thing, ...]] | None:
         """A spread counts a pod that has yet to move twice, where it runs and where it will. Only the first is real."""
         ledger, alike = self._state.ledger, self._concerns.ask(Concern.spaces_like, pod, kept)
         places = {space: ledger.loads[space][1] for space in (kept, *alike)} if alike else {}
         with ledger.trial(without=places):
             for space, kept_on in places.items():
                 if self._state.placer.fits(pod.profile, kept_on):
-                    node, reason = self._choose(pod, kept_on)
+                    node, reason, holds = self._choose(pod, kept_on)
                     if node == kept_on:
-                        return space, kept_on, reason
+                        return space, kept_on, reason, holds
         return None
 
     def _choose(self, pod: PodInfo, kept_on: str) -> tuple[str | None, Reason, tuple[Thing, ...]]:
