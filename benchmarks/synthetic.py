@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import SECOND, Json, parse_time
 from deadreckon.schemas.commands import Command
-from deadreckon.schemas.intake import admit
+from deadreckon.schemas.intake import admit, as_of
 from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.versions import LOGIC
 
 START = parse_time("2026-01-01T00:00:00Z")
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -58,7 +59,8 @@ def shape(number: int, own: bool = False) -> Json:
 class Driver:
     """Steps a model, and times only the steps."""
 
-    def __init__(self, live: bool = False) -> None:
+    def __init__(self, live: bool = False, logic: int = LOGIC) -> None:
+        self.logic = logic
         self.model = Model("bench")
         self.live = live
         self.time = START
@@ -66,7 +68,8 @@ class Driver:
 
     def entry(self, events: Iterable[Json], after: float = 0.0) -> Entry:
         self.time += round(after * SECOND)
-        return Entry("bench", self.model.offset + 1, self.time, [admit(each).fact for each in events], live=self.live)
+        facts = [as_of(self.logic, admit(each).fact) for each in events]
+        return Entry("bench", self.model.offset + 1, self.time, facts, live=self.live, logic=self.logic)
 
     def step(self, events: Iterable[Json] = (), after: float = 0.0) -> list[Command]:
         entry = self.entry(events, after)

@@ -1,6 +1,7 @@
 """Space that is kept for a gang without being charged: higher priorities pass, and so may pods that end in time."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,20 @@ from deadreckon.core.inventory.profile import Profile
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.concerns.gangs import EarmarkRow
 
+# Among a node's amounts: all of its devices are kept. Which of them come free first cannot be known.
+DEVICES = "all devices"
+
 _CACHED = 16
 
 
-class _Sums(dict[tuple[int, tuple[str, ...]], dict[str, Numbers]]):
-    """By the version and the gangs: each resource's amounts by slot."""
+class Withheld(NamedTuple):
+    slots: Numbers
+    # By resource, in the order of the slots.
+    amounts: dict[str, Numbers]
+
+
+class _Sums(dict[tuple[int, tuple[str, ...]], Withheld]):
+    """By the version and the gangs."""
 
 
 class Earmarks(dict[str, EarmarkRow]):
@@ -46,20 +56,23 @@ class Earmarks(dict[str, EarmarkRow]):
             if row is not own and profile.priority <= row.priority and not (is_lent or is_yielded):
                 yield gang
 
-    def amounts(self, gangs: tuple[str, ...]) -> dict[str, Numbers]:
-        """The caller must not change them."""
-        grid, sums = self._grid, self._grid.derived(_Sums)
+    def withheld_from(self, profile: Profile) -> Withheld | None:
+        """The caller must not change it."""
+        if not (gangs := tuple(sorted(self.against(profile)))):
+            return None
+        sums = self._grid.derived(_Sums)
         if (found := sums.get((self._version, gangs))) is None:
             if len(sums) >= _CACHED:
                 sums.clear()
-            found = sums[self._version, gangs] = {}
-            for node, amounts in (each for gang in gangs for each in self[gang].nodes.items()):
-                for resource, amount in amounts.items() if node in grid.slots else ():
-                    if resource not in found:
-                        found[resource] = np.zeros(grid.size, np.int64)
-                    found[resource][grid.slots[node]] += amount
+            found = sums[self._version, gangs] = self._sum(gangs)
         return found
 
-    def withheld_from(self, profile: Profile) -> dict[str, Numbers]:
-        gangs = tuple(sorted(self.against(profile)))
-        return self.amounts(gangs) if gangs else {}
+    def _sum(self, gangs: tuple[str, ...]) -> Withheld:
+        slots = self._grid.slots
+        kept = [(slots[node], amounts) for gang in gangs for node, amounts in self[gang].nodes.items() if node in slots]
+        positions = {slot: position for position, slot in enumerate({slot for slot, _ in kept})}
+        sums: dict[str, list[int]] = {}
+        for slot, amounts in kept:
+            for resource, amount in amounts.items():
+                (sums.get(resource) or sums.setdefault(resource, [0] * len(positions)))[positions[slot]] += amount
+        return Withheld(np.array(list(positions), np.int64), {key: np.array(each) for key, each in sums.items()})

@@ -10,7 +10,7 @@ import numpy as np
 
 from deadreckon.core.inventory.census import Census
 from deadreckon.core.inventory.charges import ChargeOwner, Thing
-from deadreckon.core.inventory.earmarks import Earmarks
+from deadreckon.core.inventory.earmarks import DEVICES, Earmarks
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import VM_SLOT, Profile
@@ -134,13 +134,20 @@ class Ledger:
         )
 
     def earmarked_against(self, profile: Profile) -> Mask | None:
-        """The nodes where it would take space that is kept for a gang."""
-        withheld, found = self.earmarks.withheld_from(profile), None
+        """The nodes with space kept for a gang where the rest is too little for it. None if there are none."""
+        if (withheld := self.earmarks.withheld_from(profile)) is None:
+            return None
+        free, short = self.free(), np.zeros(len(withheld.slots), np.bool_)
         for resource, amount in profile.needs:
-            if (kept := withheld.get(resource)) is not None:
-                short = (kept > 0) & (self.free()[self.row(resource)] - kept < amount)
-                found = short if found is None else found | short
-        return found
+            if (kept := withheld.amounts.get(resource)) is not None:
+                short |= free[self.row(resource)].take(withheld.slots) < kept + amount
+        if DEVICES in withheld.amounts and "deviceClaims" in profile.shape:
+            short |= withheld.amounts[DEVICES] > 0
+        if not short.any():
+            return None
+        nodes = np.zeros(self.grid.size, np.bool_)
+        nodes[withheld.slots[short]] = True
+        return nodes
 
     def could_hold(self, profile: Profile) -> Mask:
         """Rules out nodes that are too small for the pod even when empty."""

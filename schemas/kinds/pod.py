@@ -130,8 +130,10 @@ def _add_gang(fact: PodFact, pod: Pod) -> None:
         shape["runSeconds"] = seconds
     if membership := membership_of(pod):
         shape["gang"] = membership
-        if rest := [each for each in shape.pop("unsupported", ()) if each != SPEC_FIELDS.get(membership["api"])]:
-            shape["unsupported"] = rest
+        if field := SPEC_FIELDS.get(membership["api"]):
+            shape["unsupported"].remove(field)
+            if not shape["unsupported"]:
+                del shape["unsupported"]
     elif pod.metadata.annotations and (stray := stray_topology_of(pod)):
         fact["strayTopology"] = stray
 
@@ -142,7 +144,9 @@ def _before_gangs(fact: Json, logic: int) -> Json:
         return fact
     stated = shape.get("unsupported", [])
     named = len(stated) - len(shape.get("unreadable", ()))
-    return {**fact, "shape": {**shape, "unsupported": [*sorted([*stated[:named], field]), *stated[named:]]}}
+    later = {key: shape[key] for key in ("features", "unreadable") if key in shape}
+    earlier = {key: value for key, value in shape.items() if key not in later}
+    return {**fact, "shape": {**earlier, "unsupported": [*sorted([*stated[:named], field]), *stated[named:]], **later}}
 
 
 def _says_unschedulable(condition: Condition) -> bool:

@@ -4,6 +4,7 @@ from asyncio import sleep
 from itertools import groupby
 
 from deadreckon.schemas.events import topic_of
+from tests.support.gangs import VOLCANO, group
 from tests.support.rooms import RUNNING, exited, with_containers
 from tests.support.story import (
     answer,
@@ -74,6 +75,7 @@ async def east(tell):
     for chapter in (
         _placement,
         _volumes,
+        _gangs,
         _preemption,
         _fencing,
         _daemons,
@@ -87,6 +89,18 @@ async def east(tell):
         _lost_history,
     ):
         await chapter(tell)
+
+
+async def _gangs(tell):
+    """It keeps its minResources for long enough to be in a checkpoint."""
+    fields = in_pool("gang", annotations={"scheduling.k8s.io/group-name": "train"}, owner="Job/train")
+    first, second = (pod(f"train-{n}", **fields) for n in range(2))
+    await tell(
+        home := pool_node("trains", "gang"), train := group("train", 2, api=VOLCANO, minResources={"cpu": 3}), first
+    )
+    await tell(second, wait=6)
+    await tell(*(pod(f"train-{n}", on="trains", **fields) for n in range(2)))
+    await tell(gone(first), gone(second), gone(train), gone(home))
 
 
 async def _placement(tell):

@@ -1,5 +1,8 @@
-"""Stories about gangs."""
+"""Stories about gangs, and PodGroup CRDs for a real API server."""
 
+from contextlib import contextmanager
+
+from tests.support.programs import eventually
 from tests.support.story import node, observed, pod
 
 LABEL = "scheduling.x-k8s.io/pod-group"
@@ -40,3 +43,31 @@ def standing(story, name):
 
 def warned(story):
     return [each.code for each in story.sent("object.warn")]
+
+
+def group_path(api, name=""):
+    return f"/apis/{api}/namespaces/default/podgroups/{name}".rstrip("/")
+
+
+@contextmanager
+def group_crds(kube, *apis):
+    """Only the names of the real ones. Volcano's has no status subresource, as in its older releases."""
+
+    def all_answer(status):
+        return all(kube.request("GET", group_path(api))[0] == status for api in apis)
+
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    for api in apis:
+        name, version = api.split("/")
+        served = {"name": version, "served": True, "storage": True, "schema": schema}
+        served["subresources"] = {} if api == VOLCANO else {"status": {}}
+        spec = {"group": name, "scope": "Namespaced", "names": {"kind": "PodGroup", "plural": "podgroups"}}
+        metadata = {"name": f"podgroups.{name}"}
+        kube.create({"kind": "CustomResourceDefinition", "metadata": metadata, "spec": {**spec, "versions": [served]}})
+    try:
+        eventually(lambda: all_answer(200), "the CRDs are served")
+        yield
+    finally:
+        for api in apis:
+            kube.delete("CustomResourceDefinition", f"podgroups.{api.partition('/')[0]}")
+        eventually(lambda: all_answer(404), "the CRDs are gone")

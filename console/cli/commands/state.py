@@ -66,6 +66,11 @@ def _lines(summary: Json, facts: Mapping[str, NodeFact], notes: list[str], limit
     yield from _table(["POOL", "NODES", "COMING", "AN HOUR", "LIMITS", "NOTES"], pools, limit)
     launches = [_launch_row(name, launch) for name, launch in summary["launches"].items()]
     yield from _table(["LAUNCH", "STAGE", "SINCE", "BUYS", "FOR", "NODE"], launches, limit)
+    # Those that run come last.
+    groups = sorted(summary["gangs"].items(), key=lambda item: not item[1]["waiting"])
+    yield from _table(
+        ["POD GROUP", "STATE", "NEEDS", "PLACED", "WAITING", "KEEPS"], [_gang_row(*each) for each in groups], limit
+    )
     # Those that wait come first: an assumed pod needs no attention.
     unbound = sorted(summary["unbound"].items(), key=lambda item: item[1]["stage"] == "assumed")
     pods = [[name, pod["stage"], pod["node"], pod["permit"], pod["message"]] for name, pod in unbound]
@@ -115,6 +120,11 @@ def _pool_row(name: str, pool: Json) -> list[str]:
 def _launch_row(name: str, launch: Json) -> list[str]:
     purpose = words.counted(launch["podCount"], "pod") if launch["purpose"] == "pods" else launch["purpose"]
     return [name, launch["stage"], launch["since"], words.offer(launch), purpose, launch["node"] or ""]
+
+
+def _gang_row(name: str, gang: Json) -> list[str]:
+    keeps = f"{gang['keeps']['purpose']} on {words.counted(gang['keeps']['nodes'], 'node')}" if gang["keeps"] else ""
+    return [name, gang["state"], str(gang["minMember"] or ""), f"{gang['placed']:,}", f"{gang['waiting']:,}", keeps]
 
 
 def _amount(resource: str, units: int) -> str:

@@ -21,7 +21,9 @@ def _checked(text: str) -> str:
 Name = Annotated[
     str,
     typer.Argument(
-        metavar="KIND/[NAMESPACE/]NAME", callback=_checked, help="A pod, node, pool, launch, room, fleet or request."
+        metavar="KIND/[NAMESPACE/]NAME",
+        callback=_checked,
+        help="A pod, podgroup, node, pool, launch, room, fleet or request.",
     ),
 ]
 

@@ -23,15 +23,16 @@ from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.rows import Table
 from deadreckon.core.kernel.state import span
 from deadreckon.core.placement.placer import Diagnosis
-from deadreckon.core.scheduling.preparations import Preparations
+from deadreckon.core.scheduling.preparations import Preparations, Seat
 from deadreckon.schemas.commands import PendingCode, PodUnschedulable
 from deadreckon.schemas.concerns.gangs import GangRow, GangState
 
 # A try that failed is followed by a pause of this much for each placement that it cost, and each gang that waits.
 _PAUSE_PER_PLACEMENT = span(0.001)
 _SHORTEST_PAUSE, _LONGEST_PAUSE = span(0.1), span(10)
-# In case a change went unnoticed. Its members' message is brought up to date no more often either.
+# In case a change went unnoticed. A large gang's message is brought up to date no more often either.
 _RETRY = span(60)
+_ALWAYS_EXPLAINED = 24
 _SHAPES_IN_LINES = 16
 
 
@@ -62,7 +63,7 @@ class GangAttempts:
             state.timers.no_later_than(GANG_RETRY, gang.key, max(row.starts_at, state.now + span(1)))
         elif gang.by_role["preparing"] and not gang.placed:
             self._leave_queue(gang, row)
-        elif (quorum := quorum_of(gang, terms, row.is_complete or row.started_at is not None)) is None:
+        elif (quorum := quorum_of(gang, terms)) is None:
             self._stand_down(gang, row, "gathering", f"needs {_members(terms)}, and waits for the rest of them")
         elif row.state == "checking" and not quorum.is_alone and self._awaits_checks(gang):
             self._leave_queue(gang, row)
@@ -91,56 +92,56 @@ class GangAttempts:
 
     def _try(self, request: GangRequest) -> int:
         gang, row = request.gang, request.row
-        if layout := find_layout(request):
-            is_progress = self._take(request, layout)
-            if not (gang.waiting.keys() - gang.seated.keys() or gang.by_role["nominated"] or gang.by_role["queued"]):
-                if not gang.waiting:
-                    self.buying.give_up(gang, row)
-                return request.work
-            if is_progress or not request.quorum.is_alone:
-                # Those that did not fit are now tried by themselves.
-                self._leave_queue(gang, row)
-                if is_progress:
-                    self._state.schedule_now(GANG_RETRY, gang.key)
-                return request.work
-            request = self.request(gang, row, request.terms, request.quorum)
-        self._blocked(request)
+        layout = find_layout(request)
+        has_bound = layout is not None and self._take(request, layout)
+        has_rest = len(gang.waiting) > len(gang.seated) or gang.by_role["nominated"] or gang.by_role["queued"]
+        if layout is None or (has_rest and request.quorum.is_alone and not has_bound):
+            self._blocked(self.request(gang, row, request.terms, request.quorum) if layout else request)
+            return request.work
+        self._unblock(gang, row)
+        self._keep_resources(request, layout)
+        self._leave_queue(gang, row)
+        if has_rest and has_bound:
+            # Those that did not fit are now tried by themselves.
+            self._state.schedule_now(GANG_RETRY, gang.key)
         return request.work
 
     def _take(self, request: GangRequest, layout: GangLayout) -> bool:
         """Returns whether any member went on to its bind."""
-        state, gang, row = self._state, request.gang, request.row
+        gang, row, quorum = request.gang, request.row, request.quorum
         seated = {seat.pod.uid for seat in layout.seats}
-        for uid in sorted(gang.seated.keys() - seated) if not request.quorum.is_alone else ():
+        for uid in sorted(gang.seated.keys() - seated) if not quorum.is_alone else ():
             self.preemption.unseat(gang.seated[uid])
         cleared = [seat for seat in layout.seats if not self._is_held(seat.pod)]
-        is_ready = request.quorum.is_met_by(seat.pod for seat in cleared)
-        for pod, node, holds, _ in layout.seats:
-            self.buying.release(pod)
-            if self.preemption.nominations.attempts:
-                self.preemption.nominations.placed(pod, node)
-            if is_ready and pod.charged_node:
-                # Once assumed it is a possible victim, which a reserved pod is not.
-                state.queue.space_freed(node)
-            if holder := self._concerns.who(Concern.placement_hold, pod):
-                if pod.uid not in gang.by_role["reserved"] or pod.charged_node != node:
-                    holder.hold(pod, node)
-                if pod.scheduling and pod.charged_node == node:
-                    self._assumptions.move(pod, pod.scheduling.stage, node, holds)
-            elif not is_ready:
-                self._assumptions.move(pod, "grouped", node, holds)
-        self._unblock(gang, row)
-        if is_ready:
-            for seats in ([seat] for seat in cleared) if request.quorum.is_alone else (cleared,):
-                self._preparations.begin(seats)
-            row.message, row.purchases, row.explained_at = "", 0, 0
-            if not request.quorum.is_alone:
-                row.started_at = state.now
-            pin(request)
-        else:
-            self._say(gang, row, "checking", "has its places, and waits for the checks of its members")
-        self._keep_resources(request, layout)
-        return is_ready
+        is_ready = quorum.is_met_by(seat.pod for seat in cleared)
+        for seat in layout.seats:
+            self._claim(gang, seat, is_ready)
+        if not is_ready:
+            if not quorum.is_alone:
+                self._say(gang, row, "checking", "has its places, and waits for the checks of its members")
+            return False
+        for seats in ([seat] for seat in cleared) if quorum.is_alone else (cleared,):
+            self._preparations.begin(seats)
+        row.message, row.purchases, row.explained_at = "", 0, 0
+        if not quorum.is_alone:
+            row.started_at = self._state.now
+        pin(request)
+        return True
+
+    def _claim(self, gang: Gang, seat: Seat, is_ready: bool) -> None:
+        """What was kept for the member is let go. If it is not to be bound yet, it is charged to its place."""
+        pod, node, holds, _ = seat
+        self.buying.release(pod)
+        self.preemption.nominations.placed(pod, node)
+        if holder := self._concerns.who(Concern.placement_hold, pod):
+            if pod.uid not in gang.by_role["reserved"] or pod.charged_node != node:
+                holder.hold(pod, node)
+            if pod.scheduling and pod.charged_node == node:
+                self._assumptions.move(pod, pod.scheduling.stage, node, holds)
+        elif not is_ready:
+            self._assumptions.move(pod, "grouped", node, holds)
+        elif pod.charged_node:
+            self._state.queue.victim_appeared(pod.profile, node, holds)
 
     def _keep_resources(self, request: GangRequest, layout: GangLayout) -> None:
         state, key = self._state, request.gang.key
@@ -177,12 +178,16 @@ class GangAttempts:
     def _explain(self, request: GangRequest, now: GangState) -> None:
         """No count of members is in it, or each that came or fitted would send it to all of them again."""
         state, row, terms = self._state, request.row, request.terms
-        # For a large gang this takes as long as placing it.
-        is_cheap = len(request.gang.waiting) * _PAUSE_PER_PLACEMENT < _SHORTEST_PAUSE / 4
-        if row.state == now and row.message and not is_cheap and state.now < row.explained_at + _RETRY:
+        is_large = len(request.gang.waiting) > _ALWAYS_EXPLAINED
+        is_told = is_large and row.state == now and row.message and state.now < row.explained_at + _RETRY
+        # It takes as long as placing the gang. While resources alone rule that out, nothing else needs watching.
+        if is_told and not (row.tags or request.was_laid_out):
             return
         shortfall = shortfall_of(request)
-        row.tags, row.explained_at = shortfall.tags, state.now
+        row.tags = shortfall.tags
+        if is_told:
+            return
+        row.explained_at = state.now
         where = f" in one {terms.required}" if terms.required else ""
         what = "has no room for this member" if request.quorum.is_alone else f"needs room for {_members(terms)} at once"
         coming = " Nodes are being bought for it." if now == "buying" else ""

@@ -31,16 +31,24 @@ class GangDomain(NamedTuple):
 def free_for(state: State, profile: Profile, resource: str) -> Numbers:
     ledger = state.ledger
     free: Numbers = ledger.free()[ledger.row(resource)]
-    kept = ledger.earmarks.withheld_from(profile).get(resource) if ledger.earmarks else None
-    return free if kept is None else np.maximum(free - kept, 0)
+    withheld = ledger.earmarks.withheld_from(profile) if ledger.earmarks else None
+    if withheld and resource in withheld.amounts:
+        free = free.copy()
+        free[withheld.slots] = np.maximum(free[withheld.slots] - withheld.amounts[resource], 0)
+    return free
 
 
 def seats_for(state: State, profile: Profile, emptied: Mask | None = None) -> Numbers:
     """How many such pods each node has the resources for, if those of `emptied` had no pods."""
-    ledger, allowed = state.ledger, state.placer.allowed(profile)
+    ledger, placer = state.ledger, state.placer
+    allowed = placer.allowed(profile)
     if allowed is None:
         return np.zeros(ledger.grid.size, np.int64)
     seats = np.where(allowed & (ledger.free()[ledger.row(OPEN)] > 0), _MOST_PER_NODE, 0)
+    # Volumes and devices are no amounts, but a node that has none for one such pod has no seat.
+    is_drawn = "affinity" in profile.shape or "spread" in profile.shape
+    if profile.holds and emptied is None and not is_drawn and (ranks := placer.ranks(profile, "pack")) is not None:
+        seats[ranks < 0] = 0
     for resource, amount in profile.needs:
         has = free_for(state, profile, resource)
         if emptied is not None:

@@ -94,7 +94,7 @@ class GangExplainer:
 
     def _prospects(self, facts: Json, gang: Gang, row: GangRow, terms: GangTerms) -> list[str]:
         state = self._state
-        quorum = quorum_of(gang, terms, row.is_complete or row.started_at is not None) if gang.waiting else None
+        quorum = quorum_of(gang, terms) if gang.waiting else None
         if quorum is None or row.blocked_at is None or row.state == "preempting":
             return []
         shortfall = shortfall_of(self._attempts.request(gang, replace(row), terms, quorum))

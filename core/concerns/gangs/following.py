@@ -22,6 +22,11 @@ from deadreckon.schemas.pools.rows import PurchaseRow
 _NOT_TERMS = ("version", "phase")
 
 
+def _is_stray(pod: PodFact) -> bool:
+    """While it is gated, Kueue may yet choose its domain."""
+    return "strayTopology" in pod and "gates" not in pod
+
+
 class GangFollower(Listener):
     def __init__(
         self, context: Context, rows: Table[GangRow], keeping: Keeping, attempts: GangAttempts, recovery: GangRecovery
@@ -93,7 +98,12 @@ class GangFollower(Listener):
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.profile.gang or pod.uid in self.roster.filed:
             self._refile(pod)
-        if "strayTopology" in pod.fact and pod.scheduling and not (before and "strayTopology" in before):
+        if (
+            "strayTopology" in pod.fact
+            and pod.scheduling
+            and _is_stray(pod.fact)
+            and not (before and _is_stray(before))
+        ):
             message = f"{pod.fact['strayTopology']} is not obeyed, because the pod is in no pod group."
             self._state.warn("Pod", pod.fact, "FieldNotObeyed", message)
 

@@ -6,13 +6,16 @@ from itertools import islice
 import numpy as np
 
 from deadreckon.core.concerns.gangs.domains import GangDomain, GangDomains, shares_free
-from deadreckon.core.concerns.gangs.keeping import GANG_RETRY, Keeping, amounts_of
+from deadreckon.core.concerns.gangs.keeping import GANG_RETRY, Keeping, amounts_of, needs_of
 from deadreckon.core.concerns.gangs.layout import Seating
 from deadreckon.core.concerns.gangs.request import GangRequest
 from deadreckon.core.concerns.gangs.spare import ByNode, usable_nodes
+from deadreckon.core.inventory.earmarks import DEVICES
 from deadreckon.core.inventory.grid import Mask, Numbers
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.state import State, span
+from deadreckon.core.placement.rules.resources import ResourceFit
 from deadreckon.schemas.concerns.gangs import GangRow
 
 _DOMAINS_TRIED = 4
@@ -84,7 +87,8 @@ class Holding:
         usable = allowed & state.ledger.could_hold(profile)
         if seating.domain.nodes is not None and request.terms.confines(profile):
             usable &= seating.domain.nodes
-        nodes = self._by_share(usable, shares_free(state, profile))
+        shares = shares_free(state, profile)
+        nodes = self._by_share(usable, np.where(self._may_serve(profile), shares, -1) if profile.holds else shares)
         compared = 2 * len(pods) + _NODES_COMPARED
         nodes[:compared] = sorted(nodes[:compared], key=lambda node: self._emptied_at(request, node))
         for node in nodes:
@@ -96,6 +100,14 @@ class Holding:
             if not pods or in_vain == _MOST_IN_VAIN:
                 break
         return not pods
+
+    def _may_serve(self, profile: Profile) -> Mask:
+        """For a pod with claims: the nodes that could serve those now, and those whose pods have claims."""
+        ledger = self._state.ledger
+        nodes = self._state.placer.fitting_apart_from(profile, ResourceFit).copy()
+        users = {ledger.loads[each][1] for owners in ledger.holders.values() for each in owners if each in ledger.loads}
+        nodes[[ledger.grid.slots[name] for name in users if name in ledger.grid.slots]] = True
+        return nodes
 
     def _spare(self, request: GangRequest, seating: Seating) -> ByNode | None:
         if not (spare := seating.spare()).lacking:
@@ -142,12 +154,14 @@ class Holding:
         ledger, latest = self._state.ledger, 0
         for node, amounts in nodes.items():
             short = {resource: amount - ledger.free_on(node, resource) for resource, amount in amounts.items()}
+            if DEVICES in short:
+                short[DEVICES] = sum("deviceClaims" in each.shape for each in ledger.usage(node).loads.values())
             pods = self._transient(request, node) if max(short.values()) > 0 else ()
             ends = ((0 if pod.terminating else self._end_of(request, pod), pod.uid, pod) for pod in pods)
             for end, _, pod in sorted(ends):
                 if end == _NEVER or max(short.values()) <= 0:
                     break
-                needs = dict(pod.profile.needs)
+                needs = dict(needs_of(pod.profile))
                 if any(lack > 0 and resource in needs for resource, lack in short.items()):
                     latest = max(latest, end)
                 short = {resource: lack - needs.get(resource, 0) for resource, lack in short.items()}

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 
 from deadreckon.core.concerns.gangs.spare import ByNode, add_to
+from deadreckon.core.inventory.earmarks import DEVICES
+from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.preparations import Seat
@@ -14,10 +16,14 @@ GANG = Timer("gang", 128)
 GANG_RETRY = Timer("gang_retry", 129)
 
 
+def needs_of(profile: Profile) -> tuple[tuple[str, int], ...]:
+    return (*profile.needs, (DEVICES, 1)) if "deviceClaims" in profile.shape else profile.needs
+
+
 def amounts_of(seats: Iterable[Seat], spare: ByNode) -> ByNode:
     nodes = {node: dict(amounts) for node, amounts in spare.items()}
     for seat in seats:
-        add_to(nodes, seat.node, seat.pod.profile.needs)
+        add_to(nodes, seat.node, needs_of(seat.pod.profile))
     return nodes
 
 

@@ -30,6 +30,8 @@ class Seating:
         self._request, self._state, self.trial = request, request.state, trial
         self.domain, self._strategy = domain, strategy
         self.seats: list[Seat] = []
+        # Once more than this many have found no node, the rest are not tried.
+        self.most_left = len(request.gang.waiting)
 
     @property
     def pods(self) -> list[PodInfo]:
@@ -92,9 +94,10 @@ class Seating:
         return left + drawn
 
     def _try_each(self, pods: list[PodInfo]) -> list[PodInfo]:
-        shape_of, failed, left = self._request.shape_of, set[int](), []
+        shape_of, failed, left = self._request.shape_of, set[int](), list[PodInfo]()
         for pod in pods:
-            if shape_of[pod.uid] in failed or not self.seat_anywhere(pod):
+            is_over = len(left) > self.most_left and "affinity" not in pod.profile.shape
+            if is_over or shape_of[pod.uid] in failed or not self.seat_anywhere(pod):
                 failed.add(shape_of[pod.uid])
                 left.append(pod)
         return left
@@ -118,7 +121,9 @@ def find_layout(request: GangRequest) -> GangLayout | None:
             for pods, strategy in _orders(request):
                 with ledger.trial() as trial:
                     seating = Seating(request, trial, domain, strategy)
+                    seating.most_left = len(pods) if quorum.is_alone else len(pods) - max(domain.least, quorum.members)
                     seating.fill(pods)
+                    request.was_laid_out = True
                     if len(seating.seats) >= domain.least and quorum.is_met_by(seating.pods):
                         spare = seating.spare()
                         if not (spare.lacking and quorum.is_start):

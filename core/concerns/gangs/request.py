@@ -22,6 +22,8 @@ class GangRequest:
         # UID: its own charge, or the one that a purchase keeps for it
         self.kept: dict[str, ChargeOwner] = dict(gang.seated)
         self.kept_on: dict[str, str] = {uid: pod.charged_node for uid, pod in gang.seated.items()}
+        # Whether the resources were there for its members to be tried.
+        self.was_laid_out = False
         # In placements.
         self.work = 2 + 2 * len(self.shapes) + len(self.kept) // 2
 

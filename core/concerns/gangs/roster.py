@@ -63,7 +63,6 @@ class Gang:
         self.seated: dict[str, PodInfo] = {}
         self.placed: dict[str, PodInfo] = {}
         self.placed_needs = Counter[str]()
-        self.placed_tasks = Counter[str]()
         # By the UID of their controller.
         self.succeeded = Counter[str]()
         # The values that its unfinished members state of these fields of their membership.
@@ -85,7 +84,6 @@ class Gang:
             tables += [self.waiting, self.shapes.setdefault(filed.shape, {}), *([self.seated] if filed.node else ())]
         elif role in PLACED:
             tables.append(self.placed)
-            _count(self.placed_tasks, task_of(profile), change)
             for resource, amount in profile.needs:
                 _count(self.placed_needs, resource, change * amount)
         elif role == "succeeded":

@@ -29,6 +29,7 @@ def shortfall_of(request: GangRequest) -> GangShortfall:
     state, terms = request.state, request.terms
     with state.ledger.trial(without=request.kept.values()) as trial:
         seating = Seating(request, trial, GangDomains(request).roomiest())
+        seating.most_left = _SHAPES_DIAGNOSED + len(request.gang.waiting) * (len(request.shapes) <= _SHAPES_DIAGNOSED)
         left = seating.fill(request.everyone)
         fitting = len(seating.seats)
         if not left or (request.quorum.is_start and request.quorum.is_met_by(seating.pods)):

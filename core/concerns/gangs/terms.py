@@ -126,19 +126,17 @@ def _of_object(state: State, gang: Gang) -> GangTerms | Reason:
     )
 
 
-def quorum_of(gang: Gang, terms: GangTerms, has_started: bool) -> Quorum | None:
+def quorum_of(gang: Gang, terms: GangTerms) -> Quorum | None:
     """None while too few members are there."""
-    missing = terms.size - len(gang.placed)
-    tasks = {task: left for task, count in terms.tasks.items() if (left := count - gang.placed_tasks[task]) > 0}
-    if gang.placed and (has_started or (missing <= 0 and not tasks)):
+    if gang.placed:
         return Quorum(1, is_alone=True)
     waiting = len(gang.waiting)
-    if waiting >= missing and all(_waiting_of(gang, task) >= count for task, count in tasks.items()):
-        return Quorum(max(missing, 1), tasks, is_start=True)
+    if waiting >= terms.size and all(_waiting_of(gang, task) >= count for task, count in terms.tasks.items()):
+        return Quorum(terms.size, terms.tasks, is_start=True)
     # The last pods of a Job are fewer than it ran at once. What an earlier Job left behind does not count.
     owners = {pod.profile.group for pod in gang.waiting.values()} if gang.succeeded else ()
     done = sum(gang.succeeded[owner] for owner in owners)
-    return Quorum(waiting) if done and waiting + done >= missing else None
+    return Quorum(waiting) if done and waiting + done >= terms.size else None
 
 
 def _waiting_of(gang: Gang, task: str) -> int:

@@ -126,6 +126,9 @@ def test_other_fields_are_warned_of_once_and_their_values_are_not_published():
 def test_a_topology_on_a_pod_without_a_group_is_warned_of():
     story = Story(node("n1"), pod("a", annotations={REQUIRED: RACK}))
     assert (warned(story), story.placed) == (["FieldNotObeyed"], {"a": "n1"})
+    kueues = {"annotations": {"kueue.x-k8s.io/podset-required-topology": RACK}}
+    story = Story(pod("a", schedulingGates=[{"name": "kueue.x-k8s.io/topology"}], **kueues))
+    assert warned(story.at(1, pod("a", nodeSelector={RACK: "a"}, **kueues))) == []
 
 
 def test_the_timeout_is_when_a_wait_is_warned_of():

@@ -1,0 +1,65 @@
+"""Members with volumes and devices."""
+
+from tests.support import devices, volumes
+from tests.support.devices import DeviceStory, device_class, gpus
+from tests.support.gangs import LABEL, group, standing
+from tests.support.story import Story, gone, node
+
+IN_GANG = {"labels": {LABEL: "g"}, "owner": "Job/g"}
+
+
+def wanting(count, **fields):
+    return [each for n in range(count) for each in devices.wanting(f"g-{n}", **IN_GANG, **fields)]
+
+
+def test_no_two_members_get_one_volume_and_all_are_bound_when_the_last_claim_is():
+    claims = [volumes.claim(name, "local") for name in "ab"]
+    pods = [volumes.user(f"g-{name}", name, **IN_GANG) for name in "ab"]
+    story = Story(node("n1"), volumes.local_class(), volumes.volume("v1", on="n1"), group("g", 2), *claims, *pods)
+    assert story.sent("volume.bind") == []
+    story.at(1, volumes.volume("v2", on="n1"))
+    assert (volumes.chosen(story), standing(story, "g")) == ({"a": "v1", "b": "v2"}, "starting")
+    for second, (name, volume) in enumerate(volumes.chosen(story).items(), 2):
+        story.at(second, volumes.volume(volume, on="n1", claimed=name), volumes.claim(name, "local", volume=volume))
+    assert story.firsts("pod.bind") == {"g-a": 3, "g-b": 3}
+
+
+def test_a_volume_that_never_comes_frees_every_place_and_the_gang_is_tried_again():
+    pods = [volumes.user("g-0", "a", **IN_GANG), volumes.user("g-1", **IN_GANG)]
+    story = Story(node("n1"), volumes.storage_class("fast"), volumes.claim("a"), group("g", 2), *pods).at(600.5)
+    assert (story.cpu("n1"), story.placed) == (0, {})
+    assert len(story.at(700, *volumes.bound("a")).placed) == 2
+
+
+def test_no_device_is_reserved_until_there_is_one_for_every_member():
+    story = DeviceStory(node("n1"), device_class(), gpus("n1", 2), group("g", 3), *wanting(3)).land()
+    assert story.writes == []
+    story.at(1, node("n2"), gpus("n2", 1)).land()
+    assert len(story.placed) == len({each for n in range(3) for each in story.devices(f"g-{n}-gpu")}) == 3
+
+
+def test_a_large_gang_starts_when_the_last_of_its_claims_has_been_made():
+    events = wanting(30, cpu="100m")
+    claims, pods = events[::2], events[1::2]
+    story = DeviceStory(node("n1"), device_class(), gpus("n1", 30), group("g", 30), *pods)
+    story.at(1, *claims[:10]).at(2, *claims[10:20]).at(3, *claims[20:]).at(4).land()
+    assert len(story.placed) == 30
+
+
+def test_it_preempts_for_devices_and_waits_until_their_claims_are_released():
+    low = [devices.running(f"low{n}", f"n{n}", "gpu-0") for n in range(2)]
+    cluster = [each for n in range(2) for each in (node(f"n{n}"), gpus(f"n{n}"), *low[n])]
+    story = DeviceStory(device_class(), *cluster, group("g", 2), *wanting(2, priority=10))
+    assert story.evicted == ["low0", "low1"]
+    story.at(1, *(gone(pod) for _, pod in low)).at(2, story.deleted("low0-gpu")).land()
+    assert story.writes == []
+    story.at(3, story.deleted("low1-gpu")).land()
+    assert (story.firsts("pod.bind"), story.sent("object.warn")) == ({"g-0": 3, "g-1": 3}, [])
+
+
+def test_it_holds_the_devices_that_are_freed():
+    old = [devices.running(f"old{n}", "n1", f"gpu-{n}") for n in range(2)]
+    story = DeviceStory(device_class(), node("n1", 64), gpus("n1", 2), *old[0], *old[1], group("g", 2), *wanting(2))
+    story.at(70, gone(old[0][1]), story.deleted("old0-gpu"), *devices.wanting("small"), devices.user("plain")).land()
+    story.at(80, gone(old[1][1]), story.deleted("old1-gpu")).land()
+    assert story.firsts("pod.bind") == {"plain": 70, "g-0": 80, "g-1": 80}
