@@ -27,10 +27,10 @@ from deadreckon.core.scheduling.preparations import Preparations, Seat
 from deadreckon.schemas.commands import PendingCode, PodUnschedulable
 from deadreckon.schemas.concerns.gangs import GangRow, GangState
 
-# A try that failed is followed by a pause of this much for each placement that it cost, and each gang that waits.
-_PAUSE_PER_PLACEMENT = span(0.001)
-_SHORTEST_PAUSE, _LONGEST_PAUSE = span(0.1), span(10)
-# In case a change went unnoticed. A large gang's message is brought up to date no more often either.
+# The pause after a try that failed: for each placement that it cost, and for each gang that waits.
+_PAUSE_PER_PLACEMENT, _PAUSE_PER_GANG = span(0.001), span(0.004)
+_PERIODS = [span(2**power / 8) for power in range(7)]
+# In case a change went unnoticed. Where many members wait, their message is renewed no more often.
 _RETRY = span(60)
 _ALWAYS_EXPLAINED = 24
 _SHAPES_IN_LINES = 16
@@ -171,14 +171,16 @@ class GangAttempts:
                 self._holding.review(request)
         self._leave_queue(gang, row)
         self._stand_in_lines(request)
-        pause = (request.work + len(self._keeping.blocked)) * _PAUSE_PER_PLACEMENT
-        row.retry_at = state.now + min(pause, _LONGEST_PAUSE) if pause >= _SHORTEST_PAUSE else 0
+        pause = request.work * _PAUSE_PER_PLACEMENT + len(self._keeping.blocked) * _PAUSE_PER_GANG
+        # Pauses end at whole periods, so that gangs come back together and are served in their order.
+        period = max((each for each in _PERIODS if each <= pause), default=0)
+        row.retry_at = period and (state.now // period + 1) * period
         state.timers.no_later_than(GANG_RETRY, gang.key, state.now + _RETRY)
 
     def _explain(self, request: GangRequest, now: GangState) -> None:
         """No count of members is in it, or each that came or fitted would send it to all of them again."""
         state, row, terms = self._state, request.row, request.terms
-        is_large = len(request.gang.waiting) > _ALWAYS_EXPLAINED
+        is_large = len(request.gang.waiting) * len(self._keeping.blocked) > _ALWAYS_EXPLAINED
         is_told = is_large and row.state == now and row.message and state.now < row.explained_at + _RETRY
         # It takes as long as placing the gang. While resources alone rule that out, nothing else needs watching.
         if is_told and not (row.tags or request.was_laid_out):

@@ -223,6 +223,14 @@ def test_work_is_linear_as_members_arrive_and_none_while_nothing_could_help(monk
     assert placements == []
 
 
+def test_many_waiting_gangs_pause_together_and_come_back_in_their_order():
+    waiting = [each for n in range(40) for each in gang(f"g{n:02}", 1, created=n - 100)]
+    story = Story(node("n1", 2), *(old := [pod(name, on="n1") for name in "ab"]), *waiting).at(
+        1, node("n1", 2, labels={"x": "y"})
+    )
+    assert story.at(1.01, *map(gone, old)).at(2).firsts("pod.bind") == {"g00-0": 1.125, "g01-0": 1.125}
+
+
 def test_why_says_how_far_it_gets_and_what_is_kept():
     story = Story(node("n1", 3), pod("old", on="n1"), *gang("g", 3)).at(61, pod("small"))
     found = why(story, "podgroup/g")
