@@ -170,8 +170,8 @@ def _trim(trimmed: Json, pod: Pod, raw: Json) -> None:
 
 def drop_unread_volumes(spec: Json) -> None:
     """From a trimmed pod spec: the volumes and mounts of which nothing but a name is left."""
-    if volumes := spec.get("volumes"):
-        spec["volumes"] = [volume for volume in volumes if volume.keys() - {"name"}]
+    if volumes := [volume for volume in spec.pop("volumes", ()) if volume.keys() - {"name"}]:
+        spec["volumes"] = volumes
     for key in ("containers", "initContainers"):
         for container in spec.get(key, ()):
             if mounts := [mount for mount in container.pop("volumeMounts", ()) if mount]:

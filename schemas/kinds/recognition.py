@@ -26,6 +26,8 @@ _SPELLINGS = {
     **{f"{name}list": f"{kind}List" for name, kind in _NAMES.items()},
     **_NAMES,
 }
+# Kubernetes' own kinds that are spelt nearly as one of ours.
+_LOOK_ALIKES = ("APIGroup",)
 _BUILT_IN_VERSIONS = (None, *{version for kind in KINDS.values() if not kind.apis for version in kind.api_versions})
 
 
@@ -48,7 +50,7 @@ def kind_meant_by(stated: str, found: Json) -> str:
     if meant := _SPELLINGS.get(plain):
         return "" if meant == stated else meant
     # A custom resource may have any name.
-    if api_version_of(found) not in _BUILT_IN_VERSIONS:
+    if api_version_of(found) not in _BUILT_IN_VERSIONS or stated.removesuffix("List") in _LOOK_ALIKES:
         return ""
     item, suffix = (plain.removesuffix("list"), "List") if plain.endswith("list") else (plain, "")
     similar = get_close_matches(item, _NAMES, 1, cutoff=0.75) or [n for n in _NAMES if sorted(n) == sorted(item)]

@@ -1,6 +1,7 @@
 """What the Python client writes gives the same facts as the API server's JSON that it was made from."""
 
 import json
+import re
 from datetime import datetime
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import pytest
 from kubernetes_asyncio import client, watch
 
 from deadreckon.schemas.intake import admit, unwrap
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.objects import trim
 from deadreckon.schemas.python_client import in_api_spelling
 from deadreckon.streams.records import read_record, to_journal
@@ -115,9 +117,9 @@ async def test_the_rest_of_a_pod_with_an_unreadable_field_still_fills_its_node(t
 
 
 def test_no_kind_of_kubernetes_is_taken_for_a_misspelling_of_ours():
-    kinds = {name.removeprefix("V1").removesuffix("List") for name in dir(client) if name.startswith("V1")}
-    kinds = sorted(kind for kind in kinds - BODIES.keys() if hasattr(getattr(client, f"V1{kind}", None), "kind"))
+    kinds = {name.removeprefix("V1").removesuffix("List") for name in dir(client) if re.match("V1[A-Z]", name)}
+    kinds = sorted(kind for kind in kinds - KINDS.keys() if hasattr(getattr(client, f"V1{kind}", None), "kind"))
     skipped = []
     assert list(unwrap([{"kind": kind, "metadata": {"name": "x"}} for kind in kinds], skipped.append)) == []
     assert skipped == kinds
-    assert {"Service", "CSINode", "PodTemplate"} <= set(kinds)
+    assert {"Service", "VolumeAttributesClass", "PodTemplate"} <= set(kinds)
