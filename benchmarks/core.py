@@ -6,7 +6,9 @@ python -m benchmarks.core [--nodes 5000] [MEASURE ...]
 import argparse
 import gc
 import multiprocessing
+import statistics
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -49,6 +51,53 @@ def placements(kind: str, size: int) -> str:
     placed = len(_binds(driver, pods))
     assert placed == len(pods)
     return f"{placed / driver.spent():,.0f} placements a second"
+
+
+def _listed_images(number: int) -> list[Json]:
+    """As many as a kubelet lists, of 2,000. Every other node has the pods' own."""
+    names = [f"registry.example.com/team/app-{(number * 7 + each * 31) % 2000}" for each in range(50)]
+    listed = [{"names": [f"{name}@sha256:{'0' * 64}", f"{name}:1"], "sizeBytes": 2**28} for name in names]
+    return [{"names": ["example.invalid/app:1"], "sizeBytes": 2**29}, *listed] if number % 2 else listed
+
+
+def _nodes_with_images(count: int, shift: int = 0) -> Iterator[Json]:
+    for number, event in enumerate(nodes(count)):
+        event["data"]["status"]["images"] = _listed_images(number + shift)
+        yield event
+
+
+def _throughput_left(without: Driver, with_it: Driver, size: int) -> float:
+    """The median of rounds in which both place the same pods, taking turns to be first."""
+    ratios, drivers = [], [without, with_it]
+    without.spent(), with_it.spent()
+    for first in range(0, 2 * size, BATCH):
+        pods = [pod(f"pod-{i}", shape(i), f"app-{i % 60}") for i in range(first, first + BATCH)]
+        drivers.reverse()
+        assert [len(_binds(driver, pods)) for driver in drivers] == [BATCH, BATCH]
+        ratios.append(without.spent() / with_it.spent())
+    return statistics.median(ratios)
+
+
+def zones(size: int) -> str:
+    """With and without the default spread of replicas over five zones."""
+    without, spreading = Driver(), Driver()
+    without.step([{"type": "policy.changed", "data": {"placement": {"weights": {"zoneSpread": 0}}}}, *nodes(size)])
+    spreading.step(nodes(size))
+    return f"{_throughput_left(without, spreading, size):.0%} of the throughput"
+
+
+def images(size: int) -> str:
+    """With and without images on the nodes."""
+    bare, full = Driver(), Driver()
+    tracemalloc.start()
+    bare.step(nodes(size))
+    without = tracemalloc.get_traced_memory()[0]
+    full.step(_nodes_with_images(size))
+    grown = tracemalloc.get_traced_memory()[0] - 2 * without
+    tracemalloc.stop()
+    ratio = _throughput_left(bare, full, size)
+    full.step(_nodes_with_images(size // 10, shift=2))
+    return f"{ratio:.0%} of the throughput, {grown / 2**20:.0f} MiB, {full.spent() / (size // 10) * 1e6:.0f} µs a new list"
 
 
 def _populate(driver: Driver, size: int, own_shapes: bool = False) -> None:
@@ -167,6 +216,8 @@ MEASURES: dict[str, Callable[[int], str]] = {
     "placement-anti-affinity": partial(placements, "anti-affinity"),
     "devices": devices.burst,
     "devices-backlog": devices.backlog,
+    "placement-zones": zones,
+    "placement-images": images,
     "replay": replay,
     "memory": partial(memory, False),
     "memory-own-shapes": partial(memory, True),

@@ -12,6 +12,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
+from deadreckon.core.inventory.images import FULL_POINTS
 from deadreckon.core.inventory.ledger import OPEN, Ledger
 from deadreckon.core.inventory.profile import PODS, VM_SLOT
 
@@ -93,8 +94,10 @@ def with_last_offers(ranks: Numbers, ledger: Ledger) -> Numbers:
 
 def image_bonus(points: Numbers, weight: int, strategy: Strategy) -> Numbers:
     """As in kube-scheduler, a point is worth a percent of the node. Packing gives up next to nothing for an image."""
-    bonus: Numbers = np.minimum(points * (weight * (_SHARE if strategy == "spread" else 1)), _MOST_FOR_IMAGES)
-    return bonus * RESOURCE_UNIT
+    worth = weight * (_SHARE if strategy == "spread" else 1)
+    if worth * FULL_POINTS > _MOST_FOR_IMAGES:
+        points = np.minimum(points, _MOST_FOR_IMAGES // worth)
+    return points * (worth * RESOURCE_UNIT)
 
 
 def with_crowding(ranks: Numbers, replicas: Numbers) -> Numbers:
