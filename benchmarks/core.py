@@ -97,7 +97,9 @@ def images(size: int) -> str:
     tracemalloc.stop()
     ratio = _throughput_left(bare, full, size)
     full.step(_nodes_with_images(size // 10, shift=2))
-    return f"{ratio:.0%} of the throughput, {grown / 2**20:.0f} MiB, {full.spent() / (size // 10) * 1e6:.0f} µs a new list"
+    return (
+        f"{ratio:.0%} of the throughput, {grown / 2**20:.0f} MiB, {full.spent() / (size // 10) * 1e6:.0f} µs a new list"
+    )
 
 
 def _populate(driver: Driver, size: int, own_shapes: bool = False) -> None:
