@@ -231,8 +231,7 @@ class Reflector:
 
     def _refused(self, verb: str, reply: Reply) -> None:
         if self._subscription.when_absent and reply.status in (403, 404):
-            name = self._resource.kind
-            raise _Absent(f"the {name} CRD is not installed" if reply.status == 404 else reply.message)
+            raise _Absent(_not_served(self._resource) if reply.status == 404 else reply.message)
         # Another product's fault, such as a conversion webhook that is down, must not stop all scheduling.
         self._is_dispensable = not self._subscription.markers
         self._complain(logging.WARNING, f"cannot {verb} {self._resource.plural} ({reply.message}); retrying")
@@ -241,6 +240,12 @@ class Reflector:
         if message != self._complaint:
             self._complaint = message
             log.log(level, "%s", message)
+
+
+def _not_served(resource: Resource) -> str:
+    if resource.api_group.endswith(".k8s.io"):
+        return f"the API server does not serve the {resource.kind} of {resource.api_version}"
+    return f"the {resource.kind} CRD is not installed"
 
 
 def _clock() -> float:
