@@ -26,7 +26,7 @@ PREFERENCE_UNIT = 1 << 47
 OFFERED_FIRST = 1 << 60
 NO_FIT = -(1 << 61)
 
-_MOST_REPLICAS = PREFERENCE_UNIT // REPLICA_UNIT - 1
+MOST_REPLICAS = PREFERENCE_UNIT // REPLICA_UNIT - 1
 _RESOURCE_SETS = 32
 _SHARE = 1000
 _TOTAL_WEIGHT = 100
@@ -45,7 +45,7 @@ class Score(NamedTuple):
     @classmethod
     def of(cls, rank: int) -> "Score":
         preference, rest = divmod(rank % OFFERED_FIRST, PREFERENCE_UNIT)
-        return cls(preference, _MOST_REPLICAS - rest // REPLICA_UNIT, rest % REPLICA_UNIT // RESOURCE_UNIT)
+        return cls(preference, MOST_REPLICAS - rest // REPLICA_UNIT, rest % REPLICA_UNIT // RESOURCE_UNIT)
 
 
 def weights(resources: Sequence[str]) -> list[int]:
@@ -80,7 +80,7 @@ class _KnownColumns(LRUCache[tuple[str, ...], _Columns]):
 def base_ranks(grid: Grid, allowed: Mask, preference: Numbers) -> Numbers:
     """The part of the rank that does not depend on what is charged."""
     earliest_name = RESOURCE_UNIT - 1 - grid.name_order()
-    return np.where(allowed, preference * PREFERENCE_UNIT + _MOST_REPLICAS * REPLICA_UNIT + earliest_name, NO_FIT)
+    return np.where(allowed, preference * PREFERENCE_UNIT + MOST_REPLICAS * REPLICA_UNIT + earliest_name, NO_FIT)
 
 
 def with_last_offers(ranks: Numbers, ledger: Ledger) -> Numbers:
@@ -101,7 +101,7 @@ def image_bonus(points: Numbers, weight: int, strategy: Strategy) -> Numbers:
 
 
 def with_crowding(ranks: Numbers, replicas: Numbers) -> Numbers:
-    lowered: Numbers = ranks - np.minimum(replicas, _MOST_REPLICAS) * REPLICA_UNIT
+    lowered: Numbers = ranks - np.minimum(replicas, MOST_REPLICAS) * REPLICA_UNIT
     return lowered
 
 

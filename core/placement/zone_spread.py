@@ -9,7 +9,7 @@ import numpy as np
 from deadreckon.core.inventory.grid import Numbers
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.selectors import Query
-from deadreckon.core.placement.ranking import PREFERENCE_UNIT, with_crowding
+from deadreckon.core.placement.ranking import MOST_REPLICAS, PREFERENCE_UNIT, REPLICA_UNIT, with_crowding
 
 ON_NODE = 3
 # Up to this many are looked at one by one, which is quicker than ranking every node anew.
@@ -46,6 +46,11 @@ def best_slot(ledger: Ledger, ranks: Numbers, on_node: Numbers, replicas: Query,
                         fewest, top, slot = count, rank, found
         if not on_node.item(slot):
             return slot
+    if ON_NODE * on_node.item(on_node.argmax()) + weight * max(counts) <= MOST_REPLICAS:
+        # The rank has room for all of it.
+        lowered = ranks - in_zone(ledger, replicas, weight * REPLICA_UNIT)
+        lowered -= on_node * (ON_NODE * REPLICA_UNIT)
+        return int(lowered.argmax())
     return int(spread_ranks(ledger, ranks, on_node, replicas, weight).argmax())
 
 
