@@ -23,11 +23,11 @@ from deadreckon.simulation.faults.scenario import Scenario
 from deadreckon.streams.snapshots import newest_first, read_rows
 from tests.agents.memory import in_memory
 from tests.agents.rocks import open_tables
-from tests.corpus import pool_story, story
+from tests.corpus import claim_story, pool_story, story
 from tests.corpus.files import CORPUS, left_out, write_gzipped, write_records
 
 FOLDER = Path(sys.argv[1]) if sys.argv[1:] else CORPUS / f"format-{FORMAT}-logic-{LOGIC}"
-STORIES = {"east": story.east, "west": story.west, "north": pool_story.north}
+STORIES = {"east": story.east, "west": story.west, "north": pool_story.north, "south": claim_story.south}
 # The first so many seeds of the simulation that have several concerns, and stay on one logic.
 SIMULATED = 12
 # And of those whose logic is raised on the way.
