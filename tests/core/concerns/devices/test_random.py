@@ -207,3 +207,4 @@ def test_no_device_is_given_twice_and_every_bound_pod_has_its_own(seed):
         cluster.step()
         cluster.check()
     assert cluster.story.placed
+    assert not cluster.story.sent("object.warn", code="PreemptionRefilled")
