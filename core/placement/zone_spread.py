@@ -65,10 +65,11 @@ def kept_in_zone(ledger: Ledger, ranks: Numbers, replicas: Query, home: str, bes
     """
     grid, zones = ledger.grid, ledger.grid.zones()
     own, other = zones.of_slot[grid.slots[home]], zones.of_slot[best]
-    if own == other or not ledger.census.per_zone(replicas)[other]:
+    if own == other:
         return best
     near: int = zones.slots[own].item(ranks.take(zones.slots[own]).argmax())
     if ranks[near] < _least_as_preferred(ranks.item(best)):
         return best
     there, here = (ledger.usage(node).requested.get("cpu", 0) for node in (grid.names[near], home))
-    return near if there > here else best
+    # Counted last, since a pass meets more workloads than the census keeps counts of.
+    return near if there > here and ledger.census.per_zone(replicas)[other] else best
