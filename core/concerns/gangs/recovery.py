@@ -43,7 +43,7 @@ class GangRecovery:
         self._keep_places(gang, row, deadline)
         if state.now < deadline:
             state.timers.no_later_than(GANG, gang.key, deadline)
-        elif is_short:
+        elif is_short and not (gang.waiting and row.state in ("buying", "preempting")):
             self._release(gang, row)
 
     def _keep_places(self, gang: Gang, row: GangRow, ends_at: int) -> None:

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.gangs import gang, member, standing, warned
+from tests.support.pools import bought, joins, pool
 from tests.support.story import Story, answer, gone, node, pod
 
 
@@ -60,6 +61,13 @@ def test_a_member_that_would_be_lost_is_never_released(fields, cause):
 def test_a_gang_that_was_once_whole_is_never_released():
     story = Story(node("n1", 2), *gang("g", 2)).at(1, member("g", 0, on="n1"), lost := member("g", 1, on="n1"))
     assert story.at(2, gone(lost)).at(2000).sent("pod.evict") == []
+
+
+def test_it_is_not_released_while_a_node_is_on_its_way_for_the_missing_member():
+    story = half_bound().at(1.5, pod("intruder", on="n1"), pool()).at(500)
+    assert (story.sent("pod.evict"), standing(story, "g")) == ([], "partial")
+    [launch] = bought(story)
+    assert story.at(501, joins(launch)).placed["g-1"] == launch.launch
 
 
 def test_an_eviction_that_is_refused_is_not_repeated_for_ever():
