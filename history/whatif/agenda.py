@@ -18,9 +18,10 @@ class Agenda:
     def tell(self, event_type: str, data: Json) -> None:
         self.facts.append({"type": event_type, "data": data})
 
-    def show(self, event_type: str, found: Json) -> None:
+    def show(self, event_type: str, found: Json) -> Json:
         """Tell of a Kubernetes object, at a version above every earlier one."""
-        self.tell(event_type, {**found, "version": self.serial()})
+        self.tell(event_type, shown := {**found, "version": self.serial()})
+        return shown
 
     def serial(self) -> int:
         self._serial += 1

@@ -16,7 +16,7 @@ from deadreckon.history.whatif.additions.manifests import Additions
 from deadreckon.history.whatif.bill import recorded_bill
 from deadreckon.history.whatif.opening import opening_entries
 from deadreckon.history.whatif.rerun import Intervention, Rerun
-from deadreckon.history.whatif.rerun_pods import SimulatedPod
+from deadreckon.history.whatif.simulated_pod import SimulatedPod
 from deadreckon.history.whatif.supply import NO_OTHER_POOLS, OtherPools, RerunSupply, supplies
 from deadreckon.history.whatif.workload import RecordedPod, Recording, missing_node
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time

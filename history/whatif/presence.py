@@ -1,4 +1,4 @@
-"""Which pods and nodes a history shows, event by event.
+"""Which pods, nodes and the objects that they use a history shows, event by event.
 
 A real model reads the events, paused so that it decides nothing. So its rules for repeats, stale versions, namesakes,
 tombstones and lists are the only ones.
@@ -9,12 +9,21 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from deadreckon.core.model import Model
+from deadreckon.history.whatif.recorded_claims import key_of
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.claim import CLAIM
 from deadreckon.schemas.kinds.metadata import DERIVED_UID
+from deadreckon.schemas.kinds.pod_group import POD_GROUP
+from deadreckon.schemas.kinds.registry import DEVICE_KINDS
+from deadreckon.schemas.kinds.storage import STORAGE_KINDS
+from deadreckon.schemas.kinds.volume import VOLUME
 from deadreckon.schemas.stored.entry import Entry, Fact
 
+# Besides pods and nodes. A rerun changes these, or adds to them.
+FOLLOWED_KINDS = (CLAIM, VOLUME, *STORAGE_KINDS, *DEVICE_KINDS, POD_GROUP)
+
 _PAUSE: Fact = {"type": "acting.paused", "data": {}}
-_KIND_OF_WORD = {"pod": "Pod", "node": "Node"}
+KIND_OF_WORD = {"pod": "Pod", "node": "Node"} | {kind.word: kind.name for kind in FOLLOWED_KINDS}
 
 
 class ObjectChange(NamedTuple):
@@ -29,8 +38,8 @@ class ObjectChange(NamedTuple):
 class Presence:
     def __init__(self, model: Model) -> None:
         self._model = model
-        # By kind, then by name; a pod's has its namespace.
-        self._present: dict[str, dict[str, Json]] = {"Pod": {}, "Node": {}}
+        # By kind, then by key.
+        self._present: dict[str, dict[str, Json]] = {kind: {} for kind in KIND_OF_WORD.values()}
         self._pod_names: dict[str, str] = {}
         # The model forgot these with its history. They still ran, so they stay until an event says otherwise.
         self._forgotten: set[tuple[str, str]] = set()
@@ -50,20 +59,20 @@ class Presence:
                 yield fact
 
     def changes(self, fact: Fact) -> Iterator[ObjectChange]:
-        """What this event, the last that the model applied, did to pods and nodes."""
+        """What this event, the last that the model applied, did to them."""
         word, _, verb = fact["type"].partition(".")
         data = fact["data"]
-        if verb in ("observed", "deleted") and (kind := _KIND_OF_WORD.get(word)):
-            name = f"{data['namespace']}/{data['name']}" if kind == "Pod" else data["name"]
+        if verb in ("observed", "deleted") and (kind := KIND_OF_WORD.get(word)):
+            name = key_of(data)
             # The model deletes a pod by its UID, whatever name the event has.
             for each in dict.fromkeys((self._pod_names.get(data["uid"], name) if kind == "Pod" else name, name)):
                 yield from self._compare(kind, each, data if verb == "deleted" else None)
         elif fact["type"] == "binding.rejected" and data.get("gone") and data["uid"] in self._pod_names:
             name = self._pod_names[data["uid"]]
             yield from self._compare("Pod", name, self._present["Pod"][name])
-        elif fact["type"] == "list.ended" and data["kind"] in self._present:
-            for name in list(self._present[data["kind"]]):
-                yield from self._compare(data["kind"], name, None)
+        elif fact["type"] == "list.ended" and (listed := data["kind"].partition(".")[0]) in self._present:
+            for name in list(self._present[listed]):
+                yield from self._compare(listed, name, None)
 
     def _compare(self, kind: str, name: str, deletion: Json | None) -> Iterator[ObjectChange]:
         known, current = self._present[kind].get(name), self._in_model(kind, name)

@@ -14,11 +14,16 @@ from deadreckon.core.kernel.gaps import LONG_GAP
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.model import Model
+from deadreckon.core.scheduling.preparations import Preparations
 from deadreckon.history.whatif.agenda import Agenda
 from deadreckon.history.whatif.bill import Bill
-from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
+from deadreckon.history.whatif.made_claims import MadeClaims
+from deadreckon.history.whatif.presence import KIND_OF_WORD
+from deadreckon.history.whatif.rerun_objects import RerunObjects
+from deadreckon.history.whatif.rerun_pods import RerunPods
 from deadreckon.history.whatif.rerun_provider import RerunProvider
 from deadreckon.history.whatif.rerun_rooms import RerunRooms
+from deadreckon.history.whatif.simulated_pod import SimulatedPod
 from deadreckon.history.whatif.supply import AS_RECORDED, RerunSupply
 from deadreckon.history.whatif.workload import RecordedPod, Recording, WorkloadEntry, WorkloadEvent
 from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, validate
@@ -27,6 +32,7 @@ from deadreckon.schemas.concerns.consolidation import NodeCordon, NodeRemove, No
 from deadreckon.schemas.concerns.launches import VmLaunch, VmStop
 from deadreckon.schemas.concerns.permits import PodPermit, PodUngate
 from deadreckon.schemas.concerns.preemption import NodeFence, NodeUnfence
+from deadreckon.schemas.concerns.preparation import GuardedWrite
 from deadreckon.schemas.declarations import CommandData, OnPod
 from deadreckon.schemas.fleet_commands import RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.policy import Policy
@@ -61,8 +67,12 @@ class Rerun:
         self._policy = policy or Policy()
         self.model = Model("whatif", plugins=installed_plugin)
         self.agenda = Agenda()
-        self.pods = RerunPods(self.agenda, without, lambda: self._policy.placement.scheduler_names, take_over)
-        self.rooms = RerunRooms(self.agenda, self.pods, recording, self._silence_of)
+        self.objects = RerunObjects(self.agenda, recording)
+        self.pods = RerunPods(
+            self.agenda, self.objects, without, lambda: self._policy.placement.scheduler_names, take_over
+        )
+        self.made_claims = MadeClaims(self.objects)
+        self.rooms = RerunRooms(self.agenda, self.pods, self.made_claims, recording, self._silence_of)
         self._supply = supply
         self.bill = Bill(supply.price_lists)
         self.provider = RerunProvider(self.agenda, self.pods, self.model, self.bill, supply.boot_time, recording.nodes)
@@ -116,6 +126,10 @@ class Rerun:
         for simulated in self.pods.by_uid.values():
             if simulated.waiting_since is not None:
                 self.pending_at_end.add(simulated)
+                if preparation := self.model.concern(Preparations).rows.get(simulated.pod["uid"]):
+                    simulated.message = (
+                        f"It has a node, and waits for {preparation.message or 'the rest of its group'}."
+                    )
                 self.pods.stop_waiting(simulated, end)
         return self
 
@@ -164,6 +178,7 @@ class Rerun:
     def _meet(self, moment: WorkloadEntry, behind: bool) -> None:
         for workload_event in moment.events:
             self._happen(workload_event)
+        self.objects.show_changes(self.pods.nodes)
         if self.agenda.facts or behind or moment is self._recording.moments[-1]:
             self._settle(moment.live, behind)
         arrived = (each.recorded_pod for each in moment.events if each.recorded_pod)
@@ -184,15 +199,19 @@ class Rerun:
         return {pod.uid: costs[pod.full_name] for pod in pods}
 
     def _happen(self, workload_event: WorkloadEvent) -> None:
-        data = workload_event.data
+        data, (word, _, verb) = workload_event.data, workload_event.type.partition(".")
         if workload_event.recorded_pod:
             self.pods.observe(workload_event.recorded_pod, data, workload_event.type == "pod.deleted")
         elif workload_event.match:
             self.rooms.join(data, workload_event.match)
+        elif workload_event.type == "pod.observed":
+            self.agenda.show(workload_event.type, data)
         elif workload_event.type == "node.observed":
             self.pods.observe_node(data)
         elif workload_event.type == "node.deleted":
             self.pods.delete_node(data["name"], by_us=False)
+        elif KIND_OF_WORD.get(word) in self.objects.mirrors:
+            self.objects.observe(KIND_OF_WORD[word], data, verb == "deleted")
         elif workload_event.type.startswith("pool.") and self._supply.supersedes(data["name"]):
             pass
         elif workload_event.type == "pool.declared":
@@ -206,6 +225,7 @@ class Rerun:
     def _settle(self, live: bool, behind: bool) -> None:
         """Step until the core has nothing more to say at this time."""
         agenda, model = self.agenda, self.model
+        self.objects.show_changes(self.pods.nodes)
         for _ in range(_MOST_STEPS_AT_ONE_TIME):
             facts, agenda.facts = agenda.facts, []
             # Rooms are named after offsets. Going by time keeps one more entry from renaming every later room.
@@ -219,6 +239,7 @@ class Rerun:
             for order in orders:
                 self._obey(order)
             agenda.advance(agenda.now)
+            self.objects.show_changes(self.pods.nodes)
             deadline = model.next_deadline()
             if not agenda.facts and (deadline is None or deadline > agenda.now):
                 return
@@ -231,6 +252,8 @@ class Rerun:
                 self.pods.bind(simulated, order.node)
             case PodUnschedulable() | PodPermit() if simulated:
                 simulated.message = order.message
+            case GuardedWrite():
+                self.objects.write(order, self.pods.nodes)
             case PodUngate() if simulated:
                 self.pods.ungate(simulated)
             case PodEvict() if simulated:

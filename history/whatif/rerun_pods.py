@@ -1,16 +1,18 @@
 """The nodes and pods of a rerun, and what became of each pod.
 
 A pod that another scheduler placed, or that was already placed when first seen, goes where it really went. It is ours
-to place only once that is impossible: the node is gone, cordoned by us, or filled by pods that we put there.
+to place only once that is impossible: the node is gone, cordoned by us, or filled by pods that we put there, or we
+have given its volume or its devices to another.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
 
-from deadreckon.core.kernel.reasons import Reason
 from deadreckon.history.whatif.additions.daemons import node_of
 from deadreckon.history.whatif.agenda import Agenda
+from deadreckon.history.whatif.rerun_devices import as_placed
+from deadreckon.history.whatif.rerun_objects import RerunObjects, uses_objects
+from deadreckon.history.whatif.simulated_pod import SimulatedPod
 from deadreckon.history.whatif.workload import FINISHED, RecordedPod
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
@@ -18,39 +20,18 @@ from deadreckon.schemas.base import Json
 _PLACEMENT = ("node", "phase", "ready", "started", "startedAt", "failure")
 
 
-@dataclass(eq=False)
-class SimulatedPod:
-    """One recorded pod in one rerun."""
-
-    recorded_pod: RecordedPod
-    pod: Json
-    ours: bool
-    # When it began to wait for a node. None while it has one.
-    waiting_since: int | None = None
-    waited: int = 0
-    ever_waited: bool = False
-    homes: list[str] = field(default_factory=list)
-    evictions: int = 0
-    # What its owner lost, over all of its moves.
-    costs: list[Reason] = field(default_factory=list)
-    gone: bool = False
-    # Displaced, with no controller to make it again.
-    lost: bool = False
-    # An added manifest scaled its workload down, or replaced it.
-    removed: bool = False
-    # It already ran when first seen, on a node that pools take the place of. So its first wait is not one.
-    is_carried_over: bool = False
-    # Why it has no node.
-    message: str = ""
-
-
 class RerunPods:
     def __init__(
-        self, agenda: Agenda, without: Collection[str], schedulers: Callable[[], tuple[str, ...]], take_over: bool
+        self,
+        agenda: Agenda,
+        objects: RerunObjects,
+        without: Collection[str],
+        schedulers: Callable[[], tuple[str, ...]],
+        take_over: bool,
     ) -> None:
         """With `take_over`, the pods that arrived in shadow mode are ours whatever their scheduler."""
         self._take_over = take_over
-        self._agenda = agenda
+        self._agenda, self.objects = agenda, objects
         self._schedulers = schedulers
         self._absent = set(without)
         self._fences: dict[str, str] = {}
@@ -133,7 +114,7 @@ class RerunPods:
             # It ends when it has run as long as it really did.
             return
         if over:
-            self.end(simulated)
+            self.end(simulated, has_succeeded=recorded["phase"] == "Succeeded")
         elif recorded["uid"] == recorded_pod.first["uid"]:
             self._change(simulated, recorded)
         elif ending:
@@ -183,8 +164,8 @@ class RerunPods:
             running = {"phase": "Running", "started": True, "startedAt": self._agenda.now, "ready": True}
             self._show(simulated, {**simulated.pod, **running})
             if (runs_for := simulated.recorded_pod.runs_for) is not None:
-                uid = simulated.pod["uid"]
-                self._agenda.after(runs_for, lambda: self.end(simulated) if uid in self.by_uid else None)
+                uid, succeeds = simulated.pod["uid"], simulated.recorded_pod.succeeds
+                self._agenda.after(runs_for, lambda: self.end(simulated, succeeds) if uid in self.by_uid else None)
             self.on_start(simulated)
 
     def ungate(self, simulated: SimulatedPod) -> None:
@@ -203,11 +184,17 @@ class RerunPods:
         simulated.gone = False
         self._adopt(simulated, {**pod, "uid": f"{simulated.recorded_pod.first['uid']}+{len(simulated.homes)}"})
 
-    def end(self, simulated: SimulatedPod) -> None:
+    def end(self, simulated: SimulatedPod, has_succeeded: bool = False) -> None:
         self.stop_waiting(simulated)
         simulated.gone = True
         del self.by_uid[simulated.pod["uid"]]
-        self._agenda.show("pod.deleted", simulated.pod)
+        if has_succeeded and "gang" in simulated.pod["shape"]:
+            # It still counts towards its gang's minimum.
+            self._agenda.show("pod.observed", {**simulated.pod, "phase": "Succeeded"})
+        else:
+            self._agenda.show("pod.deleted", simulated.pod)
+        if uses_objects(simulated.pod):
+            self.objects.leave(simulated)
         if node := simulated.pod.get("node"):
             del self._on[node][simulated]
             if not simulated.pod.get("resident"):
@@ -243,6 +230,7 @@ class RerunPods:
                 self._adopt(simulated, recorded)
                 return
             self._move_in(simulated, node)
+            self.objects.follow(recorded)
         elif not node and not simulated.ever_waited:
             self._wait(simulated)
         running = simulated.pod["phase"] == "Running"
@@ -251,7 +239,7 @@ class RerunPods:
             self.on_start(simulated)
 
     def _closed_to(self, pod: Json, node: str) -> bool:
-        if node in self._absent or node in self._cordons:
+        if node in self._absent or node in self._cordons or self.objects.contradicts(pod):
             return True
         if node not in self.nodes or all(each.recorded_pod.node == node for each in self._on[node]):
             return False
@@ -263,6 +251,8 @@ class RerunPods:
         simulated.ours = True
         self.by_uid[pod["uid"]] = simulated
         self._wait(simulated)
+        if "node" in pod:
+            self.objects.renew(pod)
         # Its checks have passed, or were never ours to enforce.
         released = {key: value for key, value in _unplaced(pod).items() if key != "checks"}
         gates = [gate for gate in pod.get("gates", ()) if gate != names.CHECKS]
@@ -283,7 +273,9 @@ class RerunPods:
             self._workers[node] += 1
 
     def _show(self, simulated: SimulatedPod, pod: Json) -> None:
-        simulated.pod = pod
+        simulated.pod = pod = as_placed(pod) if "deviceClaims" in pod["shape"] else pod
+        if uses_objects(pod):
+            self.objects.use(simulated)
         self._agenda.show("pod.observed", pod)
 
 

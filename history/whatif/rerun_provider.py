@@ -3,17 +3,21 @@
 from collections import Counter
 from collections.abc import Collection
 from functools import partial
+from typing import cast
 
 from deadreckon.core.buying.market import Market
-from deadreckon.core.buying.offers import key_of_node
+from deadreckon.core.buying.offers import key_of_node, with_driver_zones
 from deadreckon.core.model import Model
 from deadreckon.history.whatif.additions.daemons import is_wanted_on, pinned
 from deadreckon.history.whatif.agenda import Agenda
 from deadreckon.history.whatif.bill import Bill, by_type
+from deadreckon.history.whatif.rerun_devices import declared_slices
 from deadreckon.history.whatif.rerun_pods import RerunPods
 from deadreckon.history.whatif.workload import RecordedPod, machine_key
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.resource_slice import RESOURCE_SLICE
 from deadreckon.schemas.pools.commands import MachinesList, NodeAbandon, NodeCreate
 from deadreckon.schemas.pools.declaration import in_millionths
 
@@ -51,8 +55,11 @@ class RerunProvider:
         if self.booting.pop(order.launch, None) is None:
             return
         name, self.last_join = self._name_for(order), self._agenda.now
-        labels = dict(sorted({**expected["labels"], names.HOSTNAME: name}.items()))
+        zoned = with_driver_zones(cast(NodeFact, expected), self._model.state.logic)
+        labels = dict(sorted({**zoned["labels"], names.HOSTNAME: name}.items()))
         node = {**expected, "name": name, "uid": f"bought:{name}", "labels": labels, "created": self._agenda.now}
+        for published in declared_slices(name, node.pop("expectedDevices", "[]")):
+            self._pods.objects.add(RESOURCE_SLICE.name, published)
         self._pods.observe_node(node)
         for _, daemon_set in sorted(self._model.state.objects["DaemonSet"].items()):
             if "terminating" not in daemon_set.fact and is_wanted_on(daemon_set.fact["shape"], node):

@@ -3,6 +3,7 @@
 Its server reports the counters, lists and labels that the real one did, without `seen`.
 """
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -12,19 +13,23 @@ import orjson
 
 from deadreckon.core.concerns.fleets.rooms import room_key
 from deadreckon.history.whatif.agenda import Agenda
-from deadreckon.history.whatif.rerun_pods import RerunPods, SimulatedPod
+from deadreckon.history.whatif.made_claims import MadeClaims
+from deadreckon.history.whatif.rerun_pods import RerunPods
+from deadreckon.history.whatif.simulated_pod import SimulatedPod
 from deadreckon.history.whatif.workload import Match, RecordedPod, Recording, request_of
 from deadreckon.schemas import names
-from deadreckon.schemas.base import SECOND, Json
+from deadreckon.schemas.base import SECOND, BadInput, Json
 from deadreckon.schemas.fleet_commands import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
 from deadreckon.schemas.objects import fact_of
 
 
 class RerunRooms:
-    def __init__(self, agenda: Agenda, pods: RerunPods, recording: Recording, silence: Callable[[str], float]) -> None:
+    def __init__(
+        self, agenda: Agenda, pods: RerunPods, claims: MadeClaims, recording: Recording, silence: Callable[[str], float]
+    ) -> None:
         """`silence` gives the seconds that the room with this key may be silent."""
         self._agenda = agenda
-        self._pods = pods
+        self._pods, self._claims = pods, claims
         self._silence = silence
         self._matches = recording.matches
         lengths = [match.lasts for match in recording.matches.values() if match.lasts is not None]
@@ -51,6 +56,9 @@ class RerunRooms:
         manifest["metadata"] = {**metadata, **identity, "labels": labels, "ownerReferences": [owner]}
         manifest["spec"]["schedulerName"] = self._pods.our_name_for(manifest["spec"].get("schedulerName"))
         pod = fact_of("Pod", manifest)
+        with contextlib.suppress(BadInput):
+            # Kubernetes would refuse such a pod. Here it stays pending.
+            self._claims.make_for(pod, manifest["spec"], {})
         if chosen := [(port.protocol, port.host_port, "") for port in order.ports if port.host_port]:
             pod["shape"]["ports"] = sorted({*pod["shape"].get("ports", ()), *chosen})
         fleet = order.namespace, order.fleet

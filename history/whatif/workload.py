@@ -14,12 +14,14 @@ from typing import Literal, NamedTuple
 
 from deadreckon.core.buying.market import Market
 from deadreckon.core.model import Model
-from deadreckon.history.whatif.presence import Presence
+from deadreckon.history.whatif.presence import KIND_OF_WORD, ObjectChange, Presence
+from deadreckon.history.whatif.recorded_claims import RecordedClaims
 from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, Json, quoted
 from deadreckon.schemas.commands import Command, PodEvict
 from deadreckon.schemas.concerns.consolidation import NodeRemove
 from deadreckon.schemas.fleet_commands import RoomAllocate, RoomAnswer, RoomCreate, RoomDelete
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.pools.commands import NodeCreate
 from deadreckon.schemas.stored.entry import Entry, Fact
 
@@ -42,6 +44,7 @@ class RecordedPod:
     first: Json
     # From its start to its own finish. None when it was deleted instead, or still ran at the end.
     runs_for: int | None = None
+    succeeds: bool = False
     # Where it really ran first.
     node: str = ""
     # For a room that a rerun made: what to call it, since its pod's name differs between reruns.
@@ -125,6 +128,7 @@ class Recording:
         self.pools: set[str] = set()
         self.rentals: list[Rental] = []
         self.shows_daemon_sets = False
+        self.claims = RecordedClaims()
         underway = model.concern(Market).purchases.rows
         self._launches = {launch for launch, purchase in underway.items() if not purchase.node}
         self._creates: dict[str, NodeCreate] = {}
@@ -190,10 +194,12 @@ class Recording:
         for change in self._presence.changes(fact):
             if change.kind == "Pod":
                 self._read_pod(change.after, change.before, change.deleted)
-            else:
+            elif change.kind == "Node":
                 self._read_node(change.after, change.deleted)
+            else:
+                self._read_object(change)
         self._read_of_buying(event_type, data)
-        if event_type.startswith("list.") and data["kind"] in ("Pod", "Node"):
+        if event_type.startswith("list.") and data["kind"].partition(".")[0] in KIND_OF_WORD.values():
             self._keep(event_type, {**data, "resourceVersion": str(LIST_VERSION)})
         elif event_type == "room.reported":
             self._read_report(data)
@@ -204,7 +210,7 @@ class Recording:
             self._sequences.clear()
             self._keep("policy.changed", data.get("policy", {}))
             self._keep("acting.paused" if data.get("paused") else "acting.resumed", {})
-        elif not event_type.startswith(("pod.", "node.", *_OUR_DOING)):
+        elif event_type.partition(".")[0] not in KIND_OF_WORD and not event_type.startswith(_OUR_DOING):
             self._keep(event_type, data)
 
     def _read_of_buying(self, event_type: str, data: Json) -> None:
@@ -221,6 +227,17 @@ class Recording:
                 self._keep(event_type, data)
         elif event_type == "daemonset.observed":
             self.shows_daemon_sets = True
+
+    def _read_object(self, change: ObjectChange) -> None:
+        kind, _, fact, deleted = change
+        node = self.nodes.get(
+            fact["name"] if kind == "CSINode" else fact.get("node", "") if kind == "ResourceSlice" else ""
+        )
+        if not deleted:
+            self.claims.read(kind, fact, self._now)
+        # A node that we removed stays, and so does what its drivers published.
+        if not (deleted and node and node["uid"] in self._removed_nodes):
+            self._keep(f"{KINDS[kind].word}.{'deleted' if deleted else 'observed'}", fact)
 
     def _read_node(self, node: Json, deleted: bool) -> None:
         self.nodes[node["name"]] = node
@@ -246,6 +263,10 @@ class Recording:
         if deleted:
             # Another pod of this name numbers its reports afresh.
             self._sequences.pop(key, None)
+        self.claims.read_pod(pod)
+        if before is None and pod["phase"] == "Succeeded" and "gang" in pod["shape"]:
+            # It still counts towards its gang's minimum.
+            self._keep("pod.observed", pod)
         if key in self._created_rooms or (before is None and pod["phase"] in FINISHED):
             return
         if before is None:
@@ -264,6 +285,7 @@ class Recording:
                 self._unreplaced[pod["owner"][2]].append((recorded_pod, uid))
             elif pod["phase"] in FINISHED and not pod.get("terminating") and uid in self._started:
                 recorded_pod.runs_for = self._now - self._started[uid]
+                recorded_pod.succeeds = pod["phase"] == "Succeeded"
         if deleted:
             del self._recorded_by_uid[uid]
             self._started.pop(uid, None)

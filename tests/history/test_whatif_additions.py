@@ -142,7 +142,7 @@ def test_a_statefulset_keeps_to_its_bound_volumes_and_names_the_claims_that_are_
     report = ask([node("a", 64), node("b", zone="z2"), volume, claim], database, namespace="shop")
     assert {each["name"]: each["after"]["nodes"] for each in report["pods"]} == {"db-0": ["b"], "db-1": ["a"]}
     assert outcomes(report, "notes")["db"] == (
-        ["Volumes are not checked for data-db-1: the source has no such bound claim."],
+        ["Volumes are not checked for data-db-1: the source has no such bound claim, and no StorageClass."],
     )
 
 

@@ -5,17 +5,20 @@ import re
 from collections import Counter, defaultdict
 from fractions import Fraction
 
+from deadreckon.core import words
 from deadreckon.core.inventory.selectors import matches
 from deadreckon.history.whatif.additions.controllers import AddedWorkload, is_pod_of
 from deadreckon.history.whatif.additions.daemons import RunningDaemons
 from deadreckon.history.whatif.additions.fleets import FleetChange
 from deadreckon.history.whatif.additions.manifests import Additions, Fault
 from deadreckon.history.whatif.additions.nodes import added_nodes
+from deadreckon.history.whatif.additions.objects import AddedObjects
 from deadreckon.history.whatif.additions.rollout import WorkloadChange, WorkloadRollout
 from deadreckon.history.whatif.rerun import Rerun
-from deadreckon.history.whatif.rerun_pods import SimulatedPod
+from deadreckon.history.whatif.simulated_pod import SimulatedPod
 from deadreckon.history.whatif.workload import RecordedPod, Recording
 from deadreckon.schemas.base import BadInput, Json, quoted
+from deadreckon.schemas.kinds.resource_slice import RESOURCE_SLICE
 from deadreckon.schemas.objects import fact_of
 
 _MOST_PODS = 50_000
@@ -33,6 +36,8 @@ class Applying:
         self._additions, self._recording = additions, recording
         daemons = RunningDaemons(unchanged.pods.nodes, (each.pod for each in unchanged.pods.by_uid.values()))
         self._nodes = added_nodes(additions.nodes.values(), recording.nodes, daemons)
+        objects = list(additions.objects.values())
+        self._objects = AddedObjects(objects, self._nodes, recording.nodes, unchanged.objects)
         self._changes: list[tuple[WorkloadChange | FleetChange, list[SimulatedPod]]] = []
         self._taken: list[SimulatedPod] = []
         self._placed_first: list[Json] = []
@@ -40,6 +45,7 @@ class Applying:
         self.causes: dict[RecordedPod, str] = {}
 
     def at_start(self, rerun: Rerun) -> None:
+        self._objects.at_start(rerun)
         for node in self._nodes:
             rerun.pods.observe_node(node.fact)
             for pod in node.daemons:
@@ -47,6 +53,7 @@ class Applying:
                 self.causes[arrived.recorded_pod] = f"Node {node.fact['name']}"
 
     def before_end(self, rerun: Rerun) -> None:
+        self._objects.at_end(rerun)
         self._taken = take_pending(rerun)
 
     def at_end(self, rerun: Rerun) -> None:
@@ -77,7 +84,7 @@ class Applying:
             pods_by_name = by_namespace[workload.namespace]
             others = (each for each in pods_by_name.values() if not each.pod["uid"].startswith("added:") or each.homes)
             running = [each for each in others if is_pod_of(workload, each.pod) and "terminating" not in each.pod]
-            rollout = WorkloadRollout(workload, running, rerun.state, rerun.pods.our_name_for)
+            rollout = WorkloadRollout(workload, running, rerun.pods.our_name_for)
             change = rollout.plan(rerun.pods.nodes, pods_by_name.keys())
             arrivals = _within_limit(arrivals + len(change.new))
             self._changes.append((change, self._carry_out(change, rerun, pods_by_name)))
@@ -91,6 +98,7 @@ class Applying:
         for each in change.removed:
             rerun.pods.end(pods_by_name.pop(each.pod["name"]))
             each.removed, self.causes[each.recorded_pod] = True, cause
+        change.notes += _make_claims(change, rerun)
         for pod in change.new:
             if namesake := pods_by_name.get(pod["name"]):
                 if "terminating" not in namesake.pod:
@@ -129,6 +137,26 @@ class Applying:
             ],
             "skipped": dict(sorted(self._additions.skipped.items())),
         }
+
+
+def _make_claims(change: WorkloadChange, rerun: Rerun) -> list[str]:
+    """For its new pods. Returns what the answer has to say about them."""
+    workload, unchecked = change.workload, defaultdict[str, dict[str, None]](dict)
+    for pod in change.new:
+        try:
+            rerun.made_claims.make_for(pod, workload.spec, workload.claim_templates)
+        except BadInput as error:
+            raise workload.fault(f"{workload}: {error}") from None
+        for claim, why in rerun.made_claims.drop_unchecked(pod).items():
+            unchecked[why][claim] = None
+    notes = [f"Volumes are not checked for {words.listed(list(claims))}: {why}." for why, claims in unchecked.items()]
+    for name in sorted({name for pod in change.new for name in rerun.made_claims.immediate_classes(pod)}):
+        notes.append(
+            f"The StorageClass {quoted(name)} binds at once, and the zone that it would choose is not checked."
+        )
+    if workload.spec.get("resourceClaims") and not rerun.objects.of(RESOURCE_SLICE.name):
+        notes.append("The source has no ResourceSlice, so no node has a device. A dump needs `resourceslices`.")
+    return notes
 
 
 def _daemon_set(workload: AddedWorkload, rerun: Rerun) -> Json:

@@ -44,10 +44,12 @@ class _Template(Schema):
 
 class _ClaimName(Schema):
     name: Name
+    annotations: Strings
 
 
 class _ClaimTemplate(Schema):
     metadata: _ClaimName
+    spec: Json = Field(default_factory=dict)
 
 
 class _Ordinals(Schema):
@@ -96,7 +98,8 @@ class AddedWorkload:
     fault: Callable[[BadInput | str], BadInput]
     # None leaves it at as many as run, or else one. A DaemonSet's follows from the nodes.
     replicas: int | None = None
-    claim_templates: tuple[str, ...] = ()
+    # By name.
+    claim_templates: dict[str, Json] = field(default_factory=dict)
     first_ordinal: int = 0
     # A Fleet's `fleet.declared`.
     declared: Json = field(default_factory=dict)
@@ -132,7 +135,10 @@ def workload_of(manifest: Json, namespace: str, fault: Callable[[BadInput | str]
     else:
         found.replicas = spec.replicas
     if kind == "StatefulSet":
-        found.claim_templates = tuple(each.metadata.name for each in spec.volume_claim_templates)
+        found.claim_templates = {
+            each.metadata.name: {"metadata": {"annotations": each.metadata.annotations}, "spec": each.spec}
+            for each in spec.volume_claim_templates
+        }
         found.first_ordinal = spec.ordinals.start
     return found
 

@@ -9,7 +9,7 @@ from deadreckon.core.concerns.fleets.tally import LIVING
 from deadreckon.history.whatif.additions.controllers import MOST_REPLICAS, AddedWorkload
 from deadreckon.history.whatif.additions.rollout import RUNTIME_CLASS_NOTE
 from deadreckon.history.whatif.rerun import Rerun
-from deadreckon.history.whatif.rerun_pods import SimulatedPod
+from deadreckon.history.whatif.simulated_pod import SimulatedPod
 from deadreckon.history.whatif.workload import RecordedPod
 from deadreckon.schemas.base import BadInput, Json, validate, without_nulls
 from deadreckon.schemas.fleet_objects import digest_of, fleet_event, template_digest

@@ -17,21 +17,29 @@ from deadreckon.history.whatif.additions.controllers import WORKLOAD_GROUPS, Add
 from deadreckon.history.whatif.additions.fleets import fleet_of
 from deadreckon.history.whatif.additions.pools import PoolManifests, is_pool_event
 from deadreckon.history.whatif.additions.unknown_kinds import may_make_pods
+from deadreckon.history.whatif.presence import FOLLOWED_KINDS
+from deadreckon.history.whatif.recorded_claims import key_of
 from deadreckon.schemas.base import BadInput, Json, Schema, quoted, validate, without_nulls
 from deadreckon.schemas.kinds.metadata import Int32, KubeObject
 from deadreckon.schemas.kinds.node import Node
+from deadreckon.schemas.kinds.pod_group import POD_GROUP
+from deadreckon.schemas.kinds.storage import ATTACHMENT
 from deadreckon.schemas.objects import fact_of
 from deadreckon.schemas.pools.declaration import POOL_KIND
 from deadreckon.schemas.python_client import in_api_spelling
 
 MOST_NODES = 5_000
 
+_OBJECT_KINDS = {kind.name: kind for kind in FOLLOWED_KINDS if kind is not ATTACHMENT}
+# Each kind that is read as a PodGroup, with an API group.
+_GANG_KINDS = {(api.kind, version.partition("/")[0]) for api in POD_GROUP.apis for version in api.versions}
 _GROUPS = WORKLOAD_GROUPS | {
     "Fleet": "deadreckon.io",
     "Node": "",
     "Namespace": "",
     "PodDisruptionBudget": "policy",
     "PriorityClass": "scheduling.k8s.io",
+    **{name: kind.api_group for name, kind in _OBJECT_KINDS.items()},
 }
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 # Helm runs a hook with none of these neither on an install nor on an upgrade.
@@ -64,12 +72,23 @@ class NodeRequest:
 
 
 @dataclass
+class AddedObject:
+    """Of storage, devices or gangs."""
+
+    kind: str
+    manifest: Json
+    fact: Json
+    fault: Fault
+
+
+@dataclass
 class Additions:
     """By kind and name, so that of two manifests for one object the later counts, as with `kubectl apply`."""
 
     workloads: dict[str, AddedWorkload] = field(default_factory=dict)
     nodes: dict[str, NodeRequest] = field(default_factory=dict)
     namespaces: dict[str, Json] = field(default_factory=dict)
+    objects: dict[str, AddedObject] = field(default_factory=dict)
     # The data of `pool.declared`.
     pools: dict[str, Json] = field(default_factory=dict)
     # Manifests, since a budget's fact needs a status.
@@ -105,7 +124,8 @@ def read_additions(
         additions.nodes[f"{name}-copy"] = NodeRequest(
             fact, name, count, lambda error: BadInput("--add-like", str(error))
         )
-    if not (additions.workloads or additions.nodes or additions.namespaces or additions.budgets or additions.pools):
+    settings = additions.namespaces or additions.budgets or additions.pools or additions.objects
+    if not (additions.workloads or additions.nodes or settings):
         kinds = ", ".join(sorted([*additions.skipped, *(["PriorityClass"] if classes else [])]))
         raise BadInput("--add", f"there is no workload or node to add, only {kinds}")
     return additions
@@ -162,7 +182,7 @@ def _objects(document: Document, found: object, listed_kind: str = "") -> Iterat
         raise document.fault("kind: is required", found)
     items = found if isinstance(found, list) else found.get("items") if kind.endswith("List") else None
     # Nothing recurses into other kinds, and a CustomResourceDefinition can be very deep.
-    if found is document.value and (items or kind in (*_GROUPS, POOL_KIND)):
+    if found is document.value and (items or kind in (*_GROUPS, POOL_KIND, "Workload")):
         document.check_depth()
     if isinstance(items, list):
         for item in items:
@@ -194,6 +214,9 @@ def _add(additions: Additions, classes: dict[str, _PriorityClass], found: Json, 
         manifest["metadata"]["namespace"] = metadata.namespace or namespace
         fact = fact_of(kind, manifest)
         additions.budgets[f"{fact['namespace']}/{fact['name']}"] = manifest, fault
+    elif kind != "Node":
+        added = _object(manifest, namespace, fault)
+        additions.objects[f"{added.kind}/{key_of(added.fact)}"] = added
     else:
         copies, fact = validate(_Copies, metadata.annotations), fact_of(kind, manifest)
         stated = validate(Node, manifest).status
@@ -203,18 +226,28 @@ def _add(additions: Additions, classes: dict[str, _PriorityClass], found: Json, 
         additions.nodes[metadata.name] = NodeRequest(fact, copies.like, copies.count, fault)
 
 
+def _object(manifest: Json, namespace: str, fault: Fault) -> AddedObject:
+    kind = _OBJECT_KINDS.get(manifest["kind"], POD_GROUP)
+    if not kind.apis and (version := manifest.get("apiVersion") or kind.api_versions[0]) not in kind.api_versions:
+        raise BadInput("apiVersion", f"{quoted(version)} is not read; give it as {kind.api_versions[0]}")
+    if "namespace" in fact_of(kind.name, manifest):
+        manifest["metadata"]["namespace"] = manifest["metadata"].get("namespace") or namespace
+    return AddedObject(kind.name, manifest, fact_of(kind.name, manifest), fault)
+
+
 def _skipped_as(manifest: Json) -> str:
     """Empty for one that is read."""
     kind, version = manifest["kind"], manifest.get("apiVersion") or manifest.get("api_version")
     group = version.rpartition("/")[0] if isinstance(version, str) else None
-    if kind not in _GROUPS:
+    is_gang = (kind, group) in _GANG_KINDS
+    if kind not in _GROUPS and not is_gang:
         # A misspelt workload would be skipped, and the rest would seem to fit.
         similar = get_close_matches(kind[:64].lower(), [each.lower() for each in _GROUPS], 1, 0.85)
         for meant, its_group in _GROUPS.items():
             if [meant.lower()] == similar and group in (None, "", its_group):
                 raise BadInput("kind", f"{quoted(kind)} is not a kind; did you mean {meant}?")
         return str(kind)
-    if group not in (None, "", "extensions", _GROUPS[kind]):
+    if not is_gang and group not in (None, "", "extensions", _GROUPS[kind]):
         return f"{kind} of {version}"
     hooks = _unapplied_hooks(manifest)
     return f"{kind} of the Helm hook {hooks}" if hooks else ""

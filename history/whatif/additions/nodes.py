@@ -13,6 +13,8 @@ from deadreckon.schemas.base import BadInput, Json, quoted
 @dataclass
 class AddedNode:
     fact: Json
+    # The name in its manifest, which its copies share.
+    stem: str
     like: str
     daemons: list[Json]
 
@@ -29,7 +31,9 @@ def added_nodes(requests: Iterable[NodeRequest], known: Mapping[str, Json], daem
             if len(added) == MOST_NODES:
                 raise BadInput("--add", f"at most {MOST_NODES:,} nodes can be added")
             running = list(daemons.for_node(fact, request.like)) if running is None else running
-            added[name] = AddedNode(fact, request.like, [_daemon_on(name, pod) for pod in running])
+            added[name] = AddedNode(
+                fact, request.fact["name"], request.like, [_daemon_on(name, pod) for pod in running]
+            )
     return list(added.values())
 
 
@@ -43,8 +47,14 @@ def _facts(request: NodeRequest, known: Mapping[str, Json]) -> Iterator[Json]:
         raise request.fault(f"the node {quoted(fact['name'])} needs status.allocatable, or deadreckon.io/like")
     count = request.count
     for name in [fact["name"]] if count is None else (f"{fact['name']}-{n + 1}" for n in range(count)):
-        labels = dict(sorted({**fact["labels"], names.HOSTNAME: name}.items()))
+        # Drivers of local storage label each node with its own name.
+        own = {key: name for key, value in fact["labels"].items() if value == request.like and _names_a_node(key)}
+        labels = dict(sorted({**fact["labels"], **own, names.HOSTNAME: name}.items()))
         yield {**fact, "name": name, "uid": f"added:{name}", "labels": labels}
+
+
+def _names_a_node(label: str) -> bool:
+    return label.lower().endswith(("/node", "nodename", "node-name", "nodeid", "hostname"))
 
 
 def _amended(original: Json, stated: Json) -> Json:

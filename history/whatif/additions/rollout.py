@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from itertools import count, islice
 
 from deadreckon.core import words
-from deadreckon.core.kernel.state import State
 from deadreckon.history.whatif.additions.controllers import AddedWorkload
 from deadreckon.history.whatif.additions.daemons import (
     CONDITION_TAINTS,
@@ -14,7 +13,7 @@ from deadreckon.history.whatif.additions.daemons import (
     node_of,
     pinned,
 )
-from deadreckon.history.whatif.rerun_pods import SimulatedPod
+from deadreckon.history.whatif.simulated_pod import SimulatedPod
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.schemas.objects import fact_of
 from deadreckon.schemas.stored.keys import canonical
@@ -54,12 +53,10 @@ class WorkloadRollout:
         self,
         workload: AddedWorkload,
         running: list[SimulatedPod],
-        state: State,
         our_name_for: Callable[[str | None], str],
     ) -> None:
-        self._workload, self._running, self._state = workload, running, state
+        self._workload, self._running = workload, running
         self._scheduler = our_name_for(str(workload.spec.get("schedulerName")))
-        self._unchecked_claims: dict[str, None] = {}
         self._notes: dict[str, None] = dict.fromkeys(workload.notes)
         # By revision.
         self._essences: dict[str | None, bytes] = {}
@@ -69,7 +66,6 @@ class WorkloadRollout:
         workload, running = self._workload, self._running
         # Even with no replicas, so that a bad template is refused.
         sample = self._pod(workload.name, None)
-        self._unchecked_claims.clear()
         current = [each for each in running if self._is_current(each.pod)]
         like = current[0].pod if current else None
         wanted = (len(running) or 1) if workload.replicas is None else workload.replicas
@@ -95,9 +91,6 @@ class WorkloadRollout:
         change = "replaced" if len(current) < len(running) else "scaled" if new or removed else "unchanged"
         if change == "replaced":
             self._note_replacement(sample, next(each.pod for each in running if not self._is_current(each.pod)))
-        if self._unchecked_claims:
-            claims = words.listed(list(self._unchecked_claims))
-            self._notes[f"Volumes are not checked for {claims}: the source has no such bound claim."] = None
         return WorkloadChange(workload, kept, removed, new, change if running else "new", list(self._notes))
 
     def _names(self, taken: Set[str]) -> Iterator[str]:
@@ -114,9 +107,7 @@ class WorkloadRollout:
         workload, labels = self._workload, pod.get("labels", {})
         revision = labels.get(_REVISION_LABELS.get(workload.kind))
         if revision not in self._essences:
-            claims = dict(self._unchecked_claims)
             self._essences[revision] = _essence(self._pod(pod["name"], pod))
-            self._unchecked_claims = claims
         stated = {key: value for key, value in workload.labels.items() if not key.endswith("job-name")}
         return stated.items() <= labels.items() and _essence(pod) == self._essences[revision]
 
@@ -159,20 +150,14 @@ class WorkloadRollout:
             self._notes["Its scheduling gates and checks are taken to have passed."] = None
         if workload.spec.get("runtimeClassName"):
             self._notes[RUNTIME_CLASS_NOTE] = None
-        claims = [*shape.pop("claims", ()), *(f"{each}-{pod['name']}" for each in workload.claim_templates)]
-        if bound := sorted(filter(self._is_bound, claims)):
-            shape["claims"] = bound
-        self._unchecked_claims |= dict.fromkeys(claim for claim in claims if claim not in bound)
-
-    def _is_bound(self, name: str) -> bool:
-        objects = self._state.objects
-        claim = objects["PersistentVolumeClaim"].get(f"{self._workload.namespace}/{name}")
-        return claim is not None and claim.fact["volume"] in objects["PersistentVolume"]
 
 
 def _essence(pod: Json) -> bytes:
     """What its template decides, without what differs between replicas or is added on admission."""
-    shape = {key: value for key, value in pod["shape"].items() if key != "claims"}
+    shape = {key: value for key, value in pod["shape"].items() if key not in ("claims", "ephemeral")}
+    shape["deviceClaims"] = [
+        (use.get("template"), "template" in use or use["claim"]) for use in shape.get("deviceClaims", ())
+    ]
     shape["tolerations"] = [each for each in shape.get("tolerations", ()) if not each[0].startswith(CONDITION_TAINTS)]
     if pod.get("resident"):
         shape.pop("nodeAffinity", None)
