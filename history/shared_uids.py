@@ -24,7 +24,7 @@ class SharedUids:
         cluster, namespace = admitted.cluster, fact.get("namespace", "")
         own_is_taken = self._is_taken(cluster, namespace, kind, fact["name"], fact["uid"])
         # A mirror pod's owner is its node, which is in no namespace.
-        owner = fact.get("owner")
+        owner = fact.get("owner") if kind == "Pod" else None
         owners_is_taken = owner and owner[0] != "Node" and self._is_taken(cluster, namespace, *owner)
         if not (own_is_taken or owners_is_taken):
             return event, admitted

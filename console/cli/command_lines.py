@@ -1,6 +1,7 @@
 """A command as one line for people."""
 
 from deadreckon.console.logs import printable
+from deadreckon.console.write_words import what_it_writes
 from deadreckon.core import words
 from deadreckon.schemas.base import format_time
 from deadreckon.schemas.commands import Command
@@ -16,6 +17,7 @@ def describe(command: Command) -> str:
     subject = subject or str(data.get("pool", ""))
     if "request" in data:
         subject += f" for {data['request']}"
+    subject = what_it_writes(command.type, data) or subject
     kind = f"shadow.{command.type}" if command.shadow else command.type
     why = data.get("message") or data.get("reason", "")
     return printable(f"{format_time(command.time)}  {kind:<17}  {subject or command.cluster}  ({why})")

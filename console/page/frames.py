@@ -4,6 +4,8 @@ import heapq
 from collections import Counter
 from itertools import islice
 
+from deadreckon.console.page.devices_and_gangs import DEVICES, devices_by_node, gang_message, gangs, node_notes, preparing
+from deadreckon.console.write_words import what_it_writes
 from deadreckon.core import words
 from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.purchases import ON_ITS_WAY
@@ -19,17 +21,22 @@ from deadreckon.core.summary import fleet_summary, gauges
 from deadreckon.history.travel.playback import Playback
 from deadreckon.history.travel.series import MOST_FLEETS
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.pools.declaration import in_millionths
 
 _LISTED = 50
 _ALWAYS_OFFERED = ("cpu", "memory", "pods")
 _COMING = {"requested": "coming", "proposed": "proposed", "abandoning": "given up"}
+_SUBJECT_OF_KIND = {"NodePool": "pool", "Workload": "podgroup"}
+_NOT_EXPLAINED = tuple(KINDS.keys() - {"Pod", "Node", "PodGroup"})
 _OF_A_POOL = ("nodes", "launching", "limits", "notes")
 
 
 def frame_of(playback: Playback, resource: str) -> Json:
     model = playback.model
     waiting = [pod for pod in model.state.pods.off_node.values() if _is_waiting(pod)]
+    placed = [pod for pod in model.state.pods.off_node.values() if _stage(pod) == "preparing"]
+    devices = devices_by_node(model)
     permits = [pod for pod in waiting if pod.permit and pod.permit.state != "released"]
     pending = [pod for pod in waiting if not (pod.permit and pod.permit.state != "released")]
     extended = {name for node in model.state.nodes.values() for name in node["allocatable"] if "/" in name}
@@ -43,8 +50,11 @@ def frame_of(playback: Playback, resource: str) -> Json:
         "halted": playback.halted,
         "counts": gauges(model),
         "resource": resource,
-        "resources": [*_ALWAYS_OFFERED, *sorted(extended)[:_LISTED]],
-        "nodes": _nodes(model, resource),
+        "resources": [*_ALWAYS_OFFERED, *([DEVICES] if devices else ()), *sorted(extended)[:_LISTED]],
+        "nodes": _nodes(model, resource, devices),
+        "nodeNotes": node_notes(model, resource, devices),
+        "gangs": gangs(model, _LISTED),
+        "preparing": {"total": len(placed), "items": [preparing(model, pod) for pod in _eldest(placed)]},
         "pools": _pools(model),
         "hosts": _hosts(model),
         "pending": {"total": len(pending), "items": [_pending(model, pod) for pod in _eldest(pending)]},
@@ -61,7 +71,7 @@ def decisions_of(playback: Playback) -> Json:
     }
 
 
-def _nodes(model: Model, resource: str) -> list[list[str | int]]:
+def _nodes(model: Model, resource: str, devices: dict[str, Counter[str]]) -> list[list[str | int]]:
     """Name; allocatable, confirmed, assumed and reserved amounts; and what sets the node apart, if anything.
 
     One that has a price also has its type, and that price in words. Those on their way come last, as `launch/ID`.
@@ -76,6 +86,8 @@ def _nodes(model: Model, resource: str) -> list[list[str | int]]:
         assumed, reserved = unconfirmed.get((name, "assumed"), 0), unconfirmed.get((name, "reserved"), 0)
         confirmed = ledger.usage(name).requested.get(resource, 0) - assumed - reserved
         rows.append([name, node["allocatable"].get(resource, 0), confirmed, assumed, reserved, _condition(model, name)])
+        if resource == DEVICES and (counts := devices.get(name)):
+            rows[-1][1:5] = counts["total"], counts["confirmed"], 0, counts["reserved"]
         if offer := market.supply.offer_of(node):
             rows[-1] += [words.node_type(offer.key.type, offer.key.capacity_type), words.price(offer.price)]
     for _, purchase in sorted(market.purchases.rows.items()):
@@ -129,9 +141,13 @@ def _hosts(model: Model) -> Json:
     return {"total": len(hosts), "items": items}
 
 
+def _stage(pod: PodInfo) -> str:
+    return pod.scheduling.stage if pod.scheduling else ""
+
+
 def _is_waiting(pod: PodInfo) -> bool:
     if pod.scheduling:
-        return pod.scheduling.stage != "assumed"
+        return pod.scheduling.stage not in ("assumed", "preparing")
     return pod.permit is not None and pod.permit.state != "released"
 
 
@@ -146,7 +162,8 @@ def _pending(model: Model, pod: PodInfo) -> Json:
     market = model.concern(Market)
     purchase = market.purchases.rows.get(market.reservations.launch_of(pod.uid) or "")
     stage = "node coming" if purchase and purchase.stage in (*ON_ITS_WAY, "ready") else pod.scheduling.stage
-    return {"pod": pod.full_name, "stage": stage, "message": pod.scheduling.message}
+    message = (_stage(pod) == "grouped" and gang_message(model, pod)) or pod.scheduling.message
+    return {"pod": pod.full_name, "stage": stage, "message": message}
 
 
 def _permit(model: Model, pod: PodInfo) -> Json:
@@ -159,15 +176,19 @@ def _decision(decision: Decision) -> Json:
     command, data = decision.command, decision.command.data
     # A recorded command of a later release may name things in any way.
     namespace = data.get("namespace", "")
-    if "room" in data or "fleet" in data:
+    reason, node = data.get("message") or data["reason"], data.get("node", "") if "name" in data else ""
+    if written := what_it_writes(command.type, data):
+        subject, node, reason = f"pod/{data['pod']}" if data.get("pod") else "", "", f"{written}: {reason}"
+    elif data.get("kind") in _NOT_EXPLAINED and "name" in data:
+        subject, reason = "", f"{data['kind']} {'/'.join(filter(None, (namespace, data['name'])))}: {reason}"
+    elif "room" in data or "fleet" in data:
         kind = "room" if "room" in data else "fleet"
         subject = f"{kind}/{namespace}/{data[kind]}"
     elif "name" in data:
-        kind = "pool" if data.get("kind") == "NodePool" else data.get("kind", "pod").lower()
+        kind = _SUBJECT_OF_KIND.get(data.get("kind", "")) or data.get("kind", "pod").lower()
         subject = "/".join(filter(None, (kind, namespace, data["name"])))
     else:
         subject = next((f"{kind}/{data[kind]}" for kind in ("node", "launch", "pool") if kind in data), "")
-    reason = data.get("message") or data["reason"]
     return {
         "id": command.id,
         "time": command.time,
@@ -175,6 +196,6 @@ def _decision(decision: Decision) -> Json:
         "shadow": command.shadow,
         "provenance": decision.provenance,
         "subject": subject,
-        "node": data.get("node", "") if "name" in data else "",
+        "node": node,
         "reason": f"{words.offer(data)}: {reason}" if command.type in ORDERS else reason,
     }

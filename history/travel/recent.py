@@ -16,7 +16,7 @@ Decided = tuple[Entry, list[Decision]]
 _RECENT_ITEMS = 20_000
 _FEED = 60
 # They only restate what other commands and the panels show.
-_UNFED = ("fleet.status", "room.shield", "room.unshield", "pool.status", "machines.list")
+_UNFED = ("fleet.status", "room.shield", "room.unshield", "pool.status", "podgroup.status", "machines.list")
 
 
 @dataclass(frozen=True)

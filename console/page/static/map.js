@@ -3,12 +3,13 @@
 import { amount, number, surface } from "./dom.js";
 
 const MOST_CARDS = 96;
-const CARD = { width: 132, height: 44, gap: 8, priceLine: 15 };
+const CARD = { width: 132, height: 44, gap: 8, line: 15 };
 const CELLS_HEIGHT = 380;
 const STANDINGS = ["confirmed", "assumed", "reserved"];
 
 const share = (node) => (node.total ? node.used / node.total : 0);
 const subjectOf = (node) => (node.isComing ? node.name : `node/${node.name}`);
+const devicesOf = ({ devices: [used, total] }) => `${number(used)} of ${number(total)} device${total === 1 ? "" : "s"}`;
 const markColour = (colours, node) => (node.isComing ? colours.reserved : colours.closed);
 
 export class NodeMap {
@@ -39,14 +40,19 @@ export class NodeMap {
     this.draw();
   }
 
-  show(rows, resource, filter, order) {
+  show(rows, notes, resource, filter, order) {
     this.resource = resource;
-    this.cardHeight = CARD.height + (rows.some(([, , , , , , type]) => type) ? CARD.priceLine : 0);
+    const noteOf = new Map(Object.entries(notes));
+    const lines = ([name, , , , , , type]) => [type, noteOf.get(name)?.devices, noteOf.get(name)?.keptFor].filter(Boolean).length;
+    this.cardHeight = CARD.height + CARD.line * rows.reduce((most, row) => Math.max(most, lines(row)), 0);
     this.nodes = rows
       .filter(([name]) => name.toLowerCase().includes(filter.toLowerCase()))
       .map(([name, total, confirmed, assumed, reserved, mark, type, price]) => {
         const isComing = Boolean(type) && name.startsWith("launch/");
-        return { name, total, confirmed, assumed, reserved, mark, type, price, isComing, used: confirmed + assumed + reserved };
+        const [{ devices, keptFor, kept = 0 }, used] = [noteOf.get(name) ?? {}, confirmed + assumed + reserved];
+        // A gang keeps only what is free.
+        const gang = { keptFor, kept: Math.min(kept, Math.max(total - used, 0)) };
+        return { name, total, confirmed, assumed, reserved, mark, type, price, isComing, used, devices, ...gang };
       });
     if (order === "load") this.nodes.sort((a, b) => share(b) - share(a));
     this.draw();
@@ -106,7 +112,9 @@ export class NodeMap {
     const all = `${number(among.length)} node${among.length === 1 ? "" : "s"}`;
     const who = pointed ? pointed.name + (pointed.mark && ` (${pointed.mark})`) : all;
     const price = pointed?.type ? ` ${pointed.type}, at ${pointed.price} an hour.` : "";
-    return `${who}: of ${sum("total")} ${this.resource}, ${STANDINGS.map((each) => `${sum(each)} ${each}`).join(", ")}.${price}${more}`;
+    const devices = pointed?.devices ? ` ${devicesOf(pointed)} in use.` : "";
+    const kept = pointed?.keptFor ? ` Space is kept for ${pointed.keptFor.join(", ")}: ${sum("kept")} ${this.resource} so far.` : "";
+    return `${who}: of ${sum("total")} ${this.resource}, ${STANDINGS.map((each) => `${sum(each)} ${each}`).join(", ")}.${price}${devices}${kept}${more}`;
   }
 }
 
@@ -114,7 +122,7 @@ export class NodeMap {
 function* segments(node, size) {
   const scale = size / Math.max(node.total, node.used, 1);
   let at = 0;
-  for (const standing of STANDINGS.filter((each) => node[each] > 0)) {
+  for (const standing of [...STANDINGS, "kept"].filter((each) => node[each] > 0)) {
     const length = Math.max(node[standing] * scale, 1);
     yield [standing, Math.min(at, size - length), length];
     at += length;
@@ -144,6 +152,11 @@ function drawCard(context, colours, node, x, y, width) {
     context.fillText(price, left + inner - priceWidth, y + 50);
     context.fillText(shortened(context, node.type, inner - priceWidth - 6), left, y + 50);
   }
+  const notes = [node.devices && devicesOf(node), node.keptFor && `kept for ${node.keptFor[0].split("/").pop()}`];
+  context.fillStyle = colours.quiet;
+  notes.filter(Boolean).forEach((text, line) => {
+    context.fillText(shortened(context, text, inner), left, y + 50 + CARD.line * (line + Boolean(node.type)));
+  });
   context.font = "600 12px system-ui, sans-serif";
   context.fillStyle = colours.text;
   context.fillText(shortened(context, node.isComing ? node.name.slice("launch/".length) : node.name, inner - noteWidth - 6), left, y + 18);

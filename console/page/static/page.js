@@ -3,7 +3,7 @@
 import { byId, el, fill, options, stamp } from "./dom.js";
 import { showFleets } from "./fleets.js";
 import { NodeMap } from "./map.js";
-import { answerOf, showCounts, showFeed, showLists, showPools, showSavings } from "./panels.js";
+import { answerOf, showCounts, showFeed, showGangs, showLists, showPools, showSavings } from "./panels.js";
 import { fetchWithToken, onToken } from "./token.js";
 
 const SECOND = 1e6;
@@ -87,9 +87,10 @@ function draw() {
   document.title = `${frame.cluster} · deadreckon`;
   showCounts(frame);
   options(byId("resource"), [...new Set([...frame.resources, view.resource])], view.resource);
-  map.show(frame.nodes, frame.resource, byId("filter").value, byId("order").value);
+  map.show(frame.nodes, frame.nodeNotes, frame.resource, byId("filter").value, byId("order").value);
   showLists(frame);
   showPools(frame);
+  showGangs(frame);
   byId("fleets-panel").hidden = !frame.fleets.total;
   showFleets(byId("fleets"), frame, view.time);
   // A moving list cannot be clicked.

@@ -3,11 +3,12 @@
 import { amount, byId, clock, el, fill, link, number } from "./dom.js";
 
 const SLOTS_DRAWN = 16;
-const STAGES = { stuck: "fits nowhere", backoff: "backing off", nominated: "preempting" };
+const STAGES = { stuck: "fits nowhere", backoff: "backing off", nominated: "preempting", grouped: "with its gang" };
+const GANG_TONES = { running: "good", starting: "good", partial: "bad", refused: "bad", unknown: "bad", empty: "quiet", finished: "quiet" };
 const TONES = [
   [/unschedulable|reject|warn|unavailable|abandon/, "bad"],
-  [/evict|delete|cordon|remove|stop|wait|plan|propose/, "warn"],
-  [/bind|launch|allocate|ungate|create/, "good"],
+  [/evict|delete|cordon|remove|stop|wait|plan|propose|release|withdraw|unselect/, "warn"],
+  [/bind|launch|allocate|ungate|create|provision|reserve/, "good"],
 ];
 
 // A command that was sent, and that the replay agrees with, has no mark.
@@ -24,8 +25,10 @@ export function showCounts(frame) {
     figure("Nodes", number(counts.nodes)),
     figure("Pods", number(counts.pods)),
     figure("Pending", number(counts.pending), counts.pending ? "warn" : ""),
+    figure("Preparing", number(counts.preparing)),
     figure("Assumed", number(counts.assumed)),
-    figure("Reserved", number(counts.reserved)),
+    figure("Reserved", number(Math.max(counts.reserved - counts.preparing, 0))),
+    ...(counts.devices ? [figure("Devices allocated", `${number(counts.allocatedDevices)} / ${number(counts.devices)}`)] : []),
     figure("VM slots held", `${number(counts.vm_held)} / ${number(counts.vm_slots)}`),
     figure("Rooms occupied", `${number(counts.rooms_occupied)} / ${number(counts.rooms)}`),
     figure("Draining", number(counts.draining)),
@@ -44,6 +47,11 @@ export function showLists(frame) {
   list("pending", frame.pending, "No pod is pending.", ({ pod, stage, message }) => [
     el("div", "line", link(`pod/${pod}`), el("span", "badge warn", STAGES[stage] ?? stage)),
     el("p", "quiet", message),
+  ]);
+  byId("preparing-panel").hidden = !frame.preparing.total;
+  list("preparing", frame.preparing, "", ({ pod, node, awaits, waited }) => [
+    el("div", "line", link(`pod/${pod}`), el("span", "badge warn", `${number(Math.floor(waited / 1e6))} s`)),
+    el("p", "quiet", "On ", link(`node/${node}`), `, it waits for ${awaits}.`),
   ]);
   list("permits", frame.permits, "No pod waits for a check.", ({ pod, state, message, left }) => {
     const badge = left === null ? el("span", "badge bad", state) : el("span", "badge warn", `${Math.ceil(left / 1e6)} s left`);
@@ -68,6 +76,24 @@ export function showPools({ pools }) {
       el("div", "line", link(`pool/${pool}`), el("span", "quiet", counts), el("strong", "", `${price} an hour`)),
       el("div", "line", ...limits.map(limit)),
       notes.length > 0 && el("p", "warn", notes.join("; ")),
+    ];
+  });
+}
+
+export function showGangs({ gangs, nodeNotes }) {
+  byId("gangs-panel").hidden = !gangs.total;
+  byId("kept-legend").hidden = !Object.values(nodeNotes).some((note) => note.keptFor);
+  list("gangs", gangs, "", ({ gang, state, message, minMember, members, placed, domain, keeps }) => {
+    const counts = [
+      `${number(placed)} of ${number(members)} placed`,
+      minMember !== null && `needs ${number(minMember)}`,
+      domain && `in ${domain}`,
+      keeps && `keeps space on ${number(keeps.nodes)} node${keeps.nodes === 1 ? "" : "s"}`,
+    ];
+    const tone = GANG_TONES[state] ?? "warn";
+    return [
+      el("div", "line", link(`podgroup/${gang}`), el("span", "quiet", counts.filter(Boolean).join(", ")), el("span", `badge ${tone}`, state)),
+      (tone === "warn" || tone === "bad") && el("p", "quiet", message),
     ];
   });
 }

@@ -8,6 +8,7 @@ from playwright.async_api import expect
 
 from tests.console.page.serving import history_of, viewing
 from tests.history.samples import lines, saved
+from tests.support import devices, gangs, volumes
 from tests.support.pools import pool, pool_node
 from tests.support.programs import DEADRECKON
 from tests.support.story import event, fleet, node, pod, serving, stamp
@@ -83,6 +84,31 @@ async def test_view_shows_every_concern_and_travels_in_time(page, tmp_path):
         finally:
             view.terminate()
     assert view.returncode == 0
+
+
+async def test_preparing_pods_devices_and_gangs_are_shown_and_can_be_asked_about(page):
+    gpus = devices.device_class(), devices.gpus("a", 4), *devices.running("run", "a", "gpu-0")
+    disk = volumes.storage_class("fast"), volumes.claim("data"), volumes.user("db", "data")
+    history = history_of(
+        (0, node("a"), node("b"), pod("busy", 6, on="b"), *gpus, *disk, *devices.wanting("infer")),
+        (1, *gangs.gang("train", 2, 6)),
+        (90, event("clock.ticked")),
+    )
+    async with viewing(history) as url:
+        await page.goto(url)
+        await expect(page.locator("#counts")).to_contain_text("Pending2Preparing2Assumed0Reserved0")
+        await expect(page.locator("#preparing")).to_contain_text('a volume to be provisioned for the claim "data"')
+        await expect(page.locator("#pending a")).to_have_text(["default/train-0", "default/train-1"])
+        await expect(page.locator("#feed")).to_contain_text("default/data gets a new volume for")
+        await page.locator("#map").focus()
+        await expect(page.locator("#pointed")).to_contain_text("2 of 4 devices in use. Space is kept for default/train")
+        assert await painted(page, "kept") > 0
+        await page.screenshot(path="/tmp/ins/page.png")
+        await page.locator("#resource").select_option("claimed devices")
+        await expect(page.locator("#pointed")).to_contain_text("of 4 claimed devices, 1 confirmed, 0 assumed, 1 reserved")
+        await expect(page.locator("#gangs .badge")).to_have_text("blocked")
+        await page.locator("#gangs a").click()
+        await expect(page.locator("#answer")).to_contain_text("It needs 2 members")
 
 
 async def test_markup_in_names_stays_text_and_the_keyboard_reaches_everything(page):
