@@ -7,6 +7,7 @@ from itertools import groupby, takewhile
 from operator import itemgetter
 
 from deadreckon.core.model import Model
+from deadreckon.history.lacking_kinds import lacking_kinds
 from deadreckon.history.notes import some_of
 from deadreckon.schemas.base import BadInput, Json, format_time, parse_time, quoted
 from deadreckon.schemas.commands import Command
@@ -164,7 +165,7 @@ def _what_is_lacking(entries: Sequence[Entry]) -> tuple[str, ...]:
     types = {fact["type"] for entry in entries for fact in entry.events}
     if "node.observed" in types and types.isdisjoint(("pod.observed", "fleet.declared")):
         return ("The source has no pods, so every node looks empty. Try `kubectl get nodes,pods -A -o json`.",)
-    return ()
+    return tuple(lacking_kinds([fact for entry in entries for fact in entry.events]))
 
 
 def _creation_time(event: Json) -> int:

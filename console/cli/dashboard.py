@@ -21,7 +21,16 @@ from deadreckon.simulation.cluster.cluster import SimulatedCluster
 _BAR_WIDTH = 20
 _DECISIONS_SHOWN = 5
 _PLAIN_EVERY_SECONDS = 4
-_BOOKKEEPING = ("fleet.status", "room.shield", "room.unshield", "vm.stop", "machines.list", "pool.status", "podgroup.status", "resourceclaim.protect")
+_BOOKKEEPING = (
+    "fleet.status",
+    "room.shield",
+    "room.unshield",
+    "vm.stop",
+    "machines.list",
+    "pool.status",
+    "podgroup.status",
+    "resourceclaim.protect",
+)
 
 
 class Dashboard:

@@ -4,7 +4,14 @@ import heapq
 from collections import Counter
 from itertools import islice
 
-from deadreckon.console.page.devices_and_gangs import DEVICES, devices_by_node, gang_message, gangs, node_notes, preparing
+from deadreckon.console.page.devices_and_gangs import (
+    DEVICES,
+    devices_by_node,
+    gang_message,
+    gangs,
+    node_notes,
+    preparing,
+)
 from deadreckon.console.write_words import what_it_writes
 from deadreckon.core import words
 from deadreckon.core.buying.market import Market
@@ -178,7 +185,7 @@ def _decision(decision: Decision) -> Json:
     namespace = data.get("namespace", "")
     reason, node = data.get("message") or data["reason"], data.get("node", "") if "name" in data else ""
     if written := what_it_writes(command.type, data):
-        subject, node, reason = f"pod/{data['pod']}" if data.get("pod") else "", "", f"{written}: {reason}"
+        subject, node, reason = f"pod/{data['pod']}" if data.get("pod") else "", "", f"{written} ({reason})"
     elif data.get("kind") in _NOT_EXPLAINED and "name" in data:
         subject, reason = "", f"{data['kind']} {'/'.join(filter(None, (namespace, data['name'])))}: {reason}"
     elif "room" in data or "fleet" in data:

@@ -57,6 +57,10 @@ class Inquiry:
             self._explain_absence(answer, model)
         elif self.evidence.is_disputed and not (subject.kind == "pod" and self._has_bind(answer)):
             answer.headline = f"By a replay that differs from what was sent: {answer.headline}"
+        if answer.state in ("preparing", "starting") and not model.state.cluster.live:
+            answer.facts["notes"].append(
+                "Only this replay gave it a place. Nothing here writes, so its wait cannot end."
+            )
         self._hindsight.tell(answer, model.parts.context)
         self.evidence.tell(answer)
         return answer

@@ -5,11 +5,16 @@ from copy import deepcopy
 
 import pytest
 
+from deadreckon.console.write_words import what_it_writes
+from deadreckon.core.explain.answer import Subject
 from deadreckon.history.history import history_of
+from deadreckon.history.replay import read_history, starting_model
+from deadreckon.history.savings import savings
 from deadreckon.history.whatif.additions.manifests import read_additions
 from deadreckon.history.whatif.comparison import compare, record
 from deadreckon.history.whatif.rerun import Rerun
 from deadreckon.history.whatif.supply import OtherPools
+from deadreckon.history.why import explain
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.intake import admit
 from deadreckon.schemas.kinds.registry import KINDS
@@ -236,3 +241,34 @@ def test_an_added_gang_fits_whole_in_one_rack_or_not_at_all(size, nodes):
 def test_what_cannot_be_played_is_refused_by_name(given, problem):
     with pytest.raises(BadInput, match=problem):
         added(ZONES, given)
+
+
+def test_a_dump_says_what_it_lacks_and_which_places_are_only_a_replays(tmp_path):
+    def asked(objects, *question):
+        (file := tmp_path / "dump.json").write_text(json.dumps({"kind": "List", "items": [*map(manifest, objects)]}))
+        history = read_history([file], None)
+        model = starting_model(history)
+        for entry in history.entries():
+            model.step(entry)
+        answer = explain(history, Subject.parse(*question)) if question else savings(model.cluster, model.rows())
+        return " ".join([*history.notes, *answer.facts["notes"]])
+
+    pods = [*devices.wanting("p"), claim("data"), user("db", "data"), gangs.member("g", 0), *bound("other")]
+    assert "no storageclasses, deviceclasses, resourceslices, resourceclaimtemplates, podgroups, so" in asked(
+        ZONES + pods
+    )
+    whole = [*GPUS, storage_class("fast"), gangs.group("g", 1), *pods]
+    assert asked(whole, "pod/p").startswith("Only this replay gave it a place.")
+    assert "attach limits are not checked" in asked(whole)
+    assert "the nodes of 2 pods still to get volumes or devices" in asked(whole)
+
+
+def test_each_write_is_told_in_words():
+    story = devices.DeviceStory(*GPUS, *devices.wanting("p"), local_class(), volume("disk", on="a")).land()
+    story.at(1, storage_class("fast"), claim("old", "local"), claim("new"), user("db", "old", "new"))
+    assert [told for each in story.commands if (told := what_it_writes(each.type, each.data))] == [
+        "default/p-gpu gets its finalizer",
+        "default/p-gpu gets a/gpu-0",
+        "default/new gets a new volume for a",
+        "default/old gets the volume disk",
+    ]

@@ -56,6 +56,6 @@ export function surface(canvas, height) {
   const context = canvas.getContext("2d");
   context.scale(ratio, ratio);
   const style = getComputedStyle(document.documentElement);
-  const names = ["text", "quiet", "line", "empty", "confirmed", "assumed", "reserved", "closed"];
+  const names = ["text", "quiet", "line", "empty", "confirmed", "assumed", "reserved", "kept", "closed"];
   return [context, Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]))];
 }

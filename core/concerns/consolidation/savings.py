@@ -151,6 +151,14 @@ def _notes(state: State) -> list[str]:
         notes.append("The source has no PodDisruptionBudgets. If the cluster has some, add pdb to `kubectl get`.")
     if not (state.objects["PersistentVolume"] or state.cluster.live):
         notes.append("The source has no PersistentVolumes, so it may list a node with local data. Add pvc,pv to it.")
+    has_disks = any("disk" in row.fact for row in state.objects["PersistentVolume"].values())
+    if has_disks and not (state.objects["CSINode"] or state.cluster.live):
+        notes.append("The source has no CSINodes, so attach limits are not checked. Add csinodes to it.")
+    stages = (pod.scheduling.stage for pod in state.pods.off_node.values() if pod.scheduling)
+    if preparing := sum(stage == "preparing" for stage in stages):
+        notes.append(
+            f"This leaves alone the nodes of {words.counted(preparing, 'pod')} still to get volumes or devices."
+        )
     policy = state.policy.consolidation
     for reason, limit in (("empty", policy.max_empty_nodes), ("underused", policy.max_underused_nodes)):
         if limit in (0, "0%") or (policy.windows and not any(reason in window.reasons for window in policy.windows)):

@@ -103,9 +103,10 @@ async def test_preparing_pods_devices_and_gangs_are_shown_and_can_be_asked_about
         await page.locator("#map").focus()
         await expect(page.locator("#pointed")).to_contain_text("2 of 4 devices in use. Space is kept for default/train")
         assert await painted(page, "kept") > 0
-        await page.screenshot(path="/tmp/ins/page.png")
         await page.locator("#resource").select_option("claimed devices")
-        await expect(page.locator("#pointed")).to_contain_text("of 4 claimed devices, 1 confirmed, 0 assumed, 1 reserved")
+        await expect(page.locator("#pointed")).to_contain_text(
+            "of 4 claimed devices, 1 confirmed, 0 assumed, 1 reserved"
+        )
         await expect(page.locator("#gangs .badge")).to_have_text("blocked")
         await page.locator("#gangs a").click()
         await expect(page.locator("#answer")).to_contain_text("It needs 2 members")
