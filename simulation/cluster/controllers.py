@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.simulation.cluster import fit, manifests, reading
+from deadreckon.simulation.cluster import claim_manifests, fit, manifests, reading
 from deadreckon.simulation.cluster.store import Change, key_of, merged
 from deadreckon.simulation.cluster.world import World
 
@@ -36,6 +36,8 @@ class ReplicaSet:
     template: Json
     # Pods are named by ordinal, so a replacement reuses a name under a new UID.
     stateful: bool = False
+    # A claim's manifest. Each pod has one under its own name, which outlives it.
+    claim: Json | None = None
 
 
 class Replicas:
@@ -69,7 +71,11 @@ class Replicas:
                 self._world.server.delete(pod)
             for pod_name in self._missing(wanted, len(pods)):
                 owners = manifests.owned_by("StatefulSet" if wanted.stateful else "ReplicaSet", name)
-                store.create(merged(wanted.template, {"metadata": {"name": pod_name, "ownerReferences": owners}}))
+                spec = claim_manifests.mounting(pod_name) if wanted.claim else {}
+                if wanted.claim and not store.get("PersistentVolumeClaim", (manifests.NAMESPACE, pod_name)):
+                    store.create(merged(wanted.claim, {"metadata": {"name": pod_name}}))
+                own = {"metadata": {"name": pod_name, "ownerReferences": owners}, "spec": spec}
+                store.create(merged(wanted.template, own))
             if not wanted.replicas:
                 del self.sets[name]
 

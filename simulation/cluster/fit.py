@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.simulation.cluster import reading
+from deadreckon.simulation.cluster import claims, reading
 from deadreckon.simulation.cluster.store import ObjectStore
 
 
@@ -53,17 +53,28 @@ def has_room(store: ObjectStore, pod: Json, node: Json) -> bool:
 def is_within_reach(store: ObjectStore, pod: Json, node: Json) -> bool:
     """By the rules that look beyond one node, which need not exist yet."""
     rules = pod["spec"].get("topologySpreadConstraints", ())
-    return reaches_volumes(store, pod, node) and all(_keeps_skew(store, rule, node) for rule in rules)
+    return claims.can_be_served(store, pod, node) and all(_keeps_skew(store, rule, node) for rule in rules)
 
 
 def volumes_on(store: ObjectStore, node: str) -> list[Json]:
     """The local volumes whose data is on a node."""
-    return [volume for volume in store.all("PersistentVolume") if reading.volume_host(volume) == node]
+    claimed = (volume for volume in store.all("PersistentVolume") if "claimRef" in volume["spec"])
+    return [volume for volume in claimed if reading.volume_host(volume) == node]
+
+
+def keeps_data(store: ObjectStore, node: Json) -> bool:
+    """Whether it is the only node that reaches some claimed volume."""
+    volumes = (volume for volume in store.all("PersistentVolume") if "claimRef" in volume["spec"])
+    others = [each for each in store.all("Node") if reading.name(each) != reading.name(node)]
+    return any(
+        claims.reaches(node, each) and not any(claims.reaches(other, each) for other in others) for each in volumes
+    )
 
 
 def reaches_volumes(store: ObjectStore, pod: Json, node: Json) -> bool:
-    claims = {volume["spec"]["claimRef"]["name"] for volume in volumes_on(store, reading.name(node))}
-    return reading.claims(pod) <= claims
+    """Those of its claims that are bound."""
+    volumes = (claims.volume_of(store, claims.claim_named(store, name)) for name in reading.claims(pod))
+    return all(claims.reaches(node, volume) for volume in volumes if volume)
 
 
 def tolerates(pod: Json, taint: Json) -> bool:

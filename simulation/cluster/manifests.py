@@ -66,6 +66,10 @@ def owned_by(kind: str, name: str) -> list[Json]:
     return [{"kind": kind, "name": name, "uid": f"uid-{name}", "controller": True}]
 
 
+def owned_by_pod(owner: Json) -> list[Json]:
+    return [{"kind": "Pod", "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], "controller": True}]
+
+
 def daemon(name: str, host: str, ready_after: float) -> Json:
     """As the DaemonSet controller makes it: pinned to its node, for the cluster's own scheduler to bind."""
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [host]}]}

@@ -1,7 +1,9 @@
 """What the simulated controllers read from raw objects. It shares no code with the model that it is used to judge."""
 
+from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.quantity import thousandths
+from deadreckon.simulation.cluster.claim_manifests import GROUP_ANNOTATION, GROUP_LABEL
 
 
 def name(found: Json) -> str:
@@ -58,7 +60,16 @@ def gates(pod: Json) -> list[str]:
 
 def claims(pod: Json) -> set[str]:
     volumes = pod["spec"].get("volumes", ())
-    return {each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each}
+    named = {each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each}
+    return named | {f"{name(pod)}-{each['name']}" for each in volumes if "ephemeral" in each}
+
+
+def selected_node(claim: Json) -> str:
+    return annotations(claim).get(names.SELECTED_NODE, "")
+
+
+def gang_of(pod: Json) -> str:
+    return labels(pod).get(GROUP_LABEL) or annotations(pod).get(GROUP_ANNOTATION, "")
 
 
 def pinned_to(pod: Json) -> str:
@@ -70,6 +81,7 @@ def pinned_to(pod: Json) -> str:
 
 
 def volume_host(volume: Json) -> str:
+    """Its node, or its zone."""
     (term,) = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"]
     return str(term["matchExpressions"][0]["values"][0])
 

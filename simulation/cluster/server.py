@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.registry import KINDS
-from deadreckon.simulation.cluster import reading
+from deadreckon.simulation.cluster import claims, reading
 from deadreckon.simulation.cluster.patches import BadPatch, patched
 from deadreckon.simulation.cluster.store import Key, ObjectStore, key_of, merged
 
@@ -24,6 +24,7 @@ _SERVED = {
     "controllerrevisions": "ControllerRevision",
     "fleets": "Fleet",
     "nodepools": "NodePool",
+    "podgroups": "PodGroup",
 }
 _PATH = re.compile(
     r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/(?P<namespace>[^/]+)(?=/))?/(?P<plural>[^/]+)"
@@ -32,6 +33,7 @@ _PATH = re.compile(
 _REASONS = {400: "BadRequest", 404: "NotFound", 409: "Conflict", 410: "Expired", 422: "Invalid", 429: "TooManyRequests"}
 _CREATED: Answer = 201, {"kind": "Status", "apiVersion": "v1", "status": "Success", "code": 201}
 _OPEN_LISTS = 64
+_UNKNOWN_PATH = "the server could not find the requested resource"
 
 
 class StatusError(Exception):
@@ -44,7 +46,7 @@ def route(path: str) -> tuple[str, Key, str]:
     """The kind, the namespace and name (either may be empty), and the subresource."""
     found = _PATH.fullmatch(path)
     if not found or found["plural"] not in _SERVED:
-        raise StatusError(404, "the server could not find the requested resource")
+        raise StatusError(404, _UNKNOWN_PATH)
     key = unquote(found["namespace"] or ""), unquote(found["name"] or "")
     return _SERVED[found["plural"]], key, found["part"] or ""
 
@@ -70,6 +72,8 @@ class Server:
         self._store = store
         # The server may return fewer items than asked for; small pages let a small cluster test paging.
         self.page_size = 500
+        # The one API of PodGroups that is installed, if any.
+        self.pod_group_api = ""
         self._lists: dict[str, tuple[int, list[Json]]] = {}
         self._pages = 0
 
@@ -78,6 +82,8 @@ class Server:
     ) -> Answer:
         try:
             kind, key, part = route(path)
+            if kind == "PodGroup" and not path.startswith(f"/apis/{self.pod_group_api}/"):
+                raise StatusError(404, _UNKNOWN_PATH)
             if method == "GET" and not key[1]:
                 return self._list(kind, key[0], params or {})
             if method == "POST" and not key[1]:
@@ -137,7 +143,7 @@ class Server:
             self._lists[metadata["continue"]] = version, items[size:]
             self._lists.pop(f"page-{self._pages - _OPEN_LISTS}", None)
         # As on the real server, a built-in list's items do not say their kind.
-        is_custom = kind in ("Fleet", "NodePool")
+        is_custom = kind in ("Fleet", "NodePool", "PodGroup")
         bare = items[:size] if is_custom else [merged(item, {"kind": None}) for item in items[:size]]
         return 200, {"kind": f"{kind}List", "metadata": metadata, "items": bare}
 
@@ -160,6 +166,8 @@ class Server:
         new = {**new, "kind": old["kind"], kept: old.get(kept, {})}
         if old["kind"] == "Pod" and not set(reading.gates(new)) <= set(reading.gates(old)):
             raise StatusError(422, "spec.schedulingGates: Forbidden: only deletion is allowed")
+        if old["kind"] == claims.DEVICE_CLAIM and (flaw := claims.why_invalid(old, new)):
+            raise StatusError(422, flaw)
         stored = self._store.replace(new, "update")
         metadata = stored["metadata"]
         if metadata.get("deletionGracePeriodSeconds") == 0 and not metadata.get("finalizers"):

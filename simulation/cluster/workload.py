@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.simulation.cluster import autoscaler, checks, fit, manifests, reading
+from deadreckon.simulation.cluster.claim_workload import ClaimWorkload
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.controllers import ReplicaSet
-from deadreckon.simulation.cluster.pool_workload import PoolWorkload
+from deadreckon.simulation.cluster.pool_workload import ZONES, PoolWorkload
 from deadreckon.simulation.cluster.store import merged
 
 CONCERNS = ("placement", "launches", "permits", "rooms", "consolidation", "provisioning")
@@ -22,7 +23,11 @@ _DAY_SECONDS = 86_400
 
 class Workload:
     def __init__(
-        self, cluster: SimulatedCluster, concerns: Collection[str], surroundings: Collection[str] = ()
+        self,
+        cluster: SimulatedCluster,
+        concerns: Collection[str],
+        surroundings: Collection[str] = (),
+        needs: Collection[str] = (),
     ) -> None:
         self._cluster = cluster
         self._store = cluster.store
@@ -33,6 +38,7 @@ class Workload:
         self._serial = 0
         self._releases: list[str] = []
         self._pools = PoolWorkload(cluster)
+        self._claims = ClaimWorkload(cluster, needs)
         changes: dict[str, list[Callable[[], object]]] = {
             "placement": [self.run_job, self.run_job, self.run_job, self.rescale, self.delete_pod, self.change_nodes],
             "launches": [self.run_vm, self.run_vm, self.run_vm, self.run_vm, self.pin_vm, self.delete_vm],
@@ -47,6 +53,7 @@ class Workload:
             "slow-replicas": [self.add_node],
         }
         self._changes = [change for part in changes if part in (*concerns, *surroundings) for change in changes[part]]
+        self._changes += 2 * self._claims.changes
 
     def populate(self) -> None:
         """A cluster small enough that its pods compete for room."""
@@ -57,6 +64,7 @@ class Workload:
             nodes = self._random.randint(2, 3) + ("consolidation" in self._concerns)
         for _ in range(nodes):
             self.add_node(age=_DAY_SECONDS)
+        self._claims.populate()
         if "placement" in self._concerns or "consolidation" in self._concerns:
             for app in self._random.sample(("web", "cache", "proxy"), self._random.randint(1, 2)):
                 self.deploy(app, self._random.randint(1, 3))
@@ -81,7 +89,8 @@ class Workload:
 
     def add_node(self, cpu: int = 0, age: int = 0) -> None:
         cpu = cpu or self._random.choice((2, 3, 4))
-        node = self._store.create(manifests.node(self._name("node"), cpu, self._node_labels), age=age)
+        labels = self._node_labels | ({names.ZONE: self._random.choice(ZONES)} if self._claims.changes else {})
+        node = self._store.create(manifests.node(self._name("node"), cpu, labels), age=age)
         if self._cluster.chance(0.3):
             spec = {
                 **manifests.pod_spec(100),

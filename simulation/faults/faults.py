@@ -22,9 +22,10 @@ from deadreckon.streams.snapshots import Snapshot
 # docs/simulation.md says what each does.
 FAULTS = (
     *("repeats", "delays", "watches", "replies", "crashes", "zombies"),
-    *("disks", "clocks", "outages", "upgrades", "amnesia", "pauses", "mishaps", "blindness"),
+    *("disks", "clocks", "outages", "upgrades", "amnesia", "pauses", "mishaps", "blindness", "shadow"),
     *CLOUD_FAULTS,
 )
+_CLAIM_KINDS = ("PersistentVolume", "PersistentVolumeClaim", "ResourceClaim")
 
 
 @dataclass
@@ -54,8 +55,8 @@ class Faults:
         self._cloud_faults = CloudFaults(wiring.world, wiring.provider, self._incident, self._after)
         wiring.world.cloud.start_observers.append(self._on_actuators_write)
         wiring.world.cloud.delete_observers.append(self._on_actuators_write)
-        wiring.world.store.observe("Pod", self._on_api_write)
-        wiring.world.store.observe("Node", self._on_api_write)
+        for kind in ("Pod", "Node", *_CLAIM_KINDS):
+            wiring.world.store.observe(kind, self._on_api_write)
         wiring.kafka.observe("journal", self._repeat_requests)
 
     def begin(self, seconds: float) -> None:
@@ -84,6 +85,7 @@ class Faults:
             "clocks": (self._jump, 2),
             "outages": (self._go_away, 1),
             "blindness": (self._blind, 1),
+            "shadow": (self._go_into_shadow, 2),
         }
         for kind, (incident, most) in incidents.items():
             for _ in range(self._random.randint(1, most) if kind in kinds else 0):
@@ -135,7 +137,9 @@ class Faults:
 
     def _silence_watch(self) -> None:
         fault_rates, seconds = self._wiring.api.fault_rates, self._random.uniform(3, 20)
-        kind = self._random.choice(("Pod", "Pod", "Pod", "Node"))
+        store = self._world.store
+        has_claims = store.all("StorageClass") or store.all("DeviceClass")
+        kind = self._random.choice(("Pod", "Pod", "Pod", "Node", *(2 * _CLAIM_KINDS if has_claims else ())))
         self._incident("silent watches", f"watches of {kind} fall silent for {seconds:.1f} s")
         fault_rates.silent = frozenset([kind])
         self._after(seconds, lambda: setattr(fault_rates, "silent", frozenset()))
@@ -235,6 +239,12 @@ class Faults:
         self._incident("pauses", f"an operator pauses all acting for {seconds:.1f} s")
         self._tell("acting.paused")
         self._after(seconds, lambda: self._tell("acting.resumed"))
+
+    def _go_into_shadow(self) -> None:
+        seconds = self._random.uniform(1, 15)
+        self._incident("spells of shadow", f"an operator switches to shadow mode for {seconds:.1f} s")
+        self._tell("mode.changed", mode="shadow")
+        self._after(seconds, lambda: self._tell("mode.changed", mode="live"))
 
     def _doom(self) -> None:
         self._doomed[self._pick_role()] = self._random.randint(1, 12)

@@ -28,8 +28,9 @@ _MOST_ROUNDS = 3
 @dataclass(frozen=True)
 class _Decision:
     offset: int
-    # For an eviction: the pod that needs the space. Empty for a drain.
+    # For an eviction: the pod that needs the space. Empty for a drain, and for a gang's release.
     preemptor: str
+    is_drain: bool
 
 
 class HarmChecker:
@@ -69,8 +70,8 @@ class HarmChecker:
 
     def _on_command(self, record: Record) -> None:
         command = command_in(record)
-        if command.type in ("pod.bind", "pod.evict", "node.remove"):
-            decision = _Decision(command.offset, command.data.get("preemptor") or "")
+        if command.type in ("pod.bind", "pod.evict", "node.remove") and not command.shadow:
+            decision = _Decision(command.offset, command.data.get("preemptor") or "", bool(command.data.get("plan")))
             self._decisions.setdefault((command.type, command.data["uid"]), decision)
 
     def _judged(self, command_type: str, found: Json) -> _Decision | None:
@@ -87,8 +88,9 @@ class HarmChecker:
 
     def _check_data(self, node: Json, decision: _Decision) -> None:
         for volume in fit.volumes_on(self._store, reading.name(node)):
-            claim = self._store.get("PersistentVolumeClaim", (manifests.NAMESPACE, reading.name(volume)))
-            if claim and _known(self._shown, volume, decision) and _known(self._shown, claim, decision):
+            claim = self._store.get("PersistentVolumeClaim", (manifests.NAMESPACE, volume["spec"]["claimRef"]["name"]))
+            is_bound = claim is not None and claim["spec"].get("volumeName") == reading.name(volume)
+            if claim and is_bound and _known(self._shown, volume, decision) and _known(self._shown, claim, decision):
                 self._report(Violation("data", f"{reading.name(node)} was removed with {reading.name(volume)} on it"))
 
     def _check_new_node(self, node: Json, decision: _Decision) -> None:
@@ -109,7 +111,7 @@ class HarmChecker:
         is_ours = change.request in ("evict", "delete") and reading.active(before)
         is_ours = is_ours and not self._cluster.cloud.is_interrupted(reading.node_of(pod))
         decision = self._judged("pod.evict", pod) if is_ours else None
-        by_drain = decision is not None and not decision.preemptor
+        by_drain = decision is not None and decision.is_drain
         if decision:
             self._check_loop(pod, decision, change.version)
         if decision and by_drain:

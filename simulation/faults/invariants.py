@@ -20,6 +20,7 @@ from deadreckon.streams.log import Record
 # Logic 1 answers without an address when an allocation has outlived lost history.
 _ADDRESSES_FROM_LOGIC = 2
 _POOLS_FROM_LOGIC = 6
+CLAIMS_FROM_LOGIC = 7
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,8 @@ class InvariantChecker:
         # An older worker, which may be a zombie, rightly refuses a logic that it lacks. A cluster whose first entry
         # a newer worker wrote is past the logic already.
         is_right = any(reason in repr(record.headers) for reason in ("upgrade deadreckon", "never lowered"))
-        # Pools' events are refused until the logic is raised, which has the pools listed again.
-        is_early = f"needs logic {_POOLS_FROM_LOGIC}" in repr(record.headers)
+        # Events of newer kinds are refused until the logic is raised, which has those listed again.
+        is_early = any(f"needs logic {each}" in repr(record.headers) for each in (_POOLS_FROM_LOGIC, CLAIMS_FROM_LOGIC))
         if (b"logic.raised" in (record.value or b"") and is_right) or is_early:
             self._rightly_refused.add(record.value)
         else:

@@ -122,15 +122,16 @@ class MemoryFeed:
         self._committed[self._group] = next(iter(self._undone), self._position)
         fetched = {record.offset: command_in(record) for record in self._commands[self._position :]}
         self._position += len(fetched)
-        self._undone |= fetched
-        return list(fetched.values())
+        live = {offset: command for offset, command in fetched.items() if not command.shadow}
+        self._undone |= live
+        return list(live.values())
 
     def done(self, command: Command) -> None:
         del self._undone[next(offset for offset, undone in self._undone.items() if undone is command)]
 
     async def since(self, time: int) -> list[Command]:
         await self._kafka.round_trip()
-        return [command for command in map(command_in, self._commands) if command.time >= time]
+        return [command for command in map(command_in, self._commands) if command.time >= time and not command.shadow]
 
 
 def command_in(record: Record) -> Command:

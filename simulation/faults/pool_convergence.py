@@ -28,7 +28,8 @@ def _drifted(cluster: SimulatedCluster, pool: Json) -> Iterator[str]:
     for machine in cluster.cloud.machines.values():
         pods = [pod for pod in fit.pods_on(cluster.store, machine.name) if not reading.resident(pod)]
         is_plain = all(reading.controller(pod).get("name") in (*BURSTING_APPS, "front") for pod in pods)
-        if machine.image != image and is_plain and not fit.volumes_on(cluster.store, machine.name):
+        node = cluster.store.get("Node", ("", machine.name))
+        if machine.image != image and is_plain and not (node and fit.keeps_data(cluster.store, node)):
             yield f"{machine.name} still runs an old image"
 
 
@@ -51,6 +52,7 @@ def _unserved(cluster: SimulatedCluster, pool: Json) -> Iterator[str]:
         if not reading.node_of(pod)
         and pod["spec"]["schedulerName"] == names.SCHEDULER
         and not cluster.checks.outstanding(pod)
+        and not reading.gang_of(pod)
     ]
     wanted = [(f"{reading.name(pod)} is pending", pod) for pod in waiting]
     if headroom := pool["spec"].get("headroom"):

@@ -25,8 +25,10 @@ from deadreckon.simulation.cluster.pool_workload import roll_out_image
 from deadreckon.simulation.cluster.workload import Workload
 from deadreckon.simulation.faults import trace
 from deadreckon.simulation.faults.blindness import BlindnessChecker
+from deadreckon.simulation.faults.claim_invariants import ClaimChecker
 from deadreckon.simulation.faults.convergence import send_probes, unrest
 from deadreckon.simulation.faults.faults import Clock, Faults
+from deadreckon.simulation.faults.gang_invariants import GangChecker
 from deadreckon.simulation.faults.harm import HarmChecker
 from deadreckon.simulation.faults.invariants import InvariantChecker, Violation
 from deadreckon.simulation.faults.kafka import CLUSTER, LAYOUT, MemoryKafka, MemorySink, command_in
@@ -63,6 +65,8 @@ class Run:
         self._loop = VirtualLoop()
         self._clock = Clock()
         self._violation: Violation | None = None
+        # Further signs of unrest, which take the log to see.
+        self._looks: list[Callable[[], Iterator[str]]] = []
 
     def execute(self) -> RunResult:
         with self._hearing_errors():
@@ -91,7 +95,7 @@ class Run:
         scenario = self._scenario
         faults = self._assemble()
         await self._sink.send([{"type": "policy.changed", "data": scenario.policy}])
-        workload = Workload(self._cluster, scenario.concerns, scenario.surroundings)
+        workload = Workload(self._cluster, scenario.concerns, scenario.surroundings, scenario.needs)
         workload.populate()
         for _ in range(scenario.changes):
             self._cluster.later(self._cluster.random.uniform(1.5, scenario.seconds), workload.stir)
@@ -104,6 +108,8 @@ class Run:
             # Verdicts and an operator's settings are in no Kubernetes object, so they have to be sent again.
             settings = {"type": "policy.changed", "data": scenario.policy}, {"type": "acting.resumed", "data": {}}
             await self._sink.send(settings)
+            if "shadow" in scenario.faults:
+                await self._sink.send([{"type": "mode.changed", "data": {"mode": "live"}}])
             self._cluster.checks.report_again()
         if scenario.logic < LOGIC:
             # As an operator would repeat `deadreckon upgrade`: an older worker may have refused the first.
@@ -133,6 +139,9 @@ class Run:
             trace.follow(cluster, kafka, self._say)
         self._judge = InvariantChecker(cluster, kafka, self._report)
         HarmChecker(cluster, kafka, self._judge.logic_at, self._report)
+        if scenario.needs:
+            given = cluster, kafka, self._judge.logic_at, self._report
+            self._looks = [ClaimChecker(*given).unrest, GangChecker(*given).unrest]
         BlindnessChecker(cluster, kafka, api, self._report)
         kafka.observe("commands", lambda record: cluster.later(0.01, cluster.hear, command_in(record)))
         wiring = Wiring(self._loop, cluster, kafka, api, self._report, scenario.tuning, scenario.hook)
@@ -164,7 +173,7 @@ class Run:
 
     async def _converge(self) -> None:
         deadline = self._loop.time() + _CALM_SECONDS
-        while problem := unrest(self._cluster):
+        while problem := unrest(self._cluster) or next((each for look in self._looks for each in look()), ""):
             if self._loop.time() > deadline:
                 self._report(Violation("convergence", f"after {_CALM_SECONDS} s of calm, {problem}"))
             await asyncio.sleep(_LOOK_EVERY_SECONDS)

@@ -1,17 +1,19 @@
 """What a seed stands for: the concerns in play, the kinds of fault, the policy and the worker's tuning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from deadreckon.agents.runtime.context import Tuning
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.stored.versions import LOGIC
+from deadreckon.simulation.cluster.claim_workload import NEEDS
 from deadreckon.simulation.cluster.workload import CONCERNS, SURROUNDINGS
 from deadreckon.simulation.faults.cloud_faults import CLOUD_FAULTS
 from deadreckon.simulation.faults.faults import FAULTS
+from deadreckon.simulation.faults.invariants import CLAIMS_FROM_LOGIC
 
 # Blindness is drawn apart: it lasts minutes, and would hide the others if it came as often as they do.
-_SAMPLED_FAULTS = tuple(fault for fault in FAULTS if fault not in ("blindness", *CLOUD_FAULTS))
+_SAMPLED_FAULTS = tuple(fault for fault in FAULTS if fault not in ("blindness", "shadow", *CLOUD_FAULTS))
 # So are a pool and its faults: a pool ends the shortage of nodes that the other concerns are tested under.
 _SAMPLED_CONCERNS = tuple(concern for concern in CONCERNS if concern != "provisioning")
 _SHARE_WITH_A_POOL = 0.25
@@ -28,6 +30,11 @@ _PROVISIONING_POLICY = {
     "maxBackOffSeconds": 40,
     "auditSeconds": 40,
 }
+# From this seed on, pods need volumes, devices or gangs.
+FIRST_SEED_WITH_NEEDS = 1_000_001
+# The share of those seeds that get each of these faults besides their own.
+_FAULTS_WITH_NEEDS = {"shadow": 0.2, "mishaps": 0.3, "delays": 0.3}
+_GANG_POLICY = {"holdAfterSeconds": 4, "holdSeconds": 20, "completeSeconds": 15}
 
 
 @dataclass(frozen=True)
@@ -44,9 +51,16 @@ class Scenario:
     hook: bool
     # The newest that the first worker knows.
     logic: int
+    # What its pods need besides space.
+    needs: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, seed: int) -> "Scenario":
+        scenario = cls._without_needs(seed)
+        return _with_needs(scenario) if seed >= FIRST_SEED_WITH_NEEDS else scenario
+
+    @classmethod
+    def _without_needs(cls, seed: int) -> "Scenario":
         random = Random(f"scenario {seed}")
         concerns = random.sample(_SAMPLED_CONCERNS, random.choice((1, 1, 1, 2, 2, 2, 3, 5)))
         faults = random.sample(_SAMPLED_FAULTS, random.choice((2, 2, 2, 3, 3, 3, 4, 4, 5, 8)))
@@ -77,6 +91,29 @@ class Scenario:
             hook=random.random() < 0.5,
             logic=random.randrange(1, LOGIC) if "upgrades" in faults else LOGIC,
         )
+
+
+def _with_needs(scenario: Scenario) -> Scenario:
+    """A short run, with only the concerns that can take a pod's place or give it one."""
+    random = Random(f"needs {scenario.seed}")
+    needs = random.sample(NEEDS, random.choice((1, 2, 2, 3)))
+    concerns = random.choice((("placement",), ("placement",), ("consolidation",), ("placement", "consolidation")))
+    has_pool = "provisioning" in scenario.concerns and random.random() < 0.5
+    faults = {fault for fault in scenario.faults if has_pool or fault not in CLOUD_FAULTS}
+    faults |= {fault for fault, share in _FAULTS_WITH_NEEDS.items() if random.random() < share}
+    placement = scenario.policy["placement"] | {"prepareSeconds": random.choice((6, 30)), "victimWaitSeconds": 20}
+    return replace(
+        scenario,
+        needs=tuple(need for need in NEEDS if need in needs),
+        concerns=(*concerns, "provisioning") if has_pool else concerns,
+        surroundings=("other-scheduler",) if random.random() < 0.1 else (),
+        faults=tuple(fault for fault in FAULTS if fault in faults),
+        seconds=random.uniform(12, 25),
+        changes=random.choice((5, 8, 12)),
+        policy=scenario.policy | {"placement": placement, "gangs": _GANG_POLICY},
+        # Half of the upgrades start just before these needs were known.
+        logic=random.choice((scenario.logic, max(scenario.logic, CLAIMS_FROM_LOGIC - 1))),
+    )
 
 
 def _surroundings(seed: int) -> tuple[str, ...]:

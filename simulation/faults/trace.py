@@ -6,7 +6,7 @@ import orjson
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.simulation.cluster import fit, reading
+from deadreckon.simulation.cluster import claims, fit, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.kafka import MemoryKafka, command_in
@@ -14,7 +14,7 @@ from deadreckon.streams.log import Record
 
 _TELLING = (
     *("kind", "name", "room", "uid", "node", "phase", "terminating", "status", "state", "request"),
-    *("version", "check", "sequence", "plan", "pool", "launch", "type", "zone", "code", "reason"),
+    *("version", "check", "sequence", "plan", "pool", "launch", "type", "zone", "code", "reason", "message"),
 )
 
 
@@ -33,9 +33,10 @@ def follow(cluster: SimulatedCluster, kafka: MemoryKafka, say: Callable[[str, st
 
     def on_command(record: Record) -> None:
         command = command_in(record)
-        say("command", f"{command.offset}/{command.index}: {command.type} {_gist(command.data)}")
+        prefix = "shadow." if command.shadow else ""
+        say("command", f"{command.offset}/{command.index}: {prefix}{command.type} {_gist(command.data)}")
 
-    for kind in ("Node", "Pod", "Fleet", "NodePool", "PersistentVolume"):
+    for kind in ("Node", "Pod", "Fleet", "NodePool", "PodGroup", claims.VOLUME, claims.CLAIM, claims.DEVICE_CLAIM):
         cluster.store.observe(kind, on_change, first=True)
     cluster.machines.observers.insert(0, lambda host, uid: say("cluster", f"{host} starts the VM of {uid}"))
     cluster.games.observers.insert(0, lambda room, match: say("cluster", f"{match} goes to {reading.name(room.pod)}"))
@@ -57,7 +58,14 @@ def _state(found: Json) -> str:
         prices = {each["name"] + "/" + each["capacityType"]: each["price"] for each in found["spec"]["types"]}
         return f"{prices} {[found['spec'].get(key) for key in ('limits', 'headroom', 'provider')]}"
     if found["kind"] == "PersistentVolume":
-        return f"on {reading.volume_host(found)}"
+        return f"on {reading.volume_host(found)}, for {found['spec'].get('claimRef', {}).get('name', 'no claim')}"
+    if found["kind"] == claims.CLAIM:
+        volume, selected = found["spec"].get("volumeName", "no volume"), reading.selected_node(found) or "no node"
+        return f"{claims.class_of(found)} {reading.phase(found)}, has {volume}, {selected} is selected"
+    if found["kind"] == claims.DEVICE_CLAIM:
+        return f"has {claims.devices_of(found)} for {claims.consumers_of(found)}{ending}"
+    if found["kind"] == "PodGroup":
+        return f"needs {found['spec']['minMember']} {reading.annotations(found) or ''}"
     return f"{found['spec']['version']}, replicas {found['spec'].get('replicas', 'by autoscaling')}{ending}"
 
 

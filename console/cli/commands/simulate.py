@@ -92,6 +92,7 @@ def _report(outcomes: Iterable[RunResult], as_json: bool, alone: bool) -> int:
             print(f"Seed {scenario.seed}, digest {outcome.digest}")
             print(f"Concerns: {', '.join(scenario.concerns)}\nFaults: {', '.join(scenario.faults)}")
             print(f"Surroundings: {', '.join(scenario.surroundings) or 'none'}")
+            print(f"Needs: {', '.join(scenario.needs) or 'none'}")
         if outcome.violation:
             print(f"Seed {scenario.seed} FAILED at {outcome.seconds:.1f} s: {outcome.violation}", flush=True)
     if not as_json:
@@ -112,6 +113,7 @@ def _to_json(outcome: RunResult) -> Json:
         "seed": scenario.seed,
         "concerns": scenario.concerns,
         "surroundings": scenario.surroundings,
+        "needs": scenario.needs,
         "faults": scenario.faults,
         "seconds": round(outcome.seconds, 3),
         "digest": outcome.digest,
