@@ -72,7 +72,9 @@ class Sketch:
                 self.trial.set_closed(name, _SPOKEN_FOR, True)
             for space in reservations.pods_on(launch) if purchase.node and least is None else ():
                 assert space.pod
-                self.trial.charge(space, space.pod.profile, name, ledger.loads[space][2])
+                # A gang that plans again has lifted its own spaces, and has seated their pods itself.
+                if space in ledger.loads:
+                    self.trial.charge(space, space.pod.profile, name, ledger.loads[space][2])
 
     def put_node(self, fact: NodeFact) -> None:
         self.trial.put_node(with_driver_zones(fact, self.state.logic))

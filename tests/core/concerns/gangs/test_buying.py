@@ -1,4 +1,6 @@
-from tests.support.gangs import REQUIRED, gang, group, member, standing
+import pytest
+
+from tests.support.gangs import LABEL, REQUIRED, gang, group, member, standing
 from tests.support.pools import ZONE, bought, joins, kind, pool
 from tests.support.story import Story, event, gone, node, pod
 
@@ -71,3 +73,14 @@ def test_a_dry_run_proposes_once_and_a_running_gangs_member_is_bought_for_alone(
     story = Story(pool(types=SMALL), node("n1", 2), *gang("g", 1, 2, on="n1"), member("g", 1, 2)).at(100)
     [launch] = bought(story)
     assert story.at(101, joins(launch)).placed == {"g-1": launch.launch}
+
+
+@pytest.mark.parametrize("ready", ["True", "False"])
+def test_a_launch_is_replaced_once_another_has_a_node_though_the_members_have_rules_about_each_other(ready):
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {LABEL: "g"}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    story = Story(pool(types=[*SMALL, kind("m", 4, 0.5)]), *gang("g", 2, 2, affinity=apart)).at(1)
+    first, failed = bought(story)
+    story.at(5, joins(first, status={"conditions": [{"type": "Ready", "status": ready}]}))
+    story.at(10, event("node.failed", launch=failed.launch, code="NoCapacity")).at(12)
+    assert (len(story.at(40, joins(first), joins(bought(story)[2])).placed), len(bought(story))) == (2, 3)
