@@ -43,7 +43,7 @@ class GangAttempts:
         self._preparations = context.concerns.get(Preparations)
         self.preemption = GangPreemption(context, keeping)
         self.buying = GangBuying(context, rows, keeping)
-        self._holding = Holding(context.state, rows, keeping)
+        self.holding = Holding(context.state, rows, keeping)
 
     def serve(self, gang: Gang, row: GangRow) -> int:
         """Takes every member out of the queue. Returns the work done, in placements."""
@@ -168,7 +168,7 @@ class GangAttempts:
             is_buying = self.buying.proceed(request)
             self._explain(request, "buying" if is_buying else "blocked")
             if not is_buying:
-                self._holding.review(request)
+                self.holding.review(request)
         self._leave_queue(gang, row)
         self._stand_in_lines(request)
         pause = request.work * _PAUSE_PER_PLACEMENT + len(self._keeping.blocked) * _PAUSE_PER_GANG

@@ -1,6 +1,5 @@
 """Against starvation: the first gang that has waited long keeps what is freed on the nodes that it will use."""
 
-from collections.abc import Mapping
 from itertools import islice
 
 import numpy as np
@@ -14,6 +13,7 @@ from deadreckon.core.inventory.earmarks import DEVICES
 from deadreckon.core.inventory.grid import Mask, Numbers
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.kernel.rows import Table
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.placement.rules.resources import ResourceFit
 from deadreckon.schemas.concerns.gangs import GangRow
@@ -23,10 +23,11 @@ _DOMAINS_TRIED = 4
 _NODES_COMPARED = 32
 _MOST_IN_VAIN = 256
 _NEVER = 2**62
+_SHORTEST_REST_SECONDS = 1
 
 
 class Holding:
-    def __init__(self, state: State, rows: Mapping[str, GangRow], keeping: Keeping) -> None:
+    def __init__(self, state: State, rows: Table[GangRow], keeping: Keeping) -> None:
         self._state, self._rows, self._keeping = state, rows, keeping
 
     def review(self, request: GangRequest) -> None:
@@ -42,6 +43,15 @@ class Holding:
             state.timers.no_later_than(GANG_RETRY, key, begins_at)
         elif holder is None or holder == key or (-request.priority, row.blocked_at, key) < self._rank_of(holder):
             self._hold(request, holder)
+
+    def rest(self) -> None:
+        """After a hold in vain, other pods get the space. Gangs that never fit could else hold it by turns for ever."""
+        state = self._state
+        until = state.now + span(max(state.policy.gangs.hold_after_seconds, _SHORTEST_REST_SECONDS))
+        for key in sorted(self._keeping.blocked):
+            if self._rows[key].holds_at < until:
+                self._rows[key].holds_at = until
+                self._rows.touch(key)
 
     def _rank_of(self, key: str) -> tuple[int, int, str]:
         return -self._keeping.rows[key].priority, self._rows[key].blocked_at or 0, key

@@ -72,6 +72,7 @@ class GangUpkeep:
                 row.holds_at, wait = state.now + length, words.duration(length)
                 message = f"Pod group {gang.full_name} held space in vain, and holds none for {wait}."
                 warn(state, gang, "GangHoldEnded", message)
+                self._attempts.holding.rest()
                 state.schedule_now(GANG_RETRY, gang.key)
 
     def _reserve(self, gang: Gang, row: GangRow, group: PodGroupFact, terms: GangTerms) -> None:

@@ -102,3 +102,8 @@ def test_a_node_with_kept_space_and_a_native_gangs_node_are_not_drained():
     native = group("g", api="scheduling.k8s.io/v1alpha2", schedulingPolicy={"gang": {"minCount": 1}})
     running = pod("a", on="n1", schedulingGroup={"podGroupName": "g"})
     assert Story(node("n1", labels=drainable), node("n2"), native, running).at(400).sent("node.cordon") == []
+
+
+def test_two_gangs_that_never_fit_do_not_keep_the_space_from_other_pods_by_turns():
+    story = Story(node("n1", 2), pod("forever", on="n1"), *gang("a", 2), *gang("b", 2), gangs={"holdSeconds": 100})
+    assert story.at(70, pod("small")).at(1000).firsts("pod.bind") == {"small": 160}
