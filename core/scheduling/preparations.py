@@ -28,6 +28,7 @@ from deadreckon.schemas.kinds.node import NodeFact
 _SLOW_SECONDS = 60
 
 _NODE_LOST = Reason("NodeLost", "{node} can no longer take the pod")
+_SPACE_TAKEN = Reason("SpaceTaken", "{node} no longer has the space for it")
 _TIMED_OUT = Reason("PreparationTimedOut", "after {wait} it was still waiting for {what}")
 _PEER_LEFT = Reason("PeerLeft", "a pod that was to be bound with it has gone, or lost its node")
 _PEER_FAILED = Reason("PeerFailed", "{pod}, which was to be bound with it, was given up: {cause}")
@@ -85,6 +86,10 @@ class Preparations(Concern):
             self._index(seat.pod.uid, self.rows.put(seat.pod.uid, row))
             state.schedule_now(PREPARING, seat.pod.uid)
 
+    def size_of_group(self, uid: str) -> int:
+        """How many pods are to be bound in one step with this one, itself included. Zero unless it waits."""
+        return len(self._members[self.rows[uid].group]) if uid in self.rows else 0
+
     def _waits_of(self, pod: PodInfo) -> list[Awaited]:
         return [wait for waits in self._concerns.gather(Concern.awaits, pod) for wait in waits]
 
@@ -114,6 +119,8 @@ class Preparations(Concern):
         failure = next((wait.reason for wait in waits if wait.has_failed), None)
         if failure is None and not self._may_still_use_node(pod, is_ready=not waits):
             failure = _NODE_LOST.about(node=pod.charged_node)
+        if failure is None and not waits and self._has_lost_space(pod):
+            failure = _SPACE_TAKEN.about(node=pod.charged_node)
         if failure is None and waits and waited >= span(state.policy.placement.prepare_seconds):
             failure = _TIMED_OUT.about(wait=words.duration(waited), what=what)
         if failure:
@@ -139,6 +146,18 @@ class Preparations(Concern):
         if (slot := state.ledger.grid.slots.get(pod.charged_node)) is None:
             return False
         return not is_ready or ((allowed := state.placer.allowed(pod.profile)) is not None and bool(allowed[slot]))
+
+    def _has_lost_space(self, pod: PodInfo) -> bool:
+        """To another scheduler, or a node that shrank. What is kept there for later pods does not count."""
+        ledger, node = self._state.ledger, pod.charged_node
+        if not (short := [resource for resource, _ in pod.profile.needs if ledger.free_on(node, resource) < 0]):
+            return False
+        needs = [
+            dict(profile.needs)
+            for owner, profile in ledger.usage(node).loads.items()
+            if isinstance(owner, PodInfo) and (owner.standing != "reserved" or owner.uid in self.rows or owner is pod)
+        ]
+        return any(sum(each.get(resource, 0) for each in needs) > ledger.capacity(node, resource) for resource in short)
 
     def _bind_if_ready(self, group: str, pods: list[PodInfo]) -> None:
         """What was ready earlier is checked once more."""

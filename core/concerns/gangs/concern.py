@@ -17,10 +17,13 @@ from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.timers import Timer
+from deadreckon.core.scheduling.awaited import Awaited
+from deadreckon.core.scheduling.preparations import Preparations
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.gangs import GANG_ROWS, GANGS
 
 _MEMBER = Reason("GangMember", "{pod} is a member of the gang {gang}", "a gang's member")
+_TOO_FEW = Reason("TooFewMembers", "too few members of its pod group {gang} would start with it")
 _KEPT = Reason("KeptForGang", "space is kept here for the pod group {gang}", "kept for a pod group")
 _NOT_WAITING = ("empty", "starting", "partial", "running", "finished")
 
@@ -35,7 +38,7 @@ class Gangs(Concern):
 
     def __init__(self, context: Context) -> None:
         state = self._state = context.state
-        self._assumptions = context.assumptions
+        self._assumptions, self._preparations = context.assumptions, context.concerns.get(Preparations)
         self.rows, self._keeping = state.store.table(GANG_ROWS), Keeping(state)
         self._keeping.blocked |= {key for key, row in self.rows.items() if row.blocked_at is not None}
         self._attempts = GangAttempts(context, self.rows, self._keeping)
@@ -70,6 +73,17 @@ class Gangs(Concern):
     @override
     def places_member(self, pod: PodInfo) -> int:
         return self._attempts.serve(self.roster.gangs[pod.profile.gang], self._follower.row(pod.profile.gang))
+
+    @override
+    def awaits(self, pod: PodInfo) -> Sequence[Awaited]:
+        """A member that was placed alone must not start the gang, if the others have gone while it waited."""
+        if not pod.profile.gang or not (together := self._preparations.size_of_group(pod.uid)):
+            return ()
+        gang = self.roster.gangs[pod.profile.gang]
+        if gang.placed or isinstance(terms := terms_of(self._state, gang), Reason):
+            return ()
+        is_enough = together + gang.succeeded.total() >= terms.size
+        return () if is_enough else (Awaited(_TOO_FEW.about(gang=gang.full_name), has_failed=True),)
 
     @override
     def lost_with(self, victims: Sequence[PodInfo]) -> Sequence[PodInfo]:

@@ -12,6 +12,7 @@ from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context, Listener
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.rows import Table
+from deadreckon.core.scheduling.assumptions import PREPARING
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.gangs import GangRow
 from deadreckon.schemas.kinds.node import NodeFact
@@ -69,6 +70,9 @@ class GangFollower(Listener):
             self._note_completion(gang, row)
         if was in ("assumed", "bound", "preparing") and not gang.has_begun:
             self._reset(gang, row)
+        if was in ("assumed", "bound") and not gang.placed:
+            for uid in sorted(gang.by_role["preparing"]):
+                state.schedule_now(PREPARING, uid)
         # Any other change is our own doing, or puts the pod in the queue.
         has_left = role in ("absent", "over", "succeeded") and was not in ("", "over")
         is_reshaped = before is not None and now is not None and before.shape != now.shape

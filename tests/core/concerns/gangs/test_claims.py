@@ -3,7 +3,7 @@
 from tests.support import devices, volumes
 from tests.support.devices import DeviceStory, device_class, gpus
 from tests.support.gangs import LABEL, group, standing
-from tests.support.story import Story, gone, node
+from tests.support.story import Story, gone, node, pod
 
 IN_GANG = {"labels": {LABEL: "g"}, "owner": "Job/g"}
 
@@ -63,3 +63,19 @@ def test_it_holds_the_devices_that_are_freed():
     story.at(70, gone(old[0][1]), story.deleted("old0-gpu"), *devices.wanting("small"), devices.user("plain")).land()
     story.at(80, gone(old[1][1]), story.deleted("old1-gpu")).land()
     assert story.firsts("pod.bind") == {"plain": 70, "g-0": 80, "g-1": 80}
+
+
+def test_nobody_is_bound_if_another_scheduler_fills_a_members_node_while_its_volume_is_made():
+    pods = [volumes.user("g-0", "a", **IN_GANG), volumes.user("g-1", **IN_GANG)]
+    story = Story(node("n1", 2), volumes.storage_class("fast"), volumes.claim("a"), group("g", 2), *pods)
+    story.at(1, rival := pod("rival", on="n1", schedulerName="default-scheduler")).at(2, *volumes.bound("a"))
+    assert (story.placed, len(story.sent("pod.unschedulable", reason="SpaceTaken"))) == ({}, 1)
+    assert len(story.at(30, gone(rival)).placed) == 2
+
+
+def test_a_missing_member_that_waits_for_its_volume_is_not_bound_once_the_rest_have_gone():
+    running = volumes.user("g-1", on="n1", **IN_GANG)
+    story = Story(node("n1"), volumes.storage_class("fast"), volumes.claim("a"), group("g", 2), running)
+    story.at(1, volumes.user("g-0", "a", **IN_GANG)).at(2, gone(running)).at(3, *volumes.bound("a")).at(20)
+    assert story.placed == {}
+    assert story.at(30, volumes.user("g-2", **IN_GANG)).firsts("pod.bind") == {"g-0": 30, "g-2": 30}
