@@ -22,6 +22,8 @@ class ClaimWorkload:
     def __init__(self, cluster: SimulatedCluster, needs: Collection[str]) -> None:
         self._cluster, self._store, self._random, self._needs = cluster, cluster.store, cluster.random, needs
         self._serial = 0
+        if "gangs" in needs:
+            cluster.server.pod_group_api = self._random.choice((made.COSCHEDULING, made.VOLCANO))
         changes: dict[str, list[Callable[[], object]]] = {
             "storage": [self.deploy_stateful, self.run_with_scratch, self.share_volume, self.replace_claim],
             "devices": [self.run_on_devices, self.run_on_devices, self.share_devices, self.deploy_on_devices],
@@ -51,8 +53,6 @@ class ClaimWorkload:
                 store.create(manifest)
             if cluster.chance(0.3):
                 store.create(made.device_slice("", 1))
-        if "gangs" in self._needs:
-            cluster.server.pod_group_api = random.choice((made.COSCHEDULING, made.VOLCANO))
 
     def deploy_stateful(self) -> None:
         name = self._name("db")

@@ -9,6 +9,7 @@ import orjson
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
+from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.heartbeats import HEARTBEATS
 from deadreckon.simulation.cluster import fit, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
@@ -21,6 +22,10 @@ from deadreckon.streams.log import Record
 _ADDRESSES_FROM_LOGIC = 2
 _POOLS_FROM_LOGIC = 6
 CLAIMS_FROM_LOGIC = 7
+_PASSED_OVER = {
+    *HEARTBEATS,
+    *(name for name, each in EVENTS.items() if each.kind and each.since_logic == CLAIMS_FROM_LOGIC),
+}
 
 
 @dataclass(frozen=True)
@@ -89,9 +94,9 @@ class InvariantChecker:
     def is_accounted_for(self, record: Record) -> bool:
         if (record.topic, record.offset) in self._journaled or record.value in self._rightly_refused:
             return True
-        # An older logic passes heartbeats over.
+        # An older logic passes these over. A raise has the objects listed again.
         events = orjson.loads(record.value or b"")
-        return isinstance(events, list) and all(event["type"] in HEARTBEATS for event in events)
+        return isinstance(events, list) and all(event["type"] in _PASSED_OVER for event in events)
 
     def _fail(self, invariant: str, detail: str) -> None:
         self._report(Violation(invariant, detail))
@@ -100,8 +105,8 @@ class InvariantChecker:
         # An older worker, which may be a zombie, rightly refuses a logic that it lacks. A cluster whose first entry
         # a newer worker wrote is past the logic already.
         is_right = any(reason in repr(record.headers) for reason in ("upgrade deadreckon", "never lowered"))
-        # Events of newer kinds are refused until the logic is raised, which has those listed again.
-        is_early = any(f"needs logic {each}" in repr(record.headers) for each in (_POOLS_FROM_LOGIC, CLAIMS_FROM_LOGIC))
+        # Pools' events are refused until the logic is raised, which has the pools listed again.
+        is_early = f"needs logic {_POOLS_FROM_LOGIC}" in repr(record.headers)
         if (b"logic.raised" in (record.value or b"") and is_right) or is_early:
             self._rightly_refused.add(record.value)
         else:

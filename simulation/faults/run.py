@@ -94,8 +94,9 @@ class Run:
     async def _main(self) -> None:
         scenario = self._scenario
         faults = self._assemble()
-        await self._sink.send([{"type": "policy.changed", "data": scenario.policy}])
+        # It installs its CRDs before the watcher looks for them.
         workload = Workload(self._cluster, scenario.concerns, scenario.surroundings, scenario.needs)
+        await self._sink.send([{"type": "policy.changed", "data": scenario.policy}])
         workload.populate()
         for _ in range(scenario.changes):
             self._cluster.later(self._cluster.random.uniform(1.5, scenario.seconds), workload.stir)

@@ -1,0 +1,29 @@
+"""The seeds whose pods need volumes, devices and gangs."""
+
+from collections import Counter
+
+import pytest
+
+from deadreckon.simulation.cluster.claim_workload import NEEDS
+from deadreckon.simulation.faults.campaign import run_seeds
+from deadreckon.simulation.faults.scenario import FIRST_SEED_WITH_NEEDS
+
+QUICK_SET = range(FIRST_SEED_WITH_NEEDS, FIRST_SEED_WITH_NEEDS + 24)
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    return list(run_seeds(QUICK_SET))
+
+
+def test_every_invariant_holds_in_the_quick_set(outcomes):
+    assert {each.scenario.seed: str(each.violation) for each in outcomes if each.violation} == {}
+
+
+def test_the_quick_set_really_meets_each_need_and_its_troubles(outcomes):
+    assert {need for each in outcomes for need in each.scenario.needs} == set(NEEDS)
+    tally = sum((Counter(each.tally) for each in outcomes), Counter())
+    written = ("volume.bind", "volume.provision", "resourceclaim.reserve", "write.withdraw", "podgroup.status")
+    happened = ("gangs with claims", "plain gangs", "whole gangs", "pod.evict", "node.remove", "machines")
+    suffered = ("failed provisionings", "spells of shadow", "lost histories", "raises to logic 7", "lost replies")
+    assert [name for name in (*written, *happened, *suffered, "zombies", "pauses") if not tally[name]] == []
