@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
+from deadreckon.schemas.commands import Command
 from deadreckon.simulation.cluster import claim_manifests as made, claims, manifests, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.controllers import ReplicaSet
@@ -15,13 +16,16 @@ from deadreckon.simulation.cluster.store import merged
 NEEDS = ("storage", "devices", "gangs")
 
 _CLASSES = (made.STATIC, made.ZONAL, made.ZONAL, made.ON_NODE)
+_FIRST_STEPS = ("volume.bind", "volume.provision", "resourceclaim.reserve", "pod.bind")
 _SHARED = "shared"
 
 
 class ClaimWorkload:
-    def __init__(self, cluster: SimulatedCluster, needs: Collection[str]) -> None:
+    def __init__(self, cluster: SimulatedCluster, needs: Collection[str], add_node: Callable[[], None]) -> None:
         self._cluster, self._store, self._random, self._needs = cluster, cluster.store, cluster.random, needs
-        self._serial = 0
+        self._add_node, self._serial = add_node, 0
+        # Each waits for a command, whose data it is given.
+        self._interruptions: list[Callable[[Json], None]] = []
         if "gangs" in needs:
             cluster.server.pod_group_api = self._random.choice((made.COSCHEDULING, made.VOLCANO))
         changes: dict[str, list[Callable[[], object]]] = {
@@ -29,7 +33,7 @@ class ClaimWorkload:
             "devices": [self.run_on_devices, self.run_on_devices, self.share_devices, self.deploy_on_devices],
             "gangs": [self.start_gang, self.start_gang, self.start_gang, self.end_gang],
         }
-        self.changes = [change for need in needs for change in (*changes[need], self.withdraw_pod)]
+        self.changes = [change for need in needs for change in (*changes[need], self.interrupt)]
 
     def populate(self) -> None:
         """After the first nodes. A run without these needs has none of their controllers."""
@@ -115,14 +119,30 @@ class ClaimWorkload:
             if reading.name(group) in self._cluster.replicas.sets:
                 self._cluster.replicas.scale(reading.name(group), 0)
 
-    def withdraw_pod(self) -> None:
-        """New pods come, and one of all that wait is deleted, often while something is being written for it."""
-        self._random.choice([change for change in self.changes if change != self.withdraw_pod])()
-        self._cluster.later(self._random.uniform(0, 2), self._delete_waiting_pod)
+    def interrupt(self) -> None:
+        """New pods come, and one of them or a node goes just as we act for them."""
+        self._random.choice([change for change in self.changes if change != self.interrupt])()
+        self._interruptions.append(self._random.choice((self._delete_waiting_pod,) * 2 + (self._replace_node,)))
 
-    def _delete_waiting_pod(self) -> None:
-        if pods := [pod for pod in self._store.all("Pod") if not reading.node_of(pod)]:
-            self._cluster.server.delete(self._random.choice(pods))
+    def end_interruptions(self) -> None:
+        self._interruptions.clear()
+
+    def hear(self, command: Command) -> None:
+        if self._interruptions and command.type in _FIRST_STEPS and not command.shadow:
+            delay = self._random.choice((0, 0, self._random.uniform(0, 1)))
+            self._cluster.later(delay, self._interruptions.pop(), command.data)
+
+    def _delete_waiting_pod(self, order: Json) -> None:
+        uid = order.get("podUid") or order["uid"]
+        for pod in self._store.all("Pod"):
+            if reading.uid(pod) == uid and not reading.node_of(pod):
+                self._cluster.server.delete(pod)
+
+    def _replace_node(self, order: Json) -> None:
+        node = self._store.get("Node", ("", order.get("node", "")))
+        if node and names.POOL not in reading.labels(node):
+            self._store.remove(node)
+            self._add_node()
 
     def _name(self, stem: str) -> str:
         self._serial += 1

@@ -38,7 +38,7 @@ class Workload:
         self._serial = 0
         self._releases: list[str] = []
         self._pools = PoolWorkload(cluster)
-        self._claims = ClaimWorkload(cluster, needs)
+        self.claims = ClaimWorkload(cluster, needs, self.add_node)
         changes: dict[str, list[Callable[[], object]]] = {
             "placement": [self.run_job, self.run_job, self.run_job, self.rescale, self.delete_pod, self.change_nodes],
             "launches": [self.run_vm, self.run_vm, self.run_vm, self.run_vm, self.pin_vm, self.delete_vm],
@@ -53,7 +53,7 @@ class Workload:
             "slow-replicas": [self.add_node],
         }
         self._changes = [change for part in changes if part in (*concerns, *surroundings) for change in changes[part]]
-        self._changes += 2 * self._claims.changes
+        self._changes += 2 * self.claims.changes
 
     def populate(self) -> None:
         """A cluster small enough that its pods compete for room."""
@@ -64,7 +64,7 @@ class Workload:
             nodes = self._random.randint(2, 3) + ("consolidation" in self._concerns)
         for _ in range(nodes):
             self.add_node(age=_DAY_SECONDS)
-        self._claims.populate()
+        self.claims.populate()
         if "placement" in self._concerns or "consolidation" in self._concerns:
             for app in self._random.sample(("web", "cache", "proxy"), self._random.randint(1, 2)):
                 self.deploy(app, self._random.randint(1, 3))
@@ -89,7 +89,7 @@ class Workload:
 
     def add_node(self, cpu: int = 0, age: int = 0) -> None:
         cpu = cpu or self._random.choice((2, 3, 4))
-        labels = self._node_labels | ({names.ZONE: self._random.choice(ZONES)} if self._claims.changes else {})
+        labels = self._node_labels | ({names.ZONE: self._random.choice(ZONES)} if self.claims.changes else {})
         node = self._store.create(manifests.node(self._name("node"), cpu, labels), age=age)
         if self._cluster.chance(0.3):
             spec = {

@@ -98,11 +98,14 @@ class Run:
         workload = Workload(self._cluster, scenario.concerns, scenario.surroundings, scenario.needs)
         await self._sink.send([{"type": "policy.changed", "data": scenario.policy}])
         workload.populate()
+        if scenario.needs:
+            self._kafka.observe("commands", lambda record: workload.claims.hear(command_in(record)))
         for _ in range(scenario.changes):
             self._cluster.later(self._cluster.random.uniform(1.5, scenario.seconds), workload.stir)
         faults.begin(scenario.seconds)
         await asyncio.sleep(scenario.seconds)
         faults.end()
+        workload.claims.end_interruptions()
         await asyncio.sleep(max(faults.over_at - self._loop.time(), 0))
         self._say("fault", "the calm begins")
         if self._cluster.tally["lost histories"] or self._cluster.tally["resets"]:
