@@ -6,6 +6,7 @@ resource score plus that for images, and the node's name. Below zero, it does no
 """
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ NO_FIT = -(1 << 61)
 
 MOST_REPLICAS = PREFERENCE_UNIT // REPLICA_UNIT - 1
 _RESOURCE_SETS = 32
+# Up to this many changed nodes are ranked one by one, which is quicker than a dozen calls of numpy.
+_FEW_SLOTS = 6
 _SHARE = 1000
 _TOTAL_WEIGHT = 100
 # What the rank has room for beside the resource score: nine times a whole node.
@@ -119,6 +122,8 @@ class Ranking:
         self._largest: Numbers | None = None
         if strategy == "gather":
             self._largest = self._allocatable.max(1, keepdims=True, where=ledger.grid.present, initial=1)
+        # For `_rerank`: each resource's row, the pod's amount of it, and its weight.
+        self._terms = list(zip_longest(self._rows.tolist(), map(amounts.get, resources), self._weights.tolist()))
         self._ranks = base
         self._mark = -1
 
@@ -129,10 +134,25 @@ class Ranking:
         changed, self._mark = ledger.changed_since(self._mark)
         if changed is None or len(changed) > ledger.grid.size // 2:
             self._ranks = self._rank(free, self._allocatable, self._base)
+        elif self._largest is None and len(changed) <= _FEW_SLOTS:
+            self._rerank(changed, free)
         elif changed:
             slots = np.array(changed, np.intp)
             self._ranks[slots] = self._rank(free.take(slots, 1), self._allocatable.take(slots, 1), self._base[slots])
         return self._ranks
+
+    def _rerank(self, slots: list[int], free: Numbers) -> None:
+        """The sum of `_rank`, in plain integers."""
+        free_at, whole_at, base_at = free.item, self._ledger.allocatable.item, self._base.item
+        for slot in slots:
+            rank = base_at(slot)
+            for row, amount, weight in self._terms:
+                if (left := free_at(row, slot) - amount) < 0:
+                    rank = NO_FIT
+                    break
+                if weight:
+                    rank += weight * (left * _SHARE // whole_at(row, slot))
+            self._ranks[slot] = rank
 
     def _rank(self, free: Numbers, whole: Numbers, base: Numbers) -> Numbers:
         left = free.take(self._rows, 0)
