@@ -6,7 +6,7 @@ Counts are built on first use from an index of tags, then kept current as pods c
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 from deadreckon.core.inventory.grid import Grid, Numbers
 from deadreckon.core.inventory.profile import Profile
@@ -20,11 +20,13 @@ _FEW_CARRIERS = 8
 
 
 class _Count:
-    __slots__ = ("groups", "per_node", "per_zone", "query", "zones")
+    __slots__ = ("groups", "one_by_one", "per_node", "per_zone", "query", "zones")
 
     def __init__(self, query: Query, size: int) -> None:
         self.query = query
         self.per_node: Numbers = np.zeros(size, np.int64)
+        # A view of the same numbers, which is quicker for one of them.
+        self.one_by_one = self.per_node.data
         self.groups: set[_Group] = set()
         # `per_node` summed over these zones, once that has been asked for.
         self.zones: Zones | None = None
@@ -42,7 +44,7 @@ class _Group:
         self.counts: list[_Count] = []
 
 
-class _Counts(LRUCache[Query, _Count]):
+class _Counts(FIFOCache[Query, _Count]):
     def __init__(self, on_drop: Callable[[_Count], None]) -> None:
         super().__init__(CACHED)
         self._on_drop = on_drop
@@ -73,7 +75,7 @@ class Census:
         group = self._groups.get(profile) or self._add_group(profile)
         if (slot := self._grid.slots.get(node)) is not None:
             for count in group.counts:
-                count.per_node[slot] += change
+                count.one_by_one[slot] += change
                 if count.zones:
                     count.per_zone[count.zones.of_slot[slot]] += change
         if remaining := group.per_node.get(node, 0) + change:

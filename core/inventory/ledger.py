@@ -70,11 +70,16 @@ class Ledger:
         self.version = 0
         self._usage: dict[str, Usage] = {}
         self._rows = {OPEN: 1, VM_SLOT: 2}
-        self.allocatable: Numbers = np.ones((3, 0), np.int64)
-        self._free: Numbers = np.zeros((3, 0), np.int64)
+        self._set_arrays(np.zeros((3, 0), np.int64), np.ones((3, 0), np.int64))
         self._stale: set[str] = set()
         self._log: list[int] = []
         self._log_start = 0
+
+    def _set_arrays(self, free: Numbers, allocatable: Numbers) -> None:
+        self._free, self.allocatable = free, allocatable
+        # Views of the same numbers. For one at a time, they are several times quicker.
+        self.free_rows = [row.data for row in free]
+        self.allocatable_rows = [row.data for row in allocatable]
 
     def usage(self, node: str) -> Usage:
         return self._usage.get(node, _UNUSED)
@@ -228,8 +233,7 @@ class Ledger:
         rows, slots = self._free.shape
         growth = ((0, len(self._rows) + 1 - rows), (0, self.grid.size - slots))
         if growth != ((0, 0), (0, 0)):
-            self._free = np.pad(self._free, growth)
-            self.allocatable = np.pad(self.allocatable, growth, constant_values=1)
+            self._set_arrays(np.pad(self._free, growth), np.pad(self.allocatable, growth, constant_values=1))
         slot = self.grid.slots[name]
         self._free[:, slot] = 0
         # At least 1, because scores divide by it.
@@ -255,7 +259,7 @@ class Ledger:
         used = {OPEN, VM_SLOT}.union(*(fact["allocatable"] for fact in self.grid.facts.values()))
         kept = {resource: row for resource, row in self._rows.items() if resource in used}
         rows = [_NOBODY_HAS, *kept.values()]
-        self._free, self.allocatable = self._free[rows], self.allocatable[rows]
+        self._set_arrays(self._free[rows], self.allocatable[rows])
         self._rows = {resource: row for row, resource in enumerate(kept, 1)}
 
     def _changed(self, node: str) -> None:
@@ -269,17 +273,17 @@ class Ledger:
     def free(self) -> Numbers:
         """By resource row and slot; never below zero."""
         if self._stale:
-            free, rows, grid = self._free, self._rows, self.grid
+            free, rows, grid = self.free_rows, self._rows, self.grid
             for node in self._stale:
                 if (slot := grid.slots.get(node)) is None:
                     continue
                 requested = self.usage(node).requested
                 for resource, amount in grid.facts[node]["allocatable"].items():
                     left = amount - requested.get(resource, 0)
-                    free[rows[resource], slot] = left if left > 0 else 0
+                    free[rows[resource]][slot] = left if left > 0 else 0
                 left = self.vm_capacity.get(node, LARGEST) - requested.get(VM_SLOT, 0)
-                free[rows[VM_SLOT], slot] = left if left > 0 else 0
-                free[rows[OPEN], slot] = node not in self.closed
+                free[rows[VM_SLOT]][slot] = left if left > 0 else 0
+                free[rows[OPEN]][slot] = node not in self.closed
                 self._log.append(slot)
             self._stale.clear()
             if len(self._log) > _LOG_LENGTH:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 
 from deadreckon.core.inventory.charges import Thing, tag_for
 from deadreckon.core.inventory.grid import Grid, Mask, Numbers
@@ -71,7 +71,8 @@ class _Caches:
 
     def __init__(self) -> None:
         self.verdicts: LRUCache[NodeConstraints, NodeVerdicts] = LRUCache(CACHED)
-        self.rankings: LRUCache[tuple[NodeConstraints, object, Strategy], tuple[NodeVerdicts, Ranking]] = LRUCache(
+        # Asked at every placement, where keeping an order of use would cost more than it saves.
+        self.rankings: FIFOCache[tuple[NodeConstraints, object, Strategy], tuple[NodeVerdicts, Ranking]] = FIFOCache(
             CACHED
         )
 
@@ -127,7 +128,7 @@ class Placer:
             # Crowding only lowers a rank, so a winner without any stays the winner.
             if crowding is not None and crowding[slot] and ranks[slot] >= 0:
                 slot = int(with_crowding(ranks, crowding).argmax())
-        return ledger.grid.names[slot] if ranks[slot] >= 0 else None
+        return ledger.grid.names[slot] if ranks.item(slot) >= 0 else None
 
     def image_bonus(self, profile: Profile, strategy: Strategy) -> Numbers | None:
         """Its part of the ranks. Consolidation's `gather` has none."""

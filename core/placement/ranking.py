@@ -30,7 +30,7 @@ NO_FIT = -(1 << 61)
 MOST_REPLICAS = PREFERENCE_UNIT // REPLICA_UNIT - 1
 _RESOURCE_SETS = 32
 # Up to this many changed nodes are ranked one by one, which is quicker than a dozen calls of numpy.
-_FEW_SLOTS = 6
+_FEW_SLOTS = 12
 _SHARE = 1000
 _TOTAL_WEIGHT = 100
 # What the rank has room for beside the resource score: nine times a whole node.
@@ -135,24 +135,25 @@ class Ranking:
         if changed is None or len(changed) > ledger.grid.size // 2:
             self._ranks = self._rank(free, self._allocatable, self._base)
         elif self._largest is None and len(changed) <= _FEW_SLOTS:
-            self._rerank(changed, free)
+            self._rerank(changed)
         elif changed:
             slots = np.array(changed, np.intp)
             self._ranks[slots] = self._rank(free.take(slots, 1), self._allocatable.take(slots, 1), self._base[slots])
         return self._ranks
 
-    def _rerank(self, slots: list[int], free: Numbers) -> None:
+    def _rerank(self, slots: list[int]) -> None:
         """The sum of `_rank`, in plain integers."""
-        free_at, whole_at, base_at = free.item, self._ledger.allocatable.item, self._base.item
+        free, whole = self._ledger.free_rows, self._ledger.allocatable_rows
+        base, ranks, terms = self._base.data, self._ranks.data, self._terms
         for slot in slots:
-            rank = base_at(slot)
-            for row, amount, weight in self._terms:
-                if (left := free_at(row, slot) - amount) < 0:
+            rank = base[slot]
+            for row, amount, weight in terms:
+                if (left := free[row][slot] - amount) < 0:
                     rank = NO_FIT
                     break
                 if weight:
-                    rank += weight * (left * _SHARE // whole_at(row, slot))
-            self._ranks[slot] = rank
+                    rank += weight * (left * _SHARE // whole[row][slot])
+            ranks[slot] = rank
 
     def _rank(self, free: Numbers, whole: Numbers, base: Numbers) -> Numbers:
         left = free.take(self._rows, 0)

@@ -39,8 +39,9 @@ def best_slot(ledger: Ledger, ranks: Numbers, on_node: Numbers, replicas: Query,
         fewest = counts[zones.of_slot[slot]]
         if fewest > min(counts):
             enough, ahead = _least_as_preferred(top), fewest
-            for count, slots in zip(counts, zones.slots, strict=True):
+            for zone, count in enumerate(counts):
                 if count < ahead and count <= fewest:
+                    slots = zones.slots[zone]
                     rank = ranks.item(found := slots.item(ranks.take(slots).argmax()))
                     if rank >= enough and (count < fewest or rank > top):
                         fewest, top, slot = count, rank, found

@@ -97,8 +97,10 @@ class Queue:
             return False
         if pod.scheduling.stage == "queued":
             return order == _order(pod)
+        if pod.scheduling.stage != "stuck":
+            return False
         key = self.line_of(pod.profile)
-        return pod.scheduling.stage == "stuck" and self._rows[key].awake and self._lines[key][0] == order
+        return self._rows[key].awake and self._lines[key][0] == order
 
     def join_line(self, pod: PodInfo) -> None:
         key = self.line_of(pod.profile)

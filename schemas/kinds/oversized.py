@@ -90,11 +90,14 @@ def _selector_amounts(shape: Json) -> Amounts:
 
 def _pod_amounts(pod: Json) -> Amounts:
     shape = pod["shape"]
-    for key, limit in _COUNTED.items():
-        if key in shape:
-            yield limit, len(shape[key])
-    if not _SELECTING.isdisjoint(shape):
-        yield from _selector_amounts(shape)
+    yield limits.RESOURCES, len(shape["requests"])
+    # Many pods state nothing else.
+    if len(shape) > 1:
+        for key, limit in _COUNTED.items():
+            if key in shape:
+                yield limit, len(shape[key])
+        if not _SELECTING.isdisjoint(shape):
+            yield from _selector_amounts(shape)
     if "gates" in pod:
         yield limits.GATES, len(pod["gates"])
     if "checks" in pod:
