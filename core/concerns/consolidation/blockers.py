@@ -1,5 +1,6 @@
 """What forbids emptying a node, wherever its pods might fit."""
 
+from deadreckon.core.buying.market import Market
 from deadreckon.core.concerns.consolidation.newcomers import Newcomers
 from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
 from deadreckon.core.concerns.consolidation.timed_marks import mark_ends_at
@@ -39,7 +40,7 @@ _REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 class Blockers:
     def __init__(self, context: Context, pacing: EvictionPacing) -> None:
         self._state, self._concerns, self._pacing = context.state, context.concerns, pacing
-        self.newcomers = Newcomers(context.state)
+        self.newcomers = Newcomers(context.state, context.concerns.get(Market).pools)
         self.volumes = PinnedVolumes(context.state)
 
     def of(self, node: str) -> list[Reason]:

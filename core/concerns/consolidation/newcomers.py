@@ -2,11 +2,13 @@
 
 from typing_extensions import override
 
+from deadreckon.core.buying.pools import Pools
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
+from deadreckon.schemas import names
 from deadreckon.schemas.kinds.node import NodeFact
 
 # It is set for as long as its node counts as new.
@@ -19,8 +21,8 @@ _DAEMON_UNREADY = Reason(
 
 
 class Newcomers(Listener):
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, pools: Pools) -> None:
+        self._state, self._pools = state, pools
 
     @override
     def node_changed(self, name: str, before: NodeFact | None) -> None:
@@ -48,10 +50,15 @@ class Newcomers(Listener):
         if state.timers.due_at(JOINED, node) is None or node in state.ledger.closed:
             return None
         seconds = state.policy.consolidation.new_node_seconds
-        if pending := min((pod.full_name for pod in state.pods.off_node.values() if _is_pending(pod)), default=""):
+        # We know what our own nodes were bought for, and their launches have waited for that.
+        unplaced = () if self._was_bought(state.nodes[node]) else state.pods.off_node.values()
+        if pending := min((pod.full_name for pod in unplaced if _is_pending(pod)), default=""):
             return _POD_PENDING.about(seconds=seconds, pod=pending)
         unready = (pod.full_name for pod in state.pods.on(node) if pod.resident and "ready" not in pod.fact)
         return _DAEMON_UNREADY.about(seconds=seconds, pod=daemon) if (daemon := min(unready, default="")) else None
+
+    def _was_bought(self, node: NodeFact) -> bool:
+        return names.LAUNCH in node["labels"] and self._pools.of(node) is not None
 
 
 def _is_pending(pod: PodInfo) -> bool:

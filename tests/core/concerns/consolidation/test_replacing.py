@@ -210,3 +210,11 @@ def test_a_search_that_finds_nothing_is_repeated_ever_more_rarely():
         played.run(second, node(f"other-{second}", 0))
         times.add(played.story.model.concern(Consolidation).pools.ages.rows["a"].searched_at // 10**6)
     assert [later - earlier for earlier, later in itertools.pairwise(sorted(times))] == [120, 240, 480, 960]
+
+
+@pytest.mark.parametrize(("cpu", "left"), [(None, []), (1, ["s"])])
+def test_a_pod_that_can_never_run_does_not_keep_a_node_that_was_just_bought(cpu, left):
+    played = Played(pool(), nodes={})
+    played.run(100, played.add_pod("huge", 99), played.add_pod("big", 7), *([played.add_pod("p", cpu)] if cpu else ()))
+    assert played.kinds == ["l"]
+    assert played.run(600, played.end_pod("big")).kinds == left
