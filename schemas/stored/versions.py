@@ -52,6 +52,8 @@ class Logic:
     closes_permit_gaps: bool = False
     # Pools are declared, nodes are bought for them, and their nodes are consolidated by price.
     buys_nodes: bool = False
+    # A change of `newNodeSeconds` applies to the nodes that have already joined.
+    renews_node_ages: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -82,7 +84,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "blames_hosts_fairly": True,
         "closes_permit_gaps": True,
     },
-    {"number": 6, "format": 4, "buys_nodes": True},
+    {"number": 6, "format": 4, "buys_nodes": True, "renews_node_ages": True},
 )
 
 _GATHERED: Iterable[dict[str, Any]] = accumulate(

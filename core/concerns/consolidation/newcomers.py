@@ -41,6 +41,23 @@ class Newcomers(Listener):
         if left > 0:
             state.timers.set(JOINED, name, state.now + left)
 
+    @override
+    def policy_changed(self) -> None:
+        state = self._state
+        if not state.logic.renews_node_ages:
+            return
+        for name, node in sorted(state.nodes.items()):
+            left = span(state.policy.consolidation.new_node_seconds)
+            if "created" in node:
+                left -= max(state.cluster.time - node["created"], 0)
+            else:
+                # Its age is not known, so its time can only be cut.
+                left = min(left, (state.timers.due_at(JOINED, name) or state.now) - state.now)
+            if left > 0:
+                state.timers.set(JOINED, name, state.now + left)
+            else:
+                state.timers.cancel(JOINED, name)
+
     def no_longer_new(self, _: str) -> None:
         self._state.revise()
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.core.concerns.test_consolidation import LABEL, WEB, candidate, cordoned, tainted
 from tests.core.explain.asking import why
-from tests.support.story import Story, budget, gone, listed, node, observed, pod, stamp
+from tests.support.story import Story, budget, event, gone, listed, node, observed, pod, stamp
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 DO_NOT_DISRUPT, SAFE_TO_EVICT = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -143,6 +143,15 @@ def test_a_new_node_stays_for_15_minutes_while_something_may_be_waiting_for_it(w
     story = Story(created(candidate(), -100), node("new"), waiting()).at(799)
     assert blocking(story) == ["NewNode"]
     assert cordons(story.at(820)) == [800]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "logic", "at"), [(900, 20, 6, 60), (900, 300, 6, 200), (120, 300, 6, 200), (900, 20, 5, 800)]
+)
+def test_a_change_of_the_time_for_new_nodes_applies_to_those_that_have_joined(before, after, logic, at):
+    events = created(candidate(), -100), node("new"), pod("p", 99, schedulerName="other")
+    story = Story(*events, consolidation={"newNodeSeconds": before}, logic=logic)
+    assert cordons(story.at(50, event("policy.changed", consolidation={"newNodeSeconds": after})).at(900)) == [at]
 
 
 def test_a_new_node_that_nothing_waits_for_is_a_candidate():
