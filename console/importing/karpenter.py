@@ -37,6 +37,8 @@ def from_karpenter(found: Fields, catalogue: CatalogueText) -> Json:
         _add_requirement(requirement, spec, columns)
     spec |= {key: list(map(_taint, node.children(key))) for key in ("taints", "startupTaints")}
     spec |= _provider_of(node) | disruption_of(given.child("disruption"))
+    # Karpenter buys for kube-scheduler's pods.
+    spec["buysFor"] = ["default-scheduler"]
     spec["expireAfterSeconds"] = node.checked("expireAfter", seconds_of, "720h")
     node.lose("terminationGracePeriod", "a drain never overrides a disruption budget")
     given.lose("weight", "the cheapest node of any pool is bought")
@@ -51,6 +53,7 @@ def from_karpenter(found: Fields, catalogue: CatalogueText) -> Json:
         raise found.source.fault((), BadInput("", f"it would give an invalid NodePool: {error}")) from None
     if "zones" not in pool.manifest["spec"]:
         pool.notes.append("Neither it nor the catalogue names zones; add spec.zones, or its nodes have none.")
+    pool.notes.append("It buys for kube-scheduler's pods too; add spec.dryRun: true while Karpenter still runs.")
     for note in (*pool.notes, *notes_on_size(pool.manifest)):
         found.note(None, note)
     found.name_unread()

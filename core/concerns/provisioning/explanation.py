@@ -20,6 +20,7 @@ from deadreckon.schemas.pools.declaration import in_millionths
 
 _MOST_SHAPES = 100
 _NEXT_PLAN = Reason("AwaitingPlan", "one can be, and it waits for the next plan")
+_NO_BUYER = Reason("OtherScheduler", "no pool has {scheduler} in its buysFor")
 _OUTCOMES = {"soldOut": "sold out", "unneeded": "not needed", "found": "found at the provider"}
 _STAGES = {
     "drafted": "It is part of a plan that is still being made",
@@ -79,13 +80,21 @@ class BuyingExplainer:
             return
         if launch := self.market.reservations.launch_of(pod.uid):
             self._pod_with_launch(answer, self._standing(launch))
+            if self.state.cluster.shadow and (reason := self._no_buyer(pod)):
+                answer.facts["buying"]["summary"] += f" Live, nothing would be bought for it: {reason}."
         elif not self.demand.is_waiting(pod):
-            return
+            if "unschedulable" in pod.fact and (reason := self._no_buyer(pod)):
+                answer.facts["buying"] = _buying("impossible", f"No node is bought for it: {reason}.", reason)
         elif reason := self.market.planner.why_not(pod):
             answer.facts["buying"] = _buying("impossible", f"No node can be bought for it: {reason}.", reason)
         else:
             reason = self.batches.status(pod) or _NEXT_PLAN
             answer.facts["buying"] = _buying("planning", f"No node is bought for it yet: {reason}.", reason)
+
+    def _no_buyer(self, pod: PodInfo) -> Reason | None:
+        scheduler = pod.fact["scheduler"]
+        is_served = scheduler in (*self.state.policy.placement.scheduler_names, *self.demand.other_schedulers())
+        return None if is_served or pod.resident else _NO_BUYER.about(scheduler=scheduler)
 
     def _pod_with_launch(self, answer: Answer, launch: Json) -> None:
         stage, what = launch["stage"], words.offer(launch)

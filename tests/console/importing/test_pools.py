@@ -59,6 +59,7 @@ def test_karpenters_pool_becomes_ours_and_each_loss_is_named(prices):
         taints: [{key: dedicated, value: web, effect: NoSchedule}]
         provider: {parameters: {nodeClass: default}}
         limits: {cpu: "1000"}
+        buysFor: [default-scheduler]
         expireAfterSeconds: 2592000
         disruption: {consolidate: empty, quietSeconds: 90}
         budgets:

@@ -129,3 +129,17 @@ def test_a_replays_line_has_the_type_the_zone_and_the_price():
     model = Model("test")
     [line] = [describe(each) for entry in story.entries for each in model.step(entry) if each.type == "node.create"]
     assert f"{create.launch}: m in a at 0.15 an hour" in line
+
+
+@pytest.mark.parametrize(
+    ("mode", "says"), [("live", "No node is bought for it"), ("shadow", "Live, nothing would be bought for it")]
+)
+def test_another_schedulers_pod_is_told_that_no_pool_buys_for_it(mode, says):
+    def headline(**fields):
+        waiting = pod("web", 3, schedulerName="other")
+        refused = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+        waiting["data"]["status"]["conditions"].append(refused)
+        return why(Story(event("mode.changed", mode=mode), pool(**fields), waiting).at(2), "pod/web")["headline"]
+
+    assert headline().endswith(f"{says}: no pool has other in its buysFor.")
+    assert headline(buysFor=["other"]).endswith("m in a at 0.15 an hour.")

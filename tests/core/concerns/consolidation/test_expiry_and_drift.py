@@ -73,3 +73,11 @@ def test_a_replacement_that_is_expired_when_it_is_ready_takes_no_pods():
     late = played.join(create)
     played.run(60).run(200, late)
     assert (list(played.nodes), played.story.sent("pod.evict"), len(played.bought)) == (["old"], [], 1)
+
+
+def test_a_bought_node_is_retired_by_changing_its_revision():
+    played = Played(pool(), nodes={})
+    [first] = played.run(400, played.add_pod("a", 4)).bought
+    first.data["labels"] |= {"deadreckon.io/pool-revision": "retired"}
+    _, second = played.run(1000, played.nodes[first.launch]()).bought
+    assert list(played.nodes) == [second.launch]
