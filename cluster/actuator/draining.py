@@ -120,7 +120,12 @@ async def remove(hook: RemoveHook | None, calls: Calls, order: NodeRemove) -> Ou
 
 def removal_failed(_: Command, order: NodeRemove, failure: CallRefused | Unsettled) -> Outcome:
     node = {"name": order.node, "uid": order.uid}
-    return Outcome(notices=[Notice("Node", node, "RemovalFailed", "Consolidating", str(failure), warning=True)])
+    notices = [Notice("Node", node, "RemovalFailed", "Consolidating", str(failure), warning=True)]
+    if order.pool and order.launch:
+        note = f"Node {order.node} is drained, and is not yet removed: {failure}"
+        pool = {"name": order.pool}
+        notices.append(Notice("NodePool", pool, "ProviderFailed", "Consolidating", note, True, order.launch))
+    return Outcome(notices=notices)
 
 
 async def first_occupant(calls: Calls, node: str) -> str:

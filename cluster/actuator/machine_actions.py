@@ -138,7 +138,13 @@ class MachineActions:
 
         async def delete_machine(node: Json) -> None:
             self._stop_creating(launch)
-            await self._delete(calls, UnwantedMachine(pool, launch, provider, node))
+            try:
+                await self._delete(calls, UnwantedMachine(pool, launch, provider, node))
+            except Unsettled as failure:
+                if kind_of(provider) != HOOK:
+                    raise
+                # The model repeats the command. Quick attempts would only add to a cloud's throttling.
+                raise CallRefused(str(failure)) from failure
 
         return delete_machine
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from prometheus_client import REGISTRY
 
-from deadreckon.cluster.actuator.calls import CallRefused
+from deadreckon.cluster.actuator.calls import CallRefused, Unsettled
 from deadreckon.cluster.client.api import wall_clock
 from deadreckon.cluster.providers.provider import HOOK, LaunchRefused, StartedMachine
 from deadreckon.schemas import names
@@ -268,4 +268,21 @@ async def test_a_drained_node_goes_through_its_provider_and_only_others_through_
         await feed.apply(remove, create(feed))
         await feed.apply(feed.make("node.cordon", **by_hand), feed.make("node.remove", **by_hand, **POOL))
     assert cloud.calls == [("delete", "l1"), ("remove hook", "by-hand")]
+    assert (cloud.machines, kube.items("Node")) == ([], [])
+
+
+async def test_a_drained_nodes_failed_delete_is_told_at_once_and_waits_for_the_repeat(kube, api, cloud):
+    plan = {"node": "n", "uid": register(kube)["metadata"]["uid"], "plan": "p1"}
+    cloud.machines, cloud.failures["delete"] = ["l1"], Unsettled("throttled")
+
+    def told():
+        return {each["reason"] for each in kube.items("Event") if "throttled" in each["message"]}
+
+    async with actuator(api, providers={HOOK: cloud}) as (feed, _):
+        remove = feed.make("node.remove", **plan, **POOL, launch="l1")
+        await feed.apply(feed.make("node.cordon", **plan), remove)
+        await until(lambda: told() == {"RemovalFailed", "ProviderFailed"}, "the node's and the pool's Event")
+        assert cloud.calls == [("delete", "l1")]
+        cloud.failures.clear()
+        await feed.apply(remove)
     assert (cloud.machines, kube.items("Node")) == ([], [])
