@@ -100,6 +100,9 @@ def choose_types(text: str, catalogue: Catalogue, zones: list[str]) -> ChosenTyp
     chosen = _in_zones([(row, reader.type_of(row)) for row in rows], zones, table.zones)
     if unused := [*(column for column in spelt if column not in used), *table.unread]:
         chosen.notes.append(f"The catalogue's columns that are not used: {_some(unused)}.")
+    priced = [kind for kind in chosen.types if kind.get("capacityType") != "reserved"]
+    if free := list(dict.fromkeys(kind["name"] for kind in priced if not kind["price"])):
+        chosen.notes.append(f"These types have a price of 0, so they are bought before any other: {_some(free)}.")
     if plain(cpu := columns.by_meaning["cpu"]).startswith("vcpu"):
         chosen.notes.append(f"The column {cpu} is taken as allocatable, though a kubelet usually reserves some of it.")
     return chosen

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from deadreckon.schemas.base import BadInput
+from deadreckon.schemas.pools.catalogue import Catalogue, choose_types
 from deadreckon.schemas.pools.objects import pool_event
 
 ARCH = "kubernetes.io/arch"
@@ -135,3 +136,10 @@ def test_a_bad_catalogue_is_refused_with_its_line_and_field(text, complaint):
 def test_a_bad_choice_is_refused_by_its_field(catalogue, complaint):
     with pytest.raises(BadInput, match=rf"^spec\.catalogue\.{complaint}"):
         declared(**{"text": CLOUD} | catalogue)
+
+
+def test_a_price_of_zero_is_named_unless_the_type_is_reserved():
+    text = "name,price,cpu,memory,capacity_type\na,0.00,2,8Gi,spot\nb,0,2,8Gi,reserved\nc,0.1,2,8Gi,"
+    assert choose_types(text, Catalogue(text=text), []).notes == [
+        "These types have a price of 0, so they are bought before any other: a."
+    ]
