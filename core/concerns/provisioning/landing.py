@@ -7,6 +7,7 @@ from deadreckon.core.buying.purchases import ON_ITS_WAY
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.state import State, span
+from deadreckon.schemas.kinds.node import NodeFact
 from deadreckon.schemas.pools.rows import PurchaseRow
 
 _LANDING = span(60)
@@ -22,16 +23,33 @@ class Landing:
         """Ends it, or returns when to look again."""
         state, is_replacement = self._state, purchase.purpose == "replacement"
         ends_at = purchase.since_at + (_LONGEST_REPLACEMENT if is_replacement else _LANDING)
-        if state.now < ends_at and (is_replacement or purchase.pods or purchase.daemons):
+        expects_more = purchase.daemons or (purchase.pods and not self._is_too_small_for_the_rest(purchase))
+        if state.now < ends_at and (is_replacement or expects_more):
             return ends_at
         waiting = [pod for uid in purchase.pods if (pod := state.pods.get(uid)) and pod.awaits_node]
         latest = purchase.since_at + span(state.policy.provisioning.join_seconds)
-        if waiting and state.now < latest and self._awaits_siblings(waiting):
+        if waiting and expects_more and state.now < latest and self._awaits_siblings(waiting):
             return min(state.now + _LANDING, latest)
         # In this order, so that the space kept for a pod is not taken for its obstacle.
         self._market.purchases.end(launch)
         self._back_off(purchase, waiting)
         return None
+
+    def _is_too_small_for_the_rest(self, purchase: PurchaseRow) -> bool:
+        """The node has less than planned, and none of the pods that still wait fits beside those that have landed."""
+        state = self._state
+        if (node := state.nodes.get(purchase.node)) is None or not (short := _short_of(purchase, node)):
+            return False
+        left = {name: node["allocatable"].get(name, 0) for name in short}
+        for landed in state.pods.on(purchase.node):
+            for name, amount in landed.profile.needs:
+                if name in left:
+                    left[name] -= amount
+        pods = (pod for uid in purchase.pods if (pod := state.pods.get(uid)))
+        return all(
+            not pod.charged_node and any(name in left and amount > left[name] for name, amount in pod.profile.needs)
+            for pod in pods
+        )
 
     def _awaits_siblings(self, waiting: list[PodInfo]) -> bool:
         """Pods that are spread over zones can land only in step with those whose nodes come later."""
@@ -51,9 +69,7 @@ class Landing:
             return
         settled = set(map(workload_of, {pod.profile for pod in state.pods.on(purchase.node)}))
         # The next plan knows the real size.
-        short = {
-            name for name, has in purchase.expected["allocatable"].items() if node["allocatable"].get(name, 0) < has
-        }
+        short = _short_of(purchase, node)
         for pod in waiting:
             profile = pod.profile
             if pod.charged_node or workload_of(profile) in settled or back_offs.reason(profile):
@@ -78,3 +94,7 @@ class Landing:
                 if obstacle.nodes[slot]:
                     return obstacle.reason.brief, obstacle.resource
         return f"its scheduler, {profile.scheduler}, did not bind it", ""
+
+
+def _short_of(purchase: PurchaseRow, node: NodeFact) -> set[str]:
+    return {name for name, has in purchase.expected["allocatable"].items() if node["allocatable"].get(name, 0) < has}

@@ -110,6 +110,12 @@ def test_a_type_that_turns_out_smaller_is_planned_as_it_is_until_it_is_declared_
     assert cpu_after(pool(types=[kind("m", 5, 0.2)])) == 5000
 
 
+def test_a_pod_that_its_smaller_node_cannot_hold_is_planned_for_again_at_once():
+    story = Story(pool(), pod("a", 4)).at(1)
+    story.at(2, joins(bought(story)[0], cpu=3)).at(5)
+    assert (types_bought(story), warnings(story, "PodsDidNotLand")) == (["l", "m"], [])
+
+
 def test_limits_count_a_type_as_declared_though_one_of_its_nodes_was_smaller():
     story = Story(pool(types=[kind("m", 4, 0.2)], limits={"cpu": "11"}), pod("a", 3)).at(1)
     story.at(2, joins(bought(story)[0], cpu=3)).at(3, pod("b", 3), pod("c", 3)).at(30)
