@@ -170,7 +170,7 @@ def _tell(answer: Answer, facts: Json, kept: dict[str, Reason], costs: dict[str,
         answer.add("Allocatable").table(["", "Now", "After", "Saved", "Share"], rows, len(rows))
         unlabelled = set(facts["unlabelled"])
         note = f"{len(unlabelled):,} of them would need the label {names.CONSOLIDATE}=true." if unlabelled else ""
-        nodes = ([Link("node", name), "unlabelled" if name in unlabelled else "labelled"] for name in facts["emptied"])
+        nodes = ([Link("node", name), "unlabelled" if name in unlabelled else ""] for name in facts["emptied"])
         answer.add("Nodes that would go, in order", note).table(["Node", ""], nodes, saved["nodes"])
         tally = Counter(str(cost) for some in costs.values() for cost in some).most_common()
         notes = (f"For {words.counted(pods, 'pod')}: {cost}." for cost, pods in tally)
