@@ -60,6 +60,8 @@ class Logic:
     places_gangs: bool = False
     # Nodes that have a pod's images are preferred, and replicas are spread over zones.
     scores_images_and_zones: bool = False
+    # A change of `newNodeSeconds` applies to the nodes that have already joined.
+    renews_node_ages: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -90,7 +92,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "blames_hosts_fairly": True,
         "closes_permit_gaps": True,
     },
-    {"number": 6, "format": 4, "buys_nodes": True},
+    {"number": 6, "format": 4, "buys_nodes": True, "renews_node_ages": True},
     {
         "number": 7,
         "format": 5,
