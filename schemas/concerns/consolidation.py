@@ -17,7 +17,13 @@ from deadreckon.schemas.declarations import (
     RowSection,
     Seconds,
 )
-from deadreckon.schemas.disruption import NodeLimit, WeeklyWindow
+from deadreckon.schemas.disruption import (
+    WEEKDAYS as WEEKDAYS,
+    NodeLimit,
+    TimeOfDay as TimeOfDay,
+    Weekday as Weekday,
+    WeeklyWindow,
+)
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.pools.disruption import BudgetReason
 from deadreckon.schemas.pools.events import NodeInterrupted
