@@ -23,6 +23,7 @@ MAX_ARCHIVE_BYTES = 2**35
 _NAMES_SHOWN = 5
 _FOLDER = -1
 _SUFFIX = r"\.(json|jsonl|ndjson|ya?ml)(\.gz)?"
+_GANG_APIS = r"scheduling\.(x-k8s\.io|volcano\.sh|k8s\.io)"
 _ANY_DOCUMENT = re.compile(rf".*{_SUFFIX}", re.IGNORECASE | re.DOTALL)
 
 
@@ -41,8 +42,9 @@ _BUNDLES = (
         "cluster-resources",
         re.compile(r"cluster-resources/(nodes|nodes-errors|groups|resources)\.json"),
         re.compile(
-            r"cluster-resources/(pvs|(nodes|namespaces|pvs|(pods|pvcs|pod-disruption-budgets"
-            rf"|custom-resources/fleets\.deadreckon\.io)/[^/]+){_SUFFIX})"
+            r"cluster-resources/(pvs|(nodes|namespaces|pvs|storage-classes|volumeattachments"
+            r"|(pods|pvcs|pod-disruption-budgets|daemonsets"
+            rf"|custom-resources/(fleets\.deadreckon\.io|podgroups\.{_GANG_APIS}))/[^/]+){_SUFFIX})"
         ),
     ),
     _Bundle(
@@ -51,9 +53,12 @@ _BUNDLES = (
         re.compile(r"cluster-scoped-resources/core/nodes(/[^/]+)?\.yaml"),
         re.compile(
             r"(cluster-scoped-resources/core/(nodes|persistentvolumes|namespaces)(/[^/]+)?"
+            r"|cluster-scoped-resources/(storage\.k8s\.io/(storageclasses|csidrivers|csinodes|volumeattachments)"
+            r"|resource\.k8s\.io/(deviceclasses|resourceslices))(/[^/]+)?"
             r"|namespaces/(?P<namespace>[^/]+)/((?P=namespace)|pods/(?P<pod>[^/]+)/(?P=pod)"
-            r"|(core/pods|core/persistentvolumeclaims|policy/poddisruptionbudgets|deadreckon\.io/fleets)(/[^/]+)?))"
-            + _SUFFIX
+            r"|(core/pods|core/persistentvolumeclaims|policy/poddisruptionbudgets|deadreckon\.io/fleets"
+            r"|apps/daemonsets|storage\.k8s\.io/csistoragecapacities|resource\.k8s\.io/resourceclaim(template)?s"
+            rf"|{_GANG_APIS}/podgroups)(/[^/]+)?))" + _SUFFIX
         ),
     ),
 )

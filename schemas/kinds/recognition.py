@@ -19,6 +19,8 @@ _TELLING_FIELDS = (
     ("PodDisruptionBudget", "status", "disruptionsAllowed"),
     ("Namespace", "spec", "finalizers"),
     ("Node", "status", "capacity"),
+    ("DaemonSet", "status", "desiredNumberScheduled"),
+    ("VolumeAttachment", "spec", "attacher"),
 )
 _NAMES = {name.casefold(): name for name in (*KINDS, "Fleet", "NodePool", "List")}
 _SPELLINGS = {
@@ -41,7 +43,7 @@ def kind_by_fields(found: Json) -> str:
     for kind, part, field in _TELLING_FIELDS:
         if isinstance(found.get(part), dict) and field in found[part]:
             return kind
-    return ""
+    return "StorageClass" if "provisioner" in found else ""
 
 
 def kind_meant_by(stated: str, found: Json) -> str:

@@ -17,7 +17,10 @@ from deadreckon.history.savings import savings
 from deadreckon.schemas.base import BadInput
 from tests.history.samples import START, lines, node, observed, pod, saved, stamp
 from tests.support import manifests
+from tests.support.gangs import group
+from tests.support.pools import daemon_set
 from tests.support.programs import deadreckon
+from tests.support.volumes import attachment, storage_class
 
 
 def running(name, on="n1", **metadata):
@@ -141,6 +144,31 @@ def test_a_support_bundle_is_read_without_its_logs_and_reports(tmp_path, pack, w
     assert "a support bundle, 5 of 12 files were read" in notes
     assert "may lack some pods" in notes
     assert "may lack some nodes" not in notes
+
+
+@pytest.mark.parametrize("wrap", [listed, lambda _, *items: list(map(untyped, items))], ids=["lists", "bare arrays"])
+def test_a_bundles_storage_classes_and_pod_groups_are_read(tmp_path, wrap):
+    def typed(kind, seen, **more):
+        return {"kind": kind, **seen["data"], **more}
+
+    agent = typed("DaemonSet", daemon_set("agent", 1), status={"desiredNumberScheduled": 1})
+    objects = {
+        "StorageClass": ("storage-classes", "storage.k8s.io/storageclasses", storage_class("fast")),
+        "VolumeAttachment": ("volumeattachments", "storage.k8s.io/volumeattachments", attachment("pv", "n1")),
+    }
+    bundle = {f"cluster-resources/{at}.json": wrap(kind, seen["data"]) for kind, (at, _, seen) in objects.items()} | {
+        "cluster-resources/nodes.json": wrap("Node", node("n1")),
+        "cluster-resources/daemonsets/default.json": wrap("DaemonSet", agent),
+        "cluster-resources/custom-resources/podgroups.scheduling.x-k8s.io/a.json": [typed("PodGroup", group("g", 2))],
+    }
+    gather = {f"cluster-scoped-resources/{at}/a.yaml": typed(kind, seen) for kind, (_, at, seen) in objects.items()} | {
+        "cluster-scoped-resources/core/nodes/n1.yaml": node("n1"),
+        "namespaces/default/apps/daemonsets.yaml": listed("DaemonSet", agent),
+        "namespaces/default/scheduling.x-k8s.io/podgroups/g.yaml": typed("PodGroup", group("g", 2)),
+    }
+    for name, files in (("bundle", bundle), ("gather", gather)):
+        found = read(as_folder(tmp_path / name, files))[0].state.objects
+        assert [len(found[kind]) for kind in (*objects, "DaemonSet", "PodGroup")] == [1, 1, 1, 1]
 
 
 def test_a_must_gather_is_read_without_the_static_pods_in_it(tmp_path):
