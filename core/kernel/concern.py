@@ -129,6 +129,14 @@ class Concern(Listener):
 
     # May this pod be placed?
 
+    def is_outranked(self, pod: PodInfo) -> bool:
+        """The pod is next in the queue, and has claims. Returns whether it woke pods that may have to come first."""
+        return False
+
+    def cannot_start(self, pod: PodInfo) -> bool:
+        """Whether the pending pod would stay so however much space there were."""
+        return False
+
     def places_member(self, pod: PodInfo) -> int:
         """A gang's member is next in the queue, and must be taken out. Returns the work done, in placements."""
         return 0

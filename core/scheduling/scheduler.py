@@ -45,6 +45,8 @@ class Scheduler:
         """Returns the work done, in placements."""
         state, scheduling = self._state, pod.scheduling
         assert scheduling
+        if bool(pod.profile.holds) and self._concerns.ask(Concern.is_outranked, pod):
+            return 1
         if pod.profile.gang and (work := self._concerns.ask(Concern.places_member, pod)):
             return work
         if self._concerns.ask(Concern.turns_away, pod):

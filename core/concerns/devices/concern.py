@@ -145,6 +145,10 @@ class Devices(Concern):
                 self._releases.watch(use.key)
 
     @override
+    def is_outranked(self, pod: PodInfo) -> bool:
+        return self._waking.wake_ahead_of(pod)
+
+    @override
     def pod_unplaced(self, pod: PodInfo, is_first_time: bool) -> None:
         if pod.profile.holds:
             self._releases.pod_unplaced(pod)

@@ -32,6 +32,17 @@ class Waking:
         if len(first) == _AT_ONCE:
             self._state.schedule_now(DEVICES_LEFT)
 
+    def wake_ahead_of(self, pod: PodInfo) -> bool:
+        """The rest cannot wait for the queue's end if this pod might take what a higher priority waits for."""
+        state = self._state
+        if state.timers.due_at(DEVICES_LEFT) is None or not uses_of(pod.profile):
+            return False
+        if all(first.profile.priority <= pod.profile.priority for first in state.queue.asleep(tag_for(DEVICE), 1)):
+            return False
+        state.timers.cancel(DEVICES_LEFT)
+        self.wake_rest("")
+        return True
+
     def wake_rest(self, _: str) -> None:
         ledger, queue = self._state.ledger, self._state.queue
         in_use = (each for each in sorted(ledger.priorities) if ledger.census.count(Query((user_tag(each),))).any())

@@ -151,3 +151,11 @@ def test_without_cel_a_pod_says_how_to_install_it_and_a_replay_that_needs_it_ref
             cluster(*events)
     assert "picky" not in story.at(1, node("n2")).land().placed
     assert "picky" in story.at(2, event("cel.checked", installed=True)).land().placed
+
+
+def test_a_newcomer_does_not_overtake_a_higher_priority_however_many_wait_ahead_of_that():
+    too_large = [each for n in range(20) for each in wanting(f"large-{n}", request(2), priority=9)]
+    claim, holder = running("holder", "n1", "gpu-0", priority=9)
+    story = cluster(claim, holder, *too_large, *wanting("waiting", priority=5)).at(1, gone(holder))
+    assert story.at(2, gone(claim), *wanting("newcomer")).land().placed == {"waiting": "n1"}
+    assert not story.sent("resourceclaim.protect", name="newcomer-gpu")
