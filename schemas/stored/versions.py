@@ -62,6 +62,9 @@ class Logic:
     scores_images_and_zones: bool = False
     # A change of `newNodeSeconds` applies to the nodes that have already joined.
     renews_node_ages: bool = False
+    # No pod is moved onto a pool's empty node that is about to go, none of its nodes is kept for a rejected pod, and
+    # one that stays not Ready is warned of.
+    tends_pool_nodes: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -100,6 +103,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "allocates_devices": True,
         "places_gangs": True,
         "scores_images_and_zones": True,
+        "tends_pool_nodes": True,
     },
 )
 

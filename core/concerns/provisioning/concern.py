@@ -12,6 +12,7 @@ from deadreckon.core.concerns.provisioning.demand import Demand
 from deadreckon.core.concerns.provisioning.explanation import BuyingExplainer
 from deadreckon.core.concerns.provisioning.lifecycle import Lifecycle
 from deadreckon.core.concerns.provisioning.status import POOL_STATUS, PoolStatuses
+from deadreckon.core.concerns.provisioning.unready_nodes import UNREADY_NODE, UnreadyNodes
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
@@ -30,6 +31,7 @@ class Provisioning(Concern):
         self.lifecycle = Lifecycle(context, self.market)
         self.audits = Audits(context, self.market, self.lifecycle)
         self._statuses = PoolStatuses(context.state, self.market)
+        self._unready = UnreadyNodes(context.state, self.market)
         self.batches = Batches(context, self.market)
         self.explainer = BuyingExplainer(context.state, self.market, self.batches, Demand(context, self.market))
         self.listeners = (
@@ -38,6 +40,7 @@ class Provisioning(Concern):
             *self.lifecycle.listeners,
             *self.audits.listeners,
             self._statuses,
+            self._unready,
         )
 
     @override
@@ -48,6 +51,7 @@ class Provisioning(Concern):
             NEXT_SLICE: self.batches.run_slice,
             AUDIT: self.audits.review,
             POOL_STATUS: self._statuses.publish,
+            UNREADY_NODE: self._unready.warn,
         }
 
     @override

@@ -160,3 +160,12 @@ def test_a_deleted_pool_is_forgotten_with_its_last_machine():
     assert market(audited(story, 31, listing=["main-n1"])).supply.closed_pools()["main"].code == "PoolDeleted"
     assert market(audited(story, 61)).pools.rows == {}
     assert not [key for _, key in story.at(62).rows if key.startswith(("audit/", "launch_record/"))]
+
+
+def test_a_node_that_stays_not_ready_is_warned_of_until_it_recovers():
+    story = Story(pool(disruption={"consolidate": "never"}), pool_node("n1", "m"))
+    story.at(100, pool_node("n1", "m", status=NOT_READY))
+    story.at(500, pool_node("n1", "m", status=NOT_READY, labels={"changed": "yes"})).at(23_000)
+    story.at(23_001, pool_node("n1", "m")).at(90_000)
+    assert story.times("object.warn", code="PaidForButNotReady") == [1000, 22_600]
+    assert "0.15 an hour" in story.sent("object.warn", code="PaidForButNotReady")[0].message
