@@ -103,6 +103,14 @@ class Candidates(Listener):
             return _NOT_QUIET.about(seconds=self._pool_nodes.quiet_seconds(name))
         return self._rests.reason(name)
 
+    def is_about_to_go(self, name: str) -> bool:
+        """A pool's empty node that is yet to turn quiet. A pod that is moved onto it would soon have to move again."""
+        state = self._state
+        if not (state.logic.tends_pool_nodes and name in self._pool_nodes.pool_of):
+            return False
+        is_empty = not state.ledger.usage(name).requested.get(VM_SLOT)
+        return is_empty and self.quiet_at(name) > state.now and not self._pool_nodes.forbids(name, "empty")
+
     def is_free(self, name: str, budgets: Budgets) -> bool:
         """Nothing about the node or its pods forbids a drain."""
         if self.wait_reason(name) or self._planner.blockers(name):

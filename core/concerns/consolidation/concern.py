@@ -53,7 +53,7 @@ class Consolidation(Concern):
         self._evictions = Evictions(context.state, workloads)
         rests, pacing = Rests(context.state), EvictionPacing(context, workloads, self._evictions)
         self._blockers = blockers = Blockers(context, pacing)
-        self.planner = planner = Planner(context.state, blockers, HeadroomGuard(pool_nodes.market))
+        self.planner = planner = Planner(context, blockers, HeadroomGuard(pool_nodes.market))
         self.drains = drains = Drains(context, planner, self.moves, self._evictions, pacing, rests, pool_nodes)
         self.pools = pools = PoolParts(context.state, planner, drains, self.moves, rests, pool_nodes)
         self.candidates = Candidates(

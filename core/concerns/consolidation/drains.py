@@ -69,7 +69,7 @@ class Drains(Listener):
         pool_nodes: PoolNodes,
     ) -> None:
         self._state = state = context.state
-        self._concerns = context.concerns
+        self._context, self._concerns = context, context.concerns
         self._planner = planner
         self._moves = moves
         self._evictions = evictions
@@ -305,7 +305,8 @@ class Drains(Listener):
             return None
         if blockers := self._planner.blockers(name):
             return blockers[0]
-        if needed := needed_by_pending(state, name, self._moves.kept.values()):
+        drained_from = drain.started_at + state.cluster.stood_still if drain.leaving else None
+        if needed := needed_by_pending(self._context, name, self._moves.kept.values(), drained_from):
             return needed
         evict = self._displacer.evict_in_turn if state.logic.drains_with_care else self._displacer.evict_all
         if obstacle := evict(name, drain, self._planner.movable(name)):

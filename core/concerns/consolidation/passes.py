@@ -252,6 +252,8 @@ class Passes(Listener):
     def _empty(self, name: str, cause: BudgetReason | None, plan: Plan, left: _Slice) -> None:
         if plan.obstacle or self._candidates.workload_hold(name, left.pod_budgets):
             return
+        if self._is_too_early(cause, plan.targets):
+            return
         left.work += plan.placements
         self._spend(left, [name], cause or "underused", [self._state.pods[uid] for uid in plan.targets])
         if left.trial:
@@ -261,6 +263,10 @@ class Passes(Listener):
             self.progress.fruitful = True
             due = self._pools.ages.due(name)
             self._drains.begin(name, plan.targets, cause, str(due.reason) if due else "")
+
+    def _is_too_early(self, cause: BudgetReason | None, targets: dict[str, str]) -> bool:
+        """Another pass follows when the target has turned quiet."""
+        return cause == "underused" and any(map(self._candidates.is_about_to_go, set(targets.values())))
 
     def _try_pool_node(self, name: str, left: _Slice) -> bool:
         """Returns whether it is done with the node."""
@@ -325,6 +331,8 @@ class Passes(Listener):
             self._dry_runs.report(left.trial, name, replace(plan, found_in_pass=self.progress.passes))
 
     def _adopt(self, proposal: Proposal, left: _Slice) -> None:
+        if self._is_too_early(proposal.cause, proposal.targets):
+            return
         self._spend(left, list(proposal.nodes), proposal.cause, self._planner.movable(*proposal.nodes))
         if left.trial:
             self._dry_runs.report_proposal(left.trial, proposal, self.progress.passes)

@@ -13,8 +13,8 @@ from deadreckon.core.concerns.consolidation.pools.headroom import HEADROOM_NEEDE
 from deadreckon.core.inventory.grid import Mask
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.selectors import Query
+from deadreckon.core.kernel.concern import Context
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.kernel.state import State
 from deadreckon.core.placement.preferences import Baseline
 from deadreckon.core.placement.ranking import NO_FIT
 from deadreckon.core.placement.zone_spread import kept_in_zone
@@ -48,8 +48,8 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, state: State, blockers: Blockers, headroom: HeadroomGuard) -> None:
-        self._state, self._blockers, self.headroom = state, blockers, headroom
+    def __init__(self, context: Context, blockers: Blockers, headroom: HeadroomGuard) -> None:
+        self._context, self._state, self._blockers, self.headroom = context, context.state, blockers, headroom
 
     def movable(self, *nodes: str) -> list[PodInfo]:
         """Largest first, since those are the hardest to place."""
@@ -68,7 +68,7 @@ class Planner:
             return Plan({}, blockers[0])
         plan = self.place(node, self.movable(node), budgets, {})
         # Last, since it reads every pending pod.
-        needed = None if plan.obstacle else needed_by_pending(self._state, node)
+        needed = None if plan.obstacle else needed_by_pending(self._context, node)
         if keeps_headroom and not (plan.obstacle or needed):
             needed = self._takes_headroom(node, plan.targets)
         return Plan({}, needed, plan.placements + 1) if needed else plan

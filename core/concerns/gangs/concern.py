@@ -86,6 +86,11 @@ class Gangs(Concern):
         return () if is_enough else (Awaited(_TOO_FEW.about(gang=gang.full_name), has_failed=True),)
 
     @override
+    def cannot_start(self, pod: PodInfo) -> bool:
+        row = self.rows.get(pod.profile.gang)
+        return row is not None and row.state in ("unknown", "refused", "gathering")
+
+    @override
     def lost_with(self, victims: Sequence[PodInfo]) -> Sequence[PodInfo]:
         lost: list[PodInfo] = []
         for key, count in sorted(Counter(pod.profile.gang for pod in victims if pod.profile.gang).items()):

@@ -148,3 +148,11 @@ def test_a_pod_that_is_pending_for_a_moment_does_not_call_off_the_replacement_of
     assert played.story.state["counts"]["replacing"] == 1
     played.run(400, played.add_pod("huge", 99)).run(600, played.end_pod("huge"))
     assert (played.kinds, len(played.bought)) == (["s"], 2)
+
+
+@pytest.mark.parametrize("cpus", [(3,), (1, 1)])
+def test_no_pod_is_moved_onto_an_empty_node_that_is_about_to_go(cpus):
+    played = Played(pool(), nodes={"old": ("l", *cpus), "spare": ("xl", 15)}).run(30)
+    played.run(3000, played.end_pod("spare-0"))
+    assert played.kinds == ["m" if cpus == (3,) else "s"]
+    assert len({each.name for each in played.story.sent("pod.evict")}) == len(cpus)
