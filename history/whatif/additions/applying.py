@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from fractions import Fraction
 
 from deadreckon.core import words
+from deadreckon.core.buying.market import Market
 from deadreckon.core.inventory.selectors import matches
 from deadreckon.history.whatif.additions.controllers import AddedWorkload, is_pod_of
 from deadreckon.history.whatif.additions.daemons import RunningDaemons
@@ -154,7 +155,8 @@ def _make_claims(change: WorkloadChange, rerun: Rerun) -> list[str]:
         notes.append(
             f"The StorageClass {quoted(name)} binds at once, and the zone that it would choose is not checked."
         )
-    if workload.spec.get("resourceClaims") and not rerun.objects.of(RESOURCE_SLICE.name):
+    are_sold = any(pool.declared.get("devices") for pool in rerun.model.concern(Market).pools.rows.values())
+    if workload.spec.get("resourceClaims") and not (are_sold or rerun.objects.of(RESOURCE_SLICE.name)):
         notes.append("The source has no ResourceSlice, so no node has a device. A dump needs `resourceslices`.")
     return notes
 
