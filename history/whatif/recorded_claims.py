@@ -4,6 +4,7 @@ from deadreckon.core.placement.volumes.claims import class_name, named_volume
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.claim import CLAIM
 from deadreckon.schemas.kinds.resource_claim import RESOURCE_CLAIM
+from deadreckon.schemas.kinds.resource_slice import RESOURCE_SLICE
 from deadreckon.schemas.kinds.storage import STORAGE_CLASS
 from deadreckon.schemas.kinds.volume import VOLUME
 
@@ -46,6 +47,8 @@ class RecordedClaims:
         self.selected_node: dict[ClaimId, str] = {}
         # By a ResourceClaim's key and the UID of a pod that it was reserved for.
         self.allocations: dict[tuple[str, str], Json] = {}
+        # By node, then by name: the last slices that it published.
+        self.slices: dict[str, dict[str, Json]] = {}
 
     def is_open(self, claim: ClaimId) -> bool:
         """Whether its volume was a scheduler's to choose, within the history."""
@@ -67,6 +70,8 @@ class RecordedClaims:
                 self.selected_node[id_of(fact)] = fact["selectedNode"]
         elif kind == VOLUME.name and self._first_seen.get(claim_of(fact), now) < now:
             self.volume_of.setdefault(claim_of(fact), fact)
+        elif kind == RESOURCE_SLICE.name and "node" in fact:
+            self.slices.setdefault(fact["node"], {})[fact["name"]] = fact
         elif kind == RESOURCE_CLAIM.name and "allocation" in fact:
             for *_, uid in fact["reservedFor"]:
                 self.allocations[key_of(fact), uid] = fact["allocation"]

@@ -75,7 +75,7 @@ class Rerun:
         self.rooms = RerunRooms(self.agenda, self.pods, self.made_claims, recording, self._silence_of)
         self._supply = supply
         self.bill = Bill(supply.price_lists)
-        self.provider = RerunProvider(self.agenda, self.pods, self.model, self.bill, supply.boot_time, recording.nodes)
+        self.provider = RerunProvider(self.agenda, self.pods, self.model, self.bill, supply.boot_time, recording)
         self.pods.leave_to_pools({*recording.bought, *supply.replaced}, takes_all=supply.is_exclusive)
         # Nodes times microseconds.
         self.node_time = 0

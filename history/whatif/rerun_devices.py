@@ -42,6 +42,17 @@ def declared_slices(node: str, declared: str) -> list[Json]:
     return slices
 
 
+def slice_on(node: str, original: Json) -> Json:
+    """Another node's slice, as this one would publish it."""
+    pool = node if original["pool"] == original["node"] else f"{node}-{original['pool']}"
+    return original | {
+        "name": f"{node}-{original['name']}",
+        "uid": f"{node}:{original['uid']}",
+        "node": node,
+        "pool": pool,
+    }
+
+
 class RerunDevices:
     def __init__(self, claims: Mirror, past: RecordedClaims) -> None:
         self._claims, self._past = claims, past

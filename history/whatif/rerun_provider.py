@@ -1,7 +1,6 @@
 """The provider of a rerun: nothing is sold out, and each node joins after the same time, with its daemons running."""
 
 from collections import Counter
-from collections.abc import Collection
 from functools import partial
 from typing import cast
 
@@ -11,9 +10,9 @@ from deadreckon.core.model import Model
 from deadreckon.history.whatif.additions.daemons import is_wanted_on, pinned
 from deadreckon.history.whatif.agenda import Agenda
 from deadreckon.history.whatif.bill import Bill, by_type
-from deadreckon.history.whatif.rerun_devices import declared_slices
+from deadreckon.history.whatif.rerun_devices import declared_slices, slice_on
 from deadreckon.history.whatif.rerun_pods import RerunPods
-from deadreckon.history.whatif.workload import RecordedPod, machine_key
+from deadreckon.history.whatif.workload import RecordedPod, Recording, machine_key
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.node import NodeFact
@@ -24,10 +23,16 @@ from deadreckon.schemas.pools.declaration import in_millionths
 
 class RerunProvider:
     def __init__(
-        self, agenda: Agenda, pods: RerunPods, model: Model, bill: Bill, boot_time: int, taken_names: Collection[str]
+        self, agenda: Agenda, pods: RerunPods, model: Model, bill: Bill, boot_time: int, recording: Recording
     ) -> None:
         self._agenda, self._pods, self._model, self._bill = agenda, pods, model, bill
-        self._boot_time, self._taken_names = boot_time, taken_names
+        self._boot_time, self._taken_names = boot_time, recording.nodes
+        # By instance type: the slices of a node that really had it.
+        self._slices = {
+            recording.nodes[node]["labels"].get(names.INSTANCE_TYPE): slices
+            for node, slices in recording.claims.slices.items()
+            if node in recording.nodes
+        }
         self._created: dict[str, NodeCreate] = {}
         self._numbers = Counter[str]()
         # By launch, the labels of each machine whose node has not joined.
@@ -58,7 +63,8 @@ class RerunProvider:
         zoned = with_driver_zones(cast(NodeFact, expected), self._model.state.logic)
         labels = dict(sorted({**zoned["labels"], names.HOSTNAME: name}.items()))
         node = {**expected, "name": name, "uid": f"bought:{name}", "labels": labels, "created": self._agenda.now}
-        for published in declared_slices(name, node.pop("expectedDevices", "[]")):
+        declared = declared_slices(name, node.pop("expectedDevices", "[]"))
+        for published in declared or [slice_on(name, each) for each in self._slices.get(order.type, {}).values()]:
             self._pods.objects.add(RESOURCE_SLICE.name, published)
         self._pods.observe_node(node)
         for _, daemon_set in sorted(self._model.state.objects["DaemonSet"].items()):

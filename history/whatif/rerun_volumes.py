@@ -131,7 +131,10 @@ class RerunVolumes:
             del self._bound[name]
             self._volumes.touch(name)
             self._capacity.give_back(id_of(shown))
-        if claim is None or not (is_renewed or id_of(claim) in self.added or self._past.is_open(id_of(claim))):
+        # Without `traits` it was read under an older logic, as it may be again after lost history.
+        if claim is None or "traits" not in claim:
+            return claim
+        if not (is_renewed or id_of(claim) in self.added or self._past.is_open(id_of(claim))):
             return claim
         # A node that was selected before the claim was first seen is no choice of the rerun's.
         selected = nodes.get(claim.get("selectedNode", "")) if is_new and not is_renewed else None

@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 
@@ -16,7 +17,7 @@ from deadreckon.history.whatif.rerun import Rerun
 from deadreckon.history.whatif.supply import OtherPools
 from deadreckon.history.why import explain
 from deadreckon.schemas.base import BadInput
-from deadreckon.schemas.intake import admit
+from deadreckon.schemas.intake import admit, as_of
 from deadreckon.schemas.kinds.registry import KINDS
 from tests.history.test_whatif import PACK, changes, whatif
 from tests.history.test_whatif_additions import outcomes, spec, thing, workload
@@ -174,6 +175,24 @@ def test_a_bought_node_publishes_the_devices_that_its_pool_declares():
     source = history((0, *GPUS, *devices.running("p", "a", "gpu-0"), *devices.running("q", "b", "gpu-0")))
     report = compare(record(source), None, (), other_pools=OtherPools([admit(declared).fact["data"]]))
     assert changes(report) == dict.fromkeys("pq", ("moved", ["gpu-big-1"]))
+
+
+def test_a_bought_node_has_the_undeclared_devices_of_a_recorded_one_of_its_type():
+    types = [{"name": "big", "price": 1, "allocatable": {"cpu": 8, "memory": "8Gi", "pods": 9}}]
+    old = node("a", labels={"node.kubernetes.io/instance-type": "big"})
+    source = history((0, old, *GPUS[2:], pod("plain", on="a"), *devices.running("p", "a", "gpu-0")))
+    pools = OtherPools([admit(event("pool.declared", name="any", types=types)).fact["data"]])
+    assert changes(compare(record(source), None, (), other_pools=pools))["p"] == ("moved", ["any-big-1"])
+
+
+def test_a_claim_that_an_older_logic_reads_again_is_shown_as_recorded():
+    source = history(
+        (0, *ZONES, storage_class("fast"), claim("p"), user("p", "p", **THEIRS)),
+        (9, *bound("p"), user("p", "p", on="b")),
+    )
+    first, second = source.entries()
+    older = replace(second, events=[as_of(6, each) for each in second.events], logic=6)
+    assert homes(replace(source, entries=lambda: iter([first, older]))) == {"p": ["b"]}
 
 
 def test_an_added_statefulset_gets_free_volumes_or_new_ones_within_the_capacity():

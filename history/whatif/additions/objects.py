@@ -7,6 +7,7 @@ from deadreckon.history.whatif.additions.manifests import AddedObject
 from deadreckon.history.whatif.additions.nodes import AddedNode
 from deadreckon.history.whatif.recorded_claims import key_of
 from deadreckon.history.whatif.rerun import Rerun
+from deadreckon.history.whatif.rerun_devices import slice_on
 from deadreckon.history.whatif.rerun_objects import RerunObjects
 from deadreckon.history.whatif.workload import missing_node
 from deadreckon.schemas.base import Json
@@ -32,15 +33,15 @@ def _node_of(kind: str, fact: Json) -> str:
 
 def _moved(kind: str, fact: Json, node: str) -> Json:
     """Its like on another node."""
+    if kind == RESOURCE_SLICE.name:
+        return slice_on(node, fact)
     old, copy = _node_of(kind, fact), {**fact, "uid": f"added:{node}:{fact['uid']}"}
 
     def renamed(term: Sequence[Any]) -> list[object]:
         return [(key, operator, [node if each == old else each for each in values]) for key, operator, values in term]
 
     copy["name"] = node if kind == CSI_NODE.name else f"{node}-{fact['name']}"
-    if kind == RESOURCE_SLICE.name:
-        copy |= {"node": node, "pool": node if fact["pool"] == old else f"{node}-{fact['pool']}"}
-    elif kind == STORAGE_CAPACITY.name:
+    if kind == STORAGE_CAPACITY.name:
         copy["topology"] = renamed(fact["topology"])
     elif kind == VOLUME.name:
         copy["nodeAffinity"] = [renamed(term) for term in fact["nodeAffinity"]]
