@@ -8,6 +8,7 @@ import pytest
 
 from deadreckon.console.write_words import what_it_writes
 from deadreckon.core.explain.answer import Subject
+from deadreckon.core.scheduling.preparations import Preparations
 from deadreckon.history.history import history_of
 from deadreckon.history.replay import read_history, starting_model
 from deadreckon.history.savings import savings
@@ -19,6 +20,9 @@ from deadreckon.history.why import explain
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.intake import admit, as_of
 from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.simulation.cluster.claim_workload import NEEDS
+from deadreckon.simulation.faults.run import Run
+from deadreckon.simulation.faults.scenario import FIRST_SEED_WITH_NEEDS, Scenario
 from tests.history.test_whatif import PACK, changes, whatif
 from tests.history.test_whatif_additions import outcomes, spec, thing, workload
 from tests.support import devices, gangs, volumes
@@ -291,3 +295,16 @@ def test_each_write_is_told_in_words():
         "default/new gets a new volume for a",
         "default/old gets the volume disk",
     ]
+
+
+def test_simulated_runs_with_all_three_are_rerun_to_the_end_and_differ_in_nothing():
+    served = set()
+    for seed in range(FIRST_SEED_WITH_NEEDS, FIRST_SEED_WITH_NEEDS + 2):
+        (run := Run(replace(Scenario.of(seed), needs=NEEDS, faults=("watches", "repeats"), changes=30))).execute()
+        recording = record(run.history())
+        rerun = Rerun(recording).run()
+        placed = (each for each in rerun.pods.simulated_pods.values() if each.ours and each.homes)
+        served.update(field for each in placed for field in each.pod["shape"])
+        assert rerun.model.concern(Preparations).read_gauges() == {"preparing": 0, "writes": 0}
+        assert not compare(recording, recording.last_policy, ())["different"]
+    assert served >= {"claims", "deviceClaims", "gang"}
