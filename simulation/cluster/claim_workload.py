@@ -9,7 +9,7 @@ from deadreckon.simulation.cluster import claim_manifests as made, claims, manif
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.controllers import ReplicaSet
 from deadreckon.simulation.cluster.devices import DeviceClaimController, DeviceDriver
-from deadreckon.simulation.cluster.storage import EphemeralVolumes, Provisioner, StorageNodes, VolumeController
+from deadreckon.simulation.cluster.storage import EphemeralVolumes, SimulatedProvisioner, StorageNodes, VolumeController
 from deadreckon.simulation.cluster.store import merged
 
 # docs/simulation.md says what each does.
@@ -39,7 +39,7 @@ class ClaimWorkload:
         """After the first nodes. A run without these needs has none of their controllers."""
         cluster, store, random = self._cluster, self._store, self._random
         if "storage" in self._needs:
-            for controller in (VolumeController, EphemeralVolumes, Provisioner):
+            for controller in (VolumeController, EphemeralVolumes, SimulatedProvisioner):
                 controller(cluster)
             StorageNodes(cluster, attach_limit=random.randint(1, 2)).reconcile()
             for manifest in (

@@ -77,7 +77,7 @@ class EphemeralVolumes:
                     store.create(merged(claim_manifests.claim(name, of), owned))
 
 
-class Provisioner:
+class SimulatedProvisioner:
     """It gives a claim back when it fails, by removing the selected node. One whose node is gone stays as it is."""
 
     def __init__(self, world: World) -> None:
