@@ -20,6 +20,7 @@ from pathlib import Path
 import orjson
 
 from deadreckon.schemas.base import Json
+from deadreckon.simulation.faults.scenario import FIRST_SEED_WITH_NEEDS
 
 PACKAGES = ("agents", "cluster", "console", "core", "history", "schemas", "simulation", "streams")
 
@@ -31,6 +32,7 @@ class Bug:
     file: str
     right: str
     wrong: str
+    first_seed: int = 1
 
 
 BUGS = (
@@ -237,6 +239,94 @@ BUGS = (
         "if (has := labels.get(names.POOL_REVISION, wanted)) != wanted:",
         "if (has := wanted) != wanted:",
     ),
+    Bug(
+        "write-keeps-no-devices",
+        "An allocation on its way keeps its devices only while its pod waits",
+        "core/concerns/devices/allocations.py",
+        "allocation=allocation, reason=reason), (*things,))",
+        "allocation=allocation, reason=reason))",
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
+        "devices-free-at-pods-end",
+        "A device is given away before its last claim is deallocated",
+        "core/placement/devices/holdings.py",
+        "if Thing(CLAIM, key) in ledger.holders or key in self.in_use:\n            return False",
+        "if key not in self.in_use:\n            return Thing(CLAIM, key) not in ledger.holders",
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
+        "bind-before-volume",
+        "A pod is bound as soon as its claim has a selected node",
+        "core/concerns/volumes/waits.py",
+        'if "selectedNode" in claim:\n        return Awaited(_PROVISIONING)',
+        'if "selectedNode" in claim:\n        return None',
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
+        "bind-before-reservation",
+        "A pod is bound once a shared claim has devices, reserved for it or not",
+        "core/concerns/devices/allocations.py",
+        '"allocation" in claim and any(uid == pod.uid for *_, uid in claim["reservedFor"])',
+        '"allocation" in claim',
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
+        "attach-limit-per-pod",
+        "Only a pod's own volumes count against the attach limit",
+        "core/placement/rules/attach_limits.py",
+        "scene.ledger.stock(AttachedDisks).over_limit(driver, disks)",
+        "scene.ledger.grid.present & (len(disks) > 1)",
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
+        "single-pod-once-bound",
+        "A `ReadWriteOncePod` claim is in use only by a pod that is seen bound",
+        "core/placement/rules/single_pod_claims.py",
+        "if owner.uses_claims)",
+        'if owner.uses_claims and owner.standing == "confirmed")',
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
+        "gang-starts-short",
+        "A gang starts with one member too few",
+        "core/concerns/gangs/terms.py",
+        "return Quorum(terms.size, terms.tasks, is_start=True)",
+        "return Quorum(terms.size - 1, terms.tasks, is_start=True)",
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
+        "drain-takes-member",
+        "A drain moves a gang's member",
+        "core/concerns/consolidation/blockers.py",
+        'if "gang" in stated:',
+        "if False:",
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
+        "withdrawal-unseen",
+        "A write is not settled by a version that changes nothing else",
+        "core/scheduling/preparations.py",
+        "if self.writes.rows and self.writes.settle(kind, key):",
+        "if False:",
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
+        "reservation-leaks",
+        "A claim stays reserved for a pod that fits nowhere",
+        "core/concerns/devices/releases.py",
+        "self._writes.send(Write(release))",
+        "pass",
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
+        "half-gang-stays",
+        "A gang that is bound in part is never released",
+        "core/concerns/gangs/recovery.py",
+        "self._release(gang, row)",
+        "pass",
+        FIRST_SEED_WITH_NEEDS,
+    ),
 )
 
 
@@ -286,7 +376,7 @@ def simulate(copy: Path, seeds: str) -> "closing[Generator[Json, None, None]]":
 
 
 def first_catch(bug: Bug, seeds: int, clean: Path) -> Json | None:
-    with copy_with(bug) as copy, simulate(copy, f"1-{seeds}") as outcomes:
+    with copy_with(bug) as copy, simulate(copy, f"{bug.first_seed}-{bug.first_seed + seeds - 1}") as outcomes:
         failure = next((outcome for outcome in outcomes if outcome["violation"]), None)
     if failure:
         with simulate(clean, str(failure["seed"])) as outcomes:

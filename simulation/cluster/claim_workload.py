@@ -41,7 +41,7 @@ class ClaimWorkload:
         if "storage" in self._needs:
             for controller in (VolumeController, EphemeralVolumes, SimulatedProvisioner):
                 controller(cluster)
-            StorageNodes(cluster, attach_limit=random.randint(1, 2)).reconcile()
+            StorageNodes(cluster, attach_limit=random.choice((1, 1, 2))).reconcile()
             for manifest in (
                 *map(made.storage_class, made.PROVISIONERS),
                 *map(made.csi_driver, (made.DISK_DRIVER, made.NODE_DISK_DRIVER)),
@@ -62,7 +62,7 @@ class ClaimWorkload:
         name = self._name("db")
         template = manifests.pod(name, self._spec())
         claim = made.claim(name, self._random.choice(_CLASSES))
-        self._cluster.replicas.declare(ReplicaSet(name, self._random.randint(1, 3), template, True, claim))
+        self._cluster.replicas.declare(ReplicaSet(name, self._random.randint(2, 4), template, True, claim))
 
     def run_with_scratch(self) -> None:
         for _ in range(self._random.randint(1, 3)):

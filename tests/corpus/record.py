@@ -18,8 +18,9 @@ from deadreckon.history.history import History, Start
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.policy import Policy
 from deadreckon.schemas.stored.versions import FORMAT, LOGIC
+from deadreckon.simulation.cluster.claim_workload import NEEDS
 from deadreckon.simulation.faults.run import Run
-from deadreckon.simulation.faults.scenario import Scenario
+from deadreckon.simulation.faults.scenario import FIRST_SEED_WITH_NEEDS, Scenario
 from deadreckon.streams.snapshots import newest_first, read_rows
 from tests.agents.memory import in_memory
 from tests.agents.rocks import open_tables
@@ -34,6 +35,8 @@ SIMULATED = 12
 UPGRADED = 3
 # And of the further ones that have a pool.
 WITH_A_POOL = 3
+# And of those whose pods need volumes, devices and gangs, all three.
+WITH_NEEDS = 3
 
 
 def export(name, history):
@@ -68,7 +71,9 @@ def record_simulation():
     suitable = [each for each in scenarios if len(each.concerns) > 2 and not {"upgrades", "amnesia"} & {*each.faults}]
     upgraded = [each for each in scenarios if "upgrades" in each.faults]
     buying = [each for each in suitable[SIMULATED:] if "provisioning" in each.concerns]
-    for scenario in (*suitable[:SIMULATED], *upgraded[:UPGRADED], *buying[:WITH_A_POOL]):
+    later = (Scenario.of(FIRST_SEED_WITH_NEEDS + number) for number in range(100))
+    needing = [each for each in later if each.needs == NEEDS and not {"upgrades", "amnesia"} & {*each.faults}]
+    for scenario in (*suitable[:SIMULATED], *upgraded[:UPGRADED], *buying[:WITH_A_POOL], *needing[:WITH_NEEDS]):
         run = Run(scenario)
         assert run.execute().violation is None
         export(f"seed-{scenario.seed}", run.history())

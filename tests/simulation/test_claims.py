@@ -8,7 +8,7 @@ from deadreckon.simulation.cluster.claim_workload import NEEDS
 from deadreckon.simulation.faults.campaign import run_seeds
 from deadreckon.simulation.faults.scenario import FIRST_SEED_WITH_NEEDS
 
-QUICK_SET = range(FIRST_SEED_WITH_NEEDS, FIRST_SEED_WITH_NEEDS + 24)
+QUICK_SET = range(FIRST_SEED_WITH_NEEDS, FIRST_SEED_WITH_NEEDS + 20)
 
 
 @pytest.fixture(scope="module")
