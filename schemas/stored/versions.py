@@ -65,6 +65,8 @@ class Logic:
     # No pod is moved onto a pool's empty node that is about to go, none of its nodes is kept for a rejected pod, and
     # one that stays not Ready is warned of.
     tends_pool_nodes: bool = False
+    # A drain keeps the headroom even if another scheduler puts its pods on the emptiest nodes.
+    foresees_spreading: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -104,6 +106,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "places_gangs": True,
         "scores_images_and_zones": True,
         "tends_pool_nodes": True,
+        "foresees_spreading": True,
     },
 )
 

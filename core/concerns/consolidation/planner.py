@@ -78,8 +78,26 @@ class Planner:
             return None
         with self._state.ledger.trial() as trial:
             trial.set_closed(node, LEAVING, True)
+            if shortage := self.spreading_takes_headroom(targets, lacking):
+                return shortage
             for uid, target in targets.items():
                 keep_in_trial(self._state, trial, self._state.pods[uid], target)
+            return self.headroom.worsened(lacking)
+
+    def spreading_takes_headroom(self, targets: Mapping[str, str], lacking: dict[str, int]) -> Reason | None:
+        """Another scheduler heeds no kept space, and kube-scheduler prefers the emptiest node.
+
+        If that took the headroom, a node would be bought for it and the next one drained, for ever. Ask in a trial in
+        which the old nodes are closed and the new ones are there.
+        """
+        state, is_ours = self._state, self._context.assumptions.is_ours
+        pods = [state.pods[uid] for uid in targets] if lacking and state.logic.foresees_spreading else []
+        if all(map(is_ours, pods)):
+            return None
+        with state.ledger.trial() as trial:
+            for pod in sorted(pods, key=lambda pod: (not is_ours(pod), _largest_first(pod))):
+                emptiest = None if is_ours(pod) else state.placer.best(pod.profile, "spread")
+                keep_in_trial(state, trial, pod, emptiest or targets[pod.uid])
             return self.headroom.worsened(lacking)
 
     def place(self, node: str, pods: Sequence[PodInfo], budgets: Budgets | None, kept: Mapping[str, str]) -> Plan:

@@ -176,9 +176,11 @@ class Appraiser:
         proposal.work += len(pods) + _TRIAL_NODE_COST
         with state.ledger.trial() as trial:
             self.add_new_nodes(trial, proposal)
-            kept = {pod.uid: keep_in_trial(state, trial, pod, moves[pod.uid]) for pod in pods}
             for name in proposal.nodes:
                 trial.set_closed(name, LEAVING, True)
+            if shortage := self._planner.spreading_takes_headroom(moves, lacking):
+                return shortage
+            kept = {pod.uid: keep_in_trial(state, trial, pod, moves[pod.uid]) for pod in pods}
             return headroom.worsened(lacking) or self.rehearse(proposal.nodes, moves, kept)
 
     def add_new_nodes(self, trial: Trial, proposal: Proposal) -> None:

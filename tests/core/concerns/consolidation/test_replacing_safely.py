@@ -6,8 +6,8 @@ from tests.core.concerns.consolidation.played import Played
 from tests.core.concerns.consolidation.test_replacing import OVERSIZED, PROTECTED, priced
 from tests.core.concerns.provisioning.supplying import spread
 from tests.core.explain.asking import why
-from tests.support.pools import kind, pool
-from tests.support.story import budget, event, fleet, ping, room_pod
+from tests.support.pools import kind, pool, pool_node
+from tests.support.story import Story, budget, event, fleet, ping, pod, room_pod
 
 WEB = {"labels": {"app": "web"}}
 HEADROOM = {"count": 1, "requests": {"cpu": 2}}
@@ -102,6 +102,14 @@ def test_a_room_that_is_occupied_during_the_launch_keeps_its_node():
 def test_the_node_that_gives_the_headroom_stays():
     played = Played(pool(headroom=HEADROOM), nodes={"full": ("m", 4)}).run(4000)
     assert (played.kinds, len(played.bought), touched(played)) == (["m", "s"], 1, [])
+
+
+@pytest.mark.parametrize(("scheduler", "is_drained"), [("deadreckon", True), ("default-scheduler", False)])
+def test_a_node_stays_if_another_scheduler_would_spread_its_pods_over_the_headroom(scheduler, is_drained):
+    declared = pool(types=[kind("s", 2, 0.08)], headroom={"count": 1, "requests": {"cpu": 1}})
+    pods = [pod(f"{on}-{n}", "500m", on=on, schedulerName=scheduler) for on in "ab" for n in range(3)]
+    story = Story(declared, *(pool_node(name, "s") for name in "abc"), *pods).at(700)
+    assert bool(story.sent("node.cordon") + story.sent("node.create")) == is_drained
 
 
 def test_headroom_is_bought_with_the_replacement():
