@@ -10,7 +10,7 @@ from hypothesis import example, given, strategies as st
 from deadreckon.console.cli.commands.dead_letters import events_to_resend
 from deadreckon.console.cli.commands.send import event_to_send
 from deadreckon.console.cli.publishing import publish
-from deadreckon.history.files import read_events
+from deadreckon.history.files import EventReader, read_events
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.events import EVENTS, INPUT_TOPICS, topic_of
 from deadreckon.schemas.intake import admit, unwrap
@@ -30,7 +30,7 @@ EVERY_FIELD = {
     **dict.fromkeys(["uid", "node", "reason", "command", "workload", "check", "message", "list", "barrier"], "text"),
     **dict.fromkeys(["namespace", "name", "fleet", "room", "request", "version"], "arena"),
     **dict.fromkeys(["sequence", "generation", "resourceVersion", "replicas"], 0),
-    **dict.fromkeys(["tagged", "gone", "paused"], False),
+    **dict.fromkeys(["tagged", "gone", "paused", "installed"], False),
     **dict.fromkeys(["launch", "code", "pool"], "main"),
     "asked": "2026-01-01T00:00:00Z",
     "machines": [{"launch": "main-1"}],
@@ -86,12 +86,16 @@ def test_every_event_type_has_a_valid_sample(event):
 @example(PLAIN_EVENTS)
 @example([{"type": "clock.ticked", "time": time} for time in (*TIMES, "8999-12-31T23:00:00-05:00")])
 def test_a_sent_or_resent_event_is_admitted_as_a_replay_admits_it(folder, document):
+    reader = EventReader("lab")
     try:
-        read = list(read_events(saved(folder, lines(document)), "lab"))
+        read = list(reader.events_at(saved(folder, lines(document))))
     except BadInput:
         return
     replayed = [admitted for _, admitted in read]
     assert [as_a_worker_reads(each.cluster, event_to_send(event, each)) for event, each in read] == replayed
+    # Only within a file are objects that share a UID told apart.
+    if any("share a UID" in sentence for sentence in reader.notes.sentences()):
+        return
     letter = DeadLetter.of(Record(b"lab", json.dumps(document).encode()), [BadInput("type", "is unknown")])
     assert [as_a_worker_reads(*each) for each in events_to_resend(letter)] == replayed
 

@@ -137,6 +137,8 @@ class Appraiser:
         pools = self._pools_for(proposal.nodes[0])
         proposal.quote = quote = planner.quote(pods, pools, effort)
         proposal.work += quote.work
+        if is_for_price and not quote.unplaced and self._buys_a_copy(proposal, quote):
+            return NO_CHEAPER
         if not quote.unplaced and (proposal.surplus >= 0 or not is_for_price):
             return None
         if limit := self._limit_reached(proposal, pools):
@@ -144,6 +146,11 @@ class Appraiser:
         if quote.unplaced:
             return NO_CHEAPER if is_for_price else _UNAVAILABLE.about(pod=quote.unplaced[0].full_name)
         return self._too_small(proposal, proposal.saving) if proposal.saving > 0 else NO_CHEAPER
+
+    def _buys_a_copy(self, proposal: Proposal, quote: Quote) -> bool:
+        """Keeping that node, and emptying the others onto it, saves as much and evicts fewer pods."""
+        old = (self._market.supply.offer_of(self._state.nodes[name]) for name in proposal.nodes)
+        return len(quote.nodes) == 1 and any(offer and offer.key == quote.nodes[0].offer.key for offer in old)
 
     def _too_small(self, proposal: Proposal, saving: int) -> Reason:
         nodes = words.listed(proposal.nodes) if proposal.nodes[1:] else "it"

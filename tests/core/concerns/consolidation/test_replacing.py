@@ -39,6 +39,7 @@ def test_nothing_is_touched_until_the_replacement_is_ready():
         pytest.param(priced(), {"a": ("xl", 4, 4, 2)}, ["m", "m", "s"], 3, id="one by several"),
         pytest.param(priced(l=0.2), dict.fromkeys("abcd", ("s", 2)), ["l"], 4, id="several by one"),
         pytest.param(priced(), {"a": ("l", 3, 2), "b": ("m", 1)}, ["m", "s"], 2, id="partly onto free space"),
+        pytest.param(priced(l=0.2), {"a": ("l", 2, 2, 2), "b": ("s", 1)}, ["l"], 1, id="no copy of a node is bought"),
         pytest.param(priced(l=0.29), dict.fromkeys("ab", ("m", 4)), ["m", "m"], 0, id="too small a saving"),
     ],
 )
