@@ -12,7 +12,7 @@ from deadreckon.core.concerns.provisioning.demand import Demand
 from deadreckon.core.concerns.provisioning.explanation import BuyingExplainer
 from deadreckon.core.concerns.provisioning.lifecycle import Lifecycle
 from deadreckon.core.concerns.provisioning.status import POOL_STATUS, PoolStatuses
-from deadreckon.core.concerns.provisioning.unready_nodes import UNREADY_NODE, UnreadyNodes
+from deadreckon.core.concerns.provisioning.unused_nodes import UNUSED_NODE, UnusedNodes
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
@@ -31,7 +31,7 @@ class Provisioning(Concern):
         self.lifecycle = Lifecycle(context, self.market)
         self.audits = Audits(context, self.market, self.lifecycle)
         self._statuses = PoolStatuses(context.state, self.market)
-        self._unready = UnreadyNodes(context.state, self.market)
+        self._unused = UnusedNodes(context.state, self.market)
         self.batches = Batches(context, self.market)
         self.explainer = BuyingExplainer(context.state, self.market, self.batches, Demand(context, self.market))
         self.listeners = (
@@ -40,7 +40,7 @@ class Provisioning(Concern):
             *self.lifecycle.listeners,
             *self.audits.listeners,
             self._statuses,
-            self._unready,
+            self._unused,
         )
 
     @override
@@ -51,7 +51,7 @@ class Provisioning(Concern):
             NEXT_SLICE: self.batches.run_slice,
             AUDIT: self.audits.review,
             POOL_STATUS: self._statuses.publish,
-            UNREADY_NODE: self._unready.warn,
+            UNUSED_NODE: self._unused.warn,
         }
 
     @override

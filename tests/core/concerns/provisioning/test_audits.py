@@ -169,3 +169,9 @@ def test_a_node_that_stays_not_ready_is_warned_of_until_it_recovers():
     story.at(23_001, pool_node("n1", "m")).at(90_000)
     assert story.times("object.warn", code="PaidForButNotReady") == [1000, 22_600]
     assert "0.15 an hour" in story.sent("object.warn", code="PaidForButNotReady")[0].message
+
+
+def test_a_cordoned_node_is_warned_of_once_it_is_empty():
+    story = Story(pool(), pool_node("n1", "m", unschedulable=True), tenant := pod("a", on="n1"))
+    story.at(1000, gone(tenant)).at(2000)
+    assert story.times("object.warn", code="PaidForButCordoned") == [1800]
