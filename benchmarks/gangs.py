@@ -17,7 +17,7 @@ RACK = "example.com/rack"
 RACKS = 20
 GPU = "example.com/gpu"
 WORKER = {"cpu": "8", "memory": "32Gi", GPU: "2"}
-BEFORE_GANGS = 6
+BEFORE_GANGS = 5
 
 
 def _cluster(size: int, is_full: bool = False) -> Driver:

@@ -68,7 +68,7 @@ DEPARTED = RowSection("departed", "pods", DepartedRow)
 DEVICES = ConcernSchemas(
     events={
         CEL_CHECKED: EventType(
-            CelChecked, "control", "A worker's own note of whether it can evaluate CEL. Never sent.", since_logic=7
+            CelChecked, "control", "A worker's own note of whether it can evaluate CEL. Never sent.", since_logic=6
         )
     },
     commands=(ClaimProtect, ClaimReserve, ClaimRelease),

@@ -35,19 +35,19 @@ class ClaimFact(ObjectFact):
     # Empty until the claim is bound.
     volume: str
     singlePod: bool
-    traits: NotRequired[Annotated[VolumeTraits, Since(7)]]
+    traits: NotRequired[Annotated[VolumeTraits, Since(6)]]
     # Of the volumes that may serve it.
-    selector: NotRequired[Annotated[Selector, Since(7)]]
+    selector: NotRequired[Annotated[Selector, Since(6)]]
     # Its `volumeName`, while `volume` is empty.
-    named: NotRequired[Annotated[str, Since(7)]]
+    named: NotRequired[Annotated[str, Since(6)]]
     # The controller has bound it to `named`, though its phase does not say so.
-    bindCompleted: NotRequired[Annotated[bool, Since(7)]]
+    bindCompleted: NotRequired[Annotated[bool, Since(6)]]
     # Only until it names a volume.
-    selectedNode: NotRequired[Annotated[str, Since(7)]]
+    selectedNode: NotRequired[Annotated[str, Since(6)]]
     # name, uid of the pod that controls it
-    ownerPod: NotRequired[Annotated[tuple[str, str], Since(7)]]
-    lost: NotRequired[Annotated[bool, Since(7)]]
-    terminating: NotRequired[Annotated[bool, Since(7)]]
+    ownerPod: NotRequired[Annotated[tuple[str, str], Since(6)]]
+    lost: NotRequired[Annotated[bool, Since(6)]]
+    terminating: NotRequired[Annotated[bool, Since(6)]]
 
 
 def _fact(claim: PersistentVolumeClaim, _: Json) -> ClaimFact:

@@ -6,7 +6,6 @@ from deadreckon.schemas.base import Json, Schema
 from deadreckon.schemas.kinds.kind import Kind
 from deadreckon.schemas.kinds.metadata import KubeObject, ObjectFact, Strings, identity_of
 from deadreckon.schemas.kinds.pod import drop_unread_volumes
-from deadreckon.schemas.kinds.pod_devices import without_devices
 from deadreckon.schemas.kinds.pod_shape import ShapeFact, shape_of
 from deadreckon.schemas.kinds.pod_spec import Pod, PodSpec
 
@@ -73,5 +72,4 @@ DAEMON_SET = Kind(
     # Its pods take at least what is readable.
     stand_in=lambda readable: readable,
     trim_further=_trim,
-    as_read_by=without_devices,
 )

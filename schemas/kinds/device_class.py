@@ -54,7 +54,7 @@ DEVICE_CLASS = Kind(
     model=DeviceClass,
     fact=DeviceClassFact,
     to_fact=_fact,
-    since_logic=7,
+    since_logic=6,
     is_optional=True,
     stand_in=lambda readable: readable,
 )

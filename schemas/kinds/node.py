@@ -78,9 +78,9 @@ class NodeFact(ObjectFact):
     # Only for a VM host, as `tagged` spells them.
     images: NotRequired[Annotated[list[str], Since(5)]]
     # For any other node, as `packed` spells them.
-    imageSizes: NotRequired[Annotated[str, Since(7)]]
+    imageSizes: NotRequired[Annotated[str, Since(6)]]
     # Only of a node that is yet to be bought: the devices that its pool declares, as JSON.
-    expectedDevices: NotRequired[Annotated[str, Since(7)]]
+    expectedDevices: NotRequired[Annotated[str, Since(6)]]
 
 
 def is_vm_host(labels: Mapping[str, str]) -> bool:

@@ -47,7 +47,7 @@ class PodFact(ObjectFact):
     graceSeconds: NotRequired[int]
     image: NotRequired[str]
     # The `image_key` of each further container and init container.
-    otherImages: NotRequired[Annotated[list[int], Since(7)]]
+    otherImages: NotRequired[Annotated[list[int], Since(6)]]
     # name, host port, protocol; only for a room
     playerPorts: NotRequired[list[tuple[str, int, str]]]
     startedAt: NotRequired[Annotated[int, Since(3)]]
@@ -59,7 +59,7 @@ class PodFact(ObjectFact):
     # Its scheduler has said that it fits no node.
     unschedulable: NotRequired[Annotated[bool, Since(6)]]
     # A topology annotation of a pod that is in no group.
-    strayTopology: NotRequired[Annotated[str, Since(7)]]
+    strayTopology: NotRequired[Annotated[str, Since(6)]]
 
 
 def _fact(pod: Pod, raw: Json) -> PodFact:
@@ -140,7 +140,7 @@ def _add_gang(fact: PodFact, pod: Pod) -> None:
 
 def _before_gangs(fact: Json, logic: int) -> Json:
     shape = fact["shape"]
-    if logic >= 7 or (field := SPEC_FIELDS.get(shape.get("gang", {}).get("api"))) is None:
+    if logic >= 6 or (field := SPEC_FIELDS.get(shape.get("gang", {}).get("api"))) is None:
         return fact
     stated = shape.get("unsupported", [])
     named = len(stated) - len(shape.get("unreadable", ()))

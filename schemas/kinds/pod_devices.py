@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.kinds.pod_spec import Pod, PodSpec
 
-# What logics before 7 call them among a shape's `unsupported`.
+# What logics before 6 call them among a shape's `unsupported`.
 RESOURCE_CLAIMS = "resourceClaims"
 
 
@@ -45,9 +45,9 @@ def has_nameless_claim(spec: PodSpec) -> bool:
 
 
 def without_devices(fact: Json, logic: int) -> Json:
-    """Of a pod or a DaemonSet, as logics before 7 read it."""
+    """A pod, as logics before 6 read it."""
     shape = fact["shape"]
-    if logic >= 7 or "deviceClaims" not in shape:
+    if logic >= 6 or "deviceClaims" not in shape:
         return fact
     stated = shape.get("unsupported", [])
     named = len(stated) - len(shape.get("unreadable", ()))

@@ -241,7 +241,7 @@ POD_GROUP = Kind(
     model=PodGroup,
     fact=PodGroupFact,
     to_fact=_fact,
-    since_logic=7,
+    since_logic=6,
     is_optional=True,
     # `unreadable` keeps its pods waiting.
     stand_in=lambda readable: readable,

@@ -74,15 +74,15 @@ class ShapeFact(TypedDict, total=False):
     spread: list[Spread]
     claims: list[str]
     unsupported: list[str]
-    deviceClaims: Annotated[list[ClaimUse], Since(7)]
+    deviceClaims: Annotated[list[ClaimUse], Since(6)]
     # What its node must declare.
     features: Annotated[list[str], Since(3)]
     # The paths of fields that could not be read.
     unreadable: Annotated[list[str], Since(3)]
-    ephemeral: Annotated[EphemeralClaims, Since(7)]
-    gang: Annotated[MembershipFact, Since(7)]
+    ephemeral: Annotated[EphemeralClaims, Since(6)]
+    gang: Annotated[MembershipFact, Since(6)]
     # The longest that it takes space once started.
-    runSeconds: Annotated[int, Since(7)]
+    runSeconds: Annotated[int, Since(6)]
 
 
 def shape_of(pod: Pod, namespace: str) -> ShapeFact:

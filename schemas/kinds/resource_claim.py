@@ -136,7 +136,7 @@ RESOURCE_CLAIM = Kind(
     model=ResourceClaim,
     fact=ResourceClaimFact,
     to_fact=_claim,
-    since_logic=7,
+    since_logic=6,
     is_optional=True,
     # It keeps its devices, and `unreadable` keeps it from being used or written.
     stand_in=lambda readable: readable,
@@ -149,7 +149,7 @@ CLAIM_TEMPLATE = Kind(
     model=ResourceClaimTemplate,
     fact=ClaimTemplateFact,
     to_fact=_template,
-    since_logic=7,
+    since_logic=6,
     is_optional=True,
     stand_in=lambda readable: readable,
 )

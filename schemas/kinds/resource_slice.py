@@ -148,7 +148,7 @@ RESOURCE_SLICE = Kind(
     model=ResourceSlice,
     fact=ResourceSliceFact,
     to_fact=_fact,
-    since_logic=7,
+    since_logic=6,
     is_optional=True,
     # `unreadable` keeps its whole pool from being used.
     stand_in=lambda readable: readable,

@@ -147,7 +147,7 @@ def _attachment_fact(found: VolumeAttachment, _: Json) -> AttachmentFact:
     return {**identity_of(found.metadata), "node": spec.node_name, "volume": spec.source.persistent_volume_name}
 
 
-_storage_kind = partial(Kind, api_versions=("storage.k8s.io/v1",), since_logic=7, is_optional=True)
+_storage_kind = partial(Kind, api_versions=("storage.k8s.io/v1",), since_logic=6, is_optional=True)
 
 STORAGE_CLASS = _storage_kind(
     name="StorageClass",

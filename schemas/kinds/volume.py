@@ -82,15 +82,15 @@ class VolumeFact(ObjectFact):
     # Its name among a node's `volumesAttached`.
     attachedAs: NotRequired[Annotated[str, Since(3)]]
     # Its CSI driver, its handle, and the in-tree plug-in that it is written for, if any.
-    disk: NotRequired[Annotated[tuple[str, str, str], Since(7)]]
-    traits: NotRequired[Annotated[VolumeTraits, Since(7)]]
+    disk: NotRequired[Annotated[tuple[str, str, str], Since(6)]]
+    traits: NotRequired[Annotated[VolumeTraits, Since(6)]]
     # The key and the UID in its `claimRef`. A user who reserves it for a claim leaves the UID empty.
-    claim: NotRequired[Annotated[tuple[str, str], Since(7)]]
+    claim: NotRequired[Annotated[tuple[str, str], Since(6)]]
     # Any claim may be given it.
-    isFree: NotRequired[Annotated[bool, Since(7)]]
+    isFree: NotRequired[Annotated[bool, Since(6)]]
     # Only while it is free.
-    labels: NotRequired[Annotated[dict[str, str], Since(7)]]
-    terminating: NotRequired[Annotated[bool, Since(7)]]
+    labels: NotRequired[Annotated[dict[str, str], Since(6)]]
+    terminating: NotRequired[Annotated[bool, Since(6)]]
 
 
 def _zone_terms(labels: dict[str, str]) -> list[Selector]:

@@ -12,7 +12,6 @@ from deadreckon.schemas.pools.devices import PoolDevices
 from deadreckon.schemas.pools.disruption import PoolBudget, PoolDisruption
 from deadreckon.schemas.pools.syntax import Amounts, LabelKey, LabelName, Labels, LabelValue, pool_name
 from deadreckon.schemas.quantity import Quantity
-from deadreckon.schemas.stored.fields import Since
 
 POOL_KIND = "NodePool"
 
@@ -115,7 +114,7 @@ class PoolDeclared(PoolName, PolicySection):
     )
     disruption: PoolDisruption | None = None
     expire_after_seconds: Period | None = Field(None, description="Replace a node that is this old.")
-    devices: Annotated[tuple[PoolDevices, ...] | None, Since(7)] = Field(
+    devices: tuple[PoolDevices, ...] | None = Field(
         None, max_length=64, description="What its nodes will publish in ResourceSlices."
     )
 

@@ -21,7 +21,7 @@ from deadreckon.streams.log import Record
 # Logic 1 answers without an address when an allocation has outlived lost history.
 _ADDRESSES_FROM_LOGIC = 2
 _POOLS_FROM_LOGIC = 6
-CLAIMS_FROM_LOGIC = 7
+CLAIMS_FROM_LOGIC = 6
 _PASSED_OVER = {
     *HEARTBEATS,
     *(name for name, each in EVENTS.items() if each.kind and each.since_logic == CLAIMS_FROM_LOGIC),

@@ -195,7 +195,7 @@ def test_a_claim_that_an_older_logic_reads_again_is_shown_as_recorded():
         (9, *bound("p"), user("p", "p", on="b")),
     )
     first, second = source.entries()
-    older = replace(second, events=[as_of(6, each) for each in second.events], logic=6)
+    older = replace(second, events=[as_of(5, each) for each in second.events], logic=5)
     assert homes(replace(source, entries=lambda: iter([first, older]))) == {"p": ["b"]}
 
 

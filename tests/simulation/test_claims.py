@@ -25,5 +25,5 @@ def test_the_quick_set_really_meets_each_need_and_its_troubles(outcomes):
     tally = sum((Counter(each.tally) for each in outcomes), Counter())
     written = ("volume.bind", "volume.provision", "resourceclaim.reserve", "write.withdraw", "podgroup.status")
     happened = ("gangs with claims", "plain gangs", "whole gangs", "pod.evict", "node.remove", "machines")
-    suffered = ("failed provisionings", "spells of shadow", "lost histories", "raises to logic 7", "lost replies")
+    suffered = ("failed provisionings", "spells of shadow", "lost histories", "raises to logic 6", "lost replies")
     assert [name for name in (*written, *happened, *suffered, "zombies", "pauses") if not tally[name]] == []

@@ -41,7 +41,6 @@ class MixedStory(PlayedCluster):
         sections["placement"] = {"strategy": self.pick(["pack", "spread"])}
         if self.story.logic >= 6:
             sections["provisioning"] = {"joinSeconds": 100}
-        if self.story.logic >= 7:
             sections["gangs"] = {"holdAfterSeconds": 5, "holdSeconds": 200, "completeSeconds": 60}
         return event("policy.changed", **sections)
 
@@ -51,7 +50,7 @@ class MixedStory(PlayedCluster):
         fields |= self.some(0.08, dryRun=True, expireAfterSeconds=300)
         if name == "gpu":
             fields["types"] = [kind("m", 4, 1.0), kind("l", 8, 1.5)]
-            fields |= {"devices": [{"driver": devices.DRIVER, "count": 2}]} if self.story.logic >= 7 else {}
+            fields |= {"devices": [{"driver": devices.DRIVER, "count": 2}]}
         return pool(name, zones=self.pick(["a", "ab", "abc"]), **fields)
 
     def new_node(self):

@@ -1,4 +1,4 @@
-"""Where a pod's bound volumes can be reached. Up to logic 6, any other claim refuses the pod, by name."""
+"""Where a pod's bound volumes can be reached. Up to logic 5, any other claim refuses the pod, by name."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar

@@ -84,7 +84,7 @@ def is_bound(claim: Json) -> bool:
 
 
 def class_name(found: Json) -> str:
-    """Of a claim or a volume. Empty for one that was read before logic 7."""
+    """Of a claim or a volume. Empty for one that was read before logic 6."""
     name: str = found["traits"]["storageClass"] if "traits" in found else ""
     return name
 

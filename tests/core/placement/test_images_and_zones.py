@@ -134,7 +134,7 @@ def test_zones_stay_level_however_far_behind_a_full_one_is():
 
 @pytest.mark.parametrize(
     "setting",
-    [{"logic": 6}, {"placement": {"weights": {"zoneSpread": 0, "imageLocality": 0}}}],
+    [{"logic": 5}, {"placement": {"weights": {"zoneSpread": 0, "imageLocality": 0}}}],
     ids=["older logic", "weights"],
 )
 def test_both_can_be_off(setting):

@@ -20,7 +20,7 @@ from tests.support.devices import (
     user,
     wanting,
 )
-from tests.support.story import Story, gone, listed, node, observed, pod
+from tests.support.story import Story, gone, listed, node, pod
 
 MODEL = f'device.attributes["{DRIVER}"].model'
 RACK = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "rack", "operator": "In", "values": ["r1"]}]}]}
@@ -235,12 +235,9 @@ def test_live_a_kind_that_has_not_been_listed_is_named_and_other_pods_go_on():
 
 def test_older_logics_and_pods_that_an_older_watcher_trimmed_are_refused_as_before():
     volumes = [{"name": "v", "iscsi": {}}]
-    story = Story(node("n1"), user("p", "c", volumes=volumes), logic=6)
+    story = Story(node("n1"), user("p", "c", volumes=volumes), logic=5)
     assert story.why_pending("p").endswith("does not implement resourceClaims, volumes.iscsi.")
     assert "deviceClaims" not in story.entries[0].events[1]["data"]["shape"]
-    spec = {"template": {"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]}}}
-    shape = Story(observed("daemonset", "d", spec=spec), logic=6).entries[0].events[0]["data"]["shape"]
-    assert shape == {"requests": {}, "unsupported": ["resourceClaims"]}
     assert "does not implement resourceClaims" in cluster(pod("p", resourceClaims=[{"name": "gpu"}])).why_pending("p")
 
 

@@ -145,8 +145,3 @@ def test_nothing_is_bought_in_vain_and_why_says_so(events, words):
 def test_wrong_devices_of_a_pool_are_refused(fields, words):
     with pytest.raises(BadInput, match=words):
         Story(gpu_pool(devices=[{"driver": DRIVER, "count": 1, **fields}]))
-
-
-def test_a_pools_devices_need_logic_7():
-    with pytest.raises(BadInput, match="devices: needs logic 7"):
-        Story(gpu_pool(), logic=6)

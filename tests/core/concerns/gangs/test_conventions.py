@@ -158,9 +158,9 @@ def test_resources_are_read_as_volcanos_job_controller_spells_them():
 
 
 def test_older_logics_read_members_as_they_did():
-    shape = as_of(6, admit(pod("a", activeDeadlineSeconds=5, **OF_KUBERNETES)).fact)["data"]["shape"]
+    shape = as_of(5, admit(pod("a", activeDeadlineSeconds=5, **OF_KUBERNETES)).fact)["data"]["shape"]
     assert shape == {"requests": {"cpu": 1000}, "unsupported": ["schedulingGroup"]}
-    assert len(Story(node("n1", 1), *members("g", 2), logic=6).placed) == 1
+    assert len(Story(node("n1", 1), *members("g", 2), logic=5).placed) == 1
 
 
 def test_the_status_follows_the_gang_and_a_phase_that_is_not_seen_is_sent_again():

@@ -146,10 +146,10 @@ def test_shadow_mode_writes_nothing_and_gives_no_volume_twice():
 
 def test_logic_6_binds_nothing_and_the_raise_places_the_pod_once_its_objects_are_read_again():
     objects = volume("a", on="n2"), claim("data", "local"), user("db", "data")
-    story = Story(node("n1"), node("n2"), *objects, logic=6)
+    story = Story(node("n1"), node("n2"), *objects, logic=5)
     assert "deadreckon does not bind volumes" in story.why_pending("db")
-    assert not chosen(story.at(1, local_class(), logic=7))
-    assert chosen(story.at(2, *objects, logic=7)) == {"data": "a"}
+    assert not chosen(story.at(1, local_class(), logic=6))
+    assert chosen(story.at(2, *objects, logic=6)) == {"data": "a"}
 
 
 def test_a_live_raise_decides_nothing_until_claims_and_volumes_are_listed_again():
@@ -159,10 +159,10 @@ def test_a_live_raise_decides_nothing_until_claims_and_volumes_are_listed_again(
     def listing(*kinds):
         return [each for kind in kinds for each in listed(kind, *lists[kind])]
 
-    story = Story(*listing(*lists), live=True, logic=6).at(1, logic=7)
-    story.at(2, local_class(), *listing("PersistentVolumeClaim", "Node", "Pod"), logic=7)
+    story = Story(*listing(*lists), live=True, logic=5).at(1, logic=6)
+    story.at(2, local_class(), *listing("PersistentVolumeClaim", "Node", "Pod"), logic=6)
     assert (story.times("cluster.relist"), chosen(story)) == ([1], {})
-    assert chosen(story.at(3, *listing("PersistentVolume"), logic=7)) == {"data": "a"}
+    assert chosen(story.at(3, *listing("PersistentVolume"), logic=6)) == {"data": "a"}
 
 
 def test_progress_of_other_claims_wakes_no_pod_that_lacks_a_volume():
