@@ -50,9 +50,11 @@ class Earmarks(dict[str, EarmarkRow]):
         own, seconds = self.get(profile.gang), profile.shape.get("runSeconds")
         # What a gang was promised is not taken back by a hold that came later.
         is_promised = own is not None and own.purpose != "hold"
+        is_repair = own is not None and own.is_repair
         for gang, row in self.items():
             is_lent = seconds and self.clock() + seconds * SECOND <= row.lends_until
-            is_yielded = is_promised and row.purpose == "hold"
+            is_overtaken = is_repair and not row.is_repair and row.priority <= profile.priority
+            is_yielded = (is_promised or is_overtaken) and row.purpose == "hold"
             if row is not own and profile.priority <= row.priority and not (is_lent or is_yielded):
                 yield gang
 

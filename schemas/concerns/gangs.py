@@ -115,6 +115,8 @@ class EarmarkRow:
     nodes: dict[str, dict[str, int]]
     # On the journal's clock: a pod that ends by then may use it.
     lends_until: int = 0
+    # A hold for members that a started gang lacks. It stands beside the waiting gangs' one hold, and goes before it.
+    is_repair: bool = False
 
 
 GANG_ROWS = RowSection("gang", "pods", GangRow)

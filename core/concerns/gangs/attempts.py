@@ -43,7 +43,7 @@ class GangAttempts:
         self._preparations = context.concerns.get(Preparations)
         self.preemption = GangPreemption(context, keeping)
         self.buying = GangBuying(context, rows, keeping)
-        self.holding = Holding(context.state, rows, keeping)
+        self.holding = Holding(context, rows, keeping)
 
     def serve(self, gang: Gang, row: GangRow) -> int:
         """Takes every member out of the queue. Returns the work done, in placements."""

@@ -122,7 +122,7 @@ class GangDomains:
         for within in self._tightest(self._split(), request.quorum.members) if terms.required else (None,):
             yield GangDomain(within, self._fewest(within) if terms.preferred else None)
 
-    def to_clear(self) -> Iterator[GangDomain]:
+    def to_clear(self, shares: Numbers | None = None) -> Iterator[GangDomain]:
         """For space that is yet to be freed: the required domains, those with the most free now first."""
         request = self._request
         if self.most < request.quorum.members:
@@ -131,7 +131,8 @@ class GangDomains:
             yield GangDomain()
             return
         split, profile = self._split(), request.shapes[0][0].profile
-        free = np.bincount(split.ids, shares_free(self._state, profile), len(split.names)).astype(np.int64)
+        shares = shares_free(self._state, profile) if shares is None else shares
+        free = np.bincount(split.ids, shares, len(split.names)).astype(np.int64)
         order = np.lexsort((split.names, -free))
         for number in order[split.members[order] >= request.quorum.members][: self._tries].tolist():
             yield GangDomain(split.ids == number)

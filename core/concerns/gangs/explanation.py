@@ -104,14 +104,14 @@ class GangExplainer:
         failures = self._attempts.preemption.nominations.failures
         notes += [str(hold)] if shortfall.pod and (hold := failures.hold(shortfall.pod)) else []
         begins_at = max(row.blocked_at + span(state.policy.gangs.hold_after_seconds), row.holds_at)
-        holders = [key for key, each in state.ledger.earmarks.items() if each.purpose == "hold"]
+        holders = [key for key, each in state.ledger.earmarks.items() if each.purpose == "hold" and not each.is_repair]
         if gang.key in state.ledger.earmarks or row.state == "buying" or not state.policy.gangs.hold_seconds:
             return notes
         if quorum.is_alone and len(gang.placed) >= terms.size:
             return [*notes, "It holds no space for members beyond those that it needs."]
         if state.now < begins_at:
             return [*notes, f"It may hold what is freed in {words.duration(begins_at - state.now)}."]
-        if holders:
+        if holders and not quorum.is_alone:
             return [*notes, f"It holds nothing, while {holders[0].rpartition('/')[0]} does."]
         return [*notes, "It holds nothing, since it would not fit on emptied nodes either."]
 

@@ -13,10 +13,15 @@ from deadreckon.core.inventory.earmarks import DEVICES
 from deadreckon.core.inventory.grid import Mask, Numbers
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.rows import Table
-from deadreckon.core.kernel.state import State, span
+from deadreckon.core.kernel.state import span
+from deadreckon.core.placement.devices.claims import Claims, claims_of
+from deadreckon.core.placement.devices.shares import device_share
+from deadreckon.core.placement.devices.stock import DeviceStock
+from deadreckon.core.placement.rules.devices import uses_of
 from deadreckon.core.placement.rules.resources import ResourceFit
-from deadreckon.schemas.concerns.gangs import GangRow
+from deadreckon.schemas.concerns.gangs import EarmarkRow, GangRow
 
 _DOMAINS_TRIED = 4
 # Beyond two for each member that lacks a node.
@@ -27,8 +32,8 @@ _SHORTEST_REST_SECONDS = 1
 
 
 class Holding:
-    def __init__(self, state: State, rows: Table[GangRow], keeping: Keeping) -> None:
-        self._state, self._rows, self._keeping = state, rows, keeping
+    def __init__(self, context: Context, rows: Table[GangRow], keeping: Keeping) -> None:
+        self._state, self._concerns, self._rows, self._keeping = context.state, context.concerns, rows, keeping
 
     def review(self, request: GangRequest) -> None:
         """The gang does not fit. Its places are chosen afresh, so that they follow the space that comes free."""
@@ -41,7 +46,11 @@ class Holding:
             self._keeping.drop(key, "hold")
         elif state.now < begins_at:
             state.timers.no_later_than(GANG_RETRY, key, begins_at)
-        elif holder is None or holder == key or (-request.priority, row.blocked_at, key) < self._rank_of(holder):
+        elif (
+            request.quorum.is_alone
+            or holder in (None, key)
+            or (-request.priority, row.blocked_at, key) < self._rank_of(holder)
+        ):
             self._hold(request, holder)
 
     def rest(self) -> None:
@@ -53,27 +62,63 @@ class Holding:
                 self._rows[key].holds_at = until
                 self._rows.touch(key)
 
-    def _rank_of(self, key: str) -> tuple[int, int, str]:
+    def _rank_of(self, key: str | None) -> tuple[int, int, str]:
+        assert key
         return -self._keeping.rows[key].priority, self._rows[key].blocked_at or 0, key
 
     def _hold(self, request: GangRequest, holder: str | None) -> None:
         state, keeping, key = self._state, self._keeping, request.gang.key
-        if holder:
-            state.ledger.earmarks.set(holder, None)
-        domains = islice(GangDomains(request, state.ledger.grid.present).to_clear(), _DOMAINS_TRIED)
-        nodes = next(filter(None, (self._plan(request, domain) for domain in domains)), None)
-        if holder:
-            state.ledger.earmarks.set(holder, keeping.rows[holder])
-        if nodes is None:
+        before, is_repair = keeping.rows.get(key), request.quorum.is_alone
+        if (nodes := self._choose(request)) is None:
             keeping.drop(key, "hold")
             return
         until = self._free_by(request, nodes)
-        if holder == key and keeping.rows[key].lends_until > state.cluster.time:
+        if before and before.purpose == "hold" and before.lends_until > state.cluster.time:
             # Or each pod that it is lent to could put the start off a little.
-            until = min(until, keeping.rows[key].lends_until)
-        keeping.keep(key, "hold", request.priority, nodes, state.now + span(state.policy.gangs.hold_seconds), until)
-        if holder and holder != key:
+            until = min(until, before.lends_until)
+        ends_at = state.now + span(state.policy.gangs.hold_seconds)
+        keeping.keep(key, "hold", request.priority, nodes, ends_at, until, is_repair)
+        if holder and is_repair and before is None and key in keeping.rows:
+            # Its members may now use what the other gang holds.
+            state.schedule_now(GANG_RETRY, key)
+        elif holder and holder != key and not is_repair:
             keeping.drop(holder)
+
+    def _choose(self, request: GangRequest) -> ByNode | None:
+        ledger = self._state.ledger
+        holds = {key: row for key, row in self._keeping.rows.items() if self._looks_past(request, key, row)}
+        for key in holds:
+            ledger.earmarks.set(key, None)
+        with ledger.trial() as trial:
+            # Or it would leave a node each time that a pod ends there, just before the devices come free.
+            if any("deviceClaims" in pod.profile.shape for pod, _ in request.shapes):
+                trial.hold(each.token for each in self._concerns.ask(Concern.lingering, None) or ())
+            shares = self._shares(request, request.shapes[0][0].profile) if request.terms.required else None
+            domains = islice(GangDomains(request, ledger.grid.present).to_clear(shares), _DOMAINS_TRIED)
+            nodes = next(filter(None, (self._plan(request, domain) for domain in domains)), None)
+        for key, row in holds.items():
+            ledger.earmarks.set(key, row)
+        return nodes
+
+    @staticmethod
+    def _looks_past(request: GangRequest, key: str, row: EarmarkRow) -> bool:
+        """A waiting gang's hold outlasts the repairs that overlap it, so that it loses only what those take."""
+        if row.purpose != "hold":
+            return False
+        is_overtaken = not row.is_repair and row.priority <= request.priority
+        return key == request.gang.key or not request.quorum.is_alone or is_overtaken
+
+    def _shares(self, request: GangRequest, profile: Profile, among: Mask | None = None) -> Numbers:
+        """As `shares_free`, with devices as one more resource."""
+        ledger, shares = self._state.ledger, shares_free(self._state, profile)
+        claims = claims_of(uses_of(profile), ledger) if "deviceClaims" in profile.shape else None
+        if isinstance(claims, Claims) and claims.ask:
+            slots = np.flatnonzero(shares if among is None else shares * among).tolist()
+            request.work += len(slots) // 8
+            for slot in slots:
+                share = device_share(ledger.grid.names[slot], claims.ask, ledger.stock(DeviceStock))
+                shares[slot] = min(shares[slot], share)
+        return shares
 
     def _plan(self, request: GangRequest, domain: GangDomain) -> ByNode | None:
         """What is free is used first. Then nodes are emptied, until the rest fit."""
@@ -97,7 +142,7 @@ class Holding:
         usable = allowed & state.ledger.could_hold(profile)
         if seating.domain.nodes is not None and request.terms.confines(profile):
             usable &= seating.domain.nodes
-        shares = shares_free(state, profile)
+        shares = self._shares(request, profile, usable)
         nodes = self._by_share(usable, np.where(self._may_serve(profile), shares, -1) if profile.holds else shares)
         compared = 2 * len(pods) + _NODES_COMPARED
         nodes[:compared] = sorted(nodes[:compared], key=lambda node: self._emptied_at(request, node))

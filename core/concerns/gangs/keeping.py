@@ -40,10 +40,18 @@ class Keeping:
         return self.rows[key].purpose if key in self.rows else None
 
     def holder(self) -> str | None:
-        return next((key for key, row in self.rows.items() if row.purpose == "hold"), None)
+        """Among the gangs that have not started."""
+        return next((key for key, row in self.rows.items() if row.purpose == "hold" and not row.is_repair), None)
 
     def keep(
-        self, key: str, purpose: EarmarkPurpose, priority: int, nodes: ByNode, ends_at: int, lends_until: int = 0
+        self,
+        key: str,
+        purpose: EarmarkPurpose,
+        priority: int,
+        nodes: ByNode,
+        ends_at: int,
+        lends_until: int = 0,
+        is_repair: bool = False,
     ) -> None:
         """One that goes on for the same purpose keeps the earlier end, so that nothing renews itself for ever."""
         state, before = self._state, self.rows.get(key)
@@ -51,7 +59,7 @@ class Keeping:
         if before and before.purpose == purpose:
             ends_at = min(ends_at, before.ends_at)
         is_kept = nodes and ends_at > state.now
-        self._set(key, EarmarkRow(purpose, priority, ends_at, nodes, lends_until) if is_kept else None)
+        self._set(key, EarmarkRow(purpose, priority, ends_at, nodes, lends_until, is_repair) if is_kept else None)
 
     def drop(self, key: str, *purposes: EarmarkPurpose) -> None:
         """Whatever it is for, unless purposes are named."""
@@ -76,6 +84,6 @@ class Keeping:
         for node, amounts in before.nodes.items():
             if not (row and is_as_strict and row.nodes.get(node) == amounts):
                 state.queue.space_freed(node)
-        if before.purpose == "hold" and self.holder() is None:
+        if before.purpose == "hold" and not before.is_repair and self.holder() is None:
             for other in self.blocked - {key}:
                 state.schedule_now(GANG_RETRY, other)

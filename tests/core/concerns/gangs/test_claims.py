@@ -1,8 +1,12 @@
 """Members with volumes and devices."""
 
+from itertools import chain
+
+import pytest
+
 from tests.support import devices, volumes
 from tests.support.devices import DeviceStory, device_class, gpus
-from tests.support.gangs import LABEL, group, standing
+from tests.support.gangs import LABEL, RACK, REQUIRED, group, racks, standing
 from tests.support.story import Story, gone, node, pod
 
 IN_GANG = {"labels": {LABEL: "g"}, "owner": "Job/g"}
@@ -79,3 +83,17 @@ def test_a_missing_member_that_waits_for_its_volume_is_not_bound_once_the_rest_h
     story.at(1, volumes.user("g-0", "a", **IN_GANG)).at(2, gone(running)).at(3, *volumes.bound("a")).at(20)
     assert story.placed == {}
     assert story.at(30, volumes.user("g-2", **IN_GANG)).firsts("pod.bind") == {"g-0": 30, "g-2": 30}
+
+
+@pytest.mark.parametrize("annotations", [None, {REQUIRED: RACK}])
+@pytest.mark.parametrize("own_cpu", [1, "1m"])
+def test_a_stream_of_small_pods_does_not_starve_it_though_claims_outlast_their_pods(annotations, own_cpu):
+    names = ["b1", "a0", "b0", "a1"]
+    old = [devices.running(f"old{n}", names[n % 4], f"gpu-{n // 4}", cpu=own_cpu) for n in range(16)]
+    large = [each for n in range(2) for each in devices.wanting(f"g-{n}", devices.request(4), **IN_GANG)]
+    cluster = [device_class(), *racks(16, a=2, b=2), *(gpus(name, 4) for name in names), *chain(*old)]
+    story = DeviceStory(*cluster, group("g", 2, annotations=annotations), *large)
+    for n, (_, ending) in enumerate(old):
+        story.at(70 + 3 * n, gone(ending)).at(71 + 3 * n, story.deleted(f"old{n}-gpu"))
+        story.at(72 + 3 * n, *devices.wanting(f"small{n}", cpu="1m")).land()
+    assert {"g-0", "g-1"} <= story.placed.keys()

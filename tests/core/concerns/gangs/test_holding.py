@@ -107,3 +107,31 @@ def test_a_node_with_kept_space_and_a_native_gangs_node_are_not_drained():
 def test_two_gangs_that_never_fit_do_not_keep_the_space_from_other_pods_by_turns():
     story = Story(node("n1", 2), pod("forever", on="n1"), *gang("a", 2), *gang("b", 2), gangs={"holdSeconds": 100})
     assert story.at(70, pod("small")).at(1000).firsts("pod.bind") == {"small": 160}
+
+
+def beside_a_holder(**fields):
+    """`run` has two of three nodes. `wait` needs them all, and holds the third."""
+    running = [member("run", n, on=f"a{n}") for n in range(2)]
+    return Story(*racks(a=3), group("run", 2), *running, *gang("wait", 3, **fields)).at(100), running
+
+
+def test_a_running_gangs_missing_member_passes_a_waiting_gangs_hold_which_goes_on():
+    story, running = beside_a_holder()
+    story.at(101, gone(running[0]), pod("small"), member("run", 2)).at(105)
+    assert story.firsts("pod.bind") == {"run-2": 101}
+    assert story.state["gangs"]["default/wait"]["keeps"] == {"purpose": "hold", "nodes": 3}
+
+
+def test_it_does_not_pass_the_hold_of_a_higher_gang():
+    story, running = beside_a_holder(priority=1, preemptionPolicy="Never")
+    assert story.at(101, gone(running[0]), member("run", 2)).at(200).placed == {}
+
+
+def test_running_gangs_hold_side_by_side():
+    events, old = [], []
+    for name in "ab":
+        where = {"nodeSelector": {RACK: name}}
+        old += full(f"{name}1", 1)
+        events += [group(name, 2), member(name, 0, 2, on=f"{name}0", **where), member(name, 1, 2, **where)]
+    story = Story(*racks(2, a=2, b=2), *old, *events).at(1, pod("small")).at(2, *map(gone, old)).at(3)
+    assert story.placed == {"a-1": "a1", "b-1": "b1"}
