@@ -170,6 +170,17 @@ def test_values_reused_from_a_chart_that_had_none_about_the_logic_give_the_defau
     assert "--wait=900" in containers(render(logicWaitSeconds=900))["upgrade"]["args"]
 
 
+def test_every_pod_can_be_left_to_another_scheduler():
+    def names(rendered):
+        return {
+            each["spec"]["template"]["spec"].get("schedulerName")
+            for each in rendered
+            if "template" in each.get("spec", ())
+        }
+
+    assert (names(render()), names(render(schedulerName="bootstrap"))) == ({None}, {"bootstrap"})
+
+
 def test_shadow_mode_has_no_actuator_and_no_rule_that_writes():
     rendered = render(**EVERYTHING, shadow=True)
     assert "actuator" not in containers(rendered)

@@ -144,6 +144,8 @@ logFormat: json
 env: {}
 
 podAnnotations: {}
+# Who places these pods. Set it if deadreckon itself serves `default-scheduler`.
+schedulerName: ""
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

@@ -113,6 +113,9 @@ spec:
   imagePullSecrets: {{ toJson $values.image.pullSecrets }}
   nodeSelector: {{ toJson (mergeOverwrite (dict "kubernetes.io/os" "linux") $values.nodeSelector) }}
   tolerations: {{ toJson $values.tolerations }}
+  {{- with $values.schedulerName }}
+  schedulerName: {{ quote . }}
+  {{- end }}
   {{- with $values.priorityClassName }}
   priorityClassName: {{ quote . }}
   {{- end }}
