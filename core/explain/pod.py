@@ -12,6 +12,7 @@ from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.placement.rule import Refusal
 from deadreckon.core.scheduling.assumptions import BACKOFF, BIND
 from deadreckon.core.scheduling.nominations import Nominations
+from deadreckon.core.scheduling.preparations import Preparations
 from deadreckon.schemas.base import Json
 
 
@@ -242,4 +243,7 @@ def _why_no_preemption(context: Context, pod: PodInfo) -> str:
     overdue = (pods[uid] for uid in nominations.overdue if uid in pods)
     names = sorted(victim.full_name for victim in overdue if victim.profile.priority < priority)
     ignored = f" It does not count on {words.listed(names)}, which did not leave in time." if names else ""
+    preparing = (pods.get(uid) for uid in context.concerns.get(Preparations).rows)
+    if names := sorted(each.full_name for each in preparing if each and each.profile.priority < priority):
+        ignored += f" Pods that wait for their volumes or devices are not preempted until bound: {words.listed(names)}."
     return f"No node was found where evicting pods below its priority, {priority}, would make it fit.{ignored}"

@@ -21,9 +21,10 @@ from deadreckon.core.scheduling.assumptions import PREPARING
 from deadreckon.core.scheduling.awaited import Awaited
 from deadreckon.core.scheduling.writes import WRITE, Writes
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.commands import PodUnschedulable
+from deadreckon.schemas.commands import PendingCode, PodUnschedulable
 from deadreckon.schemas.concerns.preparation import PREPARATION, PREPARATIONS, PreparationRow
 from deadreckon.schemas.kinds.node import NodeFact
+from deadreckon.schemas.kinds.resource_claim import RESOURCE_CLAIM
 
 _SLOW_SECONDS = 60
 
@@ -137,8 +138,18 @@ class Preparations(Concern):
             row.has_warned = True
             message = f"It has had its place on {pod.charged_node} for {words.duration(waited)}, and waits for {what}."
             state.warn("Pod", pod.fact, "PreparationSlow", message)
+            self._correct_condition(pod, row, message)
         self.rows.touch(pod.uid)
         return True
+
+    def _correct_condition(self, pod: PodInfo, row: PreparationRow, message: str) -> None:
+        """What it was told before it had a place is no longer true, and may make an autoscaler add nodes."""
+        if pod.scheduling and pod.scheduling.message:
+            pod.scheduling.message = message
+            self._state.pods.touch(pod)
+            is_for_devices = all(each.startswith(f"{RESOURCE_CLAIM.name}/") for each in row.awaited)
+            code: PendingCode = "WaitingForDevices" if is_for_devices else "WaitingForVolume"
+            self._state.emit(PodUnschedulable, **pod.reference(), message=message, code=code, reason="PreparationSlow")
 
     def _may_still_use_node(self, pod: PodInfo, is_ready: bool) -> bool:
         """The rules are asked only at the end, since they may refuse a claim that is half bound."""

@@ -24,7 +24,8 @@ _PURPOSES = {
 
 
 def gang_summary(state: State, gang: Gang, row: GangRow) -> Json:
-    (standing, message), terms = standing_of(gang, row), terms_of(state, gang)
+    terms = terms_of(state, gang)
+    standing, message = standing_of(gang, row, terms)
     earmark = state.ledger.earmarks.get(gang.key)
     return {
         "api": gang.api,
@@ -53,7 +54,7 @@ class GangExplainer:
         self._state, self._attempts = state, attempts
 
     def gang(self, answer: Answer, gang: Gang, row: GangRow) -> None:
-        answer.conclude(*standing_of(gang, row))
+        answer.conclude(*standing_of(gang, row, terms_of(self._state, gang)))
         self._tell(answer, gang, row)
         # Those that hold it up first.
         pods = sorted(in_order(gang.members.values()), key=lambda pod: pod.uid in gang.placed)
@@ -71,6 +72,8 @@ class GangExplainer:
         state, terms = self._state, terms_of(self._state, gang)
         facts = answer.facts["gang"] = {"name": gang.full_name, **gang_summary(state, gang, row)}
         counts = f"{words.counted(len(gang.members), 'member')}: {len(gang.placed)} placed, {len(gang.waiting)} waiting"
+        if preparing := len(gang.by_role["preparing"]):
+            counts += f", {preparing} preparing"
         notes = [f"It has {counts}."]
         if not isinstance(terms, Reason):
             notes += [self._terms(terms, row), *self._prospects(facts, gang, row, terms)]

@@ -45,8 +45,12 @@ def shortfall_of(request: GangRequest) -> GangShortfall:
                 f"No node has the label {terms.required}." if value is None else f"There is no more room in {value}."
             )
             # Other domains have space, so the diagnosis is silent on what would help in this one.
-            obstacles = (each.obstacle for each in state.placer.ruled_out(samples[0].profile))
-            tags = [tag for each in obstacles if np.any(each.nodes & nodes) for tag in each.exact_tags()]
+            everywhere = (each.obstacle for each in state.placer.ruled_out(samples[0].profile))
+            obstacles = [each for each in everywhere if np.any(each.nodes & nodes)]
+            tags = [tag for each in obstacles for tag in each.exact_tags()]
+            if not all(each.resource for each in obstacles):
+                reasons = sorted(f"{np.count_nonzero(each.nodes & nodes)} {each.reason}" for each in obstacles)
+                cause += f" There, {', '.join(reasons)}."
             diagnoses[0] = diagnoses[0]._replace(tags=tuple(tags))
         request.work += 4 * len(samples)
         tags = sorted({tag for each in diagnoses for tag in each.tags})

@@ -18,11 +18,12 @@ _SLOW_SECONDS = 60
 _WITHOUT_PODS = span(60)
 
 
-def standing_of(gang: Gang, row: GangRow) -> tuple[GangState, str]:
+def standing_of(gang: Gang, row: GangRow, terms: GangTerms | Reason | None = None) -> tuple[GangState, str]:
     """Of the gang as a whole. One that runs may have further members that wait."""
     name = f"Pod group {gang.full_name}"
     if gang.placed and row.is_complete:
-        return "running", f"{name} runs."
+        is_short = isinstance(terms, GangTerms) and len(gang.placed) + gang.succeeded.total() < terms.size
+        return "running", f"{name} has started, and lacks members that it needs." if is_short else f"{name} runs."
     if gang.placed and row.partial_at is not None:
         return "partial", f"{name} is bound only in part."
     if gang.has_begun and (row.started_at is not None or not gang.waiting):
@@ -120,7 +121,7 @@ class GangUpkeep:
         return group["api"] == VOLCANO.name and takes_over
 
     def _publish(self, gang: Gang, row: GangRow, group: PodGroupFact) -> None:
-        state, (standing, message) = self._state, standing_of(gang, row)
+        state, (standing, message) = self._state, standing_of(gang, row, terms_of(self._state, gang))
         is_volcano = group["api"] == VOLCANO.name
         if state.cluster.shadow or not (is_volcano or (group["api"] == KUBERNETES.name and standing != "empty")):
             return

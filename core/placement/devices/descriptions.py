@@ -18,7 +18,12 @@ def shortage_on(node: str, ask: Ask, stock: DeviceStock) -> str:
         agreeing = " and ".join(attribute for _, attribute in alternative.agrees_on)
         part = f'"{alternative.name}" wants {wanted} of {alternative.device_class}'
         part += f" with equal {agreeing}" if agreeing else ""
-        part += f", and of {found.matching.bit_count()} that suit it {(found.matching & ~taken).bit_count()} are free"
+        if suited := found.matching.bit_count():
+            part += f", and of {suited} that suit it {(found.matching & ~taken).bit_count()} are free"
+        elif not found.unsupported:
+            part += (
+                f", and the selectors of the class and the request pass none of {words.counted(len(devices), 'device')}"
+            )
         rivals = {
             claim for each in positions(found.matching & taken) for claim in stock.holdings.rivals(devices[each].id, "")
         }

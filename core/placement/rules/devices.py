@@ -120,7 +120,9 @@ class ResourceClaims(LoadRule[Uses]):
             terms = claim.get("allocation", {}).get("nodeTerms")
             yield f"they are at {' or '.join(map(words.selector, terms))}" if terms else "another pod has chosen them"
         elif obstacle.reason.code not in (_FULL.code, _CONTESTED.code):
-            yield shortage_on(nodes[0], claims.ask, scene.ledger.stock(DeviceStock))
+            stock = scene.ledger.stock(DeviceStock)
+            # One without devices says nothing of a selector.
+            yield shortage_on(next((each for each in nodes if stock.shelf(each).devices), nodes[0]), claims.ask, stock)
 
     @override
     def relax_cluster(self, constraint: Uses, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:

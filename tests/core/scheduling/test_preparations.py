@@ -1,5 +1,6 @@
 """The step between choosing a node and binding, with a volume that is to be provisioned."""
 
+from tests.core.explain.asking import said, why
 from tests.support.story import Story, event, gone, node, pod
 from tests.support.volumes import bound, claim, rewritten, storage_class, user
 
@@ -73,3 +74,15 @@ def test_shadow_mode_sends_no_write_and_the_withdrawal_follows_afterwards():
     story = preparing().at(1, event("mode.changed", mode="shadow")).at(100)
     assert [each.type for each in story.commands] == ["volume.provision", "pod.bind"]
     assert story.at(101, event("mode.changed", mode="live")).at(200).sent("write.withdraw")
+
+
+def test_a_slow_wait_replaces_what_the_pod_was_told_before_it_had_a_place():
+    story = Story(storage_class("fast"), claim("data"), user("db", "data")).at(1, node("n1")).at(300)
+    assert [each.code for each in story.sent("pod.unschedulable")] == ["Unschedulable", "WaitingForVolume"]
+    assert "It has had its place on n1" in story.sent("pod.unschedulable")[-1].message
+    assert preparing().at(300).sent("pod.unschedulable") == []
+
+
+def test_a_higher_pod_is_told_that_a_preparing_one_is_no_victim_yet():
+    story = preparing().at(1, pod("high", priority=9))
+    assert "are not preempted until bound: default/db." in said(why(story, "pod/high"))

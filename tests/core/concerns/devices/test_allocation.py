@@ -265,3 +265,9 @@ def test_a_freed_device_finds_its_pod_behind_many_that_cannot_use_it():
     hopeless = [each for n in range(20) for each in wanting(f"big{n}", request(2), created=n - 99)]
     story = cluster(*running("a", "n1", "gpu-0"), *running("b", "n1", "gpu-1"), *hopeless, *wanting("small"))
     assert story.at(1, story.released("a-gpu")).land().placed == {"small": "n1"}
+
+
+def test_why_shows_a_selector_that_matches_nothing_on_a_node_that_has_devices():
+    events = node("a-bare"), node("n1"), gpus("n1", [device("gpu-0", model="A100")]), device_class()
+    story = DeviceStory(*events, *wanting("p", request(1, f'{MODEL} == "a100"')))
+    assert "the selectors of the class and the request pass none of 1 device" in said(why(story, "pod/p"))

@@ -4,6 +4,7 @@ from itertools import chain
 
 import pytest
 
+from tests.core.explain.asking import said, why
 from tests.support import devices, volumes
 from tests.support.devices import DeviceStory, device_class, gpus
 from tests.support.gangs import LABEL, RACK, REQUIRED, group, racks, standing
@@ -97,3 +98,20 @@ def test_a_stream_of_small_pods_does_not_starve_it_though_claims_outlast_their_p
         story.at(70 + 3 * n, gone(ending)).at(71 + 3 * n, story.deleted(f"old{n}-gpu"))
         story.at(72 + 3 * n, *devices.wanting(f"small{n}", cpu="1m")).land()
     assert {"g-0", "g-1"} <= story.placed.keys()
+
+
+def test_a_rack_that_has_space_but_no_volume_is_not_only_called_full():
+    made = volumes.bound("a", on="a0")
+    claims = volumes.claim("b", "local"), volumes.volume("far", on="b0"), volumes.local_class()
+    pods = [volumes.user(f"g-{name}", name, **IN_GANG) for name in "ab"]
+    story = Story(*racks(4, a=2, b=1), *made, *claims, group("g", 2, annotations={REQUIRED: RACK}), *pods)
+    assert "There, 2 node(s) didn't find available persistent volumes" in story.why_pending("g-b")
+
+
+def test_why_counts_preparing_members_and_does_not_say_that_a_broken_gang_runs():
+    running = [volumes.user(f"g-{n}", on="n1", **IN_GANG) for n in range(2)]
+    story = Story(node("n1"), volumes.storage_class("fast"), volumes.claim("a"), group("g", 2), *running)
+    assert why(story, "podgroup/g")["headline"] == "Pod group default/g runs."
+    found = why(story.at(1, gone(running[0]), volumes.user("g-2", "a", **IN_GANG)), "podgroup/g")
+    assert "has started, and lacks members that it needs." in found["headline"]
+    assert "1 placed, 0 waiting, 1 preparing" in said(found)
