@@ -7,14 +7,13 @@ from typing_extensions import override
 from deadreckon.core import words
 from deadreckon.core.inventory.charges import Thing, tag_for
 from deadreckon.core.inventory.grid import Grid
-from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
-from deadreckon.core.placement.rule import LoadRule, Objects, Obstacle, Scene
+from deadreckon.core.placement.rule import Objects, Obstacle, Scene
+from deadreckon.core.placement.rules.volume_rule import VolumeRule
 from deadreckon.core.placement.volumes.claims import attach_tag, claims_of, look_up
 from deadreckon.core.placement.volumes.disks import AttachedDisks, CsiDisk, disk_of
 from deadreckon.schemas.kinds.claim import CLAIM
 from deadreckon.schemas.kinds.storage import CSI_NODE
-from deadreckon.schemas.stored.versions import Logic
 
 _AT_LIMIT = Reason("AttachLimit", "node(s) exceed max volume count", "cannot attach more volumes")
 
@@ -27,16 +26,8 @@ def _by_driver(scene: Scene) -> dict[str, set[CsiDisk]]:
     return found
 
 
-class AttachLimits(LoadRule[bool]):
+class AttachLimits(VolumeRule):
     code = "attach-limits"
-
-    @override
-    def is_in_force(self, logic: Logic) -> bool:
-        return logic.binds_volumes
-
-    @override
-    def constraint(self, profile: Profile) -> bool | None:
-        return "claims" in profile.shape or None
 
     @override
     def reject(self, constraint: bool, scene: Scene) -> Iterator[Obstacle]:

@@ -7,13 +7,12 @@ from typing_extensions import override
 from deadreckon.core import words
 from deadreckon.core.inventory.charges import ChargeOwner, Thing, tag_for
 from deadreckon.core.inventory.grid import Grid, Mask
-from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.remedy import Remedy
-from deadreckon.core.placement.rule import LoadRule, Obstacle, Scene
+from deadreckon.core.placement.rule import Obstacle, Scene
+from deadreckon.core.placement.rules.volume_rule import VolumeRule
 from deadreckon.core.placement.volumes.claims import claims_of
 from deadreckon.schemas.kinds.claim import CLAIM
-from deadreckon.schemas.stored.versions import Logic
 
 _IN_USE = Reason(
     "ClaimInUse",
@@ -27,16 +26,8 @@ def _users(key: str, scene: Scene) -> list[ChargeOwner]:
     return sorted((owner for owner in holders if owner.uses_claims), key=lambda owner: owner.full_name)
 
 
-class SinglePodClaims(LoadRule[bool]):
+class SinglePodClaims(VolumeRule):
     code = "single-pod-claims"
-
-    @override
-    def is_in_force(self, logic: Logic) -> bool:
-        return logic.binds_volumes
-
-    @override
-    def constraint(self, profile: Profile) -> bool | None:
-        return "claims" in profile.shape or None
 
     @override
     def reject(self, constraint: bool, scene: Scene) -> Iterator[Obstacle]:

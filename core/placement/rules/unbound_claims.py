@@ -8,10 +8,10 @@ from typing_extensions import override
 from deadreckon.core import words
 from deadreckon.core.inventory.charges import Thing, tag_for
 from deadreckon.core.inventory.grid import Grid, Mask
-from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.placement.remedy import Remedy
-from deadreckon.core.placement.rule import LoadRule, Objects, Obstacle, Scene
+from deadreckon.core.placement.rule import Objects, Obstacle, Scene
+from deadreckon.core.placement.rules.volume_rule import VolumeRule
 from deadreckon.core.placement.volumes import advice
 from deadreckon.core.placement.volumes.claims import (
     CHOSEN,
@@ -28,7 +28,6 @@ from deadreckon.core.placement.volumes.supply import NO_CAPACITY, NO_VOLUME
 from deadreckon.schemas.kinds.claim import CLAIM
 from deadreckon.schemas.kinds.storage import CSI_DRIVER
 from deadreckon.schemas.kinds.volume import VOLUME
-from deadreckon.schemas.stored.versions import Logic
 
 _NO_VOLUME = Reason("NoVolume", "node(s) didn't find available persistent volumes to bind", "no volume to bind")
 _NO_CAPACITY = Reason("NoStorage", "node(s) did not have enough free storage", "not enough free storage")
@@ -41,18 +40,10 @@ def _mask_of(grid: Grid, nodes: Iterable[str]) -> Mask:
     return mask
 
 
-class UnboundClaims(LoadRule[bool]):
+class UnboundClaims(VolumeRule):
     """An obstacle's part is the `OpenClaims` that it is about, or else its particulars in words."""
 
     code = "unbound-claims"
-
-    @override
-    def is_in_force(self, logic: Logic) -> bool:
-        return logic.binds_volumes
-
-    @override
-    def constraint(self, profile: Profile) -> bool | None:
-        return "claims" in profile.shape or None
 
     @override
     def reject(self, constraint: bool, scene: Scene) -> Iterator[Obstacle]:
