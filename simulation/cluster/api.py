@@ -30,6 +30,8 @@ class FaultRates:
     latency: float = 0.01
     longest_delay: float = 8.0
     slow_requests: float = 0.0
+    # Instead of that, for patches of claims and volumes.
+    slow_claim_writes: float = 0.0
     refusals: float = 0.0
     lost_replies: float = 0.0
     stalled_watches: float = 0.0
@@ -82,7 +84,10 @@ class SimulatedApi:
             world.later(self._delay(0.3), world.server.handle, *sent)
             world.later(self._delay(0.3), answer, _TIMED_OUT if world.chance(0.3) else None)
         else:
-            world.later(self._delay(fault_rates.slow_requests), arrive)
+            is_to_claim = method == "PATCH" and ("/persistentvolume" in path or "/resourceclaims/" in path)
+            world.later(
+                self._delay(fault_rates.slow_claim_writes if is_to_claim else fault_rates.slow_requests), arrive
+            )
         if (found := await outcome) is None:
             raise ConnectionLost("the connection was reset")
         if method == "GET" and "items" in found[1]:

@@ -122,7 +122,7 @@ class ClaimWorkload:
     def interrupt(self) -> None:
         """New pods come, and one of them or a node goes just as we act for them."""
         self._random.choice([change for change in self.changes if change != self.interrupt])()
-        self._interruptions.append(self._random.choice((self._delete_waiting_pod,) * 2 + (self._replace_node,)))
+        self._interruptions += self._random.sample((self._delete_waiting_pod,) * 3 + (self._replace_node,), 2)
 
     def end_interruptions(self) -> None:
         self._interruptions.clear()
@@ -137,6 +137,9 @@ class ClaimWorkload:
         for pod in self._store.all("Pod"):
             if reading.uid(pod) == uid and not reading.node_of(pod):
                 self._cluster.server.delete(pod)
+                # A member is not always made again, so its gang may never be whole.
+                if (gang := self._cluster.replicas.sets.get(reading.gang_of(pod))) and self._cluster.chance(0.6):
+                    self._cluster.replicas.scale(gang.name, max(gang.replicas - 1, 0))
 
     def _replace_node(self, order: Json) -> None:
         node = self._store.get("Node", ("", order.get("node", "")))

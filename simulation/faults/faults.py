@@ -67,7 +67,7 @@ class Faults:
             kafka.repeated_writes, kafka.late_copies = rate / 4, rate * 2
         if "delays" in kinds:
             kafka.slow_writes, api.slow_requests, api.stalled_watches = rate / 8, rate, rate
-            self._plane.dropped_records = rate / 2
+            self._plane.dropped_records, api.slow_claim_writes = rate / 2, 0.5
         if "watches" in kinds:
             api.broken_watches, self._world.server.page_size = rate, self._random.randint(2, 6)
         if "replies" in kinds:
