@@ -114,6 +114,7 @@ class GangPreemption:
         evictions: list[tuple[PodInfo, str]] = []
         for pod, node, holds, _ in plan.seats:
             choice = choices.get(pod.uid)
+            needs_fence = choice is not None and nominations.has_foreign([*choice.victims, *choice.leaving])
             if unfenced and not request.quorum.is_alone and pod.uid not in unfenced:
                 # Its victims are chosen afresh once the fences are there.
                 choice = None
@@ -125,6 +126,8 @@ class GangPreemption:
             leaving = choice.leaving if choice else []
             if nominations.begin(pod, node, victims, leaving):
                 evictions += [(pod, uid) for uid in victims]
+            # A fence that is there must stay while the others come, or they would be set by turns for ever.
+            nominations.attempts[pod.uid].needs_fence |= needs_fence
             for uid in displaced:
                 nominations.end(uid)
                 self._assumptions.move(state.pods[uid], "queued")

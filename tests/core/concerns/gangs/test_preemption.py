@@ -50,6 +50,14 @@ def test_no_victim_goes_until_every_fence_is_seen():
     assert len(story.at(3, *map(gone, pods)).placed) == 3
 
 
+def test_a_fence_that_is_seen_stays_while_another_node_is_fenced_for_a_new_plan():
+    pods = [pod(f"theirs{n}", on=f"n{n}", schedulerName="other") for n in range(3)]
+    story = Story(node("n0", 1), lost := node("n1", 1), *pods[:2], *gang("g", 2, priority=10))
+    story.at(1, fenced(story, "n0")).at(2, node("n2", 1), pods[2], gone(lost)).at(3)
+    assert story.sent("node.unfence", node="n0") == []
+    assert story.at(4, fenced(story, "n2")).firsts("pod.evict") == {"theirs0": 4, "theirs2": 4}
+
+
 def test_evictions_are_repeated_and_a_victim_that_stays_ends_the_whole_nomination():
     low = [pod(f"low{n}", on=f"n{n}") for n in range(2)]
     story = Story(node("n0", 1), node("n1", 1), *low, *gang("g", 2, priority=10), gangs={"holdSeconds": 0})
