@@ -19,6 +19,8 @@ from deadreckon.streams.log import Record
 _WRITES = ("volume.", "resourceclaim.", "write.")
 # Longer than any policy here waits before it repeats a command.
 _REPEAT_SECONDS = 11
+# Far more than such a run needs, unless commands and their effects chase each other.
+_MOST_ENTRIES = 10_000
 
 
 class ClaimChecker:
@@ -50,6 +52,8 @@ class ClaimChecker:
                 yield f"{reading.name(claim)} keeps {claims.devices_of(claim)[0]} for no pod that has a node"
 
     def _on_entry(self, record: Record) -> None:
+        if record.offset > _MOST_ENTRIES:
+            self._report(Violation("loops", f"the journal has grown past {_MOST_ENTRIES} entries"))
         for fact in orjson.loads(record.value or b"")["events"]:
             if fact["type"].endswith(".observed"):
                 self._shown.setdefault(fact["data"]["uid"], record.offset)
