@@ -304,6 +304,14 @@ BUGS = (
         FIRST_SEED_WITH_NEEDS,
     ),
     Bug(
+        "write-never-settles",
+        "A write is settled only when its object goes",
+        "core/scheduling/writes.py",
+        ' and 0 < found.fact["version"] <= row.data["version"]:',
+        ":",
+        FIRST_SEED_WITH_NEEDS,
+    ),
+    Bug(
         "withdrawal-unseen",
         "A write is not settled by a version that changes nothing else",
         "core/scheduling/preparations.py",
