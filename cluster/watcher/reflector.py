@@ -112,8 +112,9 @@ class Reflector:
         while True:
             try:
                 self._is_listing = True
-                version = await self._list(after)
-                self._is_listing, self._is_dispensable, self._current_at = False, False, _clock()
+                version, held_seconds = await self._list(after)
+                # A list that waited for other kinds is that much out of date, until its watch catches up.
+                self._is_listing, self._is_dispensable, self._current_at = False, False, _clock() - held_seconds
                 self.listed.set()
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(self._subscription.relist_seconds):
@@ -131,7 +132,8 @@ class Reflector:
                 self.listed.set()
                 await asyncio.sleep(self._crd_seconds)
 
-    async def _list(self, after: Sequence["Reflector"]) -> str:
+    async def _list(self, after: Sequence["Reflector"]) -> tuple[str, float]:
+        """Its version, and how long its end was held back."""
         self._subscription.translator.forget()
         marker: Json = {}
         events: list[Json] = []
@@ -160,8 +162,10 @@ class Reflector:
             if not self._subscription.when_absent:
                 await self._outbox.put(events)
                 events = []
+        read_at = _clock()
         for other in after:
             await other.listed.wait()
+        held_seconds = _clock() - read_at
         await self._outbox.put(events + self._marker("list.ended", marker))
         await self._outbox.flush()
         log.log(
@@ -169,7 +173,7 @@ class Reflector:
         )
         self._complaint = ""
         metrics.LISTS.labels(self._kind).inc()
-        return str(marker["resourceVersion"])
+        return str(marker["resourceVersion"]), held_seconds
 
     def _marker(self, name: str, marker: Json) -> list[Json]:
         return [{"type": name, "data": marker}] if self._subscription.markers else []
