@@ -138,6 +138,7 @@ class Model:
                 parts.control.logic_raised(logic)
                 if logic.bounds_work and not was_bounded:
                     parts.modeler.refuse_oversized()
+        has_news = False
         for position, event in enumerate(events):
             # Lost history counts only as an entry's first event, where every decider can start from it.
             if _is_news(event, cluster.sources) and (event["type"] != "history.lost" or position == 0):
@@ -145,6 +146,9 @@ class Model:
                 if handle is None:
                     raise TooNew("type", f"this release does not know the event {quoted(event['type'])}")
                 handle(event["data"])
+                has_news = True
+        if has_news and entry.logic < cluster.logic and state.logic.relists_after_older_worker:
+            parts.control.await_what_was_kept_out(entry.logic)
         parts.control.settle()
         parts.concerns.tell(Listener.events_applied)
         if self.acting:

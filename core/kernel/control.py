@@ -34,16 +34,21 @@ class Control:
         state.revise_if_quiet()
 
     def logic_raised(self, logic: Logic) -> None:
+        older = self._state.cluster.logic
+        self._state.adopt_logic(logic)
+        self.policy_changed(self._state.cluster.policy)
+        self.await_what_was_kept_out(older)
+
+    def await_what_was_kept_out(self, older: int) -> None:
+        """Events have been journalled under that older logic."""
         state, cluster = self._state, self._state.cluster
-        gaining = (kind for kind in KINDS.values() if kind.gains_between(cluster.logic, logic.number))
+        gaining = (kind for kind in KINDS.values() if kind.gains_between(older, cluster.logic))
         # An older kind that this cluster's feed has never listed would be awaited for ever.
         to_list = [
             kind.name
             for kind in gaining
-            if kind.name in cluster.lists or (kind.since_logic > cluster.logic and not kind.is_optional)
+            if kind.name in cluster.lists or (kind.since_logic > older and not kind.is_optional)
         ]
-        state.adopt_logic(logic)
-        self.policy_changed(cluster.policy)
         if to_list and cluster.live and state.policy.placement.require_lists:
             # Their objects, or some fields of those, were kept out of the journal so far.
             for kind in to_list:

@@ -67,6 +67,8 @@ class Logic:
     tends_pool_nodes: bool = False
     # A drain keeps the headroom even if another scheduler puts its pods on the emptiest nodes.
     foresees_spreading: bool = False
+    # A zombie of an older release passes over what it cannot read, so the cluster is listed again after its entries.
+    relists_after_older_worker: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -108,6 +110,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "scores_images_and_zones": True,
         "tends_pool_nodes": True,
         "foresees_spreading": True,
+        "relists_after_older_worker": True,
     },
 )
 

@@ -55,7 +55,8 @@ async def test_events_are_acted_on_however_they_are_sent_and_bad_ones_do_not_sto
     ]
     assert await worker.metric("assumed_pods") == {east: 8, "default": 2}
     exported = await worker.get("/metrics")
-    assert [name for name in metric_names() if f"\n{name}" not in exported] == []
+    # A pool's series come with the pool.
+    assert [name for name in metric_names() if f"\n{name}" not in exported and f"TYPE {name}" not in exported] == []
 
     arguments = ("worker", "--data-dir", worker.folder, "--listen", free_port())
     second = deadreckon(*arguments, env=environment(rig.connection))

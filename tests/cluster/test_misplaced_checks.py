@@ -33,7 +33,7 @@ def found(sink):
 def recording(api, reads):
     async def record(send, method, path):
         reply = await send()
-        if "/apis/apps/" in path:
+        if "/apis/apps/v1/namespaces/" in path:
             reads.append((path.rpartition("/")[2], reply.status))
         return reply
 

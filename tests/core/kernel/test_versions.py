@@ -30,6 +30,12 @@ def test_a_zombies_entry_does_not_lower_the_logic():
     assert Story(logic=1).at(1, logic=LOGIC).at(2, logic=1).model.logic == LOGIC
 
 
+def test_the_cluster_is_listed_again_after_an_older_zombie_has_journalled_news():
+    story = Story(*listed("Node", node("n1")), *listed("Pod"), live=True).at(1, logic=5)
+    story.at(2, late := pod("p"), logic=5).at(3, *listed("Node", node("n1")), *listed("Pod", late))
+    assert (story.times("cluster.relist"), story.times("pod.bind")) == ([2], [3])
+
+
 def test_a_policy_is_journalled_and_stored_as_it_was_stated():
     stated = {"placement": {"strategy": "spread"}}
     lost = event("history.lost", reason="test", policy=stated)
