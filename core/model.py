@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from deadreckon.core.inventory.lists import is_hollow_marker
 from deadreckon.core.kernel.concern import Concern, Listener
 from deadreckon.core.kernel.gaps import Gap
 from deadreckon.core.kernel.rows import Store
@@ -138,6 +139,7 @@ class Model:
                 parts.control.logic_raised(logic)
                 if logic.bounds_work and not was_bounded:
                     parts.modeler.refuse_oversized()
+        is_from_zombie = entry.logic < cluster.logic and state.logic.relists_after_older_worker
         has_news = False
         for position, event in enumerate(events):
             # Lost history counts only as an entry's first event, where every decider can start from it.
@@ -145,9 +147,11 @@ class Model:
                 handle = parts.on_event.get(event["type"])
                 if handle is None:
                     raise TooNew("type", f"this release does not know the event {quoted(event['type'])}")
-                handle(event["data"])
+                if not (is_from_zombie and is_hollow_marker(event, entry.logic)):
+                    handle(event["data"])
                 has_news = True
-        if has_news and entry.logic < cluster.logic and state.logic.relists_after_older_worker:
+        if is_from_zombie and has_news:
+            state.lists.abandon_those_after(entry.logic)
             parts.control.await_what_was_kept_out(entry.logic)
         parts.control.settle()
         parts.concerns.tell(Listener.events_applied)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.events import LISTED_KINDS, listed_since
 from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.stored.entry import Fact
 from deadreckon.schemas.stored.rows import ClusterRow, ListState
 
 NEEDED = tuple(name for name, kind in KINDS.items() if kind.is_needed)
@@ -32,6 +33,12 @@ class EndedList(NamedTuple):
 
 def untagged(fact: Json) -> Json:
     return {field: value for field, value in fact.items() if field != "list"} if "list" in fact else fact
+
+
+def is_hollow_marker(event: Fact, logic: int) -> bool:
+    """A worker of that logic journals such a list's markers without its objects, which would delete them all."""
+    kind = event["data"]["kind"] if event["type"] in ("list.started", "list.ended") else ""
+    return kind in LISTED_KINDS and listed_since(kind) > logic
 
 
 def _key(marker: Json) -> str:
@@ -90,6 +97,14 @@ class Lists:
 
     def forget(self, kind: str) -> None:
         self._cluster.lists.pop(kind, None)
+
+    def abandon_those_after(self, logic: int) -> None:
+        """The open lists of kinds that came with a later logic may have lost objects."""
+        for kind, state in list(self._cluster.lists.items()):
+            if state.open and listed_since(kind) > logic:
+                state.open, state.versions = {}, {}
+                if not state.complete:
+                    self.forget(kind)
 
     def expect(self, kind: str) -> None:
         """Await a list of it, as of one that has started."""

@@ -13,7 +13,7 @@ from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.rows import TimerRow, encode_row
 from deadreckon.schemas.stored.versions import FORMAT, LOGIC, LOGICS, TooNew
-from tests.support.story import Story, event, listed, node, pod
+from tests.support.story import Story, event, listed, node, observed, pod
 
 
 def formats(story):
@@ -34,6 +34,14 @@ def test_the_cluster_is_listed_again_after_an_older_zombie_has_journalled_news()
     story = Story(*listed("Node", node("n1")), *listed("Pod"), live=True).at(1, logic=5)
     story.at(2, late := pod("p"), logic=5).at(3, *listed("Node", node("n1")), *listed("Pod", late))
     assert (story.times("cluster.relist"), story.times("pod.bind")) == ([2], [3])
+
+
+@pytest.mark.parametrize("zombie_has", [slice(0, 2), slice(1, 2), slice(1, 1)])
+def test_a_list_whose_objects_an_older_zombie_passed_over_deletes_nothing(zombie_has):
+    story, markers = Story(observed("daemonset", "agent")), listed("DaemonSet")
+    story.at(1, *markers[: zombie_has.start]).at(2, *markers[zombie_has], node("n1"), logic=5)
+    assert list(story.at(3, *markers[zombie_has.stop :]).model.state.objects["DaemonSet"]) == ["default/agent"]
+    assert story.model.acting
 
 
 def test_a_policy_is_journalled_and_stored_as_it_was_stated():
