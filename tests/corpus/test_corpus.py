@@ -1,6 +1,7 @@
 """What a release stored must open in this one, whole, and its decisions must replay as they were made."""
 
 import importlib
+import os
 from collections import defaultdict
 
 import orjson
@@ -82,11 +83,13 @@ async def test_a_journal_alone_leads_to_the_recorded_commands(path, tmp_path):
 
 @each_of(TOPICS)
 @pytest.mark.parametrize(("source", "last_key"), [("table-", b"\0marker"), ("snapshots", b"\0closing")])
-async def test_a_worker_goes_on_from_every_checkpoint_and_snapshot(path, source, last_key, tmp_path):
+async def test_a_worker_goes_on_from_checkpoints_and_snapshots(path, source, last_key, tmp_path):
     records = list(read_records(path))
     ends = [number for number, (_, message) in enumerate(records) if message.key == last_key]
+    # Each takeover replays the rest of the journal, so all of them take minutes.
+    stride = 1 if os.environ.get("EVERY_CHECKPOINT") else max(len(ends) // 8, 1)
     # The oldest recording has its records topic by topic, so only the last of its checkpoints is whole.
-    for end in ends if path.suffix == ".gz" else ends[-1:]:
+    for end in ends[::stride] if path.suffix == ".gz" else ends[-1:]:
         cut = end if path.suffix == ".gz" else len(records)
 
         def keep(number, topic, cut=cut):

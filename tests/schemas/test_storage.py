@@ -42,9 +42,9 @@ def test_a_trimmed_object_gives_the_same_fact(seen):
     assert fact_of(kind, trim(kind, seen["data"])) == admit(seen).fact["data"]
 
 
-def test_logic_6_sees_nothing_new():
-    assert all(can_wait_for_raise(6, admit(seen).fact) for seen in STORAGE)
-    of_claim, free, _, of_pod = (as_of(6, admit(seen).fact)["data"] for seen in OLDER_KINDS)
+def test_logic_5_sees_nothing_new():
+    assert all(can_wait_for_raise(5, admit(seen).fact) for seen in STORAGE)
+    of_claim, free, _, of_pod = (as_of(5, admit(seen).fact)["data"] for seen in OLDER_KINDS)
     assert of_claim.keys() == {"name", "uid", "version", "namespace", "volume", "singlePod"}
     assert free.keys() == {"name", "uid", "version", "nodeAffinity"}
     assert of_pod["shape"].keys() == {"requests", "claims"}

@@ -252,7 +252,7 @@ class Passes(Listener):
     def _empty(self, name: str, cause: BudgetReason | None, plan: Plan, left: _Slice) -> None:
         if plan.obstacle or self._candidates.workload_hold(name, left.pod_budgets):
             return
-        if self._is_too_early(cause, plan.targets):
+        if self._postpones(name, cause, plan.targets):
             return
         left.work += plan.placements
         self._spend(left, [name], cause or "underused", [self._state.pods[uid] for uid in plan.targets])
@@ -264,9 +264,12 @@ class Passes(Listener):
             due = self._pools.ages.due(name)
             self._drains.begin(name, plan.targets, cause, str(due.reason) if due else "")
 
-    def _is_too_early(self, cause: BudgetReason | None, targets: dict[str, str]) -> bool:
-        """Another pass follows when the target has turned quiet."""
-        return cause == "underused" and any(map(self._candidates.is_about_to_go, set(targets.values())))
+    def _postpones(self, name: str, cause: BudgetReason | None, targets: dict[str, str]) -> bool:
+        """Another pass follows when the target has turned quiet. It searches afresh, since that node may then go."""
+        is_early = cause == "underused" and any(map(self._candidates.is_about_to_go, set(targets.values())))
+        if is_early:
+            self._pools.search.forget(name)
+        return is_early
 
     def _try_pool_node(self, name: str, left: _Slice) -> bool:
         """Returns whether it is done with the node."""
@@ -331,7 +334,7 @@ class Passes(Listener):
             self._dry_runs.report(left.trial, name, replace(plan, found_in_pass=self.progress.passes))
 
     def _adopt(self, proposal: Proposal, left: _Slice) -> None:
-        if self._is_too_early(proposal.cause, proposal.targets):
+        if self._postpones(proposal.nodes[0], proposal.cause, proposal.targets):
             return
         self._spend(left, list(proposal.nodes), proposal.cause, self._planner.movable(*proposal.nodes))
         if left.trial:
