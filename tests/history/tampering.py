@@ -6,7 +6,9 @@ import orjson
 
 from tests.corpus.files import CORPUS
 
-EXPORTS = sorted(CORPUS.glob("*/*.export.jsonl.gz"))
+_SIMULATED = sorted(CORPUS.glob("*/seed-*.export.jsonl.gz"))
+# Each story, and some of the simulated runs. tests/corpus verifies them all.
+EXPORTS = sorted({*CORPUS.glob("*/*.export.jsonl.gz")} - {*_SIMULATED}) + _SIMULATED[::5]
 EAST = CORPUS / "format-1-logic-1" / "east.export.jsonl.gz"
 
 

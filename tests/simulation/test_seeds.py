@@ -49,9 +49,9 @@ def test_an_entry_whose_append_waits_out_an_outage_was_not_decided_blind():
     assert outcome.violation is None
 
 
-def upgrade_runs(*concerns):
+def upgrade_runs(*concerns, first_seed=1):
     """Finished runs, of the seeds that upgrade and have these concerns, each from the first logic."""
-    for scenario in map(Scenario.of, range(1, 400)):
+    for scenario in map(Scenario.of, range(first_seed, 400)):
         if "upgrades" in scenario.faults and set(concerns) <= set(scenario.concerns):
             run = Run(replace(scenario, logic=1))
             yield run.execute(), run.history()
@@ -77,13 +77,13 @@ def test_some_journal_goes_through_every_logic():
 
 
 @pytest.mark.parametrize(
-    ("gate", "only_without_it"),
+    ("gate", "first_seed", "only_without_it"),
     [
-        ("ignores_repeated_reset", lambda command: command.type == "cluster.barrier"),
-        ("readdresses_allocations", lambda command: command.type == "room.allocate" and not command.data["host"]),
+        ("ignores_repeated_reset", 1, lambda command: command.type == "cluster.barrier"),
+        ("readdresses_allocations", 63, lambda command: command.type == "room.allocate" and not command.data["host"]),
     ],
 )
-def test_some_upgraded_journal_leads_to_other_commands_without_each_gate(gate, only_without_it):
+def test_some_upgraded_journal_leads_to_other_commands_without_each_gate(gate, first_seed, only_without_it):
     def differs(result, history):
         assert result.violation is None
         sent = {(command.id, content_of(command)) for command in history.commands()}
@@ -93,7 +93,7 @@ def test_some_upgraded_journal_leads_to_other_commands_without_each_gate(gate, o
         first = next((command for command in commands if (command.id, content_of(command)) not in sent), None)
         return first and only_without_it(first) and {entry.logic for entry in history.entries()} >= {1, LOGIC}
 
-    assert any(differs(*run) for run in upgrade_runs("rooms"))
+    assert any(differs(*run) for run in upgrade_runs("rooms", first_seed=first_seed))
 
 
 def test_an_allocation_without_an_address_breaks_an_invariant_from_logic_2_on():
