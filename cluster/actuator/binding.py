@@ -4,7 +4,7 @@
 terminating or bound elsewhere. Each of these is final. Every other failure is `binding.unknown`.
 """
 
-from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled
+from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled, may_still_land
 from deadreckon.cluster.actuator.notices import Notice, Outcome, subject_of
 from deadreckon.cluster.client.api import PODS
 from deadreckon.schemas.base import Json
@@ -44,8 +44,7 @@ def failed(command: Command, order: PodBind, failure: CallRefused | Unsettled) -
     # An admission webhook's message can quote the pod, so the log gets only the status.
     status = problem.partition(" ")[0]
     answer = bind_outcome(command, order, "unknown", reason=f"HTTP {status}" if status.isdigit() else "no reply")
-    in_doubt = isinstance(failure, Unsettled) and (failure.reply is None or failure.reply.status >= 500)
-    return Outcome([answer], [notice], in_doubt)
+    return Outcome([answer], [notice], may_still_land(failure))
 
 
 def _bound(command: Command, order: PodBind) -> Outcome:

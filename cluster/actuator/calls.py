@@ -100,6 +100,11 @@ class Calls:
         return (await self.send("DELETE", resource.path(namespace, name), options, expect=(404, 409))).ok
 
 
+def may_still_land(failure: CallRefused | Unsettled) -> bool:
+    """The request got no clear answer."""
+    return isinstance(failure, Unsettled) and (failure.reply is None or failure.reply.status >= 500)
+
+
 def check_expiry(command: Command, now: int) -> None:
     try:
         has_expired = command.expired(now)

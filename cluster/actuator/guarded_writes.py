@@ -1,6 +1,6 @@
 """Writes that land only on the version that the model saw. The watch brings their outcome, so none is reported."""
 
-from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled
+from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled, may_still_land
 from deadreckon.cluster.actuator.notices import Notice, Outcome
 from deadreckon.cluster.client.api import MERGE_PATCH, Resource
 from deadreckon.schemas import names
@@ -32,8 +32,7 @@ def failed(command: Command, order: GuardedWrite, failure: CallRefused | Unsettl
         kind, subject = _kind(order), {"namespace": order.namespace, "name": order.name, "uid": order.uid}
     note = f"Writing to {_kind(order)} {order.name} failed, and will be repeated: {failure}"
     notice = Notice(kind, subject, "FailedScheduling", "Preparing", note, warning=True, cause=str(failure))
-    in_doubt = isinstance(failure, Unsettled) and (failure.reply is None or failure.reply.status >= 500)
-    return Outcome([], [notice], in_doubt)
+    return Outcome([], [notice], may_still_land(failure))
 
 
 def _kind(order: GuardedWrite) -> str:

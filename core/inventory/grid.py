@@ -4,7 +4,7 @@ A node's slot is an accident of history and differs after a restore. Only `name_
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -151,6 +151,12 @@ class Grid:
             self._name_order = np.zeros(self.size, np.int64)
             self._name_order[[self.slots[name] for name in sorted(self.slots)]] = np.arange(len(self.slots))
         return self._name_order
+
+    def mask_of(self, names: Iterable[str]) -> Mask:
+        """Those of these nodes that exist."""
+        mask = np.zeros(self.size, np.bool_)
+        mask[[self.slots[name] for name in names if name in self.slots]] = True
+        return mask
 
     def zones(self) -> Zones:
         if self._zones is None:

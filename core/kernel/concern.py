@@ -65,9 +65,6 @@ class Listener:
     def object_rewritten(self, kind: str, key: str) -> None:
         """It has a new version, and nothing that we read has changed."""
 
-    def preparation_failed(self, pod: PodInfo, cause: Reason) -> None:
-        """It had a node and was not yet bound. It now backs off."""
-
     def list_ended(self, ended: EndedList) -> None:
         pass
 

@@ -52,7 +52,7 @@ class Preemption:
 
     def choose(self, pod: PodInfo, doomed: set[str], budgets: Budgets) -> Choice | None:
         """Nodes that are offered last, or where its workload has evicted in vain, only if no other would do."""
-        last = {*self._state.ledger.offered_last, *self._nominations.failures.nodes(pod)}
+        last = self._last_resorts(pod)
         choice = self.best_of((node for node in self._promising(pod) if node not in last), pod, doomed, budgets)
         if choice or not last:
             return choice
@@ -60,9 +60,12 @@ class Preemption:
 
     def candidates(self, pod: PodInfo) -> Iterator[str]:
         """In the order in which `choose` would try them. Pods may be lifted in a trial meanwhile."""
-        last = {*self._state.ledger.offered_last, *self._nominations.failures.nodes(pod)}
+        last = self._last_resorts(pod)
         yield from (node for node in self._promising(pod) if node not in last)
         yield from (node for node in (self._promising(pod) if last else ()) if node in last)
+
+    def _last_resorts(self, pod: PodInfo) -> set[str]:
+        return {*self._state.ledger.offered_last, *self._nominations.failures.nodes(pod)}
 
     def best_of(self, nodes: Iterable[str], pod: PodInfo, doomed: set[str], budgets: Budgets) -> Choice | None:
         trials = (self._try(pod, node, doomed, budgets) for node in islice(nodes, _MOST_TRIALS))

@@ -13,7 +13,7 @@ from deadreckon.core import words
 from deadreckon.core.explain.answer import Answer
 from deadreckon.core.inventory.charges import Thing
 from deadreckon.core.inventory.pods import PodInfo
-from deadreckon.core.kernel.concern import Concern, Context, Gauge, Listener
+from deadreckon.core.kernel.concern import Concern, Context, Gauge
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
@@ -197,7 +197,6 @@ class Preparations(Concern):
             message = f"Its place on {pod.charged_node} was given up, because {own}. It will be placed again."
             self._assumptions.back_off(pod).message = message
             state.emit(PodUnschedulable, **pod.reference(), message=message, code="SchedulerError", reason=own.code)
-            self._concerns.tell(Listener.preparation_failed, pod, own)
 
     def _drop(self, uid: str) -> PreparationRow:
         row = self.rows[uid]

@@ -7,10 +7,9 @@ or the write can never land. Nothing else releases one, neither a timer nor the 
 from collections.abc import Iterable
 from typing import NamedTuple, TypedDict
 
-import orjson
-
 from deadreckon.core.inventory.charges import ChargeOwner, Thing
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.rows import canonical_copy
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
@@ -86,9 +85,7 @@ class Writes:
         state, command, target = self._state, write.command, write.target
         if target in self.rows or state.cluster.shadow:
             return
-        dumped = command.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"reason"})
-        # As it would come back from its row.
-        data = orjson.loads(orjson.dumps(dumped, option=orjson.OPT_SORT_KEYS))
+        data = canonical_copy(command.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"reason"}))
         things = [(thing.kind, thing.name, thing.purpose) for thing in write.things]
         self._index(target, self.rows.put(target, WriteRow(command.TYPE, data, command.reason, state.now, things)))
         self.repeat(target)

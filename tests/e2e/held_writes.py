@@ -2,7 +2,8 @@
 
 import contextlib
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.e2e.api_proxy import proxying
 
 
 @contextlib.contextmanager
@@ -11,41 +12,20 @@ def swallowing_writes(kube, kind_of):
 
     Yields its address, and a function for each write that it has kept back, which sends it and returns the status.
     """
-    credentials = {"Authorization": f"Bearer {kube.token_of('deadreckon', 'deadreckon')}"}
     landed, kept, closing = {}, {}, threading.Event()
 
-    class Handler(BaseHTTPRequestHandler):
-        def forward(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            headers = {**credentials, "Content-Type": self.headers.get("Content-Type", "application/json")}
+    def handle(method, path, send):
+        if method != "PATCH" or not (kind := kind_of(path)):
+            return send()
+        if landed.setdefault(kind, path) == path:
+            send()
+        else:
+            kept[path] = lambda: send()[0]
+        closing.wait()
+        return None
 
-            def send():
-                with contextlib.closing(kube.connection()) as upstream:
-                    upstream.request(self.command, self.path, body, headers)
-                    response = upstream.getresponse()
-                    return response.status, response.read()
-
-            if self.command == "PATCH" and (kind := kind_of(self.path)):
-                if landed.setdefault(kind, self.path) == self.path:
-                    send()
-                else:
-                    kept[self.path] = lambda: send()[0]
-                closing.wait()
-                return
-            status, content = send()
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(content)
-
-        do_GET = do_POST = do_PATCH = forward
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    with proxying(kube, handle) as address:
         try:
-            yield f"http://127.0.0.1:{proxy.server_port}", kept
+            yield address, kept
         finally:
             closing.set()
-            proxy.shutdown()

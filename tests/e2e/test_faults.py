@@ -1,10 +1,9 @@
-import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.e2e.api_proxy import proxying
 from tests.e2e.truth import bound, pending_for, placement
 from tests.support import manifests
 from tests.support.programs import eventually
@@ -57,35 +56,14 @@ def test_an_api_server_restart_under_load_is_named_and_waited_out(kube, deployme
     deployment.verify()
 
 
-@contextlib.contextmanager
 def dropping_bind_replies(kube, dropping):
-    """Like `kubectl proxy`, but it hangs up instead of answering a bind while `dropping` is set."""
-    credentials = {"Authorization": f"Bearer {kube.token_of('deadreckon', 'deadreckon')}"}
+    """It hangs up instead of answering a bind while `dropping` is set."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def forward(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            with contextlib.closing(kube.connection()) as upstream:
-                headers = {**credentials, "Content-Type": self.headers.get("Content-Type", "application/json")}
-                upstream.request(self.command, self.path, body, headers)
-                response = upstream.getresponse()
-                content = response.read()
-            if not (self.path.endswith("/binding") and dropping.is_set()):
-                self.send_response(response.status)
-                self.end_headers()
-                self.wfile.write(content)
+    def handle(_, path, send):
+        reply = send()
+        return None if path.endswith("/binding") and dropping.is_set() else reply
 
-        do_GET = do_POST = do_PATCH = forward
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{proxy.server_port}"
-        finally:
-            proxy.shutdown()
+    return proxying(kube, handle)
 
 
 def test_a_bind_whose_reply_is_dropped_keeps_its_room_until_a_repeat_settles_it(kube, deployment, tmp_path):

@@ -159,10 +159,9 @@ class Holding:
     def _may_serve(self, profile: Profile) -> Mask:
         """For a pod with claims: the nodes that could serve those now, and those whose pods have claims."""
         ledger = self._state.ledger
-        nodes = self._state.placer.fitting_apart_from(profile, ResourceFit).copy()
+        nodes = self._state.placer.fitting_apart_from(profile, ResourceFit)
         users = {ledger.loads[each][1] for owners in ledger.holders.values() for each in owners if each in ledger.loads}
-        nodes[[ledger.grid.slots[name] for name in users if name in ledger.grid.slots]] = True
-        return nodes
+        return nodes | ledger.grid.mask_of(users)
 
     def _spare(self, request: GangRequest, seating: Seating) -> ByNode | None:
         if not (spare := seating.spare()).lacking:

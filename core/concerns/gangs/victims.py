@@ -56,7 +56,7 @@ class VictimSearch:
         has_lower = np.zeros(ledger.grid.size, np.bool_)
         for priority, nodes in ledger.priorities.items():
             if priority < request.priority:
-                has_lower[[ledger.grid.slots[node] for node in nodes if node in ledger.grid.slots]] = True
+                has_lower |= ledger.grid.mask_of(nodes)
                 request.work += len(nodes) // 256
         plans = (
             self._plan_in(domain, pods, Budgets(self._state, spoken_for))

@@ -1,8 +1,7 @@
 """Each claim that waits for its first consumer needs a free volume on the node, or a provisioner that can make one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-import numpy as np
 from typing_extensions import override
 
 from deadreckon.core import words
@@ -32,12 +31,6 @@ from deadreckon.schemas.kinds.volume import VOLUME
 _NO_VOLUME = Reason("NoVolume", "node(s) didn't find available persistent volumes to bind", "no volume to bind")
 _NO_CAPACITY = Reason("NoStorage", "node(s) did not have enough free storage", "not enough free storage")
 _FAILED = Reason("ProvisionerFailed", "node(s) had just failed to provision its volume", "its provisioner failed")
-
-
-def _mask_of(grid: Grid, nodes: Iterable[str]) -> Mask:
-    mask = np.zeros(grid.size, np.bool_)
-    mask[[grid.slots[name] for name in nodes if name in grid.slots]] = True
-    return mask
 
 
 class UnboundClaims(VolumeRule):
@@ -72,7 +65,7 @@ class UnboundClaims(VolumeRule):
             allowed = grid.matching_any(stock.supply(storage_class).provisioner.topologies)
             # A node that is only planned has a slash in its name, and may yet become any of the offers.
             if grid is scene.ledger.grid or "/" not in node:
-                allowed &= _mask_of(grid, [node])
+                allowed &= grid.mask_of([node])
             has_gone = "" if node in scene.ledger.grid.slots else ", which is not in the cluster"
             yield Obstacle(_NO_VOLUME, ~allowed, part=f"the volume of {key} is being provisioned for {node}{has_gone}")
         for each in claims.open:
@@ -83,7 +76,7 @@ class UnboundClaims(VolumeRule):
             for key in each.keys:
                 if failed := stock.failed_nodes(key):
                     part = f"provisioning {key} failed for {words.listed(sorted(failed))}; the claim's Events say why"
-                    yield Obstacle(_FAILED, _mask_of(grid, failed), (tag_for(FAILED, key),), part=part)
+                    yield Obstacle(_FAILED, grid.mask_of(failed), (tag_for(FAILED, key),), part=part)
 
     @override
     def take(self, constraint: bool, scene: Scene, node: str) -> Iterator[Thing]:

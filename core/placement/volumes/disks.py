@@ -157,10 +157,8 @@ class AttachedDisks(Stock):
         grid = self._ledger.grid
         more = np.zeros(grid.size, np.int64)
         for _, handle, plugin in disks:
-            is_new = self._migrating(plugin).copy() if plugin else grid.present.copy()
-            is_new[[grid.slots[node] for node in self._attached.get((driver, handle), ()) if node in grid.slots]] = (
-                False
-            )
+            applies = self._migrating(plugin) if plugin else grid.present
+            is_new = applies & ~grid.mask_of(self._attached.get((driver, handle), ()))
             more += is_new
         over: Mask = (more > 0) & (self.counts(driver) + more > self.limits(driver))
         return over
