@@ -5,6 +5,7 @@ import json
 import logging
 from asyncio import sleep
 from dataclasses import replace
+from functools import partial
 
 import orjson
 import pytest
@@ -219,6 +220,8 @@ async def test_raw_watch_events_keyed_by_object_drive_a_worker_and_replay_to_the
     async def send(found, change="ADDED"):
         name = found["metadata"]["name"]
         await rig.send("theirs", name if found["kind"] == "Node" else f"default/{name}", watched(found, change))
+        # Records of one millisecond have no order between partitions.
+        await sleep(0.002)
 
     def placed(commands):
         return {each["data"]["name"]: each["data"]["node"] for each in commands if each["type"] == "pod.bind"}
@@ -228,6 +231,9 @@ async def test_raw_watch_events_keyed_by_object_drive_a_worker_and_replay_to_the
             return len(found := placed(await rig.commands())) >= count and found
 
         return await until(enough, f"{count} binds")
+
+    async def is_decided(name):
+        return any(each["data"].get("name") == name for each in await rig.commands())
 
     await rig.send("control", None, NO_LISTS)
     await send({"kind": "PersistentVolumeClaim", "metadata": {"name": "early"}})
@@ -249,6 +255,8 @@ async def test_raw_watch_events_keyed_by_object_drive_a_worker_and_replay_to_the
     await binds(4)
     for each in pods[4:]:
         await send(each)
+        # A busy worker may fetch one partition more than the reorder window after another.
+        await until(partial(is_decided, each["metadata"]["name"]), "a decision")
     await binds(6)
     await send(pods[0], "DELETED")
     await rig.send("theirs", "default/p0", None)
