@@ -9,42 +9,56 @@ from importlib.metadata import version
 from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.stored.versions import FORMAT, LOGIC
 
-# Each is a module of `console.commands` with a `command`: a function, or a Typer app for one with subcommands.
-COMMANDS = {
-    "demo": "Run local Kafka, a worker, a simulated cluster and the web page.",
-    "up": "Run every role for one cluster.",
-    "worker": "Run the sequencer and the decider.",
-    "watch": "Publish a Kubernetes cluster's changes as events.",
-    "actuate": "Apply commands to a Kubernetes cluster.",
-    "launcher": "Run the VMs of this host.",
-    "sdk-server": "Serve Agones' SDK to the game server in this pod.",
-    "broker": "Run the local Kafka alone.",
-    "kafka-setup": "Print the topics and ACLs to make by hand.",
-    "import": "Print Agones' and Maestro's manifests as Fleets, and Karpenter's as NodePools.",
-    "pool": "Make and check NodePool manifests.",
-    "send": "Produce events from files to their topics.",
-    "check": "Report or list pre-deployment checks, or wait for a release.",
-    "release": "Free a dead host's VM slots, an excluded host, or a silent room.",
-    "policy": "Read and change the policy.",
-    "pause": "Stop all acting.",
-    "resume": "Act again after a pause.",
-    "upgrade": "Raise the decision logic, once every worker knows it.",
-    "dead-letters": "List and resend refused records.",
-    "replay": "Print the commands that a history leads to.",
-    "state": "Print the model at a point in a history.",
-    "why": "Explain a pod, node, room or fleet.",
-    "whatif": "Try a history with another policy, other nodes or more workloads.",
-    "savings": "Report what consolidation would save.",
-    "view": "Serve the web page over a history.",
-    "export": "Write a cluster's history to a file.",
-    "verify": "Replay a history against its recorded commands.",
-    "simulate": "Run the whole control plane under seeded faults.",
-    "schema": "Print the JSON Schema, OpenAPI or AsyncAPI document.",
+# Each is a module of `console.cli.commands` with a `command`: a function, or a Typer app for one with subcommands.
+GROUPS = {
+    "Try it and run it": {
+        "demo": "Run local Kafka, a worker, a simulated cluster and the web page.",
+        "up": "Run every role for one cluster.",
+    },
+    "Ask about a cluster or its history": {
+        "why": "Explain a pod, node, room or fleet.",
+        "whatif": "Try a history with another policy, other nodes or more workloads.",
+        "savings": "Report what consolidation would save.",
+        "view": "Serve the web page over a history.",
+        "state": "Print the model at a point in a history.",
+        "replay": "Print the commands that a history leads to.",
+    },
+    "Steer a running cluster": {
+        "policy": "Read and change the policy.",
+        "pause": "Stop all acting.",
+        "resume": "Act again after a pause.",
+        "check": "Report or list pre-deployment checks, or wait for a release.",
+        "release": "Free a dead host's VM slots, an excluded host, or a silent room.",
+        "send": "Produce events from files to their topics.",
+        "dead-letters": "List and resend refused records.",
+        "upgrade": "Raise the decision logic, once every worker knows it.",
+    },
+    "Prepare a cluster": {
+        "import": "Print Agones' and Maestro's manifests as Fleets, and Karpenter's as NodePools.",
+        "pool": "Make and check NodePool manifests.",
+        "kafka-setup": "Print the topics and ACLs to make by hand.",
+        "schema": "Print the JSON Schema, OpenAPI or AsyncAPI document.",
+    },
+    "Run one role": {
+        "worker": "Run the sequencer and the decider.",
+        "watch": "Publish a Kubernetes cluster's changes as events.",
+        "actuate": "Apply commands to a Kubernetes cluster.",
+        "launcher": "Run the VMs of this host.",
+        "sdk-server": "Serve Agones' SDK to the game server in this pod.",
+        "broker": "Run the local Kafka alone.",
+    },
+    "Keep a history, and test deadreckon": {
+        "export": "Write a cluster's history to a file.",
+        "verify": "Replay a history against its recorded commands.",
+        "simulate": "Run the whole control plane under seeded faults.",
+    },
 }
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -53,8 +67,17 @@ INTERRUPTED = 130
 _UsageError: Any = typer.BadParameter.__base__
 
 
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for heading, group in GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in group.items()])
+
+
 def _app(name: str) -> typer.Typer:
     app = typer.Typer(
+        cls=_Commands,
         help="An event-sourced Kubernetes control plane whose every decision can be replayed and explained.",
         add_completion=False,
         no_args_is_help=True,
