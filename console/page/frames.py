@@ -12,7 +12,6 @@ from deadreckon.console.page.devices_and_gangs import (
     node_notes,
     preparing,
 )
-from deadreckon.console.write_words import what_it_writes
 from deadreckon.core import words
 from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.purchases import ON_ITS_WAY
@@ -20,22 +19,17 @@ from deadreckon.core.buying.standing import pool_standings
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.launches.concern import Launches
-from deadreckon.core.explain.decisions import Decision
-from deadreckon.core.explain.launch_history import ORDERS
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.model import Model
 from deadreckon.core.summary import fleet_summary, gauges
 from deadreckon.history.travel.playback import Playback
 from deadreckon.history.travel.series import MOST_FLEETS
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.pools.declaration import in_millionths
 
 _LISTED = 50
 _ALWAYS_OFFERED = ("cpu", "memory", "pods")
 _COMING = {"requested": "coming", "proposed": "proposed", "abandoning": "given up"}
-_SUBJECT_OF_KIND = {"NodePool": "pool", "Workload": "podgroup"}
-_NOT_EXPLAINED = tuple(KINDS.keys() - {"Pod", "Node", "PodGroup"})
 _OF_A_POOL = ("nodes", "launching", "limits", "notes")
 
 
@@ -67,14 +61,6 @@ def frame_of(playback: Playback, resource: str) -> Json:
         "pending": {"total": len(pending), "items": [_pending(model, pod) for pod in _eldest(pending)]},
         "permits": {"total": len(permits), "items": [_permit(model, pod) for pod in _eldest(permits)]},
         "fleets": {"total": len(fleets), "items": [fleet_summary(model, key) for key in fleets[:MOST_FLEETS]]},
-    }
-
-
-def decisions_of(playback: Playback) -> Json:
-    """These change when a command is published, even if the model does not."""
-    return {
-        "feed": [_decision(decision) for decision in reversed(playback.recent.feed())],
-        "disputedFrom": playback.recent.disputed_from(),
     }
 
 
@@ -177,32 +163,3 @@ def _permit(model: Model, pod: PodInfo) -> Json:
     assert pod.permit
     left = pod.permit.deadline_at - model.state.now if pod.permit.state == "waiting" else None
     return {"pod": pod.full_name, "state": pod.permit.state, "message": pod.permit.message, "left": left}
-
-
-def _decision(decision: Decision) -> Json:
-    command, data = decision.command, decision.command.data
-    # A recorded command of a later release may name things in any way.
-    namespace = data.get("namespace", "")
-    reason, node = data.get("message") or data["reason"], data.get("node", "") if "name" in data else ""
-    if written := what_it_writes(command.type, data):
-        subject, node, reason = f"pod/{data['pod']}" if data.get("pod") else "", "", f"{written} ({reason})"
-    elif data.get("kind") in _NOT_EXPLAINED and "name" in data:
-        subject, reason = "", f"{data['kind']} {'/'.join(filter(None, (namespace, data['name'])))}: {reason}"
-    elif "room" in data or "fleet" in data:
-        kind = "room" if "room" in data else "fleet"
-        subject = f"{kind}/{namespace}/{data[kind]}"
-    elif "name" in data:
-        kind = _SUBJECT_OF_KIND.get(data.get("kind", "")) or data.get("kind", "pod").lower()
-        subject = "/".join(filter(None, (kind, namespace, data["name"])))
-    else:
-        subject = next((f"{kind}/{data[kind]}" for kind in ("node", "launch", "pool") if kind in data), "")
-    return {
-        "id": command.id,
-        "time": command.time,
-        "type": command.type,
-        "shadow": command.shadow,
-        "provenance": decision.provenance,
-        "subject": subject,
-        "node": node,
-        "reason": f"{words.offer(data)}: {reason}" if command.type in ORDERS else reason,
-    }

@@ -7,7 +7,8 @@ import time
 import orjson
 from cachetools import LRUCache
 
-from deadreckon.console.page.frames import decisions_of, frame_of
+from deadreckon.console.page.decisions import decisions_of
+from deadreckon.console.page.frames import frame_of
 from deadreckon.core.concerns.permits.concern import Permits
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Unknown, search

@@ -1,9 +1,13 @@
 // What is shown (the cluster, the time and the question) lives in the address, so a link shows someone else the same.
 
+import { AnswerPanel, SAVINGS } from "./answer.js";
+import { DecisionList } from "./decisions.js";
 import { byId, el, fill, options, stamp } from "./dom.js";
 import { showFleets } from "./fleets.js";
 import { NodeMap } from "./map.js";
-import { answerOf, showCounts, showFeed, showGangs, showLists, showPools, showSavings } from "./panels.js";
+import { showCounts, showGangs, showLists, showPools, showSavings } from "./panels.js";
+import { startSearch } from "./search.js";
+import { serial } from "./serial.js";
 import { fetchWithToken, onToken } from "./token.js";
 
 const SECOND = 1e6;
@@ -11,18 +15,15 @@ const POLL_MS = 1000;
 const RETRY_MS = 3000;
 const SLOW_POLL_MS = 30000;
 const STEPS = 1000;
-const SAVINGS = "savings";
 
 const view = { cluster: null, time: null, why: null, resource: "cpu" };
 const map = new NodeMap(byId("map"), byId("pointed"), (subject) => change({ why: subject }));
+const answerPanel = new AnswerPanel({ view, ask, change });
+const decisions = new DecisionList({ view, ask });
 let frame = null;
 let trouble = "";
 let savingsDue = 0;
-let opener = null;
 let isDragging = false;
-// The ids of the open answer's recomputed commands, and of those that it has been asked again for.
-let awaited = new Set();
-const askedAgain = new Set();
 
 async function ask(question, query = {}) {
   const given = Object.entries({ cluster: view.cluster, time: view.time, ...query }).filter(([, value]) => value !== null);
@@ -32,24 +33,6 @@ async function ask(question, query = {}) {
   const body = await response.json().catch(() => ({ message: `the server answered ${response.status}` }));
   if (!response.ok) throw new Error(body.message);
   return body;
-}
-
-// One request of a kind is open at a time. Calls made meanwhile become one more, and `isCurrent` tells the open one so.
-function serial(work) {
-  let [running, again] = [false, false];
-  return async () => {
-    again = true;
-    if (running) return;
-    running = true;
-    try {
-      while (again) {
-        again = false;
-        await work(() => !again);
-      }
-    } finally {
-      running = false;
-    }
-  };
 }
 
 let poll = null;
@@ -63,7 +46,7 @@ const refresh = serial(async (isCurrent) => {
     const answer = await ask("state", { resource: view.resource, have: wanted === drawnFor ? frame.offset : null });
     [frame, drawnFor, trouble] = [{ ...frame, ...answer }, wanted, ""];
     draw();
-    followPublished();
+    answerPanel.followPublished(frame.feed);
   } catch (error) {
     trouble = error.message;
   }
@@ -74,13 +57,6 @@ const refresh = serial(async (isCurrent) => {
   // A hidden tab asks nothing, so that the replay process can stop.
   if (wait !== null) poll = setTimeout(() => document.hidden || refresh(), wait);
 });
-
-// An answer must not go on calling a command recomputed once the record has it.
-function followPublished() {
-  const settled = frame.feed.filter(({ id, provenance }) => provenance !== "recomputed" && awaited.has(id) && !askedAgain.has(id));
-  for (const { id } of settled) askedAgain.add(id);
-  if (settled.length) refreshAnswer();
-}
 
 function draw() {
   if (!frame) return;
@@ -93,10 +69,7 @@ function draw() {
   showGangs(frame);
   byId("fleets-panel").hidden = !frame.fleets.total;
   showFleets(byId("fleets"), frame, view.time);
-  // A moving list cannot be clicked.
-  const isHeld = frame.live && view.time === null && byId("feed").matches(":hover");
-  byId("held").hidden = !isHeld;
-  if (!isHeld) showFeed(frame);
+  decisions.show(frame);
   showTime();
   byId("savings-panel").hidden = frame.mode !== "shadow";
   if (frame.mode === "shadow" && frame.caughtUp && performance.now() > savingsDue) {
@@ -167,19 +140,6 @@ const refreshClusters = serial(async () => {
   options(byId("cluster"), [...new Set([...clusters, chosen])], chosen);
 });
 
-const refreshAnswer = serial(async (isCurrent) => {
-  const [subject, answer] = [view.why, byId("answer")];
-  if (subject === null) return;
-  answer.classList.add("stale");
-  const asked = subject === SAVINGS ? ask("savings") : ask("why", { subject });
-  const content = await asked.then(answerOf, (error) => [el("p", "bad", error.message)]);
-  const { commands = [] } = await asked.catch(() => ({}));
-  if (!isCurrent()) return;
-  awaited = new Set(commands.filter(({ provenance }) => provenance === "recomputed").map(({ id }) => id));
-  answer.replaceChildren(...content);
-  answer.classList.remove("stale");
-});
-
 function change(changes, replace = false) {
   const given = Object.entries({ ...view, ...changes }).filter(([key, value]) => value !== null && `${key}=${value}` !== "resource=cpu");
   history[replace ? "replaceState" : "pushState"](null, "", `#${new URLSearchParams(given)}`);
@@ -198,39 +158,17 @@ function followAddress() {
   if (view.cluster !== before.cluster) refreshClusters();
   if (moved || view.resource !== before.resource) refresh();
   if (view.why !== before.why) openAnswer(before.why);
-  if (moved || view.why !== before.why) refreshAnswer();
+  if (moved || view.why !== before.why) answerPanel.refresh();
 }
 
 function openAnswer(previous) {
-  awaited.clear();
-  askedAgain.clear();
-  if (previous === null) opener = document.activeElement;
-  byId("why").hidden = view.why === null;
-  byId("why-title").textContent = view.why === SAVINGS ? "Savings" : `Why ${view.why}`;
-  byId("answer").replaceChildren(el("p", "quiet", "Replaying…"));
+  answerPanel.open(previous);
   map.chosen = view.why?.startsWith("node/") ? view.why.slice("node/".length) : view.why?.startsWith("launch/") ? view.why : null;
-  if (view.why === null) opener?.focus();
-  else if (document.activeElement !== byId("map")) byId("why").focus({ preventScroll: true });
-  if (view.why !== null) window.scrollTo(0, 0);
   draw();
 }
 
 function travel(time) {
   if (frame && frame.first !== null) change({ time: time >= frame.last ? null : Math.max(Math.round(time), frame.first) }, true);
-}
-
-const suggest = serial(async () => {
-  const text = byId("search").value.trim();
-  const { subjects = [] } = text ? await ask("search", { text }).catch(() => ({})) : {};
-  byId("found").replaceChildren(...subjects.map((subject) => new Option(subject)));
-});
-
-async function explainTyped() {
-  const text = byId("search").value.trim();
-  if (!text) return;
-  const isWhole = text === SAVINGS || /^(pod|node|pool|launch|room|fleet|request)s?\//.test(text);
-  const { subjects = [] } = isWhole ? {} : await ask("search", { text }).catch(() => ({}));
-  change({ why: isWhole ? text : (subjects[0] ?? `pod/${text}`) });
 }
 
 const on = (id, type, handler) => byId(id).addEventListener(type, handler);
@@ -243,29 +181,13 @@ on("slider", "pointerdown", () => (isDragging = true));
 on("earlier", "click", () => travel((view.time ?? frame?.last) - SECOND));
 on("later", "click", () => travel((view.time ?? frame?.last) + SECOND));
 on("latest", "click", () => change({ time: null }));
-on("again", "click", refreshAnswer);
-on("close", "click", () => change({ why: null }));
 on("savings-more", "click", () => change({ why: SAVINGS }));
-on("feed", "pointerleave", () => requestAnimationFrame(draw));
-// Picking a suggestion is an input event without typing.
-on("search", "input", (event) => (/^(insertText|delete|insertFromPaste|insertComp)/.test(event.inputType) ? suggest() : explainTyped()));
-on("ask", "submit", (event) => {
-  event.preventDefault();
-  explainTyped();
-});
-onToken(() => Promise.all([refresh(), refreshClusters(), refreshAnswer()]));
+onToken(() => Promise.all([refresh(), refreshClusters(), answerPanel.refresh()]));
 document.addEventListener("click", (event) => {
   const subject = event.target.closest("a")?.dataset.subject;
   if (!subject || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   change({ why: subject });
-});
-document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && view.why !== null) change({ why: null });
-  if (event.key === "/" && !event.target.matches("input[type=search], #token")) {
-    event.preventDefault();
-    byId("search").select();
-  }
 });
 document.addEventListener("visibilitychange", () => document.hidden || Promise.all([refresh(), refreshClusters()]));
 for (const type of ["pointerup", "pointercancel"]) window.addEventListener(type, () => (isDragging = false));
@@ -274,6 +196,7 @@ window.addEventListener("resize", draw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 setInterval(() => document.hidden || !frame?.live || refreshClusters(), SLOW_POLL_MS);
 
+startSearch({ view, ask, change });
 showBanners();
 followAddress();
 refresh();

@@ -1,22 +1,10 @@
-// The counts, the lists, the feed and the answers.
+// The counts and the lists.
 
-import { amount, byId, clock, el, fill, link, number } from "./dom.js";
+import { amount, byId, el, fill, link, number } from "./dom.js";
 
 const SLOTS_DRAWN = 16;
 const STAGES = { stuck: "fits nowhere", backoff: "backing off", nominated: "preempting", grouped: "with its gang" };
 const GANG_TONES = { running: "good", starting: "good", partial: "bad", refused: "bad", unknown: "bad", empty: "quiet", finished: "quiet" };
-const TONES = [
-  [/unschedulable|reject|warn|unavailable|abandon/, "bad"],
-  [/evict|delete|cordon|remove|stop|wait|plan|propose|release|withdraw|unselect/, "warn"],
-  [/bind|launch|allocate|ungate|create|provision|reserve/, "good"],
-];
-
-// A command that was sent, and that the replay agrees with, has no mark.
-const PROVENANCE = {
-  "sent-only": ["bad", "sent; a replay differs"],
-  "never-sent": ["bad", "never sent"],
-  recomputed: ["quiet", "recomputed"],
-};
 
 const figure = (name, value, tone = "") => el("div", "", el("dt", "", name), el("dd", tone, value));
 
@@ -114,53 +102,10 @@ function slots({ limit, held, holders }) {
   });
 }
 
-export function showFeed(frame) {
-  list("feed", { items: frame.feed, total: frame.feed.length }, "No decision yet.", (decision) => {
-    const tone = TONES.find(([pattern]) => pattern.test(decision.type))?.[1] ?? "";
-    const wasSent = decision.provenance.startsWith("sent");
-    const mark = PROVENANCE[decision.provenance];
-    const badge = mark && el("span", `badge ${mark[0]}`, mark[1]);
-    const type = el("span", `type ${wasSent ? tone : `quiet ${decision.provenance}`}`, decision.shadow ? `shadow.${decision.type}` : decision.type);
-    const where = decision.node ? ["on ", link(`node/${decision.node}`), ": "] : [];
-    return [
-      el("div", "line", type, decision.subject && link(decision.subject), badge, el("time", "", clock(decision.time))),
-      el("p", "quiet", ...where, decision.reason),
-    ];
-  });
-}
-
 export function showSavings({ headline, saved }) {
   const shown = Object.entries(saved).filter(([, units]) => units);
   byId("savings").replaceChildren(
     el("p", "", headline),
     el("dl", "", ...shown.map(([name, units]) => figure(name, amount(name, units), "good"))),
-  );
-}
-
-export function answerOf({ headline, offset, time, notes, sections }) {
-  return [
-    el("p", "headline", headline),
-    el("p", "quiet", `At offset ${offset}, ${time}`),
-    ...notes.map((note) => el("p", "warn", note)),
-    ...sections.flatMap((section) => [
-      el("h3", "", section.title),
-      ...section.notes.map((note) => el("p", "", note)),
-      section.rows.length > 0 && el("div", "scroll", table(section)),
-      section.more > 0 && el("p", "quiet", `and ${number(section.more)} more`),
-    ]),
-  ].filter(Boolean);
-}
-
-function table({ heads, rows }) {
-  const columns = [...heads.keys()].filter((column) => rows.some((row) => row[column]));
-  const cell = (value) => {
-    const text = value.name ?? value;
-    return el("td", text.length <= 28 ? "short" : "", value.kind ? link(`${value.kind}/${text}`) : text);
-  };
-  return el(
-    "table",
-    "",
-    heads.some(Boolean) && el("thead", "", el("tr", "", ...columns.map((column) => el("th", "", heads[column])))),
-    el("tbody", "", ...rows.map((row) => el("tr", "", ...columns.map((column) => cell(row[column]))))),
   );
 }
