@@ -1,4 +1,4 @@
-"""deadreckon's public Python names. docs/python.md teaches them.
+"""deadreckon's public Python names. docs/reference/python.md teaches them.
 
 Each loads on first use, because pytest imports this package in every project that has deadreckon installed.
 """

@@ -1,4 +1,4 @@
-"""An actuator that is a handler for each command. docs/actuators.md lists what it does for them."""
+"""An actuator that is a handler for each command. docs/reference/actuators.md lists what it does for them."""
 
 import asyncio
 import contextlib

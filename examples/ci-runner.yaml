@@ -1,4 +1,4 @@
-# One build in a fresh VM: it clones a repository and runs its ci.sh. docs/ci-runner.md explains it.
+# One build in a fresh VM: it clones a repository and runs its ci.sh. docs/guides/ci-runner.md explains it.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -1,4 +1,4 @@
-"""The stated limits on one object, each well above real ones. docs/limits.md says what happens past them.
+"""The stated limits on one object, each well above real ones. docs/reference/limits.md says what happens past them.
 
 The core applies them from logic 4 on, so changing one changes decisions.
 """

@@ -14,7 +14,7 @@ _MOST_KINDS_NAMED = 100
 _REMEDY = (
     "Key records by cluster, or read them from an --input-topic with --ignore-keys. What was read is not read again: "
     "after adding the flag, have the watcher publish everything again, or stop all workers and delete their group's "
-    "offsets in that topic (docs/existing-topics.md#if-you-forgot-the-flag)"
+    "offsets in that topic (docs/reference/existing-topics.md#if-you-forgot-the-flag)"
 )
 
 

@@ -74,7 +74,7 @@ class Relay:
         reason = (
             f"{self._topic} partition {self._partition} is held at offset {record.offset}: the key "
             f"{quoted((record.key or b'').decode())} is the record's own object, not a cluster. "
-            "Restart every worker with --ignore-keys (docs/existing-topics.md#if-you-forgot-the-flag)"
+            "Restart every worker with --ignore-keys (docs/reference/existing-topics.md#if-you-forgot-the-flag)"
         )
         logger.error("%s", reason)
         with watchdog.waiting(reason):

@@ -1,4 +1,4 @@
-"""The provider that is a program of the operator's. docs/providers.md has its protocol.
+"""The provider that is a program of the operator's. docs/reference/providers.md has its protocol.
 
 Its standard error may hold credentials, so that goes only to our log. What it puts in its answer is published.
 """

@@ -1,4 +1,4 @@
-"""Keeps a pod that states a tier on nodes of that tier, and prefers spot nodes. docs/plugins.md explains it."""
+"""Keeps a pod that states a tier on nodes of that tier, and prefers spot nodes. See docs/reference/plugins.md."""
 
 from deadreckon.api import Plugin, PluginNode, PluginPod
 

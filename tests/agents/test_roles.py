@@ -102,6 +102,6 @@ def test_up_refuses_a_bad_argument_in_one_line_before_it_starts_kafka(arguments,
 
 
 def test_every_metric_is_in_the_manual():
-    manual = (ROOT / "docs" / "operations.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "operations.md").read_text()
     names = {re.sub(r"^deadreckon_|_(bucket|count|sum|created)$", "", name) for name in metric_names()}
     assert [name for name in sorted(names) if f"`{name}`" not in manual] == []

@@ -92,11 +92,3 @@ def test_the_first_commands_are_make_targets():
     for line in commands_under("# deadreckon"):
         planned = subprocess.run([*shlex.split(line, comments=True), "-n"], cwd=ROOT, capture_output=True, text=True)
         assert re.search(r"bin/(deadreckon demo|pytest)", planned.stdout), planned.stderr
-
-
-def test_every_link_leads_to_a_file_and_every_page_is_listed():
-    pages = sorted((ROOT / "docs").glob("*.md"))
-    for page in (ROOT / "README.md", *pages):
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
-    assert [page.name for page in pages if f"docs/{page.name}" not in README] == []

@@ -59,7 +59,7 @@ def policy_rows():
     ],
 )
 def test_a_reference_table_matches_the_models(page, heading, rows):
-    path = ROOT / "docs" / page
+    path = ROOT / "docs" / "reference" / page
     lines = [heading, "| --- " * heading.count(" |") + "|", *(f"| {' | '.join(row)} |" for row in rows())]
     written = re.search(re.escape(heading) + r"\n(\|.*\n)*", path.read_text())[0]
     if os.environ.get("REWRITE"):
@@ -69,7 +69,7 @@ def test_a_reference_table_matches_the_models(page, heading, rows):
 
 
 def test_every_variable_and_topic_is_documented():
-    page = (ROOT / "docs" / "configuration.md").read_text()
+    page = (ROOT / "docs" / "reference" / "configuration.md").read_text()
     names = [*(f"DEADRECKON_{name.upper()}" for name in Settings.model_fields), *TOPICS, LAYOUT]
     assert [name for name in (*names, *(f"table-{table}" for table in TABLES)) if f"`{name}`" not in page] == []
 
@@ -121,7 +121,7 @@ def test_the_asyncapi_document_covers_every_topic_and_message():
 
 def test_every_pod_stage_and_the_labels_of_a_room_are_documented():
     stages = [stage for each in PodState.model_json_schema()["properties"]["stage"]["anyOf"] for stage in each["enum"]]
-    table = (ROOT / "docs" / "http.md").read_text().partition("### Pod stages")[2].partition("\n## ")[0]
+    table = (ROOT / "docs" / "reference" / "http.md").read_text().partition("### Pod stages")[2].partition("\n## ")[0]
     assert sorted(re.findall(r"^\| `(\w+)` \|", table, re.M)) == sorted(["stage", *stages])
-    page = (ROOT / "docs" / "fleets.md").read_text()
+    page = (ROOT / "docs" / "reference" / "fleets.md").read_text()
     assert [label for label in (names.FLEET, names.FLEET_VERSION) if f"`{label}`" not in page] == []

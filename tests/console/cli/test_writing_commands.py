@@ -263,7 +263,7 @@ def test_with_no_worker_a_pause_says_that_it_is_stored_but_not_in_force(connecti
 
 
 def test_the_documented_producer_gets_a_pod_bound(site):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "events.md").read_text(), re.S)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "reference" / "events.md").read_text(), re.S)
     assert len(example.splitlines()) <= 15
     example = example.replace("127.0.0.1:9092", site.connection.broker)
     subprocess.run([sys.executable, "-c", example.replace("deadreckon.", site.connection.prefix)], check=True)

@@ -194,6 +194,6 @@ def test_no_class_name_is_defined_twice():
 
 def test_every_file_that_the_docs_name_exists():
     named = re.compile(rf"`((?:{'|'.join(SOURCES)}|tests|deploy|benchmarks)/[\w./-]*)`")
-    paths = {path for page in (ROOT / "docs").glob("*.md") for path in named.findall(page.read_text())}
+    paths = {path for page in (ROOT / "docs").rglob("*.md") for path in named.findall(page.read_text())}
     # That one is the form of a command's id.
     assert sorted(path for path in paths - {"cluster/offset/index"} if not (ROOT / path).exists()) == []
