@@ -8,9 +8,17 @@ from typing import NamedTuple
 from deadreckon.schemas.base import BadInput, Json, quoted
 from deadreckon.schemas.concerns.registry import CONCERN_SCHEMAS
 
-KINDS = ("pod", "node", *(kind for concern in CONCERN_SCHEMAS for kind in concern.subjects))
+WORKLOAD_KINDS = ("deployment", "statefulset", "job", "replicaset", "daemonset")
+KINDS = ("pod", "node", *WORKLOAD_KINDS, *(kind for concern in CONCERN_SCHEMAS for kind in concern.subjects))
 _SPELLINGS = {**{word: kind for kind in KINDS for word in (kind, f"{kind}s")}, "po": "pod", "no": "node"}
 _SPELLINGS |= {"nodepool": "pool", "nodepools": "pool", "launches": "launch", "pg": "podgroup", "gang": "podgroup"}
+_SPELLINGS |= {"deploy": "deployment", "sts": "statefulset", "rs": "replicaset", "ds": "daemonset"}
+# As `kubectl get -o name` prints them.
+_SPELLINGS |= {
+    f"{word}.{'batch' if kind == 'job' else 'apps'}": kind
+    for word, kind in _SPELLINGS.items()
+    if kind in WORKLOAD_KINDS
+}
 _WITHOUT_NAMESPACE = ("node", "pool", "launch")
 ROWS_SHOWN = 20
 
@@ -21,13 +29,24 @@ class Subject(NamedTuple):
     name: str
 
     @classmethod
-    def parse(cls, text: str) -> "Subject":
+    def parse(cls, text: str, namespace: str | None = None, *, default: str = "default") -> "Subject":
+        """It must be in `namespace`, if that is given. If neither that nor the text names one, it is in `default`."""
+        if namespace is not None and (not namespace or "/" in namespace):
+            raise BadInput("", f"{quoted(namespace)} is not the name of a namespace")
+        subject = cls._parse(text, namespace or default)
+        if namespace and subject.namespace != namespace:
+            problem = f"is in {quoted(subject.namespace)}" if subject.namespace else "has no namespace"
+            raise BadInput("", f"{quoted(text)} {problem}, but the namespace {quoted(namespace)} is given")
+        return subject
+
+    @classmethod
+    def _parse(cls, text: str, default: str) -> "Subject":
         word, _, rest = text.partition("/")
         kind = _SPELLINGS.get(word.lower())
         namespace, slash, name = rest.partition("/")
         has_namespace = kind not in _WITHOUT_NAMESPACE
         if not (has_namespace and slash):
-            namespace, name = "default" if has_namespace else "", rest
+            namespace, name = default if has_namespace else "", rest
         if kind is None or not name or (has_namespace and not namespace):
             raise BadInput("", f"{quoted(text)} is not KIND/[NAMESPACE/]NAME, where KIND is one of {', '.join(KINDS)}")
         return cls(kind, namespace, name)

@@ -4,9 +4,10 @@ import difflib
 from collections.abc import Iterable
 
 from deadreckon.core.concerns.provisioning.hindsight import Hindsight
-from deadreckon.core.explain.answer import Answer, Subject
+from deadreckon.core.explain.answer import WORKLOAD_KINDS, Answer, Subject
 from deadreckon.core.explain.evidence import Evidence
 from deadreckon.core.explain.node import explain_node
+from deadreckon.core.explain.owners import workloads_of
 from deadreckon.core.explain.placement import weigh
 from deadreckon.core.explain.pod import explain_pod, tell_decision
 from deadreckon.core.inventory.pods import PodInfo
@@ -141,7 +142,12 @@ def _notes(model: Model) -> list[str]:
 
 def _subjects(model: Model) -> dict[str, Iterable[str]]:
     of_concerns = {kind: known for concern in model.parts.concerns.all for kind, known in concern.subjects().items()}
-    return {"node": model.state.nodes, **of_concerns, "pod": model.state.pods.by_name}
+    workloads: dict[str, set[str]] = {kind: set() for kind in WORKLOAD_KINDS}
+    one_for_each_owner = {pod.profile.owner: pod for pod in model.state.pods.values()}
+    for pod in one_for_each_owner.values():
+        for workload in workloads_of(pod.fact):
+            workloads[workload.kind].add(workload.full_name)
+    return {"node": model.state.nodes, **of_concerns, **workloads, "pod": model.state.pods.by_name}
 
 
 def search(model: Model, text: str, most: int) -> list[str]:
