@@ -20,9 +20,11 @@ from deadreckon.console.cli.source import Source
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.explain.inquiry import Unknown
 from deadreckon.core.summary import summarize
+from deadreckon.history.command_filter import CommandFilter
 from deadreckon.history.files import read_policy
 from deadreckon.history.history import History
 from deadreckon.history.recorded import decisions
+from deadreckon.history.replay import starting_model
 from deadreckon.history.whatif.additions.manifests import Manifests, read_additions, read_pools
 from deadreckon.history.whatif.comparison import add_warning, compare, record
 from deadreckon.history.whatif.supply import BOOT_SECONDS, OtherPools
@@ -117,21 +119,24 @@ class ClusterHistory:
         check_types(types, EVENTS, "an event")
         return self._events(types)
 
-    def commands(self, *types: str) -> Iterator[Command]:
+    def commands(
+        self, *types: str, namespaces: str | Iterable[str] = (), subjects: str | Iterable[str] = ()
+    ) -> Iterator[Command]:
         """As `deadreckon replay`: what was sent where the source has a record of it, else what a replay decides."""
         check_types(types, COMMAND_TYPES, "a command")
-        return self._commands(types)
+        with public_errors():
+            return self._commands(CommandFilter(types, _listed(namespaces), _listed(subjects)))
 
     def state(self) -> Json:
         """What `deadreckon state --json` prints: the model at the history's end."""
         with public_errors():
             return _plain(summarize(checked_final_model(self._history, log.warning)))
 
-    def why(self, subject: str) -> Answer:
-        """Explain "pod/NAME", "pod/NAMESPACE/NAME", a node, a pool and so on. `to_json()` is `why --json`."""
+    def why(self, subject: str, *, namespace: str | None = None) -> Answer:
+        """Explain "pod/NAME", "pod/NAMESPACE/NAME", a workload, a node and so on. `to_json()` is `why --json`."""
         with public_errors():
             try:
-                return explain(self._history, Subject.parse(subject))
+                return explain(self._history, Subject.parse(subject, namespace))
             except Unknown as error:
                 raise NotFound("", error.problem) from None
 
@@ -170,16 +175,18 @@ class ClusterHistory:
                         data = copy.deepcopy(fact["data"])
                         yield Event(fact["type"], data, entry.cluster, entry.offset, entry.time)
 
-    def _commands(self, types: Collection[str]) -> Iterator[Command]:
+    def _commands(self, wanted: CommandFilter) -> Iterator[Command]:
         has_warned = False
         with public_errors():
-            for entry, decided in decisions(self._history):
+            wanted.note_model(model := starting_model(self._history))
+            for entry, decided in decisions(self._history, model):
+                wanted.note_entry(entry)
                 for decision in decided:
                     if decision.is_disputed and not has_warned:
                         has_warned = True
                         log.warning("A replay decides otherwise than was recorded, from offset %d on.", entry.offset)
                     command = decision.command
-                    is_wanted = command.time >= self._history.since and (not types or command.type in types)
+                    is_wanted = command.time >= self._history.since and wanted.matches(command)
                     if is_wanted and decision.provenance != "never-sent":
                         yield Command.from_json(_plain(command.to_json()))
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from deadreckon.cluster.actuator.calls import CallRefused, Calls, Unsettled
 from deadreckon.cluster.actuator.notices import Notice, Outcome, subject_of, timestamp
 from deadreckon.cluster.client.api import NODES, PODS, STRATEGIC_PATCH
+from deadreckon.cluster.messages import printable
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command, PodEvict
@@ -125,6 +126,9 @@ def removal_failed(_: Command, order: NodeRemove, failure: CallRefused | Unsettl
         note = f"Node {order.node} is drained, and is not yet removed: {failure}"
         pool = {"name": order.pool}
         notices.append(Notice("NodePool", pool, "ProviderFailed", "Consolidating", note, True, order.launch))
+        # The model has no use for it once the launch is over, but `why node` quotes it.
+        delayed = {"launch": order.launch, "message": printable(str(failure))}
+        return Outcome([{"type": "node.delayed", "data": delayed}], notices)
     return Outcome(notices=notices)
 
 

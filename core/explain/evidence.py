@@ -4,27 +4,25 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import chain
 
-from deadreckon.core import words
-from deadreckon.core.explain.answer import Answer, Subject
+from deadreckon.core.explain.answer import WORKLOAD_KINDS, Answer, Subject
 from deadreckon.core.explain.decisions import Decision
-from deadreckon.core.explain.launch_history import ANSWERS, ORDERS, LaunchHistory, PastLaunch, launch_in
+from deadreckon.core.explain.launch_history import ANSWERS, LaunchHistory, PastLaunch, launch_in
+from deadreckon.core.explain.node_history import NodeHistory
+from deadreckon.core.explain.owners import workloads_of
+from deadreckon.core.explain.pod_lives import PodLives
+from deadreckon.core.explain.trail_items import command_item, event_item, item_row
 from deadreckon.schemas import names
-from deadreckon.schemas.base import Json, format_time
+from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.heartbeats import HEARTBEATS
-from deadreckon.schemas.stored.entry import Entry, Fact
+from deadreckon.schemas.stored.entry import Entry
 
 _KEPT = 200
 _SHOWN = 14
 _BEGINNING = 4
 # Of an entry that led to a command and did not mention the subject.
 _CAUSES = 3
-_PROVENANCE = {
-    "sent": ("> ", ""),
-    "sent-only": ("> ", " [a replay differs]"),
-    "never-sent": ("~ ", " [never sent]"),
-    "recomputed": ("~ ", ""),
-}
+_POD_EVENTS = ("pod.observed", "pod.deleted")
 _NO_CAUSE = {"clock.ticked", *HEARTBEATS}
 _SETTINGS = {
     "logic.raised": "logic",
@@ -58,6 +56,10 @@ class Evidence:
         # A launch comes before its node, so all are followed. Those in `own_launches` are shown.
         self.launches = LaunchHistory()
         self.own_launches: dict[str, None] = {subject.name: None} if subject.kind == "launch" else {}
+        # Of the subject's pods: itself, a room's, or a workload's. For a node, only the evictions.
+        self.lives = PodLives()
+        self.node = NodeHistory(subject.name)
+        self._is_workload = subject.kind in WORKLOAD_KINDS
         self.on_noted: Callable[[Entry], None] = lambda _: None
 
     def note(self, entry: Entry, decisions: Sequence[Decision]) -> None:
@@ -70,33 +72,41 @@ class Evidence:
             if kind in HEARTBEATS:
                 continue
             if past := self.launches.note_event(entry.time, kind, data):
-                _follow(past, _event(entry, position, event))
+                _follow(past, event_item(entry, position, event))
+            if self._subject.kind == "node":
+                self.node.note_event(entry.time, kind, data)
             if self._is_about(kind, data):
                 mentioned = self.known = True
-                self._add(_event(entry, position, event), is_itself=data is self.last_seen)
+                if kind in _POD_EVENTS and (self._is_workload or data is self.last_seen):
+                    self.lives.note_pod(entry.time, kind, data)
+                self._add(event_item(entry, position, event), is_itself=data is self.last_seen)
             elif kind in _SETTINGS:
-                self._settings[_SETTINGS[kind]] = _event(entry, position, event)
+                self._settings[_SETTINGS[kind]] = event_item(entry, position, event)
             elif kind == "machines.listed" and self._subject == ("pool", "", data["pool"]):
-                self._settings["machines"] = _event(entry, position, event)
+                self._settings["machines"] = event_item(entry, position, event)
             elif kind == "check.reported" and data["namespace"] == self._subject.namespace:
-                self._verdicts.append((data, _event(entry, position, event)))
+                self._verdicts.append((data, event_item(entry, position, event)))
             elif kind == "list.started":
-                self._lists[data["kind"]] = _event(entry, position, event)
+                self._lists[data["kind"]] = event_item(entry, position, event)
             elif kind == "list.ended":
                 self._lists.pop(data["kind"], None)
-        ours = {}
+        ours, namespace = {}, self._subject.namespace
         for position, decision in enumerate(decisions, len(entry.events)):
             if past := self.launches.note_decision(decision):
-                _follow(past, _command(decision, position))
+                _follow(past, command_item(decision, position))
             if self._is_for(decision.command) and not _repeats_a_ping(decision):
                 ours[position] = decision
+            if position in ours or (self._is_workload and decision.command.data.get("namespace") == namespace):
+                self.lives.note_decision(decision)
         if ours and not mentioned:
             self._add_causes(entry, [decision.command for decision in ours.values()])
         for position, decision in ours.items():
             self.known = True
             self.is_disputed |= decision.is_disputed
-            self._add(_command(decision, position))
-            if decision.command.type == "pod.bind" and self._subject.kind != "node":
+            self._add(command_item(decision, position))
+            if self._subject.kind == "node":
+                self.node.note_decision(decision)
+            elif decision.command.type == "pod.bind":
                 self._binds.append(decision)
         self.on_noted(entry)
 
@@ -127,7 +137,7 @@ class Evidence:
         events = [(position, event) for position, event in enumerate(entry.events) if event["type"] not in _NO_CAUSE]
         near = [pair for pair in events if nodes & {pair[1]["data"].get("node"), pair[1]["data"].get("name")}]
         for position, event in near[-_CAUSES:] or (events if len(events) <= _CAUSES else ()):
-            item = _event(entry, position, event)
+            item = event_item(entry, position, event)
             if event["type"].startswith("vm.") and self._subject.kind == "pod":
                 # These name no pod, so they would read as the subject's own.
                 item["summary"] = f"(of another pod) {item['summary']}".rstrip()
@@ -135,6 +145,8 @@ class Evidence:
 
     def _is_about(self, kind: str, data: Json) -> bool:
         subject, seen = self._subject, self.last_seen
+        if self._is_workload:
+            return subject in workloads_of(data) if kind in _POD_EVENTS else data.get("uid") in self.lives
         if subject.kind == "request":
             return kind == "room.requested" and (data["namespace"], data["request"]) == subject[1:]
         if subject.kind == "launch":
@@ -170,6 +182,9 @@ class Evidence:
 
     def _is_for(self, command: Command) -> bool:
         subject, data = self._subject, command.data
+        if self._is_workload:
+            is_warned = (data.get("kind", "").lower(), data.get("namespace"), data.get("name")) == subject
+            return is_warned or data.get("uid") in self.lives or data.get("podUid") in self.lives
         if subject.kind == "request":
             return (data.get("namespace"), data.get("request")) == subject[1:]
         if subject.kind == "launch":
@@ -216,7 +231,7 @@ class Evidence:
             shown = _digest(trail)
             note = f"{len(shown)} of {len(trail)}; `why --json` has the others." if len(shown) < len(trail) else ""
             section = answer.add("Events, and our commands (>)", note)
-            section.table(["Offset", "Time", "What", "Source"], map(_row, shown), len(shown))
+            section.table(["Offset", "Time", "What", "Source"], map(item_row, shown), len(shown))
 
 
 def _counts_as_repeat(item: Json, before: Json | None) -> bool:
@@ -252,78 +267,3 @@ def _is_verdict_on(data: Json, checks: Json) -> bool:
     workload, version = checks["workload"], checks["version"]
     spellings = [(workload, version), *([(workload.lower().replace("_", "-"), version.lower())] * ("keptn" in checks))]
     return (data["workload"], data["version"]) in spellings and data["check"] in checks["names"]
-
-
-def _row(item: Json) -> list[str]:
-    source = "{topic}[{partition}]@{offset}".format(**item["source"]) if item.get("source") else ""
-    repeats = f" (x{item['repeats'] + 1})" if "repeats" in item else ""
-    sign, remark = _PROVENANCE[item["provenance"]] if "id" in item else ("", "")
-    what = f"{sign}{item['type']} {item['summary']}".rstrip() + repeats + remark
-    return [str(item["offset"]), item["time"][11:23].removesuffix("Z"), what, source]
-
-
-def _event(entry: Entry, position: int, event: Fact) -> Json:
-    source = event.get("source")
-    return {
-        "offset": entry.offset,
-        "order": position,
-        "time": format_time(entry.time),
-        "type": event["type"],
-        "summary": _gist(event["type"], event["data"]),
-        "source": source and dict(zip(("topic", "partition", "offset", "position"), source, strict=True)),
-    }
-
-
-def _command(decision: Decision, order: int) -> Json:
-    command, data = decision.command, decision.command.data
-    target = " on ".join(filter(None, (data.get("name") or data.get("room") or data.get("request"), data.get("node"))))
-    if command.type == "room.status":
-        target += f" is {data['state']}"
-    elif command.type in ORDERS:
-        target = f"{data['launch']}: {words.offer(data)}"
-    target = target or data.get("launch", "")
-    return {
-        "offset": command.offset,
-        "order": order,
-        "provenance": decision.provenance,
-        "id": command.id,
-        "time": format_time(command.time),
-        "type": f"shadow.{command.type}" if command.shadow else command.type,
-        "summary": f"{target} ({data.get('message') or data['reason']})".lstrip(),
-    }
-
-
-def _gist(kind: str, data: Json) -> str:
-    if kind.startswith("pod."):
-        marks = [data["phase"], *(mark for mark in ("ready", "terminating") if mark in data)]
-        return f"{data['name']}{' on ' + data['node'] if 'node' in data else ''} ({', '.join(marks)})"
-    if kind == "pool.declared":
-        return f"{data['name']} ({words.counted(len(data['types']), 'type')})"
-    if kind == "machines.listed":
-        return f"{data['pool']} ({words.counted(len(data['machines']), 'machine')})"
-    if kind in ("node.observed", "node.deleted"):
-        marks = [taint[0] for taint in data["taints"]] + ["cordoned"] * data["unschedulable"]
-        marks += ["not ready"] * (not data["ready"])
-        size = words.amounts({key: units for key, units in data["allocatable"].items() if key in ("cpu", "memory")})
-        return f"{data['name']} ({', '.join([size, *marks])})"
-    if kind == "fleet.declared":
-        size = "autoscaled" if "autoscaling" in data else f"{data['replicas']} replicas"
-        return f"{data['name']} ({data['version']}, {size})"
-    fields = (
-        "kind",
-        "name",
-        "check",
-        "room",
-        "request",
-        "node",
-        "launch",
-        "machine",
-        "code",
-        "mode",
-        "logic",
-        "status",
-        "event",
-        "reason",
-        "message",
-    )
-    return " ".join(str(data[field]) for field in fields if data.get(field))

@@ -10,6 +10,7 @@ from deadreckon.core.explain.node import explain_node
 from deadreckon.core.explain.owners import workloads_of
 from deadreckon.core.explain.placement import weigh
 from deadreckon.core.explain.pod import explain_pod, tell_decision
+from deadreckon.core.explain.workload import explain_workload
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
@@ -45,7 +46,7 @@ class Inquiry:
                 self._placement = weighed and {**weighed, "uid": pod.uid, "shadow": model.shadow}
 
         self._hindsight.follow(model.parts.context)
-        if self.subject.namespace:
+        if self.subject.namespace and self.subject.kind not in WORKLOAD_KINDS:
             model.parts.scheduler.tracer = tracer
 
     def answer(self, model: Model) -> Answer:
@@ -74,6 +75,9 @@ class Inquiry:
         state, kind, name = context.state, self.subject.kind, self.subject.full_name
         if kind == "node" and name in state.nodes:
             explain_node(answer, context, name)
+            self.evidence.node.tell_failed_delete(answer, state.nodes[name], self.evidence.launches)
+        elif kind in WORKLOAD_KINDS:
+            explain_workload(answer, context, self.subject, self.evidence)
         elif kind == "pod" and (pod := state.pods.by_name.get(name)):
             self._explain_pod(answer, context, pod)
         elif pod := context.concerns.ask(Concern.explain, answer, self.subject):
@@ -86,6 +90,7 @@ class Inquiry:
         explain_pod(
             answer, context, pod, self._placement_of(pod.uid, pod.node), self.evidence.bind_of(pod.uid, pod.node)
         )
+        self.evidence.lives.tell(answer, context.state, dict(pod.fact))
 
     def has_placement(self, uid: str) -> bool:
         return self._placement is not None and self._placement["uid"] == uid
@@ -109,6 +114,9 @@ class Inquiry:
         if subject.kind == "node" and not seen:
             answer.conclude("unknown", "Pods name it as their node, but the node itself has not been seen.")
             return
+        if subject.kind == "node":
+            self.evidence.node.tell_end(answer, model.state, self.evidence.launches, self.evidence.lives)
+            return
         if subject.kind == "fleet" and (refusal := _refusal_of_fleet(seen)):
             answer.conclude("Refused", f"Refused, and never accepted: {refusal}")
             return
@@ -125,6 +133,8 @@ class Inquiry:
         answer.conclude("gone", f"It is gone.{where}")
         if placement := self._placement_of(seen.get("uid", ""), seen.get("node", "")):
             tell_decision(answer, placement)
+        if subject.kind in ("pod", "room") and seen:
+            self.evidence.lives.tell(answer, model.state, seen)
 
 
 def _refusal_of_fleet(last_event: Json) -> str:
@@ -143,7 +153,7 @@ def _notes(model: Model) -> list[str]:
 def _subjects(model: Model) -> dict[str, Iterable[str]]:
     of_concerns = {kind: known for concern in model.parts.concerns.all for kind, known in concern.subjects().items()}
     workloads: dict[str, set[str]] = {kind: set() for kind in WORKLOAD_KINDS}
-    one_for_each_owner = {pod.profile.owner: pod for pod in model.state.pods.values()}
+    one_for_each_owner = {owner[2]: pod for pod in model.state.pods.values() if (owner := pod.profile.owner)}
     for pod in one_for_each_owner.values():
         for workload in workloads_of(pod.fact):
             workloads[workload.kind].add(workload.full_name)

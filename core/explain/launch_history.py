@@ -23,6 +23,10 @@ class PastLaunch:
     joined_at: int = 0
     is_node_gone: bool = False
     abandoned_because: str = ""
+    abandoned_at: int = 0
+    # The time and message of its latest `node.delayed`.
+    delay: tuple[int, str] | None = None
+    interrupted_at: int = 0
     # The data of its `node.failed`.
     failure: Json = field(default_factory=dict)
     # As `Evidence` words its events and commands.
@@ -53,6 +57,10 @@ class LaunchHistory(dict[str, PastLaunch]):
         past = self.setdefault(launch, PastLaunch())
         if kind == "node.failed":
             past.failure = past.failure or data
+        elif kind == "node.delayed":
+            past.delay = time, data["message"]
+        elif kind == "node.interrupted":
+            past.interrupted_at = past.interrupted_at or time
         elif kind not in ANSWERS:
             past.node, past.joined_at, past.is_node_gone = data["name"], past.joined_at or time, kind == "node.deleted"
         return past if kind in ANSWERS else None
@@ -65,6 +73,7 @@ class LaunchHistory(dict[str, PastLaunch]):
         past = self.setdefault(command.data["launch"], PastLaunch())
         if command.type == NodeAbandon.TYPE:
             past.abandoned_because = past.abandoned_because or command.data["reason"]
+            past.abandoned_at = past.abandoned_at or command.time
         elif not past.order or (past.is_proposal and command.type == NodeCreate.TYPE):
             self._just_ordered.append(command.data["launch"])
             past.order, past.ordered_at, past.is_proposal = command.data, command.time, command.type == NodePropose.TYPE

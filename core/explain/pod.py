@@ -211,15 +211,16 @@ def _fits_nowhere(answer: Answer, context: Context, pod: PodInfo) -> None:
     if is_provided_for:
         return
     if groups:
-        rows = ([words.sentence(", and ".join(remedy["steps"])), _place(remedy)] for remedy in remedies)
+        rows = map(remedy_row, remedies)
         tried = "Each was tried on the model. The smallest comes first." if remedies else "No simple change was found."
         answer.add("What would let it fit", tried).table(["Change", "Then fits"], rows, len(remedies))
     if note := _why_no_preemption(context, pod):
         answer.add("Preemption", note)
 
 
-def _place(remedy: Json) -> str:
-    return "there" if remedy["change"] == "new node" else Link("node", remedy["node"])
+def remedy_row(remedy: Json) -> list[str]:
+    place = "there" if remedy["change"] == "new node" else Link("node", remedy["node"])
+    return [words.sentence(", and ".join(remedy["steps"])), place]
 
 
 def _why_no_preemption(context: Context, pod: PodInfo) -> str:

@@ -12,9 +12,9 @@ from deadreckon.history.history import History
 from deadreckon.history.why import explain
 
 
-def _checked(text: str) -> str:
+def _checked(context: typer.Context, text: str) -> str:
     """A mistake is named before a long history is read."""
-    Subject.parse(text)
+    Subject.parse(text, context.params.get("namespace"))
     return text
 
 
@@ -23,13 +23,18 @@ Name = Annotated[
     typer.Argument(
         metavar="KIND/[NAMESPACE/]NAME",
         callback=_checked,
-        help="A pod, podgroup, node, pool, launch, room, fleet or request.",
+        help="A pod, deployment, statefulset, job, replicaset, daemonset, podgroup, node, pool, launch, room, fleet "
+        "or request.",
     ),
+]
+Namespace = Annotated[
+    str | None,
+    typer.Option("--namespace", "-n", metavar="NAME", is_eager=True, help="Its namespace, if that is not default."),
 ]
 
 
 @with_history
-def command(history: History, subject: Name, as_json: options.JsonOutput = False) -> None:
-    """Explain a pod, node, pool, launch, room, fleet or request at the end of a history, or at --until."""
-    parsed = Subject.parse(subject)
+def command(history: History, subject: Name, as_json: options.JsonOutput = False, namespace: Namespace = None) -> None:
+    """Explain a pod, workload, node, pool, launch, room, fleet or request at the end of a history, or at --until."""
+    parsed = Subject.parse(subject, namespace)
     print_answer(explain(history, parsed), str(parsed), as_json)

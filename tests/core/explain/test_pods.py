@@ -300,7 +300,7 @@ def test_an_unknown_name_is_refused_with_near_ones(asked, offered):
         why(Story(node("n1"), pod("checkout-1", namespace="shop")), asked)
 
 
-@pytest.mark.parametrize("text", ["", "web", "pod/", "pod//web", "deployment/web", "pod/shop/"])
+@pytest.mark.parametrize("text", ["", "web", "pod/", "pod//web", "service/web", "pod/shop/"])
 def test_a_malformed_subject_is_refused(text):
     with pytest.raises(BadInput, match="is not KIND/"):
         Subject.parse(text)
