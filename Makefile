@@ -8,10 +8,13 @@ TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernete
 # The tests start hundreds of processes, and without cached bytecode each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint types tools
+.PHONY: demo cluster test lint types tools
 
 demo: .venv/installed
 	$(BIN)/deadreckon demo $(ARGS)
+
+cluster: .venv/installed-dev tools
+	$(BIN)/python -m tests.support.scratch_cluster
 
 # Integration tests mostly wait, so more run at once than there are cores. Each process has its own servers.
 test: lint tools

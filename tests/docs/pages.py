@@ -1,6 +1,7 @@
 """The manual's pages, and the parts of their Markdown that tests look at."""
 
 import re
+import textwrap
 
 from tests.support.programs import ROOT
 
@@ -23,3 +24,8 @@ def links(page):
     """The file and the anchor of each link within the repository."""
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
         yield (page.parent / target).resolve() if target else page, anchor
+
+
+def blocks(page):
+    """The language and the text of each fenced block."""
+    return [(language, textwrap.dedent(text)) for language, text in _FENCED.findall(page.read_text())]
