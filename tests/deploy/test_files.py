@@ -44,8 +44,6 @@ def test_the_package_the_chart_and_the_upgrade_guide_name_one_release():
     release = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     chart = yaml.safe_load((ROOT / "deploy" / "helm" / "deadreckon" / "Chart.yaml").read_text())
     assert chart["version"] == chart["appVersion"] == release
-    rows = re.findall(
-        r"^\| ([\d.]+) \| (\d+) \| (\d+) \|", (ROOT / "docs" / "reference" / "operations.md").read_text(), re.M
-    )
+    rows = re.findall(r"^\| ([\d.]+) \| (\d+) \| (\d+) \|", (ROOT / "docs" / "upgrading.md").read_text(), re.M)
     assert rows[-1] == (release, str(LOGIC), str(FORMAT))
     assert len({name for name, _, _ in rows}) == len(rows)

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.docs.pages import PAGES, anchors, links
+from tests.docs.pages import DOCS, PAGES, anchors, links
 from tests.support.programs import ROOT
 
 FOLDERS = [
@@ -38,4 +38,5 @@ def test_every_page_that_code_or_a_manifest_names_exists():
 
 
 def test_every_page_is_listed():
-    assert set(PAGES[1:]) - {target for target, _ in links(ROOT / "README.md")} == set()
+    index = DOCS / "README.md"
+    assert set(DOCS.rglob("*.md")) - {target for target, _ in links(index)} == {index}

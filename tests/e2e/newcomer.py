@@ -43,5 +43,3 @@ class Newcomer:
             finally:
                 process.send_signal(signal.SIGINT)
         assert process.returncode == 0
-
-

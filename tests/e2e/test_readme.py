@@ -1,22 +1,15 @@
 """Runs the README's commands as they are written."""
 
-import contextlib
-import os
 import re
 import shlex
 import shutil
-import signal
 import subprocess
-from pathlib import Path
 
 import pytest
-from platformdirs import user_cache_path
 
-from tests.e2e.deployment import http_request
 from tests.e2e.newcomer import Newcomer
 from tests.support import manifests
-from tests.support.kube_servers import die_with_parent
-from tests.support.programs import DEADRECKON, ROOT, eventually, free_port, program
+from tests.support.programs import ROOT, eventually, program
 
 README = (ROOT / "README.md").read_text()
 

@@ -40,9 +40,9 @@ def in_one_terminal(newcomer, script):
 
 def follow(newcomer, script, shown):
     is_question = script.splitlines()[-1].startswith(QUESTIONS)
-    deadline = time.monotonic() + SECONDS_TO_CATCH_UP
+    deadline = time.monotonic() + (SECONDS_TO_CATCH_UP if is_question else 0)
     while not is_as_shown(shown, (done := in_one_terminal(newcomer, script)).stdout) or not done.stdout:
-        assert is_question and time.monotonic() < deadline, f"{script}printed:\n{done.stdout}{done.stderr}"
+        assert time.monotonic() < deadline, f"{script}printed:\n{done.stdout}{done.stderr}"
 
 
 @pytest.mark.integration
