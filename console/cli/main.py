@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.stored.versions import FORMAT, LOGIC
@@ -38,11 +38,12 @@ GROUPS = {
         "dead-letters": "List and resend refused records.",
         "upgrade": "Raise the decision logic, once every worker knows it.",
     },
-    "Prepare a cluster": {
+    "Set things up": {
         "import": "Print Agones' and Maestro's manifests as Fleets, and Karpenter's as NodePools.",
         "pool": "Make and check NodePool manifests.",
         "kafka-setup": "Print the topics and ACLs to make by hand.",
         "schema": "Print the JSON Schema, OpenAPI or AsyncAPI document.",
+        "completion": "Print the completion script for bash, zsh or fish.",
     },
     "Run one role": {
         "worker": "Run the sequencer and the decider.",
@@ -62,43 +63,54 @@ COMMANDS = {name: summary for group in GROUPS.values() for name, summary in grou
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+# Set by the script of `deadreckon completion` when it asks for the next word.
+COMPLETE_VARIABLE = "_DEADRECKON_COMPLETE"
 
 # Typer exports only this subclass of it.
 _UsageError: Any = typer.BadParameter.__base__
 
 
 class _Commands(TyperGroup):
+    """Holds a stand-in for each command, and loads the real one once it is named."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.commands = {name: TyperCommand(name, short_help=summary) for name, summary in COMMANDS.items()}
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, COMMANDS))
         for heading, group in GROUPS.items():
             with formatter.section(heading):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in group.items()])
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in COMMANDS:
+            self.commands[args[0]] = load_command(args[0])
+        return super().resolve_command(ctx, args)
 
-def _app(name: str) -> typer.Typer:
-    app = typer.Typer(
-        cls=_Commands,
-        help="An event-sourced Kubernetes control plane whose every decision can be replayed and explained.",
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
-    app.callback()(_options)
-    if name not in COMMANDS:
-        for listed, summary in COMMANDS.items():
-            app.command(listed, short_help=summary)(_options)
-        return app
-    command: Any = importlib.import_module(f"deadreckon.console.cli.commands.{name.replace('-', '_')}").command
+
+def _app(**settings: Any) -> typer.Typer:
+    return typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, **settings)
+
+
+def load_command(name: str) -> Any:
+    # What imports make lives for ever, and collecting among it would take a third of the start-up.
+    gc.disable()
+    try:
+        command = importlib.import_module(f"deadreckon.console.cli.commands.{name.replace('-', '_')}").command
+    finally:
+        gc.freeze()
+        gc.enable()
+    holder = _app()
     if isinstance(command, typer.Typer):
-        app.add_typer(command, name=name)
+        holder.add_typer(command, name=name)
     else:
-        app.command(name)(command)
-    return app
+        holder.command(name)(command)
+    return typer.main.get_group(holder).commands[name]
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def _print_version(ctx: typer.Context, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
         print(f"deadreckon {version('deadreckon')}\nlogic {LOGIC}, format {FORMAT}")
         raise typer.Exit
 
@@ -106,7 +118,7 @@ def _print_version(wanted: bool) -> None:
 def _options(
     _: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Print the version."),
 ) -> None:
-    pass
+    """An event-sourced Kubernetes control plane whose every decision can be replayed and explained."""
 
 
 def _usage_message(error: Any) -> str:
@@ -124,13 +136,13 @@ def main() -> None:
     # Under PYTHONUNBUFFERED a large write to a pipe can be cut short without an error.
     if isinstance(sys.stdout.buffer, io.RawIOBase):
         sys.stdout = io.TextIOWrapper(io.BufferedWriter(sys.stdout.buffer), sys.stdout.encoding, line_buffering=True)
+    if COMPLETE_VARIABLE in os.environ:
+        from typer._completion_classes import completion_init
+
+        completion_init()
+    app = _app(cls=_Commands, callback=_options, no_args_is_help=True)
     try:
-        # What imports make lives for ever, and collecting among it would take a third of the start-up.
-        gc.disable()
-        app = _app(next((word for word in sys.argv[1:] if not word.startswith("-")), ""))
-        gc.freeze()
-        gc.enable()
-        sys.exit(app(prog_name="deadreckon", standalone_mode=False))
+        sys.exit(app(prog_name="deadreckon", complete_var=COMPLETE_VARIABLE, standalone_mode=False))
     except _UsageError as error:
         print(_usage_message(error), file=sys.stderr)
         sys.exit(BAD_INPUT)

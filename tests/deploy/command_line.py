@@ -3,16 +3,14 @@
 import os
 from unittest import mock
 
-import typer
-
-from deadreckon.console.cli.main import _app
+from deadreckon.console.cli.main import load_command
 from deadreckon.console.settings import ENV_PREFIX, Settings, read_settings
 
 
 def check_accepted(arguments, environment):
     """Returns the parsed parameters."""
     name, *rest = arguments
-    command = typer.main.get_command(_app(name)).commands[name]
+    command = load_command(name)
     known = {f"{ENV_PREFIX}{field}".upper() for field in (*Settings.model_fields, "log_format", "log_level")}
     known |= {parameter.envvar for parameter in command.params}
     assert {variable for variable in environment if variable.startswith(ENV_PREFIX)} <= known

@@ -35,7 +35,14 @@ _EXIT_CODES = {"released": 0, "rejected": 3, "waiting": 4, "unused": 5}
 def command(
     broker: options.Broker,
     check: Annotated[str | None, typer.Argument(metavar="[CHECK]", help="Its name, as the pods list it.")] = None,
-    status: Annotated[str | None, typer.Argument(metavar="[STATUS]", help="succeeded, failed or pending.")] = None,
+    status: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[STATUS]",
+            help="succeeded, failed or pending.",
+            autocompletion=lambda: ["succeeded", "failed", "pending"],
+        ),
+    ] = None,
     workload: Annotated[str | None, typer.Option(metavar="NAME", help="The pods' workload.")] = None,
     version: Annotated[str | None, typer.Option(metavar="TEXT", help="The version that was checked.")] = None,
     namespace: Annotated[
@@ -51,7 +58,12 @@ def command(
         str | None, typer.Option("--check", metavar="NAME", help="List versions with this check.")
     ] = None,
     state: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="List those that are waiting, rejected, released or unused.")
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="List those that are waiting, rejected, released or unused.",
+            autocompletion=lambda: list(_EXIT_CODES),
+        ),
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="COUNT", help="List at most this many.")] = None,
     start: Annotated[str | None, typer.Option(metavar="TEXT", help="List from where the page before ended.")] = None,
