@@ -23,6 +23,18 @@ def render(namespace="deadreckon", **values):
     return [manifest for manifest in yaml.safe_load_all(done.stdout) if manifest]
 
 
+def pods_of(rendered):
+    """The pod templates, by role."""
+    pods = [each["spec"]["template"] for each in rendered if "template" in each.get("spec", {})]
+    return {pod["spec"]["containers"][0]["name"]: pod for pod in pods}
+
+
+def selects(selector, labels):
+    holds = {"Exists": lambda rule: rule["key"] in labels, "In": lambda rule: labels.get(rule["key"]) in rule["values"]}
+    rules = selector.get("matchExpressions", ())
+    return selector.get("matchLabels", {}).items() <= labels.items() and all(holds[r["operator"]](r) for r in rules)
+
+
 def kubeconfig_as(plane, account="deadreckon", namespace="deadreckon", **values):
     """Apply the chart's access rules alone. Use a namespace of its own for each set of values."""
     plane.namespace(namespace)

@@ -15,7 +15,7 @@ from deadreckon.console.cli.publishing import DEFAULT_WAIT
 from deadreckon.history.broker import read_journal
 from deadreckon.history.replay import final_model
 from deadreckon.schemas.stored.versions import LOGIC
-from tests.deploy.chart import CHART, helm, kubeconfig_as, render
+from tests.deploy.chart import CHART, helm, kubeconfig_as, pods_of, render
 from tests.deploy.command_line import check_accepted
 from tests.e2e.deployment import Role, http_request
 from tests.support import manifests
@@ -35,12 +35,28 @@ EVERYTHING = {
     "actuator": {"removeHook": "echo {node}"},
     "launchers": ["mac-1"],
     "env": {"DEADRECKON_PARTITIONS": 4},
+    "podLabels": {"team": "infra"},
+    "affinity": {
+        "nodeAffinity": {
+            "preferredDuringSchedulingIgnoredDuringExecution": [
+                {"weight": 1, "preference": {"matchExpressions": [{"key": "system", "operator": "Exists"}]}}
+            ]
+        }
+    },
+    "extraEnv": [{"name": "SSL_CERT_DIR", "value": "/authorities"}],
+    "extraVolumes": [{"name": "authorities", "configMap": {"name": "authorities"}}],
+    "extraVolumeMounts": [{"name": "authorities", "mountPath": "/authorities", "readOnly": True}],
+    "networkPolicy": {
+        "enabled": True,
+        "clients": [{"ipBlock": {"cidr": "192.0.2.0/24"}}],
+        "monitoring": [{"podSelector": {"matchLabels": {"app": "prometheus"}}}],
+        "egress": {"enabled": True, "hooks": [{"ports": [{"port": 443}]}]},
+    },
 }
 
 
 def containers(rendered):
-    pods = [each["spec"]["template"]["spec"] for each in rendered if "template" in each.get("spec", {})]
-    return {container["name"]: container for pod in pods for container in pod["containers"]}
+    return {role: pod["spec"]["containers"][0] for role, pod in pods_of(rendered).items()}
 
 
 def test_the_chart_passes_lint_and_refuses_what_it_cannot_use():
@@ -76,7 +92,7 @@ def test_the_provider_hook_and_its_credentials_reach_the_actuator_and_no_other_r
         "volumes": [volume],
         "volumeMounts": [mount],
         "serviceAccountAnnotations": {"eks.amazonaws.com/role-arn": "arn:role"},
-        "podLabels": {"azure.workload.identity/use": "true", "app.kubernetes.io/component": "other"},
+        "podLabels": {"azure.workload.identity/use": "true"},
     }
     plain, rendered = render(), render(actuator=given)
     account, deployment = sorted((each for each in rendered if each not in plain), key=lambda each: "spec" in each)
@@ -199,8 +215,11 @@ def test_helm_installs_it_into_a_namespace_that_enforces_the_restricted_pod_stan
         assert done.returncode == 0, done.stderr
         assert "PodSecurity" not in done.stderr
         hooks = [each for each in render("restricted", **EVERYTHING) if "annotations" in each["metadata"]]
-        assert len(hooks) == 3
-        listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": hooks})
+        policies = kube.kubectl("get", "networkpolicies", "-n", "restricted", "-o", "name")
+        assert (len(hooks), len(policies.split())) == (4, 3)
+        monitored = render("restricted", http={"serviceMonitor": {"enabled": True}})
+        [service] = [each for each in monitored if each["metadata"]["name"] == "deadreckon-metrics"]
+        listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": [*hooks, service]})
         kube.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin=listed)
         assert kube.get("CustomResourceDefinition", CRD)
         eventually(lambda: len(kube.items("Pod", "restricted")) == 3, "the Deployments' pods")

@@ -67,9 +67,15 @@ http:
   # A Secret with the key token. With it, the page, /state and /metrics need that token.
   readSecret: ""
   tls:
-    # A Secret with the keys tls.crt and tls.key, and for podMonitor and sidecars ca.crt. It should name NAME.NAMESPACE.svc.
+    # A Secret with the keys tls.crt and tls.key, and for monitors and sidecars ca.crt. It should name NAME.NAMESPACE.svc.
     secret: ""
-  # For the Prometheus Operator, in place of the pods' prometheus.io annotations.
+  # For the Prometheus Operator, in place of the pods' prometheus.io annotations. Enable one of the two, with the
+  # labels that your Prometheus selects monitors by.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    # Such as 30s. Defaults to Prometheus's own.
+    interval: ""
   podMonitor:
     enabled: false
     labels: {}
@@ -89,12 +95,25 @@ worker:
   resources:
     requests: {cpu: 500m, memory: 1Gi}
     limits: {memory: 2Gi}
+  # For this role alone, besides what the end of this file gives to every pod.
+  affinity: {}
+  podLabels: {}
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
 
 watcher:
   replicas: 1
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}
+  affinity: {}
+  podLabels: {}
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
 
 actuator:
   # One acts and the rest stand by.
@@ -125,6 +144,7 @@ actuator:
   # For a cloud's workload identity.
   serviceAccountAnnotations: {}
   podLabels: {}
+  affinity: {}
   # The HTTP API as game rooms reach it. Defaults to this release's Service.
   apiUrl: ""
   # The image of the sidecar in fleets with `sdk: agones`. Defaults to this release's.
@@ -133,15 +153,58 @@ actuator:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 512Mi}
 
+# The two Helm hooks, which send the settings and raise the logic. They have the watcher's resources.
+jobs:
+  affinity: {}
+  podLabels: {}
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+
 # The node names of VM hosts that run `deadreckon launcher`. Each gets a ServiceAccount that can change only its own
 # Node, Lease and pods. Needs Kubernetes 1.30.
 launchers: []
 # The namespaces whose Secrets and ConfigMaps every launcher may get by name, for its pods' environments. They must exist.
 launcherNamespaces: []
 
+networkPolicy:
+  # Closes the pods to all but the three lists below. Each holds peers, as in a NetworkPolicy's `from`.
+  enabled: false
+  # Game rooms and their sidecars, which report to the workers. Unset, it is every fleet's pods, in any namespace.
+  # rooms: []
+  # Who else calls the workers' HTTP API: matchmakers, checks, an ingress controller.
+  clients: []
+  # Prometheus, which scrapes every role.
+  monitoring: []
+  egress:
+    # Also limits where the pods connect. Each list holds rules, as in a NetworkPolicy's `egress`, and replaces its default.
+    enabled: false
+    # Defaults to port 53 anywhere.
+    dns: []
+    # Defaults to the ports in kafka.broker, anywhere. It must cover every address that the brokers advertise.
+    kafka: []
+    # Where OAuth tokens come from. Defaults to the port of kafka.oauth.tokenUrl, anywhere. Required with tokenCommand.
+    issuer: []
+    # For the watcher and the actuator. Defaults to ports 443 and 6443 anywhere.
+    apiServer: []
+    # For the actuator. Required with removeHook, providerHook or clusterApi.kubeconfigSecret.
+    hooks: []
+    # For every pod, such as a proxy.
+    other: []
+
 logFormat: json
 # Further environment for every container, such as DEADRECKON_PARTITIONS.
 env: {}
+
+# As in a pod's spec, for every pod, the Jobs' too. What clashes with the chart's own is refused.
+extraEnv: []
+extraEnvFrom: []
+extraVolumes: []
+extraVolumeMounts: []
+podLabels: {}
+# A podAntiAffinity replaces the chart's, which prefers one pod of a role on each node. A role's own parts replace these.
+affinity: {}
 
 podAnnotations: {}
 # Who places these pods. Set it if deadreckon itself serves `default-scheduler`.

@@ -9,8 +9,8 @@
 {{- with .Values.actuator.removeHook }}
 {{- $_ := set $env "DEADRECKON_REMOVE_HOOK" . }}
 {{- end }}
-{{- $mounts := .Values.actuator.volumeMounts | default list }}
-{{- $volumes := .Values.actuator.volumes | default list }}
+{{- $mounts := list }}
+{{- $volumes := list }}
 {{- $hook := .Values.actuator.providerHook | default dict }}
 {{- with $hook.configMap }}
 {{- $mounts = append $mounts (dict "name" "provider-hook" "mountPath" "/etc/deadreckon/provider-hook" "readOnly" true) }}
@@ -47,10 +47,7 @@ spec:
       "account" (include "deadreckon.name" .)
       "needsToken" true
       "image" .Values.actuator.image
-      "labels" .Values.actuator.podLabels
       "env" $env
-      "moreEnv" .Values.actuator.env
-      "envFrom" .Values.actuator.envFrom
       "mounts" $mounts
       "volumes" $volumes
       "resources" .Values.actuator.resources) | nindent 4 }}
