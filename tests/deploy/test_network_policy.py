@@ -1,4 +1,4 @@
-"""Which connections the chart's NetworkPolicies let pass, by Kubernetes' rules. No network plug-in enforces them here."""
+"""Which connections the chart's NetworkPolicies let pass, by Kubernetes' rules. Nothing enforces them here."""
 
 from ipaddress import ip_address, ip_network
 

@@ -61,7 +61,8 @@ def test_completing_a_command_line_runs_nothing_and_loads_no_other_command():
     script = """
 import atexit, sys
 from deadreckon.console.cli.main import main
-sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo", "subprocess.Popen") and print(event))
+outward = "socket.connect", "socket.getaddrinfo", "subprocess.Popen"
+sys.addaudithook(lambda event, _: event in outward and print(event))
 atexit.register(lambda: print(*(name for name in sys.modules if ".cli.commands." in name)))
 main()
 """
