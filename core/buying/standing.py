@@ -74,6 +74,8 @@ def pool_standings(state: State, market: Market) -> dict[str, Json]:
             "nodes": len(offers),
             "unpricedNodes": [node for node, offer in offers.items() if offer is None],
             "launching": sum(each.stage in ON_ITS_WAY for each in purchases),
+            # Of those, the machines that only an audit has shown us. They may have leaked, and never join.
+            "found": sum(each.stage in ON_ITS_WAY and each.purpose == "found" for each in purchases),
             "price": as_price(sum(each.price for each in (*offers.values(), *unjoined) if each)),
             "proposed": len(proposed),
             "proposedPrice": as_price(sum(each.price for each in proposed)),
@@ -129,6 +131,8 @@ def _notes(standing: Json) -> Iterator[str]:
         yield standing["closed"]
     elif standing["failuresInARow"]:
         yield f"{words.counted(standing['failuresInARow'], 'failure')} since a node last joined"
+    if found := standing["found"]:
+        yield f"its provider lists {words.counted(found, 'machine')} with no ready Node and no order, perhaps leaked"
     if standing["refusal"]:
         yield f"its last change was refused: {standing['refusal']}"
     if standing["dryRun"]:

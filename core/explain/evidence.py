@@ -56,7 +56,7 @@ class Evidence:
         # A launch comes before its node, so all are followed. Those in `own_launches` are shown.
         self.launches = LaunchHistory()
         self.own_launches: dict[str, None] = {subject.name: None} if subject.kind == "launch" else {}
-        # Of the subject's pods: itself, a room's, or a workload's. For a node, only the evictions.
+        # Of the subject's pods: itself, a room's, or a workload's. For a node, those that we evict.
         self.lives = PodLives()
         self.node = NodeHistory(subject.name)
         self._is_workload = subject.kind in WORKLOAD_KINDS
@@ -77,7 +77,9 @@ class Evidence:
                 self.node.note_event(entry.time, kind, data)
             if self._is_about(kind, data):
                 mentioned = self.known = True
-                if kind in _POD_EVENTS and (self._is_workload or data is self.last_seen):
+                if kind in _POD_EVENTS and (
+                    self._is_workload or data is self.last_seen or data["uid"] in self.lives.evictions
+                ):
                     self.lives.note_pod(entry.time, kind, data)
                 self._add(event_item(entry, position, event), is_itself=data is self.last_seen)
             elif kind in _SETTINGS:

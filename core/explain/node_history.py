@@ -127,7 +127,7 @@ class NodeHistory:
         plan = cordon.command.data["plan"] if cordon else None
         # Where the history starts within a drain, there is no cordon to go by.
         plan = plan or (self._past.removal and self._past.removal.command.data["plan"])
-        uids = (uid for uid, each in lives.evictions.items() if plan and each.command.data.get("plan") == plan)
+        uids = (uid for uid, each in lives.evictions.items() if plan and each.latest.data.get("plan") == plan)
         return [eviction for uid in uids if (eviction := lives.eviction(uid, state)) and eviction["left"]]
 
     def _successors(self, launches: LaunchHistory) -> list[Json]:

@@ -1,16 +1,18 @@
 """What a history shows of some pods: how long each waited for a node, and whether we evicted it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from deadreckon.core import words
 from deadreckon.core.explain.answer import Answer
 from deadreckon.core.explain.decisions import Decision
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.state import State
-from deadreckon.schemas.base import SECOND, Json, format_time
+from deadreckon.schemas.base import SECOND, Json, format_time, parse_time
+from deadreckon.schemas.commands import Command
 
 MOST_LIVES = 200_000
+_SEEN_WITHIN = 30 * SECOND
 _WAITS = {
     "waiting": "It has waited {length} for a node so far, since {since}.",
     "bound": "It waited {length} for a node, from {since} until it was seen bound.",
@@ -29,6 +31,11 @@ def wait_began(created: int | None, first_seen: int) -> int:
 def eviction_cause(command: Json) -> str:
     """Of the data of a `pod.evict`."""
     return "preemption" if command.get("preemptor") else "drain" if command.get("plan") else "gang"
+
+
+def eviction_lapses(command: Command) -> int:
+    """A pod that is first seen leaving after this time did not leave because of the command."""
+    return parse_time(command.data["expires"]) + _SEEN_WITHIN
 
 
 def took_effect(decision: Decision) -> bool:
@@ -54,14 +61,21 @@ class PodLife:
         return None if self.since is None or self.bound_at is None else max(self.bound_at - self.since, 0)
 
 
+class Eviction(NamedTuple):
+    """The first and the latest command of the last attempt."""
+
+    first: Decision
+    latest: Command
+
+
 class PodLives(dict[str, PodLife]):
     """By UID, oldest first. Past `MOST_LIVES`, the older half is dropped."""
 
     def __init__(self) -> None:
         super().__init__()
         self.is_cut = False
-        # The first for each UID. A pod that came with a snapshot is told to go before any event shows whose it is.
-        self.evictions: dict[str, Decision] = {}
+        # By UID. A pod that came with a snapshot is told to go before any event shows whose it is.
+        self.evictions: dict[str, Eviction] = {}
         # When we first sent a bind for such a pod.
         self._binding: dict[str, int] = {}
 
@@ -84,7 +98,11 @@ class PodLives(dict[str, PodLife]):
             self._binding.setdefault(command.data["uid"], command.time)
             self._trim(self._binding)
         elif command.type == "pod.evict" and took_effect(decision):
-            self.evictions.setdefault(command.data["uid"], decision)
+            before = self.evictions.get(command.data["uid"])
+            is_repeat = before and all(
+                before.latest.data.get(key) == command.data.get(key) for key in ("plan", "reason")
+            )
+            self.evictions[command.data["uid"]] = Eviction(before.first if before and is_repeat else decision, command)
             self._trim(self.evictions)
 
     def _trim(self, kept: dict[str, Any]) -> None:
@@ -94,8 +112,12 @@ class PodLives(dict[str, PodLife]):
                 del kept[uid]
 
     def eviction(self, uid: str, state: State) -> Json | None:
-        """`left` is false while the pod still runs, as when a budget refuses the eviction."""
-        if (decision := self.evictions.get(uid)) is None:
+        """`left` is false while the pod still runs, as when a budget refuses. None if it outlived the attempt."""
+        if uid not in self.evictions:
+            return None
+        (decision, latest), life = self.evictions[uid], self.get(uid)
+        stayed_until = life.ended_at if life and life.ended_at else state.cluster.time if uid in state.pods else 0
+        if stayed_until > eviction_lapses(latest):
             return None
         data, pod = decision.command.data, state.pods.get(uid)
         return {

@@ -278,9 +278,10 @@ async def test_a_drained_nodes_failed_delete_is_told_at_once_and_waits_for_the_r
     def told():
         return {each["reason"] for each in kube.items("Event") if "throttled" in each["message"]}
 
-    async with actuator(api, providers={HOOK: cloud}) as (feed, _):
+    async with actuator(api, providers={HOOK: cloud}) as (feed, sink):
         remove = feed.make("node.remove", **plan, **POOL, launch="l1")
         await feed.apply(feed.make("node.cordon", **plan), remove)
+        assert [each["message"] for each in sink.of("node.delayed", launch="l1")] == ["throttled"]
         await until(lambda: told() == {"RemovalFailed", "ProviderFailed"}, "the node's and the pool's Event")
         assert cloud.calls == [("delete", "l1")]
         cloud.failures.clear()

@@ -13,6 +13,7 @@ from deadreckon.console.cli.source import with_history
 from deadreckon.console.cli.tables import table_lines
 from deadreckon.console.logs import printable
 from deadreckon.core import words
+from deadreckon.core.concerns.provisioning.explanation import stage_of
 from deadreckon.core.summary import summarize
 from deadreckon.history.history import History
 from deadreckon.schemas.base import Json
@@ -22,6 +23,7 @@ from deadreckon.schemas.pools.declaration import in_millionths
 from deadreckon.schemas.quantity import format_quantity
 
 _ROWS_SHOWN = 30
+_WITH_A_LAUNCH = {"proposed": "node proposed", "drafted": "node planned"}
 
 Everything = Annotated[bool, typer.Option("--all", help=f"Show every row, not the first {_ROWS_SHOWN} of each table.")]
 
@@ -73,7 +75,7 @@ def _lines(summary: Json, facts: Mapping[str, NodeFact], notes: list[str], limit
     )
     # Those that wait come first: an assumed pod needs no attention.
     unbound = sorted(summary["unbound"].items(), key=lambda item: item[1]["stage"] == "assumed")
-    pods = [[name, pod["stage"], pod["node"], pod["permit"], pod["message"]] for name, pod in unbound]
+    pods = [_pod_row(name, pod, summary["launches"]) for name, pod in unbound]
     yield from _table(["UNBOUND POD", "STAGE", "NODE", "CHECKS", "MESSAGE"], pods, limit)
     waiting = [[name, pod["scheduler"]] for name, pod in summary["pendingElsewhere"].items()]
     yield from _table(["PENDING POD", "OTHER SCHEDULER"], waiting, limit)
@@ -111,15 +113,29 @@ def _node_row(name: str, node: Json, fact: NodeFact, consolidation: Json) -> lis
     return [name, used("cpu"), used("memory"), used("pods"), ", ".join(other), held, ", ".join(notes)]
 
 
+def _pod_row(name: str, pod: Json, launches: Json) -> list[str]:
+    stage, node = pod["stage"], pod["node"]
+    if stage == "stuck" and (launch := launches.get(pod.get("launch", ""))):
+        stage, node = _WITH_A_LAUNCH.get(launch["stage"], "node coming"), words.offer(launch)
+    return [name, stage, node, pod["permit"], pod["message"]]
+
+
 def _pool_row(name: str, pool: Json) -> list[str]:
     limits = ", ".join(each["text"] for each in pool["limits"])
     price = words.price(in_millionths(pool["price"]))
-    return [name, f"{pool['nodes']:,}", f"{pool['launching']:,}", price, limits, "; ".join(pool["notes"])]
+    return [
+        name,
+        f"{pool['nodes']:,}",
+        f"{pool['launching'] - pool['found']:,}",
+        price,
+        limits,
+        "; ".join(pool["notes"]),
+    ]
 
 
 def _launch_row(name: str, launch: Json) -> list[str]:
     purpose = words.counted(launch["podCount"], "pod") if launch["purpose"] == "pods" else launch["purpose"]
-    return [name, launch["stage"], launch["since"], words.offer(launch), purpose, launch["node"] or ""]
+    return [name, stage_of(launch), launch["since"], words.offer(launch), purpose, launch["node"] or ""]
 
 
 def _gang_row(name: str, gang: Json) -> list[str]:

@@ -145,7 +145,7 @@ def _left_alone(node: NodeFact) -> Reason | None:
 
 def _notes(state: State) -> list[str]:
     notes = []
-    if not state.pods:
+    if state.nodes and not state.pods:
         notes.append("The source has no pods, so every node looks empty. If the cluster has some, do not act on this.")
     if not (state.objects["PodDisruptionBudget"] or state.cluster.live):
         notes.append("The source has no PodDisruptionBudgets. If the cluster has some, add pdb to `kubectl get`.")
@@ -184,6 +184,8 @@ def _tell(answer: Answer, facts: Json, kept: dict[str, Reason], costs: dict[str,
         tally = Counter(str(cost) for some in costs.values() for cost in some).most_common()
         notes = (f"For {words.counted(pods, 'pod')}: {cost}." for cost, pods in tally)
         tell_moves(answer, "What the moves cost", facts["moves"], costs, *notes)
+    elif not total["nodes"]:
+        answer.conclude("none", "The cluster has no nodes, so there is nothing to save.")
     else:
         answer.conclude("none", f"Consolidation would remove none {of_all}.")
     causes: dict[str, list[str]] = {}

@@ -68,6 +68,10 @@ class Provisioning(Concern):
         state, purchases = self._context.state, sorted(self.market.purchases.rows.items())
         summary["pools"] = pool_standings(state, self.market)
         summary["launches"] = {launch: launch_standing(state, launch, purchase) for launch, purchase in purchases}
+        for launch, purchase in purchases:
+            for pod in filter(None, map(state.pods.get, purchase.pods)):
+                if pod.full_name in summary["unbound"]:
+                    summary["unbound"][pod.full_name]["launch"] = launch
 
     @override
     def summarize_node(self, name: str, summary: Json) -> None:

@@ -28,6 +28,7 @@ _STAGES = {
     "requested": "It is ordered, and the provider has not answered",
     "delayed": "It is ordered, and whether it has a machine is not known",
     "created": "The provider has created its machine, and its Node has not registered",
+    "found": "Its provider lists its machine, which has no Node and no order that we know of. It may have leaked",
     "registered": "Its Node {node} has registered, but {cause}",
     "ready": "Its Node {node} is ready",
     "abandoning": "It is given up ({cause}), and the provider has yet to say that its machine is gone",
@@ -45,6 +46,11 @@ def purpose_of(launch: Json) -> str:
     return (
         f"for {words.listed(launch['pods'], launch['podCount'])}" if launch["pods"] else "for pods that no longer wait"
     )
+
+
+def stage_of(launch: Json) -> str:
+    """Of a launch's standing. Nothing was requested for a machine that was found."""
+    return "found" if (launch["purpose"], launch["stage"]) == ("found", "requested") else str(launch["stage"])
 
 
 def runner_up_note(launch: Json) -> str:
@@ -123,6 +129,7 @@ class BuyingExplainer:
                 (unready_because(self.state, purchase, node) or "is not yet counted as ready") if node else "has gone"
             )
         deadline = f" It is given up unless it is ready by {_second(launch['deadline'])}." if launch["deadline"] else ""
+        stage = "found" if stage == "created" and purchase.purpose == "found" else stage
         stage = "delayed" if stage == "requested" and purchase.provider_error else stage
         error = f" The provider's last error: {purchase.provider_error.rstrip('.')}." if purchase.provider_error else ""
         return f"{_STAGES[stage].format(node=purchase.node, cause=cause)}.{error}{deadline}"
@@ -168,7 +175,8 @@ class BuyingExplainer:
 
     def pool(self, answer: Answer, name: str) -> None:
         pool = answer.facts["pool"] = pool_standings(self.state, self.market)[name]
-        coming = f", and {pool['launching']:,} on the way" if pool["launching"] else ""
+        ordered = pool["launching"] - pool["found"]
+        coming = f", and {ordered:,} on the way" if ordered else ""
         price = words.price(in_millionths(pool["price"]))
         headline = f"It has {words.counted(pool['nodes'], 'node')}{coming}, at {price} an hour."
         state = (
@@ -176,6 +184,10 @@ class BuyingExplainer:
         )
         notes = "; ".join(pool["notes"])
         answer.conclude(state, f"{headline} Note: {notes}." if notes else headline)
+        if not pool["closed"] and self.market.supply.setbacks.trial_cause(name):
+            answer.headline += " Its back-off has ended: it buys again, a few nodes at a time until one joins."
+            if "uid" in self.market.pools.rows[name].declared:
+                answer.headline += " Until then its NodePool's state stays BackingOff."
         if types := pool["types"]:
             rows = ([f"{each['nodes']:,}", words.offer(each)] for each in types)
             answer.add("Nodes").table(["Count", "Each"], rows, len(types))
@@ -194,7 +206,13 @@ class BuyingExplainer:
         ours = [launch for launch, purchase in sorted(self.market.purchases.rows.items()) if purchase.pool == pool]
         launches = answer.facts["launches"] = list(map(self._standing, ours))
         rows = (
-            [Link("launch", each["launch"]), each["stage"], words.offer(each), _second(each["since"]), purpose_of(each)]
+            [
+                Link("launch", each["launch"]),
+                stage_of(each),
+                words.offer(each),
+                _second(each["since"]),
+                purpose_of(each),
+            ]
             for each in launches
         )
         if launches:

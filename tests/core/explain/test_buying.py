@@ -4,6 +4,7 @@ from deadreckon.console.cli.command_lines import describe
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Unknown, search
 from deadreckon.core.model import Model
+from tests.core.concerns.provisioning.supplying import audited
 from tests.core.explain.asking import said, why
 from tests.support.pools import bought, daemon_set, joins, pool, pool_node
 from tests.support.story import Story, event, node, pod, stamp
@@ -143,3 +144,22 @@ def test_another_schedulers_pod_is_told_that_no_pool_buys_for_it(mode, says):
 
     assert headline().endswith(f"{says}: no pool has other in its buysFor.")
     assert headline(buysFor=["other"]).endswith("m in a at 0.15 an hour.")
+
+
+def test_a_leaked_machine_is_not_on_the_way():
+    story = audited(Story(pool()), 1, listing=[{"launch": "main-stray", "type": "m", "zone": "a"}])
+    assert why(story, "pool/main")["headline"] == (
+        "It has 0 nodes, at 0.15 an hour. "
+        "Note: its provider lists 1 machine with no ready Node and no order, perhaps leaked."
+    )
+    assert "It may have leaked" in why(story, "launch/main-stray")["headline"]
+
+
+def test_a_pool_says_when_its_back_off_has_ended():
+    story, create = ordered()
+    story.at(3, event("node.failed", launch=create.launch, code="Denied")).at(6)
+    story.at(7, event("node.failed", launch=bought(story)[-1].launch, code="Denied"))
+    during = why(story, "pool/main")
+    assert (during["state"], "has ended" in during["headline"]) == ("closed", False)
+    after = why(story.at(200), "pool/main")
+    assert (after["state"], "Its back-off has ended" in after["headline"]) == ("open", True)

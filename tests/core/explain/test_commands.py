@@ -1,19 +1,25 @@
 """`why` and `savings` through the installed command, and on every subject of simulated runs."""
 
+import io
 import json
 import subprocess
 import sys
 
 import pytest
 
+from deadreckon.api import load
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Inquiry, search
+from deadreckon.history.exports import write_export
+from deadreckon.history.history import History
 from deadreckon.history.replay import replay, starting_model
 from deadreckon.history.savings import savings
 from deadreckon.simulation.faults.run import Run
 from deadreckon.simulation.faults.scenario import Scenario
 from tests.history.samples import lines, node, observed, pod, saved, stamp
+from tests.support.pools import pool
 from tests.support.programs import deadreckon, output
+from tests.support.story import Story, event, listed
 
 ODD = "[bold]x\x1b[2J\nforged"
 STORY = lines(observed(node("n1"), 0), observed(pod(ODD, "3"), 1), observed(pod("p", "2"), 2), observed(node("n2"), 9))
@@ -65,3 +71,41 @@ def test_asking_about_everything_all_along_changes_no_decision(seed):
             savings(model.cluster, model.rows())
             states |= {Inquiry(Subject.parse(each)).answer(model).state for each in search(model, "", 1000)}
     assert {"bound", "assumed", "blocked"} <= states
+
+
+def test_why_takes_a_namespace_and_the_library_gives_the_same_answer(tmp_path):
+    owner = [{"kind": "Job", "name": "j", "uid": "j", "controller": True}]
+    source = saved(
+        tmp_path, lines(observed(node("n1"), 0), observed(pod("p", namespace="shop", ownerReferences=owner), 1))
+    )
+    answer = json.loads(output("why", "job/j", source, "-n", "shop", "--json"))
+    assert (answer["subject"], answer["workload"]["waiting"]) == ("job/shop/j", 1)
+    history = load(source)
+    assert history.why("job/j", namespace="shop").to_json() == answer
+    assert [each.data["name"] for each in history.commands("pod.bind", subjects="job/shop/j")] == ["p"]
+    assert list(history.commands(namespaces="default")) == []
+
+
+def test_state_does_not_call_a_pod_stuck_that_has_a_node_proposed():
+    events = [event("mode.changed", mode="shadow"), pool(), observed(pod("p", "3"), 0), observed(pod("huge", "99"), 9)]
+    rows = {line.split()[0]: line for line in output("state", "-", stdin=lines(*events)).splitlines() if line}
+    assert "node proposed  m in a at 0.15 an hour" in rows["default/p"]
+    assert "stuck" in rows["default/huge"]
+
+
+def test_savings_take_another_policy(tmp_path):
+    dump = json.dumps({"kind": "List", "items": [node("n0"), node("n1")]})
+    (policy := tmp_path / "policy.yaml").write_text("consolidation: {maxEmptyNodes: 0}")
+    assert "never let an empty node go" in output("savings", "-", "--policy", policy, stdin=dump)
+
+
+@pytest.mark.parametrize(
+    ("lists", "status", "words"), [(["Node"], 0, "The cluster has no nodes"), ([], 2, "is its watcher running?")]
+)
+def test_savings_on_an_empty_live_cluster_suggest_no_dump(lists, status, words):
+    story = Story(*(each for kind in lists for each in listed(kind)), live=True)
+    write_export(History("test", lambda: iter(story.entries)), export := io.BytesIO())
+    done = deadreckon("savings", "-", stdin=export.getvalue().decode())
+    assert done.returncode == status
+    assert words in done.stdout + done.stderr
+    assert "kubectl" not in done.stdout + done.stderr
