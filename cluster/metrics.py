@@ -39,6 +39,8 @@ PROVIDER_SECONDS = Histogram(
     buckets=(0.1, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300),
 )
 
+REMOVE_HOOK_CALLS = Counter("deadreckon_remove_hook_calls", "Runs of the remove hook: ok or failed.", ["outcome"])
+
 HOST_VMS = Gauge("deadreckon_host_vms", "This host's VMs whose end is unreported, or that were left behind.", ["phase"])
 
 _GAUGES = (HEALTHY, WATCH_ALIVE, COMMANDS_OPEN, LEADING, MATCHMAKER_CALLS_WAITING, PROVIDER_CALLS_WAITING, HOST_VMS)
@@ -51,6 +53,7 @@ _COUNTERS = (
     COMMANDS_DONE,
     MATCHMAKER_CALLS,
     PROVIDER_CALLS,
+    REMOVE_HOOK_CALLS,
 )
 
 

@@ -6,8 +6,10 @@ Only a later release goes on with a cluster that is halted for its logic.
 """
 
 import logging
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from deadreckon.agents.decider.activity import Activity, Totals
 from deadreckon.agents.decider.silence_log import SilenceLog
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json
@@ -44,6 +46,7 @@ class Cluster:
     # The model did not come from the tables, so the next checkpoint compares every row.
     rewrite: bool = False
     silence_log: SilenceLog = field(default_factory=SilenceLog)
+    activity: Activity = field(default_factory=Activity)
 
     @property
     def settings(self) -> Json:
@@ -86,6 +89,9 @@ class Fold:
         self.bytes_applied = 0
         # Set by a reset or a raised logic: a rebuild should not have to start before either.
         self.wants_snapshot = False
+        # For the metrics, by cluster. An earlier decider may have counted the entries before `count_from`.
+        self.totals = defaultdict[str, Totals](Totals)
+        self.count_from = 0
 
     def lose_everything(self, reason: str, position: int) -> None:
         self.gap, self.gap_since, self.position = reason, 0, position
@@ -137,6 +143,8 @@ class Fold:
         if entry.offset < cluster.publish_from:
             return []
         cluster.silence_log.note(cluster.model)
+        totals = self.totals[cluster.name] if entry.offset >= self.count_from else Totals()
+        cluster.activity.note(entry, commands, cluster.model, totals)
         return commands
 
 

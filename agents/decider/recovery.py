@@ -33,6 +33,7 @@ async def recover(context: PartitionContext) -> tuple[Fold, Snapshot | None]:
     start, end = await bounds(context.log, context.journal, context.partition)
 
     fold = Fold(context.logic)
+    fold.totals, fold.count_from = context.counters.activity, end
     known = checkpoint
     if newest and (checkpoint is None or checkpoint.position < newest.checkpoint.position <= end):
         known = newest.checkpoint

@@ -1,9 +1,11 @@
 """What the parts that serve one partition share: its ports, the clock, their limits and their counters."""
 
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from deadreckon.agents.decider.activity import Totals
 from deadreckon.agents.sequencer.reading import InputReader
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.stored.versions import LOGIC
@@ -56,6 +58,8 @@ class Counters:
     repairs: int = 0
     oversized_writes: int = 0
     histories_lost: int = 0
+    # By cluster.
+    activity: defaultdict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))
     # Takes the seconds from an input's arrival to the acknowledgement of its commands.
     on_decided: Callable[[float], None] = lambda _: None
 

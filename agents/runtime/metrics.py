@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from deadreckon.agents.decider.fold import Cluster
+from deadreckon.agents.runtime.activity_metrics import activity_metrics
 from deadreckon.agents.runtime.context import Counters
 from deadreckon.agents.runtime.fleet_metrics import fleet_metrics
 from deadreckon.agents.runtime.pool_metrics import pool_metrics
@@ -84,7 +85,9 @@ class WorkerMetrics(Collector):
         for cluster in clusters:
             logics.add_metric([cluster.name], cluster.logic)
         yield logics
+        yield _modes(clusters)
         yield from _heartbeats(clusters)
+        yield from activity_metrics({cluster.name: self.counters.activity[cluster.name] for cluster in clusters})
         yield from fleet_metrics(cluster.model for cluster in clusters if cluster.model)
         yield from pool_metrics(cluster.model for cluster in clusters if cluster.model)
         readings = {cluster.name: gauges(cluster.model) for cluster in clusters if cluster.model}
@@ -102,6 +105,14 @@ def _now() -> int:
 
 def _is_stale(cluster: Cluster) -> bool:
     return bool(cluster.model and cluster.model.state.liveness.staleness(_now()))
+
+
+def _modes(clusters: list[Cluster]) -> Metric:
+    family = _gauge("mode", "1 for the mode that the cluster is in, live or shadow.", "cluster", "mode")
+    for cluster in clusters:
+        for mode in ("live", "shadow"):
+            family.add_metric([cluster.name, mode], int(cluster.settings.get("mode", "live") == mode))
+    return family
 
 
 def _heartbeats(clusters: list[Cluster]) -> Iterator[Metric]:
@@ -126,4 +137,6 @@ def metric_names() -> set[str]:
     families = list(WorkerMetrics(lambda: None).collect())
     sampled = {sample.name for family in families for sample in family.samples}
     counters = {f"{family.name}_total" for family in families if family.type == "counter"}
-    return sampled | counters | {family.name for family in families if family.type == "gauge"}
+    parts = ("bucket", "count", "sum")
+    histograms = {f"{family.name}_{part}" for family in families if family.type == "histogram" for part in parts}
+    return sampled | counters | histograms | {family.name for family in families if family.type == "gauge"}

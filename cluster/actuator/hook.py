@@ -10,6 +10,7 @@ import re
 from deadreckon.cluster.actuator.calls import Unsettled
 from deadreckon.cluster.client.api import Reply
 from deadreckon.cluster.hook_process import hook_words, run_hook
+from deadreckon.cluster.metrics import REMOVE_HOOK_CALLS
 from deadreckon.schemas.base import Json
 
 _PLACEHOLDER = re.compile(r"\{(node|provider_id)\}")
@@ -23,11 +24,15 @@ class CommandHook:
             self._words.append("{node}")
         self._seconds = seconds
         self._turns = asyncio.Semaphore(_AT_ONCE)
+        # A series that starts at 1 shows no increase.
+        for outcome in ("ok", "failed"):
+            REMOVE_HOOK_CALLS.labels(outcome)
 
     async def __call__(self, node: Json) -> None:
         values = {"node": node["metadata"]["name"], "provider_id": node.get("spec", {}).get("providerID", "")}
         arguments = [_PLACEHOLDER.sub(lambda found: values[found[1]], word) for word in self._words[1:]]
         async with self._turns:
             problem = await run_hook([self._words[0], *arguments], self._seconds)
+        REMOVE_HOOK_CALLS.labels("failed" if problem else "ok").inc()
         if problem:
             raise Unsettled(f"the remove hook {problem}", Reply(500, {}))

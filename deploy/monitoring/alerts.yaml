@@ -154,3 +154,37 @@ groups:
         annotations:
           summary: A launch of pool {{ $labels.pool }} in {{ $labels.cluster }} has had no node and no end for 30 minutes.
           description: Its machine may be costing money. `deadreckon state` names the launch; check the actuator's log.
+      - alert: DeadreckonLongWaits
+        expr: >-
+          histogram_quantile(0.5, sum by (cluster, le) (rate(deadreckon_pod_wait_seconds_bucket[30m]))) > 300
+          and on (cluster) sum by (cluster) (increase(deadreckon_pod_wait_seconds_count[30m])) >= 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most pods of {{ $labels.cluster }} wait more than 5 minutes for a node.
+          description: "`deadreckon state` lists those that wait, and `deadreckon why deployment/NAME` says what would help."
+      - alert: DeadreckonManyEvictions
+        expr: >-
+          sum by (cluster) (increase(deadreckon_evictions_total[1h]))
+          > clamp_min(max by (cluster) (deadreckon_pods) / 2, 20)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: In an hour, {{ $labels.cluster }} has had more evictions than half of its pods.
+          description: "`deadreckon replay --type pod.evict --since 1h` gives the reasons, and `deadreckon pause` stops them."
+      - alert: DeadreckonHookFailing
+        expr: sum by (cluster, hook) (increase(deadreckon_hook_failures_total{hook!="provider"}[30m])) >= 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.hook }} hooks of {{ $labels.cluster }} keep failing.
+          description: "`deadreckon replay --type pod.reject --since 1h` names failed checks, and `deadreckon state` failing hosts."
+      - alert: DeadreckonRemoveHookFailing
+        expr: >-
+          sum(increase(deadreckon_remove_hook_calls_total{outcome="failed"}[15m])) > 0
+          unless sum(increase(deadreckon_remove_hook_calls_total{outcome="ok"}[15m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Every run of the remove hook fails, so drained nodes stay.
+          description: "`kubectl get events --field-selector reason=RemovalFailed` and the actuator's log say why."

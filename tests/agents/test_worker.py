@@ -11,7 +11,8 @@ from deadreckon.agents.runtime.metrics import metric_names
 from deadreckon.agents.runtime.worker import Worker
 from deadreckon.streams.dead_letters import assemble
 from tests.agents.events import pod
-from tests.agents.rig import clusters_on, until
+from tests.agents.rig import NO_LISTS, clusters_on, until
+from tests.support import story
 from tests.support.kafka import environment, records_of
 from tests.support.programs import deadreckon, free_port
 from tests.support.story import fleet
@@ -57,6 +58,7 @@ async def test_events_are_acted_on_however_they_are_sent_and_bad_ones_do_not_sto
     exported = await worker.get("/metrics")
     # A pool's series come with the pool.
     assert [name for name in metric_names() if f"\n{name}" not in exported and f"TYPE {name}" not in exported] == []
+    assert f'deadreckon_mode{{cluster="{east}",mode="live"}} 1.0' in exported
 
     arguments = ("worker", "--data-dir", worker.folder, "--listen", free_port())
     second = deadreckon(*arguments, env=environment(rig.connection))
@@ -88,6 +90,41 @@ async def test_a_restart_continues_from_the_tables_without_a_rebuild_or_a_repeat
     assert await worker.count("rebuilds") == 0
     assert await worker.count("events") == 5
     await rig.calm(worker)
+
+
+async def test_what_happened_is_counted_once_though_the_next_worker_decides_it_again(rig):
+    worker = rig.worker()
+    await rig.send("control", "east", [NO_LISTS, story.node("n")])
+
+    async def preempt(victim, urgent, priority):
+        await rig.send("pods", "east", story.pod(urgent, 8, priority=priority))
+
+        async def is_evicted():
+            return any(each["type"] == "pod.evict" and each["data"]["name"] == victim for each in await rig.commands())
+
+        await until(is_evicted, f"{victim} is evicted")
+        await rig.send("pods", "east", story.gone(story.pod(victim, 8, on="n")))
+        rig.acknowledged["east"].add(urgent)
+        await rig.all_bound()
+        failure = story.event("vm.failed", uid=victim)
+        await rig.send("pods", "east", [failure, failure, story.pod(urgent, 8, priority=priority, on="n")])
+
+        async def has_waited():
+            return await worker.metric("pod_wait_seconds_count") == {"east": 1}
+
+        await until(has_waited, "one wait is counted")
+        assert {
+            'deadreckon_evictions_total{cause="preemption",cluster="east"} 1.0',
+            'deadreckon_preemptions_total{cluster="east"} 1.0',
+            'deadreckon_hook_failures_total{cluster="east",hook="launcher"} 1.0',
+        } <= set((await worker.get("/metrics")).splitlines())
+
+    await rig.send("pods", "east", story.pod("low", 8, on="n"))
+    await preempt("low", "high", 1)
+    worker.kill()
+    worker.start()
+    await worker.serves(2)
+    await preempt("high", "highest", 2)
 
 
 async def test_a_fetch_under_way_takes_no_record_once_every_partition_is_paused(rig):

@@ -44,6 +44,15 @@ HEALTHY = {
     'deadreckon_pool_launches_total{outcome="joined",cluster="c",pool="p"}': RISING,
     'deadreckon_pool_launches_total{outcome="failed",cluster="c",pool="p"}': RISING,
     'deadreckon_pool_oldest_launch_seconds{cluster="c",pool="p"}': "900x90",
+    'deadreckon_pod_wait_seconds_bucket{cluster="c",le="300.0"}': RISING,
+    'deadreckon_pod_wait_seconds_bucket{cluster="c",le="600.0"}': RISING,
+    'deadreckon_pod_wait_seconds_bucket{cluster="c",le="+Inf"}': RISING,
+    'deadreckon_pod_wait_seconds_count{cluster="c"}': RISING,
+    'deadreckon_pods{cluster="c"}': "200x90",
+    'deadreckon_evictions_total{cluster="c",cause="consolidation"}': "0+1x90",
+    'deadreckon_hook_failures_total{cluster="c",hook="permit"}': "0x60 2x30",
+    'deadreckon_remove_hook_calls_total{outcome="ok"}': RISING,
+    'deadreckon_remove_hook_calls_total{outcome="failed"}': RISING,
     "deadreckon_dead_letters_total": "7x90",
     "deadreckon_histories_lost_total": ZERO,
 }
@@ -75,6 +84,10 @@ TROUBLES = [
     ({'pool_launches_total{outcome="joined': ONE}, ["PoolFailing"]),
     ({"pool_launches": ONE}, []),
     ({"pool_oldest": RISING}, ["LaunchUnanswered"]),
+    ({'pod_wait_seconds_bucket{cluster="c",le="300': ZERO}, ["LongWaits"]),
+    ({"evictions": "0+2x90"}, ["ManyEvictions"]),
+    ({"hook_failures": "0+1x90"}, ["HookFailing"]),
+    ({'remove_hook_calls_total{outcome="ok"': ZERO}, ["RemoveHookFailing"]),
 ]
 
 
