@@ -169,10 +169,11 @@ class Model:
         return not logic.ignores_repeated_reset or _is_news(entry.events[0], dict(self.state.cluster.sources))
 
     def _reset(self) -> None:
-        tracer = self.parts.scheduler.tracer
+        tracer, onlookers = self.parts.scheduler.tracer, self.parts.concerns.onlookers
         self._orphans |= self.state.store.keys()
         self.parts = Parts(State(self.cluster, Store(), self._plugins))
         self.parts.scheduler.tracer = tracer
+        self.parts.concerns.set_onlookers(*onlookers)
 
     def _pass_time(self, time: int, behind: bool) -> None:
         """Fire the timers on the way, each at its own deadline; unless we were in no position to see or to act."""

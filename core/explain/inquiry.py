@@ -10,6 +10,7 @@ from deadreckon.core.explain.node import explain_node
 from deadreckon.core.explain.owners import workloads_of
 from deadreckon.core.explain.placement import weigh
 from deadreckon.core.explain.pod import explain_pod, tell_decision
+from deadreckon.core.explain.witness import Witness
 from deadreckon.core.explain.workload import explain_workload
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
@@ -32,6 +33,7 @@ class Inquiry:
         self.evidence = Evidence(subject)
         self._placement: Json | None = None
         self._hindsight = Hindsight(subject, self.evidence)
+        self._witness = Witness(subject.full_name, self.evidence)
 
     def trace(self, model: Model) -> None:
         """From now on, weigh the nodes whenever the model places the subject."""
@@ -48,6 +50,7 @@ class Inquiry:
         self._hindsight.follow(model.parts.context)
         if self.subject.namespace and self.subject.kind not in WORKLOAD_KINDS:
             model.parts.scheduler.tracer = tracer
+            self._witness.follow(model)
 
     def answer(self, model: Model) -> Answer:
         """Raises Unknown. The model decides the same afterwards."""
@@ -87,9 +90,8 @@ class Inquiry:
         return bool(answer.state)
 
     def _explain_pod(self, answer: Answer, context: Context, pod: PodInfo) -> None:
-        explain_pod(
-            answer, context, pod, self._placement_of(pod.uid, pod.node), self.evidence.bind_of(pod.uid, pod.node)
-        )
+        placement, bind = self._placement_of(pod.uid, pod.node), self.evidence.bind_of(pod.uid, pod.node)
+        explain_pod(answer, context, pod, placement, bind, self._witness.verdict_on(pod.uid))
         self.evidence.lives.tell(answer, context.state, dict(pod.fact))
 
     def has_placement(self, uid: str) -> bool:
@@ -131,6 +133,8 @@ class Inquiry:
             return
         where = f" It was last seen on {seen['node']}." if "node" in seen else ""
         answer.conclude("gone", f"It is gone.{where}")
+        if agreement := self._witness.verdict_on(seen.get("uid", "")):
+            agreement.tell(answer)
         if placement := self._placement_of(seen.get("uid", ""), seen.get("node", "")):
             tell_decision(answer, placement)
         if subject.kind in ("pod", "room") and seen:

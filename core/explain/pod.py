@@ -1,6 +1,7 @@
 """Why a pod is where it is, or is nowhere."""
 
 from deadreckon.core import words
+from deadreckon.core.explain.agreement import Agreement, live_obstacle
 from deadreckon.core.explain.answer import Answer, Link
 from deadreckon.core.explain.decisions import Decision
 from deadreckon.core.explain.obstacles import obstacle_groups, tell_groups
@@ -16,11 +17,18 @@ from deadreckon.core.scheduling.preparations import Preparations
 from deadreckon.schemas.base import Json
 
 
-def explain_pod(answer: Answer, context: Context, pod: PodInfo, placement: Json | None, bind: Decision | None) -> None:
-    """`placement` is how the replay came to give it a node, and `bind` the command, if the history has them."""
+def explain_pod(
+    answer: Answer,
+    context: Context,
+    pod: PodInfo,
+    placement: Json | None,
+    bind: Decision | None,
+    agreement: Agreement | None = None,
+) -> None:
+    """Where the history has them: how the replay placed it, the command, and our verdict on another's bind."""
     answer.facts |= {"uid": pod.uid, "node": pod.node or None, "requests": pod.fact["shape"]["requests"]}
     if pod.node:
-        _bound(answer, context, pod, placement, _who_placed(context, pod, placement, bind))
+        _bound(answer, context, pod, placement, agreement or _who_placed(context, pod, placement, bind))
     elif bind and bind.is_disputed and not (pod.finished or pod.terminating):
         _disputed(answer, bind)
     elif pod.scheduling and pod.scheduling.target:
@@ -66,7 +74,8 @@ def _who_placed(context: Context, pod: PodInfo, placement: Json | None, bind: De
         return "No decision of ours on it is in this history: it came with its node set, or was placed earlier."
     choice = "the same" if node == pod.node else node
     if is_shadow:
-        return f"We would have chosen {choice}; another bound it."
+        # Without a verdict, nothing shows that live mode would have bound it at all.
+        return f"Another bound it. Shadow mode named {node}, which may not be what we would have done live."
     if bind and not bind.was_sent:
         return f"A replay chooses {choice}."
     return "We placed it there." if bind and node == pod.node else f"We chose {choice}; another bound it."
@@ -82,7 +91,7 @@ def _disputed(answer: Answer, bind: Decision) -> None:
         answer.conclude("pending", f"It has no node. A replay binds it to {node}, but that bind was never sent.")
 
 
-def _bound(answer: Answer, context: Context, pod: PodInfo, placement: Json | None, how: str) -> None:
+def _bound(answer: Answer, context: Context, pod: PodInfo, placement: Json | None, how: Agreement | str) -> None:
     if pod.finished:
         answer.conclude("finished", f"It ran on {pod.node} and has finished ({pod.fact['phase']}).")
     elif pod.terminating:
@@ -90,12 +99,17 @@ def _bound(answer: Answer, context: Context, pod: PodInfo, placement: Json | Non
     else:
         answer.conclude("bound", f"It is bound to {pod.node}.")
     context.concerns.tell(Concern.explain_pod, answer, pod)
-    answer.headline += f" {how}"
+    if isinstance(how, Agreement):
+        how.tell(answer)
+    else:
+        answer.headline += f" {how}"
     if placement:
         tell_decision(answer, placement)
     elif not pod.finished:
         with context.state.ledger.trial(without=[pod]):
             _tell_outlook(answer, context, pod)
+        if obstacle := live_obstacle(context, pod):
+            answer.add("We could not place it now", words.sentence(f"Because {obstacle}"))
 
 
 def _tell_outlook(answer: Answer, context: Context, pod: PodInfo) -> bool:
@@ -109,7 +123,9 @@ def _charged(answer: Answer, context: Context, pod: PodInfo, placement: Json | N
     scheduling, state = pod.scheduling, context.state
     assert scheduling
     node = answer.facts["node"] = scheduling.target
-    if scheduling.stage == "assumed" and scheduling.shadow:
+    if scheduling.stage == "assumed" and scheduling.shadow and (obstacle := live_obstacle(context, pod)):
+        answer.conclude("assumed", f"Shadow mode chose {node}, but live we would not bind it yet: {obstacle}.")
+    elif scheduling.stage == "assumed" and scheduling.shadow:
         answer.conclude("assumed", f"We would bind it to {node}, but in shadow mode nothing is applied.")
     elif scheduling.stage == "assumed" and bind and not (bind.was_sent or scheduling.accepted):
         answer.conclude(

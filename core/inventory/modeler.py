@@ -58,6 +58,8 @@ class Modeler:
         renamed = fact["name"] != before["name"] or fact["namespace"] != before["namespace"]
         if 0 < fact["version"] < before["version"] or (pod.node and "node" not in fact) or renamed:
             return
+        if "node" in fact and not pod.node:
+            self._concerns.tell(Listener.pod_landing, pod, fact["node"])
         fact = self._pod_within_limits(fact, before)
         profile = pods.profiles.of(fact, pod.profile)
         reshaped = profile is not pod.profile and state.queue.line_of(profile) != state.queue.line_of(pod.profile)

@@ -44,6 +44,9 @@ class Listener:
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         pass
 
+    def pod_landing(self, pod: PodInfo, node: str) -> None:
+        """We know it unbound, and it is about to be seen on this node. Change nothing."""
+
     def pod_ended(self, pod: PodInfo) -> None:
         pass
 
@@ -205,6 +208,18 @@ class Concern(Listener):
         """By the keys of `gauges`. It is called every second."""
         return {}
 
+    def live_hold(self, pod: PodInfo) -> Reason | None:
+        """What live mode would wait for before the pod's bind, and shadow mode does not. It decides nothing."""
+        return None
+
+    def group_hold(self, pod: PodInfo) -> Reason | None:
+        """Likewise, where it is for other pods that it would wait."""
+        return None
+
+    def group_refuses(self, pod: PodInfo, node: str) -> Reason | None:
+        """Why its group rules out a node that another scheduler chose, though the pod alone would fit it."""
+        return None
+
     def summarize(self, summary: Json) -> None:
         """Adds to `state --json`."""
 
@@ -231,14 +246,26 @@ class Concerns:
 
     def __init__(self) -> None:
         self.all: list[Concern] = []
+        self.onlookers: Sequence[Listener] = ()
         self._overrides: defaultdict[object, list[Any]] = defaultdict(list)
 
     def add(self, concern: Concern) -> None:
         self.all.append(concern)
         for listener in (concern, *concern.listeners):
-            for name, hook in (*vars(Listener).items(), *vars(Concern).items()):
-                if callable(hook) and getattr(type(listener), name, hook) is not hook:
-                    self._overrides[hook].append(getattr(listener, name))
+            self._listen(listener)
+
+    def _listen(self, listener: Listener) -> None:
+        for name, hook in (*vars(Listener).items(), *vars(Concern).items()):
+            if callable(hook) and getattr(type(listener), name, hook) is not hook:
+                self._overrides[hook].append(getattr(listener, name))
+
+    def set_onlookers(self, *onlookers: Listener) -> None:
+        """They are told after every concern, and must change nothing. They take the place of any earlier ones."""
+        for overrides in self._overrides.values():
+            overrides[:] = [each for each in overrides if each.__self__ not in self.onlookers]
+        self.onlookers = onlookers
+        for onlooker in onlookers:
+            self._listen(onlooker)
 
     def get(self, wanted: type[C]) -> C:
         return next(concern for concern in self.all if isinstance(concern, wanted))

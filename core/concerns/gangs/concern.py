@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from typing_extensions import override
 
+from deadreckon.core.concerns.gangs import shadowing
 from deadreckon.core.concerns.gangs.attempts import GangAttempts
 from deadreckon.core.concerns.gangs.explanation import GangExplainer, earmark_note, gang_summary
 from deadreckon.core.concerns.gangs.following import GangFollower
@@ -37,6 +38,7 @@ class Gangs(Concern):
     )
 
     def __init__(self, context: Context) -> None:
+        self._context = context
         state = self._state = context.state
         self._assumptions, self._preparations = context.assumptions, context.concerns.get(Preparations)
         self.rows, self._keeping = state.store.table(GANG_ROWS), Keeping(state)
@@ -125,6 +127,16 @@ class Gangs(Concern):
     @override
     def awaits_launch(self, launch: str) -> bool:
         return launch in self._attempts.buying.gang_of
+
+    @override
+    def group_hold(self, pod: PodInfo) -> Reason | None:
+        gang = self.roster.gangs.get(pod.profile.gang)
+        return shadowing.group_hold(self._context, gang) if gang else None
+
+    @override
+    def group_refuses(self, pod: PodInfo, node: str) -> Reason | None:
+        gang = self.roster.gangs.get(pod.profile.gang)
+        return shadowing.group_refuses(self._state, gang, pod, node) if gang else None
 
     @override
     def read_gauges(self) -> Mapping[str, int]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from typing_extensions import override
 
+from deadreckon.core import words
 from deadreckon.core.concerns.permits.explanation import explain_checks
 from deadreckon.core.concerns.permits.holds import PERMIT, Holds
 from deadreckon.core.concerns.permits.listing import Listing
@@ -20,6 +21,9 @@ from deadreckon.schemas.concerns.permits import PERMITS
 
 _CHECKS_PENDING = Reason("ChecksPending", "its checks have yet to succeed")
 _HOLDS_REPLACEMENT = Reason("ChecksPending", "{pod} has checks that would hold its replacement", "pending checks")
+_UNANSWERED = Reason("ChecksPending", "nobody has reported the success of its check {checks}")
+_FAILED = Reason("CheckFailed", "its check {checks} has failed")
+_MALFORMED = Reason("ChecksMalformed", "its list of checks is refused: {problem}")
 
 
 class Permits(Concern):
@@ -71,6 +75,16 @@ class Permits(Concern):
         return (
             _HOLDS_REPLACEMENT.about(pod=pod.full_name) if "checks" in pod.fact and self.placement_hold(pod) else None
         )
+
+    @override
+    def live_hold(self, pod: PodInfo) -> Reason | None:
+        if "checks" not in pod.fact or self._holds.verdicts.passed(pod):
+            return None
+        if problem := pod.fact["checks"].get("problem"):
+            return _MALFORMED.about(problem=problem)
+        if failed := self._holds.with_status(pod, "failed"):
+            return _FAILED.about(checks=words.listed(failed))
+        return _UNANSWERED.about(checks=words.listed(self._holds.with_status(pod, "pending")))
 
     @override
     def read_gauges(self) -> Mapping[str, int]:

@@ -16,7 +16,7 @@ from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.timers import Timer
-from deadreckon.core.placement.volumes.claims import claims_of, class_name, look_up, reports_capacity
+from deadreckon.core.placement.volumes.claims import claims_of, class_name, is_bound, look_up, reports_capacity
 from deadreckon.core.placement.volumes.disks import UNLIMITED, AttachedDisks
 from deadreckon.core.placement.volumes.stock import VolumeStock
 from deadreckon.core.scheduling.awaited import Awaited
@@ -25,6 +25,7 @@ from deadreckon.schemas.concerns.volumes import VOLUME_BINDING
 from deadreckon.schemas.kinds.storage import CSI_NODE, STORAGE_CLASS
 
 _AWAITED = Reason("ClaimWaits", "a volume is being provisioned here for the claim {claim}", "a claim waits on it")
+_UNBOUND = Reason("ClaimUnbound", "its claim {claim} has no volume yet", "its claim has no volume yet")
 _NEEDS_NEW_VOLUME = Reason(
     "EphemeralVolume",
     "the replacement of {pod} needs a new ephemeral volume, which the class {name} may not have",
@@ -91,6 +92,12 @@ class VolumeBinding(Concern):
         """A trial moves a pod with the volume that it has, which proves nothing about a scarce new one."""
         found = look_up(self._state.objects, STORAGE_CLASS.name, name)
         return bool(found and found["provisioner"]) and not reports_capacity(self._state.objects, name)
+
+    @override
+    def live_hold(self, pod: PodInfo) -> Reason | None:
+        claims = claims_of(pod.profile, self._state.objects) if pod.profile.holds else ()
+        unbound = (key for key, claim in claims if claim and not is_bound(claim))
+        return _UNBOUND.about(claim=key) if self._state.logic.binds_volumes and (key := next(unbound, "")) else None
 
     @override
     def read_gauges(self) -> Mapping[str, int]:
