@@ -21,16 +21,16 @@ _JsonObject = Annotated[dict[str, JsonValue], WithJsonSchema({"type": "object"})
 class Weights(PolicySection):
     """Of the scores. The defaults are kube-scheduler's."""
 
-    taints: Weight = 3
-    node_affinity: Weight = 2
-    pod_affinity: Weight = 2
-    topology_spread: Weight = 2
-    image_locality: Weight = 1
-    zone_spread: Weight = 1
+    taints: Weight = Field(3, description="Each `PreferNoSchedule` taint that is avoided, up to three.")
+    node_affinity: Weight = Field(2, description="Preferred node affinity.")
+    pod_affinity: Weight = Field(2, description="Preferred pod affinity and anti-affinity.")
+    topology_spread: Weight = Field(2, description="Soft topology spread.")
+    image_locality: Weight = Field(1, description="Each point for [images](scheduling.md#images).")
+    zone_spread: Weight = Field(1, description="Each [replica in the zone](scheduling.md#replicas-and-zones).")
 
 
 class PluginUse(PolicySection):
-    name: str = Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", max_length=63)
+    name: str = Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", max_length=63, description="As in its entry point.")
     version: int = Field(ge=1, le=10**6, description="Of its decisions, not of its package.")
     weight: int = Field(1, ge=1, description="Its score is multiplied by this.")
     settings: _JsonObject = Field(default_factory=dict, description="Its constructor's keyword arguments.")

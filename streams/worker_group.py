@@ -9,7 +9,7 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
 from deadreckon.streams.connection import Connection
 
-# The first release sends plain "deadreckon".
+# A 0.1.0 worker sends plain "deadreckon".
 _CLIENT_ID = re.compile(r"deadreckon-logic-([0-9]{1,9})")
 # Kafka's other states have members that are still joining, or none.
 _STABLE = "Stable"

@@ -117,7 +117,7 @@ async def _raise_if_refused(connection: Connection, cluster: str, fact: Fact, st
 
 
 def _says_the_same(journalled: Fact, sent: Fact) -> bool:
-    """A worker of the first release journals a policy with its defaults filled in."""
+    """A 0.1.0 worker journals a policy with its defaults filled in."""
     if journalled["type"] == sent["type"] == "policy.changed":
         return Policy.model_validate(journalled["data"], extra="ignore") == Policy.model_validate(sent["data"])
     return (journalled["type"], journalled["data"]) == (sent["type"], sent["data"])

@@ -19,6 +19,8 @@ from deadreckon.schemas.concerns.launches import HostRow
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.intake import unwrap
 from deadreckon.schemas.policy import Policy
+from deadreckon.schemas.pools.disruption import PoolDisruption
+from deadreckon.schemas.scheduler_profiles import PluginUse, Weights
 from deadreckon.schemas.stored.rows import TABLES, encode_row
 from deadreckon.schemas.stored.versions import FORMAT
 from deadreckon.streams.topics import LAYOUT, TOPICS
@@ -44,10 +46,16 @@ def command_rows():
         yield f"`{name}`", re.sub(r"`reason`(, )?", "", fields_of(model)), summary
 
 
+def default_rows(model, prefix=""):
+    for field in model.model_fields.values():
+        default = field.get_default(call_default_factory=True)
+        shown = "required" if field.is_required() else f"`{json.dumps(default).strip(chr(34))}`"
+        yield f"`{prefix}{field.alias}`", shown, field.description
+
+
 def policy_rows():
     for section, settings in Policy.model_fields.items():
-        for field in settings.annotation.model_fields.values():
-            yield f"`{section}.{field.alias}`", f"`{json.dumps(field.default).strip(chr(34))}`", field.description
+        yield from default_rows(settings.annotation, f"{section}.")
 
 
 @pytest.mark.parametrize(
@@ -56,6 +64,9 @@ def policy_rows():
         ("events.md", "| event | topic | data | meaning |", event_rows),
         ("events.md", "| command | data | meaning |", command_rows),
         ("configuration.md", "| setting | default | meaning |", policy_rows),
+        ("scheduling.md", "| weight, from 0 (off) to 10 | default | of |", lambda: default_rows(Weights)),
+        ("plugins.md", "| in the policy | default | means |", lambda: default_rows(PluginUse)),
+        ("replacing.md", "| key of `disruption` | default | meaning |", lambda: default_rows(PoolDisruption)),
     ],
 )
 def test_a_reference_table_matches_the_models(page, heading, rows):
@@ -121,7 +132,8 @@ def test_the_asyncapi_document_covers_every_topic_and_message():
 
 def test_every_pod_stage_and_the_labels_of_a_room_are_documented():
     stages = [stage for each in PodState.model_json_schema()["properties"]["stage"]["anyOf"] for stage in each["enum"]]
-    table = (ROOT / "docs" / "reference" / "http.md").read_text().partition("### Pod stages")[2].partition("\n## ")[0]
-    assert sorted(re.findall(r"^\| `(\w+)` \|", table, re.M)) == sorted(["stage", *stages])
+    page = (ROOT / "docs" / "reference" / "scheduling.md").read_text()
+    table = page.partition("## From pending to bound")[2].partition("\n## ")[0]
+    assert sorted(re.findall(r"^\| `(\w+)` \|", table, re.M)) == sorted(stages)
     page = (ROOT / "docs" / "reference" / "fleets.md").read_text()
     assert [label for label in (names.FLEET, names.FLEET_VERSION) if f"`{label}`" not in page] == []
