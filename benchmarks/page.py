@@ -6,7 +6,6 @@ python -m benchmarks.page [--nodes 5000]
 import argparse
 import asyncio
 import gc
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -60,12 +59,15 @@ async def measure(source: HistoryCopy, size: int) -> None:
     print(f"{'the first replay':36} {whole:6.2f} s")
 
     def at(share: float) -> int:
-        return round(frame["first"] + share * (frame["last"] - frame["first"]))
+        return int(frame["first"]) + round(share * int(frame["last"] - frame["first"]))
 
     questions: list[tuple[str, str, Json]] = [
         ("why, a node", "why", {"subject": "node/node-00007"}),
         ("why, a pod that was listed", "why", {"subject": "pod/old-77"}),
-        *((f"why, a pod placed in fifth {n + 1}", "why", {"subject": f"pod/pod-{size * (6 * n + 3) // 5}"}) for n in (4, 2, 0)),
+        *(
+            (f"why, a pod placed in fifth {n + 1}", "why", {"subject": f"pod/pod-{size * (6 * n + 3) // 5}"})
+            for n in (4, 2, 0)
+        ),
         ("the same again", "why", {"subject": f"pod/pod-{size * 3 // 5}"}),
         *((f"a jump to {share:.0%}", "state", {"time": at(share)}) for share in (0.95, 0.8, 0.65)),
         ("a second later", "state", {"time": at(0.65) + 10**6}),
@@ -76,7 +78,10 @@ async def measure(source: HistoryCopy, size: int) -> None:
         began = time.process_time()
         await ask(question, **query)
         spent = time.process_time() - began
-        print(f"{title:36} {spent:6.2f} s {spent / whole:6.1%} {psutil.Process().memory_info().rss / 2**20:6.0f} MiB", flush=True)
+        print(
+            f"{title:36} {spent:6.2f} s {spent / whole:6.1%} {psutil.Process().memory_info().rss / 2**20:6.0f} MiB",
+            flush=True,
+        )
 
 
 def main() -> None:

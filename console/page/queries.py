@@ -7,12 +7,15 @@ import time
 import orjson
 from cachetools import LRUCache
 
-from deadreckon.console.page.decisions import decisions_of
+from deadreckon.console.page.decisions import decisions_of, page_of_decisions
 from deadreckon.console.page.frames import frame_of
+from deadreckon.console.page.questions import Decisions
+from deadreckon.console.page.search import search
 from deadreckon.core.concerns.permits.concern import Permits
 from deadreckon.core.explain.answer import Subject
-from deadreckon.core.explain.inquiry import Unknown, search
+from deadreckon.core.explain.inquiry import Unknown
 from deadreckon.history.savings import savings
+from deadreckon.history.travel.explaining import NotYetFound, explain
 from deadreckon.history.travel.playback import SavedModel
 from deadreckon.history.travel.sources import HistoryMoved, JournalCatalog
 from deadreckon.history.travel.timeline import Timeline
@@ -22,7 +25,6 @@ from deadreckon.schemas.check_listing import CheckFilter
 log = logging.getLogger(__name__)
 
 _CLUSTERS_KEPT = 4
-_FOUND = 12
 
 
 class PageQueries:
@@ -43,7 +45,7 @@ class PageQueries:
                 self._timelines.pop(cluster, None)
                 body = await self._answer(question, cluster, query)
         except BadInput as error:
-            return _failure(404 if isinstance(error, Unknown) else 400, str(error))
+            return _failure(404 if isinstance(error, Unknown) else 400, str(error), isinstance(error, NotYetFound))
         except Exception as error:
             log.exception("the page's question %s failed", question)
             # A trial that was cut short may have left a model changed.
@@ -62,12 +64,13 @@ class PageQueries:
         if question == "state":
             return await self._state(timeline, moment, query["resource"], query.get("have"))
         if question == "why":
-            return (await timeline.explain(Subject.parse(query["subject"]), moment)).to_json()
+            return (await explain(timeline, Subject.parse(query["subject"]), moment)).to_json()
         if question == "checks":
             return await self._checks(timeline, query)
         if question == "search":
-            async with timeline.at(moment) as playback:
-                return {"subjects": search(playback.model, query["text"], _FOUND)}
+            return await search(timeline, query["text"], moment)
+        if question == "decisions":
+            return await page_of_decisions(timeline, Decisions.model_validate(query, extra="ignore"))
         return await self._saved(timeline, moment)
 
     async def _state(self, timeline: Timeline, moment: int | None, resource: str, have: int | None) -> Json:
@@ -108,5 +111,6 @@ class PageQueries:
             return body
 
 
-def _failure(status: int, message: str) -> tuple[int, bytes]:
-    return status, orjson.dumps({"success": False, "message": message.encode(errors="replace").decode()})
+def _failure(status: int, message: str, is_reading_back: bool = False) -> tuple[int, bytes]:
+    body = {"success": False, "message": message.encode(errors="replace").decode()}
+    return status, orjson.dumps(body | {"readingBack": True} if is_reading_back else body)

@@ -41,9 +41,21 @@ class Why(OfCluster):
 
 
 class Search(OfCluster):
-    """Pods, nodes, pools, launches, rooms and fleets whose names contain a text."""
+    """Whatever `why` can be asked about and has a text in its name, even if it is gone. Exact names come first."""
 
     text: Annotated[str, Field(max_length=1100, description="Case does not matter.")]
+
+
+class Decisions(OfCluster):
+    """Up to 60 decisions, newest first. The filters are those of `deadreckon replay`; commas separate their values."""
+
+    type: str = Field("", max_length=1100, description="A command's type, such as pod.bind, or a family, such as node.")
+    namespace: str = Field("", max_length=1100)
+    subject: str = Field("", max_length=1100, description="KIND/[NAMESPACE/]NAME.")
+    before: str | None = Field(
+        None, pattern=r"^[0-9]{1,18}/[0-9]{1,18}$", description="OFFSET/INDEX: the `next` of the page before."
+    )
+    after: int = Field(-1, ge=-1, lt=2**62, description="Only of entries after this offset: an earlier `settled`.")
 
 
 class Savings(OfCluster):
@@ -55,5 +67,6 @@ QUESTIONS: dict[str, type[Schema]] = {
     "state": StateQuery,
     "why": Why,
     "search": Search,
+    "decisions": Decisions,
     "savings": Savings,
 }

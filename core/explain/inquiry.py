@@ -31,7 +31,7 @@ class Inquiry:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self.evidence = Evidence(subject)
-        self._placement: Json | None = None
+        self.placement: Json | None = None
         self._hindsight = Hindsight(subject, self.evidence)
         self._witness = Witness(subject.full_name, self.evidence)
 
@@ -41,11 +41,11 @@ class Inquiry:
         def tracer(pod: PodInfo, node: str | None, reason: Reason) -> None:
             if node is None or (pod.fact["namespace"], pod.fact["name"]) != self.subject[1:]:
                 return
-            earlier = self._placement
+            earlier = self.placement
             # A pod that takes up its own reservation was really placed when it made it.
             if not (earlier and earlier["uid"] == pod.uid and pod.scheduling and pod.scheduling.target == node):
                 weighed = weigh(model.parts.context, pod, node, reason)
-                self._placement = weighed and {**weighed, "uid": pod.uid, "shadow": model.shadow}
+                self.placement = weighed and {**weighed, "uid": pod.uid, "shadow": model.shadow}
 
         self._hindsight.follow(model.parts.context)
         if self.subject.namespace and self.subject.kind not in WORKLOAD_KINDS:
@@ -95,11 +95,11 @@ class Inquiry:
         self.evidence.lives.tell(answer, context.state, dict(pod.fact))
 
     def has_placement(self, uid: str) -> bool:
-        return self._placement is not None and self._placement["uid"] == uid
+        return self.placement is not None and self.placement["uid"] == uid
 
     def _placement_of(self, uid: str, node: str) -> Json | None:
         """None also where the record shows that the replay's reasoning was not the reasoning of the day."""
-        placement, bind = self._placement, self.evidence.bind_of(uid, node)
+        placement, bind = self.placement, self.evidence.bind_of(uid, node)
         if placement is None or placement["uid"] != uid:
             return None
         is_refuted = bind and bind.is_disputed and (not bind.was_sent or bind.command.data["node"] != placement["node"])
@@ -154,7 +154,7 @@ def _notes(model: Model) -> list[str]:
     return notes + model.state.silence_notes()
 
 
-def _subjects(model: Model) -> dict[str, Iterable[str]]:
+def subjects_in(model: Model) -> dict[str, Iterable[str]]:
     of_concerns = {kind: known for concern in model.parts.concerns.all for kind, known in concern.subjects().items()}
     workloads: dict[str, set[str]] = {kind: set() for kind in WORKLOAD_KINDS}
     one_for_each_owner = {owner[2]: pod for pod in model.state.pods.values() if (owner := pod.profile.owner)}
@@ -167,7 +167,7 @@ def _subjects(model: Model) -> dict[str, Iterable[str]]:
 def search(model: Model, text: str, most: int) -> list[str]:
     """The subjects that contain `text`: those named exactly so, then the shortest."""
     text = text.lower()
-    found = (f"{kind}/{name}" for kind, known in _subjects(model).items() for name in known)
+    found = (f"{kind}/{name}" for kind, known in subjects_in(model).items() for name in known)
     matching = (subject for subject in found if text in subject.lower())
     return sorted(matching, key=lambda subject: (not subject.lower().endswith(f"/{text}"), len(subject), subject))[
         :most
@@ -179,7 +179,7 @@ def near_names(model: Model, subject: Subject) -> list[str]:
     near = search(model, subject.name, _SUGGESTED)
     if not near:
         # Comparing is slow, so among very many only those that start most alike take part.
-        known = sorted(_subjects(model)[subject.kind], key=lambda name: (_unlike(name, subject.full_name), name))
+        known = sorted(subjects_in(model)[subject.kind], key=lambda name: (_unlike(name, subject.full_name), name))
         short = {name.rpartition("/")[2]: name for name in reversed(known[:_COMPARED])}
         similar = difflib.get_close_matches(subject.name, short, _SUGGESTED, cutoff=0.5)
         near = [f"{subject.kind}/{short[name]}" for name in similar]

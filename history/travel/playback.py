@@ -3,15 +3,17 @@
 import pickle
 import zlib
 from bisect import bisect_right, insort
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from deadreckon.core.explain.decisions import Decision
 from deadreckon.core.model import Model
 from deadreckon.history.recorded import Reconciler
-from deadreckon.history.travel.recent import RecentDecisions, SavedDecisions, size_of
+from deadreckon.history.travel.recent import Decided, RecentDecisions, SavedDecisions, size_of
 from deadreckon.history.travel.sources import Origin
+from deadreckon.schemas.commands import Command
 from deadreckon.schemas.scheduler_profiles import PluginUnavailable
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.rows import RowKey
@@ -33,8 +35,12 @@ class Playback:
         # Events and commands since it started or was last saved.
         self.unsaved = 0
         self.halted = ""
+        # The entry that was made up to let time pass beyond the last real one, and its decisions.
+        self.passed: Decided | None = None
 
-    def step(self, entry: Entry) -> list[Decision]:
+    def step(
+        self, entry: Entry, on_stepped: Callable[[Entry, list[Command]], None] = lambda *_: None
+    ) -> list[Decision]:
         """As in the decider, an entry that raises halts the cluster until its history starts afresh."""
         self.position = entry.offset + 1
         if self.halted and not (entry.events and entry.events[0]["type"] == "history.lost"):
@@ -48,12 +54,35 @@ class Playback:
             self.halted = f"the entry at offset {entry.offset} {cause}"
             return self.recent.add(replace(entry, events=[]), [])
         self.unsaved += size_of(entry, commands)
+        on_stepped(entry, commands)
         return self.recent.add(entry, commands)
 
     def pass_time(self, following: Entry, time: int) -> None:
         """As for `--until`. That takes the offset of the `following` entry, so the playback can go no further."""
         self.recent.reconciler.stops_at = time
-        self.step(replace(following, time=time, events=[], logic=self.model.logic))
+        entry = replace(following, time=time, events=[], logic=self.model.logic)
+        self.passed = entry, self.step(entry)
+
+    def is_idle_until(self, following: Entry, time: int) -> bool:
+        """Whether `pass_time` would only move the clock."""
+        state, deadline = self.model.state, self.model.next_deadline()
+        if following.behind or state.liveness.is_catching_up or following.live != state.cluster.live:
+            return False
+        reconciler = replace(self.recent.reconciler, stops_at=time)
+        return (deadline is None or deadline > time) and not reconciler.so_far(replace(following, events=[]), [])
+
+    @contextmanager
+    def idling_until(self, following: Entry, time: int) -> Iterator[None]:
+        """Shows what `pass_time` would, and takes it back. So the next jump need not restore a model."""
+        cluster = self.model.state.cluster
+        before = cluster.offset, cluster.time, cluster.stood_still
+        cluster.stood_still += 0 if self.model.acting else time - cluster.time
+        cluster.offset, cluster.time = following.offset, time
+        self.passed = replace(following, time=time, events=[]), []
+        try:
+            yield
+        finally:
+            (cluster.offset, cluster.time, cluster.stood_still), self.passed = before, None
 
     @property
     def is_worth_saving(self) -> bool:

@@ -1,8 +1,8 @@
-"""A playback's latest entries and decisions. Those that the record has not yet passed stay open to correction."""
+"""A playback's latest decisions. Those that the record has not yet passed stay open to correction."""
 
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from deadreckon.core.explain.decisions import Decision
@@ -14,9 +14,9 @@ from deadreckon.schemas.stored.entry import Entry
 Decided = tuple[Entry, list[Decision]]
 
 _RECENT_ITEMS = 20_000
-_FEED = 60
+FEED = 60
 # They only restate what other commands and the panels show.
-_UNFED = ("fleet.status", "room.shield", "room.unshield", "pool.status", "podgroup.status", "machines.list")
+UNFED = ("fleet.status", "room.shield", "room.unshield", "pool.status", "podgroup.status", "machines.list")
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,12 @@ class RecentDecisions:
         self.reconciler = saved.reconciler.copy()
         # Where to go on reading the source's commands; None until they are first needed.
         self.position = saved.position
-        self._feed = deque(saved.feed, maxlen=_FEED)
+        self._feed = deque(saved.feed, maxlen=FEED)
         self._disputed_from = saved.disputed_from
-        self._closed = deque[Decided]()
+        self._last_closed: Decided | None = None
+        self.on_closed: Callable[[Entry, list[Decision]], None] = lambda *_: None
         self._open = deque[tuple[Entry, list[Command]]]()
-        self._closed_items = self._open_items = 0
+        self._open_items = 0
         self._last_replayed = (-1, 0)
 
     def start_at(self, start: CommandsStart) -> None:
@@ -49,7 +50,7 @@ class RecentDecisions:
         if replayed:
             self._last_replayed = entry.offset, replayed[-1].index
         self._settle()
-        return self.reconciler.so_far(entry, replayed) if self._open else self._closed[-1][1]
+        return self._last_closed[1] if self._last_closed and not self._open else self.reconciler.so_far(entry, replayed)
 
     async def read_past(self, offset: int, batches: CommandBatches) -> None:
         """Until the record is past the entry at `offset`, or has no more for now."""
@@ -71,10 +72,13 @@ class RecentDecisions:
         """Neither entries nor commands will follow."""
         if self.reconciler.stops_at is None:
             await self.read_past(sys.maxsize, batches)
+        self.close_all()
+        if self._last_closed and (surplus := self.reconciler.close_rest(self._last_closed[0])):
+            self._keep(replace(self._last_closed[0], events=[]), surplus)
+
+    def close_all(self) -> None:
         while self._open:
             self._close_oldest()
-        if self._closed and (surplus := self.reconciler.close_rest(self._closed[-1][0])):
-            self._keep(replace(self._closed[-1][0], events=[]), surplus)
 
     def _close_oldest(self) -> None:
         entry, replayed = self._open[0]
@@ -85,24 +89,18 @@ class RecentDecisions:
         self._feed.extend(_fed(decisions))
         if self._disputed_from is None:
             self._disputed_from = _first_dispute([(entry, decisions)])
-        self._closed.append((entry, decisions))
-        self._closed_items += size_of(entry, decisions)
-        while self._closed_items - size_of(*self._closed[0]) > _RECENT_ITEMS:
-            self._closed_items -= size_of(*self._closed.popleft())
+        self._last_closed = entry, decisions
+        self.on_closed(entry, decisions)
 
-    def _provisional(self) -> list[Decided]:
+    def provisional(self) -> list[Decided]:
         return [(entry, self.reconciler.so_far(entry, replayed)) for entry, replayed in self._open]
 
-    def entries(self) -> list[Decided]:
-        """As evidence for `why`."""
-        return [*self._closed, *self._provisional()]
-
     def feed(self) -> list[Decision]:
-        return [*self._feed, *(each for _, decisions in self._provisional() for each in _fed(decisions))][-_FEED:]
+        return [*self._feed, *(each for _, decisions in self.provisional() for each in _fed(decisions))][-FEED:]
 
     def disputed_from(self) -> int | None:
         """The first entry for which the replay and the record disagree."""
-        return _first_dispute(self._provisional()) if self._disputed_from is None else self._disputed_from
+        return _first_dispute(self.provisional()) if self._disputed_from is None else self._disputed_from
 
     @property
     def awaits_record(self) -> bool:
@@ -121,7 +119,7 @@ def size_of(entry: Entry, commands: list[Command] | list[Decision]) -> int:
 
 
 def _fed(decisions: list[Decision]) -> Iterable[Decision]:
-    return (each for each in decisions if each.is_disputed or each.command.type not in _UNFED)
+    return (each for each in decisions if each.is_disputed or each.command.type not in UNFED)
 
 
 def _first_dispute(decided: list[Decided]) -> int | None:

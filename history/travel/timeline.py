@@ -7,20 +7,23 @@ hold up those who watch the present.
 import asyncio
 import gc
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from typing import TypeVar
 
 from cachetools import LRUCache
 
-from deadreckon.core.explain.answer import Answer, Subject
-from deadreckon.core.explain.inquiry import Inquiry
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.reasons import Reason
+from deadreckon.core.model import Model
+from deadreckon.history.travel.chronicle import Block
 from deadreckon.history.travel.playback import Playback, SavedModels
-from deadreckon.history.travel.recent import Decided, RecentDecisions
+from deadreckon.history.travel.reading_back import ReadingBack
+from deadreckon.history.travel.recent import RecentDecisions
+from deadreckon.history.travel.scribe import Scribe
 from deadreckon.history.travel.series import Series
 from deadreckon.history.travel.sources import CommandBatches, JournalSource, Origin
-from deadreckon.schemas.base import SECOND, BadInput, quoted
+from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, quoted
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.versions import TooNew
@@ -30,12 +33,11 @@ T = TypeVar("T")
 # For a live journal the head starts from a snapshot about this old, so that the charts have a past.
 _LOOK_BACK = 15 * 60 * SECOND
 _CATCH_UP_SECONDS = 1.0
-_TRACE_SECONDS = 60
+_READ_BACK_SECONDS = 1.0
 _YIELD_SECONDS = 0.02
 _CURSOR_KEPT_SECONDS = 60
-_PLACEMENTS_INDEXED = 200_000
+_PLACEMENTS_KEPT = 64
 _PODS_WORTH_RECLAIMING = 10_000
-_CLOCK_SKEW = 5 * SECOND
 
 
 class Timeline:
@@ -53,20 +55,82 @@ class Timeline:
         self._cursor: Playback | None = None
         self._cursor_used = 0.0
         self._head_lock, self._cursor_lock = asyncio.Lock(), asyncio.Lock()
-        # namespace/name: when it was last given a node, and its UID
-        self._placed = LRUCache[str, tuple[int, str]](_PLACEMENTS_INDEXED)
+        self._scribe: Scribe | None = None
+        self._reading_back: ReadingBack | None = None
+        # Whether a pod was placed while time passed for the cursor.
+        self._placed_in_passing = False
+        # Those that were traced last, or why they could not be.
+        self.placements = LRUCache[object, tuple[Json | None, str]](_PLACEMENTS_KEPT)
 
     @asynccontextmanager
-    async def at(self, moment: int | None, patient: bool = True) -> AsyncIterator[Playback]:
-        """The playback at that time, or the head. Unless `patient`, the head may still be on its way."""
+    async def at(
+        self, moment: int | None, patient: bool = True, before_passing: Callable[[Model], None] | None = None
+    ) -> AsyncIterator[Playback]:
+        """The playback at that time, or the head. Unless `patient`, the head may still be on its way.
+
+        `before_passing` is shown the model if something happens between its last entry and `moment`.
+        """
         if moment is None or self._head is None or moment >= self.last:
             async with self._head_lock:
                 head = await self._follow(patient or moment is not None)
                 if moment is None or moment >= self.last:
                     yield head
                     return
+        moment = max(moment, self.first or 0)
         async with self._cursor_lock:
-            yield await self._travel(max(moment, self.first or 0))
+            playback, following = await self._travel(moment, before_passing)
+            self._cursor, self._cursor_used = playback, time.monotonic()
+            with playback.idling_until(following, moment) if following else nullcontext():
+                yield playback
+
+    @asynccontextmanager
+    async def before(self, moment: int) -> AsyncIterator[Playback]:
+        """The nearest playback that has no entry after `moment`, to be stepped on by the caller."""
+        async with self._cursor_lock:
+            playback = await self._playback_before(max(moment, (self.first or 0) - 1))
+            yield playback
+            self._cursor, self._cursor_used = playback, time.monotonic()
+
+    def blocks(self) -> list[Block]:
+        """Of all that has been read so far, oldest first."""
+        return self._scribe.blocks() if self._scribe else []
+
+    async def catch_up(self) -> None:
+        async with self._head_lock:
+            await self._follow(True)
+
+    async def read_back(self) -> None:
+        """Brings the chronicle up to date, and spends a moment on extending it into the past."""
+        await self.catch_up()
+        if not self.is_reading_back:
+            return
+        async with self._cursor_lock:
+            if self._reading_back:
+                if self._cursor and self._is_large:
+                    self.drop_cursor()
+                    self.reclaim()
+                await self._reading_back.go_on(_READ_BACK_SECONDS, self.entries_for, self.saved_models)
+
+    @property
+    def is_reading_back(self) -> bool:
+        return self._reading_back is not None and not self._reading_back.is_done
+
+    @property
+    def read_from(self) -> int | None:
+        """The time up to which the chronicle has nothing, unless it starts with the cluster's first entry."""
+        if self._scribe is None or self._reading_back is None:
+            return None
+        dropped_until = self._scribe.chronicle.dropped_until
+        return self._reading_back.starts_at if dropped_until is None else dropped_until
+
+    def gap(self) -> str:
+        """A sentence if the chronicle lacks some of the retained history."""
+        start = format_time(self.read_from or 0)
+        if self.is_reading_back:
+            return f"The history up to {start} has not been read yet, so what happened until then is missing here."
+        if self._scribe and self._scribe.chronicle.dropped_until is not None:
+            return f"The page has no room for the history up to {start}; `deadreckon why` and `replay` read all of it."
+        return ""
 
     async def _entries(self, position: int) -> AsyncGenerator[Entry]:
         """They end before the first that only a later release can replay."""
@@ -79,7 +143,7 @@ class Timeline:
         except TooNew as error:
             self.too_new = f"the history is too new from offset {position} on: {error}"
 
-    async def _entries_for(self, playback: Playback) -> AsyncGenerator[Entry]:
+    async def entries_for(self, playback: Playback) -> AsyncGenerator[Entry]:
         """Its next entries. Before each, and at the end, it is given the commands that are recorded for them."""
         recent = playback.recent
         async with aclosing(self._entries(playback.position)) as entries, aclosing(self._commands(recent)) as commands:
@@ -101,13 +165,15 @@ class Timeline:
                     yield batch
 
     async def _follow(self, patient: bool) -> Playback:
-        head = self._head = self._head or Playback(self.source.cluster, await self._head_origin())
+        scribe = self._scribe or await self._start()
+        head = scribe.playback
         if time.monotonic() > self._cursor_used + _CURSOR_KEPT_SECONDS:
             self._cursor = None
         deadline, self.caught_up = time.monotonic() + _CATCH_UP_SECONDS, False
-        async for entry in self._entries_for(head):
+        async for entry in self.entries_for(head):
             self.series.sample(head.model, entry.time)
-            self._step(head, entry)
+            scribe.step(entry)
+            self._save_if_due(head)
             self.first = entry.time if self.first is None else self.first
             self.last = max(self.last, entry.time)
             if not patient and time.monotonic() > deadline:
@@ -115,13 +181,21 @@ class Timeline:
         self.last, self.caught_up = max(self.last, head.model.time), True
         return head
 
-    async def _head_origin(self) -> Origin:
+    async def _start(self) -> Scribe:
+        origin, earliest = await self._head_origin()
+        self._head = Playback(self.source.cluster, origin)
+        scribe = self._scribe = Scribe(self._head)
+        self._reading_back = ReadingBack(self.source, scribe.chronicle, origin, earliest)
+        return scribe
+
+    async def _head_origin(self) -> tuple[Origin, int]:
+        """And the position at which the retained history starts."""
         recent = None
         if self.source.live:
             with suppress(BadInput):
                 recent = await self.source.origin(time.time_ns() // 1000 - _LOOK_BACK)
         if recent and recent.rows is None:
-            return recent
+            return recent, recent.position
         earliest = await self.source.origin(None)
         if earliest.rows is not None:
             self.first = earliest.time
@@ -129,39 +203,39 @@ class Timeline:
             async for entry in self._entries(earliest.position):
                 self.first = entry.time
                 break
-        return recent or earliest
+        return recent or earliest, earliest.position
 
     def drop_cursor(self) -> None:
         self._cursor = None
 
+    @property
+    def _is_large(self) -> bool:
+        return self._head is not None and len(self._head.model.state.pods) > _PODS_WORTH_RECLAIMING
+
     def reclaim(self) -> None:
         """A discarded model is a web of cycles, so its memory is not free for the next until they are collected."""
-        if self._head and len(self._head.model.state.pods) > _PODS_WORTH_RECLAIMING:
+        if self._is_large:
             gc.collect()
 
-    def _step(self, playback: Playback, entry: Entry) -> None:
-        playback.model.parts.scheduler.tracer = lambda pod, node, _: self._index(pod, node, playback.model.time)
-        playback.step(entry)
-        playback.model.parts.scheduler.tracer = None
+    def _make_room(self) -> None:
+        if self._reading_back and self._is_large:
+            self._reading_back.park()
+        self.reclaim()
+
+    def _save_if_due(self, playback: Playback) -> None:
         # A saved feed is never corrected, so it waits until its commands are published.
         if playback.is_worth_saving and not (self.source.live and playback.recent.awaits_record):
             self.saved_models.save(playback)
-
-    def _index(self, pod: PodInfo, node: str | None, moment: int) -> None:
-        """Taking up a reservation is no new decision, and a repeated bind never comes here."""
-        if node is None:
-            return
-        earlier = self._placed.get(pod.full_name)
-        is_kept = pod.scheduling is not None and pod.scheduling.target == node
-        if earlier is None or (earlier[0] <= moment and not (is_kept and earlier[1] == pod.uid)):
-            self._placed[pod.full_name] = moment, pod.uid
 
     async def _playback_before(self, moment: int) -> Playback:
         """The nearest of the cursor, a saved model and a snapshot. It takes the cursor's place."""
         playback, self._cursor = self._cursor, None
         saved = self.saved_models.before(moment)
         if playback and (
-            playback.halted or playback.model.time > moment or (saved and saved.position > playback.position)
+            playback.halted
+            or playback.passed
+            or playback.model.time > moment
+            or (saved and saved.position > playback.position)
         ):
             playback = None
         position, reached = (playback.position, playback.model.time) if playback else (-1, 0)
@@ -171,85 +245,60 @@ class Timeline:
             origin = await self.source.origin(moment if moment > (self.first or 0) else None)
             if origin.position > position:
                 del playback
-                self.reclaim()
+                self._make_room()
                 return Playback(self.source.cluster, origin)
         if playback is None:
             assert saved
-            self.reclaim()
+            self._make_room()
             playback = saved.restore(self.source.cluster)
         return playback
 
-    async def _travel(self, moment: int) -> Playback:
+    async def _travel(
+        self, moment: int, before_passing: Callable[[Model], None] | None
+    ) -> tuple[Playback, Entry | None]:
+        """Also returns the next entry, if the playback has only to idle until `moment`."""
+        has_passed = self._cursor and self._cursor.passed and self._cursor.model.time == moment
+        if self._cursor and has_passed and not (before_passing and self._placed_in_passing):
+            if before_passing:
+                before_passing(self._cursor.model)
+            return self._cursor, None
         playback = await self._playback_before(moment)
-        async for entry in self._entries_for(playback):
-            if entry.time <= moment:
-                self._step(playback, entry)
-                continue
-            deadline = playback.model.next_deadline()
-            if deadline is not None and deadline <= moment and playback.model.time < moment and not entry.behind:
-                playback.pass_time(entry, moment)
-                return playback
-            break
-        self._cursor, self._cursor_used = playback, time.monotonic()
-        return playback
-
-    async def explain(self, subject: Subject, moment: int | None) -> Answer:
-        inquiry = Inquiry(subject)
-        async with self.at(moment) as playback:
-            if playback.halted:
-                raise BadInput("", f"the replay is halted: {playback.halted}")
-            since, end, recent = self._decided_at(subject, playback), playback.position, playback.recent.entries()
-            if since is None:
-                return _answer(inquiry, playback, recent)
-        # The cursor's model must not be held while the trace builds another.
-        del playback
-        is_whole = await self._trace(inquiry, since, end, recent)
-        async with self.at(moment) as playback:
-            # The later reading wins, since more may have been published meanwhile.
-            latest = playback.recent.entries()
-            earlier = [each for each in recent if not latest or each[0].offset < latest[0][0].offset]
-            answer = _answer(inquiry, playback, [*earlier, *latest])
-        if not is_whole:
-            answer.facts["notes"].append("Its placement is too far back to replay here; `deadreckon why` finds it.")
-        return answer
-
-    def _decided_at(self, subject: Subject, playback: Playback) -> int | None:
-        """A time before which the subject was not given its node; None if there is no such decision to find."""
-        model = playback.model
-        if subject.kind not in ("pod", "room"):
-            return None
-        pod, placed = model.state.pods.by_name.get(subject.full_name), self._placed.get(subject.full_name)
-        if pod and not (pod.node or (pod.scheduling and pod.scheduling.target)):
-            return None
-        if placed and placed[0] <= model.time and (pod is None or pod.uid == placed[1]):
-            return placed[0] - 1
-        if pod and pod.fact["scheduler"] in model.policy.placement.scheduler_names:
-            created = pod.fact.get("created", 0)
-            return min(created, model.time) - _CLOCK_SKEW if created >= (self.first or 0) or placed else None
-        return None
-
-    async def _trace(self, inquiry: Inquiry, since: int, end: int, recent: list[Decided]) -> bool:
-        """Replay from before `since` until the pod is seen on a node. False if that takes too long."""
-        evidence, deadline = inquiry.evidence, time.monotonic() + _TRACE_SECONDS
-        async with self._cursor_lock:
-            playback = await self._playback_before(max(since, (self.first or 0) - 1))
-            for entry, decisions in recent:
-                if entry.offset < playback.position:
-                    evidence.note(entry, decisions)
-            inquiry.trace(playback.model)
-            async for entry in self._entries_for(playback):
-                if entry.offset >= end:
+        async with aclosing(self.entries_for(playback)) as entries:
+            async for entry in entries:
+                if entry.time <= moment:
+                    playback.step(entry)
+                    self._save_if_due(playback)
+                elif playback.halted or playback.model.offset < 0 or playback.model.time >= moment:
                     break
-                evidence.note(entry, playback.step(entry))
-                pod = playback.model.state.pods.by_name.get(inquiry.subject.full_name)
-                is_landed = pod is not None and bool(pod.node or playback.model.shadow)
-                if entry.time > since and pod and is_landed and inquiry.has_placement(pod.uid):
+                elif playback.is_idle_until(entry, moment):
+                    return playback, entry
+                else:
+                    self._pass_time(playback, entry, moment, before_passing)
                     break
-                if time.monotonic() > deadline:
-                    return False
-            playback.model.parts.scheduler.tracer = None
-            self._cursor, self._cursor_used = playback, time.monotonic()
-        return True
+        return playback, None
+
+    def _pass_time(
+        self, playback: Playback, following: Entry, moment: int, before_passing: Callable[[Model], None] | None
+    ) -> None:
+        if before_passing:
+            before_passing(playback.model)
+        scheduler = playback.model.parts.scheduler
+        theirs = scheduler.tracer
+
+        def tracer(pod: PodInfo, node: str | None, reason: Reason) -> None:
+            self._placed_in_passing |= node is not None
+            if theirs:
+                theirs(pod, node, reason)
+
+        self._placed_in_passing, scheduler.tracer = False, tracer
+        playback.pass_time(following, moment)
+
+
+async def each_paced(items: Iterable[T]) -> AsyncIterator[T]:
+    """Lets other requests in between them."""
+    for item in items:
+        yield item
+        await asyncio.sleep(0)
 
 
 async def _paced(items: AsyncGenerator[T]) -> AsyncGenerator[T]:
@@ -268,15 +317,3 @@ def _check_events(entry: Entry) -> None:
     for event in entry.events:
         if event["type"] not in EVENTS:
             raise TooNew("type", f"this release does not know the event {quoted(event['type'])}")
-
-
-def _answer(inquiry: Inquiry, playback: Playback, recent: list[Decided]) -> Answer:
-    evidence = inquiry.evidence
-    noted = evidence.offset
-    for entry, decisions in recent:
-        if noted < entry.offset <= playback.model.offset:
-            evidence.note(entry, decisions)
-    # It may lie before the entries that were kept as evidence.
-    disputes = [offset for offset in (evidence.disputed_from, playback.recent.disputed_from()) if offset is not None]
-    evidence.disputed_from = min(disputes, default=None)
-    return inquiry.answer(playback.model)

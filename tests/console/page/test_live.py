@@ -23,6 +23,7 @@ from deadreckon.console.page.remote import RemoteQueries
 from deadreckon.core.explain.answer import Subject
 from deadreckon.history.broker import LATEST, read_journal
 from deadreckon.history.travel import timeline
+from deadreckon.history.travel.explaining import explain
 from deadreckon.history.travel.kafka_sources import KafkaCatalog
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.stored.entry import Entry
@@ -115,7 +116,7 @@ async def test_once_the_journals_start_has_expired_the_page_starts_from_snapshot
                 for moment, pods in ((None, {"early", "late"}), (placed_at - 1, {"early"}), (0, {"early"})):
                     async with times.at(moment) as playback:
                         assert set(playback.model.state.pods) == pods
-                assert "placement" not in (await times.explain(Subject.parse("pod/early"), None)).facts
+                assert "placement" not in (await explain(times, Subject.parse("pod/early"), None)).facts
 
 
 async def test_a_cluster_that_shares_a_partition_sees_only_its_own_entries_and_misses_none(connection):
@@ -126,7 +127,7 @@ async def test_a_cluster_that_shares_a_partition_sees_only_its_own_entries_and_m
             message = Message(cluster.encode(), Entry(cluster, offset, at(offset)).encode())
             await log.append(connection.topic("journal"), partition, [message])
             async with times.at(None) as playback:
-                seen = [entry.offset for entry, _ in playback.recent.entries()]
+                seen = [entry.offset for entry, _ in playback.recent.provisional()]
         assert seen == [1, 4]
 
 

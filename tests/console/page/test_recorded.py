@@ -63,7 +63,7 @@ async def check_against_the_command_line(queries, history, moment):
         (each.command.id, each.provenance)
         for _, some in decided
         for each in some
-        if each.is_disputed or each.command.type not in recent._UNFED
+        if each.is_disputed or each.command.type not in recent.UNFED
     ]
     disputes = [entry.offset for entry, some in decided if any(each.is_disputed for each in some)]
     assert (feed_of(frame), frame["disputedFrom"]) == (expected[-60:], min(disputes, default=None)), moment

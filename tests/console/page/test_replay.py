@@ -20,6 +20,7 @@ from deadreckon.history.history import History, Start
 from deadreckon.history.recorded import decisions
 from deadreckon.history.replay import final_model, starting_model
 from deadreckon.history.travel import playback as playbacks, recent
+from deadreckon.history.travel.explaining import explain
 from deadreckon.history.travel.series import Series
 from deadreckon.history.travel.sources import HistoryCopy, Origin
 from deadreckon.history.travel.timeline import Timeline
@@ -79,7 +80,7 @@ async def test_the_page_finds_the_same_placements_as_a_whole_replay(simulated, t
         inquiry.trace(model)
         for entry, decided in decisions(simulated, model):
             inquiry.evidence.note(entry, decided)
-        expected, found = inquiry.answer(model), await timeline.explain(subject, None)
+        expected, found = inquiry.answer(model), await explain(timeline, subject, None)
         assert (found.headline, found.facts.get("placement")) == (expected.headline, expected.facts.get("placement"))
         placements += "placement" in found.facts
     assert placements > 10
@@ -92,7 +93,7 @@ async def test_a_history_that_starts_from_a_snapshot_is_shown_from_there(timelin
     timeline = timeline_of(later)
     async with timeline.at(at(1)) as playback:
         assert (timeline.first, list(playback.model.state.pods)) == (at(5), ["p"])
-    assert (await timeline.explain(Subject.parse("pod/q"), None)).facts["placement"]["offset"] == 2
+    assert (await explain(timeline, Subject.parse("pod/q"), None)).facts["placement"]["offset"] == 2
 
 
 def test_saved_models_and_samples_stay_within_their_bounds_and_cover_the_whole():

@@ -1,0 +1,163 @@
+"""`why` for the page. It gives the answer of a whole replay, from the chronicle and a replay of the placement alone."""
+
+import time
+from contextlib import aclosing
+from typing import NamedTuple
+
+from deadreckon.core.explain.answer import Answer, Subject
+from deadreckon.core.explain.inquiry import Inquiry, Unknown
+from deadreckon.history.travel.chronicle import Line, spelt
+from deadreckon.history.travel.playback import Playback
+from deadreckon.history.travel.sources import HistoryMoved
+from deadreckon.history.travel.timeline import Timeline, each_paced
+from deadreckon.history.why import conclude
+from deadreckon.schemas.base import SECOND, BadInput
+
+_TRACE_SECONDS = 60
+_CLOCK_SKEW = 5 * SECOND
+# A pod can be placed again while its last placement is being traced.
+_ATTEMPTS = 3
+_TOO_FAR = "Its placement is too far back to replay here; `deadreckon why` finds it."
+_EXPIRED = "Its placement cannot be replayed: that part of the history is no longer retained."
+
+
+class _Placing(NamedTuple):
+    """Where to look for the decision that gave a pod its node: after `since`, in the entries `first` to `last`."""
+
+    uid: str
+    since: int
+    first: int
+    last: int
+
+
+async def explain(timeline: Timeline, subject: Subject, moment: int | None) -> Answer:
+    """While `readingBack` is among its facts, asking again finds more. Raises BadInput."""
+    await timeline.read_back()
+    # Before the first wait: another question may extend the chronicle meanwhile.
+    starts_at, gap, is_reading_back = timeline.read_from, timeline.gap(), timeline.is_reading_back
+    moment = None if moment is None else max(moment, timeline.first or 0)
+    search = _Search(timeline, subject, moment)
+    await search.read()
+    for attempt in range(1, _ATTEMPTS + 1):
+        traced = search.placing
+        trouble = await search.trace(traced)
+        async with timeline.at(moment, before_passing=search.inquiry.trace) as playback:
+            if playback.halted:
+                raise BadInput("", f"the replay is halted: {playback.halted}")
+            await search.read(playback.position)
+            if gap and search.placing is None:
+                search.placing = _since_creation(timeline, playback, subject)
+            if search.placing == traced or attempt == _ATTEMPTS:
+                if playback.passed:
+                    search.inquiry.evidence.note(*playback.passed)
+                try:
+                    answer = conclude(search.inquiry, playback.model, None if gap else starts_at)
+                except Unknown as error:
+                    raise (NotYetFound if is_reading_back else Unknown)(
+                        "", f"{error} ({gap})" if gap else str(error)
+                    ) from None
+                is_present = timeline.source.live and moment is None
+                overdue = playback.model.state.liveness.overdue(time.time_ns() // 1000) if is_present else ""
+                break
+        # The cursor's model must not be held while the trace builds another.
+        del playback
+    answer.facts["notes"] += filter(None, (overdue, gap, trouble if search.placing == traced else _TOO_FAR))
+    answer.facts |= {"readingBack": True} if is_reading_back else {}
+    return answer
+
+
+class NotYetFound(Unknown):
+    """Asking again reads further back."""
+
+
+class _Search:
+    def __init__(self, timeline: Timeline, subject: Subject, moment: int | None) -> None:
+        self._timeline, self._subject, self._moment = timeline, subject, moment
+        self.inquiry = Inquiry(subject)
+        self.placing: _Placing | None = None
+        self._read_up_to = -1
+
+    async def read(self, end: int | None = None) -> None:
+        """Shows the inquiry each entry that may bear on it, from where the last call stopped."""
+        name, start = spelt(self._subject.name), self._read_up_to
+        async for block in each_paced(self._timeline.blocks()):
+            if block.last_offset <= start:
+                continue
+            text, last = block.text(), block.last_offset
+            for line in block.lines(text) if block.has_general or name in text else ():
+                if not self._is_reached(line.offset, line.time, end):
+                    return
+                # Commands beyond the history's end are in a second line with the last offset.
+                if line.offset > start and (line.is_general or name in line.text):
+                    self._note(line)
+                self._read_up_to = max(self._read_up_to, line.offset)
+            if not self._is_reached(last, block.last_time, end):
+                return
+            self._read_up_to = max(self._read_up_to, last)
+
+    def _is_reached(self, offset: int, moment: int, end: int | None) -> bool:
+        return (self._moment is None or moment <= self._moment) and (end is None or offset < end)
+
+    def _note(self, line: Line) -> None:
+        """Does what `Inquiry.trace` would have done, had it watched the model."""
+        evidence, remarks, name = self.inquiry.evidence, line.remarks(), self._subject.full_name
+        evidence.note(line.entry(), line.decisions())
+        for launch in evidence.launches.just_ordered():
+            if plan := remarks.plans.get(launch):
+                evidence.launches[launch].plan = plan
+        if not self._subject.namespace:
+            return
+        evidence.own_launches |= {launch: None for pod, launch in remarks.reserved if pod == name}
+        for pod, uid, is_taking_up in remarks.placed:
+            if pod == name and is_taking_up and self.placing and self.placing.uid == uid:
+                self.placing = self.placing._replace(last=line.offset)
+            elif pod == name:
+                self.placing = _Placing(uid, line.time - 1, line.offset, line.offset)
+
+    async def trace(self, placing: _Placing | None) -> str:
+        """Gives the inquiry that placement, or returns why it cannot."""
+        if placing is None or self._subject.kind not in ("pod", "room"):
+            return ""
+        known = self._timeline.placements
+        if placing not in known:
+            tracing = Inquiry(self._subject)
+            try:
+                trouble = await _replay(self._timeline, tracing, placing)
+            except HistoryMoved:
+                raise
+            except BadInput:
+                trouble = _EXPIRED
+            known[placing] = tracing.placement, trouble
+        self.inquiry.placement, trouble = known[placing]
+        return trouble
+
+
+def _since_creation(timeline: Timeline, playback: Playback, subject: Subject) -> _Placing | None:
+    """For a pod that was placed before the chronicle's start."""
+    pod = playback.model.state.pods.by_name.get(subject.full_name)
+    if not (pod and pod.charged_node and pod.fact["scheduler"] in playback.model.policy.placement.scheduler_names):
+        return None
+    created = pod.fact.get("created", 0)
+    is_unread = (timeline.first or 0) <= created <= (timeline.read_from or 0)
+    return _Placing(pod.uid, created - _CLOCK_SKEW, -1, -1) if is_unread and playback.model.time > created else None
+
+
+async def _replay(timeline: Timeline, inquiry: Inquiry, placing: _Placing) -> str:
+    """Without offsets, it goes on until the pod is seen on a node."""
+    deadline, is_located = time.monotonic() + _TRACE_SECONDS, placing.first >= 0
+    async with timeline.before(placing.since) as playback, aclosing(timeline.entries_for(playback)) as entries:
+        if is_located and playback.position > placing.first:
+            return _EXPIRED
+        async for entry in entries:
+            if entry.offset >= placing.first:
+                inquiry.trace(playback.model)
+            playback.step(entry)
+            playback.model.parts.scheduler.tracer = None
+            pod = playback.model.state.pods.get(placing.uid)
+            if is_located and (entry.offset >= placing.last or inquiry.has_placement(placing.uid)):
+                break
+            if not is_located and pod and (pod.node or (playback.model.shadow and inquiry.has_placement(pod.uid))):
+                break
+            if time.monotonic() > deadline:
+                return _TOO_FAR
+    return ""

@@ -1,0 +1,212 @@
+"""The page's answer is that of `deadreckon why`, for every subject and time, wherever its replay started."""
+
+import contextlib
+import random
+from dataclasses import replace
+from itertools import cycle
+
+import orjson
+import pytest
+
+from deadreckon.console.page.queries import PageQueries
+from deadreckon.core.explain.answer import KINDS, Subject
+from deadreckon.core.explain.inquiry import Unknown, subjects_in
+from deadreckon.core.explain.owners import workloads_of
+from deadreckon.history.command_filter import CommandFilter, subjects_of
+from deadreckon.history.history import Start
+from deadreckon.history.recorded import decisions
+from deadreckon.history.replay import read_history, replay, starting_model
+from deadreckon.history.travel import chronicle, playback, reading_back, recent, timeline
+from deadreckon.history.travel.sources import HistoryCopy, Origin
+from deadreckon.history.why import explain
+from deadreckon.schemas.base import SECOND
+from tests.console.page.serving import at, history_of
+from tests.corpus.files import CORPUS
+from tests.history.tampering import altered, tampered
+from tests.support.story import answer, gone, node, pod
+
+NEWEST = max(CORPUS.glob("format-*"))
+STORIES = [path for path in sorted(NEWEST.glob("*.export.jsonl.gz")) if not path.name.startswith("seed-")]
+
+
+class Snapshotted(HistoryCopy):
+    """As a live journal is: the head starts from the last of its snapshots, and the rest must be read back."""
+
+    live = True
+
+    def __init__(self, history, snapshots=4):
+        super().__init__(history)
+        self._snapshots, model = [], starting_model(history)
+        every = sum(1 for _ in history.entries()) // (snapshots + 1) + 1
+        for number, (entry, _) in enumerate(replay(history, model), 1):
+            if number % every == 0:
+                self._snapshots.append(Origin(list(model.rows()), entry.offset + 1, model.time))
+
+    async def origin(self, time):
+        earlier = [each for each in self._snapshots if time is not None and each.time <= time]
+        return earlier[-1] if earlier else await super().origin(time)
+
+
+@pytest.fixture
+def queries_of(monkeypatch):
+    """With the small blocks, short stretches and many saved models that a long history has in proportion."""
+    monkeypatch.setattr(playback, "_LEAST_UNSAVED", 30)
+    monkeypatch.setattr(recent, "_RECENT_ITEMS", 300)
+    monkeypatch.setattr(chronicle, "_BLOCK_BYTES", 4000)
+    monkeypatch.setattr(reading_back, "_FIRST_STRETCH", SECOND)
+    monkeypatch.setattr(timeline, "_LOOK_BACK", -(10**9) * SECOND)
+    with contextlib.ExitStack() as stack:
+        yield lambda history, source=HistoryCopy: PageQueries(
+            stack.enter_context(contextlib.closing(source(history))), history.cluster
+        )
+
+
+async def ask_once(queries, question, **query):
+    return orjson.loads((await queries.ask(question, query))[1])
+
+
+async def ask(queries, question, **query):
+    while (found := await ask_once(queries, question, **query)).get("readingBack"):
+        pass
+    return found
+
+
+def in_memory(history):
+    return replace(history, entries=list(history.entries()).__iter__, commands=list(history.commands()).__iter__)
+
+
+def of_the_command_line(history, subject, moment):
+    try:
+        told = explain(history if moment is None else history.until(moment), Subject.parse(subject))
+    except Unknown as error:
+        return {"success": False, "message": str(error)}
+    return orjson.loads(orjson.dumps(told.to_json()))
+
+
+def first_times(history):
+    """When each subject first appears."""
+    times, model = {}, starting_model(history)
+    for entry, commands in replay(history, model):
+        named = [f"{kind}/{name}" for kind, names in subjects_in(model).items() for name in names]
+        named += [each for command in commands for each in subjects_of(command) if each.kind == "request"]
+        named += [each for known in model.state.pods.values() for each in workloads_of(known.fact)]
+        times = dict.fromkeys(map(str, named), entry.time) | times
+    return times
+
+
+async def compare(queries, history, of_each_kind, seed=1):
+    """At the end, soon after each subject appears, and at any time. Returns the answers."""
+    chance, times, answers = random.Random(seed), first_times(history), []
+    moments = [entry.time for entry in history.entries()]
+    for kind in KINDS:
+        subjects = sorted(each for each in times if each.startswith(f"{kind}/"))
+        for subject in chance.sample(subjects, min(of_each_kind, len(subjects))):
+            soon = times[subject] + chance.choice([0, 1, SECOND, 40 * SECOND])
+            for moment in (None, min(soon, moments[-1] - 1), chance.randrange(moments[0], moments[-1])):
+                found = await ask(queries, "why", subject=subject, time=moment)
+                if "notes" in found and moment is None:
+                    # By today's clock, a recorded journal has stopped.
+                    found["notes"] = [note for note in found["notes"] if not note.startswith("The journal")]
+                assert found == of_the_command_line(history, subject, moment), (subject, moment)
+                answers.append(found)
+    return answers
+
+
+@pytest.mark.parametrize(
+    ("path", "source"), [*zip(STORIES, cycle([Snapshotted, HistoryCopy]))], ids=lambda each: getattr(each, "name", "")
+)
+async def test_every_kind_of_subject_at_any_time(path, source, queries_of):
+    history = in_memory(read_history([path]))
+    assert any(each.get("events") for each in await compare(queries_of(history, source), history, 1))
+
+
+async def test_what_names_a_pod_only_by_its_uid_is_found_for_it_and_for_its_workload(queries_of, monkeypatch):
+    monkeypatch.setattr(chronicle, "_BLOCK_BYTES", 0)
+    owner = {"ownerReferences": [{"kind": "Job", "name": "nightly", "uid": "j", "controller": True}]}
+    waiting = pod("worker", uid="u1")
+    waiting["data"]["metadata"] |= owner
+    late = [answer("succeeded", "u1", "n")], [gone(waiting)], [answer("rejected", "u1", "n")]
+    history = history_of((0, node("n")), (1, waiting), *((2 + n, *events) for n, events in enumerate(late)))
+    for subject in ("pod/worker", "job/nightly"):
+        found = await ask(queries_of(history), "why", subject=subject)
+        assert found == of_the_command_line(history, subject, None)
+        assert sum(each["type"].startswith("binding.") for each in found["events"]) == 2
+
+
+async def test_where_the_record_and_the_replay_disagree(tmp_path, queries_of):
+    changes = {"changed": [altered("east/6/0", node="web-b")], "added": [altered("east/6/0", "east/99/0")]}
+    history = in_memory(read_history([tampered(tmp_path, removed=["east/56/0"], **changes)]))
+    assert any(each.get("disputedFrom") == 6 for each in await compare(queries_of(history), history, 1))
+
+
+def comings_and_goings():
+    """Each second, a pod is placed and an earlier one deleted."""
+    bound = [pod(f"p{number}", on="n") for number in range(200)]
+    seconds = ((n + 1, pod(f"p{n}"), *([bound[n - 1], gone(bound[n - 2])] if n > 1 else ())) for n in range(200))
+    return history_of((0, node("n")), *seconds)
+
+
+async def test_an_answer_says_what_it_has_not_read_yet_and_becomes_whole(queries_of, monkeypatch):
+    monkeypatch.setattr(timeline, "_READ_BACK_SECONDS", 0)
+    monkeypatch.setattr(timeline, "_PODS_WORTH_RECLAIMING", 0)
+    monkeypatch.setattr(timeline.gc, "collect", lambda: 0)
+    queries = queries_of(history := in_memory(comings_and_goings()), Snapshotted)
+    early, partial = [await ask_once(queries, "why", subject=each) for each in ("pod/p3", "node/n")]
+    assert (early["readingBack"], partial["readingBack"]) == (True, True)
+    assert "has not been read yet" in early["message"]
+    assert "has not been read yet" in partial["notes"][-1]
+    # In the past, the cursor and the reading back take turns to hold a model.
+    assert await ask(queries, "why", subject="pod/p3", time=at(30)) == of_the_command_line(history, "pod/p3", at(30))
+
+
+async def test_an_answer_says_what_retention_or_the_pages_own_bound_has_taken(queries_of, monkeypatch):
+    whole = in_memory(comings_and_goings())
+    model = starting_model(whole)
+    entries = [entry for entry, _ in replay(whole.recorded_until(at(100)), model)]
+    later = list(whole.entries())[len(entries) :]
+    history = replace(whole, entries=later.__iter__, start=Start(model.offset, model.time, list(model.rows()).__iter__))
+    queries = queries_of(history, Snapshotted)
+    assert "starts from a snapshot of 2030-06-01T00:01:40Z" in (await ask(queries, "why", subject="pod/p3"))["message"]
+    assert (
+        "starts from a snapshot of 2030-06-01T00:01:40Z" in (await ask(queries, "why", subject="node/n"))["notes"][-1]
+    )
+
+    monkeypatch.setattr(chronicle, "MOST_BYTES", 5000)
+    for source in (HistoryCopy, Snapshotted):
+        queries = queries_of(whole, source)
+        assert "has no room for the history up to" in (await ask(queries, "why", subject="pod/p3"))["message"]
+        assert "has no room" in (await ask(queries, "search", text="p3"))["note"]
+        assert (await ask(queries, "why", subject="pod/p197"))["placement"]["node"] == "n"
+
+
+async def test_without_a_temporary_file_the_page_goes_on_and_says_what_it_lacks(queries_of, monkeypatch, tmp_path):
+    queries = queries_of(comings_and_goings())
+    monkeypatch.setattr(chronicle.tempfile, "tempdir", str(tmp_path / "absent"))
+    assert "has no room" in (await ask(queries, "why", subject="node/n"))["notes"][-1]
+
+
+@pytest.mark.parametrize("source", [HistoryCopy, Snapshotted])
+async def test_pages_of_decisions_are_what_replay_prints_with_the_same_filter(source, queries_of, monkeypatch):
+    history = in_memory(read_history([NEWEST / "seed-13.export.jsonl.gz"]))
+    queries, times = queries_of(history, source), first_times(history)
+    middle = sorted(times.values())[len(times) // 2] + 1
+    one_of_each_kind = {subject.partition("/")[0]: subject for subject in times}.values()
+    filters = [{}, {"type": "pod.bind, node"}, {"type": "fleet.status"}, {"namespace": "default", "type": "pod"}]
+    pages = 0
+    for number, given in enumerate([*filters, {}, *({"subject": each} for each in one_of_each_kind)]):
+        moment = middle if number % 3 == 1 else None
+        # A page that runs out of time must lose nothing either.
+        monkeypatch.setattr("deadreckon.console.page.decisions._SCAN_SECONDS", 60 * (1 - number % 2))
+        values = ([given[key]] if key in given else [] for key in ("type", "namespace", "subject"))
+        wanted, expected = CommandFilter(*([v for each in some for v in each.split(", ")] for some in values)), []
+        for entry, decided in decisions(history if moment is None else history.until(moment)):
+            wanted.note_entry(entry)
+            matching = [each.command for each in decided if wanted.matches(each.command)]
+            expected += [each.id for each in matching if "type" in given or each.type not in recent.UNFED]
+        found, page = [], {"next": None}
+        while not page.get("note"):
+            page = await ask_once(queries, "decisions", time=moment, before=page["next"], **given)
+            found += [each["id"] for each in page["items"]]
+            pages += len(page["items"]) == 60
+        assert (found[::-1], page["note"]) == (expected, "The history starts here."), given
+    assert pages > 2
