@@ -33,7 +33,7 @@ def fleet_metrics(models: Iterable[Model]) -> Iterator[Metric]:
             tally, labels = Tally(fleets.rooms, key, fleet), [model.cluster, fleet.namespace, fleet.name]
             for state in (*LIVING, "deleting"):
                 rooms.add_metric([*labels, "occupied" if state == "busy" else state], tally.count(state))
-            desired.add_metric(labels, fleet.desired)
+            desired.add_metric(labels, fleets.declarations.desired_now(key, tally.count("busy")))
             old.add_metric(labels, tally.count(*LIVING, old=True))
             stalled.add_metric(labels, int(fleet.status.get("state") in ("Stalled", "Refused")))
             crashes.add_metric(labels, fleet.crash_count)

@@ -189,6 +189,11 @@ class Declarations(Listener):
             fleet.answers[result] = fleet.answers.get(result, 0) + 1
             self.rows.touch(key)
 
+    def desired_now(self, key: str, occupied: int) -> int:
+        """For readers. A new declaration clears `desired`, and it is set again only once we may act."""
+        fleet = self.rows[key]
+        return 0 if fleet.deleted else max(fleet.desired, demand(fleet.declared, occupied, self.seats_of(key)))
+
     def update_desired(self, key: str, occupied: int, living: int) -> int:
         """Up at once; down only to the highest demand of a whole cooldown."""
         state, fleet = self._state, self.rows[key]

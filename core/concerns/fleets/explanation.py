@@ -104,7 +104,7 @@ class FleetExplainer:
         if fleet.lower_since_at is not None:
             left = fleet.lower_since_at + span(self.state.policy.rooms.cooldown_seconds) - now
             notes.append(f"It stays at {fleet.desired} for {words.duration(left)} more, until the cooldown ends.")
-        up, down = (surge(declared[name], fleet.desired) for name in ("maxSurge", "downSurge"))
+        up, down = (surge(declared[name], status["desired"]) for name in ("maxSurge", "downSurge"))
         notes.append(
             f"maxSurge allows {words.counted(up, 'extra room')}, downSurge {words.counted(down, 'deletion')} at once."
         )

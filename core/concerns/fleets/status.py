@@ -1,5 +1,7 @@
 """A fleet's status, and why it is not yet as declared."""
 
+from dataclasses import replace
+
 from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.fallback import is_on_trial
 from deadreckon.core.concerns.fleets.maturity import proving_seconds
@@ -29,8 +31,7 @@ class Statuses:
         self._fleets = fleets
         self._rooms = rooms
 
-    def of(self, key: str) -> Json:
-        fleet = self._fleets.rows[key]
+    def _status(self, key: str, fleet: FleetRow) -> Json:
         tally = Tally(self._rooms, key, fleet)
         condition, message = self._condition(fleet, tally)
         declared, served = fleet.declared, fleet.last_served
@@ -49,19 +50,21 @@ class Statuses:
         }
 
     def with_versions(self, key: str) -> Json:
-        """And its rooms by version and state."""
+        """Its status for readers, and its rooms by version and state."""
+        fleet = self._fleets.rows[key]
+        fleet = replace(fleet, desired=self._fleets.desired_now(key, Tally(self._rooms, key, fleet).count("busy")))
         versions: dict[str, dict[str, int]] = {}
         for bucket, keys in sorted(self._rooms.buckets.get(key, {}).items()):
             if bucket.state != "stray":
                 states = versions.setdefault(bucket.version, {})
                 states[bucket.state] = states.get(bucket.state, 0) + len(keys)
-        return {**self.of(key), "versions": dict(sorted(versions.items()))}
+        return {**self._status(key, fleet), "versions": dict(sorted(versions.items()))}
 
     def publish(self, key: str) -> None:
         state, fleet = self._state, self._fleets.rows.get(key)
         if fleet is None:
             return
-        status = self.of(key)
+        status = self._status(key, fleet)
         if status != fleet.status:
             if status["state"] == "Stalled" != fleet.status.get("state") and state.logic.tends_fleets:
                 self._warn_of_stall(fleet, status["message"])
