@@ -153,11 +153,13 @@ def with_history(command: _Command | None = None, *, need: Need = "all") -> Any:
 def _time_of(option: str, text: str | None) -> int | None:
     if text is None:
         return None
+    text = text.strip()
     if re.fullmatch(r"([0-9]{1,9}[smhd])+", text):
         seconds = sum(int(amount) * _UNITS[unit] for amount, unit in re.findall(r"([0-9]+)(.)", text))
         return max(0, time.time_ns() // 1000 - seconds * SECOND)
     try:
-        return parse_time(text)
+        # As in the web page's address. A shorter number is a date, such as 20260101.
+        return int(text) if re.fullmatch(r"[0-9]{16}", text) else parse_time(re.sub(r"(?i) ?UTC$", "Z", text))
     except BadInput:
         raise BadInput(
             option, f"{quoted(text)} is neither a time such as 2026-01-01T00:00:00Z nor an age such as 15m"

@@ -26,6 +26,7 @@ from deadreckon.schemas.kinds.node import NodeFact
 
 _RUNS_CONTROL_PLANE = Reason("ControlPlane", "it runs the control plane")
 _OUT_OF_SERVICE = Reason("OutOfService", "it is cordoned or not ready")
+_UNITS = {"cpu": (1000, ""), "memory": (2**30, "Gi")}
 
 
 def run_to_the_end(context: Context, consolidation: Consolidation, progress: Callable[[int], None]) -> Answer:
@@ -198,5 +199,7 @@ def _tell(answer: Answer, facts: Json, kept: dict[str, Reason], costs: dict[str,
 
 
 def _saving(name: str, total: int, saved: int) -> list[str]:
-    figures = (words.amount(name, units) for units in (total, total - saved, saved))
+    """One unit for the whole row, so that it adds up."""
+    size, suffix = _UNITS.get(name, (1, ""))
+    figures = (f"{units / size:,.3f}".rstrip("0").rstrip(".") + suffix for units in (total, total - saved, saved))
     return [name, *figures, f"{100 * saved // max(total, 1)}%"]
