@@ -21,7 +21,7 @@ GAUGES = (
     Gauge("revision", "revision", "The cluster's revision."),
 )
 
-_PENDING = ("gated", "queued", "stuck", "backoff", "parked", "grouped")
+PENDING_STAGES = ("gated", "queued", "stuck", "backoff", "parked", "grouped")
 
 
 def gauges(model: Model) -> dict[str, int]:
@@ -34,7 +34,7 @@ def gauges(model: Model) -> dict[str, int]:
     return {
         "nodes": len(state.nodes),
         "pods": len(state.pods) - sum(pod.finished for pod in off_node),
-        "pending": sum(stages[stage] for stage in _PENDING),
+        "pending": sum(stages[stage] for stage in PENDING_STAGES),
         "assumed": stages["assumed"],
         "reserved": stages["reserved"] + stages["nominated"] + stages["preparing"] + kept,
         **{key: value for concern in model.parts.concerns.all for key, value in concern.read_gauges().items()},

@@ -38,12 +38,12 @@ def devices_by_node(model: Model) -> dict[str, Counter[str]]:
     return counts
 
 
-def node_notes(model: Model, resource: str, devices: dict[str, Counter[str]]) -> dict[str, Json]:
+def node_notes(model: Model, resource: str, devices: dict[str, Counter[str]], is_applied: bool) -> dict[str, Json]:
     """Only for the nodes that have devices, or on which a gang keeps space. `kept` is its amount of the resource."""
     state, roster = model.state, model.concern(Gangs).roster
     notes = defaultdict[str, Json](dict)
     for node, counts in devices.items():
-        notes[node]["devices"] = [counts["confirmed"] + counts["reserved"], counts["total"]]
+        notes[node]["devices"] = [counts["confirmed"] + (counts["reserved"] if is_applied else 0), counts["total"]]
     for key, earmark in sorted(state.ledger.earmarks.items()):
         for node, amounts in earmark.nodes.items():
             note = notes[node]
@@ -64,7 +64,14 @@ def gangs(model: Model, most: int) -> Json:
 
     every = list(ranked())
     first = ((concern.roster.gang(key), concern.rows[key]) for _, key in heapq.nsmallest(most, every))
-    items = [{"gang": gang.full_name, **gang_summary(model.state, gang, row)} for gang, row in first]
+    items = [
+        {
+            "gang": gang.full_name,
+            **gang_summary(model.state, gang, row),
+            "bound": sum(bool(pod.node) for pod in gang.placed.values()),
+        }
+        for gang, row in first
+    ]
     return {"total": len(every), "items": items}
 
 

@@ -2,69 +2,73 @@
 
 import heapq
 from collections import Counter
-from itertools import islice
 
-from deadreckon.console.page.devices_and_gangs import (
-    DEVICES,
-    devices_by_node,
-    gang_message,
-    gangs,
-    node_notes,
-    preparing,
-)
+from deadreckon.console.page.devices_and_gangs import DEVICES, devices_by_node, gangs, node_notes
+from deadreckon.console.page.rooms import fleets, room_figures
+from deadreckon.console.page.waiting import LISTED, waiting_lists
 from deadreckon.core import words
 from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.purchases import ON_ITS_WAY
 from deadreckon.core.buying.standing import pool_standings
 from deadreckon.core.concerns.consolidation.concern import Consolidation
-from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.concerns.launches.concern import Launches
-from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.model import Model
-from deadreckon.core.summary import fleet_summary, gauges
+from deadreckon.core.summary import gauges
 from deadreckon.history.travel.playback import Playback
-from deadreckon.history.travel.series import MOST_FLEETS
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.pools.declaration import in_millionths
+from deadreckon.schemas.pools.declaration import as_price, in_millionths
+from deadreckon.schemas.pools.rows import PurchaseRow
 
-_LISTED = 50
 _ALWAYS_OFFERED = ("cpu", "memory", "pods")
 _COMING = {"requested": "coming", "proposed": "proposed", "abandoning": "given up"}
-_OF_A_POOL = ("nodes", "launching", "limits", "notes")
+_OF_A_POOL = ("nodes", "limits", "notes", "types")
+_TYPES_LISTED = 12
+_UNSTARTED = ("granted", "launched")
 
 
-def frame_of(playback: Playback, resource: str) -> Json:
+def frame_of(playback: Playback, resource: str, has_record: bool = True) -> Json:
+    """The model counts its own commands as done. Without a record, or in shadow mode, none of them was."""
     model = playback.model
-    waiting = [pod for pod in model.state.pods.off_node.values() if _is_waiting(pod)]
-    placed = [pod for pod in model.state.pods.off_node.values() if _stage(pod) == "preparing"]
-    devices = devices_by_node(model)
-    permits = [pod for pod in waiting if pod.permit and pod.permit.state != "released"]
-    pending = [pod for pod in waiting if not (pod.permit and pod.permit.state != "released")]
+    is_applied = has_record and not model.shadow
+    devices, counts = devices_by_node(model), gauges(model)
     extended = {name for node in model.state.nodes.values() for name in node["allocatable"] if "/" in name}
-    fleets = sorted(model.concern(Fleets).declarations.rows)
     return {
         "mode": "shadow" if model.shadow else "live",
+        "isApplied": is_applied,
         "paused": model.paused,
         "notActingBecause": str(model.state.not_acting_reason() or ""),
         "stale": model.state.liveness.staleness() is not None,
         "silences": model.state.silence_notes(),
         "halted": playback.halted,
-        "counts": gauges(model),
+        "counts": counts,
+        "seenCounts": counts if has_record else counts | _seen_counts(model),
         "resource": resource,
-        "resources": [*_ALWAYS_OFFERED, *([DEVICES] if devices else ()), *sorted(extended)[:_LISTED]],
-        "nodes": _nodes(model, resource, devices),
-        "nodeNotes": node_notes(model, resource, devices),
-        "gangs": gangs(model, _LISTED),
-        "preparing": {"total": len(placed), "items": [preparing(model, pod) for pod in _eldest(placed)]},
-        "pools": _pools(model),
+        "resources": [*_ALWAYS_OFFERED, *([DEVICES] if devices else ()), *sorted(extended)[:LISTED]],
+        "nodes": _nodes(model, resource, devices, has_record),
+        "nodeNotes": node_notes(model, resource, devices, is_applied),
+        "gangs": gangs(model, LISTED),
+        "pools": _pools(model, has_record),
         "hosts": _hosts(model),
-        "pending": {"total": len(pending), "items": [_pending(model, pod) for pod in _eldest(pending)]},
-        "permits": {"total": len(permits), "items": [_permit(model, pod) for pod in _eldest(permits)]},
-        "fleets": {"total": len(fleets), "items": [fleet_summary(model, key) for key in fleets[:MOST_FLEETS]]},
+        "fleets": fleets(model, has_record),
+        **waiting_lists(model, is_applied),
     }
 
 
-def _nodes(model: Model, resource: str, devices: dict[str, Counter[str]]) -> list[list[str | int]]:
+def _seen_counts(model: Model) -> dict[str, int]:
+    holders = (each for host in model.concern(Launches).hosts.values() for each in host.holders.values())
+    drains = model.concern(Consolidation).drains.rows
+    return {
+        "vm_held": sum(each.state not in _UNSTARTED for each in holders),
+        "draining": sum(drain.stage not in ("cordoning", "drained") for drain in drains.values()),
+        **room_figures(model),
+    }
+
+
+def _is_unsent(purchase: PurchaseRow, has_record: bool) -> bool:
+    return not (has_record or purchase.machine or purchase.node) and purchase.stage in ("requested", "abandoning")
+
+
+def _nodes(model: Model, resource: str, devices: dict[str, Counter[str]], has_record: bool) -> list[list[str | int]]:
     """Name; allocatable, confirmed, assumed and reserved amounts; and what sets the node apart, if anything.
 
     One that has a price also has its type, and that price in words. Those on their way come last, as `launch/ID`.
@@ -78,13 +82,15 @@ def _nodes(model: Model, resource: str, devices: dict[str, Counter[str]]) -> lis
     for name, node in sorted(state.nodes.items()):
         assumed, reserved = unconfirmed.get((name, "assumed"), 0), unconfirmed.get((name, "reserved"), 0)
         confirmed = ledger.usage(name).requested.get(resource, 0) - assumed - reserved
-        rows.append([name, node["allocatable"].get(resource, 0), confirmed, assumed, reserved, _condition(model, name)])
+        mark = _condition(model, name, has_record)
+        rows.append([name, node["allocatable"].get(resource, 0), confirmed, assumed, reserved, mark])
         if resource == DEVICES and (counts := devices.get(name)):
             rows[-1][1:5] = counts["total"], counts["confirmed"], 0, counts["reserved"]
         if offer := market.supply.offer_of(node):
             rows[-1] += [words.node_type(offer.key.type, offer.key.capacity_type), words.price(offer.price)]
     for _, purchase in sorted(market.purchases.rows.items()):
-        if not purchase.node and (mark := _COMING.get(purchase.stage)):
+        if not purchase.node and purchase.stage in _COMING:
+            mark = _COMING["proposed" if _is_unsent(purchase, has_record) else purchase.stage]
             name, total = purchase.expected["name"], purchase.expected["allocatable"].get(resource, 0)
             kind = words.node_type(purchase.type, purchase.capacity_type)
             kept = ledger.usage(name).requested.get(resource, 0)
@@ -92,39 +98,54 @@ def _nodes(model: Model, resource: str, devices: dict[str, Counter[str]]) -> lis
     return rows
 
 
-def _pools(model: Model) -> Json:
-    standings = pool_standings(model.state, model.concern(Market))
-    items = [
-        {"pool": name, **{key: pool[key] for key in _OF_A_POOL}, "price": words.price(in_millionths(pool["price"]))}
-        for name, pool in islice(standings.items(), _LISTED)
-    ]
-    price = sum(in_millionths(pool["price"]) for pool in standings.values())
-    return {"total": len(standings), "items": items, "price": words.price(price)}
+def _pools(model: Model, has_record: bool) -> Json:
+    """A price is of the machines that exist or were ordered. What we would order stands apart."""
+    market, items, total = model.concern(Market), [], 0
+    for name, pool in pool_standings(model.state, market).items():
+        unsent = [each for each in market.purchases.rows.values() if each.pool == name and _is_unsent(each, has_record)]
+        unsent_price = sum(each.price for each in unsent)
+        total += (price := in_millionths(pool["price"]) - unsent_price)
+        items.append(
+            {
+                "pool": name,
+                **{key: pool[key] for key in _OF_A_POOL},
+                "types": pool["types"][:_TYPES_LISTED],
+                "launching": pool["launching"] - sum(each.stage in ON_ITS_WAY for each in unsent),
+                "price": words.price(price),
+                "unsent": len(unsent),
+                "unsentPrice": words.price(unsent_price),
+            }
+        )
+    return {"total": len(items), "items": items[:LISTED], "price": words.price(total), "perHour": as_price(total)}
 
 
-def _condition(model: Model, name: str) -> str:
-    node = model.state.nodes[name]
-    if drain := model.concern(Consolidation).drains.rows.get(name):
+def _condition(model: Model, name: str, has_record: bool) -> str:
+    node, consolidation = model.state.nodes[name], model.concern(Consolidation)
+    drain = consolidation.drains.rows.get(name)
+    # Any later stage has seen the taint.
+    if drain and (has_record or drain.stage != "cordoning"):
         return "drained" if drain.stage == "drained" else "draining"
     if not node["ready"]:
         return "not ready"
     if node["unschedulable"]:
         return "cordoned"
-    return "closed" if name in model.state.ledger.closed else ""
+    if drain or name in consolidation.passes.dry_plans:
+        return "would drain"
+    if name in model.state.ledger.closed:
+        return "closed" if has_record else "would close"
+    return ""
 
 
 def _hosts(model: Model) -> Json:
     hosts = model.concern(Launches).hosts
     busiest = heapq.nsmallest(
-        _LISTED, hosts.items(), key=lambda item: (not item[1].excluded, -len(item[1].waiting), item[0])
+        LISTED, hosts.items(), key=lambda item: (not item[1].excluded, -len(item[1].waiting), item[0])
     )
     items = [
         {
             "node": name,
             "limit": host.limit,
-            "holders": sorted((f"{each.namespace}/{each.name}", each.state) for each in host.holders.values())[
-                :_LISTED
-            ],
+            "holders": sorted((f"{each.namespace}/{each.name}", each.state) for each in host.holders.values())[:LISTED],
             "held": len(host.holders),
             "waiting": len(host.waiting),
             "excluded": host.excluded,
@@ -132,34 +153,3 @@ def _hosts(model: Model) -> Json:
         for name, host in busiest
     ]
     return {"total": len(hosts), "items": items}
-
-
-def _stage(pod: PodInfo) -> str:
-    return pod.scheduling.stage if pod.scheduling else ""
-
-
-def _is_waiting(pod: PodInfo) -> bool:
-    if pod.scheduling:
-        return pod.scheduling.stage not in ("assumed", "preparing")
-    return pod.permit is not None and pod.permit.state != "released"
-
-
-def _eldest(pods: list[PodInfo]) -> list[PodInfo]:
-    return heapq.nsmallest(
-        _LISTED, pods, key=lambda pod: (pod.scheduling.since if pod.scheduling else 0, pod.full_name)
-    )
-
-
-def _pending(model: Model, pod: PodInfo) -> Json:
-    assert pod.scheduling
-    market = model.concern(Market)
-    purchase = market.purchases.rows.get(market.reservations.launch_of(pod.uid) or "")
-    stage = "node coming" if purchase and purchase.stage in (*ON_ITS_WAY, "ready") else pod.scheduling.stage
-    message = (_stage(pod) == "grouped" and gang_message(model, pod)) or pod.scheduling.message
-    return {"pod": pod.full_name, "stage": stage, "message": message}
-
-
-def _permit(model: Model, pod: PodInfo) -> Json:
-    assert pod.permit
-    left = pod.permit.deadline_at - model.state.now if pod.permit.state == "waiting" else None
-    return {"pod": pod.full_name, "state": pod.permit.state, "message": pod.permit.message, "left": left}

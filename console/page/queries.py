@@ -80,10 +80,15 @@ class PageQueries:
             body |= {"first": timeline.first, "last": timeline.last, "caughtUp": timeline.caught_up or bool(moment)}
             body |= {"hasRecord": timeline.source.has_record, "tooNew": timeline.too_new, **decisions_of(playback)}
             is_present = timeline.source.live and timeline.caught_up and moment is None and not playback.halted
-            body["overdue"] = model.state.liveness.overdue(time.time_ns() // 1000) if is_present else ""
+            body["now"] = now = time.time_ns() // 1000
+            body["overdue"] = model.state.liveness.overdue(now) if is_present else ""
             if have == model.offset and moment is None and not playback.halted:
                 return body
-            return body | frame_of(playback, resource) | {"series": timeline.series.with_latest(model)}
+            return (
+                body
+                | frame_of(playback, resource, timeline.source.has_record)
+                | {"series": timeline.series.with_latest(model)}
+            )
 
     async def _checks(self, timeline: Timeline, query: Json) -> Json:
         wanted = CheckFilter.model_validate(query, extra="ignore")

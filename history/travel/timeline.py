@@ -43,7 +43,7 @@ _PODS_WORTH_RECLAIMING = 10_000
 class Timeline:
     def __init__(self, source: JournalSource) -> None:
         self.source = source
-        self.series = Series()
+        self.series = Series(source.has_record)
         self.saved_models = SavedModels()
         # The earliest and the latest time that can be shown, once there is an entry.
         self.first: int | None = None

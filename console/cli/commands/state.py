@@ -1,6 +1,7 @@
 """`deadreckon state`."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
@@ -12,8 +13,10 @@ from deadreckon.console.cli.disputes import checked_final_model
 from deadreckon.console.cli.source import with_history
 from deadreckon.console.cli.tables import table_lines
 from deadreckon.console.logs import printable
+from deadreckon.console.pending import pending_pods
 from deadreckon.core import words
 from deadreckon.core.concerns.provisioning.explanation import stage_of
+from deadreckon.core.model import Model
 from deadreckon.core.summary import summarize
 from deadreckon.history.history import History
 from deadreckon.schemas.base import Json
@@ -37,11 +40,20 @@ def command(history: History, everything: Everything = False, as_json: options.J
     if as_json:
         text = orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS)
     else:
-        notes = [*model.state.silence_notes(), *filter(None, [overdue])]
+        notes = [*_still_pending(history, model), *model.state.silence_notes(), *filter(None, [overdue])]
         lines = _lines(summary, model.state.nodes, notes, None if everything else _ROWS_SHOWN)
         text = "\n".join(map(printable, lines)).encode()
     sys.stdout.buffer.write(text + b"\n")
     sys.stdout.buffer.flush()
+
+
+def _still_pending(history: History, model: Model) -> Iterator[str]:
+    """The web page's figure, where it is more than the pods that we cannot place."""
+    has_record = model.state.cluster.live or next(history.commands(), None) is not None
+    kinds = Counter(pending_pods(model, has_record and not model.shadow).values())
+    if kinds.total() > kinds["ours"]:
+        unsent = f", with the {kinds['unsent']:,} that we would place" if kinds["unsent"] else ""
+        yield f"Pending in the cluster: {kinds.total():,}{unsent}."
 
 
 def _lines(summary: Json, facts: Mapping[str, NodeFact], notes: list[str], limit: int | None) -> Iterator[str]:

@@ -28,16 +28,17 @@ export class DecisionList {
     byId("held").hidden = !isHeld;
     if (isHeld) return;
     fill(byId("feed"), frame.feed, (feed) => [
-      ...feed.map((decision) => el("li", "", ...row(decision))),
+      ...feed.map((decision) => el("li", "", ...row(decision, frame.hasRecord))),
       !feed.length && el("li", "quiet", "No decision yet."),
     ]);
   }
 }
 
-function row(decision) {
+function row(decision, hasRecord) {
   const tone = TONES.find(([pattern]) => pattern.test(decision.type))?.[1] ?? "";
-  const wasSent = decision.provenance.startsWith("sent");
-  const mark = PROVENANCE[decision.provenance];
+  const wasSent = decision.provenance.startsWith("sent") && !decision.shadow;
+  const isDisputed = PROVENANCE[decision.provenance]?.[0] === "bad";
+  const mark = !isDisputed && (decision.shadow || !hasRecord) ? ["would", "would do"] : PROVENANCE[decision.provenance];
   const badge = mark && el("span", `badge ${mark[0]}`, mark[1]);
   const type = el("span", `type ${wasSent ? tone : `quiet ${decision.provenance}`}`, decision.shadow ? `shadow.${decision.type}` : decision.type);
   const where = decision.node ? ["on ", link(`node/${decision.node}`), ": "] : [];

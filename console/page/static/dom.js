@@ -1,5 +1,10 @@
 // Elements and wording. Text only ever becomes text nodes; the Content-Security-Policy refuses anything else.
 
+import { addressOf } from "./address.js";
+import { stamp } from "./times.js";
+
+export { stamp };
+
 export const byId = (id) => document.getElementById(id);
 
 export function el(tag, className, ...children) {
@@ -9,10 +14,10 @@ export function el(tag, className, ...children) {
   return element;
 }
 
-// A link that asks why.
+// A link that asks why, at the cluster and time that are shown. It follows them when they change.
 export function link(subject, text = subject.slice(subject.indexOf("/") + 1)) {
   const anchor = el("a", "", text);
-  anchor.href = `#${new URLSearchParams({ why: subject })}`;
+  anchor.href = addressOf({ why: subject });
   anchor.dataset.subject = subject;
   return anchor;
 }
@@ -35,15 +40,24 @@ export function options(select, values, chosen) {
 }
 
 export const number = (value) => value.toLocaleString("en");
-export const stamp = (microseconds) => new Date(microseconds / 1000).toISOString();
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const HOURS_A_MONTH = 730;
+export const monthly = (perHour) => (perHour * HOURS_A_MONTH).toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const clock = (microseconds) => stamp(microseconds).slice(11, 19);
 
+// Always in cores and in Gi, so that figures can be compared and added.
 export function amount(resource, units) {
-  const rounded = (value) => number(Math.round(value * 100) / 100);
+  const rounded = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 1 ? 3 : 2 });
   if (resource === "cpu") return rounded(units / 1000);
-  if (resource !== "memory") return number(units);
-  const [suffix, size] = [["Ti", 2 ** 40], ["Gi", 2 ** 30]].find(([, size]) => units >= size) ?? ["Mi", 2 ** 20];
-  return units ? rounded(units / size) + suffix : "0";
+  return resource === "memory" ? `${rounded(units / 2 ** 30)} Gi` : number(units);
+}
+
+export const figure = (name, value, tone, ...notes) => el("div", "", el("dt", "", name), el("dd", tone, value), notes.length > 0 && el("dd", "notes", ...notes));
+
+export function meter(share, text, tone = "") {
+  const filled = el("i");
+  filled.style.width = `${100 * Math.min(share, 1)}%`;
+  return el("span", "meter", el("span", tone, filled), text);
 }
 
 // The canvas's context, cleared and in CSS pixels, and the theme's colours.
@@ -56,6 +70,6 @@ export function surface(canvas, height) {
   const context = canvas.getContext("2d");
   context.scale(ratio, ratio);
   const style = getComputedStyle(document.documentElement);
-  const names = ["text", "quiet", "line", "empty", "confirmed", "assumed", "reserved", "kept", "closed"];
+  const names = ["text", "quiet", "line", "empty", "confirmed", "assumed", "reserved", "kept", "closed", "would"];
   return [context, Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]))];
 }

@@ -1,48 +1,82 @@
-// Each fleet's rooms by version over time, as stacked steps.
+// Each fleet: its rooms by version over time, as stacked steps, and what its rooms hold.
 
-import { clock, el, fill, link, surface } from "./dom.js";
+import { byId, clock, el, fill, link, meter, number, surface } from "./dom.js";
 
 const PALETTE = ["#3f83e8", "#1fae86", "#e8833a", "#c760c9", "#b9a61c", "#7f8ca3"];
 const TONES = { Steady: "good", Stalled: "bad", Refused: "bad", Deleted: "quiet" };
+const UNDER_WAY = { RollingOut: "roll out", Scaling: "scale", Deleting: "be deleted" };
 const HEIGHT = 84;
 const AXIS = 14;
 
-export function showFleets(parent, { fleets, series, last }, moment) {
+export function showFleets(frame) {
+  const { fleets, series, last, isApplied, notActingBecause } = frame;
+  byId("fleets-panel").hidden = !fleets.total;
   const charts = fleets.items.map((fleet) => {
     const key = `${fleet.namespace}/${fleet.fleet}`;
     const points = series.map((sample) => [sample.time, new Map(Object.entries(sample.fleets[key] ?? {}))]);
-    return { key, fleet, points, versions: [...new Set(points.flatMap(([, rooms]) => [...rooms.keys()]))] };
+    const living = new Map(Object.entries(fleet.living));
+    // The declared version may have no room yet.
+    const versions = [...new Set([...points.flatMap(([, rooms]) => [...rooms.keys()]), ...living.keys(), fleet.version])];
+    return { key, fleet, points, living, versions };
   });
   const hidden = fleets.total - charts.length;
-  fill(parent, [hidden, charts.map(({ fleet, versions }) => [fleet, versions])], () => [
-    ...charts.map(card),
+  const mood = !isApplied ? "would" : notActingBecause ? "waits to" : "";
+  fill(byId("fleets"), [hidden, mood, charts.map(({ fleet, versions }) => [fleet, versions])], () => [
+    ...charts.map((chart) => card(chart, mood)),
     hidden > 0 && el("p", "quiet", `and ${hidden} more fleets; the search box finds them`),
   ]);
-  parent.querySelectorAll("canvas").forEach((canvas, index) => draw(canvas, charts[index], last, moment));
+  const moment = frame.askedTime === null ? null : frame.shownTime;
+  byId("fleets").querySelectorAll("canvas").forEach((canvas, index) => draw(canvas, charts[index], last, moment));
 }
 
-function card({ key, fleet, versions }) {
-  const legend = versions.map((version, index) => {
-    const swatch = el("i");
-    swatch.style.background = PALETTE[index % PALETTE.length];
-    return el("li", "", swatch, version === fleet.version ? `${version} (current)` : version);
-  });
-  // Colours repeat, so only as many versions are named as there are colours, the current one among them.
-  const first = Math.max(Math.min(versions.length - PALETTE.length, versions.indexOf(fleet.version) - 1), 0);
-  const named = legend.slice(first, first + PALETTE.length);
+function card(chart, mood) {
+  const { key, fleet } = chart;
   const canvas = el("canvas");
   canvas.setAttribute("role", "img");
   canvas.setAttribute("aria-label", `Rooms by version over time. ${fleet.updated} of ${fleet.replicas} are current.`);
-  const counts = `${fleet.ready} ready, ${fleet.occupied} occupied, ${fleet.desired} desired`;
-  const state = el("span", `badge ${TONES[fleet.state] ?? "warn"}`, fleet.state);
+  const counts = `${number(fleet.ready)} ready, ${number(fleet.occupied)} occupied, ${number(fleet.desired)} desired`;
+  const put = mood && UNDER_WAY[fleet.state];
+  const state = put ? el("span", `badge ${mood === "would" ? "would" : "warn"}`, `${mood} ${put}`) : el("span", `badge ${TONES[fleet.state] ?? "warn"}`, fleet.state);
   return el(
     "div",
     "",
-    el("div", "line", link(`fleet/${key}`), el("span", "quiet", counts), state),
+    el("div", "line", link(`fleet/${key}`), state),
+    el("p", "small", counts),
     canvas,
-    el("div", "line", el("ul", "legend", ...named), el("span", "quiet", fleet.message)),
+    legend(chart),
+    !(mood === "would" && put) && el("p", "quiet small", fleet.message),
+    fleet.seats.length > 0 && contents(fleet),
   );
 }
+
+// Colours repeat, so only as many versions are named as there are colours: the current one, those with rooms, the latest.
+function legend({ fleet, living, versions }) {
+  const weight = (version) => 2 * (version === fleet.version) + living.has(version);
+  const named = versions.toReversed().sort((a, b) => weight(b) - weight(a)).slice(0, PALETTE.length);
+  const items = versions.map((version, index) => {
+    const swatch = el("i");
+    swatch.style.background = PALETTE[index % PALETTE.length];
+    const rooms = weight(version) ? `: ${number(living.get(version) ?? 0)}` : "";
+    return named.includes(version) && el("li", "", swatch, `${version}${version === fleet.version ? " (current)" : ""}${rooms}`);
+  });
+  return el("ul", "legend", ...items);
+}
+
+function contents({ seats, seatNames, fullest }) {
+  const cell = (held) => el("td", "", held && meter(held.capacity ? held.used / held.capacity : 0, seatsText(held)));
+  const row = (head, held) => el("tr", "", el("td", "short", head), ...seats.map(({ kind, name }) => cell(held.find((each) => each.kind === kind && each.name === name))));
+  const heads = ["Room", ...seats.map(({ kind, name }) => `${name} (${kind})`)].map((text) => el("th", "", text));
+  const body = [row(el("strong", "", "All rooms"), seats), ...fullest.items.map(({ room, seats }) => row(link(`room/${room}`), seats))];
+  const more = [
+    fullest.total > fullest.items.length && `${number(fullest.total - fullest.items.length)} more rooms in use`,
+    seatNames > seats.length && `${number(seatNames - seats.length)} more counters and lists`,
+  ].filter(Boolean);
+  const table = el("table", "seats", el("thead", "", el("tr", "", ...heads)), el("tbody", "", ...body));
+  return el("div", "scroll", table, more.length > 0 && el("p", "quiet small", `and ${more.join(", and ")}`));
+}
+
+// A counter without a limit has the largest 64-bit integer as its capacity.
+const seatsText = ({ used, capacity }) => (Number.isSafeInteger(capacity) ? `${number(used)} of ${number(capacity)}` : number(used));
 
 function draw(canvas, { points, versions }, last, moment) {
   const [context, colours] = surface(canvas, HEIGHT);

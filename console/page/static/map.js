@@ -1,16 +1,21 @@
 // The nodes on one canvas: named cards while there are few, and plain cells, filled from below, when there are many.
 
-import { amount, number, surface } from "./dom.js";
+import { amount, byId, number, surface } from "./dom.js";
+import { shortNames } from "./labels.js";
 
 const MOST_CARDS = 96;
-const CARD = { width: 132, height: 44, gap: 8, line: 15 };
+const CARD = { width: 156, height: 46, gap: 8, line: 15, margin: 10 };
+const NAME_FONT = "600 12px system-ui, sans-serif";
+const SHARE_WIDTH = 36;
 const CELLS_HEIGHT = 380;
 const STANDINGS = ["confirmed", "assumed", "reserved"];
 
 const share = (node) => (node.total ? node.used / node.total : 0);
 const subjectOf = (node) => (node.isComing ? node.name : `node/${node.name}`);
 const devicesOf = ({ devices: [used, total] }) => `${number(used)} of ${number(total)} device${total === 1 ? "" : "s"}`;
-const markColour = (colours, node) => (node.isComing ? colours.reserved : colours.closed);
+const isImagined = (node) => node.mark.startsWith("would ");
+const markColour = (colours, node) => (isImagined(node) ? colours.would : node.isComing ? colours.reserved : colours.closed);
+const titleOf = (node) => (node.isComing ? node.name.slice("launch/".length) : node.name);
 
 export class NodeMap {
   constructor(canvas, caption, onChoose) {
@@ -40,10 +45,13 @@ export class NodeMap {
     this.draw();
   }
 
-  show(rows, notes, resource, filter, order) {
-    this.resource = resource;
+  // Unless commands are applied, only confirmed load is load. The rest is what we would add, and is hatched.
+  show({ nodes: rows, nodeNotes: notes, resource, isApplied }, filter, order) {
+    Object.assign(this, { resource, isApplied });
+    for (const each of byId("map-legend").querySelectorAll("[data-applied]")) each.hidden = each.dataset.applied !== String(isApplied);
+    byId("kept-legend").hidden = !(isApplied && Object.values(notes).some((note) => note.keptFor));
     const noteOf = new Map(Object.entries(notes));
-    const lines = ([name, , , , , , type]) => [type, noteOf.get(name)?.devices, noteOf.get(name)?.keptFor].filter(Boolean).length;
+    const lines = ([name, , , , , mark, type]) => [mark, type, noteOf.get(name)?.devices, isApplied && noteOf.get(name)?.keptFor].filter(Boolean).length;
     this.cardHeight = CARD.height + CARD.line * rows.reduce((most, row) => Math.max(most, lines(row)), 0);
     this.nodes = rows
       .filter(([name]) => name.toLowerCase().includes(filter.toLowerCase()))
@@ -51,8 +59,10 @@ export class NodeMap {
         const isComing = Boolean(type) && name.startsWith("launch/");
         const [{ devices, keptFor, kept = 0 }, used] = [noteOf.get(name) ?? {}, confirmed + assumed + reserved];
         // A gang keeps only what is free.
-        const gang = { keptFor, kept: Math.min(kept, Math.max(total - used, 0)) };
-        return { name, total, confirmed, assumed, reserved, mark, type, price, isComing, used, devices, ...gang };
+        const free = Math.min(kept, Math.max(total - used, 0));
+        const load = isApplied ? { assumed, reserved, kept: free, used, would: 0 } : { used: confirmed, would: assumed + reserved };
+        const standing = mark === "proposed" ? "would buy" : mark;
+        return { name, total, confirmed, mark: standing, type, price, isComing, devices, keptFor: isApplied && keptFor, ...load };
       });
     if (order === "load") this.nodes.sort((a, b) => share(b) - share(a));
     this.draw();
@@ -84,14 +94,17 @@ export class NodeMap {
 
   draw() {
     const { cards, columns, gap, stepX, stepY } = (this.layout = this.lay());
+    if (!this.canvas.clientWidth) return;
     const [context, colours] = surface(this.canvas, Math.max(Math.ceil(this.nodes.length / columns) * stepY - gap, 1));
+    colours.hatching = hatching(context, colours.would);
+    if (cards) this.label(context, Math.floor(stepX - gap) - 2 * CARD.margin);
     this.nodes.forEach((node, index) => {
       const box = [Math.round((index % columns) * stepX), Math.floor(index / columns) * stepY, Math.floor(stepX - gap), stepY - gap];
       (cards ? drawCard : drawCell)(context, colours, node, ...box);
       const isMarked = node.name === this.pointed || node.name === this.chosen;
       if (cards || isMarked || node.mark) {
         context.strokeStyle = isMarked ? colours.text : node.mark ? markColour(colours, node) : colours.line;
-        context.setLineDash(node.isComing ? [4, 3] : []);
+        context.setLineDash(node.isComing || isImagined(node) ? [4, 3] : []);
         const inset = (context.lineWidth = isMarked || node.mark ? 2 : 1) / 2;
         context.beginPath();
         context.roundRect(box[0] + inset, box[1] + inset, box[2] - 2 * inset, box[3] - 2 * inset, cards ? 7 : 0);
@@ -102,11 +115,22 @@ export class NodeMap {
     if (this.caption.textContent !== text) this.caption.textContent = text;
   }
 
+  label(context, width) {
+    const titles = this.nodes.map(titleOf);
+    const key = JSON.stringify([titles, width]);
+    context.font = NAME_FONT;
+    if (key !== this.labelled) this.labels = shortNames(titles, (text) => context.measureText(text).width <= width);
+    this.labelled = key;
+    for (const node of this.nodes) node.label = this.labels.get(titleOf(node));
+  }
+
   describe() {
     const pointed = this.nodes.find((node) => node.name === this.pointed);
     const among = pointed ? [pointed] : this.nodes.filter((node) => !node.isComing);
     const launches = pointed ? 0 : this.nodes.length - among.length;
-    const more = launches ? ` ${number(launches)} more ${launches === 1 ? "has" : "have"} not joined.` : "";
+    const imagined = pointed ? 0 : this.nodes.filter((node) => node.isComing && isImagined(node)).length;
+    const coming = launches - imagined;
+    const more = (coming ? ` ${number(coming)} more ${coming === 1 ? "has" : "have"} not joined.` : "") + (imagined ? ` We would buy ${number(imagined)} more.` : "");
     if (!among.length) return `No nodes.${more}`;
     const sum = (field) => amount(this.resource, among.reduce((total, node) => total + node[field], 0));
     const all = `${number(among.length)} node${among.length === 1 ? "" : "s"}`;
@@ -114,70 +138,78 @@ export class NodeMap {
     const price = pointed?.type ? ` ${pointed.type}, at ${pointed.price} an hour.` : "";
     const devices = pointed?.devices ? ` ${devicesOf(pointed)} in use.` : "";
     const kept = pointed?.keptFor ? ` Space is kept for ${pointed.keptFor.join(", ")}: ${sum("kept")} ${this.resource} so far.` : "";
-    return `${who}: of ${sum("total")} ${this.resource}, ${STANDINGS.map((each) => `${sum(each)} ${each}`).join(", ")}.${price}${devices}${kept}${more}`;
+    const load = this.isApplied ? STANDINGS.map((each) => `${sum(each)} ${each}`).join(", ") : `${sum("confirmed")} confirmed; we would add ${sum("would")}`;
+    return `${who}: of ${sum("total")} ${this.resource}, ${load}.${price}${devices}${kept}${more}`;
   }
 }
 
 // Each standing's start and length along `size` pixels. A load that exists gets at least one.
 function* segments(node, size) {
-  const scale = size / Math.max(node.total, node.used, 1);
+  const scale = size / Math.max(node.total, node.used + node.would, 1);
   let at = 0;
-  for (const standing of [...STANDINGS, "kept"].filter((each) => node[each] > 0)) {
+  for (const standing of [...STANDINGS, "kept", "would"].filter((each) => node[each] > 0)) {
     const length = Math.max(node[standing] * scale, 1);
     yield [standing, Math.min(at, size - length), length];
     at += length;
   }
 }
 
+const paint = (colours, standing) => (standing === "would" ? colours.hatching : colours[standing]);
+
+function hatching(context, colour) {
+  const tile = new OffscreenCanvas(4, 4).getContext("2d");
+  tile.fillStyle = colour;
+  for (let row = 0; row < 4; row++) for (const column of [3 - row, (4 - row) % 4]) tile.fillRect(column, row, 1, 1);
+  return context.createPattern(tile.canvas, "repeat");
+}
+
 function drawCell(context, colours, node, x, y, width, height) {
   context.fillStyle = colours.empty;
   context.fillRect(x, y, width, height);
   for (const [standing, at, length] of segments(node, height)) {
-    context.fillStyle = colours[standing];
+    context.fillStyle = paint(colours, standing);
     context.fillRect(x, y + height - at - length, width, length);
   }
 }
 
 function drawCard(context, colours, node, x, y, width) {
-  const [left, inner] = [x + 9, width - 18];
-  const note = node.mark || (node.total ? `${Math.round(100 * share(node))}%` : "none");
+  const [left, inner] = [x + CARD.margin, width - 2 * CARD.margin];
+  const write = (text, baseline, colour, align = "left", space = inner) => {
+    Object.assign(context, { fillStyle: colour, textAlign: align });
+    context.fillText(text, align === "left" ? left : left + inner, y + baseline, space);
+  };
+  context.font = NAME_FONT;
+  write(node.label, 19, colours.text);
   context.font = "11px system-ui, sans-serif";
-  context.fillStyle = node.mark || node.used > node.total ? markColour(colours, node) : colours.quiet;
-  const noteWidth = context.measureText(note).width;
-  context.fillText(note, left + inner - noteWidth, y + 18);
+  write(node.total ? `${Math.round(100 * share(node))}%` : "none", 35, node.used > node.total ? colours.closed : colours.quiet, "right");
+  let baseline = 37;
   if (node.type) {
     const price = `${node.price}/h`;
-    const priceWidth = context.measureText(price).width;
-    context.fillStyle = colours.quiet;
-    context.fillText(price, left + inner - priceWidth, y + 50);
-    context.fillText(shortened(context, node.type, inner - priceWidth - 6), left, y + 50);
+    write(price, (baseline += CARD.line), colours.quiet, "right");
+    write(cut(context, node.type, inner - context.measureText(price).width - 6), baseline, colours.quiet);
   }
-  const notes = [node.devices && devicesOf(node), node.keptFor && `kept for ${node.keptFor[0].split("/").pop()}`];
-  context.fillStyle = colours.quiet;
-  notes.filter(Boolean).forEach((text, line) => {
-    context.fillText(shortened(context, text, inner), left, y + 50 + CARD.line * (line + Boolean(node.type)));
-  });
-  context.font = "600 12px system-ui, sans-serif";
-  context.fillStyle = colours.text;
-  context.fillText(shortened(context, node.isComing ? node.name.slice("launch/".length) : node.name, inner - noteWidth - 6), left, y + 18);
+  for (const text of [node.devices && devicesOf(node), node.keptFor && `kept for ${node.keptFor[0].split("/").pop()}`].filter(Boolean)) {
+    write(cut(context, text, inner), (baseline += CARD.line), colours.quiet);
+  }
+  if (node.mark) write(node.mark, baseline + CARD.line, markColour(colours, node));
+  const bar = inner - SHARE_WIDTH;
   context.save();
   context.beginPath();
-  context.roundRect(left, y + 25, inner, 10, 3);
+  context.roundRect(left, y + 26, bar, 10, 3);
   context.clip();
   context.fillStyle = colours.empty;
-  context.fillRect(left, y + 25, inner, 10);
-  for (const [standing, at, length] of segments(node, inner)) {
-    context.fillStyle = colours[standing];
-    context.fillRect(left + at, y + 25, length, 10);
+  context.fillRect(left, y + 26, bar, 10);
+  for (const [standing, at, length] of segments(node, bar)) {
+    context.fillStyle = paint(colours, standing);
+    context.fillRect(left + at, y + 26, length, 10);
   }
   context.restore();
 }
 
-// Names of nodes differ at either end, so the middle goes.
-function shortened(context, name, width) {
-  let text = name;
-  for (let kept = Math.min(name.length >> 1, 20); kept > 0 && context.measureText(text).width > width; kept--) {
-    text = `${name.slice(0, kept)}…${name.slice(-kept)}`;
+function cut(context, text, width) {
+  let shown = text;
+  for (let kept = Math.min(text.length >> 1, 20); kept > 0 && context.measureText(shown).width > width; kept--) {
+    shown = `${text.slice(0, kept)}…${text.slice(-kept)}`;
   }
-  return text;
+  return shown;
 }

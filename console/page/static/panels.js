@@ -1,27 +1,21 @@
-// The counts and the lists.
+// The lists of waiting pods, VM slots, pools and gangs.
 
-import { amount, byId, el, fill, link, number } from "./dom.js";
+import { byId, counted, el, fill, link, meter, number } from "./dom.js";
+import { duration, SECOND } from "./times.js";
 
 const SLOTS_DRAWN = 16;
-const STAGES = { stuck: "fits nowhere", backoff: "backing off", nominated: "preempting", grouped: "with its gang" };
+const NEAR_LIMIT = 0.9;
+const STAGES = {
+  stuck: "fits nowhere",
+  backoff: "backing off",
+  grouped: "with its gang",
+  parked: "rejected by its checks",
+  elsewhere: "another scheduler's",
+};
 const GANG_TONES = { running: "good", starting: "good", partial: "bad", refused: "bad", unknown: "bad", empty: "quiet", finished: "quiet" };
 
-const figure = (name, value, tone = "") => el("div", "", el("dt", "", name), el("dd", tone, value));
-
-export function showCounts(frame) {
-  fill(byId("counts"), frame.counts, (counts) => [
-    figure("Nodes", number(counts.nodes)),
-    figure("Pods", number(counts.pods)),
-    figure("Pending", number(counts.pending), counts.pending ? "warn" : ""),
-    figure("Preparing", number(counts.preparing)),
-    figure("Assumed", number(counts.assumed)),
-    figure("Reserved", number(Math.max(counts.reserved - counts.preparing, 0))),
-    ...(counts.devices ? [figure("Devices allocated", `${number(counts.allocatedDevices)} / ${number(counts.devices)}`)] : []),
-    figure("VM slots held", `${number(counts.vm_held)} / ${number(counts.vm_slots)}`),
-    figure("Rooms occupied", `${number(counts.rooms_occupied)} / ${number(counts.rooms)}`),
-    figure("Draining", number(counts.draining)),
-  ]);
-}
+const badge = (tone, text) => el("span", `badge ${text.startsWith("would ") ? "would" : tone}`, text);
+const joined = (...parts) => parts.filter(Boolean).join(", ");
 
 function list(id, data, none, row) {
   fill(byId(id), data, ({ items, total }) => [
@@ -31,64 +25,82 @@ function list(id, data, none, row) {
   ]);
 }
 
-export function showLists(frame) {
-  list("pending", frame.pending, "No pod is pending.", ({ pod, stage, message }) => [
-    el("div", "line", link(`pod/${pod}`), el("span", "badge warn", STAGES[stage] ?? stage)),
-    el("p", "quiet", message),
+function optionalList(id, data, isShown, row) {
+  byId(`${id}-panel`).hidden = !(isShown && data.total);
+  list(id, data, "", row);
+}
+
+// The text is part of each item, so that the list is drawn again when it changes.
+const timed = (data, text) => ({ ...data, items: data.items.map((item) => ({ ...item, timer: text(item) })) });
+
+export function showLists({ pending, preparing, preempting, permits, hosts, isApplied, hasRecord, elapsed, notActingBecause }) {
+  list("pending", pending, "No pod is pending.", ({ pod, kind, stage, node, scheduler, message }) => [
+    el("div", "line", link(`pod/${pod}`), badge(kind === "elsewhere" ? "quiet" : "warn", STAGES[stage] ?? stage)),
+    el("p", "quiet", ...(node ? ["We would put it on ", link(`node/${node}`), ". "] : []), kind === "elsewhere" && `It is for ${scheduler}. `, message),
   ]);
-  byId("preparing-panel").hidden = !frame.preparing.total;
-  list("preparing", frame.preparing, "", ({ pod, node, awaits, waited }) => [
-    el("div", "line", link(`pod/${pod}`), el("span", "badge warn", `${number(Math.floor(waited / 1e6))} s`)),
+  optionalList("preparing", timed(preparing, ({ waited }) => duration(waited + elapsed)), isApplied, ({ pod, node, awaits, timer }) => [
+    el("div", "line", link(`pod/${pod}`), badge("warn", timer)),
     el("p", "quiet", "On ", link(`node/${node}`), `, it waits for ${awaits}.`),
   ]);
-  list("permits", frame.permits, "No pod waits for a check.", ({ pod, state, message, left }) => {
-    const badge = left === null ? el("span", "badge bad", state) : el("span", "badge warn", `${Math.ceil(left / 1e6)} s left`);
-    return [el("div", "line", link(`pod/${pod}`), badge), el("p", "quiet", message)];
-  });
-  list("hosts", frame.hosts, "No node hosts VMs.", (host) => {
-    const stopping = host.holders.filter(([, state]) => state === "stopping").length;
-    const words = [`${host.held} of ${host.limit} held`, stopping && `${stopping} stopping`, host.waiting && `${host.waiting} waiting`];
+  optionalList("preempting", preempting, isApplied, ({ pod, node, victims }) => [
+    el("div", "line", link(`pod/${pod}`), badge("warn", counted(victims, "victim"))),
+    el("p", "quiet", "It waits for space on ", link(`node/${node}`), "."),
+  ]);
+  const countdown = ({ left, state }) => {
+    if (left === null) return isApplied ? state : `would reject: ${state}`;
+    const seconds = `${number(Math.max(Math.ceil((left - elapsed) / SECOND), 0))} s`;
+    return isApplied ? `${seconds} left${notActingBecause ? ", stopped" : ""}` : `would wait ${seconds}`;
+  };
+  optionalList("permits", timed(permits, countdown), true, ({ pod, message, left, timer }) => [
+    el("div", "line", link(`pod/${pod}`), badge(left === null ? "bad" : "warn", timer)),
+    el("p", "quiet", message),
+  ]);
+  optionalList("hosts", hasRecord ? hosts : { ...hosts, items: hosts.items.map(unlaunched) }, true, (host) => {
+    const count = (wanted) => host.holders.filter(([, state]) => state === wanted).length;
+    const [stopping, would] = [count("stopping"), count("unsent")];
+    const words = joined(`${host.held - would} of ${host.limit} held`, stopping && `${stopping} stopping`, would && `would launch ${would}`, host.waiting && `${host.waiting} waiting`);
     return [
       el("div", "line", link(`node/${host.node}`), el("span", "slots", ...slots(host))),
-      el("p", "quiet", words.filter(Boolean).join(", "), host.excluded && el("span", "bad", ", left out: launches fail")),
+      el("p", "quiet", words, host.excluded && el("span", "bad", ", left out: launches fail")),
     ];
   });
 }
 
+function unlaunched(host) {
+  return { ...host, holders: host.holders.map(([pod, state]) => [pod, state === "launched" || state === "granted" ? "unsent" : state]) };
+}
+
 export function showPools({ pools }) {
-  byId("pools-panel").hidden = !pools.total;
   byId("pools-price").textContent = `${pools.price} an hour in all`;
-  list("pools", pools, "", ({ pool, nodes, launching, price, limits, notes }) => {
-    const counts = `${number(nodes)} node${nodes === 1 ? "" : "s"}${launching ? `, ${number(launching)} coming` : ""}`;
+  optionalList("pools", pools, true, ({ pool, nodes, launching, price, limits, notes, types, unsent, unsentPrice }) => {
+    const kinds = types.map((each) => `${number(each.nodes)} × ${each.type}${each.capacityType === "on-demand" ? "" : ` ${each.capacityType}`} in ${each.zone}`);
+    const counts = joined(counted(nodes, "node"), launching && `${number(launching)} coming`);
     return [
       el("div", "line", link(`pool/${pool}`), el("span", "quiet", counts), el("strong", "", `${price} an hour`)),
-      el("div", "line", ...limits.map(limit)),
+      el("div", "line", ...limits.map(({ share, text }) => meter(share, unsent ? `${text}, if bought` : text, share >= NEAR_LIMIT ? "full" : ""))),
+      el("p", "quiet", joined(...kinds)),
+      unsent > 0 && badge("would", `would buy ${counted(unsent, "node")} at ${unsentPrice} an hour`),
       notes.length > 0 && el("p", "warn", notes.join("; ")),
     ];
   });
 }
 
-export function showGangs({ gangs, nodeNotes }) {
-  byId("gangs-panel").hidden = !gangs.total;
-  byId("kept-legend").hidden = !Object.values(nodeNotes).some((note) => note.keptFor);
-  list("gangs", gangs, "", ({ gang, state, message, minMember, members, placed, domain, keeps }) => {
-    const counts = [
-      `${number(placed)} of ${number(members)} placed`,
+export function showGangs({ gangs, isApplied }) {
+  optionalList("gangs", { ...gangs, isApplied }, true, ({ gang, state, message, minMember, members, placed, bound, domain, keeps }) => {
+    const counts = joined(
+      `${number(isApplied ? placed : bound)} of ${number(members)} placed`,
       minMember !== null && `needs ${number(minMember)}`,
       domain && `in ${domain}`,
-      keeps && `keeps space on ${number(keeps.nodes)} node${keeps.nodes === 1 ? "" : "s"}`,
-    ];
+      keeps && `${isApplied ? "keeps" : "would keep"} space on ${counted(keeps.nodes, "node")}`,
+    );
     const tone = GANG_TONES[state] ?? "warn";
+    const standing = !isApplied && (state === "starting" || (state === "running" && !bound)) ? "would start" : state;
     return [
-      el("div", "line", link(`podgroup/${gang}`), el("span", "quiet", counts.filter(Boolean).join(", ")), el("span", `badge ${tone}`, state)),
+      el("div", "line", link(`podgroup/${gang}`), badge(tone, standing)),
+      el("p", "", counts),
       (tone === "warn" || tone === "bad") && el("p", "quiet", message),
     ];
   });
-}
-
-function limit({ share, text }) {
-  const meter = Object.assign(el("meter"), { high: 0.9, optimum: 0, value: share });
-  return el("label", "limit quiet", meter, text);
 }
 
 function slots({ limit, held, holders }) {
@@ -100,12 +112,4 @@ function slots({ limit, held, holders }) {
     slot.title = `${pod}: ${state}`;
     return slot;
   });
-}
-
-export function showSavings({ headline, saved }) {
-  const shown = Object.entries(saved).filter(([, units]) => units);
-  byId("savings").replaceChildren(
-    el("p", "", headline),
-    el("dl", "", ...shown.map(([name, units]) => figure(name, amount(name, units), "good"))),
-  );
 }

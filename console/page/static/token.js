@@ -14,10 +14,10 @@ function stored(use) {
   }
 }
 
-export async function fetchWithToken(address) {
+export async function fetchWithToken(address, signal) {
   const sent = (token ??= stored((storage) => storage.getItem(KEY)));
-  const response = await fetch(address, { headers: sent ? { Authorization: `Bearer ${sent}` } : {} });
-  if (sent !== token) return fetchWithToken(address);
+  const response = await fetch(address, { signal, headers: sent ? { Authorization: `Bearer ${sent}` } : {} });
+  if (sent !== token) return fetchWithToken(address, signal);
   const form = byId("sign-in");
   const isRefused = response.status === 401;
   const appears = isRefused && form.hidden;

@@ -1,10 +1,12 @@
 import asyncio
 import contextlib
+from dataclasses import replace
 
 from deadreckon.console.http.listening import serve_routes
 from deadreckon.console.page.queries import PageQueries
 from deadreckon.console.page.routes import routes_to
 from deadreckon.history.history import History
+from deadreckon.history.replay import replay
 from deadreckon.history.travel.sources import HistoryCopy
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.intake import admit
@@ -23,6 +25,12 @@ def history_of(*moments):
         for offset, (second, *events) in enumerate(moments)
     ]
     return History("test", lambda: (Entry.decode(entry.encode(), entry.offset) for entry in entries))
+
+
+def recorded(*moments):
+    """As `history_of`, but its commands were sent."""
+    history = history_of(*moments)
+    return replace(history, commands=[each for _, commands in replay(history) for each in commands].__iter__)
 
 
 @contextlib.asynccontextmanager

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from playwright.async_api import expect
 
-from tests.console.page.serving import history_of, viewing
+from tests.console.page.serving import history_of, recorded, viewing
 from tests.history.samples import lines, saved
 from tests.support import devices, gangs, volumes
 from tests.support.pools import pool, pool_node
@@ -61,19 +61,19 @@ async def test_view_shows_every_concern_and_travels_in_time(page, tmp_path):
             await expect(page.locator("#hosts")).to_contain_text("1 of 1 held, 1 waiting")
             await expect(page.locator("#permits")).to_contain_text("default/held")
             await expect(page.locator("#pools-panel")).to_be_hidden()
-            await expect(page.locator("#fleets .legend")).to_have_text("v1v2 (current)")
+            await expect(page.locator("#fleets .legend")).to_have_text("v1: 1v2 (current): 0")
             await expect(page.locator("#feed li").first).to_contain_text("pod.unschedulable")
-            assert await painted(page, "assumed") > await painted(page, "reserved") > 0
+            assert await painted(page, "would") > await painted(page, "assumed") == 0
 
-            await page.locator("#pending a").click()
+            await page.locator("#pending a", has_text="huge").click()
             await expect(page.locator("#answer")).to_contain_text("Add a node like n1, but with cpu 64.")
             await page.locator("#slider").fill("250")
-            await expect(page.locator("#mode")).to_have_text("Acting")
+            await expect(page.locator("#mode")).to_have_text("Nothing sent")
             await expect(page.locator("#answer")).to_contain_text("there is no pod 'default/huge'")
             await page.reload()
-            await expect(page.locator("#clock")).to_contain_text("00:00:05")
+            await expect(page.locator("#clock")).to_have_value(stamp(5))
             await expect(page.locator("#pending")).to_have_text("No pod is pending.")
-            assert await painted(page, "assumed") == 0
+            assert await painted(page, "would") == 0
 
             light = await page.locator("#map").evaluate(COLOURS)
             await page.emulate_media(color_scheme="dark")
@@ -89,14 +89,14 @@ async def test_view_shows_every_concern_and_travels_in_time(page, tmp_path):
 async def test_preparing_pods_devices_and_gangs_are_shown_and_can_be_asked_about(page):
     gpus = devices.device_class(), devices.gpus("a", 4), *devices.running("run", "a", "gpu-0")
     disk = volumes.storage_class("fast"), volumes.claim("data"), volumes.user("db", "data")
-    history = history_of(
+    history = recorded(
         (0, node("a"), node("b"), pod("busy", 6, on="b"), *gpus, *disk, *devices.wanting("infer")),
         (1, *gangs.gang("train", 2, 6)),
         (90, event("clock.ticked")),
     )
     async with viewing(history) as url:
         await page.goto(url)
-        await expect(page.locator("#counts")).to_contain_text("Pending2Preparing2Assumed0Reserved0")
+        await expect(page.locator("#counts")).to_contain_text("Pending2Assumed0Reserved22 preparing")
         await expect(page.locator("#preparing")).to_contain_text('a volume to be provisioned for the claim "data"')
         await expect(page.locator("#pending a")).to_have_text(["default/train-0", "default/train-1"])
         await expect(page.locator("#feed")).to_contain_text("default/data gets a new volume for")
@@ -144,7 +144,7 @@ async def test_markup_in_names_stays_text_and_the_keyboard_reaches_everything(pa
 
 
 async def test_pools_prices_and_coming_nodes_are_shown_and_explained(page):
-    history = history_of(
+    history = recorded(
         (0, pool(limits={"cpu": 20}), pool_node("old", "s"), pod("settled", 2, on="old"), pod("web", 3)),
         (5, event("clock.ticked")),
     )
@@ -171,7 +171,7 @@ async def test_pools_prices_and_coming_nodes_are_shown_and_explained(page):
 
 async def test_five_thousand_nodes_fit_one_screen_and_each_can_be_clicked(page):
     nodes = [node(f"node-{number:04}") for number in range(5000)]
-    async with viewing(history_of((0, *nodes), (1, pod("p", 8)))) as url:
+    async with viewing(recorded((0, *nodes), (1, pod("p", 8)))) as url:
         await page.goto(url)
         await expect(page.locator("#pointed")).to_contain_text("5,000 nodes: of 40,000 cpu, 0 confirmed, 8 assumed")
         box = await page.locator("#map").bounding_box()
@@ -198,7 +198,7 @@ async def test_the_page_asks_for_the_read_token_keeps_it_for_the_tab_and_puts_it
         await page.keyboard.type(f"{token}\n")
         for _ in ("signed in", "reloaded"):
             await expect(page.locator("#answer")).to_contain_text("n1")
-            await expect(page.locator("#mode")).to_have_text("Acting")
+            await expect(page.locator("#mode")).to_have_text("Nothing sent")
             await expect(page.locator("#sign-in")).to_be_hidden()
             await page.reload()
     assert [each for each in (*addresses, page.url) if "only" in each] == []

@@ -140,7 +140,7 @@ async def test_a_source_without_a_record_says_that_nothing_was_sent(page):
     async with viewing(history_of((0, node("n"), pod("p")))) as url:
         await page.goto(url)
         await expect(page.locator("#banners")).to_contain_text("every decision shown is recomputed, and none was sent")
-        await expect(page.locator("#feed .badge")).to_have_text(["recomputed"])
+        await expect(page.locator("#feed .badge")).to_have_text(["would do"])
 
 
 class Broker:
