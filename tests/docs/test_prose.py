@@ -3,7 +3,7 @@
 import re
 
 from deadreckon.schemas.policy import Policy
-from tests.docs.pages import PAGES, prose
+from tests.docs.pages import DOCS, PAGES, prose
 from tests.support.programs import ROOT
 
 DEFAULTS = {
@@ -55,3 +55,10 @@ def test_every_policy_key_that_is_named_exists():
     # Events, such as `heartbeats.ended`, have no capital.
     named = found_in_docs(rf"`((?:{'|'.join(Policy.model_fields)})\.[a-z]+[A-Z]\w*)[`:]")
     assert [(page, key) for page, key in named if key not in DEFAULTS] == []
+
+
+def test_the_on_call_guide_says_what_to_do_about_every_alert():
+    alerts = re.findall(r"alert: Deadreckon(\w+)", (ROOT / "deploy" / "monitoring" / "alerts.yaml").read_text())
+    guide = (DOCS / "guides" / "on-call.md").read_text()
+    assert alerts
+    assert [alert for alert in alerts if f"`{alert}`" not in guide] == []
