@@ -15,16 +15,22 @@ from deadreckon.api.background import run_apart
 from deadreckon.api.errors import InvalidInput, NotFound, broker_errors, public_errors
 from deadreckon.api.events import Event, NodeFact, PodFact
 from deadreckon.console.cli.disputes import checked_final_model, warn_of_dispute
+from deadreckon.console.cli.exporting import save_text
 from deadreckon.console.cli.options import DEFAULT_PREFIX
 from deadreckon.console.cli.source import Source
+from deadreckon.console.report.outline import with_words
+from deadreckon.console.report.page import report_html
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.explain.inquiry import Unknown
 from deadreckon.core.summary import summarize
+from deadreckon.history.catalogues import read_catalogue
 from deadreckon.history.command_filter import CommandFilter
 from deadreckon.history.files import read_policy
 from deadreckon.history.history import History
 from deadreckon.history.recorded import decisions
 from deadreckon.history.replay import starting_model
+from deadreckon.history.report.money import Pricing, price_list
+from deadreckon.history.report.report import report
 from deadreckon.history.whatif.additions.manifests import Manifests, read_additions, read_pools
 from deadreckon.history.whatif.comparison import add_warning, compare, record
 from deadreckon.history.whatif.supply import BOOT_SECONDS, OtherPools
@@ -165,6 +171,23 @@ class ClusterHistory:
             report = compare(recording, other_policy, without, additions=additions, other_pools=other_pools)
             add_warning(report, warn_of_dispute(self._history, log.warning))
         return _plain(report)
+
+    def report(
+        self,
+        *,
+        prices: FilePath | Iterable[FilePath] = (),
+        pools: Manifests | Iterable[Manifests] = (),
+        keep_nodes: str | Iterable[str] = (),
+        html: FilePath | None = None,
+    ) -> Json:
+        """What `deadreckon report --json` prints. `prices` are catalogues, and `html` is a file to write as well."""
+        with public_errors():
+            price_lists = [price_list(read_catalogue(path)) for path in paths_of("prices", prices)]
+            other_pools = OtherPools(read_pools(_manifests(pools, "pools")), _listed(keep_nodes))
+            found = report(self._history, Pricing(price_lists, other_pools))
+            if html is not None:
+                save_text(report_html(found), html, "html")
+        return _plain(with_words(found))
 
     def _events(self, types: Collection[str]) -> Iterator[Event[Any]]:
         with public_errors():

@@ -1,4 +1,4 @@
-"""Saving a history as a file that is there whole, or not at all."""
+"""Saving a history or a report as a file that is there whole, or not at all."""
 
 import gzip
 import os
@@ -21,6 +21,14 @@ def save_export(history: History, path: str, option: str = "--output") -> tuple[
     try:
         with _replacing(Path(path)) as file:
             return _write(history, file, compress=path.endswith(".gz"))
+    except OSError as error:
+        raise BadInput(option, f"{path}: {error.strerror}") from None
+
+
+def save_text(text: str, path: str | os.PathLike[str], option: str) -> None:
+    try:
+        with _replacing(Path(path)) as file:
+            file.write(text.encode())
     except OSError as error:
         raise BadInput(option, f"{path}: {error.strerror}") from None
 

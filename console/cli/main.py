@@ -22,6 +22,7 @@ GROUPS = {
     },
     "Ask about a cluster or its history": {
         "why": "Explain a pod, node, room or fleet.",
+        "report": "Report what happened and what it cost, as text or HTML.",
         "whatif": "Try a history with another policy, other nodes or more workloads.",
         "savings": "Report what consolidation would save.",
         "view": "Serve the web page over a history.",

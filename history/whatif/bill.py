@@ -50,6 +50,10 @@ class Bill:
         self._machines.pop(key, None)
         self._per_hour -= self._prices.pop(key, 0)
 
+    def price_of(self, key: str) -> float | None:
+        """An hour."""
+        return as_price(self._prices[key]) if key in self._prices else None
+
     def _price(self, key: str) -> None:
         """A type that no pool lists any longer keeps its last price."""
         offer = self._machines[key]

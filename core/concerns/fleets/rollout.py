@@ -21,6 +21,9 @@ from deadreckon.schemas.fleet_objects import revision_of
 from deadreckon.schemas.fleet_rows import FleetRow, RoomBackoff, RoomRow
 from deadreckon.schemas.sidecar import sidecar_for
 
+# Reasons of `room.delete` that `report` counts as evictions.
+REPLACED, OLD_AND_IDLE = "replaced", "old, and not serving"
+
 _LIVE_BATCH = 256
 _BATCH_PAUSE = SECOND // 10
 
@@ -71,7 +74,7 @@ class Rollout:
             # One that served before may be back in a moment. It is all we have if the surge fails or fits nowhere.
             may_serve = room.was_ready or (bucket.displaced != "fine" and not tally.is_outdated(bucket))
             if not may_serve or tally.available() >= desired:
-                self._delete(key, "old, and not serving")
+                self._delete(key, OLD_AND_IDLE)
         if of_fallback and (excess := dependable(tally) - desired) > 0:
             for key in sorted(of_fallback, key=self._least_advanced)[:excess]:
                 self._delete(key, "more rooms than desired")
@@ -89,7 +92,7 @@ class Rollout:
         replaced = max(min(allowed, tally.available() - desired), 0)
         old = in_order_of_deletion(self._state, self._rooms, fleet, tally.keys("ready", old=True))[:replaced]
         for key in old:
-            self._delete(key, "replaced")
+            self._delete(key, REPLACED)
         if (excess := min(tally.count(*LIVING, old=False) - desired, allowed - len(old))) > 0:
             # Allocation takes names from the front.
             last_first = tally.keys("ready", old=False)[::-1]

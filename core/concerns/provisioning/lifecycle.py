@@ -27,7 +27,7 @@ _AFTER_CREATION = span(60)
 _A_MOMENT = span(0.5)
 
 _JUST_BOUGHT = Reason("JustBought", "its launch {launch} is not over yet", "it has just been bought")
-_NOT_NEEDED = Reason("NotNeeded", "nothing needs it any more")
+NOT_NEEDED = Reason("NotNeeded", "nothing needs it any more")
 _POOL_DELETED = Reason("PoolDeleted", "its pool was deleted")
 _NOT_JOINED = Reason("NotJoined", "after {wait}, {lack}")
 _NODE_DELETED = Reason("NodeDeleted", "its Node was deleted before it was ready")
@@ -252,7 +252,7 @@ class Lifecycle(Listener):
                 return now + _A_MOMENT
             if not is_needed:
                 self._setbacks.count(purchase.pool, "unneeded")
-                self._purchases.abandon(launch, _NOT_NEEDED)
+                self._purchases.abandon(launch, NOT_NEEDED)
                 return None
         purchase.idle_at = now
         self._purchases.rows.touch(launch)

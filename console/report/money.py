@@ -1,0 +1,114 @@
+"""The chapter on money."""
+
+from collections.abc import Iterator
+
+from deadreckon.console.report.chapters import Bars, Chapter, Plot, Share, amount, moment, percent
+from deadreckon.core import words
+from deadreckon.history.report.money import HOURS_A_MONTH
+from deadreckon.schemas.base import Json
+
+_WAYS = {"consolidation": "With consolidation", "pool": "Bought from the pool"}
+
+
+def money(report: Json) -> Chapter:
+    found = report["money"]
+    end, peak = found["atEnd"], found["atPeak"]
+    chapter = _finding(found)
+    if consolidation := end["consolidation"]:
+        chapter.remarks.append(" ".join(_consolidation(consolidation, end["nodes"])))
+    if pool := end["pool"]:
+        chapter.remarks.append(" ".join(_pool(pool)))
+        bought = map(_bought, pool["bought"]["rows"])
+        chapter.table("What the pool would buy at the end", "Type|#Nodes|#A month", bought, pool["bought"]["total"])
+    if found["spent"]:
+        chapter.remarks.append(f"Within this window the priced nodes cost {amount(found['spent'])}.")
+    whens = {"at the end": end, **({f"near the peak ({moment(peak['time'], report)})": peak} if peak else {})}
+    costs = {when: list(_costs(each)) for when, each in whens.items() if each["costPerMonth"]}
+    for when, shares in costs.items():
+        dearest = max(share.value for each in costs.values() for share in each)
+        title = f"Cost a month, {when}: {whens[when]['requestedCpu']:,.0f} CPUs"
+        chapter.bars.append(Bars(title, shares, dearest))
+    if consolidation and report["seconds"]:
+        chapter.plots.append(Plot("CPUs", {"Allocatable": "allocatableCpu", "Requested": "requestedCpu"}, "steps"))
+    if found["hasPrices"]:
+        types = found["unpricedTypes"]
+        rows = ([each["type"] or "no instance type label", each["nodes"]] for each in types["rows"])
+        chapter.table("Nodes without a price, left out of every amount", "Type|#Nodes", rows, types["total"])
+    chapter.method = (
+        f"An estimate from the cluster at the window's end{', and again near its peak' if peak else ''}, as if that "
+        f"load lasted for a month of {HOURS_A_MONTH} hours. It goes by requests, not usage. Amounts are in the "
+        "currency of the prices, without discounts, disks or traffic. Consolidation is run to its end as by "
+        "`deadreckon savings`, and saves money only if emptied nodes are given back."
+    )
+    if pool:
+        chapter.method += (
+            " The pool's figure is a fresh plan for the same pods, as by `deadreckon whatif --pool`, with no churn and "
+            "nothing sold out. The two do not add up; the better one counts."
+        )
+    return chapter
+
+
+def _finding(found: Json) -> Chapter:
+    least, most, end, peak = (found[key] for key in ("savedPerMonth", "savedPerMonthAtMost", "atEnd", "atPeak"))
+    chapter = Chapter("money", "Saving a month", "Unknown", f"The saving is unknown: {found['missing']}.", "unknown")
+    if most is None:
+        return chapter
+    cost = f"the {amount(end['costPerMonth'] or 0)} that the {'priced ' * bool(found['unpricedNodes'])}nodes cost"
+    if most <= 0:
+        chapter.figure, chapter.tone, chapter.finding = "None", "plain", f"No saving was found on {cost} a month."
+        return chapter
+    bases = dict.fromkeys(each["basis"] for each in (end, peak) if each and (each["savedPerMonth"] or 0) > 0)
+    how = " or ".join("consolidation" if each == "consolidation" else "buying from the pool" for each in bases)
+    chapter.tone, chapter.figure = "good", amount(most)
+    if least == most:
+        saving = f"{amount(most)} a month, {percent(most, max(end['costPerMonth'] or 0, most))} of {cost}"
+    else:
+        chapter.figure = f"{amount(least)} to {amount(most)}" if least > 0 else f"Up to {amount(most)}"
+        at_peak, at_end = (
+            amount(each["savedPerMonth"]) if each["savedPerMonth"] > 0 else "nothing" for each in (peak, end)
+        )
+        saving = f"{at_peak} a month at peak load, and {at_end} at the window's end, of {cost} then"
+    chapter.finding = f"{how.capitalize()} would save an estimated {saving}."
+    return chapter
+
+
+def _costs(estimate: Json) -> Iterator[Share]:
+    cost = estimate["costPerMonth"]
+    yield Share("As it is", cost, amount(cost), "quiet")
+    for way, label in _WAYS.items():
+        if estimate[way] and (saved := estimate[way]["perMonth"]) is not None:
+            yield Share(label, cost - saved, amount(cost - saved), "good" if saved > 0 else "first")
+
+
+def _bought(kind: Json) -> list[object]:
+    monthly = kind["price"] * kind["count"] * HOURS_A_MONTH
+    return [words.node_type(kind["type"], kind["capacityType"]), kind["count"], amount(monthly)]
+
+
+def _consolidation(found: Json, nodes: int) -> Iterator[str]:
+    replaced = f" and replace {found['replacedNodes']:,} by cheaper ones" if found["replacedNodes"] else ""
+    moving = f", by moving {words.counted(found['movedPods'], 'pod')}" if found["movedPods"] else ""
+    saving = f" That saves {amount(found['perMonth'])} a month." if found["perMonth"] else ""
+    if saving and found["unpricedNodes"]:
+        saving += f" It leaves out {found['unpricedNodes']:,} of them, for want of a price."
+    removed = f"{found['nodes'] or 'none'} of {words.counted(nodes, 'node')}"
+    yield f"At the end, consolidation would remove {removed}{replaced}{moving}.{saving}"
+    if found["nodes"]:
+        yield from found["notes"]
+
+
+def _pool(found: Json) -> Iterator[str]:
+    plan = (
+        f"The pool would buy {words.counted(found['boughtNodes'], 'node')} for {amount(found['boughtPerMonth'])} "
+        f"a month, in place of {found['replacedNodes']:,}."
+    )
+    if found["morePending"]:
+        more = words.counted(found["morePending"], "more pod")
+        yield f"{plan} That is not for the same work, so it is no saving: {more} would stay pending."
+        yield "Keep the nodes of pods that it cannot serve with --keep-node."
+    elif found["unpricedNodes"]:
+        yield f"{plan} The saving is unknown, because {found['unpricedNodes']:,} of those have no price; add --prices."
+    else:
+        yield f"{plan} That {'saves' if found['perMonth'] >= 0 else 'adds'} {amount(abs(found['perMonth']))} a month."
+    if found["inferredDaemonSets"]:
+        yield "The source has no DaemonSets, so they are taken from their pods, without node affinity."
