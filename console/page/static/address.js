@@ -15,6 +15,11 @@ export function addressOf(changes) {
   return `#${new URLSearchParams(Object.entries(wanted).filter(([key, value]) => value !== DEFAULTS[key]))}`;
 }
 
+// The address's time, if it is none.
+export function unreadableTime() {
+  return view.time === null ? new URLSearchParams(location.hash.slice(1)).get("time") : null;
+}
+
 export function change(changes, replace = false) {
   const address = addressOf(changes);
   history[replace || address === addressOf({}) ? "replaceState" : "pushState"](null, "", address);

@@ -4,7 +4,7 @@ import { amount, byId, number, surface } from "./dom.js";
 import { shortNames } from "./labels.js";
 
 const MOST_CARDS = 96;
-const CARD = { width: 156, height: 46, gap: 8, line: 15, margin: 10 };
+const CARD = { width: 148, height: 46, gap: 8, line: 15, margin: 10 };
 const NAME_FONT = "600 12px system-ui, sans-serif";
 const SHARE_WIDTH = 36;
 const CELLS_HEIGHT = 380;

@@ -1,5 +1,6 @@
 // The badge and the banners: how far what is drawn can be trusted. Only a cluster that is acting now is green.
 
+import { unreadableTime } from "./address.js";
 import { byId, el, fill } from "./dom.js";
 import { stamp } from "./times.js";
 
@@ -37,6 +38,7 @@ function* caveats({ hasRecord, mode, caughtUp, offset, askedTime, shownTime, liv
     yield ["warn", `The history does not reach ${stamp(askedTime)}. This is its ${askedTime < shownTime ? "start" : "end"}.`];
   }
   if (askedTime !== null && live) yield ["warn", "This is the past. Press Go live to follow the cluster again."];
+  if (unreadableTime()) yield ["warn", `The address gives "${unreadableTime()}", which is not a time. This is the latest.`];
   if (isHeld) yield ["warn", "Held at this time until you leave the time field."];
 }
 
