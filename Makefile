@@ -8,13 +8,16 @@ TOOLS := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernete
 # The tests start hundreds of processes, and without cached bytecode each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo cluster test lint types tools
+.PHONY: demo picture cluster test lint types tools
 
 demo: .venv/installed
 	$(BIN)/deadreckon demo $(ARGS)
 
 cluster: .venv/installed-dev tools
 	$(BIN)/python -m tests.support.scratch_cluster
+
+picture: .venv/installed-dev
+	$(BIN)/python -m tests.support.page_picture
 
 # Integration tests mostly wait, so more run at once than there are cores. Each process has its own servers.
 test: lint tools

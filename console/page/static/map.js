@@ -51,7 +51,7 @@ export class NodeMap {
     for (const each of byId("map-legend").querySelectorAll("[data-applied]")) each.hidden = each.dataset.applied !== String(isApplied);
     byId("kept-legend").hidden = !(isApplied && Object.values(notes).some((note) => note.keptFor));
     const noteOf = new Map(Object.entries(notes));
-    const lines = ([name, , , , , mark, type]) => [mark, type, noteOf.get(name)?.devices, isApplied && noteOf.get(name)?.keptFor].filter(Boolean).length;
+    const lines = ([name, , , , , mark, type]) => [mark || type, noteOf.get(name)?.devices, isApplied && noteOf.get(name)?.keptFor].filter(Boolean).length;
     this.cardHeight = CARD.height + CARD.line * rows.reduce((most, row) => Math.max(most, lines(row)), 0);
     this.nodes = rows
       .filter(([name]) => name.toLowerCase().includes(filter.toLowerCase()))
@@ -183,15 +183,16 @@ function drawCard(context, colours, node, x, y, width) {
   context.font = "11px system-ui, sans-serif";
   write(node.total ? `${Math.round(100 * share(node))}%` : "none", 35, node.used > node.total ? colours.closed : colours.quiet, "right");
   let baseline = 37;
-  if (node.type) {
-    const price = `${node.price}/h`;
+  if (node.mark || node.type) {
+    const price = node.type ? `${node.price}/h` : "";
     write(price, (baseline += CARD.line), colours.quiet, "right");
-    write(cut(context, node.type, inner - context.measureText(price).width - 6), baseline, colours.quiet);
+    // The caption has the type of one that is marked.
+    const text = cut(context, node.mark || node.type, inner - context.measureText(price).width - 6);
+    write(text, baseline, node.mark ? markColour(colours, node) : colours.quiet);
   }
   for (const text of [node.devices && devicesOf(node), node.keptFor && `kept for ${node.keptFor[0].split("/").pop()}`].filter(Boolean)) {
     write(cut(context, text, inner), (baseline += CARD.line), colours.quiet);
   }
-  if (node.mark) write(node.mark, baseline + CARD.line, markColour(colours, node));
   const bar = inner - SHARE_WIDTH;
   context.save();
   context.beginPath();

@@ -8,11 +8,12 @@ import { ask } from "./server.js";
 import { parseTime } from "./times.js";
 
 const MOST_NODES_UNASKED = 200;
-const REST_MS = 30_000;
+const REST_MS = 5000;
 const NAMES = { nodes: "Nodes", cpu: "CPU cores", memory: "Memory" };
 
 export class SavingsPanel {
   #due = 0;
+  #offset = null;
 
   constructor() {
     byId("savings-more").addEventListener("click", () => change({ why: SAVINGS }));
@@ -23,10 +24,14 @@ export class SavingsPanel {
     if (!byId("savings").hasChildNodes()) this.#put(el("p", "quiet", "Working it out…"));
     if (frame.isApplied && frame.counts.nodes > MOST_NODES_UNASKED) {
       this.#put(el("p", "quiet", "Press Details to work it out. On this many nodes it takes a while."));
-    } else if (frame.counts.nodes && frame.caughtUp && frame.askedTime === view.time && performance.now() >= this.#due) {
-      this.#due = Infinity;
+    } else if (frame.counts.nodes && frame.caughtUp && frame.askedTime === view.time && this.#isDue(frame)) {
+      [this.#due, this.#offset] = [Infinity, frame.offset];
       this.#refresh();
     }
+  }
+
+  #isDue({ offset }) {
+    return this.#due === 0 || (offset !== this.#offset && performance.now() >= this.#due);
   }
 
   outdate() {
@@ -46,7 +51,10 @@ export class SavingsPanel {
 
   #refresh = serial(async (isCurrent) => {
     const started = performance.now();
-    const content = await ask("savings").then(figures, (error) => [el("p", "bad", error.message)]);
+    const content = await ask("savings").then(figures, (error) => {
+      this.#offset = null;
+      return [el("p", "bad", error.message)];
+    });
     // The cluster or the time has changed meanwhile.
     if (!isCurrent() || this.#due === 0) return;
     this.#put(...content);

@@ -10,7 +10,8 @@ CanvasRenderingContext2D.prototype.scale = function (...given) {
   scale.apply(this, given);
 };
 CanvasRenderingContext2D.prototype.fillText = function (...given) {
-  this.canvas.texts.push({ text: given[0], isName: this.font.includes("12px"), width: this.measureText(given[0]).width, space: given[3] });
+  const [text, , , space] = given;
+  this.canvas.texts.push({ text, space, isName: this.font.includes("12px"), width: this.measureText(text).width });
   fillText.apply(this, given);
 };
 """

@@ -141,7 +141,9 @@ async def test_the_names_of_cloud_nodes_stay_apart_and_nothing_is_wider_than_a_p
         *(f"{'w' * 30}{letter}{'w' * 30}" for letter in "ab"),
     ]
     await tab.add_init_script(KEEP_MAP_TEXTS)
-    async with viewing(recorded((0, *map(node, names), fleet("v1", 1, **SEATS), pod("p" * 200, 64)))) as url:
+    async with viewing(
+        recorded((0, *map(node, names), fleet("v1", 1, **SEATS), pod("p" * 200, 64), theirs("web")))
+    ) as url:
         for width in (1360, 360):
             await tab.set_viewport_size({"width": width, "height": 800})
             await tab.goto(url)
