@@ -52,6 +52,8 @@ class Chapter:
     figure: str
     finding: str
     tone: Tone = "plain"
+    # A few words after the figure.
+    beside: str = ""
     remarks: list[str] = field(default_factory=list)
     bars: list[Bars] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)

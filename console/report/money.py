@@ -34,8 +34,9 @@ def money(report: Json) -> Chapter:
         types = found["unpricedTypes"]
         rows = ([each["type"] or "no instance type label", each["nodes"]] for each in types["rows"])
         chapter.table("Nodes without a price, left out of every amount", "Type|#Nodes", rows, types["total"])
+    again = ", and again within 10% of its peak" if peak else ""
     chapter.method = (
-        f"An estimate from the cluster at the window's end{', and again near its peak' if peak else ''}, as if that "
+        f"An estimate from the cluster at the window's end{again}, as if that "
         f"load lasted for a month of {HOURS_A_MONTH} hours. It goes by requests, not usage. Amounts are in the "
         "currency of the prices, without discounts, disks or traffic. Consolidation is run to its end as by "
         "`deadreckon savings`, and saves money only if emptied nodes are given back."
@@ -59,16 +60,16 @@ def _finding(found: Json) -> Chapter:
         return chapter
     bases = dict.fromkeys(each["basis"] for each in (end, peak) if each and (each["savedPerMonth"] or 0) > 0)
     how = " or ".join("consolidation" if each == "consolidation" else "buying from the pool" for each in bases)
-    chapter.tone, chapter.figure = "good", amount(most)
+    chapter.tone, chapter.figure, chapter.beside = "good", amount(most), "estimated"
     if least == most:
-        saving = f"{amount(most)} a month, {percent(most, max(end['costPerMonth'] or 0, most))} of {cost}"
+        saving = f"an estimated {amount(most)} a month, {percent(most, max(end['costPerMonth'] or 0, most))} of {cost}"
     else:
         chapter.figure = f"{amount(least)} to {amount(most)}" if least > 0 else f"Up to {amount(most)}"
         at_peak, at_end = (
-            amount(each["savedPerMonth"]) if each["savedPerMonth"] > 0 else "nothing" for each in (peak, end)
+            amount(each) if each > 0 else "nothing" for each in (peak["savedPerMonth"], end["savedPerMonth"])
         )
-        saving = f"{at_peak} a month at peak load, and {at_end} at the window's end, of {cost} then"
-    chapter.finding = f"{how.capitalize()} would save an estimated {saving}."
+        saving = f"{at_end} of {cost} a month at the window's end, and {at_peak} at peak load"
+    chapter.finding = f"{how.capitalize()} would save {saving}."
     return chapter
 
 

@@ -53,7 +53,8 @@ def waits(report: Json) -> Chapter:
     waiting, workloads = found["stillWaiting"], found["byWorkload"]
     chapter = Chapter("waits", "Waiting for a node", "No data", "No pod was seen both created and bound.", "unknown")
     if found["pods"]:
-        chapter.figure, chapter.tone = f"{seconds(spread['p50'])} median", "plain"
+        chapter.figure, chapter.tone = seconds(spread["p50"]), "plain"
+        chapter.beside = "median"
         p50, p90, p99, longest = map(seconds, spread.values())
         chapter.finding = (
             f"Of {words.counted(found['pods'], 'new pod')}, half had a node within {p50}, 90% within {p90} "
@@ -76,7 +77,9 @@ def waits(report: Json) -> Chapter:
         earlier = found["longestEarlierSeconds"]
         longest = "" if earlier is None else f" The longest wait that began before the window was {seconds(earlier)}."
         chapter.remarks.append(f"Pods that are left out of the percentiles: {', '.join(left_out)}.{longest}")
-    rows = ([each["workload"], each["pods"], seconds(each["seconds"]), each["reason"]] for each in waiting["rows"])
+    rows = (
+        [each["workload"], each["pods"], seconds(each["seconds"] or None), each["reason"]] for each in waiting["rows"]
+    )
     chapter.table("Still waiting at the end", "Workload|#Pods|#Longest|Why, by our model", rows, waiting["total"])
     rows = (
         [each["workload"], each["pods"], *(seconds(each[key]) for key in ("p50", "p90", "max"))]

@@ -50,7 +50,9 @@ def subtitle(report: Json) -> str:
 def caveats(report: Json) -> Iterator[str]:
     source = report["source"]
     if not report["seconds"]:
-        yield "The source shows one moment, so it has no waits or changes. Ages are as of its newest timestamp."
+        yield "The source shows one moment, so it has no waiting times. Ages are as of its newest timestamp."
+        if report["agreement"]["compared"]:
+            yield "Its events have no times, so a bind may be judged on nodes as they were earlier or later."
     if 0 < source["shadowSeconds"] < report["seconds"] - _SECONDS_WORTH_A_NOTE:
         yield f"For {seconds(source['shadowSeconds'])} of this window we were in shadow mode, and applied nothing."
     for code, time in source["notActingSeconds"].items():

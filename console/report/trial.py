@@ -27,6 +27,7 @@ def agreement(report: Json) -> Chapter | None:
             f"{chapter.figure} went to the node that we chose or one that we rank equally, "
             f"and {percent(allowed, compared)} to one that we allow."
         )
+        chapter.beside = f"agree, {percent(allowed, compared)} allowed"
         shares = [
             Share(label, found[grade], f"{found[grade]:,} ({percent(found[grade], compared)})", colour)
             for grade, (label, colour) in _GRADES.items()

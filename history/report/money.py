@@ -25,7 +25,7 @@ from deadreckon.schemas.stored.rows import RowKey
 from deadreckon.streams.plugins import installed_plugin
 
 HOURS_A_MONTH = 730
-# The model is copied each time that its load has grown by this factor, so a few dozen times at most.
+# The model is copied each time that its load has grown by this factor, which bounds the number of copies.
 _NOTABLY_MORE = 1.1
 
 
@@ -134,9 +134,9 @@ def _monthly(hourly: float) -> float:
 
 def _missing(model: Model, has_prices: bool, prices: Collection[str]) -> str:
     if not model.state.nodes:
-        return "the source has no nodes"
+        return "the source ends with no nodes"
     if not model.state.pods:
-        return "the source has no pods, so every node looks empty"
+        return "the source ends with no pods, so every node looks empty"
     if not has_prices:
         return "there are no prices. Give --prices with a catalogue of node types, or --pool with a NodePool"
     whose = "the nodes that would go have" if prices else "the nodes have"

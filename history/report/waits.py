@@ -164,7 +164,8 @@ def _why_waiting(context: Context, pod: PodInfo) -> str:
     if gates := pod.fact.get("gates"):
         return f"held by the scheduling gate {words.listed(gates)}"
     if scheduling is None:
-        return f"its scheduler is {pod.fact['scheduler']}"
+        placer, theirs = context.state.placer, f"its scheduler is {pod.fact['scheduler']}"
+        return theirs if placer.best(pod.profile, "spread") else f"{theirs}; {placer.diagnose(pod.profile).message}"
     if scheduling.stage == "assumed":
         return str(live_obstacle(context, pod) or f"it fits {scheduling.target}, and was not seen bound")
     return scheduling.message or str(context.state.not_acting_reason() or f"it is {scheduling.stage}")

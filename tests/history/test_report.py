@@ -166,6 +166,22 @@ def test_a_room_that_a_rollout_replaces_is_an_eviction():
     assert columns(found["rollouts"], "workload", "outcome") == [("fleet/default/duel", "completed")]
 
 
+def test_a_fleet_whose_new_version_never_starts_has_stalled_and_is_not_rolled_back():
+    story = Story(node("n1"), fleet("v1", 1), *serving("old"), rooms={"silenceSeconds": 9000}).at(5, fleet("v2", 1))
+    name = story.sent("room.create")[-1].room
+    story.at(6, room_pod(name, "v2", ready=False)).at(7, failed := room_pod(name, "v2", phase="Failed"))
+    story.at(8, gone(failed))
+    assert columns(report_on(story)["rollouts"], "outcome")[0][0] in ("underWay", "stalled")
+    assert columns(report_on(story.at(3000))["rollouts"], "to", "outcome") == [("v2", "stalled")]
+    assert columns(report_on(story.at(3001, fleet("v1", 1)).at(3005))["rollouts"], "outcome") == [("rolledBack",)]
+
+
+def test_drains_are_told_apart_by_their_cause():
+    found = report(read_history([ROOT / "tests/corpus/format-4-logic-6/seed-109.export.jsonl.gz"]), Pricing())
+    assert {each["cause"] for each in found["evicted"]["byCause"]} == {"replacement", "drain", "drift"}
+    assert found["nodes"]["removedByCause"].keys() == {"replacement", "drain", "drift", "abandoned", "other"}
+
+
 def test_agreement_is_that_of_why_and_covers_running_pods():
     disk = [{"name": "d", "rbd": {"image": "x"}}]
     story = Story(SHADOW, node("a"), node("b"), node("shut", unschedulable=True), pod("old", on="shut", volumes=disk))
@@ -233,7 +249,7 @@ def test_a_saving_in_a_trough_is_not_promised_for_the_peak(tmp_path):
     events.append({**gone(busy), "time": "2030-01-01T03:00:00Z"})
     money, finding = money_of(tmp_path, *events, prices=saved(tmp_path, PRICES, "prices.csv"))
     assert (money["savedPerMonth"], money["savedPerMonthAtMost"], money["spent"]) == (0, 730, 6)
-    assert "nothing a month at peak load" in finding
+    assert "and nothing at peak load" in finding
 
 
 def test_a_dump_shows_its_pending_pods_and_no_bind(tmp_path):

@@ -27,7 +27,7 @@ class Night:
         self._agenda, self._running, self._used = [], {}, {}
         self.events, self._now, self._end = [], 0, hours * 3600
         self._say(event("mode.changed", mode="shadow"))
-        for _ in range(12):
+        for _ in range(15):
             self._add_node()
         for name, replicas in _SERVICES.items():
             for _ in range(replicas):
@@ -48,7 +48,7 @@ class Night:
                 self._at(second + chance.random(), self._start, job, "", chance.uniform(300, 1500))
         for share, name in ((0.1, "shop/web"), (0.3, "shop/billing"), (0.8, "shop/checkout")):
             self._at(share * end, self._roll, name)
-        for share in (0.42, 0.45, 0.5):
+        for share in (0.42, 0.5):
             self._at(share * end, self._add_node)
         failed = {"workload": "billing", "version": "84c6fd", "check": "smoke", "message": "GET /health: 503"}
         self._at(0.31 * end, self._say, event("check.reported", namespace="shop", status="failed", **failed))
@@ -113,7 +113,8 @@ def retake(chromium="/usr/bin/chromium"):
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         events, prices = written(Path(scratch))
         load(events).report(prices=prices, html=(html := Path(scratch, "report.html")))
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1120, "height": 900})
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-lcd-text"])
+        page = browser.new_page(viewport={"width": 1120, "height": 812})
         page.goto(html.as_uri())
         page.screenshot(path=ROOT / "docs" / "report.png")
 
