@@ -33,6 +33,11 @@ def agreement(report: Json) -> Chapter | None:
             for grade, (label, colour) in _GRADES.items()
         ]
         chapter.bars.append(Bars("Where the real scheduler put each pod", shares, compared))
+    if found["approximate"]:
+        chapter.remarks.append(
+            f"For {words.counted(found['approximate'], 'pod')} the grade is approximate: so many were waiting that our "
+            "own shadow binds still counted against some nodes."
+        )
     causes = {"lower": "Ranked lower", "unknown": "Not compared"}
     rows = ([causes[each["grade"]], each["pods"], each["reason"]] for each in found["causes"])
     chapter.table("Why we differ, or could not compare", "Verdict|#Pods|Because", rows)

@@ -4,6 +4,8 @@ A shadow bind alone proves little: shadow mode waits for no check and no volume,
 happen, against the nodes. So the verdict is given when the real bind is seen, on the cluster as it really was.
 """
 
+import heapq
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from deadreckon.core import words
@@ -19,8 +21,10 @@ from deadreckon.schemas.commands import Command
 
 Grade = Literal["same", "equal", "lower", "refused", "unplaceable", "unknown"]
 
-# With more pods waiting than this, our own choices are lifted only from the two nodes in question.
+# With more pods waiting than this, our own choices are lifted only from the two nodes in question, and from
+# the few that run the fewest pods, which are the likeliest to beat them.
 _MOST_LIFTED = 256
+_EMPTIEST = 8
 
 _NOT_ACTING = Reason("NotActing", "we were not deciding then: {cause}", "we were not deciding then")
 _NODE_UNSEEN = Reason("NodeUnseen", "its node had not been seen")
@@ -41,16 +45,22 @@ class Agreement(NamedTuple):
     node: str
     choice: str = ""
     reason: Reason | None = None
+    # It was given in a burst, with some of our own choices still counted against other nodes.
+    is_approximate: bool = False
 
     def to_json(self) -> Json:
         reason = {"code": self.reason.code, "reason": str(self.reason)} if self.reason else {}
-        return {"grade": self.grade, "node": self.node, "choice": self.choice or None, **reason}
+        return {"grade": self.grade, "node": self.node, "choice": self.choice or None, **reason} | (
+            {"approximate": True} if self.is_approximate else {}
+        )
 
     def tell(self, answer: Answer) -> None:
         """It follows the headline's first sentence."""
         answer.facts["agreement"] = self.to_json()
         answer.headline += f" {self}"
-        if self.grade == "equal":
+        if self.is_approximate:
+            answer.add("Agreement", "So many pods were waiting that this comparison is approximate.")
+        elif self.grade == "equal":
             answer.add("Agreement", f"When it was bound, no node ranked higher than {self.node}.")
 
     def __str__(self) -> str:
@@ -102,15 +112,17 @@ def judge(context: Context, pod: PodInfo, node: str, sent: Command | None) -> Ag
             verdict = _compare(context, pod, node, choice)
     if is_crowded_out and verdict.grade != "unplaceable":
         return Agreement("unplaceable", node, "", _SPACE_GIVEN)
-    return verdict
+    return verdict._replace(is_approximate=len(state.pods.off_node) > _MOST_LIFTED)
 
 
 def _never_happened(context: Context, pod: PodInfo, nodes: tuple[str, str]) -> list[ChargeOwner]:
     """The charges of our shadow binds, and the pod's own."""
     state = context.state
-    others: list[ChargeOwner] = list(state.pods.off_node.values()) if len(state.pods.off_node) <= _MOST_LIFTED else []
-    if not others:
-        others = [owner for node in set(nodes) if node for owner in state.ledger.usage(node).loads]
+    others: Iterable[ChargeOwner] = state.pods.off_node.values()
+    if len(state.pods.off_node) > _MOST_LIFTED:
+        emptiest = heapq.nsmallest(_EMPTIEST, ((len(state.pods.on(name)), name) for name in state.nodes))
+        names = {*filter(None, nodes), *(name for _, name in emptiest)}
+        others = [owner for name in sorted(names) for owner in state.ledger.usage(name).loads]
     pods = (each for each in others if isinstance(each, PodInfo) and each is not pod)
     assumed = (each for each in pods if each.scheduling and each.scheduling.shadow)
     return [each for each in (pod, *assumed) if each in state.ledger.loads]

@@ -1,6 +1,6 @@
 """Every known pod, by UID. Bound, unfinished pods are stored as one row per node, the rest as a row each."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import TypedDict
 
 from deadreckon.core.inventory.charges import ChargeOwner, Standing, Thing
@@ -159,7 +159,7 @@ class Pods(dict[str, PodInfo]):
         self[pod.uid] = self.by_name[pod.full_name] = pod
         return pod
 
-    def on(self, node: str) -> Iterable[PodInfo]:
+    def on(self, node: str) -> Collection[PodInfo]:
         """Its bound, unfinished pods, in no order."""
         node_pods = self.by_node.get(node)
         return node_pods.pods.values() if node_pods else ()

@@ -42,6 +42,7 @@ class Agreements(ReportPart):
         super().__init__(reading)
         self._sent: LRUCache[str, Command] = LRUCache(MOST_REMEMBERED)
         self._grades = Counter[str]()
+        self._approximate = 0
         self._schedulers = Counter[str]()
         self._causes = Counter[tuple[str, str]]()
         # By grade, then by workload and the reason's code.
@@ -62,7 +63,8 @@ class Agreements(ReportPart):
         context, sent = self.reading.model.parts.context, self._sent.pop(pod.uid, None)
         if not (self.reading.is_open and is_anothers(context, pod, sent)):
             return
-        grade, _, _, reason = judge(context, pod, node, sent)
+        grade, _, _, reason, is_approximate = judge(context, pod, node, sent)
+        self._approximate += is_approximate
         self._grades[grade] += 1
         self._schedulers[within_bound(self._schedulers, pod.fact["scheduler"], OTHERS)] += 1
         if reason and grade in self._findings:
@@ -94,6 +96,7 @@ class Agreements(ReportPart):
         return {
             "compared": compared,
             **{grade: grades[grade] for grade in get_args(Grade)},
+            "approximate": self._approximate,
             "agreeShare": (grades["same"] + grades["equal"]) / compared if compared else None,
             "allowShare": (grades["same"] + grades["equal"] + grades["lower"]) / compared if compared else None,
             "schedulers": [name for name, _ in self._schedulers.most_common(5)],

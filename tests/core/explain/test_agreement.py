@@ -119,6 +119,14 @@ def test_our_own_shadow_binds_do_not_count_against_the_real_node():
     assert [verdict(story, name) for name in "pq"] == [("equal", None)] * 2
 
 
+def test_in_a_burst_an_emptier_node_still_beats_the_real_one_and_the_grade_is_marked():
+    nodes = [node(name, 300, has={"pods": 300}) for name in "abc"]
+    story = Story(SHADOW, *nodes, pod("x", on="a"), pod("y", on="b"), *(pod(f"p{n}") for n in range(260)))
+    name = next(name for name, chosen in story.placed.items() if chosen == "a")
+    found = why(story.at(1, pod(name, on="b")), f"pod/{name}")["agreement"]
+    assert (found["grade"], found["approximate"]) == ("lower", True)
+
+
 def test_a_pod_that_we_left_pending_for_another_is_no_agreement():
     story = Story(SHADOW, node("a"), pod("first", 6), pod("p", 6)).at(1, pod("p", 6, on="a"))
     assert verdict(story) == ("unplaceable", "SpaceGiven")
