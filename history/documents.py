@@ -54,12 +54,13 @@ class Document:
             raise self.fault(error) from None
 
 
-def read_documents(file: TextFile) -> Iterator[Document]:
+def read_documents(file: TextFile, unread: tuple[str, ...] = ()) -> Iterator[Document]:
+    """`unread` is as for `json_documents`."""
     with file.open() as stream:
         is_json = _LOOKS_LIKE_JSON.match(stream.read(_LOOK_AHEAD))
     with file.open() as stream:
         if is_json:
-            for value, line, text in json_documents(file.name, stream):
+            for value, line, text in json_documents(file.name, stream, unread):
                 yield Document(value, file.name, line, text)
             return
         # Importing the YAML parser would slow every replay of JSON.

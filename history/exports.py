@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from deadreckon.history.documents import Document, read_documents
 from deadreckon.history.history import History, Start, choose_cluster
+from deadreckon.history.json_documents import UNREAD
 from deadreckon.history.text import TextFile
 from deadreckon.schemas.base import BadInput, Json, Name, Schema, format_time, parse_time, quoted, validate
 from deadreckon.schemas.commands import Command
@@ -20,6 +21,8 @@ from deadreckon.schemas.stored.versions import OLDEST_FORMAT, TooNew
 
 # The key that tells each kind of line from the others.
 _HEADER, _ROW, _ENTRY, _COMMAND, _END = _LINE_KEYS = ("export", "row", "events", "specversion", "end")
+# How `ExportWriter` starts each.
+_STARTS = {'{"row":': _ROW, '{"offset":': _ENTRY, '{"specversion":': _COMMAND}
 _ENTRY_FIELDS = {"offset": int, "logic": int, "behind": bool, "live": bool, "events": list}
 
 
@@ -110,12 +113,16 @@ class _Export:
         self._header = header
 
     def _lines(self, wanted: str) -> Iterator[Document]:
-        documents = read_documents(self._file)
+        # Each kind of line has a pass of its own, which finds its faults. So the others need not parse it.
+        others = {start: kind for start, kind in _STARTS.items() if kind != wanted}
+        documents = read_documents(self._file, tuple(others))
         document, kind = next(documents), _HEADER
         for document in documents:
             if kind == _END:
                 raise document.fault("follows the end of the export")
             fields = document.value if isinstance(document.value, dict) else ()
+            if document.value is UNREAD:
+                fields = {kind: None for start, kind in others.items() if document.text.startswith(start)}
             kind = next((key for key in _LINE_KEYS if key in fields), _HEADER)
             if kind == _HEADER:
                 raise document.fault("is neither a row, an entry nor a command")

@@ -10,17 +10,21 @@ import orjson
 from deadreckon.history.log_blocks import LogBlocks
 from deadreckon.history.text import MAX_CHARACTERS, check_decoded, fault
 
+UNREAD = object()
 _CHUNK = 2**20
 # Also byte order marks left by `cat`, record separators, a DOS end mark, comment lines and YAML's document marks.
 _BETWEEN_DOCUMENTS = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|(?:#|//)[^\n]*|---|\.\.\.)*")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
-def json_documents(name: str, stream: TextIO) -> Iterator[tuple[object, int, str]]:
-    """Each document's value, first line and text."""
+def json_documents(name: str, stream: TextIO, unread: tuple[str, ...] = ()) -> Iterator[tuple[object, int, str]]:
+    """Each document's value, first line and text. An object on a line that starts with one of `unread` is UNREAD."""
     number = 0
     while line := stream.readline(MAX_CHARACTERS):
         number += 1
+        if unread and line.startswith(unread) and line.endswith("}\n"):
+            yield UNREAD, number, line
+            continue
         try:
             value = orjson.loads(line)
         except orjson.JSONDecodeError:

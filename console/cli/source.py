@@ -1,5 +1,6 @@
 """SOURCE on the command line: files, an export, the journal on a broker, or historical topics."""
 
+import atexit
 import functools
 import gc
 import inspect
@@ -20,6 +21,7 @@ from deadreckon.history.history import History
 from deadreckon.history.replay import read_history
 from deadreckon.schemas.base import SECOND, BadInput, parse_time, quoted
 
+_OBJECTS_BETWEEN_COLLECTIONS = 2_000_000
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 # These read no environment by themselves: what is set there for a broker must not change how a file is read.
@@ -116,6 +118,13 @@ class Source:
         if since is None and need == "end":
             since = LATEST if until is None else until
         return read_journal(connection, cluster, since, progress)
+
+
+def collect_garbage_rarely() -> None:
+    """For a command that builds one model and then exits. Walking a large model takes as long as building it."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *GC_THRESHOLDS[1:])
+    # The interpreter would walk it once more on its way out, and free it object by object.
+    atexit.register(gc.freeze)
 
 
 def _finish(work: Coroutine[Any, Any, History]) -> History:

@@ -136,11 +136,13 @@ class Pods(dict[str, PodInfo]):
         self.by_name: dict[str, PodInfo] = {}
         self.off_node = store.attach(OFF_NODE, _OffNode())
         self.by_node = store.attach(BY_NODE, _ByNode())
+        # By their controller's UID. Comparing with a sibling's profile is quicker than looking one up.
+        likely: dict[str, Profile] = {}
         for uid, row in store.restored(OFF_NODE):
-            self.off_node[uid] = self._restore(row)
+            self.off_node[uid] = self._restore(row, likely)
         for node, bound in store.restored(BY_NODE):
             node_pods = self.by_node[node] = NodePods(bound.changed_at)
-            node_pods.pods = {pod.uid: pod for pod in map(self._restore, bound.pods)}
+            node_pods.pods = {row.fact["uid"]: self._restore(row, likely) for row in bound.pods}
         self._holds = store.table(HOLDS)
         for uid, held in self._holds.items():
             self[uid].holds = tuple(Thing(*thing) for thing in held.things)
@@ -152,8 +154,10 @@ class Pods(dict[str, PodInfo]):
         else:
             self._holds.drop(pod.uid)
 
-    def _restore(self, row: PodRow) -> PodInfo:
-        pod = PodInfo(row.fact, self.profiles.of(row.fact))
+    def _restore(self, row: PodRow, likely: dict[str, Profile]) -> PodInfo:
+        controller = row.fact["owner"][2] if "owner" in row.fact else ""
+        profile = likely[controller] = self.profiles.of(row.fact, likely.get(controller))
+        pod = PodInfo(row.fact, profile)
         pod.seen, pod.arrival, pod.vm_ended = row.seen, row.arrival, row.vm_ended
         pod.scheduling, pod.permit = row.scheduling, row.permit
         self[pod.uid] = self.by_name[pod.full_name] = pod

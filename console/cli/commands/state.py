@@ -10,7 +10,7 @@ import typer
 
 from deadreckon.console.cli import options
 from deadreckon.console.cli.disputes import checked_final_model
-from deadreckon.console.cli.source import with_history
+from deadreckon.console.cli.source import collect_garbage_rarely, with_history
 from deadreckon.console.cli.tables import table_lines
 from deadreckon.console.logs import printable
 from deadreckon.console.pending import pending_pods
@@ -34,6 +34,7 @@ Everything = Annotated[bool, typer.Option("--all", help=f"Show every row, not th
 @with_history(need="end")
 def command(history: History, everything: Everything = False, as_json: options.JsonOutput = False) -> None:
     """Print the model at the end of a history, or at --until."""
+    collect_garbage_rarely()
     model = checked_final_model(history)
     overdue = history.overdue(model)
     summary = summarize(model) | ({"overdue": overdue} if overdue else {})

@@ -6,7 +6,7 @@ import typer
 
 from deadreckon.console.cli import options
 from deadreckon.console.cli.answers import print_answer
-from deadreckon.console.cli.source import with_history
+from deadreckon.console.cli.source import collect_garbage_rarely, with_history
 from deadreckon.core.explain.answer import Subject
 from deadreckon.history.history import History
 from deadreckon.history.why import explain
@@ -36,5 +36,6 @@ Namespace = Annotated[
 @with_history
 def command(history: History, subject: Name, as_json: options.JsonOutput = False, namespace: Namespace = None) -> None:
     """Explain a pod, workload, node, pool, launch, room, fleet or request at the end of a history, or at --until."""
+    collect_garbage_rarely()
     parsed = Subject.parse(subject, namespace)
     print_answer(explain(history, parsed), str(parsed), as_json)
