@@ -108,7 +108,7 @@ class Inquiry:
     def _explain_absence(self, answer: Answer, model: Model) -> None:
         subject, seen = self.subject, self.evidence.last_seen or {}
         is_plain_pod = subject.kind == "room" and subject.full_name in model.state.pods.by_name
-        if not self.evidence.known or is_plain_pod:
+        if not self.evidence.known or is_plain_pod or subject.kind in WORKLOAD_KINDS:
             near = near_names(model, subject)
             hint = f"; did you mean {', '.join(near)}?" if near else ""
             when = f"up to {format_time(model.time)}" if model.offset >= 0 else "by then, nor any event"

@@ -28,6 +28,10 @@ def wait_began(created: int | None, first_seen: int) -> int:
     return min(first_seen, created + SECOND) if first_seen < created + 2 * SECOND else created
 
 
+def length_of_wait(microseconds: int) -> str:
+    return f"{microseconds // 1000} ms" if 1000 <= microseconds < SECOND else words.duration(microseconds)
+
+
 def eviction_cause(command: Json) -> str:
     """Of the data of a `pod.evict`."""
     return "preemption" if command.get("preemptor") else "drain" if command.get("plan") else "gang"
@@ -142,7 +146,7 @@ class PodLives(dict[str, PodLife]):
             since, until, outcome = wait
             length = max(until - since, 0)
             answer.facts["wait"] = {"since": format_time(since), "seconds": length / SECOND, "outcome": outcome}
-            text = _WAITS[outcome].format(length=words.duration(length), since=to_the_second(since))
+            text = _WAITS[outcome].format(length=length_of_wait(length), since=to_the_second(since))
             answer.add("Waiting time", text)
 
     def _wait(self, state: State, fact: Json) -> tuple[int, int, str] | None:

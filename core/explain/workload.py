@@ -10,7 +10,7 @@ from deadreckon.core.explain.answer import ROWS_SHOWN, Answer, Link, Subject
 from deadreckon.core.explain.evidence import Evidence
 from deadreckon.core.explain.owners import workloads_of
 from deadreckon.core.explain.pod import explain_pod, remedy_row
-from deadreckon.core.explain.pod_lives import PodLives
+from deadreckon.core.explain.pod_lives import PodLives, length_of_wait
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context
 from deadreckon.core.kernel.state import State
@@ -181,7 +181,7 @@ def _tell_waits(answer: Answer, lives: PodLives) -> None:
     answer.add(
         "Waiting time",
         f"{words.counted(len(waits), 'pod')} got a node in this history. The median wait was "
-        f"{words.duration(middle)}, and the longest {words.duration(longest)}, of {pod}.",
+        f"{length_of_wait(middle)}, and the longest {length_of_wait(longest)}, of {pod}.",
     )
 
 
@@ -203,4 +203,4 @@ def _label(pod: PodInfo) -> str:
 
 
 def _length(seconds: float) -> str:
-    return words.duration(round(seconds * SECOND))
+    return length_of_wait(round(seconds * SECOND))

@@ -125,6 +125,7 @@ def test_a_wait_runs_from_creation_until_the_pod_is_seen_bound():
 def test_a_short_wait_is_not_lengthened_by_the_rounding_of_its_creation_time():
     story = Story(node("n")).at(4.8, pod("p", created=4)).at(4.85, pod("p", created=4, on="n"))
     assert why(story, "pod/p")["wait"]["seconds"] == 0.05
+    assert "It waited 50 ms for a node" in said(why(story, "pod/p"))
 
 
 def test_a_pod_that_came_with_its_node_has_at_most_a_bound_on_its_wait():
