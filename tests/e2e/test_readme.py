@@ -42,13 +42,15 @@ def test_shadow_mode(kube, tmp_path):
     (tmp_path / ".kube").mkdir()
     shutil.copy(kube.kubeconfig, tmp_path / ".kube" / "config")
     newcomer = Newcomer(tmp_path)
-    up, state, savings = commands_under("## Try it on your cluster")
+    up, state, savings, report = commands_under("## Try it on your cluster")
     with newcomer.leaves_running(up, until="/readyz"):
         eventually(lambda: "Insufficient cpu" in newcomer.types(state), "the pending pod is explained")
         assert "it has just joined" in newcomer.types(savings)
         assert kube.get("Pod", "pending") == pending
         kube.delete("Pod", "pending")
         eventually(lambda: "would remove 1 " in newcomer.types(savings), "no pod waits for the new nodes")
+        assert "shadow mode" in newcomer.types(report)
+    assert "Report on cluster default" in (tmp_path / "trial.html").read_text()
 
 
 def test_the_first_commands_are_make_targets():
