@@ -156,7 +156,7 @@ def test_a_concern_that_is_declared_but_not_wired_is_named(monkeypatch):
 
 
 def test_the_docs_list_every_timer_in_its_order():
-    listed = re.findall(r"`(\w+)` (\d+)", (ROOT / "docs" / "extending.md").read_text())
+    listed = re.findall(r"`(\w+)`\s+(\d+)", (ROOT / "docs" / "extending.md").read_text())
     assert listed == [(timer.name, f"{timer:d}") for timer in sorted(Model("test").parts.on_timer)]
 
 
