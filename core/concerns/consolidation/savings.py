@@ -64,7 +64,7 @@ def run_to_the_end(context: Context, consolidation: Consolidation, progress: Cal
         "cluster": state.name,
         "offset": state.cluster.offset,
         "time": format_time(state.cluster.time),
-        "notes": _notes(state),
+        "notes": _notes(state) if nodes else [],
         "total": {"nodes": len(nodes), **{resource: total[resource] for resource in resources}},
         "saved": {"nodes": len(emptied), **{resource: saved[resource] for resource in resources}},
         "emptied": emptied,
@@ -146,7 +146,7 @@ def _left_alone(node: NodeFact) -> Reason | None:
 
 def _notes(state: State) -> list[str]:
     notes = []
-    if state.nodes and not state.pods:
+    if not state.pods:
         notes.append("The source has no pods, so every node looks empty. If the cluster has some, do not act on this.")
     if not (state.objects["PodDisruptionBudget"] or state.cluster.live):
         notes.append("The source has no PodDisruptionBudgets. If the cluster has some, add pdb to `kubectl get`.")
