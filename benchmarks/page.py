@@ -68,11 +68,13 @@ async def measure(source: HistoryCopy, size: int) -> None:
             (f"why, a pod placed in fifth {n + 1}", "why", {"subject": f"pod/pod-{size * (6 * n + 3) // 5}"})
             for n in (4, 2, 0)
         ),
-        ("the same again", "why", {"subject": f"pod/pod-{size * 3 // 5}"}),
+        ("the same, without its placement", "why", {"subject": "pod/pod-1", "quick": True}),
+        ("a pod that was asked about before", "why", {"subject": f"pod/pod-{size * 3 // 5}"}),
         *((f"a jump to {share:.0%}", "state", {"time": at(share)}) for share in (0.95, 0.8, 0.65)),
         ("a second later", "state", {"time": at(0.65) + 10**6}),
         ("why, a node at that time", "why", {"subject": "node/node-00007", "time": at(0.65) + 10**6}),
         ("search", "search", {"text": "pod-12"}),
+        ("decisions of one pod", "decisions", {"subject": "pod/pod-12"}),
     ]
     for title, question, query in questions:
         began = time.process_time()

@@ -64,7 +64,7 @@ class PageQueries:
         if question == "state":
             return await self._state(timeline, moment, query["resource"], query.get("have"))
         if question == "why":
-            return (await explain(timeline, Subject.parse(query["subject"]), moment)).to_json()
+            return (await explain(timeline, Subject.parse(query["subject"]), moment, not query.get("quick"))).to_json()
         if question == "checks":
             return await self._checks(timeline, query)
         if question == "search":
@@ -108,9 +108,7 @@ class PageQueries:
                     return found
                 copy = SavedModel.of(playback)
             # The copy takes the cursor's place in memory.
-            del playback
             timeline.drop_cursor()
-            timeline.reclaim()
             body = (await asyncio.to_thread(savings, key[0], copy.rows())).to_json()
             self._savings[key] = body
             return body

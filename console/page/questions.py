@@ -38,6 +38,7 @@ class Why(OfCluster):
     """As `deadreckon why --json`. 404 if the history has nothing of that name."""
 
     subject: Annotated[str, Field(max_length=1100, description="KIND/[NAMESPACE/]NAME.")]
+    quick: bool = Field(False, description="Leave out a placement that takes seconds to replay, and set `tracing`.")
 
 
 class Search(OfCluster):

@@ -7,6 +7,7 @@ parent dies, and when it outgrows its memory. It holds nothing that needs cleani
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -60,11 +61,13 @@ async def _serve(settings: dict[str, Any]) -> None:
 
     from deadreckon.console.logs import conceal, configure_logs
     from deadreckon.console.page.queries import PageQueries
+    from deadreckon.core.model import GC_THRESHOLDS
     from deadreckon.history.travel.kafka_sources import KafkaCatalog
     from deadreckon.streams.connection import Connection
     from deadreckon.streams.kafka_log import KafkaLog
 
     configure_logs()
+    gc.set_threshold(*GC_THRESHOLDS)
     connection = TypeAdapter(Connection).validate_python(settings["connection"] | {"extra_topics": ()})
     conceal(connection.password or "")
     answers = open(os.dup(1), "wb")  # noqa: ASYNC230, SIM115 - for the life of the process

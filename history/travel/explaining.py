@@ -18,6 +18,7 @@ _CLOCK_SKEW = 5 * SECOND
 # A pod can be placed again while its last placement is being traced.
 _ATTEMPTS = 3
 _TOO_FAR = "Its placement is too far back to replay here; `deadreckon why` finds it."
+_TRACING = "Its placement is still being replayed."
 _EXPIRED = "Its placement cannot be replayed: that part of the history is no longer retained."
 
 
@@ -30,8 +31,8 @@ class _Placing(NamedTuple):
     last: int
 
 
-async def explain(timeline: Timeline, subject: Subject, moment: int | None) -> Answer:
-    """While `readingBack` is among its facts, asking again finds more. Raises BadInput."""
+async def explain(timeline: Timeline, subject: Subject, moment: int | None, patient: bool = True) -> Answer:
+    """While `readingBack` is among its facts, asking again finds more; with `tracing`, being `patient` does."""
     await timeline.read_back()
     # Before the first wait: another question may extend the chronicle meanwhile.
     starts_at, gap, is_reading_back = timeline.read_from, timeline.gap(), timeline.is_reading_back
@@ -40,7 +41,7 @@ async def explain(timeline: Timeline, subject: Subject, moment: int | None) -> A
     await search.read()
     for attempt in range(1, _ATTEMPTS + 1):
         traced = search.placing
-        trouble = await search.trace(traced)
+        trouble = await search.trace(traced, patient)
         async with timeline.at(moment, before_passing=search.inquiry.trace) as playback:
             if playback.halted:
                 raise BadInput("", f"the replay is halted: {playback.halted}")
@@ -59,10 +60,9 @@ async def explain(timeline: Timeline, subject: Subject, moment: int | None) -> A
                 is_present = timeline.source.live and moment is None
                 overdue = playback.model.state.liveness.overdue(time.time_ns() // 1000) if is_present else ""
                 break
-        # The cursor's model must not be held while the trace builds another.
-        del playback
     answer.facts["notes"] += filter(None, (overdue, gap, trouble if search.placing == traced else _TOO_FAR))
     answer.facts |= {"readingBack": True} if is_reading_back else {}
+    answer.facts |= {"tracing": True} if trouble == _TRACING else {}
     return answer
 
 
@@ -114,12 +114,14 @@ class _Search:
             elif pod == name:
                 self.placing = _Placing(uid, line.time - 1, line.offset, line.offset)
 
-    async def trace(self, placing: _Placing | None) -> str:
+    async def trace(self, placing: _Placing | None, patient: bool) -> str:
         """Gives the inquiry that placement, or returns why it cannot."""
         if placing is None or self._subject.kind not in ("pod", "room"):
             return ""
         known = self._timeline.placements
         if placing not in known:
+            if self._timeline.is_large and not patient:
+                return _TRACING
             tracing = Inquiry(self._subject)
             try:
                 trouble = await _replay(self._timeline, tracing, placing)

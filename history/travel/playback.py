@@ -1,16 +1,18 @@
 """A model that is being replayed, and saved copies from which another replay can start."""
 
 import pickle
-import zlib
 from bisect import bisect_right, insort
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import cramjam
+
 from deadreckon.core.explain.decisions import Decision
 from deadreckon.core.model import Model
 from deadreckon.history.recorded import Reconciler
+from deadreckon.history.travel.large_models import uncollected
 from deadreckon.history.travel.recent import Decided, RecentDecisions, SavedDecisions, size_of
 from deadreckon.history.travel.sources import Origin
 from deadreckon.schemas.commands import Command
@@ -28,7 +30,8 @@ _ROWS_PER_CHUNK = 256
 
 class Playback:
     def __init__(self, cluster: str, origin: Origin, decisions: SavedDecisions | None = None) -> None:
-        self.model = Model(cluster, origin.rows, installed_plugin)
+        with uncollected():
+            self.model = Model(cluster, origin.rows, installed_plugin)
         # The next offset to read.
         self.position = origin.position
         self.recent = RecentDecisions(decisions or SavedDecisions(Reconciler(origin.position - 1, None)))
@@ -86,10 +89,9 @@ class Playback:
 
     @property
     def is_worth_saving(self) -> bool:
-        """Once replaying from the last saved model would cost about as much as restoring a new one."""
-        return not self.halted and self.unsaved > max(
-            _LEAST_UNSAVED, len(self.model.state.pods) + len(self.model.state.nodes)
-        )
+        """Once replaying from the last saved model would cost about twice as much as saving a new one."""
+        size = len(self.model.state.pods) + len(self.model.state.nodes)
+        return not self.halted and self.unsaved > max(_LEAST_UNSAVED, size // 3)
 
 
 @dataclass(frozen=True)
@@ -104,11 +106,11 @@ class SavedModel:
     def of(cls, playback: Playback) -> "SavedModel":
         chunks, rows = [], playback.model.rows()
         while chunk := list(islice(rows, _ROWS_PER_CHUNK)):
-            chunks.append(zlib.compress(pickle.dumps(chunk), 1))
+            chunks.append(bytes(cramjam.zstd.compress(pickle.dumps(chunk), level=1)))
         return cls(playback.model.time, playback.position, chunks, playback.recent.saved())
 
     def rows(self) -> Iterable[tuple[RowKey, bytes]]:
-        return (row for chunk in self.chunks for row in pickle.loads(zlib.decompress(chunk)))
+        return (row for chunk in self.chunks for row in pickle.loads(bytes(cramjam.zstd.decompress(chunk))))
 
     def restore(self, cluster: str) -> Playback:
         return Playback(cluster, Origin(self.rows(), self.position), self.decisions)
@@ -129,6 +131,9 @@ class SavedModels:
         while len(kept) > _MOST_SAVED or sum(len(c) for each in kept for c in each.chunks) > self._most_bytes:
             inner = range(1, len(kept) - 1)
             del kept[min(inner, key=lambda n: kept[n + 1].position - kept[n - 1].position, default=0)]
+
+    def count_between(self, start: int, end: int) -> int:
+        return sum(start < each.position <= end for each in self.kept)
 
     def before(self, time: int) -> SavedModel | None:
         """The latest that holds no entry after `time`."""

@@ -9,6 +9,7 @@ from contextlib import aclosing, suppress
 
 from deadreckon.core.model import Model
 from deadreckon.history.travel.chronicle import Chronicle
+from deadreckon.history.travel.large_models import dismantle
 from deadreckon.history.travel.playback import Playback, SavedModel, SavedModels
 from deadreckon.history.travel.scribe import Scribe
 from deadreckon.history.travel.sources import JournalSource, Origin
@@ -42,6 +43,7 @@ class ReadingBack:
         """Gives up its model, to make room for another."""
         if self._scribe and not self._parked:
             self._parked = SavedModel.of(self._scribe.playback)
+            dismantle(self._scribe.playback.model)
             self._scribe.playback.model = Model(self._source.cluster)
 
     async def go_on(
@@ -66,6 +68,7 @@ class ReadingBack:
                         return
             playback.recent.close_all()
             self._chronicle.prepend(scribe.chronicle)
+            dismantle(playback.model)
             self._scribe, self._start, self._length = None, self._stretch, 4 * self._length
 
     async def _begin(self) -> Scribe:

@@ -5,7 +5,6 @@ hold up those who watch the present.
 """
 
 import asyncio
-import gc
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
@@ -17,6 +16,7 @@ from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.model import Model
 from deadreckon.history.travel.chronicle import Block
+from deadreckon.history.travel.large_models import dismantle
 from deadreckon.history.travel.playback import Playback, SavedModels
 from deadreckon.history.travel.reading_back import ReadingBack
 from deadreckon.history.travel.recent import RecentDecisions
@@ -36,8 +36,9 @@ _CATCH_UP_SECONDS = 1.0
 _READ_BACK_SECONDS = 1.0
 _YIELD_SECONDS = 0.02
 _CURSOR_KEPT_SECONDS = 60
+_SAVED_PASSED = 2
 _PLACEMENTS_KEPT = 64
-_PODS_WORTH_RECLAIMING = 10_000
+_MANY_PODS = 10_000
 
 
 class Timeline:
@@ -106,9 +107,8 @@ class Timeline:
             return
         async with self._cursor_lock:
             if self._reading_back:
-                if self._cursor and self._is_large:
-                    self.drop_cursor()
-                    self.reclaim()
+                if self.is_large:
+                    self._free_cursor()
                 await self._reading_back.go_on(_READ_BACK_SECONDS, self.entries_for, self.saved_models)
 
     @property
@@ -168,7 +168,7 @@ class Timeline:
         scribe = self._scribe or await self._start()
         head = scribe.playback
         if time.monotonic() > self._cursor_used + _CURSOR_KEPT_SECONDS:
-            self._cursor = None
+            self.drop_cursor()
         deadline, self.caught_up = time.monotonic() + _CATCH_UP_SECONDS, False
         async for entry in self.entries_for(head):
             self.series.sample(head.model, entry.time)
@@ -206,21 +206,23 @@ class Timeline:
         return recent or earliest, earliest.position
 
     def drop_cursor(self) -> None:
+        """Unless it is in use."""
+        if not self._cursor_lock.locked():
+            self._free_cursor()
+
+    def _free_cursor(self) -> None:
+        if self._cursor and self.is_large:
+            dismantle(self._cursor.model)
         self._cursor = None
 
     @property
-    def _is_large(self) -> bool:
-        return self._head is not None and len(self._head.model.state.pods) > _PODS_WORTH_RECLAIMING
-
-    def reclaim(self) -> None:
-        """A discarded model is a web of cycles, so its memory is not free for the next until they are collected."""
-        if self._is_large:
-            gc.collect()
+    def is_large(self) -> bool:
+        return self._head is not None and len(self._head.model.state.pods) > _MANY_PODS
 
     def _make_room(self) -> None:
-        if self._reading_back and self._is_large:
+        self._free_cursor()
+        if self._reading_back and self.is_large:
             self._reading_back.park()
-        self.reclaim()
 
     def _save_if_due(self, playback: Playback) -> None:
         # A saved feed is never corrected, so it waits until its commands are published.
@@ -229,29 +231,26 @@ class Timeline:
 
     async def _playback_before(self, moment: int) -> Playback:
         """The nearest of the cursor, a saved model and a snapshot. It takes the cursor's place."""
-        playback, self._cursor = self._cursor, None
-        saved = self.saved_models.before(moment)
-        if playback and (
-            playback.halted
-            or playback.passed
-            or playback.model.time > moment
-            or (saved and saved.position > playback.position)
-        ):
-            playback = None
-        position, reached = (playback.position, playback.model.time) if playback else (-1, 0)
-        if saved and not playback:
+        cursor, saved = self._cursor, self.saved_models.before(moment)
+        if cursor and (cursor.halted or cursor.passed or cursor.model.time > moment):
+            cursor = None
+        # Restoring costs as much as replaying from several saved models back.
+        if cursor and saved and self.saved_models.count_between(cursor.position, saved.position) > _SAVED_PASSED:
+            cursor = None
+        position, reached = (cursor.position, cursor.model.time) if cursor else (-1, 0)
+        if saved and not cursor:
             position, reached = saved.position, saved.time
         if position < 0 or (self.source.live and moment - reached > _LOOK_BACK):
             origin = await self.source.origin(moment if moment > (self.first or 0) else None)
             if origin.position > position:
-                del playback
                 self._make_room()
                 return Playback(self.source.cluster, origin)
-        if playback is None:
-            assert saved
-            self._make_room()
-            playback = saved.restore(self.source.cluster)
-        return playback
+        if cursor:
+            self._cursor = None
+            return cursor
+        assert saved
+        self._make_room()
+        return saved.restore(self.source.cluster)
 
     async def _travel(
         self, moment: int, before_passing: Callable[[Model], None] | None

@@ -148,8 +148,7 @@ def comings_and_goings():
 
 async def test_an_answer_says_what_it_has_not_read_yet_and_becomes_whole(queries_of, monkeypatch):
     monkeypatch.setattr(timeline, "_READ_BACK_SECONDS", 0)
-    monkeypatch.setattr(timeline, "_PODS_WORTH_RECLAIMING", 0)
-    monkeypatch.setattr(timeline.gc, "collect", lambda: 0)
+    monkeypatch.setattr(timeline, "_MANY_PODS", 0)
     queries = queries_of(history := in_memory(comings_and_goings()), Snapshotted)
     early, partial = [await ask_once(queries, "why", subject=each) for each in ("pod/p3", "node/n")]
     assert (early["readingBack"], partial["readingBack"]) == (True, True)

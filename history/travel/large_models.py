@@ -1,0 +1,28 @@
+"""Building and freeing a model without the cycle collector, which takes seconds to walk a large one."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from deadreckon.core.model import Model
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For a restore, which makes millions of objects and no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def dismantle(model: Model) -> None:
+    """Its parts refer to each other. With those emptied, its pods and nodes are freed at once. It is useless then."""
+    state, parts = model.state, model.parts
+    for part in (*parts.concerns.all, state.store, state.ledger, state.pods, state, parts):
+        if isinstance(part, dict):
+            part.clear()
+        getattr(part, "__dict__", {}).clear()
