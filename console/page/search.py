@@ -46,16 +46,18 @@ async def search(timeline: Timeline, text: str, moment: int | None) -> Json:
         every = (f"{kind}/{name}" for kind, known in subjects_in(playback.model).items() for name in known)
         present = {subject for subject in every if wanted.text in subject.lower() and wanted.is_in(subject)}
 
-    def rank(subject: str) -> tuple[bool, bool, bool, int, str]:
+    def rank(subject: str) -> tuple[bool, bool, bool, bool, int, str]:
         is_exact = wanted.is_exactly(subject)
         is_elsewhere = is_exact and subject.count("/") > 1 and "/default/" not in subject
-        return not is_exact, subject not in present, is_elsewhere, len(subject), subject
+        is_in_name = wanted.text.rpartition("/")[2] in subject.rpartition("/")[2].lower()
+        return not is_exact, not is_in_name, subject not in present, is_elsewhere, len(subject), subject
 
     best = heapq.nsmallest(_FOUND, present | past, key=rank)
     return {
         "subjects": best,
         "exact": [subject for subject in best if wanted.is_exactly(subject)],
         "gone": [subject for subject in best if subject not in present],
+        "isSubject": bool(wanted.kind),
         "readingBack": is_reading_back,
         "note": gap,
     }

@@ -22,7 +22,9 @@ def uncollected() -> Iterator[None]:
 def dismantle(model: Model) -> None:
     """Its parts refer to each other. With those emptied, its pods and nodes are freed at once. It is useless then."""
     state, parts = model.state, model.parts
-    for part in (*parts.concerns.all, state.store, state.ledger, state.pods, state, parts):
+    concerns = [each for concern in parts.concerns.all for each in (concern, *concern.listeners)]
+    inventory = state.store, state.ledger.census, state.ledger.grid, state.ledger, state.queue, state.pods
+    for part in (*concerns, *inventory, state, parts):
         if isinstance(part, dict):
             part.clear()
         getattr(part, "__dict__", {}).clear()

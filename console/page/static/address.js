@@ -2,7 +2,7 @@
 
 import { parseTime } from "./times.js";
 
-const DEFAULTS = { cluster: null, time: null, why: null, resource: "cpu", order: "name", nodes: "" };
+const DEFAULTS = { cluster: null, time: null, why: null, resource: "cpu", order: "name", nodes: "", type: "", namespace: "", subject: "" };
 
 export const view = { ...DEFAULTS };
 let ownCluster = null;

@@ -1,12 +1,14 @@
 // The panel that answers why.
 
 import { byId, el, link, number } from "./dom.js";
-import { serial } from "./serial.js";
+import { keepingFocus, placeOf } from "./focus.js";
+import { readingBack, serial } from "./serial.js";
 
 export const SAVINGS = "savings";
 
 export class AnswerPanel {
-  #opener = null;
+  // Puts the focus, and the window, back where they were when the question was asked.
+  #goBack = () => {};
   // The ids of the open answer's recomputed commands, and of those that it has been asked again for.
   #awaited = new Set();
   #askedAgain = new Set();
@@ -20,29 +22,42 @@ export class AnswerPanel {
 
   // The question has changed from `previous`.
   open(previous) {
-    const subject = this.view.why;
+    const [subject, panel, focused] = [this.view.why, byId("why"), document.activeElement];
+    const isElsewhere = focused !== document.body && !panel.contains(focused);
     this.#awaited.clear();
     this.#askedAgain.clear();
-    if (previous === null) this.#opener = document.activeElement;
-    byId("why").hidden = subject === null;
+    if (subject !== null && (previous === null || isElsewhere)) {
+      const [restore, top] = [placeOf(focused), window.scrollY];
+      this.#goBack = () => {
+        window.scrollTo(0, top);
+        restore();
+      };
+    }
+    panel.hidden = subject === null;
     byId("why-title").textContent = subject === SAVINGS ? "Savings" : `Why ${subject}`;
     byId("answer").replaceChildren(el("p", "quiet", "Replaying…"));
-    if (subject === null) this.#opener?.focus();
-    else if (document.activeElement !== byId("map")) byId("why").focus({ preventScroll: true });
-    if (subject !== null) window.scrollTo(0, 0);
+    if (subject === null) return void (isElsewhere || this.#goBack());
+    if (focused !== byId("map")) panel.focus({ preventScroll: true });
+    window.scrollTo(0, 0);
   }
 
+  // On a large cluster, or with a long history, an answer comes in parts. Each says what it lacks.
   refresh = serial(async (isCurrent) => {
-    const [subject, answer] = [this.view.why, byId("answer")];
+    const [subject, shown, goesOn] = [this.view.why, byId("answer"), readingBack()];
     if (subject === null) return;
-    answer.classList.add("stale");
-    const asked = subject === SAVINGS ? this.ask("savings") : this.ask("why", { subject });
-    const content = await asked.then(answerOf, (error) => [el("p", "bad", error.message)]);
-    const { commands = [] } = await asked.catch(() => ({}));
-    if (!isCurrent()) return;
-    this.#awaited = new Set(commands.filter(({ provenance }) => provenance === "recomputed").map(({ id }) => id));
-    answer.replaceChildren(...content);
-    answer.classList.remove("stale");
+    shown.classList.add("stale");
+    for (let [quick, hasMore] = [true, true]; hasMore; ) {
+      const asked = subject === SAVINGS ? this.ask("savings") : this.ask("why", { subject, quick });
+      const answer = await asked.catch((error) => ({ ...error.body, message: error.message }));
+      if (!isCurrent()) return;
+      [quick, hasMore] = [!answer.tracing, goesOn(answer) || Boolean(answer.tracing)];
+      const content = answer.sections ? answerOf(answer) : [el("p", hasMore ? "quiet" : "bad", answer.message)];
+      if (answer.readingBack) content.unshift(el("p", "quiet", hasMore ? "Reading further back…" : "Press Refresh to read further back."));
+      this.#awaited = new Set(answer.commands?.filter(({ provenance }) => provenance === "recomputed").map(({ id }) => id));
+      keepingFocus(shown, () => shown.replaceChildren(...content));
+      shown.classList.remove("stale");
+      shown.ariaBusy = String(hasMore);
+    }
   });
 
   // An answer must not go on calling a command recomputed once the record has it.

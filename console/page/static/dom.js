@@ -1,6 +1,7 @@
 // Elements and wording. Text only ever becomes text nodes; the Content-Security-Policy refuses anything else.
 
 import { addressOf } from "./address.js";
+import { keepingFocus } from "./focus.js";
 import { stamp } from "./times.js";
 
 export { stamp };
@@ -29,9 +30,7 @@ export function fill(parent, data, draw) {
   const key = JSON.stringify(data);
   if (drawn.get(parent) === key) return;
   drawn.set(parent, key);
-  const focused = parent.contains(document.activeElement) && document.activeElement.dataset.subject;
-  parent.replaceChildren(...draw(data).filter(Boolean));
-  if (focused) [...parent.querySelectorAll("a")].find((a) => a.dataset.subject === focused)?.focus({ preventScroll: true });
+  keepingFocus(parent, () => parent.replaceChildren(...draw(data).filter(Boolean)));
 }
 
 export function options(select, values, chosen) {

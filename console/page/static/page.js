@@ -24,7 +24,7 @@ const SILENCE_MS = 5000;
 
 const map = new NodeMap(byId("map"), byId("pointed"), (subject) => change({ why: subject }));
 const answerPanel = new AnswerPanel({ view, ask, change });
-const decisions = new DecisionList({ view, ask });
+const decisions = new DecisionList({ view, ask, change });
 const savings = new SavingsPanel();
 const timeBar = new TimeBar(() => refresh());
 let frame = null;

@@ -15,3 +15,11 @@ export function serial(work) {
     }
   };
 }
+
+const READ_BACK_MS = 60_000;
+
+// Each question reads a little further back in the history. Returns whether an answer is worth asking for again.
+export function readingBack() {
+  const deadline = performance.now() + READ_BACK_MS;
+  return (answer) => Boolean(answer.readingBack) && !document.hidden && performance.now() < deadline;
+}

@@ -13,7 +13,7 @@ export async function ask(question, query = {}, patience = PATIENCE_MS) {
   try {
     const response = await fetchWithToken(`page/${question}?${new URLSearchParams(given)}`, request.signal);
     const body = await response.json();
-    if (!response.ok) throw new Error(body.message ?? `the server answered ${response.status}`);
+    if (!response.ok) throw Object.assign(new Error(body.message ?? `the server answered ${response.status}`), { body });
     return body;
   } catch (error) {
     if (error instanceof SyntaxError) throw new Error("the answer is not deadreckon's; a proxy may stand in the way");

@@ -6,8 +6,8 @@ from deadreckon.console.http.listening import serve_routes
 from deadreckon.console.page.queries import PageQueries
 from deadreckon.console.page.routes import routes_to
 from deadreckon.history.history import History
-from deadreckon.history.replay import replay
-from deadreckon.history.travel.sources import HistoryCopy
+from deadreckon.history.replay import replay, starting_model
+from deadreckon.history.travel.sources import HistoryCopy, Origin
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.intake import admit
 from deadreckon.schemas.stored.entry import Entry
@@ -31,6 +31,24 @@ def recorded(*moments):
     """As `history_of`, but its commands were sent."""
     history = history_of(*moments)
     return replace(history, commands=[each for _, commands in replay(history) for each in commands].__iter__)
+
+
+class Snapshotted(HistoryCopy):
+    """As a live journal is: the head starts from the last of its snapshots, and the rest must be read back."""
+
+    live = True
+
+    def __init__(self, history, snapshots=4):
+        super().__init__(history)
+        self._snapshots, model = [], starting_model(history)
+        every = sum(1 for _ in history.entries()) // (snapshots + 1) + 1
+        for number, (entry, _) in enumerate(replay(history, model), 1):
+            if number % every == 0:
+                self._snapshots.append(Origin(list(model.rows()), entry.offset + 1, model.time))
+
+    async def origin(self, time):
+        earlier = [each for each in self._snapshots if time is not None and each.time <= time]
+        return earlier[-1] if earlier else await super().origin(time)
 
 
 @contextlib.asynccontextmanager

@@ -1,6 +1,7 @@
 """The page's replay, without a browser: it must say what the command line says."""
 
 import contextlib
+import gc
 import random
 from itertools import pairwise
 
@@ -15,12 +16,14 @@ from deadreckon.console.page.routes import routes_to
 from deadreckon.core.concerns.fleets.concern import Fleets
 from deadreckon.core.explain.answer import Subject
 from deadreckon.core.explain.inquiry import Inquiry, search
+from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.summary import summarize
 from deadreckon.history.history import History, Start
 from deadreckon.history.recorded import decisions
 from deadreckon.history.replay import final_model, starting_model
 from deadreckon.history.travel import playback as playbacks, recent
 from deadreckon.history.travel.explaining import explain
+from deadreckon.history.travel.large_models import dismantle, uncollected
 from deadreckon.history.travel.series import Series
 from deadreckon.history.travel.sources import HistoryCopy, Origin
 from deadreckon.history.travel.timeline import Timeline
@@ -113,6 +116,17 @@ def test_saved_models_and_samples_stay_within_their_bounds_and_cover_the_whole()
     samples = series.with_latest(playback.model)
     assert 100 < len(samples) <= 301
     assert (samples[0]["time"], samples[-1]["time"]) == (at(0), at(1999))
+
+
+def test_a_dismantled_model_frees_its_pods_without_the_collector():
+    def pods_in_memory():
+        return sum(type(each) is PodInfo and each.uid.startswith("freed") for each in gc.get_objects())
+
+    model = final_model(history_of((0, node("n"), pod("freed1", on="n"), pod("freed2"), pod("freed3", 64))))
+    with uncollected():
+        assert pods_in_memory() == 3
+        dismantle(model)
+        assert pods_in_memory() == 0
 
 
 def test_an_entry_that_raises_halts_the_cluster_until_its_history_starts_afresh():

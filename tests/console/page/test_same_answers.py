@@ -17,34 +17,16 @@ from deadreckon.history.history import Start
 from deadreckon.history.recorded import decisions
 from deadreckon.history.replay import read_history, replay, starting_model
 from deadreckon.history.travel import chronicle, playback, reading_back, recent, timeline
-from deadreckon.history.travel.sources import HistoryCopy, Origin
+from deadreckon.history.travel.sources import HistoryCopy
 from deadreckon.history.why import explain
 from deadreckon.schemas.base import SECOND
-from tests.console.page.serving import at, history_of
+from tests.console.page.serving import Snapshotted, at, history_of
 from tests.corpus.files import CORPUS
 from tests.history.tampering import altered, tampered
 from tests.support.story import answer, gone, node, pod
 
 NEWEST = max(CORPUS.glob("format-*"))
 STORIES = [path for path in sorted(NEWEST.glob("*.export.jsonl.gz")) if not path.name.startswith("seed-")]
-
-
-class Snapshotted(HistoryCopy):
-    """As a live journal is: the head starts from the last of its snapshots, and the rest must be read back."""
-
-    live = True
-
-    def __init__(self, history, snapshots=4):
-        super().__init__(history)
-        self._snapshots, model = [], starting_model(history)
-        every = sum(1 for _ in history.entries()) // (snapshots + 1) + 1
-        for number, (entry, _) in enumerate(replay(history, model), 1):
-            if number % every == 0:
-                self._snapshots.append(Origin(list(model.rows()), entry.offset + 1, model.time))
-
-    async def origin(self, time):
-        earlier = [each for each in self._snapshots if time is not None and each.time <= time]
-        return earlier[-1] if earlier else await super().origin(time)
 
 
 @pytest.fixture
