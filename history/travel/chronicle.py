@@ -150,6 +150,8 @@ class Chronicle:
         self.size = 0
         # Once it has had to drop its oldest lines: the time of the last of them.
         self.dropped_until: int | None = None
+        # Why some entries could not be replayed, if so. They are left out.
+        self.halted = ""
 
     def add(self, line: Line, subjects: Iterable[str]) -> None:
         self._newest.add(line, subjects)
@@ -181,7 +183,7 @@ class Chronicle:
             return
         if earlier._newest.size:
             earlier._seal()
-        self._blocks[:0] = earlier._blocks
+        self._blocks[:0], self.halted = earlier._blocks, earlier.halted or self.halted
         self.size, self.dropped_until = self.size + earlier.size, earlier.dropped_until
         self._trim()
 

@@ -60,6 +60,8 @@ async def explain(timeline: Timeline, subject: Subject, moment: int | None, pati
                 is_present = timeline.source.live and moment is None
                 overdue = playback.model.state.liveness.overdue(time.time_ns() // 1000) if is_present else ""
                 break
+        # It must not look at that model again.
+        search.inquiry.evidence.on_noted = lambda _: None
     answer.facts["notes"] += filter(None, (overdue, gap, trouble if search.placing == traced else _TOO_FAR))
     answer.facts |= {"readingBack": True} if is_reading_back else {}
     answer.facts |= {"tracing": True} if trouble == _TRACING else {}

@@ -54,6 +54,7 @@ class Scribe:
         playback.model.parts.scheduler.tracer = tracer
         playback.step(entry, remark)
         playback.model.parts.scheduler.tracer = None
+        self.chronicle.halted = self.chronicle.halted or playback.halted
 
     def _newly_reserved(self, model: Model) -> list[tuple[str, str]]:
         spaces = model.concern(Market).reservations.spaces

@@ -130,6 +130,8 @@ class Timeline:
             return f"The history up to {start} has not been read yet, so what happened until then is missing here."
         if self._scribe and self._scribe.chronicle.dropped_until is not None:
             return f"The page has no room for the history up to {start}; `deadreckon why` and `replay` read all of it."
+        if self._scribe and (halted := self._scribe.chronicle.halted):
+            return f"A part of the history is missing here, because {halted}."
         return ""
 
     async def _entries(self, position: int) -> AsyncGenerator[Entry]:

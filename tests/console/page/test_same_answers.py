@@ -23,7 +23,7 @@ from deadreckon.schemas.base import SECOND
 from tests.console.page.serving import Snapshotted, at, history_of
 from tests.corpus.files import CORPUS
 from tests.history.tampering import altered, tampered
-from tests.support.story import answer, gone, node, pod
+from tests.support.story import answer, event, gone, node, pod
 
 NEWEST = max(CORPUS.glob("format-*"))
 STORIES = [path for path in sorted(NEWEST.glob("*.export.jsonl.gz")) if not path.name.startswith("seed-")]
@@ -158,6 +158,24 @@ async def test_an_answer_says_what_retention_or_the_pages_own_bound_has_taken(qu
         assert "has no room for the history up to" in (await ask(queries, "why", subject="pod/p3"))["message"]
         assert "has no room" in (await ask(queries, "search", text="p3"))["note"]
         assert (await ask(queries, "why", subject="pod/p197"))["placement"]["node"] == "n"
+
+
+async def test_a_placement_is_found_before_the_reading_back_has_come_to_it(queries_of, monkeypatch):
+    monkeypatch.setattr(timeline, "_READ_BACK_SECONDS", 0)
+    placed = (1, pod("p", created=1)), (2, pod("p", on="n", created=1))
+    history = history_of((0, node("n"), node("o")), *placed, *((second, node("o")) for second in range(3, 50)))
+    found = await ask_once(queries_of(history, Snapshotted), "why", subject="pod/p")
+    assert (found["readingBack"], found["placement"]) == (
+        True,
+        of_the_command_line(history, "pod/p", None)["placement"],
+    )
+
+
+async def test_entries_that_cannot_be_replayed_are_owned_up_to(queries_of):
+    first, second, third = history_of((0, node("n")), (1,), (2, event("history.lost", reason="x"), node("n"))).entries()
+    entries = [first, replace(second, events=[{"type": "pod.observed", "data": {}}]), third]
+    found = await ask(queries_of(replace(history_of(), entries=entries.__iter__)), "why", subject="node/n")
+    assert "missing here, because the entry at offset 1 raised" in found["notes"][-1]
 
 
 async def test_without_a_temporary_file_the_page_goes_on_and_says_what_it_lacks(queries_of, monkeypatch, tmp_path):
