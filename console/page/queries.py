@@ -1,6 +1,7 @@
 """Answers the page's questions by replaying journals. Only the clusters asked about last are kept in memory."""
 
 import asyncio
+import gc
 import logging
 import time
 
@@ -32,6 +33,7 @@ class PageQueries:
         self._catalog = catalog
         self._cluster = cluster
         self._timelines = LRUCache[str, Timeline](_CLUSTERS_KEPT)
+        self._has_had_large = False
         # One at a time, since each needs a copy of a model.
         self._saving = asyncio.Lock()
         self._savings = LRUCache[tuple[str, int, int], Json](4)
@@ -60,7 +62,9 @@ class PageQueries:
             source = await self._catalog.source(cluster)
             # Another question may have opened it meanwhile.
             self._timelines.setdefault(cluster, Timeline(source))
+            self._reclaim()
         timeline, moment = self._timelines[cluster], query.get("time")
+        self._has_had_large |= timeline.is_large
         if question == "state":
             return await self._state(timeline, moment, query["resource"], query.get("have"))
         if question == "why":
@@ -72,6 +76,11 @@ class PageQueries:
         if question == "decisions":
             return await page_of_decisions(timeline, Decisions.model_validate(query, extra="ignore"))
         return await self._saved(timeline, moment)
+
+    def _reclaim(self) -> None:
+        """A model that was let go is a web of cycles, and the collector seldom comes by itself."""
+        if self._has_had_large:
+            gc.collect()
 
     async def _state(self, timeline: Timeline, moment: int | None, resource: str, have: int | None) -> Json:
         async with timeline.at(moment, patient=False) as playback:
@@ -111,6 +120,7 @@ class PageQueries:
             timeline.drop_cursor()
             body = (await asyncio.to_thread(savings, key[0], copy.rows())).to_json()
             self._savings[key] = body
+            self._reclaim()
             return body
 
 

@@ -33,7 +33,7 @@ class Inquiry:
         self.evidence = Evidence(subject)
         self.placement: Json | None = None
         self._hindsight = Hindsight(subject, self.evidence)
-        self._witness = Witness(subject.full_name, self.evidence)
+        self.witness = Witness(subject.full_name, self.evidence)
 
     def trace(self, model: Model) -> None:
         """From now on, weigh the nodes whenever the model places the subject."""
@@ -50,7 +50,7 @@ class Inquiry:
         self._hindsight.follow(model.parts.context)
         if self.subject.namespace and self.subject.kind not in WORKLOAD_KINDS:
             model.parts.scheduler.tracer = tracer
-            self._witness.follow(model)
+            self.witness.follow(model)
 
     def answer(self, model: Model) -> Answer:
         """Raises Unknown. The model decides the same afterwards."""
@@ -91,7 +91,7 @@ class Inquiry:
 
     def _explain_pod(self, answer: Answer, context: Context, pod: PodInfo) -> None:
         placement, bind = self._placement_of(pod.uid, pod.node), self.evidence.bind_of(pod.uid, pod.node)
-        explain_pod(answer, context, pod, placement, bind, self._witness.verdict_on(pod.uid))
+        explain_pod(answer, context, pod, placement, bind, self.witness.verdict_on(pod.uid))
         self.evidence.lives.tell(answer, context.state, dict(pod.fact))
 
     def has_placement(self, uid: str) -> bool:
@@ -133,7 +133,7 @@ class Inquiry:
             return
         where = f" It was last seen on {seen['node']}." if "node" in seen else ""
         answer.conclude("gone", f"It is gone.{where}")
-        if agreement := self._witness.verdict_on(seen.get("uid", "")):
+        if agreement := self.witness.verdict_on(seen.get("uid", "")):
             agreement.tell(answer)
         if placement := self._placement_of(seen.get("uid", ""), seen.get("node", "")):
             tell_decision(answer, placement)

@@ -12,7 +12,7 @@ from deadreckon.core.model import Model
 class Witness(Listener):
     def __init__(self, full_name: str, evidence: Evidence) -> None:
         self._full_name, self._evidence = full_name, evidence
-        self._verdict: tuple[str, Agreement] | None = None
+        self.verdict: tuple[str, Agreement] | None = None
 
     def follow(self, model: Model) -> None:
         self._model = model
@@ -24,7 +24,7 @@ class Witness(Listener):
             return
         context, bind = self._model.parts.context, self._evidence.bind_of(pod.uid)
         if is_anothers(context, pod, sent := bind.command if bind and bind.was_sent else None):
-            self._verdict = pod.uid, judge(context, pod, node, sent)
+            self.verdict = pod.uid, judge(context, pod, node, sent)
 
     def verdict_on(self, uid: str) -> Agreement | None:
-        return self._verdict[1] if self._verdict and self._verdict[0] == uid else None
+        return self.verdict[1] if self.verdict and self.verdict[0] == uid else None

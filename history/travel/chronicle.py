@@ -32,6 +32,8 @@ class Remarks(NamedTuple):
 
     # namespace/name, UID, and whether it only took up its own reservation
     placed: list[tuple[str, str, bool]]
+    # Of those that were seen bound: namespace/name, UID, and whether the model takes it for another scheduler's bind
+    landed: list[tuple[str, str, bool]]
     # By launch, the standing of those just ordered.
     plans: Json
     # namespace/name and launch, for each pending pod that has just been given space on one

@@ -1,8 +1,8 @@
 """`why` for the page. It gives the answer of a whole replay, from the chronicle and a replay of the placement alone."""
 
 import time
-from contextlib import aclosing
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import TypeVar, cast
 
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.explain.inquiry import Inquiry, Unknown
@@ -10,25 +10,17 @@ from deadreckon.history.travel.chronicle import Line, spelt
 from deadreckon.history.travel.playback import Playback
 from deadreckon.history.travel.sources import HistoryMoved
 from deadreckon.history.travel.timeline import Timeline, each_paced
+from deadreckon.history.travel.tracing import Landing, Placing, placement_at, verdict_at
 from deadreckon.history.why import conclude
 from deadreckon.schemas.base import SECOND, BadInput
+from deadreckon.schemas.commands import Command
 
-_TRACE_SECONDS = 60
 _CLOCK_SKEW = 5 * SECOND
 # A pod can be placed again while its last placement is being traced.
 _ATTEMPTS = 3
-_TOO_FAR = "Its placement is too far back to replay here; `deadreckon why` finds it."
 _TRACING = "Its placement is still being replayed."
-_EXPIRED = "Its placement cannot be replayed: that part of the history is no longer retained."
 
-
-class _Placing(NamedTuple):
-    """Where to look for the decision that gave a pod its node: after `since`, in the entries `first` to `last`."""
-
-    uid: str
-    since: int
-    first: int
-    last: int
+T = TypeVar("T")
 
 
 async def explain(timeline: Timeline, subject: Subject, moment: int | None, patient: bool = True) -> Answer:
@@ -40,15 +32,16 @@ async def explain(timeline: Timeline, subject: Subject, moment: int | None, pati
     search = _Search(timeline, subject, moment)
     await search.read()
     for attempt in range(1, _ATTEMPTS + 1):
-        traced = search.placing
-        trouble = await search.trace(traced, patient)
+        traced = search.placing, search.landing
+        trouble = await search.trace(patient)
         async with timeline.at(moment, before_passing=search.inquiry.trace) as playback:
             if playback.halted:
                 raise BadInput("", f"the replay is halted: {playback.halted}")
             await search.read(playback.position)
             if gap and search.placing is None:
                 search.placing = _since_creation(timeline, playback, subject)
-            if search.placing == traced or attempt == _ATTEMPTS:
+            is_traced = (search.placing, search.landing) == traced
+            if is_traced or attempt == _ATTEMPTS:
                 if playback.passed:
                     search.inquiry.evidence.note(*playback.passed)
                 try:
@@ -62,7 +55,7 @@ async def explain(timeline: Timeline, subject: Subject, moment: int | None, pati
                 break
         # It must not look at that model again.
         search.inquiry.evidence.on_noted = lambda _: None
-    answer.facts["notes"] += filter(None, (overdue, gap, trouble if search.placing == traced else _TOO_FAR))
+    answer.facts["notes"] += filter(None, (overdue, gap, trouble if is_traced else _TRACING))
     answer.facts |= {"readingBack": True} if is_reading_back else {}
     answer.facts |= {"tracing": True} if trouble == _TRACING else {}
     return answer
@@ -76,7 +69,9 @@ class _Search:
     def __init__(self, timeline: Timeline, subject: Subject, moment: int | None) -> None:
         self._timeline, self._subject, self._moment = timeline, subject, moment
         self.inquiry = Inquiry(subject)
-        self.placing: _Placing | None = None
+        self.placing: Placing | None = None
+        self.landing: Landing | None = None
+        self._sent: Command | None = None
         self._read_up_to = -1
 
     async def read(self, end: int | None = None) -> None:
@@ -103,6 +98,11 @@ class _Search:
     def _note(self, line: Line) -> None:
         """Does what `Inquiry.trace` would have done, had it watched the model."""
         evidence, remarks, name = self.inquiry.evidence, line.remarks(), self._subject.full_name
+        for pod, uid, is_anothers in remarks.landed:
+            bind = evidence.bind_of(uid) if pod == name else None
+            sent = bind.command if bind and bind.was_sent else None
+            if pod == name and (sent.shadow if sent else is_anothers):
+                self.landing, self._sent = Landing(uid, line.time - 1, line.offset), sent
         evidence.note(line.entry(), line.decisions())
         for launch in evidence.launches.just_ordered():
             if plan := remarks.plans.get(launch):
@@ -114,54 +114,50 @@ class _Search:
             if pod == name and is_taking_up and self.placing and self.placing.uid == uid:
                 self.placing = self.placing._replace(last=line.offset)
             elif pod == name:
-                self.placing = _Placing(uid, line.time - 1, line.offset, line.offset)
+                self.placing = Placing(uid, line.time - 1, line.offset, line.offset)
 
-    async def trace(self, placing: _Placing | None, patient: bool) -> str:
-        """Gives the inquiry that placement, or returns why it cannot."""
-        if placing is None or self._subject.kind not in ("pod", "room"):
+    async def trace(self, patient: bool) -> str:
+        """Gives the inquiry what only a replay can show, or returns why it cannot."""
+        timeline, placing, landing = self._timeline, self.placing, self.landing
+        if self._subject.kind not in ("pod", "room"):
             return ""
-        known = self._timeline.placements
-        if placing not in known:
-            if self._timeline.is_large and not patient:
-                return _TRACING
-            tracing = Inquiry(self._subject)
+        if (
+            timeline.is_large
+            and not patient
+            and any(each not in timeline.traced for each in (placing, landing) if each)
+        ):
+            return _TRACING
+        try:
+            if placing:
+                self.inquiry.placement = await self._once(
+                    placing, lambda: placement_at(timeline, self._subject, placing)
+                )
+            if landing and (verdict := await self._once(landing, lambda: verdict_at(timeline, landing, self._sent))):
+                self.inquiry.witness.verdict = landing.uid, verdict
+        except HistoryMoved:
+            raise
+        except BadInput as error:
+            return f"Its placement cannot be replayed here: {error}."
+        return ""
+
+    async def _once(self, key: object, trace: Callable[[], Awaitable[T]]) -> T:
+        traced = self._timeline.traced
+        if key not in traced:
             try:
-                trouble = await _replay(self._timeline, tracing, placing)
-            except HistoryMoved:
-                raise
-            except BadInput:
-                trouble = _EXPIRED
-            known[placing] = tracing.placement, trouble
-        self.inquiry.placement, trouble = known[placing]
-        return trouble
+                traced[key] = await trace()
+            except BadInput as error:
+                # Not the error itself, whose traceback holds a model.
+                traced[key] = type(error)("", str(error))
+        if isinstance(found := traced[key], BadInput):
+            raise type(found)("", str(found))
+        return cast(T, found)
 
 
-def _since_creation(timeline: Timeline, playback: Playback, subject: Subject) -> _Placing | None:
+def _since_creation(timeline: Timeline, playback: Playback, subject: Subject) -> Placing | None:
     """For a pod that was placed before the chronicle's start."""
     pod = playback.model.state.pods.by_name.get(subject.full_name)
     if not (pod and pod.charged_node and pod.fact["scheduler"] in playback.model.policy.placement.scheduler_names):
         return None
     created = pod.fact.get("created", 0)
     is_unread = (timeline.first or 0) <= created <= (timeline.read_from or 0)
-    return _Placing(pod.uid, created - _CLOCK_SKEW, -1, -1) if is_unread and playback.model.time > created else None
-
-
-async def _replay(timeline: Timeline, inquiry: Inquiry, placing: _Placing) -> str:
-    """Without offsets, it goes on until the pod is seen on a node."""
-    deadline, is_located = time.monotonic() + _TRACE_SECONDS, placing.first >= 0
-    async with timeline.before(placing.since) as playback, aclosing(timeline.entries_for(playback)) as entries:
-        if is_located and playback.position > placing.first:
-            return _EXPIRED
-        async for entry in entries:
-            if entry.offset >= placing.first:
-                inquiry.trace(playback.model)
-            playback.step(entry)
-            playback.model.parts.scheduler.tracer = None
-            pod = playback.model.state.pods.get(placing.uid)
-            if is_located and (entry.offset >= placing.last or inquiry.has_placement(placing.uid)):
-                break
-            if not is_located and pod and (pod.node or (playback.model.shadow and inquiry.has_placement(pod.uid))):
-                break
-            if time.monotonic() > deadline:
-                return _TOO_FAR
-    return ""
+    return Placing(pod.uid, created - _CLOCK_SKEW) if is_unread and playback.model.time > created else None

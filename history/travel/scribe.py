@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
+from typing_extensions import override
+
 from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.standing import launch_standing
+from deadreckon.core.explain.agreement import is_anothers
 from deadreckon.core.explain.answer import KINDS
 from deadreckon.core.explain.decisions import Decision
 from deadreckon.core.explain.launch_history import ORDERS, launch_in
 from deadreckon.core.explain.owners import workloads_of
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.model import Model
 from deadreckon.history.travel.chronicle import Block, Chronicle, Line, Remarks
 from deadreckon.history.travel.playback import Playback
@@ -24,15 +28,16 @@ _IDLE = {"clock.ticked", *HEARTBEATS}
 _PARTICULAR = {*_IDLE, "barrier.reached", "cel.checked"} | {
     kind for kind in EVENTS if EVENTS[kind].kind or kind.startswith(("binding.", "vm.", "room.", "fleet."))
 }
-_NO_REMARKS = Remarks([], {}, [], [])
+_NO_REMARKS = Remarks([], [], {}, [], [])
 _NAMING = {kind: kind.partition(".")[0] for kind in EVENTS if kind.endswith((".observed", ".declared", ".deleted"))}
 
 
-class Scribe:
+class Scribe(Listener):
     def __init__(self, playback: Playback) -> None:
         self.playback, self.chronicle = playback, Chronicle()
         # Of the entries that the record has not yet passed: remarks, and the subjects that came or went.
         self._open: dict[int, tuple[Remarks, set[str]]] = {}
+        self._landed: list[tuple[str, str, bool]] = []
         self._reserved: set[tuple[str, str, str]] = set()
         self._reserved_at_first = self._newly_reserved(playback.model)
         playback.recent.on_closed = self._write
@@ -49,12 +54,18 @@ class Scribe:
             plans, aliases = _plans(model, commands), _aliases(model, entry, commands)
             subjects = {*_subjects(entry), *(f"launch/{launch}" for launch in plans)}
             reserved, self._reserved_at_first = self._reserved_at_first + self._newly_reserved(model), []
-            self._open[entry.offset] = Remarks(placed, plans, reserved, aliases), subjects
+            self._open[entry.offset] = Remarks(placed, self._landed, plans, reserved, aliases), subjects
 
-        playback.model.parts.scheduler.tracer = tracer
+        playback.model.parts.scheduler.tracer, self._landed = tracer, []
+        if not playback.model.parts.concerns.onlookers:
+            playback.model.parts.concerns.set_onlookers(self)
         playback.step(entry, remark)
         playback.model.parts.scheduler.tracer = None
         self.chronicle.halted = self.chronicle.halted or playback.halted
+
+    @override
+    def pod_landing(self, pod: PodInfo, node: str) -> None:
+        self._landed.append((pod.full_name, pod.uid, is_anothers(self.playback.model.parts.context, pod, None)))
 
     def _newly_reserved(self, model: Model) -> list[tuple[str, str]]:
         spaces = model.concern(Market).reservations.spaces

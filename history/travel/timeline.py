@@ -23,7 +23,7 @@ from deadreckon.history.travel.recent import RecentDecisions
 from deadreckon.history.travel.scribe import Scribe
 from deadreckon.history.travel.series import Series
 from deadreckon.history.travel.sources import CommandBatches, JournalSource, Origin
-from deadreckon.schemas.base import SECOND, BadInput, Json, format_time, quoted
+from deadreckon.schemas.base import SECOND, BadInput, format_time, quoted
 from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.versions import TooNew
@@ -37,7 +37,7 @@ _READ_BACK_SECONDS = 1.0
 _YIELD_SECONDS = 0.02
 _CURSOR_KEPT_SECONDS = 60
 _SAVED_PASSED = 2
-_PLACEMENTS_KEPT = 64
+_TRACES_KEPT = 64
 _MANY_PODS = 10_000
 
 
@@ -60,8 +60,8 @@ class Timeline:
         self._reading_back: ReadingBack | None = None
         # Whether a pod was placed while time passed for the cursor.
         self._placed_in_passing = False
-        # Those that were traced last, or why they could not be.
-        self.placements = LRUCache[object, tuple[Json | None, str]](_PLACEMENTS_KEPT)
+        # The placements and verdicts that were replayed last, or why they could not be.
+        self.traced = LRUCache[object, object](_TRACES_KEPT)
 
     @asynccontextmanager
     async def at(
@@ -89,8 +89,10 @@ class Timeline:
         """The nearest playback that has no entry after `moment`, to be stepped on by the caller."""
         async with self._cursor_lock:
             playback = await self._playback_before(max(moment, (self.first or 0) - 1))
-            yield playback
-            self._cursor, self._cursor_used = playback, time.monotonic()
+            try:
+                yield playback
+            finally:
+                self._cursor, self._cursor_used = playback, time.monotonic()
 
     def blocks(self) -> list[Block]:
         """Of all that has been read so far, oldest first."""
@@ -248,7 +250,8 @@ class Timeline:
                 self._make_room()
                 return Playback(self.source.cluster, origin)
         if cursor:
-            self._cursor = None
+            self._cursor = cursor.model.parts.scheduler.tracer = None
+            cursor.model.parts.concerns.set_onlookers()
             return cursor
         assert saved
         self._make_room()

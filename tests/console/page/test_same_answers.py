@@ -121,23 +121,48 @@ async def test_where_the_record_and_the_replay_disagree(tmp_path, queries_of):
     assert any(each.get("disputedFrom") == 6 for each in await compare(queries_of(history), history, 1))
 
 
-def comings_and_goings():
+async def test_the_verdict_on_another_schedulers_bind_is_that_of_the_moment_it_was_seen(queries_of):
+    history = history_of(
+        (0, event("mode.changed", mode="shadow"), node("a"), node("b"), pod("busy", 4, on="b")),
+        (1, pod("same"), pod("lower")),
+        (2, pod("same", on="a")),
+        (3, lower := pod("lower", on="b")),
+        (4, pod("late", 7, on="a")),
+        (5, gone(lower)),
+    )
+    for source in (HistoryCopy, Snapshotted):
+        queries = queries_of(history, source)
+        for name in ("same", "lower"):
+            found = await ask(queries, "why", subject=f"pod/{name}", time=at(4.5))
+            assert found == of_the_command_line(history, f"pod/{name}", at(4.5))
+            assert found["agreement"]["grade"] == name
+
+
+async def test_on_a_large_cluster_a_quick_answer_says_that_it_lacks_the_placement(queries_of, monkeypatch):
+    monkeypatch.setattr(timeline, "_MANY_PODS", 0)
+    queries = queries_of(comings_and_goings(10))
+    quick, whole, again = [await ask(queries, "why", subject="pod/p3", quick=each) for each in (True, False, True)]
+    assert (quick["tracing"], "placement" in quick, quick["events"]) == (True, False, whole["events"])
+    assert ("placement" in whole, again) == (True, whole)
+
+
+def comings_and_goings(count=200):
     """Each second, a pod is placed and an earlier one deleted."""
-    bound = [pod(f"p{number}", on="n") for number in range(200)]
-    seconds = ((n + 1, pod(f"p{n}"), *([bound[n - 1], gone(bound[n - 2])] if n > 1 else ())) for n in range(200))
+    bound = [pod(f"p{number}", on="n") for number in range(count)]
+    seconds = ((n + 1, pod(f"p{n}"), *([bound[n - 1], gone(bound[n - 2])] if n > 1 else ())) for n in range(count))
     return history_of((0, node("n")), *seconds)
 
 
 async def test_an_answer_says_what_it_has_not_read_yet_and_becomes_whole(queries_of, monkeypatch):
     monkeypatch.setattr(timeline, "_READ_BACK_SECONDS", 0)
     monkeypatch.setattr(timeline, "_MANY_PODS", 0)
-    queries = queries_of(history := in_memory(comings_and_goings()), Snapshotted)
+    queries = queries_of(history := in_memory(comings_and_goings(40)), Snapshotted)
     early, partial = [await ask_once(queries, "why", subject=each) for each in ("pod/p3", "node/n")]
     assert (early["readingBack"], partial["readingBack"]) == (True, True)
     assert "has not been read yet" in early["message"]
     assert "has not been read yet" in partial["notes"][-1]
     # In the past, the cursor and the reading back take turns to hold a model.
-    assert await ask(queries, "why", subject="pod/p3", time=at(30)) == of_the_command_line(history, "pod/p3", at(30))
+    assert await ask(queries, "why", subject="pod/p3", time=at(10)) == of_the_command_line(history, "pod/p3", at(10))
 
 
 async def test_an_answer_says_what_retention_or_the_pages_own_bound_has_taken(queries_of, monkeypatch):
