@@ -5,8 +5,8 @@ A request is carried by the cluster's own timers, so one in flight still lands a
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Mapping
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
@@ -21,6 +21,9 @@ from deadreckon.simulation.cluster.world import World
 _WATCH_BACKLOG = 10_000
 _UNAVAILABLE = StatusError(503, "the server is currently unable to handle the request", "ServiceUnavailable").answer
 _TIMED_OUT = StatusError(504, "request did not complete within the allotted timeout", "Timeout").answer
+
+# Given the body of a write, it returns the seconds for which to hold the write up, or None to refuse it.
+Interceptor = Callable[[Json], float | None]
 
 
 @dataclass
@@ -39,6 +42,8 @@ class FaultRates:
     down: bool = False
     # Kinds whose watches stay open and deliver nothing.
     silent: frozenset[str] = frozenset()
+    # By the name of the object that is written to.
+    interceptors: dict[str, Interceptor] = field(default_factory=dict)
 
 
 def _copy(value: Any) -> Any:
@@ -76,8 +81,10 @@ class SimulatedApi:
 
         if fault_rates.down:
             world.later(self._latency(), answer, None)
-        elif world.chance(fault_rates.refusals):
+        elif (held := self._intercept(path, sent[2])) is None or world.chance(fault_rates.refusals):
             world.later(self._latency(), answer, _UNAVAILABLE)
+        elif held:
+            world.later(held, arrive)
         elif world.chance(fault_rates.lost_replies):
             world.tally["lost replies"] += 1
             # The client may give up before the request lands.
@@ -149,6 +156,12 @@ class SimulatedApi:
             self._note_served(kind)
         finally:
             store.forget(kind, hear)
+
+    def _intercept(self, path: str, body: Any) -> float | None:
+        for name, intercept in self.fault_rates.interceptors.items():
+            if isinstance(body, dict) and name in path.split("/"):
+                return intercept(body)
+        return 0
 
     def _note_served(self, kind: str) -> None:
         self.served_at[kind] = asyncio.get_running_loop().time()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
+from zlib import crc32
 
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, format_time
@@ -13,6 +14,12 @@ from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.cluster.world import World
 
 SEATS = 4
+_MAPS = ("dust", "snow")
+
+
+def map_of(room: str) -> str:
+    """The label that a room's server reports."""
+    return _MAPS[crc32(room.encode()) % len(_MAPS)]
 
 
 @dataclass
@@ -44,6 +51,8 @@ class Games:
         self.seat_observers: list[Callable[[Room, str], None]] = []
         # Its own, so that backfill leaves the rest of a seed's cluster as it is. None where the logic lacks backfill.
         self.backfill: Random | None = None
+        # By request, the map that it selects.
+        self.wanted_maps: dict[str, str] = {}
         self._sequence = 0
         self._requests = 0
         world.store.observe("Pod", self._on_pod)
@@ -53,15 +62,20 @@ class Games:
 
     def _request_seats(self, fleet: str, seats: int) -> None:
         """Its selector asks for no space, so only the addition itself keeps it out of a full match."""
-        self._request(fleet, "seats", {"selectors": [{"state": "occupied"}], "counters": {"players": {"add": seats}}})
+        wanted = _MAPS[self._requests // 3 % len(_MAPS)] if self._requests % 3 == 0 else ""
+        selector = {"state": "occupied", **({"matchLabels": {"map": wanted}} if wanted else {})}
+        request = self._request(fleet, "seats", {"selectors": [selector], "counters": {"players": {"add": seats}}})
+        if wanted:
+            self.wanted_maps[request] = wanted
 
-    def _request(self, fleet: str, kind: str, criteria: Json) -> None:
+    def _request(self, fleet: str, kind: str, criteria: Json) -> str:
         self._requests += 1
         request = f"{kind}-{self._requests}"
         self.waiting.add(request)
         self._ask(fleet, request, criteria)
         self._world.later(self.patience_seconds, self._ask, fleet, request, criteria)
         self._world.later(2 * self.patience_seconds, self.waiting.discard, request)
+        return request
 
     def hear(self, answer: RoomAnswer) -> None:
         """Takes every published answer, repeats included."""
@@ -152,7 +166,8 @@ class Games:
         if room.hung or reading.uid(room.pod) not in self.rooms:
             return False
         self._sequence += 1
-        players = {"counters": {"players": {"count": room.players, "capacity": SEATS}}, "seen": room.seen}
+        players: Json = {"counters": {"players": {"count": room.players, "capacity": SEATS}}, "seen": room.seen}
+        players["labels"] = {"map": map_of(reading.name(room.pod))}
         self._world.report(
             "room.reported",
             namespace=manifests.NAMESPACE,

@@ -22,7 +22,7 @@ from deadreckon.streams.snapshots import Snapshot
 # docs/simulation.md says what each does.
 FAULTS = (
     *("repeats", "delays", "watches", "replies", "crashes", "zombies"),
-    *("disks", "clocks", "outages", "upgrades", "amnesia", "pauses", "mishaps", "blindness", "shadow"),
+    *("disks", "clocks", "outages", "upgrades", "amnesia", "pauses", "mishaps", "blindness", "shadow", "races"),
     *CLOUD_FAULTS,
 )
 _CLAIM_KINDS = ("PersistentVolume", "PersistentVolumeClaim", "ResourceClaim")

@@ -13,7 +13,7 @@ from deadreckon.schemas.events import EVENTS
 from deadreckon.schemas.heartbeats import HEARTBEATS
 from deadreckon.simulation.cluster import fit, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
-from deadreckon.simulation.cluster.games import SEATS, Room
+from deadreckon.simulation.cluster.games import SEATS, Room, map_of
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.kafka import CLUSTER, MemoryKafka
 from deadreckon.streams.log import Record
@@ -139,6 +139,10 @@ class InvariantChecker:
         offset, data = int(command["id"].split("/")[-2]), command["data"]
         if command["type"] == "room.allocate" and not data["host"] and self._logics[offset] >= _ADDRESSES_FROM_LOGIC:
             self._fail("addresses", f"{data['request']} was given {data['room']} without a host")
+        if command["type"] == "room.allocate" and (wanted := self._cluster.games.wanted_maps.get(data["request"])):
+            self._cluster.tally["selected rooms"] += 1
+            if wanted != map_of(data["room"]):
+                self._fail("selectors", f"{data['request']} selects the map {wanted}, and was given {data['room']}")
         if command["type"] == "pod.bind":
             pod = self._store.get("Pod", (data["namespace"], data["name"]))
             home = (

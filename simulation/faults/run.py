@@ -33,6 +33,7 @@ from deadreckon.simulation.faults.harm import HarmChecker
 from deadreckon.simulation.faults.invariants import InvariantChecker, Violation
 from deadreckon.simulation.faults.kafka import CLUSTER, LAYOUT, MemoryKafka, MemorySink, command_in
 from deadreckon.simulation.faults.loop import Stuck, VirtualLoop, current_process
+from deadreckon.simulation.faults.races import Races
 from deadreckon.simulation.faults.roles import SimulatedRoles, Wiring, describe_error
 from deadreckon.simulation.faults.scenario import Scenario
 from deadreckon.simulation.faults.spending import SpendingChecker
@@ -103,6 +104,8 @@ class Run:
         for _ in range(scenario.changes):
             self._cluster.later(self._cluster.random.uniform(1.5, scenario.seconds), workload.stir)
         faults.begin(scenario.seconds)
+        if "races" in scenario.faults:
+            Races(self._cluster, self._api, workload.add_node).begin(scenario.needs, scenario.seconds)
         await asyncio.sleep(scenario.seconds)
         faults.end()
         workload.claims.end_interruptions()
@@ -138,7 +141,8 @@ class Run:
         if LOGICS[scenario.logic].matches_rooms:
             cluster.games.backfill = Random(f"backfill {scenario.seed}")
         kafka = self._kafka = MemoryKafka(cluster)
-        self._sink, api = MemorySink(kafka), SimulatedApi(cluster)
+        self._sink = MemorySink(kafka)
+        api = self._api = SimulatedApi(cluster)
         if self._on_trace:
             trace.follow(cluster, kafka, self._say)
         self._judge = InvariantChecker(cluster, kafka, self._report)

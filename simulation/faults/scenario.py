@@ -13,7 +13,7 @@ from deadreckon.simulation.faults.faults import FAULTS
 from deadreckon.simulation.faults.invariants import CLAIMS_FROM_LOGIC
 
 # Blindness is drawn apart: it lasts minutes, and would hide the others if it came as often as they do.
-_SAMPLED_FAULTS = tuple(fault for fault in FAULTS if fault not in ("blindness", "shadow", *CLOUD_FAULTS))
+_SAMPLED_FAULTS = tuple(fault for fault in FAULTS if fault not in ("blindness", "shadow", "races", *CLOUD_FAULTS))
 # So are a pool and its faults: a pool ends the shortage of nodes that the other concerns are tested under.
 _SAMPLED_CONCERNS = tuple(concern for concern in CONCERNS if concern != "provisioning")
 _SHARE_WITH_A_POOL = 0.25
@@ -34,6 +34,7 @@ _PROVISIONING_POLICY = {
 FIRST_SEED_WITH_NEEDS = 1_000_001
 # The share of those seeds that get each of these faults besides their own.
 _FAULTS_WITH_NEEDS = {"shadow": 0.2, "mishaps": 0.3, "delays": 0.3}
+_SHARE_WITH_RACES = 0.5
 _GANG_POLICY = {"holdAfterSeconds": 4, "holdSeconds": 20, "completeSeconds": 15}
 
 
@@ -101,6 +102,8 @@ def _with_needs(scenario: Scenario) -> Scenario:
     has_pool = "provisioning" in scenario.concerns and random.random() < 0.5
     faults = {fault for fault in scenario.faults if has_pool or fault not in CLOUD_FAULTS}
     faults |= {fault for fault, share in _FAULTS_WITH_NEEDS.items() if random.random() < share}
+    if Random(f"race {scenario.seed}").random() < _SHARE_WITH_RACES:
+        faults.add("races")
     placement = scenario.policy["placement"] | {"prepareSeconds": random.choice((6, 30)), "victimWaitSeconds": 20}
     return replace(
         scenario,

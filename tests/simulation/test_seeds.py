@@ -30,10 +30,11 @@ def test_every_invariant_holds_in_the_quick_set(outcomes):
 
 def test_the_quick_set_really_meets_every_concern_and_fault(outcomes):
     assert {concern for outcome in outcomes for concern in outcome.scenario.concerns} == set(CONCERNS)
-    assert {fault for outcome in outcomes for fault in outcome.scenario.faults} == set(FAULTS) - {"shadow"}
+    assert {fault for outcome in outcomes for fault in outcome.scenario.faults} == set(FAULTS) - {"shadow", "races"}
     tally = sum((Counter(outcome.tally) for outcome in outcomes), Counter())
     decided = ("pod.bind", "pod.evict", "pod.ungate", "pod.reject", "vm.launch", "vm.stop", "room.delete")
     happened = ("matches", "backfills", "node.remove", "node.uncordon", "cluster.barrier", "rebuilds", "repairs")
+    happened += ("selected rooms",)
     suffered = ("crashes", "zombies", "outages", "clock jumps", "lost replies", "expired watches", "repeated writes")
     suffered += ("dead watchers", "hung watches", "entries while blind")
     met = ("other scheduler's binds", "pods refused by kubelets", "slow nodes", "Job pods", "local volumes")

@@ -1,0 +1,86 @@
+"""Bugs in VM slots, permits and game rooms."""
+
+from benchmarks.planted_bugs.bug import Bug
+
+BUGS = (
+    Bug(
+        "slot-freed-early",
+        "A slot is freed when the pod ends, not when its VM does",
+        "core/concerns/launches/slots.py",
+        "elif self._state.cluster.shadow:",
+        "elif True:",
+        seeds_with=("launches",),
+    ),
+    Bug(
+        "failed-vm-leaks",
+        "`vm.failed` does not free the slot",
+        "core/concerns/launches/slots.py",
+        "self.vm_stopped(data, failed=True)",
+        "pass",
+        seeds_with=("launches", "mishaps"),
+    ),
+    Bug(
+        "no-grace-for-vms",
+        "`vm.stop` is answered before the kubelet's VM is down",
+        "cluster/actuator/vm_stops.py",
+        "        await asyncio.sleep(stop.grace_seconds + self._margin)\n        stopped",
+        "        stopped",
+        seeds_with=("launches",),
+    ),
+    Bug(
+        "verdict-of-any-version",
+        "Verdicts are stored without their version",
+        "core/concerns/permits/verdicts.py",
+        "orjson.dumps((namespace, workload, version))",
+        "orjson.dumps((namespace, workload))",
+        seeds_with=("permits",),
+    ),
+    Bug(
+        "late-ready-frees-room",
+        "A room's reports count whatever their sequence",
+        "core/concerns/fleets/rooms.py",
+        "or sequence >= room.sequence:",
+        "or True:",
+        seeds_with=("rooms", "repeats"),
+    ),
+    Bug(
+        "allocation-holds-nothing",
+        "An allocated room stays ready until it reports a match",
+        "core/concerns/fleets/pending.py",
+        "        self._rooms.hold(key, request)\n        row.allocations =",
+        "        row.allocations =",
+        seeds_with=("rooms",),
+    ),
+    Bug(
+        "report-forgets-backfill",
+        "Any report accounts for the players who are on their way",
+        "core/concerns/fleets/room_values.py",
+        'rest["add"] = max(rest.get("add", 0) - accounted, 0)',
+        'rest["add"] = 0',
+        seeds_with=("rooms",),
+    ),
+    Bug(
+        "labels-unselected",
+        "A selector's labels rule out no room",
+        "core/concerns/fleets/selection.py",
+        'rooms &= index.tagged(("label", key, value))',
+        "pass",
+        seeds_with=("rooms",),
+    ),
+    Bug(
+        "rollout-ends-matches",
+        "A rollout deletes old rooms that are busy",
+        "core/concerns/fleets/rollout.py",
+        'tally.keys("ready", old=True)',
+        'tally.keys("ready", "busy", old=True)',
+        seeds_with=("rooms",),
+    ),
+    Bug(
+        "row-not-marked",
+        "A changed row is left out of the checkpoint",
+        "core/concerns/fleets/rooms.py",
+        "        self.rows.touch(key)\n        self.on_refresh(",
+        "        self.on_refresh(",
+        seeds_with=("rooms",),
+    ),
+)
