@@ -60,6 +60,14 @@ BUGS = (
         seeds_with=("rooms",),
     ),
     Bug(
+        "counter-overfills",
+        "A backfill may take a counter past its capacity",
+        "core/concerns/fleets/room_values.py",
+        'return "capacity" in change or (added > 0 if isinstance(added, int) else bool(added))',
+        'return "capacity" in change',
+        seeds_with=("rooms",),
+    ),
+    Bug(
         "labels-unselected",
         "A selector's labels rule out no room",
         "core/concerns/fleets/selection.py",

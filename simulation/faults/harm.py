@@ -53,6 +53,7 @@ class HarmChecker:
         # The store's version at each pod's creation, and at the start of each round by workload, node and preemptor.
         self._created: dict[str, int] = {}
         self._rounds: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
+        self._ever_fenced: set[str] = set()
         cluster.store.observe("Pod", self._on_pod)
         cluster.store.observe("Node", self._on_node)
         kafka.observe("journal", self._on_entry)
@@ -80,6 +81,8 @@ class HarmChecker:
 
     def _on_node(self, change: Change) -> None:
         node = change.new
+        if any(taint["key"] == names.PREEMPTING for taint in reading.taints(node)):
+            self._ever_fenced.add(reading.name(node))
         is_removal = change.request and (change.deleted or names.DRAINED in reading.annotations(node))
         is_doomed = self._cluster.cloud.is_interrupted(reading.name(node))
         if is_removal and not is_doomed and (decision := self._judged("node.remove", node)):
@@ -114,10 +117,18 @@ class HarmChecker:
         by_drain = decision is not None and decision.is_drain
         if decision:
             self._check_loop(pod, decision, change.version)
+            self._check_fence(pod, decision)
         if decision and by_drain:
             self._check_job(pod, decision)
         if _serves(before) != (_serves(pod) and not change.deleted):
             self._check_availability(pod, by_drain)
+
+    def _check_fence(self, pod: Json, decision: _Decision) -> None:
+        """An eviction may land after its preemptor has gone, and the fence with it."""
+        if decision.preemptor and pod["spec"].get("schedulerName") == manifests.OTHER_SCHEDULER:
+            self._cluster.tally["other scheduler's pods preempted"] += 1
+            if (host := reading.node_of(pod)) not in self._ever_fenced:
+                self._report(Violation("fences", f"{reading.name(pod)} was preempted, and {host} was never fenced"))
 
     def _check_job(self, pod: Json, decision: _Decision) -> None:
         is_safe = reading.annotations(pod).get(names.SAFE_TO_EVICT) == "true"
