@@ -15,7 +15,7 @@ from deadreckon.cluster.client.api import JSON, Body, ConnectionLost, Reply
 from deadreckon.schemas.base import Json
 from deadreckon.simulation.cluster.server import Answer, StatusError, route, wanted_by
 from deadreckon.simulation.cluster.store import Change
-from deadreckon.simulation.cluster.world import World
+from deadreckon.simulation.cluster.world import World, fire
 
 # The real server drops a watcher that falls this far behind.
 _WATCH_BACKLOG = 10_000
@@ -117,29 +117,29 @@ class SimulatedApi:
             return
         wanted = wanted_by(namespace, params)
         backlog = deque(store.changes_after(kind, version))
-        woken, over = asyncio.Event(), asyncio.Event()
+        woken, is_over = world.signal(), False
 
         def hear(change: Change) -> None:
             if len(backlog) >= _WATCH_BACKLOG:
-                over.set()
-            if not over.is_set():
+                time_out()
+            if not is_over:
                 backlog.append(change)
-            woken.set()
+            fire(woken)
 
         def time_out() -> None:
-            over.set()
-            woken.set()
+            nonlocal is_over
+            is_over = True
+            fire(woken)
 
         world.later(float(params.get("timeoutSeconds", 1800)), time_out)
         store.observe(kind, hear)
         self._note_served(kind)
         try:
-            while backlog or not over.is_set() or kind in self.hung:
+            while backlog or not is_over or kind in self.hung:
                 if kind in self.hung:
                     await asyncio.sleep(1)
                 elif not backlog:
-                    woken.clear()
-                    await woken.wait()
+                    await (woken := world.signal())
                     await asyncio.sleep(self._delay(self.fault_rates.stalled_watches))
                 elif kind in self.fault_rates.silent:
                     await asyncio.sleep(1)

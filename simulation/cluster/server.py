@@ -5,6 +5,7 @@ Like the real one it checks next to nothing on a bind: not the node's capacity, 
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -42,6 +43,7 @@ class StatusError(Exception):
         self.answer: Answer = code, {**status, "reason": reason or _REASONS.get(code, "InternalError"), **more}
 
 
+@lru_cache(maxsize=1024)
 def route(path: str) -> tuple[str, Key, str]:
     """The kind, the namespace and name (either may be empty), and the subresource."""
     found = _PATH.fullmatch(path)

@@ -6,6 +6,7 @@ A stored object is never changed in place. A write stores a new one that shares 
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 
 from deadreckon.schemas.base import SECOND, Json, format_time
 
@@ -95,7 +96,8 @@ class ObjectStore:
             self._write(latest, latest, True, request)
 
     def changes_after(self, kind: str, version: int) -> list[Change]:
-        return [change for change in self._history if change.version > version and change.kind == kind]
+        newer = takewhile(lambda change: change.version > version, reversed(self._history))
+        return [change for change in newer if change.kind == kind][::-1]
 
     def compact(self) -> None:
         self._history.clear()

@@ -18,6 +18,11 @@ from deadreckon.simulation.cluster.store import ObjectStore
 Arguments = TypeVarTuple("Arguments")
 
 
+def fire(signal: asyncio.Future[None]) -> None:
+    if not signal.done():
+        signal.set_result(None)
+
+
 class World:
     def __init__(self, seed: int, now: Callable[[], int], publish: Callable[[Json], None]) -> None:
         """`publish` takes the events of producers outside Kubernetes: rooms, the matchmaker and check runners."""
@@ -33,6 +38,8 @@ class World:
         self._publish = publish
         self._loop = asyncio.get_running_loop()
         self._closed = False
+        # Its own: the cluster goes on when the client whose request set a timer does not.
+        self._context = Context()
 
     def report(self, event_type: str, **data: object) -> None:
         self._publish({"type": event_type, "data": data})
@@ -41,12 +48,15 @@ class World:
         return probability > 0 and self.random.random() < probability
 
     def later(self, seconds: float, action: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
-        def act() -> None:
-            if not self._closed:
-                action(*arguments)
+        self._loop.call_later(seconds, self._act, action, arguments, context=self._context)
 
-        # A context of its own: the cluster goes on when the client whose request set this timer does not.
-        self._loop.call_later(seconds, act, context=Context())
+    def _act(self, action: Callable[..., object], arguments: tuple[object, ...]) -> None:
+        if not self._closed:
+            action(*arguments)
+
+    def signal(self) -> asyncio.Future[None]:
+        """For one waiter, to be passed to `fire`. Cheaper than an Event."""
+        return self._loop.create_future()
 
     def soon(self, action: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
         self.later(self.random.uniform(0.05, 1) * self.lag, action, *arguments)

@@ -3,13 +3,11 @@
 import asyncio
 from collections.abc import Callable
 
-import orjson
-
 from deadreckon.schemas.base import SECOND, parse_time
 from deadreckon.simulation.cluster.api import SimulatedApi
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.faults.invariants import Violation
-from deadreckon.simulation.faults.kafka import MemoryKafka, command_in
+from deadreckon.simulation.faults.kafka import MemoryKafka, command_in, entry_in
 from deadreckon.streams.log import Record
 
 # The 45 s that are promised, and what the simulated faults can add: a heartbeat's slow write and its late copy, and
@@ -39,7 +37,7 @@ class BlindnessChecker:
         kafka.observe("commands", self._on_command)
 
     def _on_entry(self, record: Record) -> None:
-        entry = orjson.loads(record.value or b"")
+        entry = entry_in(record)
         facts = entry["events"]
         if any(fact["type"] == "history.lost" for fact in facts):
             self._has_heartbeats = False

@@ -1,5 +1,6 @@
 """Many seeds, in order, on one process or several."""
 
+import gc
 import multiprocessing
 import re
 import signal
@@ -19,12 +20,18 @@ def parse_seeds(text: str) -> range:
     return range(int(found[1]), int(found[2] or found[1]) + 1)
 
 
+def _prepare_process() -> None:
+    # Ctrl-C reaches the whole process group, and is for the parent alone to act on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Or each full collection would go through all that the imports made.
+    gc.freeze()
+
+
 def run_seeds(seeds: Sequence[int], jobs: int = 1) -> Generator[RunResult, None, None]:
     """Closing the iterator ends the processes."""
     if jobs == 1:
         yield from map(run_seed, seeds)
         return
-    # Ctrl-C reaches the whole process group, and is for the parent alone to act on.
     context = multiprocessing.get_context("spawn")
-    with context.Pool(jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+    with context.Pool(jobs, _prepare_process) as pool:
         yield from pool.imap(run_seed, seeds, _SEEDS_PER_TASK)

@@ -7,13 +7,11 @@ import asyncio
 from collections.abc import Callable, Iterator
 from math import inf
 
-import orjson
-
 from deadreckon.simulation.cluster import claims, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.invariants import CLAIMS_FROM_LOGIC, Violation
-from deadreckon.simulation.faults.kafka import MemoryKafka, command_in
+from deadreckon.simulation.faults.kafka import MemoryKafka, command_in, entry_in
 from deadreckon.streams.log import Record
 
 _WRITES = ("volume.", "resourceclaim.", "write.")
@@ -54,7 +52,7 @@ class ClaimChecker:
     def _on_entry(self, record: Record) -> None:
         if record.offset > _MOST_ENTRIES:
             self._report(Violation("loops", f"the journal has grown past {_MOST_ENTRIES} entries"))
-        for fact in orjson.loads(record.value or b"")["events"]:
+        for fact in entry_in(record)["events"]:
             if fact["type"].endswith(".observed"):
                 self._shown.setdefault(fact["data"]["uid"], record.offset)
 

@@ -12,7 +12,7 @@ from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.api import FaultRates
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.cloud_faults import CLOUD_FAULTS, CloudFaults
-from deadreckon.simulation.faults.kafka import CLUSTER, KafkaFaultRates
+from deadreckon.simulation.faults.kafka import CLUSTER, KafkaFaultRates, entry_in
 from deadreckon.simulation.faults.loop import Process, current_process
 from deadreckon.simulation.faults.roles import Role, SimulatedRoles, Wiring
 from deadreckon.simulation.kafka.tables import MemoryDisk
@@ -211,7 +211,7 @@ class Faults:
 
     def _repeat_requests(self, record: Record) -> None:
         """A matchmaker asks again for the allocations that outlive lost history, while and after pods are listed."""
-        for fact in orjson.loads(record.value or b"")["events"]:
+        for fact in entry_in(record)["events"]:
             for allocation in fact["data"]["allocations"] if fact["type"] == "barrier.reached" else ():
                 asked = {field: allocation[field] for field in ("namespace", "fleet", "request")}
                 if allocation.get("backfill"):

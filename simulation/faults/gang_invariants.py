@@ -7,8 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from math import inf
 
-import orjson
-
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
@@ -17,7 +15,7 @@ from deadreckon.simulation.cluster.claim_manifests import REQUIRED_TOPOLOGY
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.invariants import CLAIMS_FROM_LOGIC, Violation
-from deadreckon.simulation.faults.kafka import MemoryKafka, command_in
+from deadreckon.simulation.faults.kafka import MemoryKafka, command_in, entry_in
 from deadreckon.streams.log import Record
 
 
@@ -75,7 +73,7 @@ class GangChecker:
                 self._left_alone.add(gang)
 
     def _on_entry(self, record: Record) -> None:
-        for fact in orjson.loads(record.value or b"")["events"]:
+        for fact in entry_in(record)["events"]:
             if fact["type"] == "pod.deleted" or (fact["type"] == "pod.observed" and fact["data"].get("terminating")):
                 self._ended.setdefault(fact["data"]["uid"], record.offset)
             elif fact["type"] == "history.lost":

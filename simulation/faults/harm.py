@@ -7,15 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import orjson
-
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json, parse_time
 from deadreckon.simulation.cluster import fit, manifests, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.invariants import Violation
-from deadreckon.simulation.faults.kafka import MemoryKafka, command_in
+from deadreckon.simulation.faults.kafka import MemoryKafka, command_in, entry_in
 from deadreckon.streams.log import Record
 
 # Older logics do all of this harm, and must go on doing it when they are replayed.
@@ -60,7 +58,7 @@ class HarmChecker:
         kafka.observe("commands", self._on_command)
 
     def _on_entry(self, record: Record) -> None:
-        for fact in orjson.loads(record.value or b"")["events"]:
+        for fact in entry_in(record)["events"]:
             if fact["type"].endswith(".observed"):
                 self._shown.setdefault(fact["data"]["uid"], record.offset)
                 if fact["data"].get("phase") == "Running":

@@ -15,7 +15,7 @@ from deadreckon.simulation.cluster import fit, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.games import SEATS, Room, map_of
 from deadreckon.simulation.cluster.store import Change
-from deadreckon.simulation.faults.kafka import CLUSTER, MemoryKafka
+from deadreckon.simulation.faults.kafka import CLUSTER, MemoryKafka, entry_in
 from deadreckon.streams.log import Record
 
 # Logic 1 answers without an address when an allocation has outlived lost history.
@@ -113,7 +113,7 @@ class InvariantChecker:
             self._fail("events", f"a valid event was refused: {record.value!r}")
 
     def _on_entry(self, record: Record) -> None:
-        entry = orjson.loads(record.value or b"")
+        entry = entry_in(record)
         self._note_logic(record.offset, entry)
         for fact in entry["events"]:
             if source := fact.get("source"):

@@ -7,6 +7,7 @@ an outage, as the real ones do.
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
 
 import orjson
@@ -14,7 +15,7 @@ import orjson
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.events import topic_of
-from deadreckon.simulation.cluster.world import World
+from deadreckon.simulation.cluster.world import World, fire
 from deadreckon.simulation.kafka.log import MemoryLog
 from deadreckon.streams.log import Layout, Message, Record
 
@@ -48,20 +49,22 @@ class MemoryKafka(MemoryLog):
         self.before_write: Callable[[int], int] = lambda pieces: pieces
 
     async def write(self, target: str, pieces: Sequence[T], land: Callable[[Sequence[T]], None]) -> None:
-        await self.up.wait()
+        if not self.up.is_set():
+            await self.up.wait()
         landing = pieces[: self.before_write(len(pieces))]
-        acknowledged = asyncio.Event()
+        acknowledged = self.world.signal()
 
         def arrive() -> None:
             land(landing)
-            self.world.later(self.delay(), acknowledged.set)
+            self.world.later(self.delay(), fire, acknowledged)
 
         self.world.later(self.delay(), arrive)
-        await acknowledged.wait()
+        await acknowledged
 
     def delay(self) -> float:
-        slow = self.world.chance(self.fault_rates.slow_writes)
-        return self.world.random.random() * (self.fault_rates.longest_delay if slow else self.fault_rates.latency)
+        world, rates = self.world, self.fault_rates
+        is_slow = rates.slow_writes and world.chance(rates.slow_writes)
+        return world.random.random() * (rates.longest_delay if is_slow else rates.latency)
 
     async def append(self, topic: str, partition: int, messages: Sequence[Message]) -> list[int]:
         offsets = await super().append(topic, partition, messages)
@@ -120,7 +123,7 @@ class MemoryFeed:
         await self._kafka.up.wait()
         # Committing only now leaves the last batch to come again after a crash, as a periodic commit would.
         self._committed[self._group] = next(iter(self._undone), self._position)
-        fetched = {record.offset: command_in(record) for record in self._commands[self._position :]}
+        fetched = {record.offset: decode_command(record) for record in self._commands[self._position :]}
         self._position += len(fetched)
         live = {offset: command for offset, command in fetched.items() if not command.shadow}
         self._undone |= live
@@ -131,8 +134,21 @@ class MemoryFeed:
 
     async def since(self, time: int) -> list[Command]:
         await self._kafka.round_trip()
-        return [command for command in map(command_in, self._commands) if command.time >= time and not command.shadow]
+        commands = map(decode_command, self._commands)
+        return [command for command in commands if command.time >= time and not command.shadow]
 
 
+# Many checkers look at each record as it is stored. They share one decoded copy, and must not change it.
+@lru_cache(maxsize=1)
+def entry_in(record: Record) -> Json:
+    entry: Json = orjson.loads(record.value or b"")
+    return entry
+
+
+@lru_cache(maxsize=1)
 def command_in(record: Record) -> Command:
+    return decode_command(record)
+
+
+def decode_command(record: Record) -> Command:
     return Command.from_json(orjson.loads(record.value or b""))

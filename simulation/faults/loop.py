@@ -102,7 +102,11 @@ class _Loop:
     def call_later(
         self, delay: float, function: Callable[..., object], *arguments: Any, context: Context | None = None
     ) -> _Callback:
-        return self.call_at(self._time + delay, function, *arguments, context=context)
+        # Not by way of `call_at`: every sleep comes here.
+        callback = _Callback(function, arguments, context, self._time + delay)
+        self._serial += 1
+        heapq.heappush(self._timers, (callback.due, self._serial, callback))
+        return callback
 
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)  # type: ignore[arg-type]
@@ -112,8 +116,8 @@ class _Loop:
         task = self._tasks[self._serial] = _Task(self._serial, coroutine, loop=self, **options)
         return task
 
-    def get_debug(self) -> bool:
-        return False
+    # Returns False. Every future asks, and a built-in answers fastest.
+    get_debug = bool
 
     def is_closed(self) -> bool:
         return False
@@ -177,12 +181,15 @@ class VirtualLoop(_Loop):
         raise Stuck(f"{process.name if process else 'the cluster'} spins without letting time pass")
 
     def _advance(self) -> None:
-        if not self._timers:
-            raise Stuck("everything waits, and no timer is set")
-        when, _, callback = heapq.heappop(self._timers)
-        if callback.function is not None:
-            self._time = max(self._time, when)
-            self._ready.append(callback)
+        timers = self._timers
+        while timers:
+            when, _, callback = heapq.heappop(timers)
+            if callback.function is not None:
+                if when > self._time:
+                    self._time = when
+                self._ready.append(callback)
+                return
+        raise Stuck("everything waits, and no timer is set")
 
     def _unwind(self) -> None:
         """Cancel every task now, so that none runs its clean-up during a later run. Time does not pass."""

@@ -31,7 +31,7 @@ from deadreckon.simulation.faults.faults import Clock, Faults
 from deadreckon.simulation.faults.gang_invariants import GangChecker
 from deadreckon.simulation.faults.harm import HarmChecker
 from deadreckon.simulation.faults.invariants import InvariantChecker, Violation
-from deadreckon.simulation.faults.kafka import CLUSTER, LAYOUT, MemoryKafka, MemorySink, command_in
+from deadreckon.simulation.faults.kafka import CLUSTER, LAYOUT, MemoryKafka, MemorySink, command_in, decode_command
 from deadreckon.simulation.faults.loop import Stuck, VirtualLoop, current_process
 from deadreckon.simulation.faults.races import Races
 from deadreckon.simulation.faults.roles import SimulatedRoles, Wiring, describe_error
@@ -89,7 +89,7 @@ class Run:
         return History(
             CLUSTER,
             lambda: (Entry.decode(record.value or b"", record.offset) for record in records["journal", 0]),
-            lambda: map(command_in, records["commands", 0]),
+            lambda: map(decode_command, records["commands", 0]),
         )
 
     async def _main(self) -> None:

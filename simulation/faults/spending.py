@@ -14,7 +14,7 @@ from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.provider import SimulatedProvider
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.invariants import Violation
-from deadreckon.simulation.faults.kafka import MemoryKafka, command_in
+from deadreckon.simulation.faults.kafka import MemoryKafka, command_in, entry_in
 from deadreckon.simulation.faults.loop import Process, current_process
 from deadreckon.streams.log import Record
 
@@ -71,7 +71,7 @@ class SpendingChecker:
         self._report(Violation(invariant, detail))
 
     def _on_entry(self, record: Record) -> None:
-        for fact in orjson.loads(record.value or b"")["events"]:
+        for fact in entry_in(record)["events"]:
             if fact["type"] == "history.lost":
                 self._last_reset = record.offset
             elif fact["type"] == "node.failed":
