@@ -1,10 +1,9 @@
-"""Runs in a new process, and plants a bug as its module is imported. No file changes, and the rest is not compiled anew."""
+"""Runs in a new process, and plants a bug as its module is imported. No file changes."""
 
 import faulthandler
 import gc
 import sys
 from collections.abc import Sequence
-from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from types import CodeType
@@ -22,13 +21,13 @@ class Catch(NamedTuple):
     detail: str
 
 
-class _Planter(SourceFileLoader, MetaPathFinder):
+class _Planter(SourceFileLoader):
     def __init__(self, bug: Bug) -> None:
         super().__init__(bug.module, str(ROOT / bug.file))
         self._bug = bug
         self.has_planted = False
 
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         return spec_from_file_location(name, self.path, loader=self) if name == self.name else None
 
     def get_code(self, _: str) -> CodeType:

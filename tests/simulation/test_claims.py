@@ -27,6 +27,7 @@ def test_the_quick_set_really_meets_each_need_and_its_troubles(outcomes):
     written = ("volume.bind", "volume.provision", "resourceclaim.reserve", "write.withdraw", "podgroup.status")
     happened = ("gangs with claims", "plain gangs", "whole gangs", "pod.evict", "node.remove", "machines")
     suffered = ("failed provisionings", "spells of shadow", "lost histories", "raises to logic 6", "lost replies")
+    suffered += ("contested devices", "withdrawals of refused writes", "broken gangs")
     assert [name for name in (*written, *happened, *suffered, "zombies", "pauses") if not tally[name]] == []
 
 

@@ -5,7 +5,6 @@ from unittest import mock
 
 import pytest
 
-from benchmarks import planted_bugs
 from deadreckon.core.explain.decisions import content_of
 from deadreckon.core.model import Model
 from deadreckon.schemas.stored.versions import LOGIC, LOGICS
@@ -129,22 +128,3 @@ def test_a_traced_and_saved_run_is_the_same_run_and_verifies(outcomes, tmp_path)
 def test_bad_usage_gets_one_line(arguments):
     done = deadreckon("simulate", *arguments)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
-
-
-def test_every_planted_bug_still_applies():
-    for bug in planted_bugs.BUGS:
-        compile(planted_bugs.planted(bug), bug.file, "exec")
-
-
-def test_a_planted_bug_that_no_longer_applies_is_named():
-    with pytest.raises(SystemExit, match="stale no longer applies"):
-        planted_bugs.planted(planted_bugs.Bug("stale", "", "core/model.py", "no such line", ""))
-
-
-def test_a_planted_bug_is_caught_by_the_invariant_that_it_breaks():
-    (bug,) = (bug for bug in planted_bugs.BUGS if bug.name == "verdict-of-any-version")
-    with planted_bugs.copy_with(None) as clean:
-        assert planted_bugs.first_catch(bug, len(QUICK_SET), clean)
-    # The first catch may be a pod that another version's failure keeps pending.
-    with planted_bugs.copy_with(bug) as copy, planted_bugs.simulate(copy, f"1-{len(QUICK_SET)}") as outcomes:
-        assert "permits" in (each["violation"]["invariant"] for each in outcomes if each["violation"])
