@@ -21,6 +21,7 @@ FROM_LOGIC = 3
 _NEW_NODE_SECONDS = 900
 # How often a workload's pods may be evicted from one node for one purpose, each round replacing the last.
 _MOST_ROUNDS = 3
+_FENCES_FROM_LOGIC = 3
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,8 @@ class HarmChecker:
 
     def _check_fence(self, pod: Json, decision: _Decision) -> None:
         """An eviction may land after its preemptor has gone, and the fence with it."""
-        if decision.preemptor and pod["spec"].get("schedulerName") == manifests.OTHER_SCHEDULER:
+        is_foreign = pod["spec"].get("schedulerName") == manifests.OTHER_SCHEDULER
+        if decision.preemptor and is_foreign and self._logic_at(decision.offset) >= _FENCES_FROM_LOGIC:
             self._cluster.tally["other scheduler's pods preempted"] += 1
             if (host := reading.node_of(pod)) not in self._ever_fenced:
                 self._report(Violation("fences", f"{reading.name(pod)} was preempted, and {host} was never fenced"))
