@@ -22,11 +22,11 @@ def money(report: Json) -> Chapter:
         chapter.table("What the pool would buy at the end", "Type|#Nodes|#A month", bought, pool["bought"]["total"])
     if found["spent"]:
         chapter.remarks.append(f"Within this window the priced nodes cost {amount(found['spent'])}.")
-    whens = {"at the end": end, **({f"near the peak ({moment(peak['time'], report)})": peak} if peak else {})}
+    whens = {"at the end": end, **({f"at {moment(peak['time'], report)}": peak} if peak else {})}
     costs = {when: list(_costs(each)) for when, each in whens.items() if each["costPerMonth"]}
     for when, shares in costs.items():
         dearest = max(share.value for each in costs.values() for share in each)
-        title = f"Cost a month, {when}: {whens[when]['requestedCpu']:,.0f} CPUs"
+        title = f"A month, {when}: {whens[when]['requestedCpu']:,.0f} CPUs"
         chapter.bars.append(Bars(title, shares, dearest))
     if consolidation and report["seconds"]:
         chapter.plots.append(Plot("CPUs", {"Allocatable": "allocatableCpu", "Requested": "requestedCpu"}, "steps"))

@@ -54,7 +54,7 @@ def _card(chapter: Chapter) -> Element:
     title = element("a", chapter.title, href=f"#{chapter.key}") if chapter.has_details else chapter.title
     parts = (
         element("h2", title),
-        element("strong", chapter.figure, element("small", f" {chapter.beside}")),
+        element("strong", chapter.figure, " ", element("small", chapter.beside)),
         element("p", chapter.finding),
     )
     return element(f"li.{chapter.tone}", *parts)
