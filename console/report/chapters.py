@@ -9,7 +9,7 @@ from deadreckon.schemas.base import Json
 Tone = Literal["plain", "good", "warn", "bad", "unknown"]
 
 
-class Table(NamedTuple):
+class ChapterTable(NamedTuple):
     title: str
     heads: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -57,7 +57,7 @@ class Chapter:
     remarks: list[str] = field(default_factory=list)
     bars: list[Bars] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    tables: list[ChapterTable] = field(default_factory=list)
     method: str = ""
 
     def table(self, title: str, heads: str, rows: Iterable[Sequence[object]], total: int = 0) -> None:
@@ -67,7 +67,7 @@ class Chapter:
         numeric = [n for n, head in enumerate(columns) if head.startswith("#")]
         if cells:
             self.tables.append(
-                Table(title, [head.lstrip("#") for head in columns], cells, numeric, total or len(cells))
+                ChapterTable(title, [head.lstrip("#") for head in columns], cells, numeric, total or len(cells))
             )
 
     @property

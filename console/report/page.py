@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
-from deadreckon.console.report.chapters import Chapter, Table
+from deadreckon.console.report.chapters import Chapter, ChapterTable
 from deadreckon.console.report.charts import bar_chart, plot
 from deadreckon.console.report.markup import element
 from deadreckon.console.report.outline import caveats, chapters_of, subtitle
@@ -74,7 +74,7 @@ def _section(chapter: Chapter, report: Json) -> Element:
     )
 
 
-def _table(table: Table) -> Element:
+def _table(table: ChapterTable) -> Element:
     shown = [n for n in range(len(table.heads)) if any(row[n] for row in table.rows)]
     is_long = {n: any(len(row[n]) > _SHORT for row in table.rows) for n in shown}
     kinds = {n: "number" if n in table.numeric else "long" if is_long[n] else "short" for n in shown}

@@ -40,7 +40,7 @@ class _Order:
     counts_until: int = 0
 
 
-class Evictions(ReportPart):
+class EvictedPods(ReportPart):
     def __init__(self, reading: Reading, drains: DrainCauses, rollouts: Rollouts) -> None:
         super().__init__(reading)
         self._drains, self._rollouts = drains, rollouts

@@ -11,7 +11,7 @@ from deadreckon.history.recorded import decisions
 from deadreckon.history.replay import starting_model
 from deadreckon.history.report.agreement import Agreements
 from deadreckon.history.report.drains import DrainCauses
-from deadreckon.history.report.evictions import Evictions
+from deadreckon.history.report.evictions import EvictedPods
 from deadreckon.history.report.failures import FailedChecks, FailedLaunches
 from deadreckon.history.report.money import Money, Pricing
 from deadreckon.history.report.nodes import NodeChanges
@@ -83,7 +83,7 @@ def report(history: History, pricing: Pricing, progress: Callable[[int], None] =
     model = starting_model(history)
     reading = Reading(model, history.since)
     waits, agreements, rollouts, drains = Waits(reading), Agreements(reading), Rollouts(reading), DrainCauses(reading)
-    evictions, nodes = Evictions(reading, drains, rollouts), NodeChanges(reading, drains, pricing.all_lists)
+    evictions, nodes = EvictedPods(reading, drains, rollouts), NodeChanges(reading, drains, pricing.all_lists)
     launches, checks, coverage = FailedLaunches(reading), FailedChecks(reading), _Coverage(reading, waits, nodes)
     money = Money(reading, nodes, pricing)
     parts = (waits, agreements, drains, evictions, rollouts, nodes, money, launches, checks, coverage)
