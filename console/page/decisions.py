@@ -19,7 +19,7 @@ from deadreckon.schemas.base import Json, format_time
 from deadreckon.schemas.kinds.registry import KINDS
 
 _SCAN_SECONDS = 1.0
-_END = (2**62, 0)
+_END = (10**17, 0)
 _SUBJECT_OF_KIND = {"NodePool": "pool", "Workload": "podgroup"}
 _NOT_EXPLAINED = tuple(KINDS.keys() - {"Pod", "Node", "PodGroup"})
 

@@ -93,6 +93,7 @@ export class DecisionList {
       const part = await this.ask("decisions", { ...query, before, after: known?.settled ?? null }).catch(failure);
       if (starts !== this.#starts) return;
       page = { ...part, settled: page.settled ?? part.settled, items: [...page.items, ...part.items] };
+      if (page.items.length > part.items.length) page = cut(page);
       page.isLooking = page.next !== null && page.items.length < PAGE && goesOn({ readingBack: true });
       if (!known || !page.isLooking) this.#page = known && page.next === null && !page.failed ? continued(page, known) : page;
       this.#draw(!known);
@@ -142,8 +143,12 @@ function after(items) {
 
 function continued(fresh, known) {
   const items = [...fresh.items, ...known.items.filter(({ id }) => placeIn(id)[0] <= known.settled)];
-  const page = { ...known, settled: fresh.settled, items: items.slice(0, PAGE) };
-  return items.length > PAGE ? { ...page, next: after(page.items), note: "" } : page;
+  return cut({ ...known, settled: fresh.settled, items });
+}
+
+function cut(page) {
+  const items = page.items.slice(0, PAGE);
+  return page.items.length > PAGE ? { ...page, items, next: after(items), note: "" } : page;
 }
 
 // Moves no row that is in its place already.

@@ -234,3 +234,12 @@ async def test_pages_of_decisions_are_what_replay_prints_with_the_same_filter(so
             pages += len(page["items"]) == 60
         assert (found[::-1], page["note"]) == (expected, "The history starts here."), given
     assert pages > 2
+
+
+async def test_paging_leads_on_through_a_quiet_stretch_that_is_still_being_read(queries_of, monkeypatch):
+    monkeypatch.setattr(timeline, "_READ_BACK_SECONDS", 0)
+    history = history_of((0, node("n"), pod("p")), (1, pod("p", on="n")), *((second,) for second in range(2, 20)))
+    queries = queries_of(history, Snapshotted)
+    page = await ask_once(queries, "decisions")
+    assert (page["items"], page["readingBack"]) == ([], True)
+    assert [each["type"] for each in (await ask(queries, "decisions", before=page["next"]))["items"]] == ["pod.bind"]
