@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from deadreckon.core.model import Model
 
+_MANY_OBJECTS = 200_000
+
 
 @contextmanager
 def uncollected() -> Iterator[None]:
@@ -15,6 +17,10 @@ def uncollected() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_count()[0] > _MANY_OBJECTS:
+            # They join the oldest generation unexamined. Otherwise the next two collections would walk them all.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 
