@@ -10,7 +10,7 @@ from deadreckon.history.travel.chronicle import Line, spelt
 from deadreckon.history.travel.playback import Playback
 from deadreckon.history.travel.sources import HistoryMoved
 from deadreckon.history.travel.timeline import Timeline, each_paced
-from deadreckon.history.travel.tracing import Landing, Placing, placement_at, verdict_at
+from deadreckon.history.travel.tracing import Placing, SeenBound, placement_at, verdict_at
 from deadreckon.history.why import conclude
 from deadreckon.schemas.base import SECOND, BadInput
 from deadreckon.schemas.commands import Command
@@ -29,23 +29,23 @@ async def explain(timeline: Timeline, subject: Subject, moment: int | None, pati
     # Before the first wait: another question may extend the chronicle meanwhile.
     starts_at, gap, is_reading_back = timeline.read_from, timeline.gap(), timeline.is_reading_back
     moment = None if moment is None else max(moment, timeline.first or 0)
-    search = _Search(timeline, subject, moment)
-    await search.read()
+    dossier = _Dossier(timeline, subject, moment)
+    await dossier.read()
     for attempt in range(1, _ATTEMPTS + 1):
-        traced = search.placing, search.landing
-        trouble = await search.trace(patient)
-        async with timeline.at(moment, before_passing=search.inquiry.trace) as playback:
+        traced = dossier.placing, dossier.landing
+        trouble = await dossier.trace(patient)
+        async with timeline.at(moment, before_passing=dossier.inquiry.trace) as playback:
             if playback.halted:
                 raise BadInput("", f"the replay is halted: {playback.halted}")
-            await search.read(playback.position)
-            if gap and search.placing is None:
-                search.placing = _since_creation(timeline, playback, subject)
-            is_traced = (search.placing, search.landing) == traced
+            await dossier.read(playback.position)
+            if gap and dossier.placing is None:
+                dossier.placing = _since_creation(timeline, playback, subject)
+            is_traced = (dossier.placing, dossier.landing) == traced
             if is_traced or attempt == _ATTEMPTS:
                 if playback.passed:
-                    search.inquiry.evidence.note(*playback.passed)
+                    dossier.inquiry.evidence.note(*playback.passed)
                 try:
-                    answer = conclude(search.inquiry, playback.model, None if gap else starts_at)
+                    answer = conclude(dossier.inquiry, playback.model, None if gap else starts_at)
                 except Unknown as error:
                     raise (NotYetFound if is_reading_back else Unknown)(
                         "", f"{error} ({gap})" if gap else str(error)
@@ -54,7 +54,7 @@ async def explain(timeline: Timeline, subject: Subject, moment: int | None, pati
                 overdue = playback.model.state.liveness.overdue(time.time_ns() // 1000) if is_present else ""
                 break
         # It must not look at that model again.
-        search.inquiry.evidence.on_noted = lambda _: None
+        dossier.inquiry.evidence.on_noted = lambda _: None
     answer.facts["notes"] += filter(None, (overdue, gap, trouble if is_traced else _TRACING))
     answer.facts |= {"readingBack": True} if is_reading_back else {}
     answer.facts |= {"tracing": True} if trouble == _TRACING else {}
@@ -65,12 +65,12 @@ class NotYetFound(Unknown):
     """Asking again reads further back."""
 
 
-class _Search:
+class _Dossier:
     def __init__(self, timeline: Timeline, subject: Subject, moment: int | None) -> None:
         self._timeline, self._subject, self._moment = timeline, subject, moment
         self.inquiry = Inquiry(subject)
         self.placing: Placing | None = None
-        self.landing: Landing | None = None
+        self.landing: SeenBound | None = None
         self._sent: Command | None = None
         self._read_up_to = -1
 
@@ -102,7 +102,7 @@ class _Search:
             bind = evidence.bind_of(uid) if pod == name else None
             sent = bind.command if bind and bind.was_sent else None
             if pod == name and (sent.shadow if sent else is_anothers):
-                self.landing, self._sent = Landing(uid, line.time - 1, line.offset), sent
+                self.landing, self._sent = SeenBound(uid, line.time - 1, line.offset), sent
         evidence.note(line.entry(), line.decisions())
         for launch in evidence.launches.just_ordered():
             if plan := remarks.plans.get(launch):

@@ -31,7 +31,7 @@ class Placing(NamedTuple):
     last: int | None = None
 
 
-class Landing(NamedTuple):
+class SeenBound(NamedTuple):
     """Where it was seen bound by another scheduler."""
 
     uid: str
@@ -57,7 +57,7 @@ async def placement_at(timeline: Timeline, subject: Subject, placing: Placing) -
     return inquiry.placement
 
 
-async def verdict_at(timeline: Timeline, landing: Landing, sent: Command | None) -> Agreement | None:
+async def verdict_at(timeline: Timeline, landing: SeenBound, sent: Command | None) -> Agreement | None:
     """Raises BadInput. `sent` is our last recorded bind before then."""
     async with (
         timeline.before(landing.since) as playback,
