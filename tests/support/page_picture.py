@@ -9,15 +9,22 @@ from playwright.async_api import expect
 from tests.support.browser import chromium, watched_page
 from tests.support.programs import DEADRECKON, ROOT, program
 
+# Later requests get no answer, so that the page stays as it is.
+HOLD_ONCE_LIVE = """() => {
+  const isLive = document.querySelector("#latest").textContent === "Live";
+  if (isLive) window.fetch = () => new Promise(() => {});
+  return isLive;
+}"""
+
 
 async def photograph(url):
     async with chromium() as browser, watched_page(browser, viewport={"width": 1440, "height": 940}) as page:
         await page.goto(url)
         # By then there is a past to chart, and a pool has bought nodes.
-        await expect(page.locator("#fleets .legend")).to_contain_text("v4 (current)")
+        await expect(page.locator("#fleets .legend")).to_contain_text("v4")
         await page.locator("#pending a", has_text="too-big").click()
         await expect(page.locator("#answer .headline")).to_be_visible()
-        await expect(page.locator("#latest")).to_have_text("Live")
+        await page.wait_for_function(HOLD_ONCE_LIVE)
         return await page.screenshot()
 
 
