@@ -15,7 +15,7 @@ from deadreckon.api.background import run_apart
 from deadreckon.api.errors import InvalidInput, NotFound, broker_errors, public_errors
 from deadreckon.api.events import Event, NodeFact, PodFact
 from deadreckon.console.cli.disputes import checked_final_model, warn_of_dispute
-from deadreckon.console.cli.exporting import save_text
+from deadreckon.console.cli.exporting import save_html
 from deadreckon.console.cli.options import DEFAULT_PREFIX
 from deadreckon.console.cli.source import Source
 from deadreckon.console.report.outline import with_words
@@ -186,7 +186,7 @@ class ClusterHistory:
             other_pools = OtherPools(read_pools(_manifests(pools, "pools")), _listed(keep_nodes))
             found = report(self._history, Pricing(price_lists, other_pools))
             if html is not None:
-                save_text(report_html(found), html, "html")
+                save_html(report_html(found), html, "html")
         return _plain(with_words(found))
 
     def _events(self, types: Collection[str]) -> Iterator[Event[Any]]:

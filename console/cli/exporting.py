@@ -25,8 +25,13 @@ def save_export(history: History, path: str, option: str = "--output") -> tuple[
         raise BadInput(option, f"{path}: {error.strerror}") from None
 
 
-def save_text(text: str, path: str | os.PathLike[str], option: str) -> None:
+def save_html(text: str, path: str | os.PathLike[str], option: str) -> None:
+    """A forgotten file name makes the history that follows it the output, and that may be the only copy."""
     try:
+        if Path(path).is_file():
+            with open(path, "rb") as old:
+                if old.read(256).lstrip()[:1] not in (b"", b"<"):
+                    raise BadInput(option, f"{path}: exists and is not HTML, so it is not replaced")
         with _replacing(Path(path)) as file:
             file.write(text.encode())
     except OSError as error:

@@ -2,22 +2,31 @@
 
 from collections.abc import Iterator
 
-from deadreckon.console.report.chapters import Bars, Chapter, Plot, Share, amount, moment, percent
+from deadreckon.console.report.chapters import Bars, Chapter, Plot, Share, amount, moment, percent, seconds
 from deadreckon.core import words
 from deadreckon.history.report.money import HOURS_A_MONTH
 from deadreckon.schemas.base import Json
 
 _WAYS = {"consolidation": "With consolidation", "pool": "Bought from the pool"}
+# Load follows the hour of the day, so a shorter window has probably missed the peak.
+_A_DAY = 86_400
 
 
 def money(report: Json) -> Chapter:
     found = report["money"]
     end, peak = found["atEnd"], found["atPeak"]
     chapter = _finding(found)
+    chapter.finding = " ".join([chapter.finding, *_reservations(found, report["seconds"])])
     if consolidation := end["consolidation"]:
         chapter.remarks.append(" ".join(_consolidation(consolidation, end["nodes"])))
+        _tell_given_up(chapter, "What consolidation would remove", consolidation)
+        kept = ([each["nodes"], each["node"], each["reason"]] for each in consolidation["kept"]["rows"])
+        chapter.table("What keeps the other nodes", "#Nodes|Such as|Because", kept, consolidation["kept"]["total"])
     if pool := end["pool"]:
         chapter.remarks.append(" ".join(_pool(pool)))
+        unserved = ([each["pod"], each["node"], each["reason"]] for each in pool["unserved"]["rows"])
+        chapter.table("Pods that the pool cannot serve", "Pod|Its node now|Because", unserved, pool["unserved"]["total"])
+        _tell_given_up(chapter, "What the pool would take the place of", pool)
         bought = map(_bought, pool["bought"]["rows"])
         chapter.table("What the pool would buy at the end", "Type|#Nodes|#A month", bought, pool["bought"]["total"])
     if found["spent"]:
@@ -39,7 +48,7 @@ def money(report: Json) -> Chapter:
         f"An estimate from the cluster at the window's end{again}, as if that "
         f"load lasted for a month of {HOURS_A_MONTH} hours. It goes by requests, not usage. Amounts are in the "
         "currency of the prices, without discounts, disks or traffic. Consolidation is run to its end as by "
-        "`deadreckon savings`, and saves money only if emptied nodes are given back."
+        "`deadreckon savings`, and saves money only if emptied nodes are given back. An idle node runs only daemons."
     )
     if pool:
         chapter.method += (
@@ -57,6 +66,9 @@ def _finding(found: Json) -> Chapter:
     cost = f"the {amount(end['costPerMonth'] or 0)} that the {'priced ' * bool(found['unpricedNodes'])}nodes cost"
     if most <= 0:
         chapter.figure, chapter.tone, chapter.finding = "None", "plain", f"No saving was found on {cost} a month."
+        if _doubt_of_pool(end):
+            chapter.figure, chapter.tone = "Unknown", "unknown"
+            chapter.finding = f"Consolidation would save nothing of {cost} a month."
         return chapter
     bases = dict.fromkeys(each["basis"] for each in (end, peak) if each and (each["savedPerMonth"] or 0) > 0)
     how = " or ".join("consolidation" if each == "consolidation" else "buying from the pool" for each in bases)
@@ -68,9 +80,51 @@ def _finding(found: Json) -> Chapter:
         at_peak, at_end = (
             amount(each) if each > 0 else "nothing" for each in (peak["savedPerMonth"], end["savedPerMonth"])
         )
+        at_peak = "nothing that we can show" if peak["savedPerMonth"] <= 0 and _doubt_of_pool(peak) else at_peak
         saving = f"{at_end} of {cost} a month at the window's end, and {at_peak} at peak load"
     chapter.finding = f"{how.capitalize()} would save {saving}."
     return chapter
+
+
+def _reservations(found: Json, window: float) -> Iterator[str]:
+    """The finding is what gets quoted, so it carries whatever would change its reader's mind."""
+    end, peak = found["atEnd"], found["atPeak"]
+    if found["savedPerMonth"] is None:
+        return
+    if unpriced := found["unpricedNodes"]:
+        yield f"That leaves out {unpriced:,} of {words.counted(end['nodes'], 'node')}, for want of a price."
+    if doubt := _doubt_of_pool(end):
+        yield f"The pool's saving is unknown, because {doubt}."
+    elif peak and (doubt := _doubt_of_pool(peak)):
+        yield f"At peak load the pool's saving is unknown, because {doubt}."
+    if end["savedPerMonth"] > 0 and (way := end[end["basis"]])["idlePerMonth"]:
+        idle = words.counted(way["idleNodes"], "idle node")
+        yield f"It gives up {idle} at {amount(way['idlePerMonth'])} a month, which you may keep on purpose."
+    if found["savedPerMonthAtMost"] > 0 and window < _A_DAY:
+        yield f"It rests on {f'only {seconds(window)}' if window else 'one moment'} of load."
+
+
+def _doubt_of_pool(estimate: Json) -> str:
+    pool = estimate["pool"]
+    if pool is None or pool["perMonth"] is not None:
+        return ""
+    if pool["morePending"]:
+        return f"it cannot serve {words.counted(pool['morePending'], 'pod')}"
+    return f"there is no price for {words.counted(pool['unpricedNodes'], 'node')} that it replaces"
+
+
+def _tell_given_up(chapter: Chapter, title: str, way: Json) -> None:
+    rows = (
+        [
+            each["type"] or "no instance type label",
+            each["nodes"],
+            each["idleNodes"],
+            "" if each["perMonth"] is None else amount(each["perMonth"]),
+            each["node"],
+        ]
+        for each in way["givenUp"]["rows"]
+    )
+    chapter.table(title, "Type|#Nodes|#Idle|#A month|Such as", rows, way["givenUp"]["total"])
 
 
 def _costs(estimate: Json) -> Iterator[Share]:

@@ -9,6 +9,7 @@ from typing_extensions import override
 
 from deadreckon.core import words
 from deadreckon.core.explain.decisions import Decision
+from deadreckon.core.kernel.state import State
 from deadreckon.core.model import Model
 from deadreckon.history.history import History, Start
 from deadreckon.history.report.nodes import NodeChanges
@@ -17,6 +18,7 @@ from deadreckon.history.savings import savings
 from deadreckon.history.whatif.comparison import compare, record
 from deadreckon.history.whatif.opening import opening_entries
 from deadreckon.history.whatif.supply import OtherPools
+from deadreckon.schemas import names
 from deadreckon.schemas.base import BadInput, Json, format_time
 from deadreckon.schemas.intake import admit
 from deadreckon.schemas.pools.objects import CatalogueText, pool_event
@@ -156,8 +158,47 @@ def _consolidation(model: Model, prices: dict[str, float], progress: Callable[[i
         "replacedNodes": sum(len(each["oldNodes"]) for each in replacements),
         "movedPods": len(facts["moves"]) + sum(each["pods"] for each in replacements),
         "emptied": listing([{"node": name, "price": prices.get(name)} for name in emptied]),
+        **_given_up(model.state, emptied, prices),
+        "kept": _kept(facts),
         "notes": facts["notes"],
     }
+
+
+def _given_up(state: State, nodes: Sequence[str], prices: dict[str, float]) -> Json:
+    """By type, the dearest first. An idle node may be kept for work that comes and goes, so it is counted apart."""
+    by_type: dict[str, list[str]] = {}
+    for name in nodes:
+        by_type.setdefault(state.nodes[name]["labels"].get(names.INSTANCE_TYPE, ""), []).append(name)
+    idle = {name for name in nodes if all(pod.resident or pod.finished for pod in state.pods.on(name))}
+
+    def cost(some: Collection[str]) -> float | None:
+        priced = [prices[name] for name in sorted(some) if name in prices]
+        return _monthly(sum(priced)) if priced else None
+
+    rows: list[Json] = [
+        {
+            "type": kind or None,
+            "nodes": len(some),
+            "idleNodes": len(idle.intersection(some)),
+            "perMonth": cost(some),
+            "node": min(some, key=lambda name: (name not in idle, name)),
+        }
+        for kind, some in sorted(by_type.items())
+    ]
+    rows.sort(key=lambda row: -(row["perMonth"] or 0))
+    return {"givenUp": listing(rows), "idleNodes": len(idle), "idlePerMonth": cost(idle)}
+
+
+def _kept(savings_facts: Json) -> Json:
+    by_code: dict[str, list[str]] = {}
+    for name, reason in savings_facts["keptReasons"].items():
+        by_code.setdefault(reason["code"], []).append(name)
+    return listing(
+        [
+            {"code": code, "nodes": len(some), "node": some[0], "reason": savings_facts["kept"][some[0]]}
+            for code, some in sorted(by_code.items(), key=lambda item: (-len(item[1]), item[0]))
+        ]
+    )
 
 
 def _with_pools(model: Model, prices: dict[str, float], pricing: Pricing) -> Json:
@@ -179,8 +220,15 @@ def _with_pools(model: Model, prices: dict[str, float], pricing: Pricing) -> Jso
         "replacedNodes": len(replaced),
         "unpricedNodes": unpriced,
         "morePending": buying["morePending"],
+        "unserved": listing([_unserved(each) for each in report["pods"] if each["change"] == "pending"]),
+        **_given_up(model.state, replaced, prices),
         "boughtNodes": sum(each["count"] for each in after["bought"]),
         "boughtPerMonth": _monthly(bought),
         "bought": listing(after["bought"]),
         "inferredDaemonSets": len(buying["inferredDaemonSets"]),
     }
+
+
+def _unserved(pod: Json) -> Json:
+    node = next(reversed(pod["before"]["nodes"]), None)
+    return {"pod": f"{pod['namespace']}/{pod['name']}", "node": node, "reason": pod["after"]["message"]}

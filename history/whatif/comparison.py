@@ -101,9 +101,15 @@ def _buying(recording: Recording, supply: RerunSupply, before: Rerun, after: Rer
         "replacedNodes": sorted(supply.replaced),
         "keptNodes": sorted(kept) if supply.is_exclusive else [],
         "inferredDaemonSets": [f"{each['namespace']}/{each['name']}" for each in supply.daemon_sets],
-        "morePending": max(len(after.pending_at_end) - len(before.pending_at_end), 0),
+        "morePending": _more_pending(before, after),
         "recorded": recorded_bill(recording, supply.price_lists).to_json(),
     }
+
+
+def _more_pending(before: Rerun, after: Rerun) -> int:
+    """A pod that gains a node does not make up for one that loses it. Rooms stand in for each other, though."""
+    was, would_be = ({each.recorded_pod for each in rerun.pending_at_end} for rerun in (before, after))
+    return max(sum(not pod.alias for pod in would_be - was), len(would_be) - len(was))
 
 
 def add_warning(report: Json, warning: str) -> None:

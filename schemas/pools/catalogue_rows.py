@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Callable
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import islice, product, zip_longest
 from typing import NamedTuple
 
 from deadreckon.schemas.base import BadInput, Json, quoted
@@ -83,11 +83,11 @@ def _from_csv(text: str) -> list[CatalogueRow]:
 
 def _header_in(lines: list[str]) -> tuple[int, str]:
     """How many lines come before it, and its delimiter."""
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN)):
-        for delimiter in _DELIMITERS:
-            columns = [plain(each) for each in line.split(delimiter) if plain(each)]
-            if len(columns) > 2 and any(plain(name) in columns for name in ALIASES["name"]):
-                return number, delimiter
+    # Two columns are too few, but are taken for a header if nothing else is, so that the fault names what they lack.
+    for fewest, (number, line), delimiter in product((3, 2), enumerate(islice(lines, _HEADER_WITHIN)), _DELIMITERS):
+        columns = [plain(each) for each in line.split(delimiter) if plain(each)]
+        if len(columns) >= fewest and any(plain(name) in columns for name in ALIASES["name"]):
+            return number, delimiter
     raise CatalogueFault(1, "", "is neither JSON nor CSV with a header such as name,price,cpu,memory")
 
 

@@ -223,7 +223,21 @@ def half_empty(type_="big"):
 def test_money_is_the_price_of_the_nodes_that_would_go(tmp_path):
     money, finding = money_of(tmp_path, *half_empty(), prices=saved(tmp_path, PRICES, "prices.csv"))
     assert (money["savedPerMonth"], money["atEnd"]["costPerMonth"]) == (730, 1460)
-    assert finding == "Consolidation would save an estimated 730 a month, 50% of the 1,460 that the nodes cost."
+    assert finding == (
+        "Consolidation would save an estimated 730 a month, 50% of the 1,460 that the nodes cost. "
+        "It rests on one moment of load."
+    )
+
+
+def test_the_finding_on_money_names_idle_and_unpriced_nodes(tmp_path):
+    prices = saved(tmp_path, PRICES + "gpu,8,32,10\n", "prices.csv")
+    others = priced("spare", "gpu"), priced("odd", "odd"), pod("full", 8, on="odd")
+    money, finding = money_of(tmp_path, priced("a", "big"), pod("p", 8, on="a"), *others, prices=prices)
+    assert "That leaves out 1 of 3 nodes, for want of a price." in finding
+    consolidation = money["atEnd"]["consolidation"]
+    assert columns(consolidation["givenUp"], "type", "idleNodes", "perMonth", "node") == [("gpu", 1, 7300, "spare")]
+    assert "It gives up 1 idle node at 7,300 a month" in finding
+    assert columns(consolidation["kept"], "nodes", "node") == [(2, "a")]
 
 
 def test_without_a_price_the_saving_is_unknown_and_not_zero(tmp_path):
@@ -241,6 +255,15 @@ def test_a_pool_saves_only_if_it_runs_the_same_pods(tmp_path):
     assert (money["atEnd"]["basis"], money["savedPerMonth"]) == ("pool", 1.75 * 730)
     money, _ = money_of(tmp_path, *half_empty(), pod("picky", on="a", nodeSelector={"disk": "ssd"}), pools=pools)
     assert (money["atEnd"]["pool"]["perMonth"], money["atEnd"]["pool"]["morePending"]) == (None, 1)
+
+
+def test_a_pod_that_gains_a_node_does_not_hide_one_that_the_pool_cannot_serve(tmp_path):
+    pools = node_pool(types=[kind("big", 8, 1), kind("vast", 32, 0.25)])
+    picky = pod("picky", 8, on="a", nodeSelector={"disk": "ssd"})
+    money, finding = money_of(tmp_path, priced("a", "big"), picky, pod("waiting", 20), pools=pools)
+    assert (money["atEnd"]["pool"]["perMonth"], money["atEnd"]["pool"]["morePending"]) == (None, 1)
+    assert columns(money["atEnd"]["pool"]["unserved"], "pod", "node") == [("default/picky", "a")]
+    assert finding.endswith("The pool's saving is unknown, because it cannot serve 1 pod.")
 
 
 def test_a_saving_in_a_trough_is_not_promised_for_the_peak(tmp_path):
@@ -276,6 +299,21 @@ def test_bad_input_is_named(tmp_path):
         )
     with pytest.raises(InvalidInput, match="No such file"):
         money_of(tmp_path, node("n"), html=tmp_path / "none" / "report.html")
+
+
+def test_the_html_file_replaces_a_report_and_no_other_file(tmp_path):
+    source, html = saved(tmp_path, lines(node("n"))), tmp_path / "report.html"
+    html.touch()
+    for _ in "twice":
+        load(source).report(html=html)
+    with pytest.raises(InvalidInput, match="is not HTML"):
+        load(source).report(html=source)
+    assert load(source).report()["money"]["atEnd"]["nodes"] == 1
+
+
+def test_a_price_list_of_two_columns_is_told_what_it_lacks(tmp_path):
+    with pytest.raises(InvalidInput, match="cpu: is required"):
+        money_of(tmp_path, node("n"), prices=saved(tmp_path, "name,price\nbig,1\n", "prices.csv"))
 
 
 def test_its_size_does_not_grow_with_the_history(tmp_path):

@@ -7,7 +7,7 @@ import orjson
 import typer
 
 from deadreckon.console.cli import options
-from deadreckon.console.cli.exporting import save_text
+from deadreckon.console.cli.exporting import save_html
 from deadreckon.console.cli.progress import Counter
 from deadreckon.console.cli.source import with_history
 from deadreckon.console.report.outline import with_words
@@ -58,7 +58,7 @@ def command(
         sys.stdout.buffer.write(report_html(found).encode())
         return
     if html is not None:
-        save_text(report_html(found), html, "--html")
+        save_html(report_html(found), html, "--html")
     text = (
         orjson.dumps(with_words(found), option=orjson.OPT_INDENT_2)
         if as_json
