@@ -13,14 +13,15 @@ from cachetools import LRUCache
 
 from deadreckon.core.buying.setbacks import NO_CAPACITY
 from deadreckon.core.concerns.consolidation.concern import Consolidation
-from deadreckon.core.explain.pod_lives import eviction_cause, eviction_lapses, wait_began
+from deadreckon.core.explain.drain_causes import DRAIN_CAUSES, drain_cause
+from deadreckon.core.explain.pod_lives import eviction_cause, eviction_lapses, wait_began, wait_ended
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.stored.entry import Entry, Fact
 
 WAIT_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 30, 60, 120, 300, 600, 1800, 3600)
-EVICTION_CAUSES = ("preemption", "gang", "consolidation", "drifted", "expired", "interrupted")
+EVICTION_CAUSES = ("preemption", "gang", *DRAIN_CAUSES)
 HOOKS = ("permit", "launcher", "provider")
 
 _REMEMBERED = 10_000
@@ -68,6 +69,9 @@ class Activity:
                     first_seen[uid] = entry.time
                 if (kind == "pod.deleted" or "terminating" in data) and uid in self._evictions:
                     self._count_eviction(self._evictions.pop(uid), entry.time, totals)
+            elif kind == "binding.succeeded":
+                if data["uid"] in first_seen and (pod := model.state.pods.get(data["uid"])):
+                    self._end_wait({**pod.fact, "node": data["node"]}, entry.time, totals)
             elif kind in _FAILURES:
                 self._note_failure(event, totals)
         for command in commands:
@@ -81,7 +85,7 @@ class Activity:
     def _end_wait(self, pod: Json, time: int, totals: Totals) -> None:
         first_seen, ours = self._first_seen.pop(pod["uid"]), self._binds.pop(pod["uid"], None)
         if ours and ours == pod.get("node"):
-            seconds = max(time - wait_began(pod.get("created"), first_seen), 0) / SECOND
+            seconds = max(wait_ended(pod.get("startedAt"), time) - wait_began(pod.get("created"), first_seen), 0) / SECOND
             totals.waits[bisect_left(WAIT_BUCKETS, seconds)] += 1
             totals.waited_seconds += seconds
 
@@ -130,7 +134,5 @@ class Activity:
 
 
 def _cause_of(eviction: Json, model: Model) -> str:
-    if (cause := eviction_cause(eviction)) != "drain":
-        return cause
-    drain = model.concern(Consolidation).drains.rows.get(eviction["node"])
-    return drain.cause if drain and drain.cause and drain.cause in EVICTION_CAUSES else "consolidation"
+    cause = eviction_cause(eviction)
+    return drain_cause(model.concern(Consolidation), eviction["node"]) if cause == "drain" else cause

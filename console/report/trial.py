@@ -48,7 +48,8 @@ def agreement(report: Json) -> Chapter | None:
         "Each pod that was seen without a node and then bound by another scheduler is judged at that moment, by the "
         "rules and policy of live mode, as if it named us as its scheduler. Our own shadow binds are left out of "
         "the nodes' load. Equal means that every score ties with our best node's. Lower is a difference of "
-        "preference, not a fault. Pods that came already bound are not counted."
+        "preference, not a fault. Pods that came already bound are not counted. Preemption is not compared: "
+        "a pod for which the other scheduler made space is judged once its victims have gone."
     )
     return chapter
 

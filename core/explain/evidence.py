@@ -81,6 +81,8 @@ class Evidence:
                     self._is_workload or data is self.last_seen or data["uid"] in self.lives.evictions
                 ):
                     self.lives.note_pod(entry.time, kind, data)
+                elif kind == "binding.succeeded":
+                    self.lives.note_accepted_bind(entry.time, data["uid"])
                 self._add(event_item(entry, position, event), is_itself=data is self.last_seen)
             elif kind in _SETTINGS:
                 self._settings[_SETTINGS[kind]] = event_item(entry, position, event)

@@ -98,6 +98,8 @@ def _bound(answer: Answer, context: Context, pod: PodInfo, placement: Json | Non
         answer.conclude("terminating", f"It is terminating on {pod.node}, and counts there until it is gone.")
     else:
         answer.conclude("bound", f"It is bound to {pod.node}.")
+    if not pod.finished and pod.node not in context.state.nodes:
+        answer.headline += " That node is gone, or was never seen."
     context.concerns.tell(Concern.explain_pod, answer, pod)
     if isinstance(how, Agreement):
         how.tell(answer)

@@ -12,7 +12,8 @@ from deadreckon.schemas.base import SECOND, Json, format_time, parse_time
 from deadreckon.schemas.commands import Command
 
 MOST_LIVES = 200_000
-_SEEN_WITHIN = 30 * SECOND
+# A pod that leaves later than this after its last command has expired left for some other reason.
+SEEN_LEAVING_WITHIN = 120 * SECOND
 _WAITS = {
     "waiting": "It has waited {length} for a node so far, since {since}.",
     "bound": "It waited {length} for a node, from {since} until it was seen bound.",
@@ -25,7 +26,14 @@ def wait_began(created: int | None, first_seen: int) -> int:
     """A creationTimestamp is cut to the second, which is longer than most waits. A prompt first sight is finer."""
     if created is None:
         return first_seen
+    if created % SECOND:
+        return min(created, first_seen)
     return min(first_seen, created + SECOND) if first_seen < created + 2 * SECOND else created
+
+
+def wait_ended(started: int | None, seen_bound: int) -> int:
+    """After an outage the bind is seen late, and it was no later than the kubelet's start."""
+    return seen_bound if started is None else min(seen_bound, started + SECOND)
 
 
 def length_of_wait(microseconds: int) -> str:
@@ -39,7 +47,7 @@ def eviction_cause(command: Json) -> str:
 
 def eviction_lapses(command: Command) -> int:
     """A pod that is first seen leaving after this time did not leave because of the command."""
-    return parse_time(command.data["expires"]) + _SEEN_WITHIN
+    return parse_time(command.data["expires"]) + SEEN_LEAVING_WITHIN
 
 
 def took_effect(decision: Decision) -> bool:
@@ -91,10 +99,14 @@ class PodLives(dict[str, PodLife]):
                 life.since = wait_began(fact.get("created"), self._binding.pop(uid, time))
             self._trim(self)
         if "node" in fact and life.bound_at is None:
-            life.bound_at = time
+            life.bound_at = wait_ended(fact.get("startedAt"), time)
         has_ended = kind == "pod.deleted" or "terminating" in fact or fact["phase"] in ("Succeeded", "Failed")
         if has_ended and life.ended_at is None:
             life.ended_at = time
+
+    def note_accepted_bind(self, time: int, uid: str) -> None:
+        if (life := self.get(uid)) and life.bound_at is None:
+            life.bound_at = time
 
     def note_decision(self, decision: Decision) -> None:
         command = decision.command
@@ -151,7 +163,7 @@ class PodLives(dict[str, PodLife]):
 
     def _wait(self, state: State, fact: Json) -> tuple[int, int, str] | None:
         pod, life = state.pods.get(fact["uid"]), self.get(fact["uid"]) or PodLife("")
-        if pod and pod.awaits_node:
+        if pod and pod.awaits_node and life.bound_at is None:
             since = self.waiting_since(pod)
             return None if since is None else (since, state.cluster.time, "waiting")
         if life.since is not None and life.bound_at is not None:

@@ -6,6 +6,7 @@ from statistics import median_low
 
 from deadreckon.core import words
 from deadreckon.core.buying.market import Market
+from deadreckon.core.explain.agreement import live_obstacle
 from deadreckon.core.explain.answer import ROWS_SHOWN, Answer, Link, Subject
 from deadreckon.core.explain.evidence import Evidence
 from deadreckon.core.explain.owners import workloads_of
@@ -49,6 +50,9 @@ def explain_workload(answer: Answer, context: Context, subject: Subject, evidenc
     first = next((each for each in ("waiting", "starting", *_STANDINGS) if counts[each]), "gone")
     answer.conclude(_STATES.get(first, first), " ".join(filter(None, _sentences(facts, evicted, groups))))
     _tell_waiting(answer, groups)
+    placed = [pod for pod in pods if _standing(pod) in ("running", "starting")]
+    _tell_missing_nodes(answer, state, placed)
+    _tell_unplaceable(answer, context, placed)
     _tell_evictions(answer, evictions)
     _tell_failures(answer, [pod for pod in pods if _standing(pod) == "failed"])
     _tell_waits(answer, lives)
@@ -140,6 +144,31 @@ def _tell_waiting(answer: Answer, groups: list[Json]) -> None:
     if changes:
         section = answer.add("What would help", "Each was tried on the model for that one pod. Others may need more.")
         section.table(["For", "Change", "Then fits"], changes, len(changes))
+
+
+def _tell_missing_nodes(answer: Answer, state: State, placed: list[PodInfo]) -> None:
+    """Such a pod goes on saying that it runs until Kubernetes collects it."""
+    stranded = [pod for pod in placed if pod.node not in state.nodes]
+    answer.facts["workload"]["onMissingNodes"] = len(stranded)
+    if stranded:
+        nodes = words.listed(sorted({pod.node for pod in stranded}))
+        answer.headline += f" The node of {words.counted(len(stranded), 'pod')} is gone or was never seen: {nodes}."
+
+
+def _tell_unplaceable(answer: Answer, context: Context, placed: list[PodInfo]) -> None:
+    """Of the pods that another scheduler runs, as `report` checks them."""
+    groups: dict[str, Json] = {}
+    for pod in placed:
+        is_ours = not context.state.cluster.shadow and context.assumptions.is_ours(pod)
+        if not is_ours and (reason := live_obstacle(context, pod)):
+            first = {"count": 0, "pod": pod.full_name, "code": reason.code, "reason": str(reason)}
+            groups.setdefault(reason.code, first)["count"] += 1
+    answer.facts["unplaceable"] = found = sorted(groups.values(), key=lambda each: -each["count"])
+    if found:
+        pods = words.counted(sum(each["count"] for each in found), "pod")
+        answer.headline += f" {words.sentence(f'We could not place {pods} of it now: ' + found[0]['reason'])}"
+        rows = ([f"{each['count']:,}", Link("pod", each["pod"]), each["reason"]] for each in found)
+        answer.add("What we could not place").table(["Pods", "Such as", "Because"], rows, len(found))
 
 
 def _tell_evictions(answer: Answer, evictions: list[Json]) -> None:

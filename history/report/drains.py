@@ -7,10 +7,9 @@ from typing_extensions import override
 
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.explain.decisions import Decision
+from deadreckon.core.explain.drain_causes import drain_cause
 from deadreckon.history.report.reading import MOST_KEYS, Reading, ReportPart
 from deadreckon.schemas.stored.entry import Entry
-
-_CAUSES = {"drifted": "drift", "expired": "expiry", "interrupted": "interruption"}
 
 
 class DrainCauses(ReportPart):
@@ -27,12 +26,9 @@ class DrainCauses(ReportPart):
     def of(self, node: str, plan: str) -> str:
         consolidation = self.reading.model.concern(Consolidation)
         drain = consolidation.drains.rows.get(node)
-        if drain is None or drain.plan != plan:
-            return self._by_plan.get((node, plan), "drain")
-        is_replaced = any(node in row.old_nodes for row in consolidation.pools.replacements.rows.values())
-        usual = "replacement" if is_replaced else self._by_plan.get((node, plan), "drain")
-        cause = self._by_plan[node, plan] = _CAUSES.get(drain.cause or "", usual)
-        return cause
+        if drain and drain.plan == plan and (cause := drain_cause(consolidation, node)) != "drain":
+            self._by_plan[node, plan] = cause
+        return self._by_plan.get((node, plan), "drain")
 
     def under_way(self, node: str) -> str:
         """Empty if the node is not being drained."""

@@ -9,6 +9,7 @@ from typing_extensions import override
 
 from deadreckon.core.concerns.fleets.rollout import OLD_AND_IDLE, REPLACED
 from deadreckon.core.explain.decisions import Decision
+from deadreckon.core.explain.pod_lives import SEEN_LEAVING_WITHIN
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.history.report.drains import DrainCauses
 from deadreckon.history.report.reading import (
@@ -22,14 +23,12 @@ from deadreckon.history.report.reading import (
     workload_name,
 )
 from deadreckon.history.report.rollouts import Rollouts
-from deadreckon.schemas.base import SECOND, Json, format_time, parse_time
+from deadreckon.schemas.base import Json, format_time, parse_time
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.stored.entry import Entry
 
 _ORDERS = ("pod.evict", "pod.abandon", "room.delete")
-# A pod that leaves later than this after its last command has expired left for some other reason.
-_SEEN_WITHIN = 120 * SECOND
 
 
 @dataclass(slots=True)
@@ -108,7 +107,7 @@ class EvictedPods(ReportPart):
             order = self._orders[uid] = _Order(cause, workload_name(pod or name), row)
             self._sent[cause] += 1
             self._first += [row] if len(self._first) < MOST_ROWS else []
-        order.counts_until = (parse_time(data["expires"]) if "expires" in data else command.time) + _SEEN_WITHIN
+        order.counts_until = (parse_time(data["expires"]) if "expires" in data else command.time) + SEEN_LEAVING_WITHIN
 
     def _cause(self, command: Command, pod: PodFact | None) -> str:
         """Empty for a room that is deleted because it has ended, or is not wanted."""

@@ -14,6 +14,7 @@ from typing_extensions import override
 from deadreckon.core import words
 from deadreckon.core.explain.agreement import live_obstacle
 from deadreckon.core.explain.decisions import Decision
+from deadreckon.core.explain.pod_lives import wait_began, wait_ended
 from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context
@@ -42,10 +43,7 @@ class Waits(ReportPart):
         self._longest_earlier = 0
 
     def _birth(self, pod: PodFact) -> int:
-        """A creationTimestamp is cut to whole seconds, so within that second our first sight of the pod is closer."""
-        now = self.reading.now
-        created = pod.get("created", now)
-        return now if now < created + SECOND and created % SECOND == 0 else min(created, now)
+        return wait_began(pod.get("created"), self.reading.now)
 
     @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
@@ -86,8 +84,7 @@ class Waits(ReportPart):
         self._accepted -= since is None
         if since is None or not reading.is_open:
             return
-        # After an outage the bind is seen late, and it was no later than the kubelet's start.
-        bound = max(min(reading.now, pod.fact.get("startedAt", reading.now) + SECOND), since)
+        bound = max(wait_ended(pod.fact.get("startedAt"), reading.now), since)
         if not node:
             self._left_out["endedUnbound"] += 1
         elif reading.now == reading.begin:

@@ -45,9 +45,9 @@ def test_a_preemption_counts_once_and_each_victim_when_it_leaves():
 
 def test_a_drains_evictions_have_its_cause():
     replaced = Played(pool(), nodes={"old": ("xl", 3)}).run(300)
-    assert some(counted(replaced.story).evictions) == {"consolidation": 1}
+    assert some(counted(replaced.story).evictions) == {"replacement": 1}
     interrupted = Played(pool(), nodes={"old": ("m", 3)}).run(5).run(30, event("node.interrupted", node="old"))
-    assert some(counted(interrupted.story).evictions) == {"interrupted": 1}
+    assert some(counted(interrupted.story).evictions) == {"interruption": 1}
 
 
 def test_a_failure_that_is_reported_again_counts_once():

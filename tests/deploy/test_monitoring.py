@@ -4,10 +4,12 @@ import json
 import re
 import subprocess
 from collections import Counter
+from itertools import product
 
 import pytest
 import yaml
 
+from deadreckon.agents.runtime.activity_metrics import activity_metrics
 from deadreckon.agents.runtime.metrics import metric_names
 from deadreckon.cluster.metrics import role_metric_names
 from deadreckon.console.http.health import STALLED
@@ -49,7 +51,7 @@ HEALTHY = {
     'deadreckon_pod_wait_seconds_bucket{cluster="c",le="+Inf"}': RISING,
     'deadreckon_pod_wait_seconds_count{cluster="c"}': RISING,
     'deadreckon_pods{cluster="c"}': "200x90",
-    'deadreckon_evictions_total{cluster="c",cause="consolidation"}': "0+1x90",
+    'deadreckon_evictions_total{cluster="c",cause="drain"}': "0+1x90",
     'deadreckon_hook_failures_total{cluster="c",hook="permit"}': "0x60 2x30",
     'deadreckon_remove_hook_calls_total{outcome="ok"}': RISING,
     'deadreckon_remove_hook_calls_total{outcome="failed"}': RISING,
@@ -126,6 +128,22 @@ def test_the_dashboards_queries_are_valid(tmp_path):
     rules = [{"record": f"q{n}", "expr": query.replace("$__rate_interval", "5m")} for n, query in enumerate(queries)]
     (tmp_path / "queries.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
     promtool("check", "rules", tmp_path / "queries.yaml")
+
+
+def test_the_dashboard_shows_the_mode_and_every_metric_of_activity():
+    named = re.findall(r"deadreckon_\w+", DASHBOARD.read_text())
+    shown = {re.sub(r"_(total|bucket)$", "", name) for name in named}
+    assert {"deadreckon_mode", *(family.name for family in activity_metrics({}))} <= shown
+
+
+def test_no_two_panels_share_an_id_or_a_place():
+    panels = json.loads(DASHBOARD.read_text())["panels"]
+    cells = [
+        cell
+        for at in (panel["gridPos"] for panel in panels)
+        for cell in product(range(at["x"], at["x"] + at["w"]), range(at["y"], at["y"] + at["h"]))
+    ]
+    assert (len({panel["id"] for panel in panels}), len(set(cells))) == (len(panels), len(cells))
 
 
 @pytest.mark.parametrize("path", [ALERTS, DASHBOARD], ids=lambda path: path.name)

@@ -14,10 +14,12 @@ from deadreckon.history.replay import read_history, replay
 from deadreckon.history.report.money import Pricing
 from deadreckon.history.report.report import report
 from deadreckon.schemas.base import SECOND, BadInput
+from tests.agents.test_activity import counted
+from tests.core.explain.asking import why
 from tests.history.samples import lines, saved
 from tests.support.pools import bought, joins, kind, node_pool, pool
 from tests.support.programs import ROOT
-from tests.support.story import EPOCH, Story, answer, event, fleet, gone, listed, node, pod, room_pod, serving
+from tests.support.story import EPOCH, Story, answer, event, fleet, gone, listed, node, pod, room_pod, serving, stamp
 
 SHADOW = event("mode.changed", mode="shadow")
 CHECKED = {"deadreckon.io/checks": "smoke", "app.kubernetes.io/name": "shop", "app.kubernetes.io/version": "v1"}
@@ -70,6 +72,24 @@ def test_an_accepted_bind_ends_a_wait_and_a_command_alone_does_not():
     found = report_on(story)
     assert (found["waits"]["pods"], found["waitSeconds"]["max"]) == (1, 2)
     assert columns(found["waits"]["stillWaiting"], "pod") == [("default/q",)]
+
+
+@pytest.mark.parametrize(
+    ("seen", "accepted", "started", "waited"),
+    [(10.5, None, None, 49.5), (11.5, None, None, 49), (13, None, None, 50), (10.5, 14, None, 3.5), (10, None, 19, 10)],
+)
+def test_the_report_why_and_the_metric_give_one_wait(seen, accepted, started, waited):
+    fields = {"created": 10, "owner": "Job/j"}
+    story = Story(node("n")).at(seen, pod("p", **fields))
+    if accepted:
+        story.at(accepted, answer("succeeded", "p", "n"))
+    bound = pod("p", on="n", **fields)
+    if started:
+        bound["data"]["status"]["startTime"] = stamp(started)
+    story.at(60, bound)
+    assert report_on(story)["waitSeconds"]["max"] == waited
+    assert why(story, "pod/p")["wait"]["seconds"] == why(story, "job/j")["waits"]["longest"] == waited
+    assert counted(story).waited_seconds == waited
 
 
 def preempting():

@@ -103,6 +103,21 @@ def test_an_eviction_in_shadow_mode_is_none():
     assert why(story.at(6, gone(victim)), "deploy/web")["evictions"] == []
 
 
+def test_a_workload_that_only_another_scheduler_can_place_says_why():
+    fields = {"on": "n", "schedulerName": "default-scheduler"}
+    disk = [{"name": "v", "iscsi": {"targetPortal": "p", "iqn": "q", "lun": 0}}]
+    answer = why(Story(node("n"), replica("a", volumes=disk, **fields), replica("b", **fields)), "deploy/web")
+    assert answer["headline"].endswith("could not place 1 pod of it now: deadreckon does not implement volumes.iscsi.")
+    assert [(each["count"], each["pod"]) for each in answer["unplaceable"]] == [(1, "default/a")]
+
+
+def test_a_pod_on_a_deleted_node_is_not_simply_said_to_run():
+    story = Story(node("n"), lost := node("lost"), replica("a", on="n"), replica("b", on="lost")).at(5, gone(lost))
+    assert why(story, "deploy/web")["headline"].endswith("The node of 1 pod is gone or was never seen: lost.")
+    assert "That node is gone" in why(story, "pod/b")["headline"]
+    assert "That node is gone" not in why(story, "pod/a")["headline"]
+
+
 def test_a_job_says_how_its_pods_ended():
     failed = pod("b", owner="Job/j", on="n", phase="Failed")
     failed["data"]["status"]["reason"] = "Evicted"
