@@ -38,6 +38,18 @@ def test_every_pod_gets_what_is_for_all_and_then_what_is_for_its_own_role():
         assert has["affinity"] == (own[owner].get("affinity") or in_zone("a") | had["affinity"])
 
 
+def test_a_spread_counts_the_pods_of_its_own_role_unless_it_selects_others():
+    zones = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    racks = zones | {"topologyKey": "rack", "labelSelector": {"matchLabels": {"team": "infra"}}}
+    pods = pods_of(render(topologySpreadConstraints=[zones, racks]))
+    for role, pod in pods.items():
+        own, stated = pod["spec"]["topologySpreadConstraints"]
+        assert (own.items() > zones.items(), stated) == (True, racks)
+        assert [name for name, each in pods.items() if selects(own["labelSelector"], each["metadata"]["labels"])] == [
+            role
+        ]
+
+
 @pytest.mark.parametrize(
     ("values", "named"),
     [

@@ -212,3 +212,5 @@ schedulerName: ""
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+# One without a labelSelector spreads the pods of each role among themselves.
+topologySpreadConstraints: []

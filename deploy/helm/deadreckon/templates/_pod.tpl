@@ -84,6 +84,13 @@ spec:
   {{- with $values.priorityClassName }}
   priorityClassName: {{ quote . }}
   {{- end }}
+  {{- with $values.topologySpreadConstraints }}
+  {{- $own := dict "labelSelector" (dict "matchLabels" (include "deadreckon.selector" (list $.root $.role) | fromYaml)) }}
+  topologySpreadConstraints:
+    {{- range . }}
+    - {{ toJson (ternary . (merge (deepCopy .) $own) (hasKey . "labelSelector")) }}
+    {{- end }}
+  {{- end }}
   affinity:
     {{- with .extras.affinity }}
     {{- toYaml . | nindent 4 }}
