@@ -85,7 +85,9 @@ class Activity:
     def _end_wait(self, pod: Json, time: int, totals: Totals) -> None:
         first_seen, ours = self._first_seen.pop(pod["uid"]), self._binds.pop(pod["uid"], None)
         if ours and ours == pod.get("node"):
-            seconds = max(wait_ended(pod.get("startedAt"), time) - wait_began(pod.get("created"), first_seen), 0) / SECOND
+            seconds = (
+                max(wait_ended(pod.get("startedAt"), time) - wait_began(pod.get("created"), first_seen), 0) / SECOND
+            )
             totals.waits[bisect_left(WAIT_BUCKETS, seconds)] += 1
             totals.waited_seconds += seconds
 

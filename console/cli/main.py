@@ -21,7 +21,7 @@ GROUPS = {
         "up": "Run every role for one cluster.",
     },
     "Ask about a cluster or its history": {
-        "why": "Explain a pod, node, room or fleet.",
+        "why": "Explain a pod, workload, node, pool, room or fleet.",
         "report": "Report what happened and what it cost, as text or HTML.",
         "whatif": "Try a history with another policy, other nodes or more workloads.",
         "savings": "Report what consolidation would save.",

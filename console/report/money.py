@@ -20,12 +20,15 @@ def money(report: Json) -> Chapter:
     if consolidation := end["consolidation"]:
         chapter.remarks.append(" ".join(_consolidation(consolidation, end["nodes"])))
         _tell_given_up(chapter, "What consolidation would remove", consolidation)
-        kept = ([each["nodes"], each["node"], each["reason"]] for each in consolidation["kept"]["rows"])
-        chapter.table("What keeps the other nodes", "#Nodes|Such as|Because", kept, consolidation["kept"]["total"])
+        kept = ([each["node"], each["reason"], each["nodes"]] for each in consolidation["kept"]["rows"])
+        heads = "Such as|Because|#Nodes like it"
+        chapter.table("What keeps the other nodes", heads, kept, consolidation["kept"]["total"])
     if pool := end["pool"]:
         chapter.remarks.append(" ".join(_pool(pool)))
         unserved = ([each["pod"], each["node"], each["reason"]] for each in pool["unserved"]["rows"])
-        chapter.table("Pods that the pool cannot serve", "Pod|Its node now|Because", unserved, pool["unserved"]["total"])
+        chapter.table(
+            "Pods that the pool cannot serve", "Pod|Its node now|Because", unserved, pool["unserved"]["total"]
+        )
         _tell_given_up(chapter, "What the pool would take the place of", pool)
         bought = map(_bought, pool["bought"]["rows"])
         chapter.table("What the pool would buy at the end", "Type|#Nodes|#A month", bought, pool["bought"]["total"])

@@ -20,7 +20,7 @@ from deadreckon.history.files import read_policy
 from deadreckon.history.history import History
 from deadreckon.history.recorded import decisions_against
 from deadreckon.history.replay import starting_model
-from deadreckon.schemas.commands import Command
+from deadreckon.schemas.commands import COMMAND_TYPES, Command
 
 _MARKS = {"sent-only": "sent; a replay differs", "never-sent": "never sent", "recomputed": "not on record"}
 
@@ -36,6 +36,7 @@ Types = Annotated[
     typer.Option(
         "--type",
         metavar="TYPE",
+        autocompletion=lambda: sorted(COMMAND_TYPES),
         callback=_checked,
         help="Only this type, such as pod.evict, or family, such as node. Repeatable.",
     ),

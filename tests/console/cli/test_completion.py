@@ -20,6 +20,7 @@ COMPLETED = {
     "check smoke su": "check smoke succeeded ",
     "why not/a/good/name/at-all --unt": "why not/a/good/name/at-all --until ",
     "replay --json hi": "replay --json history.jsonl ",
+    "replay --type pod.ev": "replay --type pod.evict ",
     "simulate --save hi": "simulate --save history.jsonl ",
 }
 
