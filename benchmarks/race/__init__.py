@@ -1,0 +1,1 @@
+"""Races `deadreckon up` against kube-scheduler."""
