@@ -7,7 +7,8 @@ _CUT = "..."
 
 def printable(text: str) -> str:
     """One line within the limit, with a space for each control, format or unassigned character."""
-    encoded = "".join(each if each.isprintable() else " " for each in text[: MOST_MESSAGE_BYTES + 1]).encode()
+    text = text[: MOST_MESSAGE_BYTES + 1]
+    encoded = (text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)).encode()
     if len(encoded) <= MOST_MESSAGE_BYTES:
         return encoded.decode()
     return encoded[: MOST_MESSAGE_BYTES - len(_CUT)].decode(errors="ignore") + _CUT

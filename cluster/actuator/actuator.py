@@ -27,7 +27,7 @@ from deadreckon.streams.ports import CommandFeed, EventSink
 from deadreckon.streams.retrying import Retry
 
 _MOST_NOTICES = 50_000
-_NOTICE_WRITERS = 12
+_NOTICE_WRITERS = 48
 _RETRY_NOTICE = Retry((Unsettled,), first_pause=0.5, longest_pause=8, growth=4, attempts=4)
 
 

@@ -8,7 +8,8 @@ import asyncio
 from collections import deque
 
 _URGENT = 96
-_REPORTS_WHEN_IDLE = 16
+# etcd commits writes that arrive together as one, so fewer than this cost it more for each.
+_REPORTS_WHEN_IDLE = 52
 
 
 class Pacing:

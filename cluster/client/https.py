@@ -30,7 +30,8 @@ from deadreckon.streams import watchdog
 
 log = logging.getLogger(__name__)
 
-_CONNECTIONS = 128
+# Enough for every watch and all that an actuator has in flight, which share a pool under `up`.
+_CONNECTIONS = 192
 _CHECK_SECONDS = 5
 _RENEW_SECONDS = 60
 _LEAST_RENEW_SECONDS = 2
