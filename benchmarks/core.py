@@ -34,7 +34,7 @@ def _binds(driver: Driver, events: list[Json]) -> list[tuple[str, str]]:
     return [(command.data["name"], command.data["node"]) for command in commands if command.type == "pod.bind"]
 
 
-def _constraint(kind: str, app: str) -> Json:
+def constraint(kind: str, app: str) -> Json:
     selecting = {"labelSelector": {"matchLabels": {"app": app}}}
     if kind == "spread":
         return {"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": ZONE, **selecting}]}
@@ -46,14 +46,14 @@ def placements(kind: str, size: int) -> str:
     driver = Driver()
     driver.step(nodes(size))
     apps = [f"app-{number % 60}" for number in range(4 * size)]
-    pods = [pod(f"pod-{i}", shape(i, kind == "own shape"), app, **_constraint(kind, app)) for i, app in enumerate(apps)]
+    pods = [pod(f"pod-{i}", shape(i, kind == "own shape"), app, **constraint(kind, app)) for i, app in enumerate(apps)]
     driver.spent()
     placed = len(_binds(driver, pods))
     assert placed == len(pods)
     return f"{placed / driver.spent():,.0f} placements a second"
 
 
-def _listed_images(number: int) -> list[Json]:
+def listed_images(number: int) -> list[Json]:
     """As many as a kubelet lists, of 2,000. Every other node has the pods' own."""
     names = [f"registry.example.com/team/app-{(number * 7 + each * 31) % 2000}" for each in range(50)]
     listed = [{"names": [f"{name}@sha256:{'0' * 64}", f"{name}:1"], "sizeBytes": 2**28} for name in names]
@@ -62,7 +62,7 @@ def _listed_images(number: int) -> list[Json]:
 
 def _nodes_with_images(count: int, shift: int = 0) -> Iterator[Json]:
     for number, event in enumerate(nodes(count)):
-        event["data"]["status"]["images"] = _listed_images(number + shift)
+        event["data"]["status"]["images"] = listed_images(number + shift)
         yield event
 
 

@@ -16,20 +16,20 @@ from statistics import median, quantiles
 from benchmarks.workers import open_bench, packed, pod, run
 from deadreckon.schemas.base import Json
 
-_PODS_ALIVE_PER_NODE = 4
+PODS_ALIVE_PER_NODE = 4
 _LONE_EVENTS = 300
 _LONE_EVENTS_PER_SECOND = 20
 
 
-def _life_cycles(nodes: int, events: int) -> Iterator[Json]:
-    alive = nodes * _PODS_ALIVE_PER_NODE
+def life_cycles(nodes: int, events: int) -> Iterator[Json]:
+    alive = nodes * PODS_ALIVE_PER_NODE
     for number in range(events // 3):
         yield pod(alive + number, nodes, "Pending")
         yield pod(alive + number, nodes)
         yield pod(number, nodes, change="deleted")
 
 
-def _unlike(event: Json) -> Json:
+def unlike(event: Json) -> Json:
     metadata = event["data"]["metadata"]
     metadata["labels"]["pod"] = metadata["name"]
     return event
@@ -38,9 +38,9 @@ def _unlike(event: Json) -> Json:
 async def measure(broker: str, arguments: argparse.Namespace) -> None:
     async with open_bench(broker) as bench:
         worker = bench.add_worker()
-        await bench.populate(worker, arguments.nodes, arguments.nodes * _PODS_ALIVE_PER_NODE)
-        life_cycles = _life_cycles(arguments.nodes, arguments.events)
-        records = list(packed(map(_unlike, life_cycles) if arguments.unlike else life_cycles))
+        await bench.populate(worker, arguments.nodes, arguments.nodes * PODS_ALIVE_PER_NODE)
+        cycles = life_cycles(arguments.nodes, arguments.events)
+        records = list(packed(map(unlike, cycles) if arguments.unlike else cycles))
         async with bench.probing() as probe:
             await probe()
             before, cpu, began = await worker.metric("events_total"), worker.cpu_seconds, time.perf_counter()

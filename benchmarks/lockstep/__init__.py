@@ -1,0 +1,1 @@
+"""This tree against any commit, taking the same input in turns."""
