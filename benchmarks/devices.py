@@ -9,7 +9,7 @@ _GPUS = 8
 _LARGE = f'device.capacity["{DRIVER}"].memory.isGreaterThan(quantity("40Gi"))'
 
 
-def _slice(number: int) -> Json:
+def gpus_of(number: int) -> Json:
     name = f"node-{number:05}"
     devices = [
         {
@@ -31,7 +31,7 @@ class _Cluster:
         self.claims: dict[str, Json] = {}
         selectors = [{"cel": {"expression": f'device.driver == "{DRIVER}"'}}]
         gpu = observed("deviceclass", "gpu", {}, spec={"selectors": selectors})
-        self.driver.step([*nodes(size), *map(_slice, range(size)), gpu])
+        self.driver.step([*nodes(size), *map(gpus_of, range(size)), gpu])
         self.driver.spent()
 
     def asking(self, name: str, count: int) -> list[Json]:
