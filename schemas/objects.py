@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import orjson
+
 from deadreckon.schemas import names
-from deadreckon.schemas.base import Json, validate
+from deadreckon.schemas.base import Json, compact, validate
 from deadreckon.schemas.kinds.registry import KINDS
+from deadreckon.schemas.likeness import keep, likeness_of
 from deadreckon.schemas.limits import Limit, size_of
 from deadreckon.schemas.python_client import in_api_spelling
 from deadreckon.schemas.salvage import IDENTITY, readable_part
@@ -13,10 +16,30 @@ _LONGEST_TEXT = 512
 # The fields that say where a pod is, and what it takes there.
 _CHARGED = ("nodeName", "phase", "containers", "initContainers", "resources", "overhead", "hostNetwork")
 
+# Where a pod has those of its own fields that are not metadata.
+_PARTS = {"nodeName": "spec", "startTime": "status"}
+_trimmed_pods: dict[bytes, bytes] = {}
+
 
 def trim(kind: str, raw: Json) -> Json:
     """Only what we read, still shaped like the object: no env values, commands or unrelated annotations."""
     raw = in_api_spelling(raw)
+    if kind != "Pod" or (likeness := likeness_of(raw)) is None:
+        return _trimmed(kind, raw)
+    key, own = likeness
+    if (pattern := _trimmed_pods.get(key)) is None:
+        first = _trimmed(kind, raw)
+        # A pod with checks has this, and it is made from fields that its likeness lacks.
+        if names.TEMPLATE_HASH not in first["metadata"].get("annotations", ()):
+            keep(_trimmed_pods, key, compact(orjson.dumps(first)))
+        return first
+    pod: Json = orjson.loads(pattern)
+    for field, value in own.items():
+        pod[_PARTS.get(field, "metadata")][field] = value
+    return pod
+
+
+def _trimmed(kind: str, raw: Json) -> Json:
     parsed = validate(KINDS[kind].model, raw)
     trimmed = parsed.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     annotations = trimmed["metadata"].pop("annotations", {})
