@@ -49,7 +49,10 @@ def unwrap(document: object, on_skipped: OnSkipped = None) -> Iterator[object]:
     """
     if isinstance(document, list):
         for item in document:
-            yield from unwrap(item, on_skipped)
+            if _is_bare_event(item):
+                yield item
+            else:
+                yield from unwrap(item, on_skipped)
     elif not isinstance(document, dict):
         yield document
     elif _is_envelope(document):
@@ -72,6 +75,18 @@ def unwrap(document: object, on_skipped: OnSkipped = None) -> Iterator[object]:
             on_skipped("KubeSchedulerConfiguration")
     else:
         yield document
+
+
+def _is_bare_event(found: object) -> bool:
+    """One of ours with nothing to unwrap, as nearly all are."""
+    return (
+        isinstance(found, dict)
+        and "kind" not in found
+        and isinstance(data := found.get("data"), dict)
+        and "type" not in data
+        and isinstance(name := found.get("type"), str)
+        and name in EVENTS
+    )
 
 
 def is_watch_event(found: object) -> TypeGuard[Json]:

@@ -22,6 +22,11 @@ Headers = Iterable[tuple[str, bytes | None]] | Mapping[str, bytes] | None
 
 _BINARY_ATTRIBUTES = ("ce_type", "ce_time", "ce_cluster")
 _ORJSON_NESTING = 254
+# A longer text is all but sure to have more brackets than the limit on nesting.
+_WORTH_COUNTING = 8 * 1024
+_SLICE_BYTES = 8 * 1024
+# As long as `[{"type":"pod.`, which no list within an object starts with.
+_START_OF_ITEM = 14
 _POD_EVENTS = ("pod.observed", "pod.deleted")
 
 
@@ -44,10 +49,43 @@ def read_record(
 ) -> list[Admitted | BadInput]:
     """One result per event; its index is the event's position. A record that is wrong as a whole gives one."""
     try:
+        if value and len(value) > _SLICE_BYTES and not _binary_attributes(headers):
+            with contextlib.suppress(BadInput):
+                return _read_in_slices(key, value, on_skipped)
         events = events_in(value, headers, on_skipped)
     except BadInput as error:
         return [error]
     return [_admit(event, key) for event in events]
+
+
+def _read_in_slices(key: bytes | None, value: bytes, on_skipped: OnSkipped) -> list[Admitted | BadInput]:
+    """Each slice is freed before the next is parsed, so the work stays in the processor's cache.
+
+    Raises BadInput without the particulars, which only reading the record whole gives.
+    """
+    results: list[Admitted | BadInput] = []
+    skipped: list[str] = []
+    for document in _slices(value):
+        results += [_admit(event, key) for event in _events_within(document, skipped.append, len(results))]
+        del document
+    for kind in skipped:
+        if on_skipped:
+            on_skipped(kind)
+    return results
+
+
+def _slices(text: bytes) -> Iterator[object]:
+    """An array as several short ones, cut where an item seems to start as the first does.
+
+    A cut within an item leaves a slice that is not JSON. Then the rest comes in one.
+    """
+    start, boundary = 1, b"}," + text[1:_START_OF_ITEM]
+    if text.startswith(b"[{") and len(text) <= MAX_RECORD_BYTES:
+        with contextlib.suppress(BadInput):
+            while (end := text.find(boundary, start + _SLICE_BYTES) + 1) > 0:
+                yield parse_json(b"[%b]" % text[start:end])
+                start = end + 1
+    yield parse_json(text[:1] + text[start:])
 
 
 def events_in(value: bytes | None, headers: Headers = None, on_skipped: OnSkipped = None) -> list[object]:
@@ -57,8 +95,12 @@ def events_in(value: bytes | None, headers: Headers = None, on_skipped: OnSkippe
         raise BadInput("", "the record is empty")
     content = parse_json(value) if value else None
     document = {**attributes, "data": content} if attributes else content
-    events = list(islice(decoded_events(document, on_skipped), MAX_EVENTS_PER_RECORD + 1))
-    if len(events) > MAX_EVENTS_PER_RECORD:
+    return _events_within(document, on_skipped)
+
+
+def _events_within(document: object, on_skipped: OnSkipped, earlier: int = 0) -> list[object]:
+    events = list(islice(decoded_events(document, on_skipped), MAX_EVENTS_PER_RECORD + 1 - earlier))
+    if earlier + len(events) > MAX_EVENTS_PER_RECORD:
         raise BadInput("", f"the record holds more than the limit of {MAX_EVENTS_PER_RECORD} events")
     return events
 
@@ -101,7 +143,7 @@ def parse_json(text: bytes) -> object:
         document = orjson.loads(text.removeprefix(codecs.BOM_UTF8))
     except orjson.JSONDecodeError as error:
         raise BadInput("", f"not JSON: {error}") from None
-    if text.count(b"{") + text.count(b"[") > MAX_NESTING:
+    if len(text) > _WORTH_COUNTING or text.count(b"{") + text.count(b"[") > MAX_NESTING:
         check_nesting(document)
     return document
 

@@ -89,6 +89,33 @@ def test_any_refused_bytes_come_back_from_their_dead_letter(key, value, headers)
     assert list(assemble(Record(*stored) for stored in letter.records())) == [letter]
 
 
+def answers(count, **more):
+    return [{"type": "binding.succeeded", "data": {"uid": f"u{n}", "node": "n"}, **more} for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    "odd", [TICK, 7, {"kind": "Secret"}, answers(3), *answers(1, extra=answers(500)), {"type": "binding.succeeded"}]
+)
+def test_a_long_array_gives_what_its_items_would_alone(odd):
+    def read(document):
+        skipped = []
+        return [str(each) for each in read_record(None, orjson.dumps(document), None, skipped.append)], skipped
+
+    before, middle, after = (read(part) for part in (answers(100), [odd], answers(100)))
+    whole = read([*answers(100) * 4, odd, *answers(100) * 4])
+    assert whole == (before[0] * 4 + middle[0] + after[0] * 4, middle[1])
+
+
+@pytest.mark.parametrize(
+    ("ending", "problem"), [(b",]", "(char {})"), (b"," + nested(MAX_NESTING) + b"]", "nested deeper than the limit")]
+)
+def test_a_long_array_that_ends_badly_is_refused_whole(ending, problem):
+    start, skipped = orjson.dumps([*answers(1), {"kind": "Secret"}, *answers(1000)])[:-1], []
+    (refusal,) = read_record(None, start + ending, None, skipped.append)
+    assert any(problem.format(len(start) + shift) in str(refusal) for shift in (0, 1))
+    assert skipped == []
+
+
 def test_a_bad_event_in_an_array_costs_only_itself():
     record = Record(None, orjson.dumps([TICK, {"type": "vm.stopped", "data": {}}, TICK]))
     results = read_record(record.key, record.value)
