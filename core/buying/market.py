@@ -13,6 +13,7 @@ from deadreckon.core.buying.supply import Supply
 from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.schemas.concerns.provisioning import MARKET
 
 
@@ -31,9 +32,11 @@ class Market(Concern):
         self.listeners = (self.pools, daemon_sets, self.reservations, *self.supply.listeners, self.planner)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.reservations.spaces)
     def turns_away(self, pod: PodInfo) -> bool:
         return bool(self.reservations.spaces) and self._arrivals.turns_away(pod)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.reservations.spaces)
     def space_kept_for(self, pod: PodInfo) -> ChargeOwner | None:
         return self.reservations.claimable_by(pod)

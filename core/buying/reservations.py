@@ -13,6 +13,7 @@ from deadreckon.core.inventory.kept_things import KeptThings
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.provisioning import PLANNED_HOLDS
@@ -245,6 +246,7 @@ class Reservations(Listener):
             self.hand_over(kept, None)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.spaces)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if "resident" in pod.fact:
             self._daemon_changed(pod)

@@ -11,9 +11,9 @@ from deadreckon.core.buying.offers import with_driver_zones
 from deadreckon.core.buying.purchases import Purchases, place_of
 from deadreckon.core.buying.reservations import PlannedSpace, Reservations
 from deadreckon.core.inventory.grid import Mask
-from deadreckon.core.inventory.ledger import Trial
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.trial import Trial
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
 from deadreckon.core.placement.ranking import NO_FIT

@@ -10,6 +10,7 @@ from deadreckon.schemas.stored.entry import Fact
 from deadreckon.schemas.stored.rows import ClusterRow, ListState
 
 NEEDED = tuple(name for name, kind in KINDS.items() if kind.is_needed)
+_NEEDED_SET = frozenset(NEEDED)
 
 # A watcher that keeps dying mid-list leaves one open each time.
 _MOST_OPEN = 8
@@ -119,5 +120,7 @@ class Lists:
     def missing(self, required: bool) -> list[str]:
         """The kinds that keep us from acting."""
         lists = self._cluster.lists
-        unfinished = [kind for kind, state in lists.items() if not state.complete]
-        return sorted([*unfinished, *(kind for kind in NEEDED if required and kind not in lists)])
+        missing = [kind for kind, state in lists.items() if not state.complete]
+        if required:
+            missing += _NEEDED_SET.difference(lists)
+        return sorted(missing)

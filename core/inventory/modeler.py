@@ -13,7 +13,7 @@ from deadreckon.core.kernel.timers import PLACEMENT
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.kinds.metadata import DERIVED_UID
 from deadreckon.schemas.kinds.node import NodeFact
-from deadreckon.schemas.kinds.oversized import oversized
+from deadreckon.schemas.kinds.oversized import is_ordinary_pod, oversized
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.stored.rows import ObjectRow
 
@@ -48,7 +48,7 @@ class Modeler:
                 pod = PodInfo(fact, pods.profiles.of(fact))
                 pod.seen = seen
                 pods.add(pod, state.now)
-                self._pod_changed(pod, None)
+                self._pod_changed(pod, None, True)
             return
         if seen > pod.seen:
             pod.seen = seen
@@ -64,18 +64,20 @@ class Modeler:
         if reshaped and pod.scheduling and pod.scheduling.stage == "stuck":
             # Out of its line while the profile that names the line is still the old one.
             self._assumptions.move(pod, "gated")
-        old_home = pod.home
+        old_home, was_plain = pod.home, pod.is_plain
         pods.replace_fact(pod, fact, profile, state.now)
         if reshaped and pod.scheduling and pod.scheduling.stage in ("queued", "nominated"):
             self._assumptions.requeue(pod)
         if (old_home or pod.home) and _consequential(fact) != _consequential(before):
             state.revise()
-        self._pod_changed(pod, before)
+        self._pod_changed(pod, before, was_plain)
         if old_home != pod.home:
             self._forget_if_unknown(old_home)
 
     def _pod_within_limits(self, fact: PodFact, before: PodFact | None) -> PodFact:
-        if not (self._state.logic.bounds_work and (refused := oversized("Pod", cast(Json, fact)))):
+        if not self._state.logic.bounds_work or is_ordinary_pod(fact):
+            return fact
+        if not (refused := oversized("Pod", cast(Json, fact))):
             return fact
         if before is None or before["shape"].get("unreadable") != refused.stand_in["shape"]["unreadable"]:
             self._state.warn("Pod", fact, _OVER_LIMIT, refused.message)
@@ -105,12 +107,12 @@ class Modeler:
             self._end(namesake)
         return True
 
-    def _pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
+    def _pod_changed(self, pod: PodInfo, before: PodFact | None, was_plain: bool) -> None:
         if pod.node and (before is None or before.get("node") != pod.node):
             self._state.cluster.arrivals += 1
             pod.arrival = self._state.cluster.arrivals
         self._assumptions.review(pod)
-        self._concerns.tell(Listener.pod_changed, pod, before)
+        self._concerns.tell_pod_changed(pod, before, was_plain)
         if before and "node" not in before and pod.node and (pod.finished or pod.terminating):
             self._concerns.tell(Listener.pod_came_and_went, pod, pod.node)
 
@@ -138,7 +140,7 @@ class Modeler:
         state.pods.remove(pod, state.now)
         state.charge(pod, pod.profile, "")
         self._add_tombstone(pod.uid, max(version, pod.fact["version"]))
-        self._concerns.tell(Listener.pod_ended, pod)
+        self._concerns.tell_pod_ended(pod)
         if last_node and not pod.node:
             self._concerns.tell(Listener.pod_came_and_went, pod, last_node)
         self._forget_if_unknown(pod.home)

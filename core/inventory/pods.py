@@ -26,6 +26,7 @@ class PodInfo(ChargeOwner):
         "finished",
         "holds",
         "home",
+        "is_plain",
         "node",
         "permit",
         "profile",
@@ -53,6 +54,10 @@ class PodInfo(ChargeOwner):
         self.finished = fact["phase"] in ("Succeeded", "Failed")
         # The node that it is seen to occupy.
         self.home = "" if self.finished else self.node
+        # It has no checks, fleet, gang, claims or host ports, is no daemon, and has none of these to report.
+        self.is_plain = profile.is_plain and not (
+            "failure" in fact or "unschedulable" in fact or "strayTopology" in fact
+        )
 
     @property
     def awaits_node(self) -> bool:

@@ -16,6 +16,7 @@ from deadreckon.schemas.stored.keys import Traits, canonical, key_of, traits_of
 # Counted like resources. No real resource has a space in its name.
 PODS = "pods"
 VM_SLOT = "vm slot"
+_SPECIAL = frozenset(("claims", "deviceClaims", "gang", "ports"))
 
 # The rules' say on how other pods find this one: its further tags, and its terms that act on later pods.
 Marks = Callable[["Profile"], tuple[Iterable[str], tuple[PodTerm, ...]]]
@@ -33,7 +34,7 @@ class Profile:
         image: str = "",
         other_images: list[int] | None = None,
     ) -> None:
-        (namespace, shape, labels, owner, _), is_resident, is_terminating = traits
+        (namespace, shape, labels, owner, checks), is_resident, is_terminating = traits
         # The traits, and the same as bytes.
         self.traits, self.key = traits, key
         # It chooses the pod's rules. It is no trait, so stored keys and the ledger's charges do not depend on it.
@@ -59,6 +60,7 @@ class Profile:
         # Whose replacement it can be.
         fleet = self.labels.get(names.FLEET)
         self.group: str = f"{namespace}/{fleet}" if fleet is not None else owner[2] if owner else ""
+        self.is_plain = checks is None and fleet is None and not is_resident and _SPECIAL.isdisjoint(shape)
         # Filled in by `RuleSet` when they are first needed.
         self.applied: Any = None
         self.is_entangled: bool | None = None
@@ -99,6 +101,9 @@ class Profiles:
                 profile = self._known[key, *apart] = Profile(key, traits, self._marks, scheduler, image, others)
         # Equal values, so that a thousand replicas keep one copy.
         fact["shape"], fact["namespace"] = profile.shape, profile.namespace
+        fact["scheduler"] = profile.scheduler
+        if image:
+            fact["image"] = profile.image
         if profile.other_images:
             fact["otherImages"] = profile.other_images
         if profile.labels:

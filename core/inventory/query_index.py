@@ -42,7 +42,7 @@ class QueryIndex(Generic[K]):
 
     def candidates(self, profile: Profile) -> set[K]:
         """All whose queries select the pod, and perhaps others."""
-        return set().union(*self._lists_for(profile))
+        return set().union(*self._lists_for(profile)) if self._keys else set()
 
     def _lists_for(self, profile: Profile) -> Iterator[set[K]]:
         for tag in profile.tags:

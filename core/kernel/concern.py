@@ -12,6 +12,7 @@ from deadreckon.core.inventory.charges import ChargeOwner, Lingering
 from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.kernel.plain_pods import condition_of
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import Timer
@@ -232,13 +233,27 @@ class Concerns:
     def __init__(self) -> None:
         self.all: list[Concern] = []
         self._overrides: defaultdict[object, list[Any]] = defaultdict(list)
+        # Each override with its condition: for other pods, then for plain ones.
+        self._about_pods: defaultdict[object, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
 
     def add(self, concern: Concern) -> None:
         self.all.append(concern)
         for listener in (concern, *concern.listeners):
             for name, hook in (*vars(Listener).items(), *vars(Concern).items()):
                 if callable(hook) and getattr(type(listener), name, hook) is not hook:
-                    self._overrides[hook].append(getattr(listener, name))
+                    self._add_override(hook, getattr(listener, name))
+
+    def _add_override(self, hook: object, override: object) -> None:
+        self._overrides[hook].append(override)
+        for_others, for_plain = self._about_pods[hook]
+        for_others.append((True, override))
+        if (condition := condition_of(override)) != ():
+            for_plain.append((condition, override))
+
+    def skip_nothing(self) -> None:
+        """For tests, to show that skipping changes no result."""
+        for for_others, for_plain in self._about_pods.values():
+            for_plain[:] = for_others
 
     def get(self, wanted: type[C]) -> C:
         return next(concern for concern in self.all if isinstance(concern, wanted))
@@ -246,6 +261,24 @@ class Concerns:
     def tell(self, hook: Callable[[Any, *Args], None], *args: *Args) -> None:
         for override in self._overrides[hook]:
             override(*args)
+
+    def tell_pod_changed(self, pod: PodInfo, before: PodFact | None, was_plain: bool) -> None:
+        for matters, override in self._about_pods[Listener.pod_changed][was_plain and pod.is_plain]:
+            if matters:
+                override(pod, before)
+
+    def tell_pod_ended(self, pod: PodInfo) -> None:
+        for matters, override in self._about_pods[Listener.pod_ended][pod.is_plain]:
+            if matters:
+                override(pod)
+
+    def ask_about(self, question: Callable[[Any, PodInfo], T], pod: PodInfo) -> T | None:
+        """As `ask`, but it heeds `skips_plain_pods`."""
+        for matters, override in self._about_pods[question][pod.is_plain]:
+            if matters and (answer := override(pod)):
+                found: T = answer
+                return found
+        return None
 
     def ask(self, question: Callable[[Any, *Args], T], *args: *Args) -> T | None:
         """The first answer that is not empty."""
@@ -261,8 +294,8 @@ class Concerns:
 
     def who(self, question: Callable[[Any, PodInfo], object], pod: PodInfo) -> Concern | None:
         """The first concern whose answer is not empty."""
-        for override in self._overrides[question]:
-            if override(pod):
+        for matters, override in self._about_pods[question][pod.is_plain]:
+            if matters and override(pod):
                 concern: Concern = override.__self__
                 return concern
         return None

@@ -68,7 +68,8 @@ class Timers:
             self.set(kind, key, due_at)
 
     def cancel(self, kind: Timer, key: str = "") -> None:
-        self._rows.drop(kind.prefix + key)
+        if (full_key := kind.prefix + key) in self._rows:
+            self._rows.drop(full_key)
 
     def first(self) -> tuple[int, Timer, str] | None:
         heap = self._heap

@@ -198,6 +198,11 @@ class Placer:
         constraints = applied.with_terms if scene.terms_about else applied.own_load
         return not any(obstacle.nodes[slot] for rule, each in constraints for obstacle in rule.reject(each, scene))
 
+    def needs_only_space(self, profile: Profile) -> bool:
+        """Whether other pods can keep it off an `allowed` node only by the amounts that they take."""
+        ledger, own_load = self._ledger, self.rules.applied_to(profile).own_load
+        return not (own_load or profile.holds or ledger.earmarks or ledger.census.terms_about(profile))
+
     def takes(self, profile: Profile, node: str) -> tuple[Thing, ...]:
         """What the pod is given on a node that it fits. Charge it with these, in a trial too."""
         if not (profile.holds and (taking := self.rules.applied_to(profile).taking)):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from deadreckon.core.inventory.charges import ChargeOwner
-from deadreckon.core.inventory.grid import Mask, Numbers
+from deadreckon.core.inventory.grid import CACHED, Column, Mask, Numbers
 from deadreckon.core.inventory.ledger import Ledger
 from deadreckon.core.inventory.selectors import Query
 from deadreckon.core.placement.rule import PREFERENCE, Obstacle
@@ -13,12 +13,41 @@ from deadreckon.core.placement.rule import PREFERENCE, Obstacle
 _WEIGHT = 2
 
 
+class Domains:
+    """What a topology key makes of the nodes. The caller must not change it."""
+
+    def __init__(self, column: Column) -> None:
+        # Kept, because one that is built again may number its values otherwise.
+        self.column = column
+        self.labelled: Mask = column.ids > 0
+        self.unlabelled: Mask = ~self.labelled
+        self.count = int(np.count_nonzero(self.labelled))
+        # The numbers of those that have nodes.
+        self.ids: Numbers = np.bincount(column.ids[self.labelled]).nonzero()[0]
+        self.are_single_nodes = len(self.ids) == self.count
+
+
+class _KnownDomains(dict[str, Domains]):
+    """By topology key."""
+
+
+def domains_of(ledger: Ledger, key: str) -> Domains:
+    known = ledger.grid.derived(_KnownDomains)
+    if (domains := known.get(key)) is None:
+        if len(known) >= CACHED:
+            known.clear()
+        domains = known[key] = Domains(ledger.grid.column(key))
+    return domains
+
+
 def per_domain(ledger: Ledger, key: str, query: Query, counted: Mask | None) -> tuple[Numbers, Numbers]:
     """The selected pods in each domain, and each node's domain. Nodes without the label are in none."""
-    column = ledger.grid.column(key)
+    column = domains_of(ledger, key).column
     pods = ledger.census.count(query)
     totals = np.zeros(len(column.id_of), np.int64)
-    np.add.at(totals, column.ids, pods if counted is None else pods * counted)
+    # Most nodes have none of them.
+    slots = (pods > 0 if counted is None else (pods > 0) & counted).nonzero()[0]
+    np.add.at(totals, column.ids.take(slots), pods.take(slots))
     totals[0] = 0
     return totals, column.ids
 
@@ -29,10 +58,23 @@ def in_domain(ledger: Ledger, key: str, query: Query, counted: Mask | None = Non
     return totals.take(domains)
 
 
+def occupied(ledger: Ledger, key: str, query: Query) -> Mask:
+    """The nodes whose domain has any of the selected pods."""
+    here = ledger.census.count(query) > 0
+    domains = domains_of(ledger, key)
+    if domains.are_single_nodes:
+        return here & domains.labelled
+    column = domains.column
+    taken = np.zeros(len(column.id_of), np.bool_)
+    taken[column.ids[here]] = True
+    taken[0] = False
+    return taken.take(column.ids)
+
+
 def labelled(ledger: Ledger, keys: Iterable[str]) -> Mask:
     found = ledger.grid.present
     for key in keys:
-        found = found & (ledger.grid.column(key).ids > 0)
+        found = found & domains_of(ledger, key).labelled
     return found
 
 

@@ -16,6 +16,7 @@ from deadreckon.core.explain.answer import Answer
 from deadreckon.core.inventory.charges import Lingering
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
@@ -204,6 +205,7 @@ class Nominations(Concern):
             state.queue.wake_all()
 
     @override
+    @skips_plain_pods(unless=lambda self: self.attempts)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if not self.attempts:
             return
@@ -230,6 +232,7 @@ class Nominations(Concern):
             self.fences.review_soon(attempt.node)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.attempts)
     def pod_ended(self, pod: PodInfo) -> None:
         if pod.uid in self.attempts:
             self.end(pod.uid)

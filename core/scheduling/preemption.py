@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from deadreckon.core.inventory.charges import Thing
+from deadreckon.core.inventory.charges import Lingering, Thing
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.concern import Concern, Context
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.scheduling.budgets import Budgets
@@ -16,6 +17,9 @@ from deadreckon.schemas.stored.versions import Logic
 _CANDIDATES = 32
 _MOST_TRIALS = 256
 _NOT_STARTED = 2**63
+
+# With what the preemptor is to hold.
+_Victims = tuple[list[PodInfo], tuple[Thing, ...]]
 
 
 class Choice(NamedTuple):
@@ -43,7 +47,7 @@ class Preemption:
         if "unreadable" in pod.profile.shape:
             return False
         is_placed = pod.scheduling is None or pod.scheduling.stage in ("assumed", "nominated")
-        return is_placed and not pod.resident and not self._concerns.ask(Concern.eviction_blocker, pod)
+        return is_placed and not pod.resident and not self._concerns.ask_about(Concern.eviction_blocker, pod)
 
     def is_possible(self, pod: PodInfo) -> bool:
         state = self._state
@@ -86,7 +90,7 @@ class Preemption:
             yield node
         for priority in lower if large_enough.any() else ():
             # Fewer pods of one priority on a node are likely larger ones, so fewer victims.
-            for _, node in sorted((pods, node) for node, pods in ledger.priorities.get(priority, {}).items()):
+            for node in _by_count(ledger.priorities.get(priority, {})):
                 if node not in tried and node in slots and large_enough[slots[node]]:
                     tried.add(node)
                     if ledger.has_space(node, profile, ledger.requested_below(node, profile.priority)):
@@ -106,18 +110,14 @@ class Preemption:
         refusals = budgets.refusals(other.profile for other in evictable)
         stopping = sorted(set(self._concerns.ask(Concern.slots_outliving_pods, node) or ()) - overdue.keys())
         lingering = [each for each in self._nominations.lingering_for(pod, node) if each.uid not in overdue]
-        victims = []
-        with ledger.trial(without=[*leaving, *evictable]) as trial:
-            trial.add_vm_slots(node, len(stopping))
-            trial.hold(each.token for each in lingering)
-            if not state.placer.fits(profile, node):
-                return None
-            for other in _in_sparing_order(evictable, refusals, pod):
-                trial.put_back(other)
-                if not state.placer.fits(profile, node):
-                    trial.lift(other)
-                    victims.append(other)
-            holds = state.placer.takes(profile, node)
+        ordered = _in_sparing_order(evictable, refusals, pod)
+        if stopping or lingering or not state.placer.needs_only_space(profile):
+            found = self._victims_by_trial(profile, node, leaving, ordered, len(stopping), lingering)
+        else:
+            found = self._victims_by_sums(profile, node, leaving, ordered)
+        if found is None:
+            return None
+        victims, holds = found
         priorities = [victim.profile.priority for victim in victims]
         broken = sum(map(bool, budgets.refusals(victim.profile for victim in victims)))
         uids, awaited = [victim.uid for victim in victims], sorted(other.uid for other in leaving) + stopping
@@ -126,6 +126,63 @@ class Preemption:
         fallen = self._concerns.ask(Concern.lost_with, victims) or ()
         loss = len(fallen), *_loss(victims, state.logic)
         return Choice(broken, max(priorities, default=-(2**32)), loss, node, uids, awaited, holds)
+
+    def _victims_by_trial(
+        self,
+        profile: Profile,
+        node: str,
+        leaving: list[PodInfo],
+        ordered: list[PodInfo],
+        stopping_vms: int,
+        lingering: list[Lingering],
+    ) -> _Victims | None:
+        """All go, and then each in turn is spared if the pod still fits. None if it never does."""
+        placer, victims = self._state.placer, []
+        with self._state.ledger.trial(without=[*leaving, *ordered]) as trial:
+            trial.add_vm_slots(node, stopping_vms)
+            trial.hold(each.token for each in lingering)
+            if not placer.fits(profile, node):
+                return None
+            for other in ordered:
+                trial.put_back(other)
+                if not placer.fits(profile, node):
+                    trial.lift(other)
+                    victims.append(other)
+            return victims, placer.takes(profile, node)
+
+    def _victims_by_sums(
+        self, profile: Profile, node: str, leaving: list[PodInfo], ordered: list[PodInfo]
+    ) -> _Victims | None:
+        """The same for a pod that needs only space, without touching the ledger."""
+        ledger, allowed = self._state.ledger, self._state.placer.allowed(profile)
+        slot, charged = ledger.grid.slots.get(node), ledger.usage(node).loads
+        if slot is None or allowed is None or not allowed[slot] or node in ledger.closed:
+            return None
+        # Where there is enough already, nobody has to go for it.
+        spare = {name: left for name, amount in profile.needs if (left := ledger.free_on(node, name) - amount) < 0}
+        for other in (*leaving, *ordered):
+            for name, amount in charged[other].needs:
+                if name in spare:
+                    spare[name] += amount
+        if min(spare.values(), default=0) < 0:
+            return None
+        victims = []
+        for other in ordered:
+            left_with_it = spare.copy()
+            for name, amount in charged[other].needs:
+                if name in spare:
+                    if amount > spare[name]:
+                        victims.append(other)
+                        break
+                    left_with_it[name] -= amount
+            else:
+                spare = left_with_it
+        return victims, ()
+
+
+def _by_count(counts: dict[str, int]) -> list[str]:
+    """Then by name. Two sorts of plain values are several times quicker than one of pairs."""
+    return sorted(sorted(counts), key=counts.__getitem__)
 
 
 def _seniority(pod: PodInfo, logic: Logic) -> tuple[int, int]:
@@ -149,8 +206,9 @@ def _in_sparing_order(pods: list[PodInfo], refusals: list[Reason | None], preemp
 
     def precedence(pair: tuple[PodInfo, Reason | None]) -> tuple[bool, int, bool, int]:
         pod, refusal = pair
-        requests = pod.fact["shape"]["requests"]
-        size = sum(1000 * requests.get(resource, 0) // amount for resource, amount in wanted.items())
+        requests, size = pod.fact["shape"]["requests"], 0
+        for resource, amount in wanted.items():
+            size += 1000 * requests.get(resource, 0) // amount
         return not refusal, -pod.profile.priority, not pod.profile.gang, size
 
     return [pod for pod, _ in sorted(zip(pods, refusals, strict=True), key=precedence)]

@@ -196,7 +196,8 @@ class Queue:
 
     def wake_neighbours(self, profile: Profile) -> None:
         """Such a pod has come to a node, or left one."""
-        self.wake_tagged(profile.tags)
+        if self._by_tag:
+            self.wake_tagged(profile.tags)
         if self._queries:
             candidates, selects = self._query_index.candidates(profile), self._ledger.census.selects
             self.wake_tagged([tag for tag in candidates if selects(self._queries[tag], profile)])

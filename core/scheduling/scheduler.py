@@ -1,6 +1,6 @@
 """Serves the queue: each pod is assumed, reserved, nominated or told why it stays pending."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from deadreckon.core.inventory.charges import ChargeOwner, Thing
 from deadreckon.core.inventory.pods import PodInfo
@@ -49,9 +49,9 @@ class Scheduler:
             return 1
         if pod.profile.gang and (work := self._concerns.ask(Concern.places_member, pod)):
             return work
-        if self._concerns.ask(Concern.turns_away, pod):
+        if self._concerns.ask_about(Concern.turns_away, pod):
             return 1
-        kept = pod if scheduling.target else self._concerns.ask(Concern.space_kept_for, pod)
+        kept = pod if scheduling.target else self._concerns.ask_about(Concern.space_kept_for, pod)
         if kept:
             kept_on = state.ledger.loads[kept][1]
             with state.ledger.trial(without=[kept]):
@@ -168,9 +168,13 @@ class Scheduler:
         return {victim for scheduling in waiting if scheduling for victim in scheduling.victims if victim in pods}
 
     def _budgets(self, doomed: set[str]) -> Budgets:
+        return Budgets(self._state, self._spoken_for(doomed))
+
+    def _spoken_for(self, doomed: set[str]) -> Iterator[Profile]:
+        """Lazily, since a cluster without budgets never asks."""
         pods = self._state.pods
-        victims = [pods[uid].profile for uid in doomed if not pods[uid].terminating]
-        return Budgets(self._state, [*victims, *(self._concerns.ask(Concern.budgets_spent) or ())])
+        yield from (pods[uid].profile for uid in doomed if not pods[uid].terminating)
+        yield from self._concerns.ask(Concern.budgets_spent) or ()
 
     def _find_victims(self, pod: PodInfo, kept: ChargeOwner | None, fenced: str) -> Choice | None:
         """On the node that was fenced for it they are chosen afresh, since pods may have come and gone meanwhile."""

@@ -25,6 +25,7 @@ _COUNTED = {
     "deviceClaims": limits.DEVICE_CLAIMS,
     "tolerations": limits.TOLERATIONS,
 }
+_ORDINARY = frozenset(("requests", "priority", "neverPreempts", "tolerations", "runSeconds"))
 # What one list or map may keep in a stand-in.
 _PART_BYTES = 16 * 1024
 
@@ -44,6 +45,20 @@ def oversized(kind: str, fact: Json) -> Oversized | None:
         return Oversized(fact, f"It has {cause}. {consequence}.") if cause.startswith(limits.PAST_LIMIT) else None
     stand_in = _with_short_texts(stand_in_for(fact, limit)) | {key: fact[key] for key in _IDENTITY if key in fact}
     return Oversized(stand_in, f"It has {limit}. {consequence}.")
+
+
+def is_ordinary_pod(pod: Mapping[str, Any]) -> bool:
+    """A quick way to know of most pods that they are not `oversized`."""
+    shape = pod["shape"]
+    return (
+        _ORDINARY.issuperset(shape)
+        and "gates" not in pod
+        and "checks" not in pod
+        and len(shape["requests"]) <= limits.RESOURCES.most
+        and len(shape.get("tolerations", ())) <= limits.TOLERATIONS.most
+        and len(pod.get("labels", ())) <= limits.LABELS.most
+        and size_of(pod) <= limits.POD_BYTES.most
+    )
 
 
 def _with_short_texts(value: Any) -> Any:

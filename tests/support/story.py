@@ -49,6 +49,7 @@ class Story:
         stored = entry.encode()
         self.entries.append(Entry.decode(stored, entry.offset))
         twin = Model.restore("test", reversed(self.rows.items()), self.plugins)
+        twin.parts.concerns.skip_nothing()
         assert twin.next_deadline() == self.model.next_deadline()
         commands = self.model.step(entry)
         assert _wire(twin.step(Entry.decode(stored, entry.offset))) == _wire(commands)

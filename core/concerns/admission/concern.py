@@ -11,6 +11,7 @@ from deadreckon.core import words
 from deadreckon.core.explain.answer import Answer
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
@@ -74,6 +75,7 @@ class Admission(Concern):
         return {REFUSAL: self._forget}
 
     @override
+    @skips_plain_pods()
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if "failure" not in pod.fact or (before and "failure" in before):
             return

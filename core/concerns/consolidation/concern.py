@@ -30,6 +30,7 @@ from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.consolidation import CONSOLIDATION
@@ -101,6 +102,7 @@ class Consolidation(Concern):
         return self.passes.schedule()
 
     @override
+    @skips_plain_pods(unless=lambda self: self.moves.rows)
     def space_kept_for(self, pod: PodInfo) -> ChargeOwner | None:
         return self.moves.claimable_by(pod)
 

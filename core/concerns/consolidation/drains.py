@@ -24,6 +24,7 @@ from deadreckon.core.concerns.consolidation.windows import outside_window
 from deadreckon.core.concerns.consolidation.workloads import workload_of
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context, Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
@@ -150,6 +151,7 @@ class Drains(Listener):
                 self._look_again(name)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.rows)
     def pod_ended(self, pod: PodInfo) -> None:
         self._look_again(pod.node)
         self._count_departure(pod, pod.fact)

@@ -6,8 +6,8 @@ from deadreckon.core import words
 from deadreckon.core.concerns.consolidation.moves import Moves, keep_in_trial
 from deadreckon.core.concerns.consolidation.planner import LEAVING
 from deadreckon.core.concerns.consolidation.pools.appraisal import Proposal
-from deadreckon.core.inventory.ledger import Trial
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.trial import Trial
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.consolidation import DRY_PLANS, DryPlanRow, NodePlan

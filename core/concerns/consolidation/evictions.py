@@ -8,6 +8,7 @@ from deadreckon.core.concerns.consolidation.workloads import Workloads, workload
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.budgets import Budgets
@@ -76,6 +77,7 @@ class Evictions(Listener):
                 self.rows.touch(row.fact["uid"])
 
     @override
+    @skips_plain_pods(unless=lambda self: self.rows)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if not self.rows:
             return
@@ -93,6 +95,7 @@ class Evictions(Listener):
                 self._end_if_replaced(row)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.rows)
     def pod_ended(self, pod: PodInfo) -> None:
         for row in self.of_workload(workload_of(pod.fact)) if self.rows else ():
             if row.replacement == pod.uid:

@@ -4,10 +4,11 @@ from typing_extensions import override
 
 from deadreckon.core.inventory.charges import ChargeOwner, Thing
 from deadreckon.core.inventory.kept_things import KeptThings
-from deadreckon.core.inventory.ledger import Trial
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.trial import Trial
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.queue import replacing_tag
@@ -128,6 +129,7 @@ class Moves(Listener):
             self.add(self._state.pods[uid], target)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.rows)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if self._claimable and self._arrived_without_us(pod, before) and (kept := self.claimable_by(pod)):
             self.space_claimed(kept)
@@ -141,6 +143,7 @@ class Moves(Listener):
         return bool(pod.home) and (before is None or ("node" not in before and not is_ours))
 
     @override
+    @skips_plain_pods(unless=lambda self: self.rows)
     def pod_ended(self, pod: PodInfo) -> None:
         state, move = self._state, self.rows.get(pod.uid)
         if move and move.claimable:

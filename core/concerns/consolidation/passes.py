@@ -18,8 +18,8 @@ from deadreckon.core.concerns.consolidation.pools.budgets import PoolBudgets, bu
 from deadreckon.core.concerns.consolidation.pools.overdue import warn_of_overdue
 from deadreckon.core.concerns.consolidation.pools.parts import PoolParts
 from deadreckon.core.concerns.consolidation.windows import opens_at
-from deadreckon.core.inventory.ledger import Trial
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.trial import Trial
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer

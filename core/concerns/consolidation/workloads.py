@@ -10,6 +10,8 @@ from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.kinds.pod import PodFact
 
+_FINISHED = ("Succeeded", "Failed")
+
 
 def workload_of(fact: PodFact) -> str:
     """Its controller, or nothing. The ReplicaSets of one Deployment are one workload."""
@@ -19,6 +21,17 @@ def workload_of(fact: PodFact) -> str:
     if kind == "ReplicaSet" and (template := fact.get("labels", {}).get("pod-template-hash")):
         return f"{fact['namespace']}/Deployment/{name.removesuffix(f'-{template}')}"
     return uid
+
+
+def _is_same_replica(fact: PodFact, before: PodFact) -> bool:
+    """Facts of one profile share these values, so most changes need no more than this."""
+    return (
+        fact.get("owner") is before.get("owner")
+        and fact.get("labels") is before.get("labels")
+        and ("resident" in fact) == ("resident" in before)
+        and fact["phase"] not in _FINISHED
+        and before["phase"] not in _FINISHED
+    )
 
 
 def serves(pod: PodInfo) -> bool:
@@ -44,6 +57,8 @@ class Workloads(Listener):
     @override
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if before:
+            if _is_same_replica(pod.fact, before):
+                return
             self._remove(pod, before)
         if not (pod.finished or pod.resident) and (workload := workload_of(pod.fact)):
             self._replicas[workload].add(pod)

@@ -8,6 +8,7 @@ from deadreckon.core.explain.answer import Answer
 from deadreckon.core.inventory.charges import ChargeOwner
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.concerns.daemons import DAEMONS, PENDING_DAEMONS, PendingDaemonRow
@@ -52,6 +53,7 @@ class Daemons(Concern):
         return {DAEMON: self._review}
 
     @override
+    @skips_plain_pods(unless=lambda self: self._rows)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.uid in self._rows or "resident" in pod.fact:
             self._follow(pod, _awaited_node(pod) if self._state.logic.heeds_daemons_and_kubelets else "")
@@ -59,6 +61,7 @@ class Daemons(Concern):
             self._review_soon(pod.node)
 
     @override
+    @skips_plain_pods(unless=lambda self: self._rows)
     def pod_ended(self, pod: PodInfo) -> None:
         if self._waiting:
             self._follow(pod, "")
@@ -139,6 +142,7 @@ class Daemons(Concern):
         return found
 
     @override
+    @skips_plain_pods(unless=lambda self: self._rows)
     def space_kept_for(self, pod: PodInfo) -> ChargeOwner | None:
         row = self._rows.get(pod.uid)
         return self._waiting[row.node][pod.uid] if row and row.is_charged else None

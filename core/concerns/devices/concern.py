@@ -16,6 +16,7 @@ from deadreckon.core.inventory.charges import Lingering
 from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.placement.devices.claims import CLASS, READINESS, TEMPLATE, claims_of
@@ -139,6 +140,7 @@ class Devices(Concern):
                 state.warn(CLAIM, claim, "DeviceAllocatedTwice", f"{message} Two schedulers must not share a pool.")
 
     @override
+    @skips_plain_pods()
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.profile.holds:
             for use in uses_of(pod.profile):

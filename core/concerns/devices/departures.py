@@ -7,6 +7,7 @@ from typing_extensions import override
 from deadreckon.core.inventory.charges import Lingering, Thing
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import State
 from deadreckon.core.placement.devices.holdings import CLAIM, DEPARTURE, devices_of
 from deadreckon.core.placement.devices.stock import DeviceStock
@@ -22,11 +23,13 @@ class Departures(Listener):
         self.rows = state.store.table(DEPARTED)
 
     @override
+    @skips_plain_pods()
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.finished:
             self.pod_ended(pod)
 
     @override
+    @skips_plain_pods()
     def pod_ended(self, pod: PodInfo) -> None:
         for use in uses_of(pod.profile) if pod.profile.holds else ():
             self._update(use.key, pod.uid)

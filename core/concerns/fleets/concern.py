@@ -36,6 +36,7 @@ from deadreckon.core.concerns.fleets.unknown_fleets import UnknownFleets
 from deadreckon.core.explain.answer import Answer, Subject
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
@@ -117,6 +118,7 @@ class Fleets(Concern):
         }
 
     @override
+    @skips_plain_pods()
     def eviction_blocker(self, pod: PodInfo) -> Reason | None:
         if (room := self.rooms.of_pod(pod)) is None:
             return None

@@ -10,9 +10,9 @@ from deadreckon.core.concerns.fleets.declarations import Declarations
 from deadreckon.core.concerns.fleets.ports import PortChooser
 from deadreckon.core.concerns.fleets.rooms import Rooms
 from deadreckon.core.concerns.fleets.timers import PORT_CHECK, PORT_CHECK_PERIOD
-from deadreckon.core.inventory.ledger import Trial
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.profile import Profile
+from deadreckon.core.inventory.trial import Trial
 from deadreckon.core.kernel.state import State
 from deadreckon.core.placement.rules.host_ports import PORTS_TAKEN
 from deadreckon.schemas.base import Json

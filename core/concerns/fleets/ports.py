@@ -9,6 +9,7 @@ from typing_extensions import override
 from deadreckon.core.concerns.fleets.rooms import Rooms
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
@@ -33,6 +34,7 @@ class PortChooser(Listener):
             self.pod_changed(pod, None)
 
     @override
+    @skips_plain_pods()
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         self.pod_ended(pod)
         if (ports := pod.profile.shape.get("ports")) and not pod.finished and names.FLEET not in pod.profile.labels:
@@ -40,6 +42,7 @@ class PortChooser(Listener):
             self._holders[numbers] += 1
 
     @override
+    @skips_plain_pods()
     def pod_ended(self, pod: PodInfo) -> None:
         if numbers := self._held_by.pop(pod.uid, None):
             self._holders[numbers] -= 1

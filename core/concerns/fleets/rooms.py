@@ -23,6 +23,7 @@ from deadreckon.core.concerns.fleets.timeouts import Timeouts, timeouts_of
 from deadreckon.core.concerns.fleets.timers import FLEET, ROOM
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concerns, DrainStage, Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas import names
 from deadreckon.schemas.base import SECOND, Json
@@ -353,6 +354,7 @@ class Rooms(Listener):
         return pod is None and room.state in ("starting", "busy")
 
     @override
+    @skips_plain_pods()
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         fleet = pod.profile.labels.get(names.FLEET)
         if self.rows and (old_key := _key_of_pod(before)) and old_key != _key_of_pod(pod.fact):
@@ -368,6 +370,7 @@ class Rooms(Listener):
             self.refresh(key, pod_changed=True)
 
     @override
+    @skips_plain_pods()
     def pod_ended(self, pod: PodInfo) -> None:
         if names.FLEET in pod.profile.labels:
             self.drop(_key_of_pod(pod.fact))

@@ -93,6 +93,8 @@ class Gangs(Concern):
     @override
     def lost_with(self, victims: Sequence[PodInfo]) -> Sequence[PodInfo]:
         lost: list[PodInfo] = []
+        if not self.roster.gangs:
+            return lost
         for key, count in sorted(Counter(pod.profile.gang for pod in victims if pod.profile.gang).items()):
             gang, loads = self.roster.gangs[key], self._state.ledger.loads
             terms = terms_of(self._state, gang)

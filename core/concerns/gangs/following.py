@@ -10,6 +10,7 @@ from deadreckon.core.concerns.gangs.terms import group_of, terms_of
 from deadreckon.core.inventory.lists import EndedList
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context, Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.rows import Table
 from deadreckon.core.scheduling.assumptions import PREPARING
@@ -99,6 +100,7 @@ class GangFollower(Listener):
         self._keeping.drop(gang.key)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.roster.filed)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.profile.gang or pod.uid in self.roster.filed:
             self._refile(pod)
@@ -112,6 +114,7 @@ class GangFollower(Listener):
             self._state.warn("Pod", pod.fact, "FieldNotObeyed", message)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.roster.filed)
     def pod_ended(self, pod: PodInfo) -> None:
         if pod.uid in self.roster.filed:
             self._refile(pod, is_gone=True)

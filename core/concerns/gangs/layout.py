@@ -9,8 +9,8 @@ from deadreckon.core.concerns.gangs.domains import GangDomain, GangDomains, seat
 from deadreckon.core.concerns.gangs.request import GangRequest
 from deadreckon.core.concerns.gangs.spare import ByNode, SpareSpace, find_spare
 from deadreckon.core.inventory.charges import Thing
-from deadreckon.core.inventory.ledger import Trial
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.trial import Trial
 from deadreckon.core.placement.ranking import NO_FIT, Strategy
 from deadreckon.core.scheduling.preparations import Seat
 

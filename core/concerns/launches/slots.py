@@ -9,6 +9,7 @@ from deadreckon.core.concerns.launches.abandonment import Abandonment
 from deadreckon.core.concerns.launches.blame import Blame
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import Timer
@@ -136,6 +137,7 @@ class Slots(Listener):
             self._settle(node)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.hosts)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if not self.hosts:
             return
@@ -148,6 +150,7 @@ class Slots(Listener):
             self._settle(pod.node)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.hosts)
     def pod_ended(self, pod: PodInfo) -> None:
         if name := self._host_of.get(pod.uid):
             self._wind_down(pod.uid, self.hosts[name])

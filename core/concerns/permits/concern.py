@@ -13,6 +13,7 @@ from deadreckon.core.concerns.permits.warnings import CheckWarnings
 from deadreckon.core.explain.answer import Answer
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Concern, Context, Gauge
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import Json
@@ -55,10 +56,12 @@ class Permits(Concern):
         return {PERMIT: self._holds.review, VERDICT_EXPIRY: self._holds.verdicts.expire}
 
     @override
+    @skips_plain_pods()
     def turns_away(self, pod: PodInfo) -> bool:
         return "checks" in pod.fact and self._holds.park_if_failed(pod)
 
     @override
+    @skips_plain_pods()
     def placement_hold(self, pod: PodInfo) -> Reason | None:
         return _CHECKS_PENDING if "checks" in pod.fact and not self._holds.is_cleared(pod) else None
 

@@ -8,6 +8,7 @@ from typing_extensions import override
 from deadreckon.core.concerns.permits.verdicts import Verdicts, key_of
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.assumptions import Assumptions
@@ -69,6 +70,7 @@ class Holds(Listener):
         self.review(pod.uid)
 
     @override
+    @skips_plain_pods()
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         checks, checks_before = pod.fact.get("checks"), before and before.get("checks")
         if checks is None and checks_before is None:

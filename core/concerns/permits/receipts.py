@@ -10,6 +10,7 @@ from deadreckon.core.concerns.permits.near_misses import CheckKey, NearMisses
 from deadreckon.core.concerns.permits.verdicts import Recorded, key_of
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas import limits
 from deadreckon.schemas.base import Json
@@ -32,6 +33,7 @@ class Receipts(Listener):
             self.pod_changed(pod, None)
 
     @override
+    @skips_plain_pods(unless=lambda self: self._unbound)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if "checks" in pod.fact and pod.awaits_node:
             self._unbound.add(pod.uid)
@@ -39,6 +41,7 @@ class Receipts(Listener):
             self._unbound.discard(pod.uid)
 
     @override
+    @skips_plain_pods(unless=lambda self: self._unbound)
     def pod_ended(self, pod: PodInfo) -> None:
         self._unbound.discard(pod.uid)
 

@@ -6,6 +6,7 @@ from deadreckon.core import words
 from deadreckon.core.concerns.permits.holds import Holds, is_gated
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context, Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json, quoted
 from deadreckon.schemas.kinds.pod import PodFact
@@ -25,6 +26,7 @@ class CheckWarnings(Listener):
         self._holds = holds
 
     @override
+    @skips_plain_pods()
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         checks = pod.fact.get("checks")
         if checks is None:

@@ -8,6 +8,7 @@ from deadreckon.core.buying.purchases import PURCHASE
 from deadreckon.core.concerns.provisioning.launched_nodes import LaunchedNodes, launch_of
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
@@ -98,6 +99,7 @@ class Abandoning(Listener):
         self.purchase_changed(launch, purchase)
 
     @override
+    @skips_plain_pods(unless=lambda self: self._purchases.rows)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if self._purchases.rows and pod.home and self._is_abandoning(pod.home):
             self._state.schedule_now(PURCHASE, launch_of(self._state.nodes[pod.home]))

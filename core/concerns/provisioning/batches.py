@@ -11,6 +11,7 @@ from deadreckon.core.concerns.provisioning.rounds import SLICE, Rounds
 from deadreckon.core.concerns.provisioning.top_ups import TopUps
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Context, Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import span
 from deadreckon.core.kernel.timers import Timer
@@ -65,6 +66,7 @@ class Batches(Listener):
             self._look_again()
 
     @override
+    @skips_plain_pods()
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         is_news = "unschedulable" in pod.fact and not (before and "unschedulable" in before)
         if is_news and not pod.scheduling and self._demand.is_waiting(pod):

@@ -28,7 +28,7 @@ class _Apart(LoadRule[Terms]):
     spans_nodes = True
 
     def _obstacle(self, reason: Reason, scene: Scene, key: str, pods: Query) -> Obstacle:
-        return Obstacle(reason, topology.in_domain(scene.ledger, key, pods) > 0, pods.tags, (key, pods))
+        return Obstacle(reason, topology.occupied(scene.ledger, key, pods), pods.tags, (key, pods))
 
     @override
     def relax_cluster(self, constraint: Terms, obstacle: Obstacle, scene: Scene, remedy: Remedy) -> bool:

@@ -63,9 +63,9 @@ def _balances(profile: Profile, *, hard: bool) -> Balances | None:
 def _too_skewed(balance: Balance, scene: Scene, labelled: Mask) -> Mask:
     counted = balance.counted(scene, labelled)
     totals, domains = topology.per_domain(scene.ledger, balance.topology_key, balance.query, counted)
-    exists = np.zeros(len(totals), np.bool_)
-    exists[domains[counted]] = True
-    fewest = totals[exists].min() if np.count_nonzero(exists) >= max(balance.min_domains, 1) else 0
+    every = topology.domains_of(scene.ledger, balance.topology_key)
+    existing = every.ids if np.count_nonzero(counted) == every.count else np.bincount(domains[counted]).nonzero()[0]
+    fewest = totals.take(existing).min() if len(existing) >= max(balance.min_domains, 1) else 0
     itself = scene.ledger.census.selects(balance.query, scene.profile)
     return (totals > fewest + balance.max_skew - itself).take(domains)
 
@@ -95,7 +95,7 @@ class HardSpread(LoadRule[Balances]):
         labelled = topology.labelled(scene.ledger, [balance.topology_key for balance in constraint])
         for balance in constraint:
             key, query = balance[:2]
-            yield Obstacle(LABEL_MISSING, scene.ledger.grid.column(key).ids == 0)
+            yield Obstacle(LABEL_MISSING, topology.domains_of(scene.ledger, key).unlabelled)
             yield Obstacle(TOO_SKEWED, _too_skewed(balance, scene, labelled), query.tags, (key, query), part=balance)
 
     @override

@@ -11,8 +11,8 @@ from deadreckon.core.concerns.consolidation.planner import LEAVING, Planner
 from deadreckon.core.concerns.consolidation.pools.ages import Ages
 from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
 from deadreckon.core.inventory.grid import Mask
-from deadreckon.core.inventory.ledger import Trial
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.trial import Trial
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.pools.disruption import BudgetReason

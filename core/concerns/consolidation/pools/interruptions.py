@@ -10,6 +10,7 @@ from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
 from deadreckon.core.concerns.consolidation.pools.replacements import Replacements
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
@@ -96,6 +97,7 @@ class Interruptions(Listener):
             self._state.schedule_now(INTERRUPTION, name)
 
     @override
+    @skips_plain_pods(unless=lambda self: self.rows)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         for name, row in self.rows.items() if self.rows and pod.awaits_node else ():
             if any(each.group == pod.profile.group for each in row.awaited):

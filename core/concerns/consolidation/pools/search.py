@@ -10,6 +10,7 @@ from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
 from deadreckon.core.concerns.consolidation.pools.partners import sets_with
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.state import State, span
 from deadreckon.schemas.base import Json
@@ -50,11 +51,13 @@ class ReplacementSearch(Listener):
             self._row.changed_at = self._state.now
 
     @override
+    @skips_plain_pods(unless=lambda self: self._rows)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if self._rows and pod.node and (before is None or before.get("node") != pod.node or pod.finished):
             self._note_change()
 
     @override
+    @skips_plain_pods(unless=lambda self: self._rows)
     def pod_ended(self, pod: PodInfo) -> None:
         if self._rows:
             self._note_change()
