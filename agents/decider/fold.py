@@ -8,6 +8,8 @@ Only a later release goes on with a cluster that is halted for its logic.
 import logging
 from dataclasses import dataclass, field, replace
 
+from cachetools import FIFOCache
+
 from deadreckon.agents.decider.silence_log import SilenceLog
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import Json
@@ -23,6 +25,7 @@ from deadreckon.streams.plugins import installed_plugin
 logger = logging.getLogger(__name__)
 
 HISTORY_LOST = "history.lost"
+_MOST_DRAFTED = 8
 
 
 @dataclass
@@ -86,6 +89,8 @@ class Fold:
         self.bytes_applied = 0
         # Set by a reset or a raised logic: a rebuild should not have to start before either.
         self.wants_snapshot = False
+        # Our own sequencer's newest entries, by their stored form. Each spares decoding that, once.
+        self.drafted: FIFOCache[bytes, Entry] = FIFOCache(_MOST_DRAFTED)
 
     def lose_everything(self, reason: str, position: int) -> None:
         self.gap, self.gap_since, self.position = reason, 0, position
@@ -104,11 +109,18 @@ class Fold:
             return []
         cluster.position = record.offset + 1
         try:
-            return self._step(cluster, Entry.decode(record.value or b"", record.offset))
+            return self._step(cluster, self._entry_of(record))
         except Exception as error:
             if not cluster.halted and not cluster.saved.lost:
                 cluster.halt(f"the entry at journal offset {record.offset} failed", error)
             return []
+
+    def _entry_of(self, record: Record) -> Entry:
+        stored = record.value or b""
+        if self.drafted and (entry := self.drafted.pop(stored, None)):
+            entry.offset = record.offset
+            return entry
+        return Entry.decode(stored, record.offset)
 
     def _cluster(self, name: str, offset: int) -> Cluster:
         if name not in self.clusters:

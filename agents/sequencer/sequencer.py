@@ -17,7 +17,7 @@ from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_to
 from deadreckon.agents.sequencer.inputs import Inputs, Round
 from deadreckon.core.concerns.devices.concern import Devices
 from deadreckon.core.placement.devices.cel.selector import has_cel
-from deadreckon.schemas.base import SECOND, BadInput, compact, validate
+from deadreckon.schemas.base import SECOND, BadInput, validate
 from deadreckon.schemas.concerns.devices import CEL_CHECKED
 from deadreckon.schemas.heartbeats import HEARTBEATS
 from deadreckon.schemas.intake import as_of, can_wait_for_raise
@@ -165,7 +165,9 @@ class Sequencer:
             if self._must_tell_of_cel(draft):
                 draft.facts.append({"type": CEL_CHECKED, "data": {"installed": has_cel()}})
             entry = Entry(draft.cluster, -1, time, draft.facts, behind, live=True, logic=draft.logic)
-            messages.append(Message(draft.cluster.encode(), entry.encode()))
+            messages.append(Message(draft.cluster.encode(), stored := entry.encode()))
+            if not draft.resets:
+                self._decider.fold.drafted[stored] = entry
         self._behind.difference_update(self._open)
         self._drafts, self._open = [], {}
         return messages
@@ -242,7 +244,8 @@ class Sequencer:
             draft = self._draft(cluster)
         draft.logic = max(draft.logic, logic)
         draft.resets |= fact["type"] == HISTORY_LOST
-        draft.facts.append(orjson.Fragment(compact(encoded)))
+        # A pod's fact decides alike before and after it is stored. Any other is taken as a replay will read it.
+        draft.facts.append(fact if fact["type"].startswith("pod.") else orjson.loads(encoded))
         draft.size += size
         self._context.counters.events += 1
 

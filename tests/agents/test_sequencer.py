@@ -9,6 +9,7 @@ from deadreckon.agents.sequencer.relay import Relay
 from deadreckon.core.placement.devices.cel import selector
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.events import EVENTS
+from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.streams.dead_letters import assemble
 from deadreckon.streams.log import Message
@@ -40,6 +41,16 @@ async def test_a_lone_event_is_decided_without_waiting_and_keeps_its_source(benc
     entry = bench.entries()[-1]
     assert (entry.time, entry.live, entry.behind) == (sent, True, False)
     assert [fact["source"] for fact in entry.events] == [["control", 0, offset, 0], ["control", 0, offset, 1]]
+
+
+@in_memory
+async def test_our_own_entries_are_decided_without_decoding_and_as_a_replay_decides(bench):
+    worker = await started(bench)
+    with patch.object(Entry, "decode", side_effect=AssertionError):
+        bench.send(node("late"), pod("a"), pod("b"), TICK)
+        await sleep(0.1)
+    assert bench.bound() == ["a", "b"]
+    bench.check_against_replay(worker)
 
 
 @in_memory
