@@ -1,8 +1,8 @@
 """A running cluster that uses every concern which keeps much in memory, with its pods as the watcher publishes them.
 
-Of 100 workloads, 10 are StatefulSets with a bound volume for each pod, 5 are gangs, and 2 hold a GPU for each pod. Those
-pods all have a label of their own. Every node is of one pool with 600 types in three zones, lists 50 images, and has a
-CSINode. Every tenth has 8 GPUs.
+Of 100 workloads, 10 are StatefulSets with a bound volume for each pod, 5 are gangs, and 2 hold a GPU for each pod.
+Those pods all have a label of their own. Every node is of one pool with 600 types in three zones, lists 50 images, and
+has a CSINode. Every tenth has 8 GPUs.
 """
 
 from collections.abc import Iterator

@@ -56,7 +56,8 @@ def _outline(hint: Any) -> Any:
         fields = {f.alias: Any if f.alias in _ALIKE else _outline(f.annotation) for f in hint.model_fields.values()}
         outline = TypedDict(hint.__name__, fields | _CHECKED.get(hint, {}), total=False)  # type: ignore[misc]
         return with_config(ConfigDict(strict=True))(outline)
-    inner = next((found for found in map(_outline, get_args(hint)) if found is not Any), Any)
+    parts = () if get_origin(hint) is dict else get_args(hint)
+    inner = next((found for found in map(_outline, parts) if found is not Any), Any)
     return list[inner] if get_origin(hint) is tuple and inner is not Any else inner  # type: ignore[valid-type]
 
 

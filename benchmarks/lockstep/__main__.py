@@ -1,4 +1,4 @@
-"""CPU time of this tree against a commit's. Two processes take the same rounds in turns, so a drifting machine slows both.
+"""CPU time of this tree against a commit's. Two processes take the same rounds in turns, so drift slows both alike.
 
 python -m benchmarks.lockstep COMMIT [--nodes 5000] [LOAD ...]
 """

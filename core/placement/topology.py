@@ -13,7 +13,7 @@ from deadreckon.core.placement.rule import PREFERENCE, Obstacle
 _WEIGHT = 2
 
 
-class Domains:
+class KeyDomains:
     """What a topology key makes of the nodes. The caller must not change it."""
 
     def __init__(self, column: Column) -> None:
@@ -27,16 +27,16 @@ class Domains:
         self.are_single_nodes = len(self.ids) == self.count
 
 
-class _KnownDomains(dict[str, Domains]):
+class _KnownKeys(dict[str, KeyDomains]):
     """By topology key."""
 
 
-def domains_of(ledger: Ledger, key: str) -> Domains:
-    known = ledger.grid.derived(_KnownDomains)
+def domains_of(ledger: Ledger, key: str) -> KeyDomains:
+    known = ledger.grid.derived(_KnownKeys)
     if (domains := known.get(key)) is None:
         if len(known) >= CACHED:
             known.clear()
-        domains = known[key] = Domains(ledger.grid.column(key))
+        domains = known[key] = KeyDomains(ledger.grid.column(key))
     return domains
 
 
