@@ -48,7 +48,7 @@ def main() -> None:
         file.with_suffix(".new").write_bytes(orjson.dumps([requests, threads]))
         file.with_suffix(".new").replace(file)
 
-    AIOKafkaConnection.send = send_counted  # type: ignore[method-assign, assignment]
+    AIOKafkaConnection.send = send_counted  # type: ignore[method-assign]
     signal.signal(signal.SIGUSR1, write)
     runpy.run_module("deadreckon.console", run_name="__main__")
 

@@ -9,6 +9,7 @@ counts hold on a busy machine. `--peer` gives kube-scheduler's threads instead. 
 import argparse
 import asyncio
 import contextlib
+import os
 import re
 import subprocess
 import sys
@@ -33,7 +34,7 @@ from tests.support.kube_servers import KubeServers, die_with_parent, path_of
 NODES, WARM_UP_PODS, PACE = 500, 100, 20
 # Until the last checkpoint and commits are over.
 SETTLE_SECONDS = 7
-LIMIT_SECONDS = 600
+LIMIT_SECONDS = 240
 
 
 @dataclass
@@ -66,7 +67,9 @@ async def costs_so_far(root: psutil.Process, counts_file: Path | None) -> Costs:
                 name = names.get(task.name) or (task / "comm").read_text().strip()
                 thread = f"{process.name()}: {re.sub(r'[-#]?[0-9]+$', '', name)}"
                 costs.cpu_ns[thread] += int((task / "schedstat").read_text().split()[0])
-                costs.wake_ups[thread] += int((task / "status").read_text().split("voluntary_ctxt_switches:")[1].split()[0])
+                costs.wake_ups[thread] += int(
+                    (task / "status").read_text().split("voluntary_ctxt_switches:")[1].split()[0]
+                )
     return costs
 
 
@@ -107,7 +110,8 @@ def running(plane: KubeServers, counts_file: Path | None) -> Iterator[psutil.Pro
         return
     flags = [f"--kubeconfig={plane.kubeconfig}", f"--data-dir={plane.directory}/up", "--listen=127.0.0.1:0"]
     command = [sys.executable, "-m", counted.__name__, str(counts_file), "up", *flags]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=die_with_parent) as ours:
+    quiet = {"DEADRECKON_LOG_LEVEL": "error", **os.environ}
+    with subprocess.Popen(command, env=quiet, preexec_fn=die_with_parent) as ours:
         try:
             yield psutil.Process(ours.pid)
         finally:

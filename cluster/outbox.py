@@ -1,12 +1,14 @@
 """Events on their way to the sink, in order and in batches.
 
 One task has one send in flight, and whatever arrives meanwhile makes the next batch. A full outbox makes
-`put` wait, which stops the watch or the command that feeds it.
+`put` wait, which stops the watch or the command that feeds it. Events that nobody waits for can linger, so that they
+leave with later ones: a record costs far more than an event.
 """
 
 import asyncio
 import contextlib
 import logging
+import math
 from collections.abc import AsyncIterator, Callable, Sequence
 
 import orjson
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _CAPACITY = 2000
 _MOST_RESTS = 10
+_MOST_LINGERING = 200
 
 
 class Outbox:
@@ -35,16 +38,28 @@ class Outbox:
         self._callbacks: list[Callable[[], None]] = []
         self._waiting = asyncio.Event()
         self._has_space = asyncio.Event()
+        # When the lingering events must leave, on the event loop's clock.
+        self._due = math.inf
+        self._timer: asyncio.TimerHandle | None = None
 
-    async def put(self, events: Sequence[Json], then: Callable[[], None] | None = None) -> None:
-        """`then` is called once these and all earlier events are durable."""
+    async def put(self, events: Sequence[Json], then: Callable[[], None] | None = None, linger: float = 0) -> None:
+        """`then` is called once these and all earlier events are durable. They may wait `linger` seconds for others."""
         while len(self._events) >= _CAPACITY:
             self._has_space.clear()
             await self._has_space.wait()
         self._events += events
         if then:
             self._callbacks.append(then)
-        self._waiting.set()
+        if not linger or len(self._events) >= _MOST_LINGERING:
+            self._waiting.set()
+        elif (due := (loop := asyncio.get_running_loop()).time() + linger) < self._due:
+            self._cancel_timer()
+            self._due, self._timer = due, loop.call_later(linger, self._waiting.set)
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._due, self._timer = math.inf, None
 
     async def flush(self) -> None:
         durable = asyncio.Event()
@@ -66,6 +81,7 @@ class Outbox:
         while True:
             await self._waiting.wait()
             self._waiting.clear()
+            self._cancel_timer()
             events, callbacks = self._events, self._callbacks
             self._events, self._callbacks = [], []
             self._has_space.set()

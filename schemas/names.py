@@ -12,6 +12,7 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MIRROR_POD = "kubernetes.io/config.mirror"
 CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
+BIND_COMMAND = "deadreckon.io/command"
 VM_SLOTS = "deadreckon.io/vm-slots"
 LAUNCHER = "deadreckon.io/launcher"
 

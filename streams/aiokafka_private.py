@@ -26,6 +26,9 @@ from deadreckon.streams import silence
 
 KafkaClient = AIOKafkaProducer | AIOKafkaConsumer | AIOKafkaAdminClient
 
+# How often a fetcher looks for work unasked. An answer, a seek and a new assignment each wake it at once.
+FETCHER_LOOK_MS = 2000
+
 _POLITE_SECONDS = 3
 _FORCED_SECONDS = 0.5
 # Produce, Fetch, ListOffsets, Metadata, OffsetCommit, OffsetFetch, FindCoordinator, Heartbeat and LeaveGroup.
@@ -210,6 +213,13 @@ def _keep_if_alive(connection: AIOKafkaConnection, traffic: silence.Traffic) -> 
     writer.transport.abort()
     connection.close(CloseReason.CONNECTION_TIMEOUT if waiting else CloseReason.IDLE_DROP)
     return False
+
+
+def set_fetch_wait(consumer: AIOKafkaConsumer, seconds: float) -> None:
+    """From the next fetch on."""
+    fetcher: Fetcher | None = consumer._fetcher
+    if fetcher:
+        fetcher._fetch_max_wait_ms = int(seconds * 1000)
 
 
 def track_topics(consumer: AIOKafkaConsumer, topics: Iterable[str]) -> None:

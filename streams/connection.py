@@ -100,6 +100,11 @@ class Connection:
     def max_record_bytes(self) -> int:
         return largest_record(self.max_message_bytes)
 
+    @property
+    def heartbeat_ms(self) -> int:
+        """A session that is shorter than the usual one has no time to spare, so its heartbeats come sooner."""
+        return int(self.session_seconds * 1000 / (6 if self.session_seconds >= Connection.session_seconds else 12))
+
     @cached_property
     def _security(self) -> Security:
         tls = (self.tls, self.ca_file, self.cert_file, self.key_file)
@@ -137,7 +142,7 @@ class Connection:
             "isolation_level": "read_committed",
             "request_timeout_ms": 15_000,
             "session_timeout_ms": int(self.session_seconds * 1000),
-            "heartbeat_interval_ms": int(self.session_seconds * 1000 / 12),
+            "heartbeat_interval_ms": self.heartbeat_ms,
             **self.client_options(),
             **options,
         }

@@ -11,7 +11,7 @@ import contextlib
 import logging
 import time
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from aiokafka import ConsumerRebalanceListener, TopicPartition, errors
@@ -21,16 +21,18 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, Cons
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.commands import Command
 from deadreckon.streams import watchdog
-from deadreckon.streams.aiokafka_private import is_in_group
+from deadreckon.streams.aiokafka_private import FETCHER_LOOK_MS, is_in_group
 from deadreckon.streams.connection import Connection, Outage, describe
 from deadreckon.streams.journal import commands_in, read_commands
 from deadreckon.streams.kafka_log import records_from
 from deadreckon.streams.log import Record
+from deadreckon.streams.shortcuts import Shortcuts, pause_fetch, resume_fetch
 from deadreckon.streams.topics import ensure_topics, partition_of
 
 log = logging.getLogger(__name__)
 
-_COMMIT_SECONDS = 0.5
+_FETCH_WAIT_MS = 2000
+_COMMIT_SECONDS = 1
 _COMMIT_TIMEOUT_SECONDS = 3
 _RECORDS_PER_POLL = 500
 
@@ -61,11 +63,16 @@ class Mark(NamedTuple):
 
 
 class KafkaFeed:
-    def __init__(self, connection: Connection, cluster: str, group: str) -> None:
+    def __init__(self, connection: Connection, cluster: str, group: str, *, shortcuts: Shortcuts | None = None) -> None:
+        self._shortcuts = shortcuts or Shortcuts()
         self._connection = connection
         self._cluster = cluster
         self._group = f"{connection.prefix}{group}.{cluster}"
         self._fetched: deque[Record] = deque()
+        # The offset after the last record that came under this assignment.
+        self._received: int | None = None
+        self._polling: asyncio.Task[None] | None = None
+        self._has_news = asyncio.Event()
         self._mark = Mark()
         self._next_offset = 0
         # For each command that is not done, where to resume so that it is the first to come again.
@@ -91,24 +98,29 @@ class KafkaFeed:
         self._stack = contextlib.AsyncExitStack()
         self._consumer = await self._stack.enter_async_context(
             self._connection.consumer(
-                group_id=self._group, partition_assignment_strategy=[_to_the_eldest(self._place, time.time_ns())]
+                group_id=self._group,
+                partition_assignment_strategy=[_to_the_eldest(self._place, time.time_ns())],
+                fetch_max_wait_ms=_FETCH_WAIT_MS,
+                consumer_timeout_ms=FETCHER_LOOK_MS,
             )
         )
         self._consumer.subscribe([self._place.topic], listener=_Handover(self))
+        self._stack.enter_context(self._shortcuts.reading(self._place, self._accept, self))
         self._committer = asyncio.create_task(self._keep_committing())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         async with self._stack:
-            self._committer.cancel()
-            await asyncio.wait([self._committer])
+            tasks = [self._committer, *filter(None, [self._polling])]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
             await self.commit()
 
     async def next(self) -> list[Command]:
         """Safe to cancel: nothing is skipped."""
         while True:
-            if not self._fetched:
-                self._fetched.extend(await self._outage.retry(self._poll, (errors.KafkaError,)))
+            await self._until_fetched()
             while self._fetched and self._resumed_assignment != self._assignments:
                 await self._resume()
             commands = []
@@ -116,6 +128,37 @@ class KafkaFeed:
                 commands += self._new_in(self._fetched.popleft())
             if commands:
                 return commands
+
+    async def _until_fetched(self) -> None:
+        """The poll goes on beside a shortcut that ends the wait."""
+        while not self._fetched:
+            if self._polling is None:
+                self._polling = asyncio.create_task(self._outage.retry(self._poll, (errors.KafkaError,)))
+                self._polling.add_done_callback(lambda _: self._has_news.set())
+            elif self._polling.done():
+                ended, self._polling = self._polling, None
+                ended.result()
+            else:
+                self._has_news.clear()
+                await self._has_news.wait()
+
+    def _accept(self, records: Sequence[Record]) -> bool:
+        if records[0].offset != self._received or len(self._fetched) >= _RECORDS_PER_POLL or not self.leading:
+            return False
+        self._receive(records)
+        self._consumer.seek(self._place, self._received)
+        return True
+
+    def _receive(self, records: Sequence[Record]) -> None:
+        self._fetched.extend(records)
+        self._received = records[-1].offset + 1
+        self._has_news.set()
+
+    def pause(self, place: TopicPartition) -> None:
+        pause_fetch(self._consumer, place)
+
+    def resume(self, place: TopicPartition, offset: int) -> None:
+        resume_fetch(self._consumer, place, offset)
 
     def done(self, command: Command) -> None:
         self._undone.pop(command.id, None)
@@ -134,6 +177,9 @@ class KafkaFeed:
                 await self._consumer.commit({self._place: (resume[0], resume[1].encode())})
             self._committed = resume
 
+    def revoked(self) -> None:
+        self._received = None
+
     def assigned(self) -> None:
         self._assignments += 1
 
@@ -151,14 +197,15 @@ class KafkaFeed:
             return f"topic {self._place.topic} is missing on Kafka at {self._connection.broker}"
         return ""
 
-    async def _poll(self) -> list[Record]:
+    async def _poll(self) -> None:
         try:
-            fetched = await self._consumer.getmany(timeout_ms=1000, max_records=_RECORDS_PER_POLL)
+            fetched = await self._consumer.getmany(timeout_ms=_FETCH_WAIT_MS, max_records=_RECORDS_PER_POLL)
         except errors.InvalidSessionTimeoutError:
             raise BadInput("DEADRECKON_SESSION_SECONDS", "is outside the range that the broker allows") from None
         except (errors.GroupAuthorizationFailedError, errors.TopicAuthorizationFailedError) as error:
             raise BadInput("", f"Kafka does not let us read the commands: {describe(error)}") from None
-        return records_from(fetched.get(self._place, []))
+        if records := records_from(fetched.get(self._place, [])):
+            self._receive(records)
 
     async def _resume(self) -> None:
         """Learn how far the group had come, which may be further than we had."""
@@ -192,6 +239,7 @@ class _Handover(ConsumerRebalanceListener):
         self._feed = feed
 
     async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        self._feed.revoked()
         await self._feed.commit()
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:

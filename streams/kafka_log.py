@@ -18,6 +18,7 @@ from deadreckon.schemas.base import BadInput
 from deadreckon.streams.aiokafka_private import describe_replicas, track_topics
 from deadreckon.streams.connection import Connection, Outage, describe, is_refusal
 from deadreckon.streams.log import Gone, Layout, Message, Record, Refused
+from deadreckon.streams.shortcuts import Shortcuts
 from deadreckon.streams.silence import ANSWER_SECONDS
 from deadreckon.streams.topics import partition_of
 
@@ -79,6 +80,7 @@ class KafkaLog:
         fetch_wait_ms: int = 20,
         records_per_read: int | None = None,
         fail_on_refusal: bool = False,
+        shortcuts: Shortcuts | None = None,
     ) -> None:
         """The defaults suit a worker, whose partitions take turns at reading.
 
@@ -87,7 +89,7 @@ class KafkaLog:
         """
         self._connection = connection
         self._fetch_wait_ms, self._records_per_read = fetch_wait_ms, records_per_read
-        self._fail_on_refusal = fail_on_refusal
+        self._fail_on_refusal, self._shortcuts = fail_on_refusal, shortcuts
         self._bulky = (connection.topic("snapshots"), connection.topic("table-"))
         self._outage = Outage(connection)
         self._reading = asyncio.Lock()
@@ -144,7 +146,11 @@ class KafkaLog:
             if isinstance(error, _REFUSALS):
                 raise Refused(f"it is larger than max.message.bytes of topic {topic}") from None
             raise
-        return range(first, first + count)
+        offsets = range(first, first + count)
+        if self._shortcuts and lane is self._quick:
+            written = zip(offsets, messages, strict=False)
+            self._shortcuts.written([Record(topic, partition, at, *each, stamp * 1000) for at, each in written])
+        return offsets
 
     async def read(self, topic: str, partition: int, start: int, end: int) -> tuple[list[Record], int]:
         # A fetch also comes back empty while the broker is away, so it must not end the other calls' outage.

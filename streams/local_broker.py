@@ -59,6 +59,10 @@ SINGLE_BROKER_SETTINGS = {
     # A killed broker is let back in only after its session has run out.
     "broker.heartbeat.interval.ms": "500",
     "broker.session.timeout.ms": "4000",
+    # The controller would write an empty record twice a second, to show other brokers that it is alive.
+    "metadata.max.idle.interval.ms": "0",
+    "group.coordinator.threads": "1",
+    "group.coordinator.append.linger.ms": "0",
     "num.network.threads": "2",
     "num.io.threads": "2",
     "background.threads": "2",

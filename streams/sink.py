@@ -24,6 +24,8 @@ from deadreckon.schemas.heartbeats import HEARTBEAT_KIND, HEARTBEATS
 from deadreckon.streams.aiokafka_private import describe_replicas
 from deadreckon.streams.connection import Connection, Outage, describe
 from deadreckon.streams.limits import BATCH_BYTES, MAX_QUEUED_BYTES
+from deadreckon.streams.log import Record
+from deadreckon.streams.shortcuts import Shortcuts
 from deadreckon.streams.silence import ANSWER_SECONDS
 from deadreckon.streams.topics import ensure_topics, partition_of
 
@@ -45,7 +47,10 @@ class _Queue:
 
 
 class KafkaSink:
-    def __init__(self, connection: Connection, cluster: str, source: str = "/deadreckon") -> None:
+    def __init__(
+        self, connection: Connection, cluster: str, source: str = "/deadreckon", *, shortcuts: Shortcuts | None = None
+    ) -> None:
+        self._shortcuts = shortcuts or Shortcuts()
         self.queued_bytes = 0
         self._connection = connection
         self._cluster = cluster
@@ -159,6 +164,7 @@ class KafkaSink:
     async def _publish(self, topic: str, events: list[bytes]) -> None:
         value, headers = (b"[%b]" % b",".join(events), _SEVERAL_EVENTS) if events[1:] else (events[0], _ONE_EVENT)
         outage = Outage(self._connection)
+        key, stamp = self._cluster.encode(), time.time_ns() // 1_000_000
         failed: AIOKafkaProducer | None = None
 
         async def attempt() -> None:
@@ -169,9 +175,7 @@ class KafkaSink:
             while not acknowledged:
                 producer = self._producer
                 try:
-                    delivery = await producer.send(
-                        topic, value, key=self._cluster.encode(), partition=self._partition, headers=headers
-                    )
+                    delivery = await producer.send(topic, value, key, self._partition, stamp, headers)
                     acknowledged = await self._acknowledged(delivery, producer, topic, outage)
                 except _REFUSALS as error:
                     # The refused batch has used up sequence numbers, so this producer's next would be refused too.
@@ -181,6 +185,8 @@ class KafkaSink:
                     self._stalled.add(topic)
                     failed = producer
                     raise
+            offset = delivery.result().offset
+            self._shortcuts.written([Record(topic, self._partition, offset, key, value, headers, stamp * 1000)])
 
         try:
             await outage.retry(attempt, (errors.KafkaError,), f"writing to {topic}")

@@ -8,7 +8,7 @@ commands.
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from deadreckon.agents.decider.decider import Decider, PendingCheckpoint
@@ -53,6 +53,10 @@ class DeciderAgent:
             self._entries.append(record)
             self._entry_bytes += record.size
         self._has_work.set()
+
+    def accept(self, records: Sequence[Record]) -> bool:
+        """Whether these entries, which our sequencer has just appended and will hand over, need not be fetched."""
+        return self.decider is not None and records[0].offset == self.decider.fold.position
 
     def checkpoint_if_due(self) -> None:
         if self.decider and self.decider.checkpoint_due():

@@ -6,18 +6,20 @@ fails is replaced by a new one, which recovers from the tables.
 """
 
 import asyncio
+import contextlib
 import gc
 import logging
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from aiokafka import TopicPartition
 from faust.types import TP
 
 from deadreckon.agents.decider.agent import DeciderAgent, PartitionLost
 from deadreckon.agents.decider.fold import Cluster
 from deadreckon.agents.decider.standby import Standby
-from deadreckon.agents.runtime.consumer import GroupOffsets
+from deadreckon.agents.runtime.consumer import GroupFetching, GroupOffsets
 from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.agents.runtime.faust_internals import AdaptedApp
 from deadreckon.agents.runtime.partition_runner import PartitionRunner
@@ -31,6 +33,7 @@ from deadreckon.agents.tables.whole import NoSuchCluster, NotHere, NotReadable, 
 from deadreckon.schemas.base import SECOND, BadInput, quoted
 from deadreckon.streams.connection import describe
 from deadreckon.streams.log import Record, Refused
+from deadreckon.streams.shortcuts import Take
 
 logger = logging.getLogger(__name__)
 
@@ -212,12 +215,21 @@ class Assignment:
 
     async def _run(self, partition: int) -> None:
         try:
-            await self._runner(partition).run()
+            runner = self._runner(partition)
+            with self._taking_shortcuts(runner):
+                await runner.run()
         except BaseException as error:
             if isinstance(error, Exception):
                 self.failures[partition] = describe(_first_of(error))
             self._forget({partition})
             raise
+
+    def _taking_shortcuts(self, runner: PartitionRunner) -> contextlib.ExitStack:
+        context, fetching, stack = runner.context, GroupFetching(self._app), contextlib.ExitStack()
+        readers: dict[str, Take] = dict.fromkeys(context.layout.inputs, runner.inputs.accept)
+        for topic, take in (readers | {context.journal: runner.decider_agent.accept}).items():
+            stack.enter_context(context.shortcuts.reading(TopicPartition(topic, context.partition), take, fetching))
+        return stack
 
     async def _relay(self, topic: str, partition: int) -> None:
         group = GroupOffsets(self._app, [topic], partition)

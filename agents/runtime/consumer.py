@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
-from deadreckon.agents.runtime.faust_internals import FETCH_WAIT_SECONDS, Consumer
+from deadreckon.agents.runtime.faust_internals import Consumer
+from deadreckon.agents.runtime.fetch_pace import REBALANCING_WAIT_SECONDS
 from deadreckon.schemas.stored.versions import LOGIC
-from deadreckon.streams.aiokafka_private import CancellableConsumer, Deadlines
+from deadreckon.streams.aiokafka_private import FETCHER_LOOK_MS, CancellableConsumer, Deadlines
 from deadreckon.streams.connection import Connection
+from deadreckon.streams.shortcuts import pause_fetch, resume_fetch
 from deadreckon.streams.worker_group import worker_client_id
 
 _COMMIT_SECONDS = 5
@@ -25,10 +27,11 @@ def group_consumer(connection: Connection, group: str, assignor: object) -> AIOK
         enable_auto_commit=False,
         auto_offset_reset="earliest",
         isolation_level="read_committed",
-        fetch_max_wait_ms=int(FETCH_WAIT_SECONDS * 1000),
+        fetch_max_wait_ms=int(REBALANCING_WAIT_SECONDS * 1000),
+        consumer_timeout_ms=FETCHER_LOOK_MS,
         fetch_max_bytes=8 * 2**20,
         session_timeout_ms=session_ms,
-        heartbeat_interval_ms=session_ms // 24,
+        heartbeat_interval_ms=connection.heartbeat_ms,
         rebalance_timeout_ms=max(30_000, session_ms),
         request_timeout_ms=max(40_000, session_ms + 10_000),
         # Back-pressure may stop the polling for long; a dead worker is found by its heartbeat.
@@ -36,6 +39,20 @@ def group_consumer(connection: Connection, group: str, assignor: object) -> AIOK
     )
     Deadlines(consumer)
     return consumer
+
+
+class GroupFetching:
+    """The `Fetching` port. Faust's own pause only leaves what is fetched unread."""
+
+    def __init__(self, app: faust.App) -> None:
+        assert isinstance(app.consumer, Consumer)
+        self._consumer = app.consumer
+
+    def pause(self, place: TopicPartition) -> None:
+        self._consumer.tell_client(lambda client: pause_fetch(client, place))
+
+    def resume(self, place: TopicPartition, offset: int) -> None:
+        self._consumer.tell_client(lambda client: resume_fetch(client, place, offset))
 
 
 class GroupOffsets:

@@ -8,6 +8,7 @@ from deadreckon.agents.sequencer.reading import InputReader
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.streams.log import Layout, Log, Tables
+from deadreckon.streams.shortcuts import Shortcuts
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -78,6 +79,7 @@ class WorkerContext:
     # Runs seconds of pure computation; a worker gives it a thread, so that its other partitions go on.
     offload: Callable[[Callable[[], Any]], Awaitable[Any]] = _inline
     reader: InputReader = field(default_factory=InputReader)
+    shortcuts: Shortcuts = field(default_factory=Shortcuts)
 
     def for_partition(self, partition: int, tables: Tables) -> "PartitionContext":
         return PartitionContext(

@@ -6,9 +6,10 @@ worker uses the public names that are added here.
 
 import abc
 import asyncio
+import contextlib
 import logging
 from collections import defaultdict
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
@@ -25,13 +26,13 @@ from mode.threads import WorkerThread
 from mode.utils.queues import FlowControlEvent
 from typing_extensions import override
 
+from deadreckon.agents.runtime.fetch_pace import FetchPace
+
 T = TypeVar("T")
 
 # A Faust service logs under its class's module unless told otherwise, and is talkative.
 _LOGGER = logging.getLogger("faust")
 
-# A partition that Faust has just resumed is noticed only when the fetch under way returns.
-FETCH_WAIT_SECONDS = 0.1
 _CLOSE_SECONDS = 3
 
 
@@ -89,6 +90,9 @@ class AdaptedApp(faust.App):
 
     @override
     async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
+        assert isinstance(self.consumer, Consumer)
+        if self.consumer.pace.note(is_rebalancing=True):
+            self.consumer.tell_client()
         await self.before_revoking()
         await super()._on_partitions_revoked(revoked)
 
@@ -261,6 +265,7 @@ class Consumer(driver.Consumer):
         _stop_dropping_records(self)
         # Kept for the supervisor, where Faust would crash with two tracebacks.
         self.refusal: Exception | None = None
+        self.pace = FetchPace()
 
     @property
     def is_connected(self) -> bool:
@@ -274,14 +279,27 @@ class Consumer(driver.Consumer):
         """Faust's own way in has two workers, and a commit that waits for the broker would hold one."""
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop))
 
+    def tell_client(self, change: Callable[[AIOKafkaConsumer], None] = lambda _: None) -> None:
+        """Soon, in order, and on its thread, unless that has ended. The next fetch waits as long as suits it then."""
+
+        def tell() -> None:
+            if self.is_connected:
+                change(self.client)
+                self.pace.apply(self.client)
+
+        with contextlib.suppress(RuntimeError):
+            self._thread.thread_loop.call_soon_threadsafe(tell)
+
     @override
     def _new_consumer_thread(self) -> driver.AIOKafkaConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
     @override
     async def _wait_next_records(self, timeout: float) -> tuple[RecordMap | None, set[TP] | None]:
+        if self.pace.note(is_rebalancing=self.app.rebalancing or self.app.in_recovery):
+            self.tell_client()
         try:
-            return await super()._wait_next_records(min(timeout, 2 * FETCH_WAIT_SECONDS))
+            return await super()._wait_next_records(min(timeout, 2 * self.pace.wait_seconds))
         except errors.TopicAuthorizationFailedError as error:
             self.refusal = error
             await asyncio.sleep(timeout)

@@ -31,6 +31,7 @@ from deadreckon.streams.kafka_log import KafkaLog, layout_of
 from deadreckon.streams.keys import KeyRule
 from deadreckon.streams.log import Layout
 from deadreckon.streams.retrying import Retry
+from deadreckon.streams.shortcuts import Shortcuts
 from deadreckon.streams.topics import changelog_topics, ensure_topics
 
 logger = logging.getLogger(__name__)
@@ -56,6 +57,8 @@ class Worker:
         # The suffix keeps a prefix such as ".." from naming another folder.
         self._folder = data_dir.absolute() / f"{connection.prefix}tables"
         self._supervisor = WorkerSupervisor()
+        # For sinks and feeds that run on the same event loop.
+        self.shortcuts = Shortcuts()
         self.metrics = WorkerMetrics(lambda: self._app.assignment if self._app else None)
 
     @property
@@ -102,13 +105,20 @@ class Worker:
 
     async def _serve(self, partitions: int) -> BaseException:
         """Until Faust crashes or is wedged; returns why."""
-        async with KafkaLog(self._connection) as log:
+        async with KafkaLog(self._connection, shortcuts=self.shortcuts) as log:
             await log.warm_up()
             return await self._run_app(layout_of(self._connection, partitions), log)
 
     async def _run_app(self, layout: Layout, log: KafkaLog) -> BaseException:
         context = WorkerContext(
-            layout, log, _now, self._tuning, self.metrics.counters, offload=asyncio.to_thread, reader=self._reader
+            layout,
+            log,
+            _now,
+            self._tuning,
+            self.metrics.counters,
+            offload=asyncio.to_thread,
+            reader=self._reader,
+            shortcuts=self.shortcuts,
         )
         forwarder = Forwarder(context)
         app = self._supervisor.app = create_app(self._connection, context, forwarder, self._folder, self._standbys)

@@ -1,8 +1,8 @@
 """One partition of some input topics, handed over in order and with nothing missing.
 
 A consumer pushes records with `offer`, but is not trusted: Faust empties its queues on a rebalance. Records seen before
-are skipped, missing ones are read from the log, and ones that are gone are reported. One task calls `take` and
-`advance`; `audit` runs beside it and alone commits offsets.
+are skipped, missing ones are read from the log, and ones that are gone are reported. A producer in this process can be
+quicker, with `accept`. One task calls `take` and `advance`; `audit` runs beside it and alone commits offsets.
 """
 
 import asyncio
@@ -38,6 +38,8 @@ class Inputs:
         self.has_news = asyncio.Event()
         self.flowing = False
         self.positions: dict[str, int] = {}
+        # Every record before these is dealt with, or queued.
+        self._received: dict[str, int] = {}
         self._committed: dict[str, int] = {}
         # The oldest offset of a topic that was taken but is not safe yet, if there is one.
         self.held_back: Callable[[str, int], int | None] = lambda topic, partition: None
@@ -65,6 +67,7 @@ class Inputs:
                 position = start if position < start else end
             first.positions[topic] = start if position is None else position
         self._ends, self._owed, self._audited = ends, ends, self._context.now()
+        self._received = dict(first.positions)
         self._restarted.clear()
         self.absences += 1
         return first
@@ -83,6 +86,21 @@ class Inputs:
                 return
             self._drained.clear()
             await self._drained.wait()
+        if not self.flowing or record.offset >= self._received[record.topic]:
+            self._enqueue(record)
+
+    def accept(self, records: Sequence[Record]) -> bool:
+        """Consecutive records that Kafka has acknowledged. They are taken if they come next, and there is space."""
+        is_next = self.flowing and records[0].offset == self._received[records[0].topic]
+        if not is_next or self._queued_bytes >= self._context.tuning.queue_bytes:
+            return False
+        for record in records:
+            self._enqueue(record)
+        return True
+
+    def _enqueue(self, record: Record) -> None:
+        if record.offset == self._received.get(record.topic):
+            self._received[record.topic] += 1
         self._queues[record.topic].append((self._context.now(), record))
         self._queued_bytes += record.size
         self.has_news.set()
@@ -131,12 +149,15 @@ class Inputs:
         self._ends = {**self._ends, topic: end}
         self._queued_bytes -= sum(record.size for _, record in self._queues[topic])
         self._queues[topic].clear()
+        self._received[topic] = position if start <= position <= end else start
         if not start <= position <= end:
             taken.losses[topic] = self._loss(topic, position, start, end)
             taken.positions[topic] = start
 
     def advance(self, taken: Round) -> None:
         self.positions.update(taken.positions)
+        for topic, position in taken.positions.items():
+            self._received[topic] = max(self._received[topic], position)
 
     @property
     def lag(self) -> int:
@@ -172,7 +193,9 @@ class Inputs:
         """For ever: commit, and compare our positions with the topics' ends."""
         context = self._context
         while True:
-            await asyncio.sleep(context.tuning.audit_every / SECOND)
+            # Most workers have partitions that no cluster has ever used.
+            rounds = 1 if self.absent or any(self._ends.values()) else 2
+            await asyncio.sleep(rounds * context.tuning.audit_every / SECOND)
             if self.absent or self.positions != self._committed:
                 await self.confirm()
             positions, asked = dict(self.positions), context.now()

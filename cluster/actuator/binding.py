@@ -9,8 +9,9 @@ from deadreckon.cluster.actuator.notices import Notice, Outcome, subject_of
 from deadreckon.cluster.client.api import PODS
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command, PodBind
+from deadreckon.schemas.names import BIND_COMMAND
 
-COMMAND = "deadreckon.io/command"
+COMMAND = BIND_COMMAND
 
 
 async def bind(calls: Calls, order: PodBind) -> Outcome:

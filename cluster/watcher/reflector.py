@@ -59,6 +59,8 @@ class Subscription:
     listed_as: str = ""
     # Reads whatever else the translator needs for an object.
     prepare: Callable[[Json], Awaitable[None]] | None = None
+    # How many seconds a change to this object may wait for other events.
+    linger: Callable[[Json], float] = lambda found: 0
 
 
 class _Expired(Exception):
@@ -218,7 +220,8 @@ class Reflector:
                     if self._subscription.prepare and change in ("ADDED", "MODIFIED"):
                         await self._subscription.prepare(found)
                     if change != "BOOKMARK" and (events := translator.events(found, deleted=change == "DELETED")):
-                        await self._outbox.put(events)
+                        linger = self._subscription.linger(found) if change == "MODIFIED" else 0
+                        await self._outbox.put(events, linger=linger)
                     self._changes.inc(change != "BOOKMARK")
                     version = found["metadata"]["resourceVersion"]
                     self._heard()

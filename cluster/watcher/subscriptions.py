@@ -17,9 +17,11 @@ from deadreckon.schemas.kinds.pod import POD
 from deadreckon.schemas.kinds.pod_group import POD_GROUP
 from deadreckon.schemas.kinds.registry import DEVICE_KINDS, KINDS
 from deadreckon.schemas.kinds.storage import STORAGE_KINDS
+from deadreckon.schemas.names import BIND_COMMAND
 
 # The model forgets the verdicts of a version without pods, and Keptn does not run its checks again for a rollback.
 _KEPTN_RELIST_SECONDS = 3600
+_ECHO_LINGER_SECONDS = 0.1
 # For each kind that a release with older rights can do without.
 _WHEN_ABSENT = {DAEMON_SET.name: "new nodes are sized without their DaemonSets"}
 _WHEN_ABSENT |= {
@@ -31,6 +33,16 @@ _WHEN_ABSENT |= {
 }
 _WHEN_ABSENT |= {kind.name: "pods with resource claims wait" for kind in DEVICE_KINDS}
 _WHEN_ABSENT["ResourceClaimTemplate"] = "pods with claims from templates are not moved"
+
+
+def linger_of_pod(pod: Json) -> float:
+    """The echo of our own bind tells the model what it has assumed already, until a kubelet or a deletion adds news."""
+    metadata, status = pod["metadata"], pod.get("status") or {}
+    is_ours = BIND_COMMAND in (metadata.get("annotations") or ()) and (pod.get("spec") or {}).get("nodeName")
+    is_untouched = (
+        status.get("phase") == "Pending" and "startTime" not in status and "deletionTimestamp" not in metadata
+    )
+    return _ECHO_LINGER_SECONDS if is_ours and is_untouched else 0
 
 
 def _of_pod_groups(api: KindApi) -> Subscription:
@@ -54,6 +66,7 @@ def subscriptions(on_pod: Callable[[Json], None], pools: PoolEvents) -> list[Sub
                 tagged=True,
                 is_needed=kind.is_needed,
                 when_absent=_WHEN_ABSENT.get(kind.name, ""),
+                linger=linger_of_pod if kind is POD else lambda _: 0,
             )
             for kind in KINDS.values()
             if not kind.apis

@@ -35,7 +35,9 @@ class Demo:
     def __init__(self, connection: Connection, folder: Path, listen: str, seconds: float | None) -> None:
         self._connection, self._listen, self._seconds = connection, listen, seconds
         self._worker = Worker(connection, folder, standbys=0)
-        self._kubernetes = roles.KubernetesRoles(connection, DEFAULT_CLUSTER, policy=validate(Policy, POLICY))
+        self._kubernetes = roles.KubernetesRoles(
+            connection, DEFAULT_CLUSTER, policy=validate(Policy, POLICY), shortcuts=self._worker.shortcuts
+        )
         self._unsent: asyncio.Queue[Json] = asyncio.Queue(_MOST_UNSENT)
         self._deciding = asyncio.Event()
         self._url = ""

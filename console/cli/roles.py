@@ -9,6 +9,7 @@ import logging
 import os
 import secrets
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -39,6 +40,7 @@ from deadreckon.streams.journal import extent, read_entries
 from deadreckon.streams.kafka_log import KafkaLog
 from deadreckon.streams.local_broker import LocalBroker
 from deadreckon.streams.log import Message
+from deadreckon.streams.shortcuts import Shortcuts
 from deadreckon.streams.sink import KafkaSink
 from deadreckon.streams.topics import ensure_topics, partition_of
 
@@ -123,7 +125,17 @@ async def declare(
 class KubernetesRoles:
     """The watcher of one cluster and, unless it is a shadow, its actuator."""
 
-    def __init__(self, connection: Connection, cluster: str, *, shadow: bool = False, policy: Policy | None = None):
+    def __init__(
+        self,
+        connection: Connection,
+        cluster: str,
+        *,
+        shadow: bool = False,
+        policy: Policy | None = None,
+        shortcuts: Shortcuts | None = None,
+    ):
+        """`shortcuts` are those of a worker on the same event loop."""
+        self._shortcuts = shortcuts
         self._connection, self._cluster, self._shadow, self._policy = connection, cluster, shadow, policy
         self._ready: Callable[[], bool] = lambda: False
         # Whether the mode and the policy are in the journal.
@@ -144,23 +156,25 @@ class KubernetesRoles:
     ) -> None:
         """The caller runs `rights`."""
         connection, cluster = self._connection, self._cluster
+        sink_from = partial(KafkaSink, connection, cluster, shortcuts=self._shortcuts)
+        feed_for = partial(KafkaFeed, connection, cluster, shortcuts=self._shortcuts)
         if rights and not self._shadow:
             await rights.granted.wait()
         # First, so that no observation is ever decided under the mode or the policy of an earlier run.
         await declare(connection, cluster, "shadow" if self._shadow else "live", self._policy)
         self.declared = True
         async with contextlib.AsyncExitStack() as stack:
-            observations = await stack.enter_async_context(KafkaSink(connection, cluster, "/deadreckon/watcher"))
+            observations = await stack.enter_async_context(sink_from("/deadreckon/watcher"))
             watcher = Watcher(api, observations)
             self._ready = lambda: watcher.listed and not observations.stalled
             if self._shadow:
                 logger.info("shadowing cluster %s: nothing is written to Kubernetes", cluster)
-                feed = await stack.enter_async_context(KafkaFeed(connection, cluster, "watcher"))
+                feed = await stack.enter_async_context(feed_for("watcher"))
                 await together(watcher.run(), watcher.follow(feed))
                 return
             logger.info("acting on cluster %s", cluster)
-            outcomes = await stack.enter_async_context(KafkaSink(connection, cluster, "/deadreckon/actuator"))
-            feed = await stack.enter_async_context(KafkaFeed(connection, cluster, "actuator"))
+            outcomes = await stack.enter_async_context(sink_from("/deadreckon/actuator"))
+            feed = await stack.enter_async_context(feed_for("actuator"))
             duty = Duty("actuator", feed, outcomes)
             actuator = Actuator(
                 rights.noting_refusals(api) if rights else api,

@@ -83,8 +83,9 @@ class MemoryKafka(MemoryLog):
 class MemorySink:
     """Implements streams.ports.EventSink."""
 
-    def __init__(self, kafka: MemoryKafka) -> None:
-        self._kafka = kafka
+    def __init__(self, kafka: MemoryKafka, on_written: Callable[[Record], None] = lambda _: None) -> None:
+        """`on_written` is told of each record once it is acknowledged."""
+        self._kafka, self._on_written = kafka, on_written
 
     async def send(self, events: Sequence[Json]) -> None:
         by_topic: dict[str, list[Json]] = {}
@@ -93,7 +94,8 @@ class MemorySink:
         world = self._kafka.world
         for topic, batch in by_topic.items():
             message = Message(CLUSTER.encode(), orjson.dumps(batch))
-            await self._kafka.append(topic, 0, [message])
+            (offset,) = await self._kafka.append(topic, 0, [message])
+            self._on_written(Record(topic, 0, offset, *message))
             if world.chance(self._kafka.fault_rates.late_copies):
                 # A copy that was given up for lost, and arrives after later records.
                 delay = world.random.uniform(0, self._kafka.fault_rates.longest_delay)

@@ -107,12 +107,21 @@ class SimulatedRoles:
         cluster = runner.decider.fold.clusters.get(CLUSTER) if runner and runner.decider else None
         return cluster.model if cluster else None
 
+    def _sink(self) -> MemorySink:
+        """Every other worker takes shortcuts, as in `up`. Its consumer offers the same records too, sooner or later."""
+
+        def pass_on(record: Record) -> None:
+            if self.worker.starts % 2 == 0 and (runner := self._runners.get(self.worker.process)):
+                self._wiring.world.tally["shortcuts"] += runner.inputs.accept([record])
+
+        return MemorySink(self._kafka, pass_on)
+
     async def _watch(self, _: Process) -> None:
-        self._watcher = Watcher(self._wiring.api, MemorySink(self._kafka), now=self._wiring.world.now, crd_seconds=600)
+        self._watcher = Watcher(self._wiring.api, self._sink(), now=self._wiring.world.now, crd_seconds=600)
         await self._watcher.run()
 
     async def _actuate(self, _: Process) -> None:
-        sink, now = MemorySink(self._kafka), self._wiring.world.now
+        sink, now = self._sink(), self._wiring.world.now
         feed = MeteredFeed(MemoryFeed(self._kafka, self._feed_offsets, "actuator"), "actuator")
         actuator = Actuator(
             self._wiring.api,

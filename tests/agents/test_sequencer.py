@@ -79,6 +79,29 @@ async def test_input_is_committed_only_once_it_is_in_the_journal(bench):
 
 
 @in_memory
+async def test_a_shortcut_brings_only_the_next_record_and_the_consumers_copy_is_dropped(bench):
+    worker = await started(bench, queue_bytes=1)
+    inputs, worker.delivers = worker.runners[0].inputs, lambda record: False
+    for name in "abcd":
+        bench.send(pod(name))
+    a, b, c, d = bench.records["pods", 0]
+    assert not inputs.accept([b])
+    assert inputs.accept([a])
+    assert not inputs.accept([b]), "the queue is full"
+    await sleep(0.01)
+    assert bench.bound() == ["a"]
+    assert not inputs.accept([a])
+    for record in (a, b):
+        await inputs.offer(record)
+    await sleep(0.01)
+    assert inputs.accept([c])
+    await sleep(0.01)
+    await worker.stop()
+    assert not inputs.accept([d])
+    assert names(bench.entries()) == ["a", "b", "c"]
+
+
+@in_memory
 async def test_records_that_the_consumer_drops_are_read_from_the_log(bench):
     worker = await started(bench)
     worker.delivers = lambda record: record.offset == 2

@@ -1,6 +1,7 @@
 """A worker on real Kafka, fed by a plain aiokafka producer."""
 
 import asyncio
+import itertools
 
 import orjson
 import pytest
@@ -10,8 +11,10 @@ from faust.types import TP
 from deadreckon.agents.runtime.metrics import metric_names
 from deadreckon.agents.runtime.worker import Worker
 from deadreckon.streams.dead_letters import assemble
+from deadreckon.streams.sink import KafkaSink
 from tests.agents.events import pod
 from tests.agents.rig import clusters_on, until
+from tests.cluster.support import running
 from tests.support.kafka import environment, records_of
 from tests.support.programs import deadreckon, free_port
 from tests.support.story import fleet
@@ -115,3 +118,47 @@ async def test_a_fetch_under_way_takes_no_record_once_every_partition_is_paused(
     finally:
         running.cancel()
         await asyncio.wait([running])
+
+
+async def test_shortcuts_pause_the_fetch_and_lose_nothing_to_another_producer_or_a_rebalance(rig):
+    worker, numbers = Worker(rig.connection, rig.folder / "in-process"), itertools.count()
+    clusters = clusters_on(0, 1)
+
+    async def paused():
+        consumer = worker._app.consumer
+
+        async def ask():
+            return {place.topic.removeprefix(rig.connection.prefix) for place in consumer.client.paused()}
+
+        return await consumer.in_thread(ask())
+
+    async def flow(cluster):
+        async with KafkaSink(rig.connection, cluster, shortcuts=worker.shortcuts) as sink:
+            while flowing:
+                await sink.send([pod(name := f"short-{next(numbers)}")])
+                rig.acknowledged[cluster].add(name)
+                await asyncio.sleep(0.05)
+
+    async def is_paused():
+        return worker.ready and await paused() == {"pods", "journal"}
+
+    async def is_fetching():
+        return not await paused()
+
+    await rig.found(*clusters)
+    flowing = True
+    async with running(worker.run()):
+        flows = asyncio.gather(*map(flow, clusters))
+        await until(is_paused, "both fetches are paused")
+        await rig.add_pods(clusters[0])
+        await rig.all_bound()
+        await rig.worker().serves(1)
+        await rig.all_bound()
+        flowing = False
+        await flows
+        await until(is_fetching, "the fetches are resumed")
+        await rig.decides_again()
+    for cluster in clusters:
+        journalled = [fact for entry in await rig.entries(cluster) for fact in entry["events"]]
+        offsets = [fact["source"][2] for fact in journalled if fact["type"] == "pod.observed"]
+        assert list(dict.fromkeys(offsets)) == list(range(len(rig.acknowledged[cluster])))

@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import itertools
 import subprocess
 import sys
 import time
@@ -9,6 +11,9 @@ import pytest
 from deadreckon.schemas.commands import Command
 from deadreckon.streams.feed import KafkaFeed
 from deadreckon.streams.journal import extent, read_commands
+from deadreckon.streams.kafka_log import KafkaLog
+from deadreckon.streams.log import Message
+from deadreckon.streams.shortcuts import Shortcuts
 from deadreckon.streams.topics import ensure_topics, partition_of
 from tests.support.kafka import soon
 
@@ -130,3 +135,38 @@ async def test_a_reader_follows_commands_from_where_the_topic_ended(connection):
     await publish(connection, bind(1, shadow=True))
     assert await soon(anext(following)) == bind(1, shadow=True)
     await following.aclose()
+
+
+async def test_shortcuts_skip_and_repeat_nothing_beside_another_producer_and_a_standby(connection):
+    shortcuts, topic, numbers = Shortcuts(), connection.topic("commands"), itertools.count()
+
+    async def write(count):
+        sent = [bind(next(numbers)) for _ in range(count)]
+        for command in sent:
+            await log.append(topic, partition_of("east", 2), [Message(b"east", orjson.dumps(command.to_json()))])
+        return sent
+
+    async def write_apart():
+        await publish(connection, command := bind(next(numbers)))
+        return [command]
+
+    async def applies(feed, sent):
+        assert await take(feed, len(sent)) == sent
+        for command in sent:
+            feed.done(command)
+
+    async with KafkaLog(connection, shortcuts=shortcuts) as log, contextlib.AsyncExitStack() as stack:
+        async with KafkaFeed(connection, "east", "actuator", shortcuts=shortcuts) as feed:
+            await applies(feed, await write(1))
+            # Nobody polls meanwhile, so only a shortcut can have brought them.
+            sent = await write(5)
+            assert len(feed._fetched) == 5
+            await applies(feed, sent)
+            await applies(feed, await write_apart())
+            await applies(feed, await write(5) + await write_apart() + await write(5))
+            standby = await stack.enter_async_context(KafkaFeed(connection, "east", "actuator", shortcuts=shortcuts))
+            await soon(until(lambda: standby.in_group and feed.in_group and feed.leading))
+            await applies(feed, await write(5))
+            assert not standby._fetched
+            undone = await write(5)
+        await applies(standby, undone + await write(5))

@@ -89,7 +89,9 @@ def command(
         local = None if broker else stack.enter_context(roles.local_broker(folder, broker_port))
         connection = options.connect(local.address if local else broker or "", prefix, input_topics=input_topic)
         worker = Worker(connection, folder, keys=keys)
-        kubernetes = roles.KubernetesRoles(connection, cluster, shadow=shadow, policy=chosen_policy)
+        kubernetes = roles.KubernetesRoles(
+            connection, cluster, shadow=shadow, policy=chosen_policy, shortcuts=worker.shortcuts
+        )
 
         acting = actuator_needs(has_remove_hook=bool(hook), has_provider=bool(providers))
         needs = watcher_needs() + ([] if shadow else acting)
