@@ -3,12 +3,12 @@
 At SIGUSR1 it writes the counts to FILE, with the names of its threads.
 """
 
-import asyncio
 import os
 import runpy
 import signal
 import sys
 import threading
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,14 @@ from aiokafka.conn import AIOKafkaConnection
 from deadreckon.streams.connection import DEFAULT_PREFIX
 
 
-async def ask(pid: int, file: Path) -> tuple[dict[str, int], dict[str, str]]:
+def ask(pid: int, file: Path) -> tuple[dict[str, int], dict[str, str]]:
     """The requests so far, and each thread's name by its id."""
     file.unlink(missing_ok=True)
     os.kill(pid, signal.SIGUSR1)
+    deadline = time.monotonic() + 30
     while not file.exists():
-        await asyncio.sleep(0.01)
+        assert time.monotonic() < deadline, "the process does not answer"
+        time.sleep(0.01)
     requests, threads = orjson.loads(file.read_bytes())
     return requests, threads
 

@@ -58,8 +58,8 @@ class Costs:
             print(f"  {request:58}{count / units:10.2f}", flush=True)
 
 
-async def costs_so_far(root: psutil.Process, counts_file: Path | None) -> Costs:
-    requests, names = await counted.ask(root.pid, counts_file) if counts_file else ({}, {})
+def costs_so_far(root: psutil.Process, counts_file: Path | None) -> Costs:
+    requests, names = counted.ask(root.pid, counts_file) if counts_file else ({}, {})
     costs = Costs(Counter(requests))
     for process in (root, *root.children(recursive=True)):
         for task in Path(f"/proc/{process.pid}/task").glob("*"):
@@ -127,15 +127,15 @@ async def measure(plane: KubeServers, pods: int, idle_seconds: float, *, peer: b
             await schedule(api, scheduler, range(1))
             await schedule(api, scheduler, range(1, 1 + WARM_UP_PODS))
             print(f"measuring process {process.pid}", file=sys.stderr, flush=True)
-            before = await costs_so_far(process, counts_file)
+            before = costs_so_far(process, counts_file)
             waits = await schedule(api, scheduler, range(1 + WARM_UP_PODS, 1 + WARM_UP_PODS + pods))
-            (await costs_so_far(process, counts_file) - before).report("a pod", pods)
+            (costs_so_far(process, counts_file) - before).report("a pod", pods)
             print(f"  create to bound: {median(waits) * 1000:.1f} ms at the median")
             if idle_seconds:
                 await asyncio.sleep(SETTLE_SECONDS)
-                before = await costs_so_far(process, counts_file)
+                before = costs_so_far(process, counts_file)
                 await asyncio.sleep(idle_seconds)
-                (await costs_so_far(process, counts_file) - before).report("an idle second", idle_seconds)
+                (costs_so_far(process, counts_file) - before).report("an idle second", idle_seconds)
 
 
 def main() -> None:

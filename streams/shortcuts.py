@@ -18,7 +18,7 @@ from deadreckon.streams.log import Record
 
 # A fetch is paused after this many writes in a row, and resumed once none has come for this long.
 STREAK = 3
-QUIET_SECONDS = 0.4
+QUIET_SECONDS = 0.75
 # A pause delays other producers' records, so there is none for this long after one that did.
 SHARED_SECONDS = 60
 
@@ -49,7 +49,7 @@ def resume_fetch(consumer: AIOKafkaConsumer, place: TopicPartition, offset: int)
 class _Reader:
     place: TopicPartition
     take: Take
-    fetching: Fetching
+    fetching: Fetching | None
     # After the last record taken, and when that was.
     offset: int = 0
     taken_at: float = -math.inf
@@ -67,7 +67,7 @@ class _Reader:
             return
         self.streak = self.streak + 1 if now - self.taken_at < QUIET_SECONDS else 1
         self.offset, self.taken_at = records[-1].offset + 1, now
-        if not self.timer and self.streak >= STREAK and now >= self.shared_until:
+        if self.fetching and not self.timer and self.streak >= STREAK and now >= self.shared_until:
             self.fetching.pause(self.place)
             self._resume_when_quiet(None)
 
@@ -80,7 +80,7 @@ class _Reader:
 
     def resume(self) -> None:
         self.streak = 0
-        if self.timer:
+        if self.fetching and self.timer:
             self.timer.cancel()
             self.timer = None
             self.fetching.resume(self.place, self.offset)
@@ -93,8 +93,8 @@ class Shortcuts:
         self._readers: dict[tuple[str, int], list[_Reader]] = {}
 
     @contextlib.contextmanager
-    def reading(self, place: TopicPartition, take: Take, fetching: Fetching) -> Iterator[None]:
-        """For as long as the partition is the caller's. Its fetch is running again afterwards."""
+    def reading(self, place: TopicPartition, take: Take, fetching: Fetching | None) -> Iterator[None]:
+        """For as long as the partition is the caller's. Without `fetching`, its fetch is never paused."""
         readers, reader = self._readers.setdefault(place, []), _Reader(place, take, fetching)
         readers.append(reader)
         try:

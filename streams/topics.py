@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import orjson
@@ -73,6 +73,7 @@ class Topic:
         }
 
 
+@lru_cache(maxsize=4096)
 def partition_of(cluster: str, partitions: int) -> int:
     """Where a plain Java or aiokafka producer puts a record keyed by the cluster."""
     return int(murmur2(cluster.encode()) & 0x7FFFFFFF) % partitions

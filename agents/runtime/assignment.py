@@ -40,6 +40,8 @@ logger = logging.getLogger(__name__)
 # For a last checkpoint. The other workers wait this long at most.
 _PARK_SECONDS = 10
 _LONGEST_PAUSE_SECONDS = 30
+# The topics whose fetch a shortcut may pause. On the others, operators, launchers and matchmakers wait for answers.
+_OUR_OWN = ("nodes", "pods", "bindings", "journal")
 
 NOT_JOINED = "this worker has not joined its group yet"
 
@@ -228,7 +230,8 @@ class Assignment:
         context, fetching, stack = runner.context, GroupFetching(self._app), contextlib.ExitStack()
         readers: dict[str, Take] = dict.fromkeys(context.layout.inputs, runner.inputs.accept)
         for topic, take in (readers | {context.journal: runner.decider_agent.accept}).items():
-            stack.enter_context(context.shortcuts.reading(TopicPartition(topic, context.partition), take, fetching))
+            place, may_pause = TopicPartition(topic, context.partition), topic in map(context.layout.topic, _OUR_OWN)
+            stack.enter_context(context.shortcuts.reading(place, take, fetching if may_pause else None))
         return stack
 
     async def _relay(self, topic: str, partition: int) -> None:

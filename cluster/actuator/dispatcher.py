@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 _MOST_OPEN = 50_000
 _SEND_INTERVAL = 0.025
 # No decision waits for `binding.succeeded`: the pod has been charged since its bind.
-_CONFIRMATION_LINGER = 0.25
+_CONFIRMATION_LINGER = 0.5
 # About 3 s of attempts for a command that the model repeats.
 _RETRY_REPEATED = Retry((Unsettled,), first_pause=0.05, attempts=7)
 # About 90 s for one that it does not, and for as long as the API server is away.
