@@ -174,7 +174,9 @@ class Deadlines:
         return connection
 
     def schedule_patrol(self) -> asyncio.TimerHandle:
-        return asyncio.get_running_loop().call_later(silence.PATROL_SECONDS, self.patrol)
+        """On the beat, so that one wake-up serves all of a loop's clients."""
+        loop, period = asyncio.get_running_loop(), silence.PATROL_SECONDS
+        return loop.call_at((round(loop.time() / period) + 1) * period, self.patrol)
 
     def patrol(self) -> None:
         self.traffic = {each: traffic for each, traffic in self.traffic.items() if _keep_if_alive(each, traffic)}

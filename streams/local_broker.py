@@ -32,6 +32,8 @@ _JVM_OPTIONS = (
     "-Xmx768m",
     # The quick compiler and the simple collector start sooner, and leave the cores to the scheduler.
     "-XX:TieredStopAtLevel=1",
+    # At everyday load a request's code would stay interpreted for minutes.
+    "-XX:CompileThresholdScaling=0.1",
     "-XX:+UseSerialGC",
     "-XX:-UsePerfData",
     "-XX:+ExitOnOutOfMemoryError",
@@ -57,7 +59,7 @@ SINGLE_BROKER_SETTINGS = {
     "group.initial.rebalance.delay.ms": "0",
     "group.min.session.timeout.ms": "500",
     # A killed broker is let back in only after its session has run out.
-    "broker.heartbeat.interval.ms": "500",
+    "broker.heartbeat.interval.ms": "1000",
     "broker.session.timeout.ms": "4000",
     # The controller would write an empty record twice a second, to show other brokers that it is alive.
     "metadata.max.idle.interval.ms": "0",

@@ -36,6 +36,7 @@ def test_the_quick_set_really_meets_every_concern_and_fault(outcomes):
     happened = ("matches", "backfills", "node.remove", "node.uncordon", "cluster.barrier", "rebuilds", "repairs")
     suffered = ("crashes", "zombies", "outages", "clock jumps", "lost replies", "expired watches", "repeated writes")
     suffered += ("dead watchers", "hung watches", "entries while blind")
+    happened += ("shortcuts",)
     met = ("other scheduler's binds", "pods refused by kubelets", "slow nodes", "Job pods", "local volumes")
     bought = ("machines", "node.abandon", "replaced by price", "replaced on drift", "drifts", "spells of expiry")
     suffered += ("lost provider replies", "sold out", "machines that never join", "nodes smaller than declared")
