@@ -42,6 +42,7 @@ class DeciderAgent:
         self._entry_bytes = 0
         # Set while entries that were offered wait to be decided.
         self._journal_end = 0
+        self._accepted_end = 0
         self._stopping = self._writing_tables = False
 
     def offer(self, record: Record) -> None:
@@ -56,7 +57,11 @@ class DeciderAgent:
 
     def accept(self, records: Sequence[Record]) -> bool:
         """Whether these entries, which our sequencer has just appended and will hand over, need not be fetched."""
-        return self.decider is not None and records[0].offset == self.decider.fold.position
+        # A long append is acknowledged in parts, before any of it is decided.
+        if self.decider is None or records[0].offset != max(self.decider.fold.position, self._accepted_end):
+            return False
+        self._accepted_end = records[-1].offset + 1
+        return True
 
     def checkpoint_if_due(self) -> None:
         if self.decider and self.decider.checkpoint_due():

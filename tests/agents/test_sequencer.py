@@ -102,6 +102,14 @@ async def test_a_shortcut_brings_only_the_next_record_and_the_consumers_copy_is_
 
 
 @in_memory
+async def test_our_entries_need_no_fetch_unless_another_sequencers_lie_before_them(bench):
+    agent = (await started(bench)).runners[0].decider_agent
+    last = bench.records["journal", 0][-1]
+    first, second, _, fourth = (last._replace(offset=last.offset + step) for step in range(1, 5))
+    assert [agent.accept([each]) for each in (second, first, second, fourth)] == [False, True, True, False]
+
+
+@in_memory
 async def test_records_that_the_consumer_drops_are_read_from_the_log(bench):
     worker = await started(bench)
     worker.delivers = lambda record: record.offset == 2
