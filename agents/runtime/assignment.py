@@ -218,6 +218,7 @@ class Assignment:
     async def _run(self, partition: int) -> None:
         try:
             runner = self._runner(partition)
+            await self._restore(runner)
             with self._taking_shortcuts(runner):
                 await runner.run()
         except BaseException as error:
@@ -225,6 +226,13 @@ class Assignment:
                 self.failures[partition] = describe(_first_of(error))
             self._forget({partition})
             raise
+
+    async def _restore(self, runner: PartitionRunner) -> None:
+        """The group has no offset in the journal, so left alone Faust would fetch all of it, only to be dropped."""
+        fetching, journal = GroupFetching(self._app), TopicPartition(runner.context.journal, runner.context.partition)
+        fetching.pause(journal)
+        decider = await runner.decider_agent.start()
+        fetching.resume(journal, decider.fold.position)
 
     def _taking_shortcuts(self, runner: PartitionRunner) -> contextlib.ExitStack:
         context, fetching, stack = runner.context, GroupFetching(self._app), contextlib.ExitStack()

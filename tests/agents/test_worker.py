@@ -8,8 +8,10 @@ import pytest
 from aiokafka.admin import NewTopic
 from faust.types import TP
 
+from deadreckon.agents.decider.agent import DeciderAgent
 from deadreckon.agents.runtime.metrics import metric_names
 from deadreckon.agents.runtime.worker import Worker
+from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.dead_letters import assemble
 from deadreckon.streams.sink import KafkaSink
 from tests.agents.events import pod
@@ -162,3 +164,30 @@ async def test_shortcuts_pause_the_fetch_and_lose_nothing_to_another_producer_or
         journalled = [fact for entry in await rig.entries(cluster) for fact in entry["events"]]
         offsets = [fact["source"][2] for fact in journalled if fact["type"] == "pod.observed"]
         assert list(dict.fromkeys(offsets)) == list(range(len(rig.acknowledged[cluster])))
+
+
+async def test_faust_fetches_the_journal_from_where_the_decider_has_got_to(rig, monkeypatch):
+    offered, offer = [], DeciderAgent.offer
+    monkeypatch.setattr(
+        DeciderAgent, "offer", lambda agent, record: (offered.append(record.offset), offer(agent, record))
+    )
+    worker, (east,) = Worker(rig.connection, rig.folder), clusters_on(0)
+
+    async def append(padding=0):
+        entry = Entry(east, -1, 1, [], False, live=True).encode() + b" " * padding
+        return (await rig.send("journal", east, entry)).offset
+
+    async def is_ready():
+        return worker.ready
+
+    async def has_decided_it():
+        return worker._app.assignment.runners[0].decider.fold.position > newest
+
+    # Each takes a fetch of its own.
+    old = [await append(600_000) for _ in range(30)]
+    async with running(worker.run()):
+        await until(is_ready, "the worker is ready")
+        newest = await append()
+        await until(has_decided_it, "another sequencer's entry is decided")
+    assert newest in offered
+    assert old[-1] not in offered
