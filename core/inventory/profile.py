@@ -1,6 +1,6 @@
 """What placement knows of a pod. Pods that are alike share one profile, and so share its cached work."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -20,6 +20,16 @@ _SPECIAL = frozenset(("claims", "deviceClaims", "gang", "ports"))
 
 # The rules' say on how other pods find this one: its further tags, and its terms that act on later pods.
 Marks = Callable[["Profile"], tuple[Iterable[str], tuple[PodTerm, ...]]]
+
+
+def workload_named(namespace: str, owner: tuple[str, str, str] | None, labels: Mapping[str, str]) -> str:
+    """A pod's controller, or nothing. The ReplicaSets of one Deployment are one workload."""
+    if owner is None:
+        return ""
+    kind, name, uid = owner
+    if kind == "ReplicaSet" and (template := labels.get("pod-template-hash")):
+        return f"{namespace}/Deployment/{name.removesuffix(f'-{template}')}"
+    return uid
 
 
 class Profile:
@@ -57,6 +67,7 @@ class Profile:
             self.holds += tuple(Thing("ResourceClaim", key) for key in keys)
         # NAMESPACE/NAME/API
         self.gang = f"{namespace}/{shape['gang']['name']}/{shape['gang']['api']}" if "gang" in shape else ""
+        self.workload = workload_named(namespace, owner, self.labels)
         # Whose replacement it can be.
         fleet = self.labels.get(names.FLEET)
         self.group: str = f"{namespace}/{fleet}" if fleet is not None else owner[2] if owner else ""

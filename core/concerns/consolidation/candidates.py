@@ -67,7 +67,9 @@ class Candidates(Listener):
 
     @override
     def policy_changed(self) -> None:
-        self.eligible = {name for name, node in self._state.nodes.items() if self._is_eligible(node)}
+        # In place, for `skips_plain_pods`.
+        self.eligible.clear()
+        self.eligible.update(name for name, node in self._state.nodes.items() if self._is_eligible(node))
 
     start_over = policy_changed
 

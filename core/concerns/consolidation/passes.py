@@ -20,6 +20,7 @@ from deadreckon.core.concerns.consolidation.pools.parts import PoolParts
 from deadreckon.core.concerns.consolidation.windows import opens_at
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.trial import Trial
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
@@ -99,11 +100,13 @@ class Passes(Listener):
             self.dry_plans.drop(name)
 
     @override
+    @skips_plain_pods(unless=lambda self: self._candidates.eligible)
     def pod_changed(self, pod: PodInfo, before: PodFact | None) -> None:
         if pod.node in self._candidates.eligible:
             self._await_quiet(pod.node)
 
     @override
+    @skips_plain_pods(unless=lambda self: self._candidates.eligible)
     def pod_ended(self, pod: PodInfo) -> None:
         self.pod_changed(pod, None)
 

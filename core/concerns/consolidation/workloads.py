@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing_extensions import override
 
 from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.profile import workload_named
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.kinds.pod import PodFact
@@ -14,13 +15,7 @@ _FINISHED = ("Succeeded", "Failed")
 
 
 def workload_of(fact: PodFact) -> str:
-    """Its controller, or nothing. The ReplicaSets of one Deployment are one workload."""
-    if (owner := fact.get("owner")) is None:
-        return ""
-    kind, name, uid = owner
-    if kind == "ReplicaSet" and (template := fact.get("labels", {}).get("pod-template-hash")):
-        return f"{fact['namespace']}/Deployment/{name.removesuffix(f'-{template}')}"
-    return uid
+    return workload_named(fact["namespace"], fact.get("owner"), fact.get("labels", {}))
 
 
 def _is_same_replica(fact: PodFact, before: PodFact) -> bool:
@@ -59,16 +54,16 @@ class Workloads(Listener):
         if before:
             if _is_same_replica(pod.fact, before):
                 return
-            self._remove(pod, before)
-        if not (pod.finished or pod.resident) and (workload := workload_of(pod.fact)):
+            self._remove(pod, workload_of(before))
+        if not (pod.finished or pod.resident) and (workload := pod.profile.workload):
             self._replicas[workload].add(pod)
 
     @override
     def pod_ended(self, pod: PodInfo) -> None:
-        self._remove(pod, pod.fact)
+        self._remove(pod, pod.profile.workload)
 
-    def _remove(self, pod: PodInfo, fact: PodFact) -> None:
-        if pods := self._replicas.get(workload := workload_of(fact)):
+    def _remove(self, pod: PodInfo, workload: str) -> None:
+        if pods := self._replicas.get(workload):
             pods.discard(pod)
             if not pods:
                 del self._replicas[workload]
