@@ -47,14 +47,16 @@ async def _measure_at(broker: str, nodes: int, pods: int, is_plain: bool) -> Non
         worker = bench.add_worker()
         await (bench.populate(worker, nodes, pods) if is_plain else _populate(bench, worker, nodes, pods))
         async with bench.probing() as probe:
-            checkpoints = await worker.metric("checkpoints_total")
-            await probe()
-            await worker.reaches("checkpoints_total", checkpoints + 1)
+            # The first may have been taken before the list ended.
+            for _ in range(2):
+                checkpoints = await worker.metric("checkpoints_total")
+                await probe()
+                await worker.reaches("checkpoints_total", checkpoints + 1)
             running = worker.peak_mib
             await worker.stop()
             worker.start()
             seconds = await probe()
-        assert await worker.metric("pods") == pods + 2
+        assert await worker.metric("pods") == pods + 3
         assert await worker.metric("rebuilds_total") == 0, "the tables were not intact"
         memory = f"{running:.0f} MiB after listing, {worker.peak_mib:.0f} MiB after a restart"
         print(f"{nodes:,} nodes, {pods:,} pods: {memory}; the restart took {seconds:.1f} s", flush=True)
