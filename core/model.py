@@ -6,7 +6,7 @@ from typing import TypeVar
 from deadreckon.core.inventory.lists import is_hollow_marker
 from deadreckon.core.kernel.concern import Concern, Listener
 from deadreckon.core.kernel.gaps import Gap
-from deadreckon.core.kernel.rows import Store
+from deadreckon.core.kernel.rows import FrozenRow, Store, thawed
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import PLACEMENT
 from deadreckon.core.kernel.wiring import Parts
@@ -100,9 +100,13 @@ class Model:
 
     def changed_rows(self) -> dict[RowKey, bytes | None]:
         """Since the last call or the restore. None is a deletion."""
-        deletions: dict[RowKey, bytes | None] = dict.fromkeys(sorted(self._orphans))
+        return {key: thawed(row) for key, row in self.frozen_rows().items()}
+
+    def frozen_rows(self, every: bool = False) -> dict[RowKey, FrozenRow]:
+        """As `changed_rows`, or with `every` as `rows`. Most of the encoding waits until each row is `thawed`."""
+        deletions: dict[RowKey, FrozenRow] = {} if every else dict.fromkeys(sorted(self._orphans))
         self._orphans = set()
-        return deletions | self.state.store.changed_rows()
+        return deletions | self.state.store.frozen_rows(every)
 
     def next_deadline(self) -> int | None:
         """When an entry is needed even if no event comes."""

@@ -7,7 +7,7 @@ the decider must be thrown away.
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import orjson
@@ -16,6 +16,7 @@ from deadreckon.agents.decider.fold import Cluster, Fold
 from deadreckon.agents.decider.recovery import recover
 from deadreckon.agents.decider.saving import RowWriter, write_snapshot
 from deadreckon.agents.runtime.context import PartitionContext
+from deadreckon.core.kernel.rows import thawed
 from deadreckon.schemas.base import SECOND, compact
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.stored.checkpoint import EMPTY, Checkpoint, ClusterCheckpoint
@@ -40,7 +41,7 @@ class PendingCheckpoint:
 
     time: int
     checkpoint: Checkpoint
-    changes: dict[str, tuple[RowDigests, list[RowChange]]]
+    changes: dict[str, tuple[RowDigests, Iterator[RowChange]]]
 
 
 class Decider:
@@ -155,18 +156,17 @@ class Decider:
             began, Checkpoint(fold.position, self.context.logic, saved_clusters, fold.gap, fold.gap_since), changes
         )
 
-    def _freeze(self, cluster: Cluster) -> list[RowChange]:
+    def _freeze(self, cluster: Cluster) -> Iterator[RowChange]:
         assert cluster.model is not None
-        rows = cluster.model.changed_rows()
+        rows = cluster.model.frozen_rows(every=cluster.rewrite)
         if cluster.rewrite:
-            rows = dict.fromkeys(cluster.digests.hashes)
-            rows.update(cluster.model.rows())
+            rows = dict.fromkeys(cluster.digests.hashes) | rows
             cluster.rewrite = False
         origin, time = cluster.saved.origin, cluster.model.time
         cluster.saved = ClusterCheckpoint(
             self.fold.position, origin, time=time, logic=cluster.logic, settings=cluster.settings
         )
-        return [(cluster.name, key, value) for key, value in rows.items()]
+        return ((cluster.name, key, thawed(row)) for key, row in rows.items())
 
     async def save(self, frozen: PendingCheckpoint) -> None:
         saved_clusters = dict(frozen.checkpoint.clusters)

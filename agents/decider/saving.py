@@ -5,7 +5,7 @@ import contextlib
 import logging
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import orjson
 
@@ -34,11 +34,11 @@ class RowWriter:
         self._too_large = MAX_MESSAGE_BYTES
         self._local_only: set[tuple[str, RowKey]] = set()
 
-    async def write_changes(self, digests: RowDigests, rows: Sequence[RowChange]) -> None:
+    async def write_changes(self, digests: RowDigests, rows: Iterable[RowChange]) -> None:
         """Those of one cluster's frozen rows that differ from the tables, in slices that let decisions through."""
         pending: list[RowChange] = []
         size, slice_bytes = 0, self._context.tuning.slice_bytes
-        for count, row in enumerate(rows, 1):
+        for row in rows:
             cluster, key, value = row
             if digests.record(key, value):
                 if _size(row) >= min(slice_bytes, self._too_large):
@@ -47,13 +47,15 @@ class RowWriter:
                     pending.append(row)
                     self._local_only.discard((cluster, key))
             size += _size(row) + 256
-            if size >= slice_bytes or count == len(rows):
-                await (self._write_together(pending) if pending else asyncio.sleep(0))
+            if size >= slice_bytes:
+                await self._write_together(pending)
                 pending, size = [], 0
+        if size:
+            await self._write_together(pending)
 
     async def _write_together(self, rows: Sequence[RowChange]) -> None:
         try:
-            await self._context.tables.write(rows)
+            await (self._context.tables.write(rows) if rows else asyncio.sleep(0))
         except Refused:
             for row in rows:
                 await self._write_alone(row)

@@ -1,6 +1,7 @@
 """Every known pod, by UID. Bound, unfinished pods are stored as one row per node, the rest as a row each."""
 
 from collections.abc import Iterable
+from sys import intern
 from typing import TypedDict
 
 from deadreckon.core.inventory.charges import ChargeOwner, Standing, Thing
@@ -50,6 +51,9 @@ class PodInfo(ChargeOwner):
     def update(self, fact: PodFact, profile: Profile) -> None:
         self.fact = fact
         self.profile = profile
+        if isinstance(node := fact.get("node"), str):
+            # So that a node's pods keep one copy of its name.
+            fact["node"] = intern(node)
         self.node = fact.get("node", "")
         self.finished = fact["phase"] in ("Succeeded", "Failed")
         # The node that it is seen to occupy.
@@ -132,6 +136,10 @@ class _ByNode(Table[NodePods]):
     def stored(self, key: str) -> NodePodsRow:
         pods = self[key].pods
         return NodePodsRow(self[key].changed_at, [pods[uid].row() for uid in sorted(pods)])
+
+    def is_detached(self, stored: NodePodsRow) -> bool:
+        # A pod's fact is replaced, and never changed.
+        return not any(pod.scheduling or pod.permit for pod in stored.pods)
 
 
 class Pods(dict[str, PodInfo]):

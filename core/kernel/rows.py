@@ -1,6 +1,7 @@
 """Rows in memory, and which of them have changed since the last checkpoint."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import orjson
@@ -11,6 +12,13 @@ from deadreckon.schemas.stored.rows import SECTIONS, RowKey, decode_row, encode_
 from deadreckon.schemas.stored.versions import FORMAT, TooNew
 
 R = TypeVar("R")
+
+# A row as it was at some moment: encoded, deleted, or a function that encodes it.
+FrozenRow = bytes | Callable[[], bytes] | None
+
+
+def thawed(row: FrozenRow) -> bytes | None:
+    return row() if callable(row) else row
 
 
 class Table(dict[str, R], Generic[R]):
@@ -40,6 +48,10 @@ class Table(dict[str, R], Generic[R]):
     def stored(self, key: str) -> object:
         """The row as it is written."""
         return self[key]
+
+    def is_detached(self, stored: Any) -> bool:
+        """Whether no later step can change this result of `stored`, so that encoding it can wait."""
+        return False
 
 
 T = TypeVar("T", bound=Table[Any])
@@ -102,15 +114,18 @@ class Store:
             for key in sorted(table):
                 yield _row_key(section, key), encode_row(table.stored(key), section, self._format)
 
-    def changed_rows(self) -> dict[RowKey, bytes | None]:
-        changes: dict[RowKey, bytes | None] = {}
+    def frozen_rows(self, every: bool) -> dict[RowKey, FrozenRow]:
+        """Those that have changed since the last call, or every one that exists."""
+        rows: dict[RowKey, FrozenRow] = {}
         for section, table in self._sections.items():
-            for key in sorted(table if table.changed is None else table.changed):
-                changes[_row_key(section, key)] = (
-                    encode_row(table.stored(key), section, self._format) if key in table else None
-                )
+            for key in sorted(table if every or table.changed is None else table.changed):
+                rows[_row_key(section, key)] = self._frozen(section, table, key) if key in table else None
             table.changed = set()
-        return changes
+        return rows
+
+    def _frozen(self, section: str, table: Table[Any], key: str) -> FrozenRow:
+        encode = partial(encode_row, stored := table.stored(key), section, self._format)
+        return encode if table.is_detached(stored) else encode()
 
 
 def _row_key(section: str, key: str) -> RowKey:

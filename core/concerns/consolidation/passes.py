@@ -20,8 +20,8 @@ from deadreckon.core.concerns.consolidation.pools.parts import PoolParts
 from deadreckon.core.concerns.consolidation.windows import opens_at
 from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.inventory.trial import Trial
-from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.concern import Listener
+from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.core.scheduling.budgets import Budgets
