@@ -63,7 +63,7 @@ class _Unservable(Exception):
 
 def claims_of(uses: tuple[Use, ...], ledger: Ledger) -> Claims | Refusal:
     try:
-        return _Reader(ledger).read(uses)
+        return _ClaimReader(ledger).read(uses)
     except _Unservable as refused:
         tags = [*wake_tags(uses), *([tag_for(SLICE)] if refused.reason.code == _BAD_SELECTOR.code else ())]
         return Refusal(refused.code, refused.reason, tuple(tags))
@@ -79,7 +79,7 @@ def _named(kind: str, key: str) -> str:
     return f'{kind[0].lower()}{kind[1:]} "{key.rpartition("/")[2]}"'
 
 
-class _Reader:
+class _ClaimReader:
     def __init__(self, ledger: Ledger) -> None:
         self._objects, self._stock = ledger.objects, ledger.stock(DeviceStock)
 
