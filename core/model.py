@@ -110,8 +110,10 @@ class Model:
 
     def next_deadline(self) -> int | None:
         """When an entry is needed even if no event comes."""
-        deadlines = (self._next_decision(), self.state.liveness.next_silence())
-        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+        decision, silence = self._next_decision(), self.state.liveness.next_silence()
+        if decision is None or silence is None:
+            return silence if decision is None else decision
+        return min(decision, silence)
 
     def _next_decision(self) -> int | None:
         state, cluster = self.state, self.state.cluster

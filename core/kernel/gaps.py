@@ -1,7 +1,5 @@
 """Bounds the work between two entries. Some timers set themselves again, and would fire millions of times in a year."""
 
-from collections import Counter
-
 from deadreckon.core.kernel.timers import Timer
 from deadreckon.schemas.base import SECOND
 
@@ -18,10 +16,10 @@ class Gap:
         """Both are on the model's clock."""
         self.end = end
         self._free = 0 if end - start > LONG_GAP else _FREE_FIRINGS
-        self._firings = Counter[tuple[Timer, str]]()
+        self._firings: dict[tuple[Timer, str], int] = {}
 
     def postpones(self, timer: Timer, key: str, now: int) -> bool:
         """Asked each time that a timer is due."""
         self._free -= 1
-        self._firings[timer, key] += 1
-        return self._free < 0 and now < self.end and self._firings[timer, key] > _MOST_REPEATS
+        firings = self._firings[timer, key] = self._firings.get((timer, key), 0) + 1
+        return self._free < 0 and now < self.end and firings > _MOST_REPEATS
