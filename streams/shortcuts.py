@@ -46,7 +46,7 @@ def resume_fetch(consumer: AIOKafkaConsumer, place: TopicPartition, offset: int)
 
 
 @dataclass(slots=True, eq=False)
-class _Reader:
+class _Shortcut:
     place: TopicPartition
     take: Take
     fetching: Fetching | None
@@ -90,12 +90,12 @@ class Shortcuts:
     """Shared by the writers and readers of one process."""
 
     def __init__(self) -> None:
-        self._readers: dict[tuple[str, int], list[_Reader]] = {}
+        self._readers: dict[tuple[str, int], list[_Shortcut]] = {}
 
     @contextlib.contextmanager
     def reading(self, place: TopicPartition, take: Take, fetching: Fetching | None) -> Iterator[None]:
         """For as long as the partition is the caller's. Without `fetching`, its fetch is never paused."""
-        readers, reader = self._readers.setdefault(place, []), _Reader(place, take, fetching)
+        readers, reader = self._readers.setdefault(place, []), _Shortcut(place, take, fetching)
         readers.append(reader)
         try:
             yield
