@@ -26,6 +26,9 @@ from deadreckon.streams import silence
 
 KafkaClient = AIOKafkaProducer | AIOKafkaConsumer | AIOKafkaAdminClient
 
+# How often a fetcher looks for work unasked. An answer, a seek and a new assignment each wake it at once.
+FETCHER_LOOK_MS = 2000
+
 _POLITE_SECONDS = 3
 _FORCED_SECONDS = 0.5
 # Produce, Fetch, ListOffsets, Metadata, OffsetCommit, OffsetFetch, FindCoordinator, Heartbeat and LeaveGroup.
@@ -171,7 +174,9 @@ class Deadlines:
         return connection
 
     def schedule_patrol(self) -> asyncio.TimerHandle:
-        return asyncio.get_running_loop().call_later(silence.PATROL_SECONDS, self.patrol)
+        """On the beat, so that one wake-up serves all of a loop's clients."""
+        loop, period = asyncio.get_running_loop(), silence.PATROL_SECONDS
+        return loop.call_at((round(loop.time() / period) + 1) * period, self.patrol)
 
     def patrol(self) -> None:
         self.traffic = {each: traffic for each, traffic in self.traffic.items() if _keep_if_alive(each, traffic)}
@@ -210,6 +215,13 @@ def _keep_if_alive(connection: AIOKafkaConnection, traffic: silence.Traffic) -> 
     writer.transport.abort()
     connection.close(CloseReason.CONNECTION_TIMEOUT if waiting else CloseReason.IDLE_DROP)
     return False
+
+
+def set_fetch_wait(consumer: AIOKafkaConsumer, seconds: float) -> None:
+    """From the next fetch on."""
+    fetcher: Fetcher | None = consumer._fetcher
+    if fetcher:
+        fetcher._fetch_max_wait_ms = int(seconds * 1000)
 
 
 def track_topics(consumer: AIOKafkaConsumer, topics: Iterable[str]) -> None:

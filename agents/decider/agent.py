@@ -8,7 +8,7 @@ commands.
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from deadreckon.agents.decider.decider import Decider, PendingCheckpoint
@@ -42,6 +42,7 @@ class DeciderAgent:
         self._entry_bytes = 0
         # Set while entries that were offered wait to be decided.
         self._journal_end = 0
+        self._accepted_end = 0
         self._stopping = self._writing_tables = False
 
     def offer(self, record: Record) -> None:
@@ -53,6 +54,14 @@ class DeciderAgent:
             self._entries.append(record)
             self._entry_bytes += record.size
         self._has_work.set()
+
+    def accept(self, records: Sequence[Record]) -> bool:
+        """Whether these entries, which our sequencer has just appended and will hand over, need not be fetched."""
+        # A long append is acknowledged in parts, before any of it is decided.
+        if self.decider is None or records[0].offset != max(self.decider.fold.position, self._accepted_end):
+            return False
+        self._accepted_end = records[-1].offset + 1
+        return True
 
     def checkpoint_if_due(self) -> None:
         if self.decider and self.decider.checkpoint_due():

@@ -9,6 +9,8 @@ import logging
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from cachetools import FIFOCache
+
 from deadreckon.agents.decider.activity import Activity, Totals
 from deadreckon.agents.decider.silence_log import SilenceLog
 from deadreckon.core.model import Model
@@ -25,6 +27,7 @@ from deadreckon.streams.plugins import installed_plugin
 logger = logging.getLogger(__name__)
 
 HISTORY_LOST = "history.lost"
+_MOST_DRAFTED = 8
 
 
 @dataclass
@@ -92,6 +95,8 @@ class Fold:
         # For the metrics, by cluster. An earlier decider may have counted the entries before `count_from`.
         self.totals = defaultdict[str, Totals](Totals)
         self.count_from = 0
+        # Our own sequencer's newest entries, by their stored form. Each spares decoding that, once.
+        self.drafted: FIFOCache[bytes, Entry] = FIFOCache(_MOST_DRAFTED)
 
     def lose_everything(self, reason: str, position: int) -> None:
         self.gap, self.gap_since, self.position = reason, 0, position
@@ -110,11 +115,18 @@ class Fold:
             return []
         cluster.position = record.offset + 1
         try:
-            return self._step(cluster, Entry.decode(record.value or b"", record.offset))
+            return self._step(cluster, self._entry_of(record))
         except Exception as error:
             if not cluster.halted and not cluster.saved.lost:
                 cluster.halt(f"the entry at journal offset {record.offset} failed", error)
             return []
+
+    def _entry_of(self, record: Record) -> Entry:
+        stored = record.value or b""
+        if self.drafted and (entry := self.drafted.pop(stored, None)):
+            entry.offset = record.offset
+            return entry
+        return Entry.decode(stored, record.offset)
 
     def _cluster(self, name: str, offset: int) -> Cluster:
         if name not in self.clusters:

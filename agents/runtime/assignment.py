@@ -6,18 +6,20 @@ fails is replaced by a new one, which recovers from the tables.
 """
 
 import asyncio
+import contextlib
 import gc
 import logging
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from aiokafka import TopicPartition
 from faust.types import TP
 
 from deadreckon.agents.decider.agent import DeciderAgent, PartitionLost
 from deadreckon.agents.decider.fold import Cluster
 from deadreckon.agents.decider.standby import Standby
-from deadreckon.agents.runtime.consumer import GroupOffsets
+from deadreckon.agents.runtime.consumer import GroupFetching, GroupOffsets
 from deadreckon.agents.runtime.context import WorkerContext
 from deadreckon.agents.runtime.faust_internals import AdaptedApp
 from deadreckon.agents.runtime.partition_runner import PartitionRunner
@@ -31,12 +33,15 @@ from deadreckon.agents.tables.whole import NoSuchCluster, NotHere, NotReadable, 
 from deadreckon.schemas.base import SECOND, BadInput, quoted
 from deadreckon.streams.connection import describe
 from deadreckon.streams.log import Record, Refused
+from deadreckon.streams.shortcuts import Take
 
 logger = logging.getLogger(__name__)
 
 # For a last checkpoint. The other workers wait this long at most.
 _PARK_SECONDS = 10
 _LONGEST_PAUSE_SECONDS = 30
+# The topics whose fetch a shortcut may pause. On the others, operators, launchers and matchmakers wait for answers.
+_OUR_OWN = ("nodes", "pods", "bindings", "journal")
 
 NOT_JOINED = "this worker has not joined its group yet"
 
@@ -212,12 +217,30 @@ class Assignment:
 
     async def _run(self, partition: int) -> None:
         try:
-            await self._runner(partition).run()
+            runner = self._runner(partition)
+            await self._restore(runner)
+            with self._taking_shortcuts(runner):
+                await runner.run()
         except BaseException as error:
             if isinstance(error, Exception):
                 self.failures[partition] = describe(_first_of(error))
             self._forget({partition})
             raise
+
+    async def _restore(self, runner: PartitionRunner) -> None:
+        """The group has no offset in the journal, so left alone Faust would fetch all of it, only to be dropped."""
+        fetching, journal = GroupFetching(self._app), TopicPartition(runner.context.journal, runner.context.partition)
+        fetching.pause(journal)
+        decider = await runner.decider_agent.start()
+        fetching.resume(journal, decider.fold.position)
+
+    def _taking_shortcuts(self, runner: PartitionRunner) -> contextlib.ExitStack:
+        context, fetching, stack = runner.context, GroupFetching(self._app), contextlib.ExitStack()
+        readers: dict[str, Take] = dict.fromkeys(context.layout.inputs, runner.inputs.accept)
+        for topic, take in (readers | {context.journal: runner.decider_agent.accept}).items():
+            place, may_pause = TopicPartition(topic, context.partition), topic in map(context.layout.topic, _OUR_OWN)
+            stack.enter_context(context.shortcuts.reading(place, take, fetching if may_pause else None))
+        return stack
 
     async def _relay(self, topic: str, partition: int) -> None:
         group = GroupOffsets(self._app, [topic], partition)

@@ -9,6 +9,7 @@ from deadreckon.agents.sequencer.relay import Relay
 from deadreckon.core.placement.devices.cel import selector
 from deadreckon.schemas.base import SECOND
 from deadreckon.schemas.events import EVENTS
+from deadreckon.schemas.stored.entry import Entry
 from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.streams.dead_letters import assemble
 from deadreckon.streams.log import Message
@@ -43,6 +44,16 @@ async def test_a_lone_event_is_decided_without_waiting_and_keeps_its_source(benc
 
 
 @in_memory
+async def test_our_own_entries_are_decided_without_decoding_and_as_a_replay_decides(bench):
+    worker = await started(bench)
+    with patch.object(Entry, "decode", side_effect=AssertionError):
+        bench.send(node("late"), pod("a"), pod("b"), TICK)
+        await sleep(0.1)
+    assert bench.bound() == ["a", "b"]
+    bench.check_against_replay(worker)
+
+
+@in_memory
 async def test_entries_are_capped_in_bytes_and_keep_the_order(bench):
     await started(bench, entry_bytes=1000)
     wanted = [f"pod-{number}" for number in range(30)]
@@ -65,6 +76,37 @@ async def test_input_is_committed_only_once_it_is_in_the_journal(bench):
     bench.worker()
     await sleep(3)
     assert (bench.bound(), bench.offsets[0]["pods"]) == (["a"], 1)
+
+
+@in_memory
+async def test_a_shortcut_brings_only_the_next_record_and_the_consumers_copy_is_dropped(bench):
+    worker = await started(bench, queue_bytes=1)
+    inputs, worker.delivers = worker.runners[0].inputs, lambda record: False
+    for name in "abcd":
+        bench.send(pod(name))
+    a, b, c, d = bench.records["pods", 0]
+    assert not inputs.accept([b])
+    assert inputs.accept([a])
+    assert not inputs.accept([b]), "the queue is full"
+    await sleep(0.01)
+    assert bench.bound() == ["a"]
+    assert not inputs.accept([a])
+    for record in (a, b):
+        await inputs.offer(record)
+    await sleep(0.01)
+    assert inputs.accept([c])
+    await sleep(0.01)
+    await worker.stop()
+    assert not inputs.accept([d])
+    assert names(bench.entries()) == ["a", "b", "c"]
+
+
+@in_memory
+async def test_our_entries_need_no_fetch_unless_another_sequencers_lie_before_them(bench):
+    agent = (await started(bench)).runners[0].decider_agent
+    last = bench.records["journal", 0][-1]
+    first, second, _, fourth = (last._replace(offset=last.offset + step) for step in range(1, 5))
+    assert [agent.accept([each]) for each in (second, first, second, fourth)] == [False, True, True, False]
 
 
 @in_memory

@@ -1,17 +1,22 @@
 """A worker on real Kafka, fed by a plain aiokafka producer."""
 
 import asyncio
+import itertools
 
 import orjson
 import pytest
 from aiokafka.admin import NewTopic
 from faust.types import TP
 
+from deadreckon.agents.decider.agent import DeciderAgent
 from deadreckon.agents.runtime.metrics import metric_names
 from deadreckon.agents.runtime.worker import Worker
+from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.dead_letters import assemble
+from deadreckon.streams.sink import KafkaSink
 from tests.agents.events import pod
 from tests.agents.rig import NO_LISTS, clusters_on, until
+from tests.cluster.support import running
 from tests.support import story
 from tests.support.kafka import environment, records_of
 from tests.support.programs import deadreckon, free_port
@@ -152,3 +157,74 @@ async def test_a_fetch_under_way_takes_no_record_once_every_partition_is_paused(
     finally:
         running.cancel()
         await asyncio.wait([running])
+
+
+async def test_shortcuts_pause_the_fetch_and_lose_nothing_to_another_producer_or_a_rebalance(rig):
+    worker, numbers = Worker(rig.connection, rig.folder / "in-process"), itertools.count()
+    clusters = clusters_on(0, 1)
+
+    async def paused():
+        consumer = worker._app.consumer
+
+        async def ask():
+            return {place.topic.removeprefix(rig.connection.prefix) for place in consumer.client.paused()}
+
+        return await consumer.in_thread(ask())
+
+    async def flow(cluster):
+        async with KafkaSink(rig.connection, cluster, shortcuts=worker.shortcuts) as sink:
+            while flowing:
+                await sink.send([pod(name := f"short-{next(numbers)}")])
+                rig.acknowledged[cluster].add(name)
+                await asyncio.sleep(0.05)
+
+    async def is_paused():
+        return worker.ready and await paused() == {"pods", "journal"}
+
+    async def is_fetching():
+        return not await paused()
+
+    await rig.found(*clusters)
+    flowing = True
+    async with running(worker.run()):
+        flows = asyncio.gather(*map(flow, clusters))
+        await until(is_paused, "both fetches are paused")
+        await rig.add_pods(clusters[0])
+        await rig.all_bound()
+        await rig.worker().serves(1)
+        await rig.all_bound()
+        flowing = False
+        await flows
+        await until(is_fetching, "the fetches are resumed")
+        await rig.decides_again()
+    for cluster in clusters:
+        journalled = [fact for entry in await rig.entries(cluster) for fact in entry["events"]]
+        offsets = [fact["source"][2] for fact in journalled if fact["type"] == "pod.observed"]
+        assert list(dict.fromkeys(offsets)) == list(range(len(rig.acknowledged[cluster])))
+
+
+async def test_faust_fetches_the_journal_from_where_the_decider_has_got_to(rig, monkeypatch):
+    offered, offer = [], DeciderAgent.offer
+    monkeypatch.setattr(
+        DeciderAgent, "offer", lambda agent, record: (offered.append(record.offset), offer(agent, record))
+    )
+    worker, (east,) = Worker(rig.connection, rig.folder), clusters_on(0)
+
+    async def append(padding=0):
+        entry = Entry(east, -1, 1, [], False, live=True).encode() + b" " * padding
+        return (await rig.send("journal", east, entry)).offset
+
+    async def is_ready():
+        return worker.ready
+
+    async def has_decided_it():
+        return worker._app.assignment.runners[0].decider.fold.position > newest
+
+    # Each takes a fetch of its own.
+    old = [await append(600_000) for _ in range(30)]
+    async with running(worker.run()):
+        await until(is_ready, "the worker is ready")
+        newest = await append()
+        await until(has_decided_it, "another sequencer's entry is decided")
+    assert newest in offered
+    assert old[-1] not in offered
