@@ -9,6 +9,7 @@ import contextlib
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 
+import orjson
 from cachetools import TTLCache
 
 from deadreckon.cluster.client.api import (
@@ -33,6 +34,9 @@ from deadreckon.schemas.policy import Policy
 log = logging.getLogger(__name__)
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_RULES_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
+# Rules are listed for a namespace. One that does not exist has only the cluster-wide ones.
+_NO_NAMESPACE = "deadreckon-no-such-namespace"
 _NAMESPACES = Resource.of(NAMESPACE)
 _SECONDS_WHILE_GRANTED = 15
 _SECONDS_WHILE_MISSING = 3
@@ -69,6 +73,9 @@ class RightsCheck:
         self._refused = asyncio.Event()
         # For a right that only some namespaces grant: the one to try first.
         self._granted_in: dict[Right, str] = {}
+        # There are about a hundred rights, so those granted everywhere are asked again only when our rules change.
+        self._rules: frozenset[bytes] | None = None
+        self._granted_everywhere: set[Right] = set()
         self._has_fleets = False
         self._lists: dict[tuple[str, ...], list[Json] | None] = {}
         self._requests = 0
@@ -85,6 +92,7 @@ class RightsCheck:
             if (right, namespace) not in self._refusals:
                 self._refused.set()
             self._refusals[right, namespace] = None
+            self._granted_everywhere.discard(right)
 
     async def run(self) -> None:
         while True:
@@ -133,8 +141,10 @@ class RightsCheck:
         # While we may: once the right to list them is withdrawn, this is how we know that there are some.
         if (fleets := await self._list(FLEETS, limit="1")) is not None:
             self._has_fleets = bool(fleets)
+        await self._review_rules()
         for right, features in self._features.items():
-            if await self._allows(right):
+            if right in self._granted_everywhere or await self._allows(right):
+                self._granted_everywhere.add(right)
                 continue
             used = {each for each in features if await self._is_in_use(each)}
             refused_in = {namespace for refused, namespace in self._refusals if refused == right}
@@ -151,6 +161,16 @@ class RightsCheck:
         errors = [f"missing rights for {feature}: {', '.join(gaps)}" for feature, gaps in missing.items()]
         warnings += [f"no cluster-wide rights for {feature}: {', '.join(gaps)}" for feature, gaps in unused.items()]
         return errors, warnings
+
+    async def _review_rules(self) -> None:
+        """An authorizer that cannot list its rules, such as a cloud's webhook, makes the answer incomplete."""
+        self._requests += 1
+        reply = await self._api.request("POST", _RULES_REVIEWS, {"spec": {"namespace": _NO_NAMESPACE}})
+        status, before, self._rules = reply.body.get("status") if reply.ok else None, self._rules, None
+        if status and not status.get("incomplete"):
+            self._rules = frozenset(map(orjson.dumps, status.get("resourceRules") or ()))
+        if self._rules is None or self._rules != before:
+            self._granted_everywhere.clear()
 
     async def _is_in_use(self, feature: Feature) -> bool:
         if feature in (Feature.CONSOLIDATION, Feature.REMOVE_HOOK):

@@ -92,6 +92,35 @@ async def test_scheduling_needs_its_rights_and_unused_features_only_warn(user, l
     assert not await is_granted(check)
 
 
+class Reviews:
+    """Counts the rights that are asked for."""
+
+    def __init__(self, api, is_incomplete):
+        self._api, self._is_incomplete, self.count = api, is_incomplete, 0
+
+    async def request(self, method, path, body=None, **options):
+        reply = await self._api.request(method, path, body, **options)
+        self.count += path.endswith("selfsubjectaccessreviews")
+        if self._is_incomplete and path.endswith("selfsubjectrulesreviews"):
+            reply.body["status"]["incomplete"] = True
+        return reply
+
+
+@integration
+@pytest.mark.parametrize("is_incomplete", [False, True])
+async def test_granted_rights_are_asked_again_only_if_the_rules_may_have_changed(user, limited_api, is_incomplete):
+    withdraw = user.grant({right for _, right in NEEDS} - rights_of(Feature.WATCHING))
+    reviews = Reviews(limited_api, is_incomplete)
+    check = RightsCheck(reviews, NEEDS, Policy)
+    assert await is_granted(check)
+    first = reviews.count
+    assert await is_granted(check)
+    assert first > 50
+    assert reviews.count - first == (first if is_incomplete else 0)
+    withdraw()
+    assert not await is_granted(check)
+
+
 @integration
 async def test_consolidation_is_in_use_with_a_labelled_node_unless_the_policy_holds_it(kube, user, limited_api, caplog):
     user.grant(rights_of(Feature.SCHEDULING))
