@@ -125,8 +125,7 @@ class Domains:
 
     def _tally(self, key: str, query: Query, counted: Mask | None) -> Counter[Hashable]:
         ledger = self._state.ledger
-        totals = topology.per_domain(ledger, key, query, counted)[0].tolist()
-        tally = Counter({value: totals[at] for value, at in ledger.grid.column(key).id_of.items() if totals[at]})
+        tally = Counter(topology.per_value(ledger, key, query, counted))
         tagged = {profile: shares for tag in query.tags for profile, shares in self._given.get(tag, {}).items()}
         for profile, shares in tagged.items():
             for labels, pods in shares if ledger.census.selects(query, profile) else ():

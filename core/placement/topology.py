@@ -1,6 +1,6 @@
 """Counting pods by topology domain, for the rules that look at a node's neighbours."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -17,8 +17,10 @@ class KeyDomains:
     """What a topology key makes of the nodes. The caller must not change it."""
 
     def __init__(self, column: Column) -> None:
-        # Kept, because one that is built again may number its values otherwise.
-        self.column = column
+        # Copies. After a trial the grid may have another column, which numbers its values otherwise, and this one may
+        # keep the trial's changes.
+        self.of_node: Numbers = column.ids.copy()
+        self.values = list(column.id_of)
         self.labelled: Mask = column.ids > 0
         self.unlabelled: Mask = ~self.labelled
         self.count = int(np.count_nonzero(self.labelled))
@@ -41,15 +43,21 @@ def domains_of(ledger: Ledger, key: str) -> KeyDomains:
 
 
 def per_domain(ledger: Ledger, key: str, query: Query, counted: Mask | None) -> tuple[Numbers, Numbers]:
-    """The selected pods in each domain, and each node's domain. Nodes without the label are in none."""
-    column = domains_of(ledger, key).column
+    """The selected pods in each domain, and each node's domain, numbered as in `domains_of`. Zero is none."""
+    domains = domains_of(ledger, key)
     pods = ledger.census.count(query)
-    totals = np.zeros(len(column.id_of), np.int64)
+    totals = np.zeros(len(domains.values), np.int64)
     # Most nodes have none of them.
     slots = (pods > 0 if counted is None else (pods > 0) & counted).nonzero()[0]
-    np.add.at(totals, column.ids.take(slots), pods.take(slots))
+    np.add.at(totals, domains.of_node.take(slots), pods.take(slots))
     totals[0] = 0
-    return totals, column.ids
+    return totals, domains.of_node
+
+
+def per_value(ledger: Ledger, key: str, query: Query, counted: Mask | None) -> dict[Hashable, int]:
+    """The selected pods under each value of the label that has any."""
+    totals = per_domain(ledger, key, query, counted)[0].tolist()
+    return {value: pods for value, pods in zip(domains_of(ledger, key).values, totals, strict=True) if pods}
 
 
 def in_domain(ledger: Ledger, key: str, query: Query, counted: Mask | None = None) -> Numbers:
@@ -64,11 +72,10 @@ def occupied(ledger: Ledger, key: str, query: Query) -> Mask:
     domains = domains_of(ledger, key)
     if domains.are_single_nodes:
         return here & domains.labelled
-    column = domains.column
-    taken = np.zeros(len(column.id_of), np.bool_)
-    taken[column.ids[here]] = True
+    taken = np.zeros(len(domains.values), np.bool_)
+    taken[domains.of_node[here]] = True
     taken[0] = False
-    return taken.take(column.ids)
+    return taken.take(domains.of_node)
 
 
 def labelled(ledger: Ledger, keys: Iterable[str]) -> Mask:
