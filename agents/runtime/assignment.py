@@ -41,7 +41,8 @@ logger = logging.getLogger(__name__)
 _PARK_SECONDS = 10
 _LONGEST_PAUSE_SECONDS = 30
 # The topics whose fetch a shortcut may pause. On the others, operators, launchers and matchmakers wait for answers.
-_OUR_OWN = ("nodes", "pods", "bindings", "journal")
+# Nor may `nodes` wait: a watcher's heartbeat, on `pods`, vouches for the records that it has sent there before.
+_OUR_OWN = ("pods", "bindings", "journal")
 
 NOT_JOINED = "this worker has not joined its group yet"
 

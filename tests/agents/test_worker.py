@@ -14,7 +14,7 @@ from deadreckon.agents.runtime.worker import Worker
 from deadreckon.schemas.stored.entry import Entry
 from deadreckon.streams.dead_letters import assemble
 from deadreckon.streams.sink import KafkaSink
-from tests.agents.events import pod
+from tests.agents.events import node, pod
 from tests.agents.rig import NO_LISTS, clusters_on, until
 from tests.cluster.support import running
 from tests.support import story
@@ -174,6 +174,7 @@ async def test_shortcuts_pause_the_fetch_and_lose_nothing_to_another_producer_or
     async def flow(cluster):
         async with KafkaSink(rig.connection, cluster, shortcuts=worker.shortcuts) as sink:
             while flowing:
+                await sink.send([node("spare")])
                 await sink.send([pod(name := f"short-{next(numbers)}")])
                 rig.acknowledged[cluster].add(name)
                 await asyncio.sleep(0.05)
@@ -188,7 +189,7 @@ async def test_shortcuts_pause_the_fetch_and_lose_nothing_to_another_producer_or
     flowing = True
     async with running(worker.run()):
         flows = asyncio.gather(*map(flow, clusters))
-        await until(is_paused, "both fetches are paused")
+        await until(is_paused, "the fetches of pods and the journal are paused, and that of nodes is not")
         await rig.add_pods(clusters[0])
         await rig.all_bound()
         await rig.worker().serves(1)
