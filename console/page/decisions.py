@@ -1,6 +1,7 @@
 """The page's list of decisions: the latest, or a page of those that a filter lets through."""
 
 import time
+from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
@@ -16,6 +17,7 @@ from deadreckon.history.travel.playback import Playback
 from deadreckon.history.travel.recent import FEED, UNFED
 from deadreckon.history.travel.timeline import Timeline, each_paced
 from deadreckon.schemas.base import Json, format_time
+from deadreckon.schemas.concerns.permits import CheckReceipt
 from deadreckon.schemas.kinds.registry import KINDS
 
 _SCAN_SECONDS = 1.0
@@ -138,6 +140,9 @@ def _decision(decision: Decision) -> Json:
     reason, node = data.get("message") or data["reason"], data.get("node", "") if "name" in data else ""
     if written := what_it_writes(command.type, data):
         subject, node, reason = f"pod/{data['pod']}" if data.get("pod") else "", "", f"{written} ({reason})"
+    elif command.type == CheckReceipt.TYPE:
+        verdict = "Check {check} of {namespace}/{workload} version {version}: {status}."
+        subject, reason = "", f"{verdict.format_map(defaultdict(str, data))} {reason}"
     elif data.get("kind") in _NOT_EXPLAINED and "name" in data:
         subject, reason = "", f"{data['kind']} {'/'.join(filter(None, (namespace, data['name'])))}: {reason}"
     elif "room" in data or "fleet" in data:

@@ -5,13 +5,14 @@ from collections import Counter
 
 from deadreckon.console.page.devices_and_gangs import DEVICES, devices_by_node, gangs, node_notes
 from deadreckon.console.page.rooms import fleets, room_figures
-from deadreckon.console.page.waiting import LISTED, waiting_lists
+from deadreckon.console.page.waiting import LISTED, never_bound, waiting_lists
 from deadreckon.core import words
 from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.purchases import ON_ITS_WAY
 from deadreckon.core.buying.standing import pool_standings
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.launches.concern import Launches
+from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.model import Model
 from deadreckon.core.summary import gauges
 from deadreckon.history.travel.playback import Playback
@@ -31,6 +32,8 @@ def frame_of(playback: Playback, resource: str, has_record: bool = True) -> Json
     model = playback.model
     is_applied = has_record and not model.shadow
     devices, counts = devices_by_node(model), gauges(model)
+    unbound = never_bound(model, playback.recent.unsent_binds()) if is_applied else set()
+    counts = counts | {"assumed": counts["assumed"] - len(unbound)}
     extended = {name for node in model.state.nodes.values() for name in node["allocatable"] if "/" in name}
     return {
         "mode": "shadow" if model.shadow else "live",
@@ -44,13 +47,14 @@ def frame_of(playback: Playback, resource: str, has_record: bool = True) -> Json
         "seenCounts": counts if has_record else counts | _seen_counts(model),
         "resource": resource,
         "resources": [*_ALWAYS_OFFERED, *([DEVICES] if devices else ()), *sorted(extended)[:LISTED]],
-        "nodes": _nodes(model, resource, devices, has_record),
+        "nodes": _nodes(model, resource, devices, has_record, unbound),
         "nodeNotes": node_notes(model, resource, devices, is_applied),
         "gangs": gangs(model, LISTED),
         "pools": _pools(model, has_record),
         "hosts": _hosts(model),
         "fleets": fleets(model, has_record),
-        **waiting_lists(model, is_applied),
+        "strays": _strays(model),
+        **waiting_lists(model, is_applied, unbound),
     }
 
 
@@ -65,10 +69,13 @@ def _seen_counts(model: Model) -> dict[str, int]:
 
 
 def _is_unsent(purchase: PurchaseRow, has_record: bool) -> bool:
-    return not (has_record or purchase.machine or purchase.node) and purchase.stage in ("requested", "abandoning")
+    exists = purchase.machine or purchase.node or purchase.purpose == "found"
+    return not (has_record or exists) and purchase.stage in ("requested", "abandoning")
 
 
-def _nodes(model: Model, resource: str, devices: dict[str, Counter[str]], has_record: bool) -> list[list[str | int]]:
+def _nodes(
+    model: Model, resource: str, devices: dict[str, Counter[str]], has_record: bool, unbound: set[PodInfo]
+) -> list[list[str | int]]:
     """Name; allocatable, confirmed, assumed and reserved amounts; and what sets the node apart, if anything.
 
     One that has a price also has its type, and that price in words. Those on their way come last, as `launch/ID`.
@@ -77,11 +84,13 @@ def _nodes(model: Model, resource: str, devices: dict[str, Counter[str]], has_re
     unconfirmed = Counter[tuple[str, str]]()
     for owner in (*state.pods.off_node.values(), *ledger.reservations):
         if load := ledger.loads.get(owner):
-            unconfirmed[load[1], owner.standing] += dict(load[0].needs).get(resource, 0)
+            standing = "unsent" if owner in unbound else owner.standing
+            unconfirmed[load[1], standing] += dict(load[0].needs).get(resource, 0)
     rows: list[list[str | int]] = []
     for name, node in sorted(state.nodes.items()):
         assumed, reserved = unconfirmed.get((name, "assumed"), 0), unconfirmed.get((name, "reserved"), 0)
         confirmed = ledger.usage(name).requested.get(resource, 0) - assumed - reserved
+        confirmed -= unconfirmed.get((name, "unsent"), 0)
         mark = _condition(model, name, has_record)
         rows.append([name, node["allocatable"].get(resource, 0), confirmed, assumed, reserved, mark])
         if resource == DEVICES and (counts := devices.get(name)):
@@ -91,6 +100,8 @@ def _nodes(model: Model, resource: str, devices: dict[str, Counter[str]], has_re
     for _, purchase in sorted(market.purchases.rows.items()):
         if not purchase.node and purchase.stage in _COMING:
             mark = _COMING["proposed" if _is_unsent(purchase, has_record) else purchase.stage]
+            if purchase.purpose == "found" and purchase.stage in ON_ITS_WAY:
+                mark = "leaked?"
             name, total = purchase.expected["name"], purchase.expected["allocatable"].get(resource, 0)
             kind = words.node_type(purchase.type, purchase.capacity_type)
             kept = ledger.usage(name).requested.get(resource, 0)
@@ -110,7 +121,7 @@ def _pools(model: Model, has_record: bool) -> Json:
                 "pool": name,
                 **{key: pool[key] for key in _OF_A_POOL},
                 "types": pool["types"][:_TYPES_LISTED],
-                "launching": pool["launching"] - sum(each.stage in ON_ITS_WAY for each in unsent),
+                "launching": pool["launching"] - pool["found"] - sum(each.stage in ON_ITS_WAY for each in unsent),
                 "price": words.price(price),
                 "unsent": len(unsent),
                 "unsentPrice": words.price(unsent_price),
@@ -134,6 +145,14 @@ def _condition(model: Model, name: str, has_record: bool) -> str:
     if name in model.state.ledger.closed:
         return "closed" if has_record else "would close"
     return ""
+
+
+def _strays(model: Model) -> Json:
+    """Pods that are bound to a node which the cluster does not have. They are on no card of the map."""
+    pods, nodes = model.state.pods, model.state.nodes
+    strays = [(pod.full_name, name) for name in pods.by_node.keys() - nodes.keys() for pod in pods.on(name) if pod.node]
+    items = [{"pod": pod, "node": node} for pod, node in heapq.nsmallest(LISTED, strays)]
+    return {"total": len(strays), "items": items}
 
 
 def _hosts(model: Model) -> Json:

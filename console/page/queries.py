@@ -36,7 +36,7 @@ class PageQueries:
         self._has_had_large = False
         # One at a time, since each needs a copy of a model.
         self._saving = asyncio.Lock()
-        self._savings = LRUCache[tuple[str, int, int], Json](4)
+        self._savings = LRUCache[tuple[str, int, int, int], Json](4)
 
     async def ask(self, question: str, query: Json) -> tuple[int, bytes]:
         cluster = query.get("cluster") or self._cluster
@@ -75,7 +75,7 @@ class PageQueries:
             return await search(timeline, query["text"], moment)
         if question == "decisions":
             return await page_of_decisions(timeline, Decisions.model_validate(query, extra="ignore"))
-        return await self._saved(timeline, moment)
+        return await self._saved(timeline, moment, query.get("have"))
 
     def _reclaim(self) -> None:
         """A model that was let go is a web of cycles, and the collector seldom comes by itself."""
@@ -109,15 +109,16 @@ class PageQueries:
             now = time.time_ns() // 1000 if timeline.source.live else 0
             return playback.model.concern(Permits).listing.page(wanted, query["start"], query["limit"], now).to_json()
 
-    async def _saved(self, timeline: Timeline, moment: int | None) -> Json:
+    async def _saved(self, timeline: Timeline, moment: int | None, have: int | None) -> Json:
         async with self._saving:
-            async with timeline.at(moment) as playback:
-                key = playback.model.cluster, playback.model.revision, moment or 0
+            async with timeline.as_drawn(moment, have) as playback:
+                key = playback.model.cluster, playback.model.offset, playback.model.revision, moment or 0
                 if found := self._savings.get(key):
                     return found
                 copy = SavedModel.of(playback)
             # The copy takes the cursor's place in memory.
-            timeline.drop_cursor()
+            if timeline.is_large:
+                timeline.drop_cursor()
             body = (await asyncio.to_thread(savings, key[0], copy.rows())).to_json()
             self._savings[key] = body
             self._reclaim()

@@ -62,6 +62,8 @@ class Decisions(OfCluster):
 class Savings(OfCluster):
     """As `deadreckon savings --json`."""
 
+    have: int | None = Field(None, description="If the model is still at this offset, newer entries are left out.")
+
 
 QUESTIONS: dict[str, type[Schema]] = {
     "clusters": Clusters,

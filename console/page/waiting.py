@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 
 from deadreckon.console.page.devices_and_gangs import gang_message, preparing
 from deadreckon.console.pending import PendingKind, pending_pods
+from deadreckon.core import words
 from deadreckon.core.buying.market import Market
 from deadreckon.core.buying.purchases import ON_ITS_WAY
 from deadreckon.core.inventory.pods import PodInfo
@@ -17,9 +18,17 @@ LISTED = 50
 _WOULD = {"assumed": "would bind", "preparing": "would prepare", "reserved": "would hold", "nominated": "would preempt"}
 
 
-def waiting_lists(model: Model, is_applied: bool) -> Json:
+def never_bound(model: Model, unsent_binds: Collection[str]) -> set[PodInfo]:
+    """The pods that the replay has assumed on the strength of a bind that was never sent."""
+    pods = model.state.pods
+    return {pods[uid] for uid in unsent_binds if uid in pods and _stage(pods[uid]) == "assumed"}
+
+
+def waiting_lists(model: Model, is_applied: bool, unbound: set[PodInfo]) -> Json:
     off_node = model.state.pods.off_node.values()
     pending = pending_pods(model, is_applied)
+    for pod in unbound:
+        pending[pod] = "unsent"
     permits = [pod for pod in off_node if pod.permit and pod.permit.state != "released"]
     return {
         "pending": {
@@ -46,9 +55,14 @@ def _stage(pod: PodInfo) -> str:
 def _pending(model: Model, pod: PodInfo, kind: PendingKind, is_applied: bool) -> Json:
     item = {"pod": pod.full_name, "kind": kind, "scheduler": pod.fact["scheduler"], "node": ""}
     held = pod.permit.message if pod.permit else ""
+    if not held and (gates := pod.fact.get("gates")):
+        held = f"It waits for its scheduling gates: {words.listed(gates)}."
     if not pod.scheduling:
         return item | {"stage": kind, "message": held}
     stage, message = pod.scheduling.stage, pod.scheduling.message or held
+    if kind == "unsent" and is_applied:
+        message = f"Only the replay binds it to {pod.scheduling.target}."
+        return item | {"stage": "bind never sent", "message": message}
     if kind == "unsent":
         if stage == "preparing":
             message = f"It would wait for {preparing(model, pod)['awaits']}."

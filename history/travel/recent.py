@@ -14,9 +14,18 @@ from deadreckon.schemas.stored.entry import Entry
 Decided = tuple[Entry, list[Decision]]
 
 _RECENT_ITEMS = 20_000
+_UNSENT_BINDS = 10_000
 FEED = 60
 # They only restate what other commands and the panels show.
-UNFED = ("fleet.status", "room.shield", "room.unshield", "pool.status", "podgroup.status", "machines.list")
+UNFED = (
+    "fleet.status",
+    "room.status",
+    "room.shield",
+    "room.unshield",
+    "pool.status",
+    "podgroup.status",
+    "machines.list",
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,7 @@ class SavedDecisions:
     position: int | None = None
     feed: tuple[Decision, ...] = ()
     disputed_from: int | None = None
+    unsent_binds: tuple[str, ...] = ()
 
 
 class RecentDecisions:
@@ -34,6 +44,7 @@ class RecentDecisions:
         self.position = saved.position
         self._feed = deque(saved.feed, maxlen=FEED)
         self._disputed_from = saved.disputed_from
+        self._unsent_binds = dict.fromkeys(saved.unsent_binds)
         self._last_closed: Decided | None = None
         self.on_closed: Callable[[Entry, list[Decision]], None] = lambda *_: None
         self._open = deque[tuple[Entry, list[Command]]]()
@@ -87,6 +98,7 @@ class RecentDecisions:
 
     def _keep(self, entry: Entry, decisions: list[Decision]) -> None:
         self._feed.extend(_fed(decisions))
+        _note_binds(self._unsent_binds, decisions)
         if self._disputed_from is None:
             self._disputed_from = _first_dispute([(entry, decisions)])
         self._last_closed = entry, decisions
@@ -102,6 +114,13 @@ class RecentDecisions:
         """The first entry for which the replay and the record disagree."""
         return _first_dispute(self.provisional()) if self._disputed_from is None else self._disputed_from
 
+    def unsent_binds(self) -> tuple[str, ...]:
+        """The uids of the pods whose last bind in the replay was never sent."""
+        uids = self._unsent_binds.copy()
+        for _, decisions in self.provisional():
+            _note_binds(uids, decisions)
+        return tuple(uids)
+
     @property
     def awaits_record(self) -> bool:
         """Some command is recomputed, and may yet be published."""
@@ -111,7 +130,7 @@ class RecentDecisions:
         reconciler = self.reconciler.copy()
         for entry, replayed in self._open:
             reconciler.close(entry, replayed)
-        return SavedDecisions(reconciler, self.position, tuple(self.feed()), self.disputed_from())
+        return SavedDecisions(reconciler, self.position, tuple(self.feed()), self.disputed_from(), self.unsent_binds())
 
 
 def size_of(entry: Entry, commands: list[Command] | list[Decision]) -> int:
@@ -120,6 +139,18 @@ def size_of(entry: Entry, commands: list[Command] | list[Decision]) -> int:
 
 def _fed(decisions: list[Decision]) -> Iterable[Decision]:
     return (each for each in decisions if each.is_disputed or each.command.type not in UNFED)
+
+
+def _note_binds(unsent: dict[str, None], decisions: list[Decision]) -> None:
+    for command, provenance in decisions:
+        if command.type != "pod.bind":
+            continue
+        if provenance == "never-sent":
+            unsent[command.data["uid"]] = None
+            if len(unsent) > _UNSENT_BINDS:
+                del unsent[next(iter(unsent))]
+        elif provenance == "sent":
+            unsent.pop(command.data["uid"], None)
 
 
 def _first_dispute(decided: list[Decided]) -> int | None:

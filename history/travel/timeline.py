@@ -85,6 +85,17 @@ class Timeline:
                 yield playback
 
     @asynccontextmanager
+    async def as_drawn(self, moment: int | None, offset: int | None) -> AsyncIterator[Playback]:
+        """As `at`, but a head that is still at `offset` is left there."""
+        if moment is None:
+            async with self._head_lock:
+                if self._head and self._head.model.offset == offset:
+                    yield self._head
+                    return
+        async with self.at(moment) as playback:
+            yield playback
+
+    @asynccontextmanager
     async def before(self, moment: int) -> AsyncIterator[Playback]:
         """The nearest playback that has no entry after `moment`, to be stepped on by the caller."""
         async with self._cursor_lock:

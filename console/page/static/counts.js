@@ -6,12 +6,12 @@ const KINDS = { unsent: "we would place", ours: "we cannot place yet", elsewhere
 
 const some = (count, text) => count > 0 && `${number(count)} ${text}`;
 
-export function showCounts({ counts, seenCounts: seen, pending, pools, isApplied }) {
+export function showCounts({ counts, seenCounts: seen, pending, pools, strays, isApplied }) {
   const kinds = Object.entries(KINDS).map(([kind, text]) => some(pending.kinds[kind], text));
   const share = (part, whole) => `${number(part)} / ${number(whole)}`;
   const figures = [
     ["Nodes", number(counts.nodes), "", some(seen.draining, "draining"), some(counts.draining - seen.draining, "we would drain")],
-    ["Pods", number(counts.pods), ""],
+    ["Pods", number(counts.pods), "", some(strays.total, "on missing nodes")],
     ["Pending", number(pending.total), pending.total ? "warn" : "", ...(isApplied && pending.total === counts.pending ? [] : kinds)],
     isApplied && ["Assumed", number(counts.assumed), ""],
     isApplied && ["Reserved", number(counts.reserved), "", some(counts.preparing, "preparing")],

@@ -1,6 +1,6 @@
 // The list of decisions, its filter and its pages.
 
-import { byId, clock, el, fill, link } from "./dom.js";
+import { byId, clock, day, el, fill, link, stamp } from "./dom.js";
 import { keepingFocus } from "./focus.js";
 import { readingBack, serial } from "./serial.js";
 
@@ -20,6 +20,8 @@ const PROVENANCE = {
 const FILTERS = ["type", "namespace", "subject"];
 const PAGE = 60;
 const TYPING_MS = 300;
+// A mouse that was left lying on the list must not hide what happens next.
+const HOLD_MS = 10_000;
 
 // The newest of all come with each frame. Older ones, and those of a filter, are asked for.
 export class DecisionList {
@@ -32,16 +34,23 @@ export class DecisionList {
   #next = null;
   #typing = null;
   #isPointedAt = false;
+  #hold = null;
   #rows = new Map();
 
   constructor({ view, ask, change }) {
     Object.assign(this, { view, ask });
     // A finger leaves when it is lifted, though what it touched goes on matching :hover.
-    byId("feed").addEventListener("pointerenter", () => (this.#isPointedAt = true));
-    byId("feed").addEventListener("pointerleave", () => {
+    const release = () => {
       this.#isPointedAt = false;
       requestAnimationFrame(() => this.#draw());
-    });
+    };
+    const hold = () => {
+      this.#isPointedAt = true;
+      clearTimeout(this.#hold);
+      this.#hold = setTimeout(release, HOLD_MS);
+    };
+    for (const type of ["pointerenter", "pointermove", "wheel"]) byId("feed").addEventListener(type, hold, { passive: true });
+    byId("feed").addEventListener("pointerleave", release);
     const turns = { older: () => [...this.#starts, this.#next], newer: () => this.#starts.slice(0, -1), newest: () => [] };
     for (const id in turns) byId(id).addEventListener("click", () => byId(id).ariaDisabled === "true" || this.#turnTo(turns[id]()));
     const apply = () => {
@@ -121,8 +130,9 @@ export class DecisionList {
     const last = isLooking ? "Looking…" : failed ? note : [!items.length && next === null && none, note].filter(Boolean).join(" ");
     // A row stays the same element for as long as it is shown, and so keeps the focus and the selection.
     const before = this.#rows;
-    const keyed = items.map((decision) => [JSON.stringify([decision, hasRecord]), decision]);
-    this.#rows = new Map(keyed.map(([key, decision]) => [key, before.get(key) ?? el("li", "", ...row(decision, hasRecord))]));
+    const today = day(this.#frame.shownTime);
+    const keyed = items.map((decision) => [JSON.stringify([decision, hasRecord, today]), decision]);
+    this.#rows = new Map(keyed.map(([key, decision]) => [key, before.get(key) ?? el("li", "", ...row(decision, hasRecord, today))]));
     if (last) this.#rows.set(last, before.get(last) ?? el("li", failed ? "bad" : "quiet", last));
     keepingFocus(byId("feed"), () => arrange(byId("feed"), [...this.#rows.values()]));
     // Not `disabled`, which would take the focus from the one that was just pressed.
@@ -157,7 +167,7 @@ function arrange(list, rows) {
   rows.forEach((each, index) => list.children[index] === each || list.insertBefore(each, list.children[index] ?? null));
 }
 
-function row(decision, hasRecord) {
+function row(decision, hasRecord, today) {
   const tone = TONES.find(([pattern]) => pattern.test(decision.type))?.[1] ?? "";
   const wasSent = decision.provenance.startsWith("sent") && !decision.shadow;
   const isDisputed = PROVENANCE[decision.provenance]?.[0] === "bad";
@@ -165,8 +175,10 @@ function row(decision, hasRecord) {
   const badge = mark && el("span", `badge ${mark[0]}`, mark[1]);
   const type = el("span", `type ${wasSent ? tone : `quiet ${decision.provenance}`}`, decision.shadow ? `shadow.${decision.type}` : decision.type);
   const where = decision.node ? ["on ", link(`node/${decision.node}`), ": "] : [];
+  const time = el("time", "", day(decision.time) !== today && `${day(decision.time)} `, clock(decision.time));
+  time.title = stamp(decision.time);
   return [
-    el("div", "line", type, decision.subject && link(decision.subject), badge, el("time", "", clock(decision.time))),
+    el("div", "line", type, decision.subject && link(decision.subject), badge, time),
     el("p", "quiet", ...where, decision.reason),
   ];
 }

@@ -43,6 +43,7 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 const HOURS_A_MONTH = 730;
 export const monthly = (perHour) => (perHour * HOURS_A_MONTH).toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const clock = (microseconds) => stamp(microseconds).slice(11, 19);
+export const day = (microseconds) => stamp(microseconds).slice(0, 10);
 
 // Always in cores and in Gi, so that figures can be compared and added.
 export function amount(resource, units) {

@@ -71,7 +71,8 @@ function take(answer, asked) {
 
 function draw() {
   if (!frame) return;
-  document.querySelector("main").classList.remove("empty");
+  // Of a cluster without entries nothing is known, not even that no pod is pending.
+  document.querySelector("main").classList.toggle("empty", frame.first === null);
   document.title = `${frame.cluster} · deadreckon`;
   showCounts(frame);
   options(byId("resource"), [...new Set([...frame.resources, view.resource])], view.resource);

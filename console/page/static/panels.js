@@ -33,7 +33,7 @@ function optionalList(id, data, isShown, row) {
 // The text is part of each item, so that the list is drawn again when it changes.
 const timed = (data, text) => ({ ...data, items: data.items.map((item) => ({ ...item, timer: text(item) })) });
 
-export function showLists({ pending, preparing, preempting, permits, hosts, isApplied, hasRecord, elapsed, notActingBecause }) {
+export function showLists({ pending, preparing, preempting, permits, hosts, strays, isApplied, hasRecord, elapsed, notActingBecause }) {
   list("pending", pending, "No pod is pending.", ({ pod, kind, stage, node, scheduler, message }) => [
     el("div", "line", link(`pod/${pod}`), badge(kind === "elsewhere" ? "quiet" : "warn", STAGES[stage] ?? stage)),
     el("p", "quiet", ...(node ? ["We would put it on ", link(`node/${node}`), ". "] : []), kind === "elsewhere" && `It is for ${scheduler}. `, message),
@@ -45,6 +45,10 @@ export function showLists({ pending, preparing, preempting, permits, hosts, isAp
   optionalList("preempting", preempting, isApplied, ({ pod, node, victims }) => [
     el("div", "line", link(`pod/${pod}`), badge("warn", counted(victims, "victim"))),
     el("p", "quiet", "It waits for space on ", link(`node/${node}`), "."),
+  ]);
+  optionalList("strays", strays, true, ({ pod, node }) => [
+    el("div", "line", link(`pod/${pod}`)),
+    el("p", "quiet", "It is bound to ", link(`node/${node}`), ", which is not in the cluster."),
   ]);
   const countdown = ({ left, state }) => {
     if (left === null) return isApplied ? state : `would reject: ${state}`;

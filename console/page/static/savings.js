@@ -2,24 +2,31 @@
 
 import { change, view } from "./address.js";
 import { SAVINGS } from "./answer.js";
-import { amount, byId, clock, counted, el, figure, monthly } from "./dom.js";
+import { amount, byId, clock, counted, el, figure, fill, monthly } from "./dom.js";
 import { serial } from "./serial.js";
 import { ask } from "./server.js";
-import { parseTime } from "./times.js";
+import { duration, parseTime, SECOND } from "./times.js";
 
 const MOST_NODES_UNASKED = 200;
-const REST_MS = 5000;
+const REST_MS = 500;
+const PROMPT_MS = 300;
+// Figures this far from the map are dimmed.
+const OUTDATED = 3 * SECOND;
 const NAMES = { nodes: "Nodes", cpu: "CPU cores", memory: "Memory" };
 
 export class SavingsPanel {
   #due = 0;
   #offset = null;
+  #frame = null;
+  // The answer that is shown.
+  #saved = null;
 
   constructor() {
     byId("savings-more").addEventListener("click", () => change({ why: SAVINGS }));
   }
 
   show(frame) {
+    this.#frame = frame;
     byId("savings-panel").hidden = !frame.counts.nodes;
     if (!byId("savings").hasChildNodes()) this.#put(el("p", "quiet", "Working it out…"));
     if (frame.isApplied && frame.counts.nodes > MOST_NODES_UNASKED) {
@@ -27,7 +34,22 @@ export class SavingsPanel {
     } else if (frame.counts.nodes && frame.caughtUp && frame.askedTime === view.time && this.#isDue(frame)) {
       [this.#due, this.#offset] = [Infinity, frame.offset];
       this.#refresh();
+      // Most answers come at once, and the line would only flicker.
+      return void setTimeout(() => this.#showTime(), PROMPT_MS);
     }
+    this.#showTime();
+  }
+
+  // The map moves on while the saving is worked out, and a second can empty a node.
+  #showTime() {
+    const [saved, frame] = [this.#saved, this.#frame];
+    const time = saved && parseTime(saved.time);
+    const gap = saved && saved.offset !== frame.offset ? frame.time - time : 0;
+    const apart = `${Math.abs(gap) < SECOND ? "under 1 s" : duration(Math.abs(gap))} ${gap > 0 ? "before" : "after"} the map`;
+    const isOutdated = Math.abs(gap) >= OUTDATED;
+    byId("savings-time").textContent = !saved ? "" : gap ? `As of ${clock(time)}, ${apart}` : "As of the map's time";
+    byId("savings-time").className = isOutdated ? "warn" : "quiet";
+    byId("savings").classList.toggle("outdated", isOutdated);
   }
 
   #isDue({ offset }) {
@@ -45,25 +67,31 @@ export class SavingsPanel {
   }
 
   #put(...content) {
-    byId("savings").replaceChildren(...content);
+    this.#saved = null;
+    fill(byId("savings"), content.map((each) => each.textContent), () => content);
     byId("savings").classList.remove("stale");
+    this.#showTime();
   }
 
   #refresh = serial(async (isCurrent) => {
     const started = performance.now();
-    const content = await ask("savings").then(figures, (error) => {
-      this.#offset = null;
-      return [el("p", "bad", error.message)];
-    });
+    const saved = await ask("savings", { have: this.#offset }).catch((error) => error);
     // The cluster or the time has changed meanwhile.
     if (!isCurrent() || this.#due === 0) return;
-    this.#put(...content);
+    if (saved instanceof Error) {
+      this.#offset = null;
+      this.#put(el("p", "bad", saved.message));
+    } else {
+      this.#put(...figures(saved, byId("savings").querySelector("details")?.open));
+      this.#saved = saved;
+      this.#showTime();
+    }
     // On a large cluster this takes long, and must not keep the replay process busy for ever.
     this.#due = performance.now() + Math.max(REST_MS, 10 * (performance.now() - started));
   });
 }
 
-function figures({ headline, saved, total, price, time, notes }) {
+function figures({ headline, saved, total, price, notes }, areCaveatsOpen = false) {
   const of = (part, whole, text) => el("small", "", `of ${text}, ${Math.floor((100 * part) / whole)}%`);
   const shown = Object.entries(saved)
     .filter(([, units]) => units)
@@ -71,10 +99,11 @@ function figures({ headline, saved, total, price, time, notes }) {
   if (price?.saved) {
     shown.unshift(figure("Cost a month", monthly(price.saved), "good", of(price.saved, price.now, monthly(price.now))));
   }
-  const asOf = `As of ${clock(parseTime(time))}`;
+  const caveats = el("details", "quiet small", el("summary", "", counted(notes.length, "caveat")), ...notes.map((note) => el("p", "", note)));
+  caveats.open = areCaveatsOpen;
   return [
     shown.length > 0 && el("dl", "figures", ...shown),
     el("p", "", headline),
-    notes.length ? el("details", "quiet small", el("summary", "", `${asOf}, with ${counted(notes.length, "caveat")}`), ...notes.map((note) => el("p", "", note))) : el("p", "quiet small", asOf),
+    notes.length > 0 && caveats,
   ].filter(Boolean);
 }

@@ -1,10 +1,11 @@
 // The slider and the time field. The field has the exact time of what is drawn, and takes whatever `--until` takes.
 
 import { change, view } from "./address.js";
-import { byId } from "./dom.js";
+import { byId, day } from "./dom.js";
 import { parseTime, SECOND, stamp } from "./times.js";
 
 const STEPS = 1000;
+const TIME_OF_DAY = /^\d\d:\d\d/;
 
 export class TimeBar {
   #frame = null;
@@ -63,9 +64,11 @@ export class TimeBar {
 
   #goToTyped() {
     const clock = byId("clock");
-    const time = parseTime(clock.value);
-    if (time === null && clock.value.trim()) {
-      clock.setCustomValidity("Give a time such as 2026-01-01T00:00:00Z, or an age such as 15m.");
+    // The lists give times of day, which are of the day that is shown.
+    const text = clock.value.trim();
+    const time = parseTime(TIME_OF_DAY.test(text) && this.#frame ? `${day(this.#frame.shownTime)} ${text}` : text);
+    if (time === null && text) {
+      clock.setCustomValidity("Give a time such as 2026-01-01T00:00:00Z or 03:15, or an age such as 15m.");
       return void clock.reportValidity();
     }
     this.#edit(false);

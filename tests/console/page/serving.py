@@ -51,6 +51,21 @@ class Snapshotted(HistoryCopy):
         return earlier[-1] if earlier else await super().origin(time)
 
 
+class Growing(HistoryCopy):
+    """A live journal, of which the test lets more and more be seen."""
+
+    live = True
+
+    def __init__(self, history, end):
+        super().__init__(history)
+        self.end = end
+
+    async def entries(self, position):
+        async for entry in super().entries(position):
+            if entry.offset < self.end:
+                yield entry
+
+
 @contextlib.asynccontextmanager
 async def viewing(history):
     with contextlib.closing(HistoryCopy(history)) as recording:

@@ -9,10 +9,9 @@ from playwright.async_api import expect
 from deadreckon.console.page.queries import PageQueries
 from deadreckon.core.explain.answer import Subject
 from deadreckon.history.travel import reading_back, recent, timeline
-from deadreckon.history.travel.sources import HistoryCopy
 from deadreckon.history.why import explain
 from deadreckon.schemas.base import SECOND
-from tests.console.page.serving import Snapshotted, history_of, serving
+from tests.console.page.serving import Growing, Snapshotted, history_of, serving
 from tests.support.browser import watched_page
 from tests.support.story import gone, node, pod
 
@@ -62,20 +61,9 @@ async def url():
             yield url
 
 
-class Growing(HistoryCopy):
-    """A live journal, of which the test lets more and more be seen."""
-
-    live, end = True, 20
-
-    async def entries(self, position):
-        async for entry in super().entries(position):
-            if entry.offset < self.end:
-                yield entry
-
-
 @contextlib.asynccontextmanager
 async def growing(page):
-    with contextlib.closing(Growing(STORY)) as source:
+    with contextlib.closing(Growing(STORY, 20)) as source:
         async with serving(PageQueries(source, "test")) as url:
             await page.goto(url)
             await expect(page.locator("#feed li").first).to_contain_text("job6")
