@@ -51,6 +51,8 @@ class Games:
         self.seat_observers: list[Callable[[Room, str], None]] = []
         # Its own, so that backfill leaves the rest of a seed's cluster as it is. None where the logic lacks backfill.
         self.backfill: Random | None = None
+        # The share of servers that say which allocation they have heard of.
+        self.sends_seen = 0.5
         # By request, the map that it selects.
         self.wanted_maps: dict[str, str] = {}
         self._sequence = 0
@@ -152,7 +154,7 @@ class Games:
             self.rooms.pop(reading.uid(pod), None)
         elif reading.phase(pod) == "Running" and reading.uid(pod) not in self.rooms:
             room = self.rooms[reading.uid(pod)] = Room(pod)
-            room.seen = 0 if self.backfill and self.backfill.random() < 0.5 else None
+            room.seen = 0 if self.backfill and self.backfill.random() < self.sends_seen else None
             self._world.soon(self._ping, room)
 
     def _ping(self, room: Room) -> None:

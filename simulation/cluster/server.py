@@ -31,6 +31,7 @@ _PATH = re.compile(
     r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/(?P<namespace>[^/]+)(?=/))?/(?P<plural>[^/]+)"
     r"(?:/(?P<name>[^/]+)(?:/(?P<part>[^/]+))?)?"
 )
+_ROOM = re.compile(r"/apis/deadreckon\.io/[^/]+/namespaces/[^/]+/rooms/[^/]+")
 _REASONS = {400: "BadRequest", 404: "NotFound", 409: "Conflict", 410: "Expired", 422: "Invalid", 429: "TooManyRequests"}
 _CREATED: Answer = 201, {"kind": "Status", "apiVersion": "v1", "status": "Success", "code": 201}
 _OPEN_LISTS = 64
@@ -82,6 +83,9 @@ class Server:
     def handle(
         self, method: str, path: str, body: Any = None, params: Mapping[str, Any] | None = None, content_type: str = ""
     ) -> Answer:
+        # Nothing reads a Room back, so none is kept.
+        if method == "PATCH" and _ROOM.fullmatch(path):
+            return 200, body
         try:
             kind, key, part = route(path)
             if kind == "PodGroup" and not path.startswith(f"/apis/{self.pod_group_api}/"):

@@ -1,10 +1,13 @@
 """The demo's script: a round of changes every 20 seconds, under a policy whose timers are seconds, not minutes."""
 
+from random import Random
+
 from deadreckon.schemas import names
 from deadreckon.schemas.base import Json
-from deadreckon.simulation.cluster import checks, fit, manifests, pool_workload, reading
+from deadreckon.simulation.cluster import checks, claim_manifests, fit, manifests, pool_workload, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.controllers import ReplicaSet
+from deadreckon.simulation.cluster.store import merged
 from deadreckon.simulation.cluster.workload import CONCERNS, Workload
 
 POLICY: Json = {
@@ -31,6 +34,7 @@ _NODES = 7
 # The pool is for `render` alone, so that the other pods still compete for their nodes.
 _FOR_RENDER = {"key": "render", "effect": "NoSchedule"}
 _ZONE = "a"
+_GANG, _GANG_SIZE = "train", 2
 
 
 class DemoScript:
@@ -40,6 +44,10 @@ class DemoScript:
         self._rounds = 0
         cluster.lag = 0.4
         cluster.games.match_seconds = (2, 5)
+        cluster.games.backfill = Random(1)
+        # Otherwise a backfill that comes as its match ends keeps an old room for several rounds.
+        cluster.games.sends_seen = 1
+        cluster.server.pod_group_api = claim_manifests.COSCHEDULING
 
     def set_stage(self) -> None:
         workload = self._workload
@@ -48,6 +56,7 @@ class DemoScript:
         workload.add_mac(launcher=False)
         for app, replicas in (("web", 10), ("cache", 2), ("proxy", 2)):
             workload.deploy(app, replicas)
+        self._start_gang()
         workload.add_fleet({"replicas": 6, "maxSurge": 2, "downSurge": 2})
         # Quiet for long enough that a burst has ebbed before its nodes are looked at.
         terms: Json = {"disruption": {"quietSeconds": 4}, "budgets": [{"nodes": "100%"}]}
@@ -81,6 +90,14 @@ class DemoScript:
     def _add_nodes(self) -> None:
         for _ in range(_NODES - sum(map(_is_plain, self._cluster.store.all("Node")))):
             self._workload.add_node(cpu=4)
+
+    def _start_gang(self) -> None:
+        cluster, api = self._cluster, claim_manifests.COSCHEDULING
+        cluster.store.create(claim_manifests.pod_group(api, _GANG, _GANG_SIZE, in_one_zone=False))
+        member = merged(
+            manifests.pod(_GANG, manifests.pod_spec(100)), {"metadata": claim_manifests.member_of(api, _GANG)}
+        )
+        cluster.replicas.declare(ReplicaSet(_GANG, _GANG_SIZE, member))
 
     def _render_in_a_burst(self) -> None:
         """Five more pods need two medium nodes and a small one, which is sold out. Later, one pod is left."""

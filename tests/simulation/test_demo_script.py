@@ -14,7 +14,7 @@ from deadreckon.simulation.faults.roles import SimulatedRoles, Wiring
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
-def test_the_script_soon_drains_and_removes_a_node_and_replaces_a_bought_one_by_a_cheaper(seed):
+def test_the_script_soon_drains_and_removes_a_node_and_replaces_a_bought_one_by_a_cheaper(seed, caplog):
     loop, violations, commands = VirtualLoop(), [], []
 
     async def first_round():
@@ -34,6 +34,9 @@ def test_the_script_soon_drains_and_removes_a_node_and_replaces_a_bought_one_by_
 
     loop.run(first_round(), until=lambda: bool(violations))
     assert violations == []
+    assert "cannot write" not in caplog.text
+    assert any(each.type == "pod.bind" and each.data["name"].startswith("train") for each in commands)
+    assert any(each.type == "room.allocate" and each.data.get("backfill") for each in commands)
     evicted_from = {each.data["node"] for each in commands if each.type == "pod.evict" and each.data.get("plan")}
     assert evicted_from & {each.data["node"] for each in commands if each.type == "node.remove"}
     orders = [each.data for each in commands if each.type == "node.create"]
