@@ -113,7 +113,10 @@ def _pools(model: Model, has_record: bool) -> Json:
     """A price is of the machines that exist or were ordered. What we would order stands apart."""
     market, items, total = model.concern(Market), [], 0
     for name, pool in pool_standings(model.state, market).items():
-        unsent = [each for each in market.purchases.rows.values() if each.pool == name and _is_unsent(each, has_record)]
+        purchases = [each for each in market.purchases.rows.values() if each.pool == name]
+        unsent = [each for each in purchases if _is_unsent(each, has_record)]
+        # One that has a Node is among the nodes, and one that was only found may never come.
+        coming = [each for each in purchases if each.stage in ON_ITS_WAY and not each.node and each.purpose != "found"]
         unsent_price = sum(each.price for each in unsent)
         total += (price := in_millionths(pool["price"]) - unsent_price)
         items.append(
@@ -121,7 +124,7 @@ def _pools(model: Model, has_record: bool) -> Json:
                 "pool": name,
                 **{key: pool[key] for key in _OF_A_POOL},
                 "types": pool["types"][:_TYPES_LISTED],
-                "launching": pool["launching"] - pool["found"] - sum(each.stage in ON_ITS_WAY for each in unsent),
+                "launching": sum(not _is_unsent(each, has_record) for each in coming),
                 "price": words.price(price),
                 "unsent": len(unsent),
                 "unsentPrice": words.price(unsent_price),

@@ -3,6 +3,7 @@
 import { byId, el, link, number } from "./dom.js";
 import { keepingFocus, placeOf } from "./focus.js";
 import { readingBack, serial } from "./serial.js";
+import { ageOf, duration, OUTDATED } from "./times.js";
 
 export const SAVINGS = "savings";
 
@@ -12,6 +13,8 @@ export class AnswerPanel {
   // The ids of the open answer's recomputed commands, and of those that it has been asked again for.
   #awaited = new Set();
   #askedAgain = new Set();
+  #answer = null;
+  #frame = null;
 
   constructor({ view, ask, change }) {
     Object.assign(this, { view, ask });
@@ -33,6 +36,7 @@ export class AnswerPanel {
         restore();
       };
     }
+    this.#showAge(null);
     panel.hidden = subject === null;
     byId("why-title").textContent = subject === SAVINGS ? "Savings" : `Why ${subject}`;
     byId("answer").replaceChildren(el("p", "quiet", "Replaying…"));
@@ -46,6 +50,7 @@ export class AnswerPanel {
     const [subject, shown, goesOn] = [this.view.why, byId("answer"), readingBack()];
     if (subject === null) return;
     shown.classList.add("stale");
+    this.#showAge(null);
     for (let [quick, hasMore] = [true, true]; hasMore; ) {
       const asked = subject === SAVINGS ? this.ask("savings") : this.ask("why", { subject, quick });
       const answer = await asked.catch((error) => ({ ...error.body, message: error.message }));
@@ -56,13 +61,24 @@ export class AnswerPanel {
       this.#awaited = new Set(answer.commands?.filter(({ provenance }) => provenance === "recomputed").map(({ id }) => id));
       keepingFocus(shown, () => shown.replaceChildren(...content));
       shown.classList.remove("stale");
+      this.#showAge(answer.sections ? answer : null);
       shown.ariaBusy = String(hasMore);
     }
   });
 
-  // An answer must not go on calling a command recomputed once the record has it.
-  followPublished(feed) {
-    const settled = feed.filter(({ id, provenance }) => provenance !== "recomputed" && this.#awaited.has(id) && !this.#askedAgain.has(id));
+  // An answer holds still to be read, while the map moves on.
+  #showAge(answer) {
+    this.#answer = answer;
+    const age = this.view.time === null && this.#frame?.live ? ageOf(answer, this.#frame) : 0;
+    byId("answer-age").hidden = age < OUTDATED;
+    byId("answer-age").textContent = `This answer is ${duration(age)} older than the map. Press Refresh for a new one.`;
+  }
+
+  follow(frame) {
+    this.#frame = frame;
+    this.#showAge(this.#answer);
+    // An answer must not go on calling a command recomputed once the record has it.
+    const settled = frame.feed.filter(({ id, provenance }) => provenance !== "recomputed" && this.#awaited.has(id) && !this.#askedAgain.has(id));
     for (const { id } of settled) this.#askedAgain.add(id);
     if (settled.length) this.refresh();
   }

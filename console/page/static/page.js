@@ -66,7 +66,7 @@ function take(answer, asked) {
   frame = { ...frame, ...answer, askedTime: asked.time, shownTime };
   frame.elapsed = frame.notActingBecause ? 0 : Math.max(until - frame.time, 0);
   draw();
-  answerPanel.followPublished(frame.feed);
+  answerPanel.follow(frame);
 }
 
 function draw() {

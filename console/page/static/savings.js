@@ -5,13 +5,11 @@ import { SAVINGS } from "./answer.js";
 import { amount, byId, clock, counted, el, figure, fill, monthly } from "./dom.js";
 import { serial } from "./serial.js";
 import { ask } from "./server.js";
-import { duration, parseTime, SECOND } from "./times.js";
+import { ageOf, duration, OUTDATED, parseTime, SECOND } from "./times.js";
 
 const MOST_NODES_UNASKED = 200;
 const REST_MS = 500;
 const PROMPT_MS = 300;
-// Figures this far from the map are dimmed.
-const OUTDATED = 3 * SECOND;
 const NAMES = { nodes: "Nodes", cpu: "CPU cores", memory: "Memory" };
 
 export class SavingsPanel {
@@ -42,12 +40,10 @@ export class SavingsPanel {
 
   // The map moves on while the saving is worked out, and a second can empty a node.
   #showTime() {
-    const [saved, frame] = [this.#saved, this.#frame];
-    const time = saved && parseTime(saved.time);
-    const gap = saved && saved.offset !== frame.offset ? frame.time - time : 0;
+    const [saved, gap] = [this.#saved, ageOf(this.#saved, this.#frame)];
     const apart = `${Math.abs(gap) < SECOND ? "under 1 s" : duration(Math.abs(gap))} ${gap > 0 ? "before" : "after"} the map`;
     const isOutdated = Math.abs(gap) >= OUTDATED;
-    byId("savings-time").textContent = !saved ? "" : gap ? `As of ${clock(time)}, ${apart}` : "As of the map's time";
+    byId("savings-time").textContent = !saved ? "" : gap ? `As of ${clock(parseTime(saved.time))}, ${apart}` : "As of the map's time";
     byId("savings-time").className = isOutdated ? "warn" : "quiet";
     byId("savings").classList.toggle("outdated", isOutdated);
   }

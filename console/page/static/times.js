@@ -34,6 +34,12 @@ function written(text) {
   return time + Number(fraction.padEnd(6, "0").slice(0, 6)) - zone;
 }
 
+// What is worked out apart from the map is outdated once it is this far from it.
+export const OUTDATED = 3 * SECOND;
+
+// By how much an answer is older than the frame.
+export const ageOf = (answer, frame) => (answer && frame && answer.offset !== frame.offset ? frame.time - parseTime(answer.time) : 0);
+
 export function duration(microseconds) {
   const seconds = Math.max(Math.floor(microseconds / SECOND), 0);
   if (seconds < 600) return `${seconds} s`;

@@ -14,7 +14,7 @@ from deadreckon.history.travel import playback
 from tests.console.page.reading import KEEP_MAP_TEXTS, expect_pending, figure, map_texts, type_time_and_wait
 from tests.console.page.serving import Growing, at, history_of, recorded, serving, viewing
 from tests.core.concerns.provisioning.supplying import audited
-from tests.support.pools import pool
+from tests.support.pools import bought, joins, pool
 from tests.support.story import Story, event, fleet, gone, node, pod, serving as serving_rooms
 
 pytestmark = [pytest.mark.integration, pytest.mark.asyncio(loop_scope="module")]
@@ -34,7 +34,7 @@ class SlowSavings:
         return await self._queries.ask(question, query)
 
 
-async def test_savings_are_of_the_maps_time_or_say_that_they_are_not(tab):
+async def test_savings_and_answers_are_of_the_maps_time_or_say_that_they_are_not(tab):
     busy = [pod(name, 7, on=name) for name in ("a", "b")]
     history = recorded((0, node("a"), node("b"), *busy, pod("huge", 64)), (9, gone(busy[0])))
     with contextlib.closing(Growing(history, 1)) as source:
@@ -44,7 +44,14 @@ async def test_savings_are_of_the_maps_time_or_say_that_they_are_not(tab):
             await expect(tab.locator("#savings")).to_contain_text("would remove none of 2 nodes")
             await expect(tab.locator("#savings-time")).to_have_text("As of the map's time")
             await tab.locator("#savings summary").click()
+            await tab.locator("#pending a").click()
+            await expect(tab.locator("#answer")).to_contain_text("At offset 0")
+            await expect(tab.locator("#answer-age")).to_be_hidden()
             source.end = 2
+            await expect(tab.get_by_text("This answer is 9 s older than the map")).to_be_visible()
+            await tab.locator("#again").click()
+            await expect(tab.locator("#answer")).to_contain_text("At offset 1")
+            await expect(tab.locator("#answer-age")).to_be_hidden()
             await expect(tab.locator("#savings-time")).to_have_text("As of 00:00:00, 9 s before the map")
             await expect(tab.locator("#savings")).to_contain_class("outdated")
             server.permits.release()
@@ -88,6 +95,15 @@ async def test_a_leaked_machine_is_neither_coming_nor_a_purchase(tab, has_record
         await expect(tab.locator("#pools .line").first).to_have_text("main0 nodes0.15 an hour")
         await expect(tab.locator("#pools")).to_contain_text("perhaps leaked")
         assert "leaked?" in [each["text"] for each in await map_texts(tab)]
+
+
+async def test_a_bought_node_that_is_not_ready_yet_is_counted_once(tab):
+    story = Story(pool(), pod("web", 3)).at(2)
+    story.at(3, joins(bought(story)[0], ready=False))
+    history = History("test", story.entries.__iter__)
+    async with viewing(history) as url:
+        await tab.goto(url)
+        await expect(tab.locator("#pools .line").first).to_have_text("main1 node0.15 an hour")
 
 
 async def test_pods_on_missing_nodes_and_scheduling_gates_are_named(tab):
