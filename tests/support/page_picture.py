@@ -25,7 +25,7 @@ HOLD_ONCE_TELLING = """() => {
 
 
 async def photograph(url):
-    async with chromium() as browser, watched_page(browser, viewport={"width": 1440, "height": 1100}) as page:
+    async with chromium() as browser, watched_page(browser, viewport={"width": 1440, "height": 1140}) as page:
         await page.goto(url)
         # By then there is a past to chart, and a pool has bought nodes.
         await expect(page.locator("#fleets .legend")).to_contain_text("v4")

@@ -217,7 +217,9 @@ async def test_pages_of_decisions_are_what_replay_prints_with_the_same_filter(so
     one_of_each_kind = {subject.partition("/")[0]: subject for subject in times}.values()
     filters = [{}, {"type": "pod.bind, node"}, {"type": "fleet.status"}, {"namespace": "default", "type": "pod"}]
     pages = 0
-    for number, given in enumerate([*filters, {}, *({"subject": each} for each in one_of_each_kind)]):
+    for number, given in enumerate(
+        [*filters, {}, *2 * [{"type": "pod, room, node"}], *({"subject": each} for each in one_of_each_kind)]
+    ):
         moment = middle if number % 3 == 1 else None
         # A page that runs out of time must lose nothing either.
         monkeypatch.setattr("deadreckon.console.page.decisions._SCAN_SECONDS", 60 * (1 - number % 2))
