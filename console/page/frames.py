@@ -54,6 +54,7 @@ def frame_of(playback: Playback, resource: str, has_record: bool = True) -> Json
         "hosts": _hosts(model),
         "fleets": fleets(model, has_record),
         "strays": _strays(model),
+        "terminating": sum(1 for pod in model.state.pods.values() if pod.profile.terminating and pod.node),
         **waiting_lists(model, is_applied, unbound),
     }
 

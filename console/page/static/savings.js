@@ -43,7 +43,10 @@ export class SavingsPanel {
     const [saved, gap] = [this.#saved, ageOf(this.#saved, this.#frame)];
     const apart = `${Math.abs(gap) < SECOND ? "under 1 s" : duration(Math.abs(gap))} ${gap > 0 ? "before" : "after"} the map`;
     const isOutdated = Math.abs(gap) >= OUTDATED;
-    byId("savings-time").textContent = !saved ? "" : gap ? `As of ${clock(parseTime(saved.time))}, ${apart}` : "As of the map's time";
+    const asOf = !saved ? "" : gap ? `As of ${clock(parseTime(saved.time))}, ${apart}` : "As of the map's time";
+    // Else a node that is drawn full would seem to go without a move.
+    const leaving = saved?.saved.nodes ? this.#frame.terminating : 0;
+    byId("savings-time").textContent = leaving ? `${asOf}. The map has ${counted(leaving, "terminating pod")}, counted here as gone.` : asOf;
     byId("savings-time").className = isOutdated ? "warn" : "quiet";
     byId("savings").classList.toggle("outdated", isOutdated);
   }

@@ -60,6 +60,15 @@ async def test_savings_and_answers_are_of_the_maps_time_or_say_that_they_are_not
             await expect(tab.locator("#savings details p").first).to_be_visible()
 
 
+async def test_savings_say_why_a_full_node_can_go_without_a_move(tab):
+    history = recorded((0, node("a"), node("b"), pod("p", 7, on="a", terminating=True), pod("q", 7, on="b")))
+    async with viewing(history) as url:
+        await tab.goto(url)
+        await expect(tab.locator("#pointed")).to_contain_text("14 confirmed")
+        await expect(tab.locator("#savings")).to_contain_text("remove 1 of 2 nodes, by moving 0 pods")
+        await expect(tab.locator("#savings-time")).to_contain_text("1 terminating pod, counted here as gone")
+
+
 async def test_savings_leave_out_the_entries_that_came_after_the_map():
     history = recorded((0, node("a"), node("b"), busy := pod("p", 7, on="a"), pod("q", 7, on="b")), (9, gone(busy)))
     with contextlib.closing(Growing(history, 1)) as source:
