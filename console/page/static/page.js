@@ -66,12 +66,13 @@ function take(answer, asked) {
   frame = { ...frame, ...answer, askedTime: asked.time, shownTime };
   frame.elapsed = frame.notActingBecause ? 0 : Math.max(until - frame.time, 0);
   draw();
-  answerPanel.followPublished(frame.feed);
+  answerPanel.follow(frame);
 }
 
 function draw() {
   if (!frame) return;
-  document.querySelector("main").classList.remove("empty");
+  // Of a cluster without entries nothing is known, not even that no pod is pending.
+  document.querySelector("main").classList.toggle("empty", frame.first === null);
   document.title = `${frame.cluster} · deadreckon`;
   showCounts(frame);
   options(byId("resource"), [...new Set([...frame.resources, view.resource])], view.resource);
