@@ -22,6 +22,11 @@ def map_of(room: str) -> str:
     return _MAPS[crc32(room.encode()) % len(_MAPS)]
 
 
+def matches_on(wanted_map: str | None) -> Json:
+    """A backfill's selectors."""
+    return {"selectors": [{"state": "occupied", **({"matchLabels": {"map": wanted_map}} if wanted_map else {})}]}
+
+
 @dataclass
 class Room:
     pod: Json
@@ -65,8 +70,7 @@ class Games:
     def _request_seats(self, fleet: str, seats: int) -> None:
         """Its selector asks for no space, so only the addition itself keeps it out of a full match."""
         wanted = _MAPS[self._requests // 3 % len(_MAPS)] if self._requests % 3 == 0 else ""
-        selector = {"state": "occupied", **({"matchLabels": {"map": wanted}} if wanted else {})}
-        request = self._request(fleet, "seats", {"selectors": [selector], "counters": {"players": {"add": seats}}})
+        request = self._request(fleet, "seats", matches_on(wanted) | {"counters": {"players": {"add": seats}}})
         if wanted:
             self.wanted_maps[request] = wanted
 

@@ -10,6 +10,7 @@ import orjson
 from deadreckon.schemas.base import SECOND, Json
 from deadreckon.schemas.stored.versions import LOGIC
 from deadreckon.simulation.cluster.api import FaultRates
+from deadreckon.simulation.cluster.games import matches_on
 from deadreckon.simulation.cluster.store import Change
 from deadreckon.simulation.faults.cloud_faults import CLOUD_FAULTS, CloudFaults
 from deadreckon.simulation.faults.kafka import CLUSTER, KafkaFaultRates, entry_in
@@ -215,7 +216,8 @@ class Faults:
             for allocation in fact["data"]["allocations"] if fact["type"] == "barrier.reached" else ():
                 asked = {field: allocation[field] for field in ("namespace", "fleet", "request")}
                 if allocation.get("backfill"):
-                    asked |= {"selectors": [{"state": "occupied"}], **allocation.get("changes", {})}
+                    asked |= matches_on(self._world.games.wanted_maps.get(asked["request"]))
+                    asked |= allocation.get("changes", {})
                 self._world.tally["repeated requests"] += 1
                 for delay in (0, self._random.uniform(0, 10)):
                     self._world.later(delay, partial(self._world.report, "room.requested", **asked))
