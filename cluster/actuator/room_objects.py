@@ -79,11 +79,8 @@ class RoomObjects:
     def show(self, calls: Calls, status: RoomStatus) -> None:
         key = (status.namespace, status.room)
         self._postponed.pop(key, None)
-        if status.uid and status.state != "missing":
-            self._enqueue(key, _RoomWrite(calls, status))
-        else:
-            # It has no pod to own it. Kubernetes deletes the object of one that had.
-            self._done(calls.command)
+        # Even one with nothing to write takes its turn, so that it replaces an older status that is being tried.
+        self._enqueue(key, _RoomWrite(calls, status))
 
     def _enqueue(self, key: _Key, write: _RoomWrite) -> None:
         if replaced := self._waiting.get(key):
@@ -100,7 +97,9 @@ class RoomObjects:
         while True:
             key = await turns.get()
             write = self._waiting.pop(key)
-            is_settled = key[0] not in self._failing_namespaces and await self._try(write)
+            # Without a pod, nothing would own the object. Kubernetes deletes that of a room that had one.
+            has_pod = write.status.uid and write.status.state != "missing"
+            is_settled = not has_pod or (key[0] not in self._failing_namespaces and await self._try(write))
             self._close(write)
             if not is_settled and key not in self._waiting and write.status.state != "deleting":
                 self._postponed[key] = write._replace(is_open=False)
