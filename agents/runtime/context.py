@@ -31,6 +31,9 @@ class Tuning:
     audit_every: int = SECOND
     # Not reaching Kafka for this long, by our clock, means that we were absent or the clock jumped.
     absence: int = 5 * SECOND
+    # How far an entry may take a model's clock past a timer that is due, and past a slice: two slices of a pass.
+    timers_late_by: int = SECOND
+    slices_late_by: int = 75 * SECOND // 1000
     checkpoint_every: int = 5 * SECOND
     # A costly checkpoint delays the next, but never by more than this.
     checkpoint_at_least_every: int = 60 * SECOND

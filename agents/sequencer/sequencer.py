@@ -15,6 +15,7 @@ from deadreckon.agents.decider.decider import Decider
 from deadreckon.agents.decider.fold import HISTORY_LOST
 from deadreckon.agents.sequencer.forwarding import LOST, Forwarder, forwarded_topic, origin_of, refuse
 from deadreckon.agents.sequencer.inputs import Inputs, Round
+from deadreckon.agents.sequencer.pacing import Pacer
 from deadreckon.core.concerns.devices.concern import Devices
 from deadreckon.core.placement.devices.cel.selector import has_cel
 from deadreckon.schemas.base import SECOND, BadInput, validate
@@ -64,6 +65,7 @@ class Sequencer:
         self._decider, self._inputs, self._forwarder = decider, inputs, forwarder
         self._context, self._clusters = decider.context, decider.fold.clusters
         self._clock = JournalClock(self._context.now())
+        self._pacer = Pacer(self._context.tuning)
         # Clusters whose next entry is `behind`, because we were away at some point since their last.
         self._behind: set[str] = set()
         self._absences = -1
@@ -106,7 +108,9 @@ class Sequencer:
 
     def seconds_to_deadline(self) -> float | None:
         deadlines = self._deadlines()
-        return max(0, min(deadlines.values()) - self._time()) / SECOND if deadlines else None
+        if not deadlines:
+            return None
+        return max(0, max(min(deadlines.values()), self._pacer.rests_until) - self._time()) / SECOND
 
     async def sequence(self, taken: Round) -> None:
         """Journal and decide these inputs, which may be none, and whatever is due."""
@@ -148,6 +152,7 @@ class Sequencer:
         await self._decider.decide(
             [Record(context.journal, context.partition, at, *each) for at, each in zip(offsets, messages, strict=True)]
         )
+        self._pacer.round_ended(self._time())
         if messages and taken.arrived is not None:
             context.counters.on_decided(max(0, context.now() - taken.arrived) / SECOND)
 
@@ -157,7 +162,7 @@ class Sequencer:
         if away or inputs.absences != self._absences:
             self._absences = inputs.absences
             self._behind.update(self._clusters)
-        messages: list[Message] = []
+        messages = self._standstills(time)
         for draft in self._drafts:
             behind = away or draft.cluster in self._behind
             if draft.fenced:
@@ -171,6 +176,11 @@ class Sequencer:
         self._behind.difference_update(self._open)
         self._drafts, self._open = [], {}
         return messages
+
+    def _standstills(self, time: int) -> list[Message]:
+        clusters = (self._clusters.get(name) for name in self._open if name not in self._behind)
+        entries = (self._pacer.standstill(each.model, time) for each in clusters if each and each.model)
+        return [Message(entry.cluster.encode(), entry.encode()) for entry in entries if entry]
 
     def _must_tell_of_cel(self, draft: _DraftEntry) -> bool:
         """The model must not ask what is installed, or a replay could differ. A new one takes it that CEL is."""
