@@ -9,6 +9,7 @@ heartbeats count as usual, and its commands are not old when they are sent.
 import logging
 
 from deadreckon.agents.runtime.context import Tuning
+from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.concerns.consolidation.passes import PASS
 from deadreckon.core.model import Model
 from deadreckon.schemas.base import SECOND
@@ -18,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 # Timers that run a slice of work each time they fire. Provisioning keeps itself to one slice for an entry.
 _SLICED = (PASS,)
+# Up to so many, a whole pass is about as many slices as `timers_late_by` would let through.
+_FEW_CANDIDATES = 20
 _REPORT_AFTER = 10 * SECOND
 _REST_SHARE = 4
 _LONGEST_REST = SECOND // 2
@@ -49,9 +52,11 @@ class Pacer:
         timers, tuning = model.state.timers, self._tuning
         if not model.acting or (first := timers.first()) is None:
             return 0
-        slices = (due + tuning.slices_late_by for each in _SLICED if (due := timers.due_at(each)) is not None)
-        latest = min([first[0] + tuning.timers_late_by, *slices])
-        return time - max(latest + model.state.cluster.stood_still, model.time)
+        limits = [due + tuning.slices_late_by for each in _SLICED if (due := timers.due_at(each)) is not None]
+        if len(model.concern(Consolidation).candidates.eligible) > _FEW_CANDIDATES:
+            # Any timer may begin a long pass.
+            limits.append(first[0] + tuning.timers_late_by)
+        return time - max(min(limits) + model.state.cluster.stood_still, model.time) if limits else 0
 
     def _report(self, cluster: str, excess: int) -> None:
         lost = self._unreported.pop(cluster, 0) + excess
