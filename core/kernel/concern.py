@@ -58,6 +58,9 @@ class Listener:
     def pod_unplaced(self, pod: PodInfo, is_first_time: bool) -> None:
         """It fits nowhere, and waits in its line. Later only a line's head is tried again."""
 
+    def gang_unplaced(self, members: Iterable[PodInfo]) -> None:
+        """Its waiting members, in no order. `pod_unplaced` is never told of them."""
+
     def pod_preempted(self, pod: PodInfo) -> None:
         """Its eviction has just been sent."""
 

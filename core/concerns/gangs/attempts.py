@@ -18,7 +18,7 @@ from deadreckon.core.concerns.gangs.roster import Gang, in_order
 from deadreckon.core.concerns.gangs.shortfall import shortfall_of
 from deadreckon.core.concerns.gangs.terms import UNKNOWN, GangTerms, Quorum, quorum_of, terms_of
 from deadreckon.core.inventory.pods import PodInfo
-from deadreckon.core.kernel.concern import Concern, Context
+from deadreckon.core.kernel.concern import Concern, Context, Listener
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.kernel.rows import Table
 from deadreckon.core.kernel.state import span
@@ -171,6 +171,7 @@ class GangAttempts:
                 self.holding.review(request)
         self._leave_queue(gang, row)
         self._stand_in_lines(request)
+        self._concerns.tell(Listener.gang_unplaced, gang.waiting.values())
         pause = request.work * _PAUSE_PER_PLACEMENT + len(self._keeping.blocked) * _PAUSE_PER_GANG
         # Pauses end at whole periods, so that gangs come back together and are served in their order.
         period = max((each for each in _PERIODS if each <= pause), default=0)

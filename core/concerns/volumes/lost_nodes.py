@@ -1,5 +1,7 @@
 """A claim's selected node can outlive the node, and no provisioner takes it back. We do, for the claims of our pods."""
 
+from collections.abc import Iterable
+
 from typing_extensions import override
 
 from deadreckon.core.inventory.pods import PodInfo
@@ -32,6 +34,14 @@ class LostNodes(Listener):
 
     @override
     def pod_unplaced(self, pod: PodInfo, is_first_time: bool) -> None:
+        self._watch(pod)
+
+    @override
+    def gang_unplaced(self, members: Iterable[PodInfo]) -> None:
+        for pod in members:
+            self._watch(pod)
+
+    def _watch(self, pod: PodInfo) -> None:
         state = self._state
         for key, claim in claims_of(pod.profile, state.objects):
             if self._lost_node(claim):

@@ -2,7 +2,7 @@
 
 from tests.support.gangs import LABEL, group
 from tests.support.story import Story, node
-from tests.support.volumes import chosen, claim, local_class, user, volume
+from tests.support.volumes import chosen, claim, local_class, selected, storage_class, user, volume
 
 
 def training(*volumes):
@@ -24,3 +24,11 @@ def test_a_volume_that_one_member_loses_takes_back_the_others_write():
     story = training(volume("a", on="n1"), volume("b", on="n2")).at(1, volume("a", on="n1", claimed="rival")).at(30)
     assert (story.placed, {each.name for each in story.sent("write.withdraw")}) == ({}, {"b"})
     assert story.cpu("n2") == 0
+
+
+def test_a_members_selected_node_that_has_gone_is_taken_back():
+    members = [user(name, name, labels={LABEL: "ring"}, owner="Job/ring") for name in "xy"]
+    story = Story(node("n1"), storage_class("fast"), claim("x"), claim("y", selected="n0"), group("ring", 2), *members)
+    assert not selected(story)
+    assert [(each.name, each.node) for each in story.at(70).sent("volume.unselect")] == [("y", "n0")]
+    assert selected(story.at(71, claim("y")).at(72)) == {"x": "n1", "y": "n1"}
