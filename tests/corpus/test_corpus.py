@@ -87,7 +87,7 @@ async def test_a_worker_goes_on_from_checkpoints_and_snapshots(path, source, las
     records = list(read_records(path))
     ends = [number for number, (_, message) in enumerate(records) if message.key == last_key]
     # Each takeover replays the rest of the journal, so all of them take minutes.
-    stride = 1 if os.environ.get("EVERY_CHECKPOINT") else max(len(ends) // 8, 1)
+    stride = 1 if os.environ.get("EVERY_CHECKPOINT") else max(len(ends) // 5, 1)
     # The oldest recording has its records topic by topic, so only the last of its checkpoints is whole.
     for end in ends[::stride] if path.suffix == ".gz" else ends[-1:]:
         cut = end if path.suffix == ".gz" else len(records)

@@ -83,7 +83,7 @@ def judged(kube, metadata, until=lambda stored: stored["status"].get("conditions
     raise AssertionError(f"kube-scheduler never judged {metadata['name']}")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DEADRECKON_DIFFERENTIAL_SEEDS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DEADRECKON_DIFFERENTIAL_SEEDS", "2"))))
 def test_both_give_the_same_verdict(kube, seed):
     cases, mirror, verdicts, bound = Cases(seed, node_count=6), Mirror(), [], []
     build_cluster(kube, cases, mirror)

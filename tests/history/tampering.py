@@ -8,7 +8,7 @@ from tests.corpus.files import CORPUS
 
 _SIMULATED = sorted(CORPUS.glob("*/seed-*.export.jsonl.gz"))
 # Each story, and some of the simulated runs. tests/corpus verifies them all.
-EXPORTS = sorted({*CORPUS.glob("*/*.export.jsonl.gz")} - {*_SIMULATED}) + _SIMULATED[::5]
+EXPORTS = sorted({*CORPUS.glob("*/*.export.jsonl.gz")} - {*_SIMULATED}) + _SIMULATED[::10]
 EAST = CORPUS / "format-1-logic-1" / "east.export.jsonl.gz"
 
 

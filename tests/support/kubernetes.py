@@ -23,12 +23,11 @@ def cluster_ca(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def kube_servers(cluster_ca):
+def kube_servers(cluster_ca, shared_servers):
     """Shared by the whole run. Most tests want `kube`."""
     certificate, key = cluster_ca.sign("api-server", "/O=system:masters/CN=kube-apiserver-kubelet-client")
     flags = [f"--kubelet-client-certificate={certificate}", f"--kubelet-client-key={key}"]
-    with KubeServers([*CONTROLLERS, "job"], flags) as plane:
-        yield plane
+    return shared_servers.enter_context(KubeServers([*CONTROLLERS, "job"], flags))
 
 
 @pytest.fixture

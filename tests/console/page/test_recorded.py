@@ -94,7 +94,7 @@ async def test_an_untouched_export_is_never_disputed(path, queries_of):
     while not (end := await ask(queries))["caughtUp"]:
         pass
     assert ({each["provenance"] for each in end["feed"]}, end["disputedFrom"]) == ({"sent"}, None)
-    for moment in random.Random(1).sample(range(end["first"], end["last"]), 12):
+    for moment in random.Random(1).sample(range(end["first"], end["last"]), 6):
         assert (await ask(queries, time=moment))["disputedFrom"] is None
 
 

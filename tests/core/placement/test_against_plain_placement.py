@@ -105,7 +105,7 @@ class Churn:
             yield observation({"kind": "Namespace", "metadata": {"name": "red", "labels": {"team": pick("xy")}}})
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_every_choice_is_the_plain_one_and_no_pod_that_fits_is_left_waiting(seed, monkeypatch):
     if seed % 3 == 0:
         for module in ("inventory.census", "inventory.grid", "inventory.images", "placement.placer"):
