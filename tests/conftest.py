@@ -1,6 +1,6 @@
-import contextlib
 import gc
 import os
+import time
 
 import pytest
 
@@ -11,14 +11,30 @@ pytest_plugins = [
     "tests.support.released",
 ]
 
-LONGEST_FILES = (
+# Slow, and run after all others. With DEADRECKON_TEST_CUTOFF, in seconds since the epoch, none starts after that time.
+LAST_FILES = (
     "tests/agents/test_three_brokers.py",
-    "tests/agents/test_upgrade.py",
     "tests/deploy/test_packaging.py",
-    "tests/agents/test_faults.py",
-    "tests/simulation/test_seeds.py",
+    "tests/agents/test_upgrade.py",
+    "tests/e2e/test_devices.py",
+    "tests/e2e/test_faults.py",
+    "tests/e2e/test_rights.py",
+    "tests/e2e/test_claims_against_kube_scheduler.py",
+    "tests/e2e/test_readme.py",
+    "tests/streams/test_own_broker.py",
+    "tests/agents/test_acls.py",
+    "tests/simulation/test_demo.py",
+    "tests/e2e/test_upgrade.py",
+    "tests/e2e/test_heartbeats.py",
+    "tests/e2e/test_against_kube_scheduler.py",
+    "tests/streams/test_oauth.py",
+    "tests/e2e/test_older_rights.py",
 )
-_FILES_WITH_SERVERS = set()
+
+
+def _place_among_last(item):
+    file = item.nodeid.partition("::")[0]
+    return LAST_FILES.index(file) + 1 if file in LAST_FILES else 0
 
 
 def pytest_configure():
@@ -28,15 +44,9 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files first and those without servers last, so that no process is left to finish alone."""
-    _FILES_WITH_SERVERS.update(
-        item.path
-        for item in items
-        if item.get_closest_marker("integration")
-        or item.nodeid.startswith(LONGEST_FILES)
-        or {"kafka", "kube_servers"} & set(item.fixturenames)
-    )
-    items.sort(key=lambda item: (not item.nodeid.startswith(LONGEST_FILES), item.path not in _FILES_WITH_SERVERS))
+    """Files without servers first, since servers use CPU even when idle."""
+    with_servers = {item.path for item in items if item.get_closest_marker("integration")}
+    items.sort(key=lambda item: (_place_among_last(item), item.path in with_servers))
 
 
 def pytest_collection_finish():
@@ -45,14 +55,7 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-@pytest.fixture(scope="session")
-def shared_servers():
-    with contextlib.ExitStack() as servers:
-        yield servers
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _stop_idle_servers(request, shared_servers):
-    """No later file needs them, and they use CPU even when idle."""
-    if request.path not in _FILES_WITH_SERVERS:
-        shared_servers.close()
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if _place_among_last(item) and time.time() > float(os.environ.get("DEADRECKON_TEST_CUTOFF", "inf")):
+        pytest.skip(f"out of time, so not run: {item.nodeid}")

@@ -89,13 +89,14 @@ def _docker_answers():
 
 
 @pytest.fixture(scope="session")
-def kafka(tmp_path_factory, shared_servers):
+def kafka(tmp_path_factory):
     from deadreckon.api.servers import CONTAINER, kafka_for_tests
 
     wanted = os.environ.get("DEADRECKON_TEST_BROKER") or (CONTAINER if _docker_answers() else None)
     if wanted is None:
         require_java()
-    return Kafka(shared_servers.enter_context(kafka_for_tests(tmp_path_factory.mktemp("kafka"), wanted)).address)
+    with kafka_for_tests(tmp_path_factory.mktemp("kafka"), wanted) as started:
+        yield Kafka(started.address)
 
 
 @pytest.fixture(scope="session")

@@ -23,11 +23,12 @@ def cluster_ca(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def kube_servers(cluster_ca, shared_servers):
+def kube_servers(cluster_ca):
     """Shared by the whole run. Most tests want `kube`."""
     certificate, key = cluster_ca.sign("api-server", "/O=system:masters/CN=kube-apiserver-kubelet-client")
     flags = [f"--kubelet-client-certificate={certificate}", f"--kubelet-client-key={key}"]
-    return shared_servers.enter_context(KubeServers([*CONTROLLERS, "job"], flags))
+    with KubeServers([*CONTROLLERS, "job"], flags) as plane:
+        yield plane
 
 
 @pytest.fixture
