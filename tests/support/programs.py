@@ -16,7 +16,7 @@ DEADRECKON = str(Path(sys.executable).parent / "deadreckon")
 
 
 def program(name, how_to_get_it="run `make tools`, which needs micromamba"):
-    """The program's path. Without it the test skips, except in CI, where nothing may."""
+    """The program's path. Without it the test skips, except in CI, where it fails."""
     path = shutil.which(name, path=os.pathsep.join([str(ROOT / ".tools" / "bin"), os.environ["PATH"]]))
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing: {how_to_get_it}")
