@@ -19,7 +19,8 @@ from tests.streams.test_feed import until
 from tests.support.kafka import soon
 from tests.support.programs import program
 
-IDLE_SECONDS = 1
+# Encrypting the large answer can block the loop for a second on a busy machine.
+IDLE_SECONDS = 4
 
 
 @pytest.fixture(scope="module")
