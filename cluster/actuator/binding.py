@@ -11,15 +11,13 @@ from deadreckon.schemas.base import Json
 from deadreckon.schemas.commands import Command, PodBind
 from deadreckon.schemas.names import BIND_COMMAND
 
-COMMAND = BIND_COMMAND
-
 
 async def bind(calls: Calls, order: PodBind) -> Outcome:
     command = calls.command
     binding = {
         "apiVersion": "v1",
         "kind": "Binding",
-        "metadata": {"name": order.name, "uid": order.uid, "annotations": {COMMAND: command.id}},
+        "metadata": {"name": order.name, "uid": order.uid, "annotations": {BIND_COMMAND: command.id}},
         "target": {"apiVersion": "v1", "kind": "Node", "name": order.node},
     }
     reply = await calls.send("POST", PODS.path(order.namespace, order.name, "binding"), binding, expect=(404, 409))

@@ -58,6 +58,10 @@ Listen = Annotated[
     ),
 ]
 Namespace = Annotated[str, typer.Option("--namespace", "-n", metavar="NAME", help="The Kubernetes namespace.")]
+KeepNodes = Annotated[
+    list[str] | None,
+    typer.Option("--keep-node", metavar="NODE", help="A node that --pool does not take the place of. Repeatable."),
+]
 JsonOutput = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -29,10 +29,6 @@ Pools = Annotated[
     list[str] | None,
     typer.Option("--pool", metavar="FILE", help="Also work out what this NodePool's nodes would cost. Repeatable."),
 ]
-KeepNodes = Annotated[
-    list[str] | None,
-    typer.Option("--keep-node", metavar="NODE", help="A node that --pool does not take the place of. Repeatable."),
-]
 Html = Annotated[
     str | None, typer.Option("--html", metavar="FILE", help="Also write one HTML file with charts; - prints only that.")
 ]
@@ -43,7 +39,7 @@ def command(
     history: History,
     prices: Prices = None,
     pool: Pools = None,
-    keep_node: KeepNodes = None,
+    keep_node: options.KeepNodes = None,
     html: Html = None,
     as_json: options.JsonOutput = False,
 ) -> None:

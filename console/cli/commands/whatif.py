@@ -36,10 +36,6 @@ Pools = Annotated[
     list[str] | None,
     typer.Option("--pool", metavar="FILE", help="As if this NodePool had bought the nodes instead. Repeatable."),
 ]
-KeepNodes = Annotated[
-    list[str] | None,
-    typer.Option("--keep-node", metavar="NODE", help="A node that --pool does not take the place of. Repeatable."),
-]
 BootSeconds = Annotated[
     float, typer.Option("--boot-seconds", metavar="SECONDS", help="How long a bought node takes to join.")
 ]
@@ -57,7 +53,7 @@ def command(
     add_like: AddLike = None,
     namespace: AddedNamespace = None,
     pool: Pools = None,
-    keep_node: KeepNodes = None,
+    keep_node: options.KeepNodes = None,
     boot_seconds: BootSeconds = BOOT_SECONDS,
     as_json: options.JsonOutput = False,
 ) -> None:
