@@ -4,45 +4,55 @@ import gc
 import pytest
 from aiokafka import TopicPartition, errors
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.protocol.commit import OffsetCommitRequest
 
 from deadreckon.agents.runtime.consumer import group_consumer
 from deadreckon.streams.topics import ensure_topics
 from tests.agents.rig import until
 
 
-@pytest.mark.integration
-async def test_a_commit_that_is_cancelled_and_then_refused_leaves_no_failure_uncollected(connection, caplog):
+pytestmark = pytest.mark.integration
+
+
+@pytest.fixture
+async def expired_member(connection):
+    """A consumer whose commits look, to the broker, like those of a member whose session has expired."""
     await ensure_topics(connection)
-    uncollected, topic = [], connection.topic("pods")
-    asyncio.get_running_loop().set_exception_handler(lambda _, context: uncollected.append(context))
     consumer = group_consumer(connection, connection.topic("workers"), RoundRobinPartitionAssignor)
-    consumer.subscribe([topic])
+    consumer.subscribe([connection.topic("pods")])
     async with consumer:
-        coordinator, offsets = consumer._coordinator, {TopicPartition(topic, 0): 0}
+        send = consumer._coordinator._send_req
+        consumer.on_commit = lambda: None
 
-        deadline, send = asyncio.timeout(None), coordinator._send_req
-
-        async def send_and_time_out(request):
-            if "OffsetCommit" in type(request).__name__:
-                coordinator._send_req = send
-                deadline.reschedule(0)
+        async def send_as_expired(request):
+            if isinstance(request, OffsetCommitRequest):
+                request._consumer_id = "expired"
+                consumer.on_commit()
             return await send(request)
 
-        coordinator._send_req = send_and_time_out
-        # To the broker, that is what a member is once its session has expired.
-        coordinator.member_id = "expired"
-        with pytest.raises(TimeoutError):
-            async with deadline:
-                await consumer.commit(offsets)
+        consumer._coordinator._send_req = send_as_expired
+        yield consumer
 
-        async def rejoined():
-            subscription = consumer._subscription.subscription
-            return coordinator.member_id not in ("", "expired") and not coordinator.need_rejoin(subscription)
 
-        await until(rejoined, "it is a member again")
-        gc.collect()
-        assert ("OffsetCommit failed" in caplog.text, uncollected) == (True, [])
+async def test_a_commit_that_is_refused_raises(expired_member, connection):
+    with pytest.raises(errors.CommitFailedError):
+        await expired_member.commit({TopicPartition(connection.topic("pods"), 0): 0})
 
-        coordinator.member_id = "expired"
-        with pytest.raises(errors.CommitFailedError):
-            await consumer.commit(offsets)
+
+async def test_a_commit_that_is_cancelled_and_then_refused_leaves_no_failure_uncollected(
+    expired_member, connection, caplog
+):
+    uncollected, deadline = [], asyncio.timeout(None)
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: uncollected.append(context))
+    expired_member.on_commit = lambda: deadline.reschedule(0)
+    with pytest.raises(TimeoutError):
+        async with deadline:
+            await expired_member.commit({TopicPartition(connection.topic("pods"), 0): 0})
+
+    async def refused():
+        return "OffsetCommit failed" in caplog.text
+
+    await until(refused, "the broker has refused it")
+    await asyncio.sleep(0)
+    gc.collect()
+    assert uncollected == []
