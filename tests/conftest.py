@@ -45,7 +45,11 @@ def pytest_configure():
 
 def pytest_collection_modifyitems(items):
     """Files without servers first, since servers use CPU even when idle."""
-    with_servers = {item.path for item in items if item.get_closest_marker("integration")}
+    integration = [item for item in items if item.get_closest_marker("integration")]
+    if reruns := int(os.environ.get("DEADRECKON_TEST_RERUNS", 0)):
+        for item in integration:
+            item.add_marker(pytest.mark.flaky(reruns=reruns))
+    with_servers = {item.path for item in integration}
     items.sort(key=lambda item: (_place_among_last(item), item.path in with_servers))
 
 
@@ -57,5 +61,8 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    if _place_among_last(item) and time.time() > float(os.environ.get("DEADRECKON_TEST_CUTOFF", "inf")):
+    # A skip in place of the second try would hide the first one's failure.
+    is_first_try = getattr(item, "execution_count", 1) == 1
+    is_late = time.time() > float(os.environ.get("DEADRECKON_TEST_CUTOFF", "inf"))
+    if _place_among_last(item) and is_first_try and is_late:
         pytest.skip(f"out of time, so not run: {item.nodeid}")

@@ -10,7 +10,6 @@ from deadreckon.agents.runtime.consumer import group_consumer
 from deadreckon.streams.topics import ensure_topics
 from tests.agents.rig import until
 
-
 pytestmark = pytest.mark.integration
 
 
