@@ -34,12 +34,27 @@ class Evictions(Listener):
         # Is told of each eviction that its workload has recovered from.
         self.on_recovery: Callable[[EvictionRow], None] = lambda _: None
         self._by_workload: dict[str, set[str]] = {}
+        self._by_replacement: dict[str, set[str]] = {}
         for uid, row in self.rows.items():
             self._by_workload.setdefault(workload_of(row.fact), set()).add(uid)
+            if row.replacement:
+                self._by_replacement.setdefault(row.replacement, set()).add(uid)
 
     def of_workload(self, workload: str) -> list[EvictionRow]:
         """Oldest first."""
         return sorted((self.rows[uid] for uid in self._by_workload.get(workload, ())), key=_age)
+
+    def _involving(self, uid: str, workload: str) -> list[EvictionRow]:
+        """Those of the pod, and those that it replaces. Oldest first."""
+        uids = {uid, *self._by_replacement.get(uid, ())} & self._by_workload.get(workload, set())
+        return sorted((self.rows[each] for each in uids), key=_age)
+
+    def _set_replacement(self, row: EvictionRow, replacement: str) -> None:
+        if row.replacement:
+            _unindex(self._by_replacement, row.replacement, row.fact["uid"])
+        if replacement:
+            self._by_replacement.setdefault(replacement, set()).add(row.fact["uid"])
+        row.replacement = replacement
 
     def _is_running(self, uid: str) -> bool:
         pod = self._state.pods.get(uid)
@@ -84,22 +99,22 @@ class Evictions(Listener):
         if pod.finished:
             self.pod_ended(pod)
             return
-        rows = self.of_workload(workload) if (workload := workload_of(pod.fact)) else []
+        if not (workload := workload_of(pod.fact)):
+            return
         if has_arrived(pod, before) and pod.uid not in self.rows:
-            unreplaced = [row for row in rows if not row.replacement]
+            unreplaced = [row for row in self.of_workload(workload) if not row.replacement]
             if row := min(unreplaced, key=lambda row: row.fact["name"] != pod.fact["name"], default=None):
-                row.replacement = pod.uid
+                self._set_replacement(row, pod.uid)
                 self.rows.touch(row.fact["uid"])
-        for row in rows:
-            if pod.uid in (row.fact["uid"], row.replacement):
-                self._end_if_replaced(row)
+        for row in self._involving(pod.uid, workload):
+            self._end_if_replaced(row)
 
     @override
     @skips_plain_pods(unless=lambda self: self.rows)
     def pod_ended(self, pod: PodInfo) -> None:
-        for row in self.of_workload(workload_of(pod.fact)) if self.rows else ():
+        for row in self._involving(pod.uid, workload_of(pod.fact)) if self.rows else ():
             if row.replacement == pod.uid:
-                row.replacement = ""
+                self._set_replacement(row, "")
                 self._await_replacement(row)
             elif row.fact["uid"] == pod.uid and row.gone_at is None:
                 row.gone_at = self._state.now
@@ -139,13 +154,19 @@ class Evictions(Listener):
         self.on_recovery(row)
 
     def _drop(self, row: EvictionRow) -> None:
-        uid, workload = row.fact["uid"], workload_of(row.fact)
+        uid = row.fact["uid"]
         self.rows.drop(uid)
-        self._by_workload[workload].remove(uid)
-        if not self._by_workload[workload]:
-            del self._by_workload[workload]
+        _unindex(self._by_workload, workload_of(row.fact), uid)
+        if row.replacement:
+            _unindex(self._by_replacement, row.replacement, uid)
         self._state.timers.cancel(EVICTION, uid)
         self._state.revise()
+
+
+def _unindex(index: dict[str, set[str]], key: str, uid: str) -> None:
+    index[key].remove(uid)
+    if not index[key]:
+        del index[key]
 
 
 def _age(row: EvictionRow) -> tuple[int, str]:
