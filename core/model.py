@@ -1,12 +1,12 @@
 """One cluster's model. `step` is the whole of its behaviour: a function of the rows and the entry, nothing else."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TypeVar
 
 from deadreckon.core.inventory.lists import is_hollow_marker
 from deadreckon.core.kernel.concern import Concern, Listener
 from deadreckon.core.kernel.gaps import Gap
-from deadreckon.core.kernel.rows import FrozenRow, Store, thawed
+from deadreckon.core.kernel.rows import FrozenRow, Rows, Store, thawed
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import PLACEMENT
 from deadreckon.core.kernel.wiring import Parts
@@ -31,7 +31,7 @@ GC_THRESHOLDS = (30_000, 1, 100)
 
 class Model:
     def __init__(
-        self, cluster: str, rows: Iterable[tuple[RowKey, bytes]] | None = None, plugins: PluginFinder = no_plugins
+        self, cluster: str, rows: Rows | None = None, plugins: PluginFinder = no_plugins
     ) -> None:
         """`plugins` gives the class of each plug-in that a policy names."""
         self.cluster, self._plugins = cluster, plugins
@@ -41,7 +41,7 @@ class Model:
         self._allowance = 0
 
     @classmethod
-    def restore(cls, cluster: str, rows: Iterable[tuple[RowKey, bytes]], plugins: PluginFinder = no_plugins) -> "Model":
+    def restore(cls, cluster: str, rows: Rows, plugins: PluginFinder = no_plugins) -> "Model":
         return cls(cluster, rows, plugins)
 
     @property

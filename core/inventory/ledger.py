@@ -176,6 +176,24 @@ class Ledger:
             self.hold(owner, profile.holds + holds)
         self._adjust(usage, profile, node, 1)
 
+    def charge_all(self, pods: Iterable[PodInfo], node: str) -> None:
+        """As `charge` for each of one or more, but what concerns the node is done once."""
+        usage = self._usage.setdefault(node, Usage())
+        requested, priorities = usage.requested, dict[int, int]()
+        for pod in pods:
+            profile = usage.loads[pod] = pod.profile
+            self.loads[pod] = profile, node, pod.holds
+            if profile.holds or pod.holds:
+                self.hold(pod, profile.holds + pod.holds)
+            for resource, amount in profile.needs:
+                requested[resource] = requested.get(resource, 0) + amount
+            priorities[profile.priority] = priorities.get(profile.priority, 0) + 1
+            self.census.adjust(profile, node, 1)
+        for priority, count in priorities.items():
+            peers = self.priorities.setdefault(priority, {})
+            peers[node] = peers.get(node, 0) + count
+        self._changed(node)
+
     def release(self, owner: ChargeOwner) -> None:
         profile, node, holds = self.loads.pop(owner)
         usage = self._usage[node]

@@ -1,5 +1,7 @@
 """Folds observations into the model, whatever their order and however often they come, and tells the concerns."""
 
+from itertools import groupby
+from operator import attrgetter
 from typing import cast
 
 import orjson
@@ -28,9 +30,9 @@ def load_ledger(state: State) -> None:
         state.ledger.put_node(cast(NodeFact, row.fact))
     for name, row in state.objects["Namespace"].items():
         state.ledger.census.set_namespace(name, row.fact["labels"])
-    for pod in state.pods.values():
-        if node := pod.charged_node:
-            state.ledger.charge(pod, pod.profile, node, pod.holds)
+    for node, pods in groupby(state.pods.values(), attrgetter("charged_node")):
+        if node:
+            state.ledger.charge_all(pods, node)
 
 
 class Modeler:

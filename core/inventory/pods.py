@@ -6,7 +6,8 @@ from typing import TypedDict
 
 from deadreckon.core.inventory.charges import ChargeOwner, Standing, Thing
 from deadreckon.core.inventory.profile import Profile, Profiles
-from deadreckon.core.kernel.rows import Store, Table
+from deadreckon.core.inventory.replicas import Replicas
+from deadreckon.core.kernel.rows import Detached, Store, Table
 from deadreckon.schemas.concerns.permits import Permit
 from deadreckon.schemas.concerns.preparation import HOLDS, HoldsRow
 from deadreckon.schemas.kinds.pod import PodFact
@@ -149,13 +150,7 @@ class Pods(dict[str, PodInfo]):
         self.by_name: dict[str, PodInfo] = {}
         self.off_node = store.attach(OFF_NODE, _OffNode())
         self.by_node = store.attach(BY_NODE, _ByNode())
-        # By their controller's UID. Comparing with a sibling's profile is quicker than looking one up.
-        likely: dict[str, Profile] = {}
-        for uid, row in store.restored(OFF_NODE):
-            self.off_node[uid] = self._restore(row, likely)
-        for node, bound in store.restored(BY_NODE):
-            node_pods = self.by_node[node] = NodePods(bound.changed_at)
-            node_pods.pods = {row.fact["uid"]: self._restore(row, likely) for row in bound.pods}
+        self._restore_all(store)
         self._holds = store.table(HOLDS)
         for uid, held in self._holds.items():
             self[uid].holds = tuple(Thing(*thing) for thing in held.things)
@@ -167,10 +162,30 @@ class Pods(dict[str, PodInfo]):
         else:
             self._holds.drop(pod.uid)
 
-    def _restore(self, row: PodRow, likely: dict[str, Profile]) -> PodInfo:
-        controller = row.fact["owner"][2] if "owner" in row.fact else ""
-        profile = likely[controller] = self.profiles.of(row.fact, likely.get(controller))
-        pod = PodInfo(row.fact, profile)
+    def _restore_all(self, store: Store) -> None:
+        # By their controller's UID. Comparing with a sibling's profile is quicker than looking one up.
+        likely: dict[str, Profile] = {}
+        replicas = Replicas(self.profiles)
+
+        def restore(row: PodRow, fact: PodFact) -> PodInfo:
+            controller = fact["owner"][2] if "owner" in fact else ""
+            profile = likely[controller] = self.profiles.of(fact, likely.get(controller))
+            return self._restore(row, fact, profile)
+
+        for uid, row in store.restored(OFF_NODE):
+            self.off_node[uid] = restore(row, row.fact)
+        for node, stored in store.undecoded(BY_NODE):
+            if isinstance(stored, Detached):
+                # Copies, because a fact is given its profile's values, and another model may hold the original.
+                changed_at, pods = stored.row.changed_at, [restore(row, row.fact.copy()) for row in stored.row.pods]
+            else:
+                changed_at, decoded = replicas.decode(stored)
+                pods = [self._restore(row, row.fact, profile) for row, profile in decoded]
+            node_pods = self.by_node[node] = NodePods(changed_at)
+            node_pods.pods = {pod.uid: pod for pod in pods}
+
+    def _restore(self, row: PodRow, fact: PodFact, profile: Profile) -> PodInfo:
+        pod = PodInfo(fact, profile)
         pod.seen, pod.arrival, pod.vm_ended = row.seen, row.arrival, row.vm_ended
         pod.scheduling, pod.permit = row.scheduling, row.permit
         self[pod.uid] = self.by_name[pod.full_name] = pod

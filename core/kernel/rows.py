@@ -1,8 +1,7 @@
 """Rows in memory, and which of them have changed since the last checkpoint."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import orjson
 
@@ -13,12 +12,26 @@ from deadreckon.schemas.stored.versions import FORMAT, TooNew
 
 R = TypeVar("R")
 
-# A row as it was at some moment: encoded, deleted, or a function that encodes it.
-FrozenRow = bytes | Callable[[], bytes] | None
+
+class Detached(NamedTuple):
+    """A row that no later step can change, so that encoding it can wait."""
+
+    row: Any
+    section: str
+    format: int
+
+    def encoded(self) -> bytes:
+        return encode_row(self.row, self.section, self.format)
+
+
+# A row as it was at some moment. None is a deletion.
+FrozenRow = bytes | Detached | None
+# What a model is restored from.
+Rows = Iterable[tuple[RowKey, bytes | Detached]]
 
 
 def thawed(row: FrozenRow) -> bytes | None:
-    return row() if callable(row) else row
+    return row.encoded() if isinstance(row, Detached) else row
 
 
 class Table(dict[str, R], Generic[R]):
@@ -60,11 +73,11 @@ T = TypeVar("T", bound=Table[Any])
 class Store:
     """Every section of one model."""
 
-    def __init__(self, rows: Iterable[tuple[RowKey, bytes]] | None = None) -> None:
+    def __init__(self, rows: Rows | None = None) -> None:
         self._sections: dict[str, Table[Any]] = {}
         self._format = FORMAT
         self._tracking = rows is not None
-        self._restored: dict[str, dict[str, bytes]] = {}
+        self._restored: dict[str, dict[str, bytes | Detached]] = {}
         for (_, full_key), stored in rows or ():
             section, _, key = full_key.partition("/")
             if section not in SECTIONS:
@@ -80,9 +93,13 @@ class Store:
         self._format = stored_format
 
     def restored(self, section: RowSection[R]) -> Iterator[tuple[str, R]]:
+        for key, row in self.undecoded(section):
+            yield key, decode_row(section.name, row.encoded() if isinstance(row, Detached) else row)
+
+    def undecoded(self, section: RowSection[object]) -> Iterator[tuple[str, bytes | Detached]]:
         rows = self._restored.pop(section.name, {})
         for key in sorted(rows):
-            yield key, decode_row(section.name, rows.pop(key))
+            yield key, rows.pop(key)
 
     def attach(self, section: RowSection[object], table: T) -> T:
         if section.name not in SECTIONS:
@@ -124,8 +141,8 @@ class Store:
         return rows
 
     def _frozen(self, section: str, table: Table[Any], key: str) -> FrozenRow:
-        encode = partial(encode_row, stored := table.stored(key), section, self._format)
-        return encode if table.is_detached(stored) else encode()
+        frozen = Detached(table.stored(key), section, self._format)
+        return frozen if table.is_detached(frozen.row) else frozen.encoded()
 
 
 def _row_key(section: str, key: str) -> RowKey:

@@ -35,8 +35,8 @@ class Playback:
         # The next offset to read.
         self.position = origin.position
         self.recent = RecentDecisions(decisions or SavedDecisions(Reconciler(origin.position - 1, None)))
-        # Events and commands since it started or was last saved.
-        self.unsaved = 0
+        # Events and commands since it started, and how many of them came before it was last saved.
+        self.work = self.saved_work = 0
         self.halted = ""
         # The entry that was made up to let time pass beyond the last real one, and its decisions.
         self.passed: Decided | None = None
@@ -56,7 +56,7 @@ class Playback:
             cause = f"cannot be replayed: {error}" if isinstance(error, PluginUnavailable) else cause
             self.halted = f"the entry at offset {entry.offset} {cause}"
             return self.recent.add(replace(entry, events=[]), [])
-        self.unsaved += size_of(entry, commands)
+        self.work += size_of(entry, commands)
         on_stepped(entry, commands)
         return self.recent.add(entry, commands)
 
@@ -88,10 +88,13 @@ class Playback:
             (cluster.offset, cluster.time, cluster.stood_still), self.passed = before, None
 
     @property
+    def work_between_saves(self) -> int:
+        """Replaying this much costs about twice as much as saving the model."""
+        return max(_LEAST_UNSAVED, (len(self.model.state.pods) + len(self.model.state.nodes)) // 3)
+
+    @property
     def is_worth_saving(self) -> bool:
-        """Once replaying from the last saved model would cost about twice as much as saving a new one."""
-        size = len(self.model.state.pods) + len(self.model.state.nodes)
-        return not self.halted and self.unsaved > max(_LEAST_UNSAVED, size // 3)
+        return not self.halted and self.work - self.saved_work > self.work_between_saves
 
 
 @dataclass(frozen=True)
@@ -124,16 +127,13 @@ class SavedModels:
         self.kept: list[SavedModel] = []
 
     def save(self, playback: Playback) -> None:
-        playback.unsaved, kept = 0, self.kept
+        playback.saved_work, kept = playback.work, self.kept
         if any(each.position == playback.position for each in kept):
             return
         insort(kept, SavedModel.of(playback), key=lambda each: each.position)
         while len(kept) > _MOST_SAVED or sum(len(c) for each in kept for c in each.chunks) > self._most_bytes:
             inner = range(1, len(kept) - 1)
             del kept[min(inner, key=lambda n: kept[n + 1].position - kept[n - 1].position, default=0)]
-
-    def count_between(self, start: int, end: int) -> int:
-        return sum(start < each.position <= end for each in self.kept)
 
     def before(self, time: int) -> SavedModel | None:
         """The latest that holds no entry after `time`."""

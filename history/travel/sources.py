@@ -3,15 +3,15 @@
 import tempfile
 from array import array
 from bisect import bisect_left
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator
 from typing import NamedTuple, Protocol
 
+from deadreckon.core.kernel.rows import Rows
 from deadreckon.history.command_copy import CommandCopy
 from deadreckon.history.history import History
 from deadreckon.schemas.base import BadInput, format_time, quoted
 from deadreckon.schemas.commands import Command
 from deadreckon.schemas.stored.entry import Entry
-from deadreckon.schemas.stored.rows import RowKey
 
 # A few commands at a time, each time with the position after them.
 CommandBatches = AsyncGenerator[tuple[list[Command], int]]
@@ -20,7 +20,7 @@ CommandBatches = AsyncGenerator[tuple[list[Command], int]]
 class Origin(NamedTuple):
     """Restore `rows`, or start afresh if there are none, then step the entries from `position` on."""
 
-    rows: Iterable[tuple[RowKey, bytes]] | None
+    rows: Rows | None
     position: int
     time: int = 0
 

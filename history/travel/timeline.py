@@ -16,6 +16,7 @@ from deadreckon.core.inventory.pods import PodInfo
 from deadreckon.core.kernel.reasons import Reason
 from deadreckon.core.model import Model
 from deadreckon.history.travel.chronicle import Block
+from deadreckon.history.travel.frozen_models import FrozenModels
 from deadreckon.history.travel.large_models import dismantle
 from deadreckon.history.travel.playback import Playback, SavedModels
 from deadreckon.history.travel.reading_back import ReadingBack
@@ -46,6 +47,7 @@ class Timeline:
         self.source = source
         self.series = Series(source.has_record)
         self.saved_models = SavedModels()
+        self.frozen_models = FrozenModels()
         # The earliest and the latest time that can be shown, once there is an entry.
         self.first: int | None = None
         self.last = 0
@@ -241,16 +243,25 @@ class Timeline:
 
     def _save_if_due(self, playback: Playback) -> None:
         # A saved feed is never corrected, so it waits until its commands are published.
-        if playback.is_worth_saving and not (self.source.live and playback.recent.awaits_record):
+        if self.source.live and playback.recent.awaits_record:
+            return
+        if playback.is_worth_saving:
             self.saved_models.save(playback)
+        if playback is self._head and self.frozen_models.is_due(playback):
+            self.frozen_models.add(playback)
+
+    def _is_far(self, start: int, end: int) -> bool:
+        """Restoring costs as much as replaying past several copies of its kind."""
+        kinds = self.saved_models.kept, self.frozen_models.kept
+        return any(sum(start < each.position <= end for each in kept) > _SAVED_PASSED for kept in kinds)
 
     async def _playback_before(self, moment: int) -> Playback:
-        """The nearest of the cursor, a saved model and a snapshot. It takes the cursor's place."""
-        cursor, saved = self._cursor, self.saved_models.before(moment)
+        """The nearest of the cursor, a frozen or saved model and a snapshot. It takes the cursor's place."""
+        # A saved model may be a little nearer than a frozen one, but takes longer to decode than that does to replay.
+        cursor, saved = self._cursor, self.frozen_models.before(moment) or self.saved_models.before(moment)
         if cursor and (cursor.halted or cursor.passed or cursor.model.time > moment):
             cursor = None
-        # Restoring costs as much as replaying from several saved models back.
-        if cursor and saved and self.saved_models.count_between(cursor.position, saved.position) > _SAVED_PASSED:
+        if cursor and saved and self._is_far(cursor.position, saved.position):
             cursor = None
         position, reached = (cursor.position, cursor.model.time) if cursor else (-1, 0)
         if saved and not cursor:

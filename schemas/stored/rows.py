@@ -167,8 +167,17 @@ def encode_row(row: object, section: str = "", stored_format: int = FORMAT) -> b
 
 
 def decode_row(section: str, stored: bytes) -> Any:
+    return validated_row(section, parsed_row(section, stored))
+
+
+def parsed_row(section: str, stored: bytes) -> Json:
+    """In the current format, but not yet validated."""
     envelope = orjson.loads(stored)
-    return _adapter(section).validate_python(upcast(row_of(section), envelope.get("row"), envelope.get("format")))
+    return upcast(row_of(section), envelope.get("row"), envelope.get("format"))
+
+
+def validated_row(section: str, parsed: Json) -> Any:
+    return _adapter(section).validate_python(parsed)
 
 
 @cache
