@@ -147,9 +147,9 @@ class Model:
                     parts.modeler.refuse_oversized()
         is_from_zombie = entry.logic < cluster.logic and state.logic.relists_after_older_worker
         has_news = False
-        for position, event in enumerate(events):
+        for position, event in _news(events, cluster.sources):
             # Lost history counts only as an entry's first event, where every decider can start from it.
-            if _is_news(event, cluster.sources) and (event["type"] != "history.lost" or position == 0):
+            if event["type"] != "history.lost" or position == 0:
                 handle = parts.on_event.get(event["type"])
                 if handle is None:
                     raise TooNew("type", f"this release does not know the event {quoted(event['type'])}")
@@ -172,7 +172,7 @@ class Model:
         if not entry.events or entry.events[0]["type"] != "history.lost":
             return False
         logic = logic_numbered(max(self.logic, entry.logic))
-        return not logic.ignores_repeated_reset or _is_news(entry.events[0], dict(self.state.cluster.sources))
+        return not logic.ignores_repeated_reset or any(_news(entry.events[:1], dict(self.state.cluster.sources)))
 
     def _reset(self) -> None:
         tracer, onlookers = self.parts.scheduler.tracer, self.parts.concerns.onlookers
@@ -221,13 +221,15 @@ class Model:
                 return
 
 
-def _is_news(event: Fact, sources: dict[str, tuple[int, int]]) -> bool:
-    """If so, `sources` now has its place."""
-    if "source" not in event:
-        return True
-    topic, partition, offset, position = event["source"]
-    key, place = f"{partition}:{topic}", (offset, position)
-    if place <= sources.get(key, (-1, 0)):
-        return False
-    sources[key] = place
-    return True
+def _news(events: list[Fact], sources: dict[str, tuple[int, int]]) -> Iterator[tuple[int, Fact]]:
+    """Those that are no repeats, with their positions. `sources` gets the place of each as it is given out."""
+    last_topic, last_partition, key = None, None, ""
+    for number, event in enumerate(events):
+        if "source" in event:
+            topic, partition, offset, position = event["source"]
+            if topic != last_topic or partition != last_partition:
+                last_topic, last_partition, key = topic, partition, f"{partition}:{topic}"
+            if (place := (offset, position)) <= sources.get(key, (-1, 0)):
+                continue
+            sources[key] = place
+        yield number, event

@@ -8,7 +8,7 @@ import orjson
 
 from deadreckon.core.inventory.charges import tag_for
 from deadreckon.core.inventory.lists import NEEDED, untagged
-from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.pods import FINISHED, PodInfo
 from deadreckon.core.kernel.concern import Context, Listener
 from deadreckon.core.kernel.state import State
 from deadreckon.core.kernel.timers import PLACEMENT
@@ -64,6 +64,9 @@ class Modeler:
             self._concerns.tell(Listener.pod_landing, pod, fact["node"])
         fact = self._pod_within_limits(fact, before)
         profile = pods.profiles.of(fact, pod.profile)
+        if profile is pod.profile and pod.home == fact.get("node") != "" and fact["phase"] not in FINISHED:
+            self._status_changed(pod, fact)
+            return
         reshaped = profile is not pod.profile and state.queue.line_of(profile) != state.queue.line_of(pod.profile)
         if reshaped and pod.scheduling and pod.scheduling.stage == "stuck":
             # Out of its line while the profile that names the line is still the old one.
@@ -72,11 +75,20 @@ class Modeler:
         pods.replace_fact(pod, fact, profile, state.now)
         if reshaped and pod.scheduling and pod.scheduling.stage in ("queued", "nominated"):
             self._assumptions.requeue(pod)
-        if (old_home or pod.home) and _consequential(fact) != _consequential(before):
+        if (old_home or pod.home) and _is_consequential(fact, before):
             state.revise()
         self._pod_changed(pod, before, was_plain)
-        if old_home != pod.home:
+        if old_home and old_home != pod.home:
             self._forget_if_unknown(old_home)
+
+    def _status_changed(self, pod: PodInfo, fact: PodFact) -> None:
+        """The commonest event. The pod stays on its node as it was charged, and has no stage to review."""
+        before, was_plain = pod.fact, pod.is_plain
+        pod.update(fact, pod.profile)
+        self._state.pods.by_node.touch(pod.home)
+        if _is_consequential(fact, before):
+            self._state.revise()
+        self._concerns.tell_pod_changed(pod, before, was_plain)
 
     def _pod_within_limits(self, fact: PodFact, before: PodFact | None) -> PodFact:
         if not self._state.logic.bounds_work or is_ordinary_pod(fact):
@@ -251,9 +263,15 @@ class Modeler:
         self._concerns.tell(Listener.list_ended, ended)
 
 
-def _consequential(fact: PodFact) -> tuple[object, ...]:
-    """What bears on consolidation, besides a pod's profile and charge."""
-    return fact["phase"], fact.get("ready"), fact.get("protected"), fact.get("disruption"), fact.get("node")
+def _is_consequential(fact: PodFact, before: PodFact) -> bool:
+    """Whether the change bears on consolidation, apart from the pod's profile and charge."""
+    return (
+        fact["phase"] != before["phase"]
+        or fact.get("node") != before.get("node")
+        or fact.get("ready") != before.get("ready")
+        or fact.get("protected") != before.get("protected")
+        or fact.get("disruption") != before.get("disruption")
+    )
 
 
 def _key(fact: Json) -> str:

@@ -14,6 +14,8 @@ from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.kinds.selectors import NODE_NAME
 from deadreckon.schemas.stored.rows import BY_NODE, OFF_NODE, NodePodsRow, PodRow, Scheduling
 
+FINISHED = ("Succeeded", "Failed")
+
 
 class PodReference(TypedDict):
     namespace: str
@@ -52,11 +54,11 @@ class PodInfo(ChargeOwner):
     def update(self, fact: PodFact, profile: Profile) -> None:
         self.fact = fact
         self.profile = profile
-        if isinstance(node := fact.get("node"), str):
+        if node := fact.get("node", ""):
             # So that a node's pods keep one copy of its name.
-            fact["node"] = intern(node)
-        self.node = fact.get("node", "")
-        self.finished = fact["phase"] in ("Succeeded", "Failed")
+            node = fact["node"] = intern(node)
+        self.node = node
+        self.finished = fact["phase"] in FINISHED
         # The node that it is seen to occupy.
         self.home = "" if self.finished else self.node
         # It has no checks, fleet, gang, claims or host ports, is no daemon, and has none of these to report.
@@ -144,6 +146,8 @@ class _ByNode(Table[NodePods]):
 
 
 class Pods(dict[str, PodInfo]):
+    __slots__ = ("_holds", "by_name", "by_node", "off_node", "profiles")
+
     def __init__(self, store: Store, profiles: Profiles) -> None:
         super().__init__()
         self.profiles = profiles

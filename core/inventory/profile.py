@@ -16,6 +16,7 @@ from deadreckon.schemas.stored.keys import Traits, canonical, key_of, traits_of
 # Counted like resources. No real resource has a space in its name.
 PODS = "pods"
 VM_SLOT = "vm slot"
+MOST_CONTROLLERS = 512
 _SPECIAL = frozenset(("claims", "deviceClaims", "gang", "ports"))
 
 # The rules' say on how other pods find this one: its further tags, and its terms that act on later pods.
@@ -95,10 +96,13 @@ class Profiles:
     def __init__(self, marks: Marks) -> None:
         self._marks = marks
         self._known: WeakValueDictionary[tuple[object, ...], Profile] = WeakValueDictionary()
+        # By a controller's UID. Its next pod is probably alike, even if the last one has gone.
+        self._latest: dict[str, Profile] = {}
 
     def of(self, fact: PodFact, likely: Profile | None = None) -> Profile:
-        traits, profile, scheduler, image = traits_of(fact), likely, fact["scheduler"], fact.get("image", "")
+        traits, scheduler, image = traits_of(fact), fact["scheduler"], fact.get("image", "")
         others = fact.get("otherImages")
+        profile = likely or (self._latest.get(fact["owner"][2]) if "owner" in fact else None)
         if (
             profile is None
             or traits != profile.traits
@@ -110,6 +114,10 @@ class Profiles:
             if (profile := self._known.get((key, *apart))) is None:
                 key = compact(key)
                 profile = self._known[key, *apart] = Profile(key, traits, self._marks, scheduler, image, others)
+            if profile.owner:
+                if len(self._latest) >= MOST_CONTROLLERS:
+                    self._latest.clear()
+                self._latest[profile.owner[2]] = profile
         # Equal values, so that a thousand replicas keep one copy.
         fact["shape"], fact["namespace"] = profile.shape, profile.namespace
         fact["scheduler"] = profile.scheduler

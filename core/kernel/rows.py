@@ -37,6 +37,9 @@ def thawed(row: FrozenRow) -> bytes | None:
 class Table(dict[str, R], Generic[R]):
     """One section of a table. Write with `put` and `drop`, and `touch` a row after changing it in place."""
 
+    # Without slots, the attributes of a dict's subclass are slow to read.
+    __slots__ = ("changed",)
+
     def __init__(self) -> None:
         super().__init__()
         # None until someone asks for changes, so that a plain replay keeps no list of them.
@@ -54,8 +57,8 @@ class Table(dict[str, R], Generic[R]):
 
     def drop(self, key: str) -> R | None:
         row = self.pop(key, None)
-        if row is not None:
-            self.touch(key)
+        if row is not None and self.changed is not None:
+            self.changed.add(key)
         return row
 
     def stored(self, key: str) -> object:
@@ -176,12 +179,12 @@ class Recent:
 
     def add(self, key: str, value: Any) -> list[Any]:
         """Returns the values that were forgotten in its place."""
-        chunk = self._chunks.get(str(self._newest))
+        chunk = self._chunks.get(name := str(self._newest))
         if chunk is None or len(chunk.items) >= self.CHUNK:
             self._newest += 1
-            chunk = ChunkRow()
+            name, chunk = str(self._newest), ChunkRow()
         chunk.items.append((key, value))
-        self._chunks.put(str(self._newest), chunk)
+        self._chunks.put(name, chunk)
         self._index[key] = (self._newest, value)
         oldest = self._newest - self._most_chunks
         dropped = self._chunks.drop(str(oldest))

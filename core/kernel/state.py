@@ -184,8 +184,8 @@ class State:
 
     def add_tombstone(self, key: str, version: int) -> None:
         """Remember a deletion. `version` is negated for other kinds than pods, whose watches run apart."""
-        forgotten = self.tombstones.add(key, version)
-        self.cluster.forgotten_version = max(self.cluster.forgotten_version, *forgotten, 0)
+        if forgotten := self.tombstones.add(key, version):
+            self.cluster.forgotten_version = max(self.cluster.forgotten_version, *forgotten)
 
     def _is_first_time(self, key: str) -> bool:
         if is_new := key not in self.tombstones:

@@ -5,13 +5,11 @@ from collections.abc import Collection
 
 from typing_extensions import override
 
-from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.pods import FINISHED, PodInfo
 from deadreckon.core.inventory.profile import workload_named
 from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.kinds.pod import PodFact
-
-_FINISHED = ("Succeeded", "Failed")
 
 
 def workload_of(fact: PodFact) -> str:
@@ -24,8 +22,8 @@ def _is_same_replica(fact: PodFact, before: PodFact) -> bool:
         fact.get("owner") is before.get("owner")
         and fact.get("labels") is before.get("labels")
         and ("resident" in fact) == ("resident" in before)
-        and fact["phase"] not in _FINISHED
-        and before["phase"] not in _FINISHED
+        and fact["phase"] not in FINISHED
+        and before["phase"] not in FINISHED
     )
 
 
