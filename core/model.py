@@ -30,9 +30,7 @@ GC_THRESHOLDS = (30_000, 1, 100)
 
 
 class Model:
-    def __init__(
-        self, cluster: str, rows: Rows | None = None, plugins: PluginFinder = no_plugins
-    ) -> None:
+    def __init__(self, cluster: str, rows: Rows | None = None, plugins: PluginFinder = no_plugins) -> None:
         """`plugins` gives the class of each plug-in that a policy names."""
         self.cluster, self._plugins = cluster, plugins
         self.parts = Parts(State(cluster, Store(rows), plugins))

@@ -21,7 +21,7 @@ from deadreckon.core.summary import summarize
 from deadreckon.history.history import History, Start
 from deadreckon.history.recorded import decisions
 from deadreckon.history.replay import final_model, starting_model
-from deadreckon.history.travel import playback as playbacks, recent
+from deadreckon.history.travel import frozen_models, playback as playbacks, recent
 from deadreckon.history.travel.explaining import explain
 from deadreckon.history.travel.large_models import dismantle, uncollected
 from deadreckon.history.travel.series import Series
@@ -50,12 +50,15 @@ def timeline_of(monkeypatch):
         yield lambda history: Timeline(stack.enter_context(contextlib.closing(HistoryCopy(history))))
 
 
-async def test_travel_in_any_order_gives_the_model_that_until_gives(simulated, timeline_of):
+async def test_travel_in_any_order_gives_the_model_that_until_gives(simulated, timeline_of, monkeypatch):
+    monkeypatch.setattr(frozen_models, "_MOST_KEPT", 20)
     timeline = timeline_of(simulated)
     async with timeline.at(None) as head:
         assert dict(head.model.rows()) == dict(final_model(simulated).rows())
     assert len(timeline.saved_models.kept) > 5
-    for moment in random.Random(1).sample(range(timeline.first, timeline.last), 25):
+    moments = random.Random(1).sample(range(timeline.first, timeline.last), 25)
+    assert {timeline.frozen_models.before(moment) is None for moment in moments} == {True, False}
+    for moment in moments:
         expected = summarize(final_model(simulated.until(moment)))
         async with timeline.at(moment) as playback:
             found = summarize(playback.model)

@@ -1,4 +1,4 @@
-from deadreckon.core.kernel.rows import thawed
+from deadreckon.core.kernel.rows import Detached, thawed
 from deadreckon.core.model import Model
 from tests.support.mixed_story import MixedStory
 
@@ -11,6 +11,6 @@ def test_frozen_rows_stay_as_they_were_whatever_steps_follow():
     for entry in mixed.story.entries:
         model.step(entry)
         moments.append((model.frozen_rows(every=True), dict(model.rows())))
-    assert any(callable(row) for frozen, _ in moments for row in frozen.values())
+    assert any(isinstance(row, Detached) for frozen, _ in moments for row in frozen.values())
     for frozen, rows in moments:
         assert {key: thawed(row) for key, row in frozen.items()} == rows
