@@ -31,8 +31,12 @@ class Expired(Exception):
     """The command's time has passed, and nothing more is written for it."""
 
 
+class Overtaken(Exception):
+    """A later command has done what makes this one's requests needless."""
+
+
 class Calls:
-    __slots__ = ("_api", "_now", "_pacing", "_urgent", "command", "may_expire")
+    __slots__ = ("_api", "_now", "_pacing", "_urgent", "command", "is_overtaken", "may_expire")
 
     def __init__(self, api: KubeApi, pacing: Pacing, now: Callable[[], int], command: Command, urgent: bool) -> None:
         self._api = api
@@ -41,6 +45,7 @@ class Calls:
         self._urgent = urgent
         self.command = command
         self.may_expire = True
+        self.is_overtaken = False
 
     def lasting(self, api: KubeApi | None = None) -> "Calls":
         """For work that outlives the command, on this API server or another."""
@@ -62,6 +67,8 @@ class Calls:
         await self._pacing.acquire(self._urgent)
         try:
             # Only now, since the wait for a turn can be long.
+            if self.is_overtaken:
+                raise Overtaken
             if method != "GET" and self.may_expire:
                 check_expiry(self.command, self._now())
             reply = await self._api.request(method, path, body, params=params, content_type=content_type)

@@ -1,6 +1,8 @@
 """Pods that are not bound yet: saying why, and lifting our gate."""
 
-from deadreckon.cluster.actuator.calls import Calls, Unsettled
+from contextlib import suppress
+
+from deadreckon.cluster.actuator.calls import Calls, Overtaken, Unsettled
 from deadreckon.cluster.actuator.notices import Notice, Outcome, subject_of, timestamp, write_notice
 from deadreckon.cluster.client.api import JSON_PATCH, PODS, STRATEGIC_PATCH
 from deadreckon.cluster.messages import printable
@@ -14,7 +16,28 @@ from deadreckon.schemas.declarations import OnPod
 async def unschedulable(calls: Calls, report: PodUnschedulable) -> None:
     if pod := await _unbound_pod(calls, report):
         await _write_condition(calls, pod, report, report.nominated)
-        await _write_event(calls, report, "FailedScheduling", warning=True)
+        # It has had the condition, so it gets the Event even if its bind comes first.
+        await _write_event(calls.lasting(), report, "FailedScheduling", warning=True)
+
+
+class UnschedulableReports:
+    """They give way to binds, so in a burst most are overtaken by their pod's own, and would only find it bound."""
+
+    def __init__(self) -> None:
+        # By the pod's UID. Its reports are applied one at a time.
+        self._under_way: dict[str, Calls] = {}
+
+    async def write(self, calls: Calls, report: PodUnschedulable) -> None:
+        self._under_way[report.uid] = calls
+        try:
+            with suppress(Overtaken):
+                await unschedulable(calls, report)
+        finally:
+            del self._under_way[report.uid]
+
+    def pod_bound(self, uid: str) -> None:
+        if calls := self._under_way.get(uid):
+            calls.is_overtaken = True
 
 
 async def wait(calls: Calls, report: PodWait) -> None:

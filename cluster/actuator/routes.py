@@ -181,8 +181,16 @@ def routes(
     async def stop_vm(_: Calls, stop: VmStop) -> None:
         vm_stops.expect(stop)
 
-    add(Route(PodBind, binding.bind, on_failure=binding.failed))
-    add(Route(PodUnschedulable, pending.unschedulable, urgent=False))
+    reports = pending.UnschedulableReports()
+
+    async def bind(calls: Calls, order: PodBind) -> notices.Outcome:
+        outcome = await binding.bind(calls, order)
+        if outcome.events[0]["type"] == "binding.succeeded":
+            reports.pod_bound(order.uid)
+        return outcome
+
+    add(Route(PodBind, bind, on_failure=binding.failed))
+    add(Route(PodUnschedulable, reports.write, urgent=False))
     add(Route(PodWait, pending.wait, urgent=False))
     add(Route(PodReject, pending.reject, urgent=False))
     add(Route(PodUngate, pending.ungate))

@@ -112,7 +112,8 @@ class Client:
             proxy = None
         else:
             connector = aiohttp.TCPConnector(**settings)
-        self._session = aiohttp.ClientSession(connector=connector, read_bufsize=_READ_BUFFER)
+        cookies = aiohttp.DummyCookieJar()
+        self._session = aiohttp.ClientSession(connector=connector, cookie_jar=cookies, read_bufsize=_READ_BUFFER)
         self._options: dict[str, Any] = {"proxy": proxy, "allow_redirects": False}
 
     def _use(self, access: ServerAccess) -> None:

@@ -72,6 +72,9 @@ class Ledger:
         self._rows = {OPEN: 1, VM_SLOT: 2}
         self._set_arrays(np.zeros((3, 0), np.int64), np.ones((3, 0), np.int64))
         self._stale: set[str] = set()
+        # The needs and priority of the last preemptor, and the nodes that no eviction would make space on for it.
+        self._preemptor: tuple[object, int] | None = None
+        self._beyond_eviction: set[str] = set()
         self._log: list[int] = []
         self._log_start = 0
 
@@ -141,6 +144,16 @@ class Ledger:
             if amount > self.capacity(node, resource) - requested.get(resource, 0) + freed.get(resource, 0):
                 return False
         return True
+
+    def has_space_by_eviction(self, node: str, profile: Profile) -> bool:
+        """Each pod of a burst asks about the nodes that the others took, so a no is kept until the node changes."""
+        if (profile.needs, profile.priority) != self._preemptor:
+            self._preemptor, self._beyond_eviction = (profile.needs, profile.priority), set()
+        if node in self._beyond_eviction:
+            return False
+        if not (has_space := self.has_space(node, profile, self.requested_below(node, profile.priority))):
+            self._beyond_eviction.add(node)
+        return has_space
 
     def earmarked_against(self, profile: Profile) -> Mask | None:
         """The nodes with space kept for a gang where the rest is too little for it. None if there are none."""
@@ -271,6 +284,7 @@ class Ledger:
         self._free[:, self.grid.slots[name]] = 0
         self.census.adjust_slot(self.grid.slots[name], self.usage(name).loads.values(), -1)
         self.grid.remove(name)
+        self._beyond_eviction.discard(name)
         self.version += 1
         for stock in self._stocks.values():
             stock.node_changed(name)
@@ -287,6 +301,7 @@ class Ledger:
 
     def _changed(self, node: str) -> None:
         self.version += 1
+        self._beyond_eviction.discard(node)
         if node in self.grid.slots:
             self._stale.add(node)
 

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from deadreckon.core.inventory.charges import ChargeOwner, Standing, Thing
 from deadreckon.core.inventory.profile import Profile, Profiles
-from deadreckon.core.inventory.replicas import Replicas
+from deadreckon.core.inventory.replicas import ReplicaDecoder
 from deadreckon.core.kernel.rows import Detached, Store, Table
 from deadreckon.schemas.concerns.permits import Permit
 from deadreckon.schemas.concerns.preparation import HOLDS, HoldsRow
@@ -167,14 +167,10 @@ class Pods(dict[str, PodInfo]):
             self._holds.drop(pod.uid)
 
     def _restore_all(self, store: Store) -> None:
-        # By their controller's UID. Comparing with a sibling's profile is quicker than looking one up.
-        likely: dict[str, Profile] = {}
-        replicas = Replicas(self.profiles)
+        replicas = ReplicaDecoder(self.profiles)
 
         def restore(row: PodRow, fact: PodFact) -> PodInfo:
-            controller = fact["owner"][2] if "owner" in fact else ""
-            profile = likely[controller] = self.profiles.of(fact, likely.get(controller))
-            return self._restore(row, fact, profile)
+            return self._restore(row, fact, replicas.profile_of(fact))
 
         for uid, row in store.restored(OFF_NODE):
             self.off_node[uid] = restore(row, row.fact)

@@ -16,7 +16,7 @@ from deadreckon.schemas.stored.keys import Traits, canonical, key_of, traits_of
 # Counted like resources. No real resource has a space in its name.
 PODS = "pods"
 VM_SLOT = "vm slot"
-MOST_CONTROLLERS = 512
+_MOST_CONTROLLERS = 512
 _SPECIAL = frozenset(("claims", "deviceClaims", "gang", "ports"))
 
 # The rules' say on how other pods find this one: its further tags, and its terms that act on later pods.
@@ -115,7 +115,7 @@ class Profiles:
                 key = compact(key)
                 profile = self._known[key, *apart] = Profile(key, traits, self._marks, scheduler, image, others)
             if profile.owner:
-                if len(self._latest) >= MOST_CONTROLLERS:
+                if len(self._latest) >= _MOST_CONTROLLERS:
                     self._latest.clear()
                 self._latest[profile.owner[2]] = profile
         # Equal values, so that a thousand replicas keep one copy.

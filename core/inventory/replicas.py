@@ -1,5 +1,6 @@
 """Decodes the rows of bound pods for a restore. What a workload's replicas have in common is validated once."""
 
+from contextlib import suppress
 from typing import cast
 
 import orjson
@@ -18,23 +19,31 @@ _MOST_BYTES = 4 * 2**20
 Bound = tuple[int, list[tuple[PodRow, Profile]]]
 
 
-class Replicas:
+class ReplicaDecoder:
     def __init__(self, profiles: Profiles) -> None:
         self._profiles = profiles
         # By the stored row, with its own fields blank.
         self.known: dict[bytes, tuple[PodRow, Profile]] = {}
         self._bytes = 0
+        # By their controller's UID. Comparing with a sibling's profile is quicker than looking one up.
+        self._likely: dict[str, Profile] = {}
+
+    def profile_of(self, fact: PodFact) -> Profile:
+        controller = fact["owner"][2] if "owner" in fact else ""
+        profile = self._likely[controller] = self._profiles.of(fact, self._likely.get(controller))
+        return profile
 
     def decode(self, stored: bytes) -> Bound:
         """Accepts, converts and refuses as `decode_row` does."""
-        try:
-            row = parsed_row(BY_NODE.name, stored)
-            if type(row["changed_at"]) is int and type(row["pods"]) is list:
-                return row["changed_at"], [self._pod(pod) for pod in row["pods"]]
-        except (AttributeError, LookupError, TypeError, ValueError):
-            pass
+        # Past the bound few pods are alike, and looking for their like would cost more than it saves.
+        if self._bytes < _MOST_BYTES:
+            # A damaged row is refused below, in the usual words.
+            with suppress(AttributeError, LookupError, TypeError, ValueError):
+                row = parsed_row(BY_NODE.name, stored)
+                if type(row["changed_at"]) is int and type(row["pods"]) is list:
+                    return row["changed_at"], [self._pod(pod) for pod in row["pods"]]
         whole = decode_row(BY_NODE.name, stored)
-        return whole.changed_at, [(pod, self._profiles.of(pod.fact)) for pod in whole.pods]
+        return whole.changed_at, [(pod, self.profile_of(pod.fact)) for pod in whole.pods]
 
     def _pod(self, stored: Json) -> tuple[PodRow, Profile]:
         fact, own, seen, arrival = stored["fact"], {}, stored["seen"], stored["arrival"]
@@ -55,4 +64,4 @@ class Replicas:
 
     def _validated(self, stored: Json) -> tuple[PodRow, Profile]:
         row: PodRow = validated_row(OFF_NODE.name, stored)
-        return row, self._profiles.of(row.fact)
+        return row, self.profile_of(row.fact)

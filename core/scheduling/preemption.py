@@ -93,7 +93,7 @@ class Preemption:
             for node in _by_count(ledger.priorities.get(priority, {})):
                 if node not in tried and node in slots and large_enough[slots[node]]:
                     tried.add(node)
-                    if ledger.has_space(node, profile, ledger.requested_below(node, profile.priority)):
+                    if ledger.has_space_by_eviction(node, profile):
                         yield node
 
     def _try(self, pod: PodInfo, node: str, doomed: set[str], budgets: Budgets) -> Choice | None:

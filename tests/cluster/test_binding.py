@@ -101,6 +101,29 @@ async def test_binds_do_not_wait_for_reports_that_are_stuck(kube, api):
     assert answers(sink) == ["succeeded"] * 40
 
 
+@pytest.mark.parametrize(
+    ("overtaken_after", "requests", "events"),
+    [("GET", ["GET"], ["Scheduled"]), ("PATCH", ["GET", "PATCH"], ["FailedScheduling", "Scheduled"])],
+)
+async def test_a_report_that_its_pods_bind_overtakes_stops_unless_it_has_written(
+    kube, api, overtaken_after, requests, events
+):
+    pod, made = about(kube.create(manifests.pod("p"))), []
+
+    async def bind_meanwhile(send, method, path):
+        reply = await send()
+        if method != "POST":
+            made.append(method)
+        if method == overtaken_after:
+            await feed.do("pod.bind", **pod, node="n")
+        return reply
+
+    async with actuator(Meddler(api, bind_meanwhile)) as (feed, _):
+        await feed.do("pod.unschedulable", **pod, **NO_ROOM)
+        await until(lambda: "Scheduled" in reasons(kube, "p"), "the Event")
+    assert (made, sorted(reasons(kube, "p"))) == (requests, events)
+
+
 async def test_an_unschedulable_pod_gets_the_condition_an_event_and_its_nomination(kube, api):
     pod = about(kube.create(manifests.pod("p")))
     async with actuator(api) as (feed, _):

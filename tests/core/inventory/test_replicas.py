@@ -1,14 +1,14 @@
 """A restore validates what replicas share once, and must find what validating every pod finds."""
 
 import re
-from typing import get_type_hints
 
 import orjson
 import pytest
+from pydantic import TypeAdapter
 
 from deadreckon.core.inventory import replicas
 from deadreckon.core.inventory.profile import Profiles
-from deadreckon.core.inventory.replicas import OWN_FIELDS, Replicas
+from deadreckon.core.inventory.replicas import OWN_FIELDS, ReplicaDecoder
 from deadreckon.schemas.kinds.pod import PodFact
 from deadreckon.schemas.stored.rows import NodePodsRow, PodRow, decode_row, encode_row
 
@@ -24,7 +24,7 @@ def replica(number, **fact):
 
 
 def decoder():
-    return Replicas(Profiles(lambda _: ((), ())))
+    return ReplicaDecoder(Profiles(lambda _: ((), ())))
 
 
 def decoded(by, stored):
@@ -62,9 +62,9 @@ def test_an_odd_value_after_a_good_replica_is_converted_or_refused_as_ever(path)
 
 
 def test_the_fields_that_are_checked_by_type_have_no_further_rule():
-    hints = get_type_hints(PodFact, include_extras=True)
+    fields = TypeAdapter(PodFact).core_schema["schema"]["fields"]
     for field, kind in OWN_FIELDS.items():
-        assert str(hints[field]) in (str(kind), f"typing.NotRequired[{kind.__name__}]")
+        assert fields[field]["schema"] == TypeAdapter(kind).core_schema
 
 
 def test_past_its_bound_it_remembers_no_more_and_decodes_the_same(monkeypatch):

@@ -29,6 +29,13 @@ def test_the_lowest_victims_go_first_and_then_the_fewest():
     assert evicted(story.at(2, pod("vip2", 4, priority=9))) == ["large", "small0", "small1"]
 
 
+def test_a_node_that_was_too_full_for_one_preemptor_serves_the_next_once_it_has_changed():
+    peer, lows = pod("peer", 2, on="n1", priority=9), (pod("low1", 2, on="n1"), pod("low2", 4, on="n2"))
+    story = Story(node("n1", 4), node("n2", 4), peer, *lows).at(1, pod("vip", 4, priority=9))
+    assert evicted(story) == ["low2"]
+    assert evicted(story.at(2, gone(peer), pod("vip2", 4, priority=9))) == ["low1", "low2"]
+
+
 def test_one_large_victim_spares_several_small_ones():
     pods = pod("a-large", 4, on="n1"), pod("b", 2, on="n1"), pod("c", 2, on="n1")
     assert evicted(Story(node("n1"), *pods, pod("vip", 4, priority=9))) == ["a-large"]
