@@ -3,7 +3,7 @@
     python -m benchmarks.race [--rounds 3] [MEASURE ...]
 
 Bursts: the pods are created beforehand, and timed from the first write to a pod until the last bind, and until the last
-Event. CPU covers the same time, and ours includes Kafka. The ceiling is a client that writes binds and Events blindly.
+Event. CPU covers the same time, and ours includes Kafka. The ceiling is a client that only writes, deciding nothing.
 Everyday: 20 pods a second on 500 nodes, from sending the creation to seeing the pod bound; then no pods at all.
 """
 
@@ -49,8 +49,7 @@ def main() -> None:
         parser.error(f"no such measure: {', '.join(sorted(unknown))}")
     for measure in arguments.measures or measures:
         heats: dict[str, list[Figures]] = {PEER: [], OURS: []}
-        # Blind binds would break the constraints.
-        if measure in BURSTS and not BURSTS[measure].check:
+        if measure in BURSTS:
             heats[CEILING] = []
         for round_number in range(1, arguments.rounds + 1):
             for contender, results in heats.items():

@@ -37,14 +37,19 @@ async def _create(api: KubeApi, objects: Iterable[Json]) -> None:
 
 
 def _blind_writes(burst: Burst) -> Iterator[Post]:
-    """What any scheduler must send: a bind and an Event for each pod."""
+    """What any scheduler must send: a bind for each pod, an eviction for each victim, and an Event for both."""
+    victims = [f"victim-{each * burst.nodes + number}" for number in range(burst.pods) for each in range(burst.victims)]
+    for name in victims:
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        yield path_of("Pod", name) + "/eviction", eviction
     for number in range(burst.pods):
         binding = {"metadata": {"name": f"pod-{number}"}, "target": {"name": f"node-{number % burst.nodes}"}}
         yield path_of("Pod", f"pod-{number}") + "/binding", binding
-    for number in range(burst.pods):
-        regarding = {"kind": "Pod", "namespace": "default", "name": f"pod-{number}"}
-        event = {"metadata": {"name": f"pod-{number}.1"}, "regarding": regarding, "type": "Normal"}
-        event |= {"eventTime": "2026-01-01T00:00:00.000000Z", "reason": "Scheduled", "action": "Binding"}
+    reasons = dict.fromkeys(victims, "Preempted") | {f"pod-{number}": "Scheduled" for number in range(burst.pods)}
+    for name, reason in reasons.items():
+        regarding = {"kind": "Pod", "namespace": "default", "name": name}
+        event = {"metadata": {"name": f"{name}.1"}, "regarding": regarding, "type": "Normal"}
+        event |= {"eventTime": "2026-01-01T00:00:00.000000Z", "reason": reason, "action": "Binding"}
         yield EVENTS.path("default"), event | {"reportingController": "blind", "reportingInstance": "blind"}
 
 

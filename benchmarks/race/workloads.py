@@ -70,11 +70,13 @@ class Burst:
     pod: Callable[[int, str], Json] = plain_pod
     running: Callable[[int, str], Iterator[Json]] | None = None
     check: Callable[[list[Json]], None] | None = None
+    # The fewest that a pod needs.
+    victims: int = 0
 
 
 BURSTS = {
     "500-nodes": Burst(500, 3000),
     "5000-nodes": Burst(5000, 5000),
     "constrained": Burst(5000, 3000, _constrained_pod, check=_check_constraints),
-    "preemption": Burst(1000, 500, _urgent_pod, _victims, _check_capacity),
+    "preemption": Burst(1000, 500, _urgent_pod, _victims, _check_capacity, victims=3),
 }
