@@ -9,6 +9,7 @@ import multiprocessing
 import statistics
 import time
 import tracemalloc
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -19,7 +20,7 @@ from benchmarks.synthetic import HOST, ZONE, Driver, deleted, nodes, pod, shape
 from deadreckon.core.concerns.consolidation.concern import Consolidation
 from deadreckon.core.model import GC_THRESHOLDS, Model
 from deadreckon.schemas.base import Json
-from deadreckon.schemas.stored.entry import Entry
+from deadreckon.schemas.stored.entry import Entry, Fact
 
 PODS_PER_NODE = 30
 BATCH = 250
@@ -145,10 +146,22 @@ def replay(size: int) -> str:
             stored.append(entry.encode())
             driver.model.step(entry)
             count += len(events)
-    model, began = Model("bench"), time.process_time()
+    model, spent = Model("bench"), defaultdict[str, float](float)
     for offset, record in enumerate(stored):
-        model.step(Entry.decode(record, offset))
-    return f"{count / (time.process_time() - began):,.0f} events a second"
+        began = time.process_time()
+        entry = Entry.decode(record, offset)
+        decoded, kind = time.process_time(), _kind_of(entry.events[0])
+        model.step(entry)
+        spent["parsing"] += decoded - began
+        spent[kind] += time.process_time() - decoded
+    shares = ", ".join(f"{kind} {seconds / sum(spent.values()):.0%}" for kind, seconds in spent.items())
+    return f"{count / sum(spent.values()):,.0f} events a second ({shares})"
+
+
+def _kind_of(event: Fact) -> str:
+    if event["type"] != "pod.observed":
+        return event["type"]
+    return f"seen {event['data']['phase']} on its node" if "node" in event["data"] else "placement"
 
 
 def consolidation(size: int) -> str:

@@ -27,6 +27,7 @@ from benchmarks import counted
 from benchmarks.synthetic import shape
 from deadreckon.cluster.client.api import KubeApi
 from deadreckon.cluster.client.https import connect
+from deadreckon.streams.local_broker import LocalBroker
 from tests.support import manifests
 from tests.support.kube_scheduler import kube_scheduler
 from tests.support.kube_servers import KubeServers, die_with_parent, path_of
@@ -138,6 +139,15 @@ async def measure(plane: KubeServers, pods: int, idle_seconds: float, *, peer: b
                 (costs_so_far(process, counts_file) - before).report("an idle second", idle_seconds)
 
 
+def measure_bare_broker(folder: Path, idle_seconds: float) -> None:
+    """What no change to our roles can save."""
+    with LocalBroker(folder) as broker:
+        time.sleep(3 * SETTLE_SECONDS)
+        before = costs_so_far(process := psutil.Process(broker.pid), None)
+        time.sleep(idle_seconds)
+        (costs_so_far(process, None) - before).report("a second of a broker without topics or clients", idle_seconds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--pods", type=int, default=400)
@@ -146,6 +156,8 @@ def main() -> None:
     arguments = parser.parse_args()
     with KubeServers(controllers=()) as plane:
         uvloop.run(measure(plane, arguments.pods, arguments.idle_seconds, peer=arguments.peer))
+        if arguments.idle_seconds and not arguments.peer:
+            measure_bare_broker(Path(plane.directory) / "bare", arguments.idle_seconds)
 
 
 if __name__ == "__main__":
