@@ -3,7 +3,7 @@
     python -m benchmarks.race [--rounds 3] [MEASURE ...]
 
 Bursts: the pods are created beforehand, and timed from the first write to a pod until the last bind, and until the last
-Event. CPU covers the same time, and ours includes Kafka. The ceiling is a client that only writes, deciding nothing.
+Event. CPU covers the same time, and ours includes Kafka. The ceiling is a client that only writes; it runs once.
 Everyday: 20 pods a second on 500 nodes, from sending the creation to seeing the pod bound; then no pods at all.
 """
 
@@ -53,6 +53,8 @@ def main() -> None:
             heats[CEILING] = []
         for round_number in range(1, arguments.rounds + 1):
             for contender, results in heats.items():
+                if contender == CEILING and results:
+                    continue
                 print(f"{measure}, round {round_number}: {contender}", file=sys.stderr, flush=True)
                 with KubeServers(controllers=()) as plane:
                     results.append(uvloop.run(_heat(measure, contender, plane)))

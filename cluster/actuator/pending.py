@@ -14,14 +14,17 @@ from deadreckon.schemas.declarations import OnPod
 
 
 async def unschedulable(calls: Calls, report: PodUnschedulable) -> None:
-    if pod := await _unbound_pod(calls, report):
-        await _write_condition(calls, pod, report, report.nominated)
-        # It has had the condition, so it gets the Event even if its bind comes first.
-        await _write_event(calls.lasting(), report, "FailedScheduling", warning=True)
+    """A pod that is bound by now had to wait all the same, so it gets the Event without the condition."""
+    with suppress(Overtaken):
+        if (pod := await calls.get(PODS, report.namespace, report.name, report.uid)) is None:
+            return
+        if not pod["spec"].get("nodeName"):
+            await _write_condition(calls, pod, report, report.nominated)
+    await _write_event(calls.lasting(), report, "FailedScheduling", warning=True)
 
 
 class UnschedulableReports:
-    """They give way to binds, so in a burst most are overtaken by their pod's own, and would only find it bound."""
+    """They give way to binds, so in a burst most are overtaken by their pod's own, and need not read the pod."""
 
     def __init__(self) -> None:
         # By the pod's UID. Its reports are applied one at a time.
@@ -30,8 +33,7 @@ class UnschedulableReports:
     async def write(self, calls: Calls, report: PodUnschedulable) -> None:
         self._under_way[report.uid] = calls
         try:
-            with suppress(Overtaken):
-                await unschedulable(calls, report)
+            await unschedulable(calls, report)
         finally:
             del self._under_way[report.uid]
 

@@ -101,27 +101,22 @@ async def test_binds_do_not_wait_for_reports_that_are_stuck(kube, api):
     assert answers(sink) == ["succeeded"] * 40
 
 
-@pytest.mark.parametrize(
-    ("overtaken_after", "requests", "events"),
-    [("GET", ["GET"], ["Scheduled"]), ("PATCH", ["GET", "PATCH"], ["FailedScheduling", "Scheduled"])],
-)
-async def test_a_report_that_its_pods_bind_overtakes_stops_unless_it_has_written(
-    kube, api, overtaken_after, requests, events
-):
+@pytest.mark.parametrize("requests", [["GET"], ["GET", "PATCH"]])
+async def test_a_report_that_its_pods_bind_overtakes_writes_only_its_event_after_that(kube, api, requests):
     pod, made = about(kube.create(manifests.pod("p"))), []
 
     async def bind_meanwhile(send, method, path):
         reply = await send()
         if method != "POST":
             made.append(method)
-        if method == overtaken_after:
+        if method == requests[-1]:
             await feed.do("pod.bind", **pod, node="n")
         return reply
 
     async with actuator(Meddler(api, bind_meanwhile)) as (feed, _):
         await feed.do("pod.unschedulable", **pod, **NO_ROOM)
         await until(lambda: "Scheduled" in reasons(kube, "p"), "the Event")
-    assert (made, sorted(reasons(kube, "p"))) == (requests, events)
+    assert (made, sorted(reasons(kube, "p"))) == (requests, ["FailedScheduling", "Scheduled"])
 
 
 async def test_an_unschedulable_pod_gets_the_condition_an_event_and_its_nomination(kube, api):
@@ -159,7 +154,7 @@ async def test_an_object_of_any_watched_kind_can_be_warned(kube, api):
     assert reasons(kube, "odd") == ["OverLimit"] * 3
 
 
-async def test_a_pod_bound_between_our_read_and_our_write_is_not_called_unschedulable(kube, api):
+async def test_a_pod_bound_between_our_read_and_our_write_gets_the_event_but_not_the_condition(kube, api):
     async def bind_first(send, method, path):
         if method == "PATCH":
             binding = {"metadata": {"name": "p"}, "target": {"name": "n"}}
@@ -169,7 +164,7 @@ async def test_a_pod_bound_between_our_read_and_our_write_is_not_called_unschedu
     async with actuator(Meddler(api, bind_first)) as (feed, _):
         await feed.do("pod.unschedulable", **about(kube.create(manifests.pod("p"))), **NO_ROOM)
     assert scheduled_condition(kube.get("Pod", "p"))["status"] == "True"
-    assert not kube.events("p")
+    assert reasons(kube, "p") == ["FailedScheduling"]
 
 
 async def test_a_report_that_is_sent_once_outlasts_an_outage(kube, api, monkeypatch):
