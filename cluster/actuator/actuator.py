@@ -28,6 +28,7 @@ from deadreckon.streams.retrying import Retry
 
 _MOST_NOTICES = 50_000
 _NOTICE_WRITERS = 48
+_FINISH_SECONDS, _FINISH_POLL_SECONDS = 5, 0.02
 _RETRY_NOTICE = Retry((Unsettled,), first_pause=0.5, longest_pause=8, growth=4, attempts=4)
 
 
@@ -48,7 +49,8 @@ class Actuator(Dispatcher):
         max_record_bytes: int = MAX_RECORD_BYTES,
     ) -> None:
         super().__init__(feed, sink, now, vm_stop_margin, max_record_bytes=max_record_bytes)
-        self._calls = functools.partial(Calls, api, Pacing(), now)
+        self._pacing = Pacing()
+        self._calls = functools.partial(Calls, api, self._pacing, now)
         self._room_objects = RoomObjects(feed.done, self._warnings)
         self._matchmakers = Matchmakers(feed.done, lambda work: self._tasks.create_task(work), now)
         self._running_providers = [each for each in (providers or {}).values() if isinstance(each, RunningProvider)]
@@ -64,6 +66,26 @@ class Actuator(Dispatcher):
             on_relist,
         )
         self._notices: asyncio.Queue[tuple[Command, Notice]] = asyncio.Queue(_MOST_NOTICES)
+        self._unwritten = 0
+
+    async def run_and_finish(self, seconds: float = _FINISH_SECONDS) -> None:
+        """As `run`. When cancelled it changes nothing more, but takes `seconds` to write the Events that it owes."""
+        running = asyncio.create_task(self.run())
+        try:
+            await asyncio.shield(running)
+        except asyncio.CancelledError:
+            self._pacing.start_no_more_changes()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while (self._pacing.is_changing or self._unwritten) and not running.done():
+                        await asyncio.sleep(_FINISH_POLL_SECONDS)
+            if self._unwritten:
+                self._warnings.warn("stopping", f"stopping with {self._unwritten} Event(s) not written")
+            raise
+        finally:
+            running.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await running
 
     def _background(self) -> list[Coroutine[None, None, None]]:
         notices = [self._write_notices() for _ in range(_NOTICE_WRITERS)]
@@ -102,6 +124,7 @@ class Actuator(Dispatcher):
         for notice in outcome.notices if outcome else ():
             try:
                 self._notices.put_nowait((command, notice))
+                self._unwritten += 1
             except asyncio.QueueFull:
                 self._warnings.warn("Events", "the API server takes Events more slowly than they come; dropping some")
 
@@ -112,6 +135,7 @@ class Actuator(Dispatcher):
             calls.may_expire = False
             with contextlib.suppress(Unsettled):
                 await _RETRY_NOTICE.run(functools.partial(self._write_notice, calls, notice))
+            self._unwritten -= 1
 
     async def _write_notice(self, calls: Calls, notice: Notice) -> None:
         """Raises Unsettled if another attempt is worth making."""

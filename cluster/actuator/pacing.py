@@ -16,9 +16,17 @@ class Pacing:
     def __init__(self) -> None:
         self._in_flight = {True: 0, False: 0}
         self._waiting: dict[bool, deque[asyncio.Future[None]]] = {True: deque(), False: deque()}
+        self._most_urgent = _URGENT
+
+    @property
+    def is_changing(self) -> bool:
+        return self._in_flight[True] > 0
+
+    def start_no_more_changes(self) -> None:
+        self._most_urgent = 0
 
     def _has_free_slot(self, urgent: bool) -> bool:
-        limit = _URGENT if urgent else 1 if self._in_flight[True] else _REPORTS_WHEN_IDLE
+        limit = self._most_urgent if urgent else 1 if self._in_flight[True] else _REPORTS_WHEN_IDLE
         return self._in_flight[urgent] < limit
 
     async def acquire(self, urgent: bool) -> None:

@@ -187,4 +187,4 @@ class KubernetesRoles:
                 on_relist=watcher.relist,
                 max_record_bytes=connection.max_record_bytes,
             )
-            await together(watcher.run(), actuator.run(), duty.keep_beating(api_problem, rights))
+            await together(watcher.run(), actuator.run_and_finish(), duty.keep_beating(api_problem, rights))

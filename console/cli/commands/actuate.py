@@ -59,6 +59,7 @@ def command(
                 providers=providers,
                 max_record_bytes=connection.max_record_bytes,
             )
-            await together(actuator.run(), api.keep_checking(), rights.run(), duty.keep_beating(api.problem, rights))
+            beating = duty.keep_beating(api.problem, rights)
+            await together(actuator.run_and_finish(), api.keep_checking(), rights.run(), beating)
 
     run(probes.serve(), actuate())
