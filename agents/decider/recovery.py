@@ -5,12 +5,14 @@ Rows count only if they add up to their digest and the journal still has every e
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 
 from deadreckon.agents.decider.fold import Cluster, Fold
 from deadreckon.agents.runtime.context import PartitionContext
 from deadreckon.core.model import Model
 from deadreckon.schemas.stored.checkpoint import Checkpoint, ClusterCheckpoint
+from deadreckon.schemas.stored.rows import RowKey
 from deadreckon.schemas.stored.versions import logic_numbered
 from deadreckon.streams.digests import RowDigests, yielding
 from deadreckon.streams.log import bounds
@@ -103,9 +105,15 @@ async def _restore(context: PartitionContext, cluster: Cluster, saved: ClusterCh
     cluster.position, cluster.logic = saved.position, saved.logic
     try:
         logic_numbered(saved.logic or 1, context.logic)
-        cluster.model = await context.offload(partial(Model.restore, cluster.name, rows, installed_plugin))
+        cluster.model = await context.offload(partial(Model.restore, cluster.name, _given_away(rows), installed_plugin))
     except Exception as error:
         cluster.halt("its rows could not be read", error)
+
+
+def _given_away(rows: Rows) -> Iterator[tuple[RowKey, bytes]]:
+    """So that each is freed once it is decoded, and the model can use its memory."""
+    yield from rows
+    rows.clear()
 
 
 def _gone(position: int, start: int) -> str:
