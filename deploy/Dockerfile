@@ -18,6 +18,8 @@ FROM python:3.11-slim
 RUN useradd --uid 10001 --home-dir /var/lib/deadreckon --create-home deadreckon
 COPY --from=build /opt/deadreckon /opt/deadreckon
 ENV PATH=/opt/deadreckon/bin:$PATH PYTHONUNBUFFERED=1
+# With an arena for each thread, a restore could not use the memory of the rows that it has read.
+ENV MALLOC_ARENA_MAX=1
 USER 10001
 WORKDIR /var/lib/deadreckon
 EXPOSE 8080
