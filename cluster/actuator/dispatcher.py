@@ -24,7 +24,7 @@ from deadreckon.cluster.outbox import Outbox
 from deadreckon.cluster.payloads import PayloadReader
 from deadreckon.cluster.warning_log import WarningLog
 from deadreckon.schemas.base import SECOND, BadInput
-from deadreckon.schemas.commands import Command
+from deadreckon.schemas.commands import Barrier, Command
 from deadreckon.schemas.declarations import CommandData
 from deadreckon.streams.limits import MAX_RECORD_BYTES
 from deadreckon.streams.ports import CommandFeed, EventSink
@@ -68,6 +68,7 @@ class Dispatcher(ABC):
         self._progress = asyncio.Event()
         self._doubt = round(doubt_seconds * SECOND)
         self._in_doubt_until = 0
+        self._last_barrier: Command | None = None
 
     async def run(self) -> None:
         async with self._outbox.sending() as self._tasks:
@@ -78,7 +79,19 @@ class Dispatcher(ABC):
                     if self._open >= _MOST_OPEN:
                         await self._until_open(_MOST_OPEN // 2)
                     self._open += 1
-                    await self._take(command)
+                    if self._is_forgotten(command):
+                        self._warnings.warn("forgotten", f"{command.type} {command.id} is from lost history; dropped")
+                        self._done(command)
+                    else:
+                        await self._take(command)
+
+    def _is_forgotten(self, command: Command) -> bool:
+        """A dead worker's last write can land behind the barrier, whose answer says that nothing more will happen."""
+        barrier = self._last_barrier
+        if command.type == Barrier.TYPE:
+            self._last_barrier = command
+            return False
+        return barrier is not None and command.offset < barrier.offset and command.time <= barrier.time
 
     @abstractmethod
     async def _take(self, command: Command) -> None:

@@ -145,7 +145,10 @@ def _nodes(cluster: SimulatedCluster) -> Iterator[str]:
     nobody_waits = all(map(reading.node_of, pods))
     keeps_headroom = any("headroom" in pool["spec"] for pool in cluster.store.all("NodePool"))
     for name in sorted(cluster.autoscaler.starting):
-        yield f"{name} is still starting"
+        # The other scheduler may fill it before the daemon comes, and does not preempt for that.
+        joined = cluster.store.get("Node", ("", name))
+        if not joined or fit.free(joined, fit.pods_on(cluster.store, name), "cpu") > 0:
+            yield f"{name} is still starting"
     for node in cluster.store.all("Node"):
         name = reading.name(node)
         empty = all(map(reading.resident, fit.pods_on(cluster.store, name))) and not fit.keeps_data(cluster.store, node)

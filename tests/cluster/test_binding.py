@@ -212,6 +212,17 @@ async def test_a_kubelets_vm_is_called_stopped_after_its_grace_and_holds_nothing
     assert {data["uid"] for data in sink.of("vm.stopped")} == {"quick"}
 
 
+async def test_a_bind_from_lost_history_that_lands_behind_the_barrier_is_dropped(kube, api):
+    pods = {name: about(kube.create(manifests.pod(name))) for name in ("late", "new", "of-a-new-journal")}
+    async with actuator(api) as (feed, _):
+        late = feed.make("pod.bind", **pods["late"], node="n")
+        barrier = feed.make("cluster.barrier", barrier="b", holdSeconds=0)
+        new = feed.make("pod.bind", **pods["new"], node="n")
+        restarted = feed.make("pod.bind", **pods["of-a-new-journal"], node="n")
+        await feed.apply(barrier, late, new, dataclasses.replace(restarted, offset=0, index=1, time=barrier.time + 1))
+    assert [name for name in pods if "nodeName" not in kube.get("Pod", name)["spec"]] == ["late"]
+
+
 async def test_a_barrier_is_answered_after_earlier_commands_with_the_recent_allocations(kube, api):
     async def slowly(send, method, path):
         await asyncio.sleep(0.3)

@@ -43,7 +43,8 @@ class GangRecovery:
         self._keep_places(gang, row, deadline)
         if state.now < deadline:
             state.timers.no_later_than(GANG, gang.key, deadline)
-        elif is_short and not (gang.waiting and row.state in ("buying", "preempting")):
+        # In shadow it would use up its releases, or give up, and nobody would be told.
+        elif is_short and not state.cluster.shadow and not (gang.waiting and row.state in ("buying", "preempting")):
             self._release(gang, row)
 
     def _keep_places(self, gang: Gang, row: GangRow, ends_at: int) -> None:

@@ -142,7 +142,7 @@ class Discrepancies(Listener):
         """The launches that a list of that time should have."""
         provider, rows = self._pools.rows[pool].declared.get("provider", {}), self._purchases.rows
         nodes = (self._state.nodes[name] for name in self._pools.nodes(pool))
-        staying = (each for each in nodes if not (each.get("terminating") or each["drained"] == "removing"))
+        staying = (each for each in nodes if not self._is_being_removed(each))
         launches = {launch_of(each) for each in staying if each.get("created", 0) < asked} - {""}
         for launch, purchase in rows.items():
             if purchase.stage == "abandoning" or (purchase.pool == pool and purchase.provider != provider):
@@ -150,6 +150,11 @@ class Discrepancies(Listener):
             elif purchase.pool == pool and purchase.stage == "requested" and 0 < purchase.created_time < asked:
                 launches.add(launch)
         return launches
+
+    def _is_being_removed(self, node: NodeFact) -> bool:
+        """A removal that has begun stands still while a pod is on the node, even if the machine has gone."""
+        is_drained = node["drained"] == "removing" and not self._lifecycle.nodes.has_workload(launch_of(node))
+        return bool(node.get("terminating")) or is_drained
 
     def _settle_missing(self, pool: str, row: AuditRow, findings: dict[str, list[str]]) -> None:
         state, nodes, lost = self._state, self._lifecycle.nodes, []

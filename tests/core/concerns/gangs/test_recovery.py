@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.gangs import gang, member, standing, warned
 from tests.support.pools import bought, joins, pool
-from tests.support.story import Story, answer, gone, node, pod
+from tests.support.story import Story, answer, event, gone, node, pod
 
 
 def half_bound(**fields):
@@ -73,3 +73,11 @@ def test_it_is_not_released_while_a_node_is_on_its_way_for_the_missing_member():
 def test_an_eviction_that_is_refused_is_not_repeated_for_ever():
     story = reject_until(half_bound(), 5, 1000)
     assert (len(story.sent("pod.evict")), warned(story).count("GangStuck")) == (10, 1)
+
+
+@pytest.mark.parametrize(("fields", "code"), [({}, "GangReleased"), ({"owner": None}, "GangStuck")])
+def test_a_deadline_that_passes_in_shadow_counts_once_the_cluster_is_live_again(fields, code):
+    story = Story(node("n1", 2), *gang("g", 2, **fields))
+    story.at(1, member("g", 0, on="n1", **fields), gone(member("g", 1)), event("mode.changed", mode="shadow"))
+    story.at(1000, event("mode.changed", mode="live")).at(1001)
+    assert [each for each in warned(story) if each != "GangIncomplete"] == [code]

@@ -175,3 +175,10 @@ def test_a_cordoned_node_is_warned_of_once_it_is_empty():
     story = Story(pool(), pool_node("n1", "m", unschedulable=True), tenant := pod("a", on="n1"))
     story.at(1000, gone(tenant)).at(2000)
     assert story.times("object.warn", code="PaidForButCordoned") == [1800]
+
+
+@pytest.mark.parametrize(("pods", "expected"), [([pod("late", on="n1")], ["main-n1"]), ([], [])])
+def test_a_node_whose_removal_a_pod_holds_up_goes_once_its_machine_has(pods, expected):
+    removing = unready_node(-9000, annotations={names.DRAINED: "removing"})
+    story = audited(Story(pool(), removing, pool_node("n2", "m"), *pods), 1, 301, 601, listing=["main-n2"])
+    assert list(abandoned(story)) == expected
