@@ -160,8 +160,19 @@ class AttachedDisks(Stock):
             applies = self._migrating(plugin) if plugin else grid.present
             is_new = applies & ~grid.mask_of(self._attached.get((driver, handle), ()))
             more += is_new
-        over: Mask = (more > 0) & (self.counts(driver) + more > self.limits(driver))
+        beyond = self.counts(driver) + more > self.limits(driver)
+        over: Mask = beyond & (more > 0)
+        # A preemptor's disk counts beside its victim's, and only one of the two can be attached.
+        for slot in np.flatnonzero(beyond & (more == 0)):
+            node, there = grid.names[slot], self._used_on(grid.names[slot])
+            over[slot] = any(node in self._attached.get(disk[:2], ()) and disk not in there for disk in disks)
         return over
+
+    def _used_on(self, node: str) -> set[CsiDisk | None]:
+        """By pods that are bound or assumed there."""
+        loads = self._ledger.usage(node).loads
+        things = (thing for owner, profile in loads.items() if owner.standing != "reserved" for thing in profile.holds)
+        return {use.disk for thing in things if (use := self._uses.get((thing.kind, thing.name)))}
 
     def _migrating(self, plugin: str) -> Mask:
         if plugin not in self._migrated:

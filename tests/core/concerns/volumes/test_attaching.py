@@ -46,6 +46,12 @@ def test_an_attachment_counts_after_its_pod_has_gone_and_never_twice():
     assert "c" in story.at(2, gone(left)).placed
 
 
+def test_past_the_limit_a_volume_is_free_only_if_a_pod_there_uses_it():
+    story = limited(1, running := user("a", "a", on="n1"), attachment("pv-b", "n1"), user("a2", "a"), user("b", "b"))
+    assert (story.placed, story.why_pending("b")) == ({"a2": "n1"}, AT_LIMIT)
+    assert "b" in story.at(1, gone(running), gone(user("a2", "a"))).placed
+
+
 def test_an_in_tree_volume_counts_under_its_driver_only_on_a_migrated_node():
     ebs, plugin = "ebs.csi.aws.com", "kubernetes.io/aws-ebs"
     old = volume("old", claimed="old", awsElasticBlockStore={"volumeID": "aws://a/vol-1"}), claim("old", volume="old")
