@@ -55,7 +55,8 @@ def _unserved(cluster: SimulatedCluster, pool: Json) -> Iterator[str]:
         and not reading.gang_of(pod)
     ]
     wanted = [(f"{reading.name(pod)} is pending", pod) for pod in waiting]
-    if headroom := pool["spec"].get("headroom"):
+    # A new node that fails at once pauses buying for longer than a run lasts.
+    if (headroom := pool["spec"].get("headroom")) and not cluster.tally["pauses of headroom"]:
         millicores = 1000 * int(headroom["requests"]["cpu"])
         nodes = [node for node in store.all("Node") if names.POOL in reading.labels(node)]
         free = [fit.free(node, fit.pods_on(store, reading.name(node)), "cpu") for node in nodes]

@@ -89,6 +89,8 @@ class SpendingChecker:
             self._check_order(command.data, command.offset)
         elif command.type == "node.cordon" and _cause_of(command.data["reason"]):
             self._cluster.tally[_cause_of(command.data["reason"])] += 1
+        elif command.type == "object.warn" and command.data["code"] == "HeadroomUnusable":
+            self._cluster.tally["pauses of headroom"] += 1
 
     def _check_order(self, order: Json, offset: int) -> None:
         launch = order["launch"]
