@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from deadreckon.core import words
 from deadreckon.core.explain.answer import Answer
 from deadreckon.core.explain.decisions import Decision
-from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.pods import FINISHED, PodInfo
 from deadreckon.core.kernel.state import State
 from deadreckon.schemas.base import SECOND, Json, format_time, parse_time
 from deadreckon.schemas.commands import Command
@@ -100,7 +100,7 @@ class PodLives(dict[str, PodLife]):
             self._trim(self)
         if "node" in fact and life.bound_at is None:
             life.bound_at = wait_ended(fact.get("startedAt"), time)
-        has_ended = kind == "pod.deleted" or "terminating" in fact or fact["phase"] in ("Succeeded", "Failed")
+        has_ended = kind == "pod.deleted" or "terminating" in fact or fact["phase"] in FINISHED
         if has_ended and life.ended_at is None:
             life.ended_at = time
 

@@ -22,7 +22,7 @@ from deadreckon.core.concerns.consolidation.pools.nodes import PoolNodes
 from deadreckon.core.concerns.consolidation.rests import Rests
 from deadreckon.core.concerns.consolidation.windows import outside_window
 from deadreckon.core.concerns.consolidation.workloads import workload_of
-from deadreckon.core.inventory.pods import PodInfo
+from deadreckon.core.inventory.pods import FINISHED, PodInfo
 from deadreckon.core.kernel.concern import Context, Listener
 from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.reasons import Reason
@@ -166,7 +166,7 @@ class Drains(Listener):
             self._state.schedule_now(DRAIN, name)
 
     def _count_departure(self, pod: PodInfo, before: PodFact | None) -> None:
-        drain, was_there = self.rows.get(pod.node), before and before["phase"] not in ("Succeeded", "Failed")
+        drain, was_there = self.rows.get(pod.node), before and before["phase"] not in FINISHED
         if drain and was_there and pod.uid in drain.leaving and self._state.logic.drains_with_care:
             self._displacer.note_progress(pod.node)
 

@@ -11,6 +11,7 @@ from deadreckon.core.kernel.concern import Listener
 from deadreckon.core.kernel.plain_pods import skips_plain_pods
 from deadreckon.core.kernel.state import State, span
 from deadreckon.core.kernel.timers import Timer
+from deadreckon.core.placement.volumes.members import set_member
 from deadreckon.core.scheduling.budgets import Budgets
 from deadreckon.schemas.base import Json
 from deadreckon.schemas.concerns.consolidation import EVICTIONS, EvictionRow
@@ -51,9 +52,9 @@ class Evictions(Listener):
 
     def _set_replacement(self, row: EvictionRow, replacement: str) -> None:
         if row.replacement:
-            _unindex(self._by_replacement, row.replacement, row.fact["uid"])
+            set_member(self._by_replacement, row.replacement, row.fact["uid"], False)
         if replacement:
-            self._by_replacement.setdefault(replacement, set()).add(row.fact["uid"])
+            set_member(self._by_replacement, replacement, row.fact["uid"], True)
         row.replacement = replacement
 
     def _is_running(self, uid: str) -> bool:
@@ -156,17 +157,11 @@ class Evictions(Listener):
     def _drop(self, row: EvictionRow) -> None:
         uid = row.fact["uid"]
         self.rows.drop(uid)
-        _unindex(self._by_workload, workload_of(row.fact), uid)
+        set_member(self._by_workload, workload_of(row.fact), uid, False)
         if row.replacement:
-            _unindex(self._by_replacement, row.replacement, uid)
+            set_member(self._by_replacement, row.replacement, uid, False)
         self._state.timers.cancel(EVICTION, uid)
         self._state.revise()
-
-
-def _unindex(index: dict[str, set[str]], key: str, uid: str) -> None:
-    index[key].remove(uid)
-    if not index[key]:
-        del index[key]
 
 
 def _age(row: EvictionRow) -> tuple[int, str]:
