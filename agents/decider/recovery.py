@@ -53,7 +53,7 @@ async def recover(context: PartitionContext) -> tuple[Fold, Snapshot | None]:
             fold.gap, fold.gap_since = _gone(known.position, start), 0
         for name, cluster in fold.clusters.items():
             intact = digests_of[name].digest == cluster.saved.digest
-            await _resume(context, cluster, stored.pop(name, []) if intact else None, start)
+            await _resume(context, cluster, stored.pop(name, []) if intact else None, start, end)
             # Another release may spell an equal row differently, and a standby can only repair what it can spell.
             cluster.rewrite |= known.logic != context.logic
         fold.position = min([fold.position, *(each.position for each in fold.clusters.values() if each.model)])
@@ -66,10 +66,13 @@ async def recover(context: PartitionContext) -> tuple[Fold, Snapshot | None]:
     return fold, newest
 
 
-async def _resume(context: PartitionContext, cluster: Cluster, rows: Rows | None, start: int) -> None:
+async def _resume(context: PartitionContext, cluster: Cluster, rows: Rows | None, start: int, end: int) -> None:
     saved = cluster.saved
-    if saved.lost or saved.position < start:
-        cluster.lose(saved.lost or _gone(saved.position, start), max(start, saved.position))
+    if saved.lost:
+        cluster.lose(saved.lost, max(start, saved.position))
+    elif saved.position < start:
+        if not await _skip_ahead(context, cluster, start, end):
+            cluster.lose(_gone(saved.position, start), start)
     elif saved.origin == saved.position:
         cluster.start_afresh(saved.origin)
     elif rows is not None:
@@ -86,19 +89,41 @@ async def rewind(context: PartitionContext, cluster: Cluster, start: int) -> boo
     """Give the cluster the latest model at or before its checkpoint that needs no tables. False if there is none."""
     saved = cluster.saved
     cluster.rewrite = True
-    async for snapshot in newest_first(context.log, context.layout, context.partition):
-        older = snapshot.checkpoint.clusters.get(cluster.name)
-        if snapshot.checkpoint.position < max(start, saved.origin + 1):
-            break
-        if older and not older.lost and saved.origin == older.origin and start <= older.position <= saved.position:
-            rows = await read_rows(context.log, context.layout, context.partition, snapshot, cluster.name)
-            if rows:
-                await _restore(context, cluster, older, rows)
-                return True
+    if found := await _from_snapshot(context, cluster, start, saved.position):
+        await _restore(context, cluster, *found)
+        return True
     if saved.origin < start:
         return False
     cluster.model, cluster.position = Model(cluster.name, plugins=installed_plugin), saved.origin
     return True
+
+
+async def _skip_ahead(context: PartitionContext, cluster: Cluster, start: int, end: int) -> bool:
+    """A zombie's checkpoint can land after its successor's, whose snapshot may reach the journal's start."""
+    if found := await _from_snapshot(context, cluster, start, end):
+        cluster.saved, rows = found
+        cluster.publish_from, cluster.rewrite = cluster.saved.position, True
+        await _restore(context, cluster, cluster.saved, rows)
+    return found is not None
+
+
+async def _from_snapshot(
+    context: PartitionContext, cluster: Cluster, start: int, end: int
+) -> tuple[ClusterCheckpoint, Rows] | None:
+    """The last snapshot written that holds the cluster, whole, as it was between these offsets."""
+    # One that was written earlier, yet reaches further, is a zombie's successor's only if its entries are later too.
+    # Otherwise it is of a journal that has since started again.
+    not_before = cluster.saved.time if cluster.saved.position < start else 0
+    async for snapshot in newest_first(context.log, context.layout, context.partition):
+        held = snapshot.checkpoint.clusters.get(cluster.name)
+        if held is None or held.lost or held.origin != cluster.saved.origin:
+            continue
+        if held.position < start:
+            not_before = max(not_before, held.time)
+        elif held.position <= end and held.time >= not_before:
+            if rows := await read_rows(context.log, context.layout, context.partition, snapshot, cluster.name):
+                return held, rows
+    return None
 
 
 async def _restore(context: PartitionContext, cluster: Cluster, saved: ClusterCheckpoint, rows: Rows) -> None:

@@ -154,6 +154,23 @@ async def test_a_snapshot_stands_in_for_the_tables_and_the_journals_start(bench)
     bench.check_against_replay(successor)
 
 
+@pytest.mark.parametrize("overwrites_checkpoint", [True, False])
+@in_memory
+async def test_a_zombie_s_late_snapshot_does_not_hide_its_successor_s(bench, overwrites_checkpoint):
+    await (await worked(bench, "a")).stop()
+    old_rows, old_closing = dict(bench.rows[0]), bench.records["snapshots", 0][-1]
+    await (await worked(bench, "bcde", snapshot_every=4 * SECOND)).stop()
+    bench.expire("journal", (await starting_point(bench, bench.layout, "east", bench.now())).position)
+    bench.store("snapshots", 0, Message(old_closing.key, old_closing.value))
+    bench.rows[0][STRAY] = b"{}"
+    if overwrites_checkpoint:
+        bench.rows[0][CHECKPOINT] = old_rows[CHECKPOINT]
+
+    successor = await worked(bench, "f")
+    assert bench.resets() == []
+    bench.check_against_replay(successor)
+
+
 @in_memory
 async def test_a_damaged_snapshot_is_passed_over_for_an_older_one(bench):
     await (await worked(bench, "abcde", snapshot_every=4 * SECOND)).stop()
