@@ -132,8 +132,15 @@ class GarbageCollector:
             return
         if reading.finished(change.new):
             self._world.later(self._world.random.uniform(1, 6) * self._world.lag, self._store.remove, change.new)
+        elif change.old is None and self._has_lost_its_fleet(change.new):
+            self._world.soon(self._collect, change.new, "")
         elif change.request == "bind" and not self._store.get("Node", ("", reading.node_of(change.new))):
             self._orphans.wake()
+
+    def _has_lost_its_fleet(self, pod: Json) -> bool:
+        """Kubernetes also collects a pod that is created after its owner has gone."""
+        owner = next((each for each in pod["metadata"].get("ownerReferences", ()) if each["kind"] == "Fleet"), None)
+        return owner is not None and owner["uid"] not in map(reading.uid, self._store.all("Fleet"))
 
     def _on_node(self, change: Change) -> None:
         if change.deleted:

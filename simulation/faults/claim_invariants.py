@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from math import inf
 
+from deadreckon.schemas.base import Json
 from deadreckon.simulation.cluster import claims, reading
 from deadreckon.simulation.cluster.cluster import SimulatedCluster
 from deadreckon.simulation.cluster.store import Change
@@ -34,6 +35,8 @@ class ClaimChecker:
         # By UID, the journal offset that first showed each object, and that first sent each pod to a node.
         self._shown: dict[str, int] = {}
         self._sent: dict[str, int] = {}
+        # By name, the UID of the first claim that the journal showed.
+        self._first_claims: dict[str, str] = {}
         self._last_write, self._written_at = "", -inf
         cluster.store.observe("Pod", self._on_pod)
         cluster.store.observe(claims.VOLUME, self._on_volume)
@@ -55,6 +58,8 @@ class ClaimChecker:
         for fact in entry_in(record)["events"]:
             if fact["type"].endswith(".observed"):
                 self._shown.setdefault(fact["data"]["uid"], record.offset)
+            if fact["type"] == "pvc.observed":
+                self._first_claims.setdefault(fact["data"]["name"], fact["data"]["uid"])
 
     def _on_command(self, record: Record) -> None:
         command = command_in(record)
@@ -73,7 +78,8 @@ class ClaimChecker:
             return
         host = reading.node_of(pod)
         bound = f"{reading.name(pod)} was bound to {host}"
-        if (node := store.get("Node", ("", host))) and (lack := claims.why_unprepared(store, pod, node)):
+        node = store.get("Node", ("", host))
+        if node and (lack := claims.why_unprepared(store, pod, node)) and not self._has_unseen_namesake(pod, sent):
             self._report(Violation("claims", f"{bound}, where {lack}"))
         if rival := claims.rival_for(store, pod):
             self._report(Violation("single-pod", f"{bound}, while {rival} uses its ReadWriteOncePod claim"))
@@ -82,6 +88,14 @@ class ClaimChecker:
         is_known = limits and self._shown.get(reading.uid(limits), inf) < self._shown[reading.uid(pod)]
         if is_known and claims.exceeds_attach_limit(store, pod, host):
             self._report(Violation("attach-limits", f"{bound}, which can attach no more volumes"))
+
+    def _has_unseen_namesake(self, pod: Json, sent: int) -> bool:
+        """A pod names its claim without a UID, so one that was made again passes for the old until it is seen."""
+        for name in reading.claims(pod):
+            uid = reading.uid(claim) if (claim := claims.claim_named(self._store, name)) else ""
+            if uid and self._first_claims.get(name, uid) != uid and self._shown.get(uid, inf) > sent:
+                return True
+        return False
 
     def _on_volume(self, change: Change) -> None:
         had = change.old["spec"].get("claimRef") if change.request and change.old else None
