@@ -8,6 +8,7 @@ from deadreckon.schemas.events import LISTED_KINDS, listed_since
 from deadreckon.schemas.kinds.registry import KINDS
 from deadreckon.schemas.stored.entry import Fact
 from deadreckon.schemas.stored.rows import ClusterRow, ListState
+from deadreckon.schemas.stored.versions import LOGICS
 
 NEEDED = tuple(name for name, kind in KINDS.items() if kind.is_needed)
 _NEEDED_SET = frozenset(NEEDED)
@@ -16,6 +17,7 @@ _NEEDED_SET = frozenset(NEEDED)
 _MOST_OPEN = 8
 _TAGGED = "tagged:"
 _ANY_VERSION = 2**63 - 1
+_NO_VERSION = -1
 
 
 class EndedList(NamedTuple):
@@ -80,17 +82,25 @@ class Lists:
         # Lists that started earlier were abandoned, or have nothing to add.
         state.open = {other: started for other, started in state.open.items() if started > number}
         state.versions = {other: state.versions[other] for other in state.open}
+        if marker.get("tagged") and not self._came_in_order(marker["kind"], marker["list"]):
+            return EndedList(marker["kind"], number, version, _NO_VERSION)
         is_stated = version or marker["resourceVersion"]
         return EndedList(marker["kind"], number, version, version if is_stated else _ANY_VERSION)
 
     def mark(self, kind: str, tag: str | None = None) -> int:
         """What to note on an object seen now; zero when it is part of no open list."""
         state = self._cluster.lists.get(kind)
+        if tag is not None and (state is None or f"{_TAGGED}{tag}" not in state.open):
+            self._came_in_order(kind, tag)
         if state is None or not state.open:
             return 0
         # A late copy of an old observation can arrive during a list. Only a tag tells it from the list's own objects.
         own = (number for key, number in state.open.items() if not key.startswith(_TAGGED) or key == f"{_TAGGED}{tag}")
         return max(own, default=0)
+
+    def _came_in_order(self, kind: str, tag: str) -> bool:
+        """True only for the first call about a list. Each stray object makes one, so that its end finds out."""
+        return not LOGICS[self._cluster.logic].distrusts_restarted_list or self._is_first_time(f"page/{kind}/{tag}")
 
     def complete(self, kind: str) -> bool:
         state = self._cluster.lists.get(kind)

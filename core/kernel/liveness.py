@@ -19,6 +19,8 @@ WATCHER, ACTUATOR, LAUNCHER = "watcher", "actuator", "launcher"
 _HANDOVER = 300 * SECOND
 _BURST = 5 * SECOND
 _LATE_ENTRY = 5 * SECOND
+# A watcher goes on beating for this long before it finds that a watch hangs.
+_HUNG_WATCH = 15 * SECOND
 
 
 class Silence(NamedTuple):
@@ -124,6 +126,10 @@ class Liveness:
         if row is None:
             return 0 if self._requires_watcher else None
         return row.healthy + self._patience if not row.excused_until or self._requires_watcher else None
+
+    def longest_blindness(self) -> int:
+        """For how long the model can go on acting while it sees nothing. Zero if no heartbeat would ever tell."""
+        return 0 if self.stale_from() is None else _HUNG_WATCH + self._patience
 
     def staleness(self, time: int = 0) -> Silence | None:
         """As of the last entry, or of a later `time` if no entry comes until then."""

@@ -69,6 +69,10 @@ class Logic:
     foresees_spreading: bool = False
     # A zombie of an older release passes over what it cannot read, so the cluster is listed again after its entries.
     relists_after_older_worker: bool = False
+    # A list deletes nothing if one of its objects came before its start, as when lost history took the first start.
+    distrusts_restarted_list: bool = False
+    # An eviction is taken to have failed only once a stuck watch could no longer hide its effect.
+    outwaits_stuck_watch: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -112,6 +116,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "foresees_spreading": True,
         "relists_after_older_worker": True,
     },
+    {"number": 7, "distrusts_restarted_list": True, "outwaits_stuck_watch": True},
 )
 
 _GATHERED: Iterable[dict[str, Any]] = accumulate(

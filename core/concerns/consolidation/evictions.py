@@ -75,7 +75,10 @@ class Evictions(Listener):
         if pod.uid not in self.rows:
             self.rows.put(pod.uid, EvictionRow(pod.fact, state.now, budgets.spent_by(pod), preempted))
             self._by_workload.setdefault(workload_of(pod.fact), set()).add(pod.uid)
-        state.timers.set(EVICTION, pod.uid, state.repeat_at + span(commands.expiry_seconds))
+        seen_by = state.repeat_at
+        if state.logic.outwaits_stuck_watch:
+            seen_by = max(seen_by, state.now + state.liveness.longest_blindness())
+        state.timers.set(EVICTION, pod.uid, seen_by + span(commands.expiry_seconds))
 
     @override
     def pod_preempted(self, pod: PodInfo) -> None:

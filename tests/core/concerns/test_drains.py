@@ -4,6 +4,7 @@ import pytest
 
 from deadreckon.schemas.base import BadInput
 from deadreckon.schemas.intake import admit
+from deadreckon.schemas.stored.versions import LOGIC
 from tests.core.concerns.test_consolidation import WEB, candidate, tainted
 from tests.core.explain.asking import why
 from tests.support.story import Story, event, fleet, gone, node, observed, pod, serving
@@ -157,6 +158,22 @@ def test_a_single_replica_goes_after_the_other_pods_and_its_node_after_other_nod
     assert evicted(story.at(80, gone(web("a")))) == {"a": 76, "single": 80}
     story = Story(candidate("x"), candidate(), node("new"), pod("single", on="x"), web("a"), web("b")).at(60)
     assert list(story.firsts("node.cordon", "node")) == ["old"]
+
+
+@pytest.mark.parametrize(("logic", "victims"), [(6, 2), (LOGIC, 1)])
+def test_an_eviction_that_a_stuck_watch_hides_is_remembered_until_the_model_is_stale(logic, victims):
+    hasty = {"commands": {"repeatSeconds": 4, "expirySeconds": 4}}
+    hasty["consolidation"] = {"timeoutSeconds": 12, "recheckSeconds": 1, "intervalSeconds": 3}
+    story = Story(candidate(), candidate("other"), node("new", 64), pod("anchor", 30, on="new"), logic=logic, **hasty)
+    story.at(0, web("a"), web("b", on="other"))
+    cordons = 0
+    for second in range(1, 120):
+        # The watch of nodes works. That of pods hangs from the first eviction, and its watcher beats for 14 s more.
+        is_beating = all(second < sent + 15 for sent in story.times("pod.evict"))
+        seen = [tainted(story, each.node) for each in story.sent("node.cordon")[cordons:]]
+        cordons += len(seen)
+        story.at(second, *seen, *([event("watcher.heartbeat")] if is_beating else []))
+    assert len({each.uid for each in story.sent("pod.evict")}) == victims
 
 
 def test_space_kept_for_a_replacement_lapses_a_minute_after_the_pod_has_gone():

@@ -163,3 +163,19 @@ def test_what_is_left_of_a_list_from_before_lost_history_deletes_nothing():
     story.at(1, event("barrier.reached", barrier=story.sent("cluster.barrier")[0].barrier))
     story.at(2, *listed("Node", host), *listed("Pod", running, pod("new", 3)))
     assert (story.model.acting, story.placed, story.cpu("n1")) == (True, {}, 3000)
+
+
+@pytest.mark.parametrize(("logic", "nodes"), [(6, ["n1"]), (LOGIC, ["n1", "n2"])])
+def test_a_list_whose_first_page_is_repeated_after_lost_history_deletes_nothing(logic, nodes):
+    def tagged_list(tag, *objects):
+        marker = {"kind": "Node", "list": tag, "resourceVersion": next_version(), "tagged": True}
+        pages = [{**each, "data": {**each["data"], "list": tag}} for each in objects]
+        return [event("list.started", **marker), *pages, event("list.ended", **marker)]
+
+    hosts = node("n1"), node("n2")
+    started, first_page, second_page, ended = tagged_list("before the loss", *hosts)
+    story = Story(live=True, logic=logic).at(1, LOST)
+    story.at(2, event("barrier.reached", barrier=story.sent("cluster.barrier")[0].barrier))
+    story.at(3, second_page, started, first_page, ended).at(4, *tagged_list("asked for", *hosts))
+    assert list(story.state["nodes"]) == nodes
+    assert list(story.at(5, *tagged_list("a later one", hosts[0])).state["nodes"]) == ["n1"]
