@@ -67,7 +67,10 @@ async def newest_first(log: Log, layout: Layout, partition: int) -> AsyncIterato
         end, step = first, min(2 * step, _LARGEST_SEARCH_STEP)
         for snapshot in filter(None, map(Snapshot.decode, reversed(records))):
             yield snapshot
-            end, step = min([end, *(offsets[0] for offsets in snapshot.chunks.values() if offsets)]), 1
+            # Only its own: a successor's snapshot can lie among a zombie's chunks.
+            own, step = {offset for offsets in snapshot.chunks.values() for offset in offsets}, 1
+            while end - 1 in own:
+                end -= 1
 
 
 async def read_rows(log: Log, layout: Layout, partition: int, snapshot: Snapshot, cluster: str) -> Rows | None:

@@ -120,9 +120,10 @@ async def _from_snapshot(
             continue
         if held.position < start:
             not_before = max(not_before, held.time)
-        elif held.position <= end and held.time >= not_before:
-            if rows := await read_rows(context.log, context.layout, context.partition, snapshot, cluster.name):
-                return held, rows
+        if not start <= held.position <= end or held.time < not_before:
+            continue
+        if rows := await read_rows(context.log, context.layout, context.partition, snapshot, cluster.name):
+            return held, rows
     return None
 
 

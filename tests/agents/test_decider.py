@@ -154,9 +154,7 @@ async def test_a_snapshot_stands_in_for_the_tables_and_the_journals_start(bench)
     bench.check_against_replay(successor)
 
 
-@pytest.mark.parametrize("overwrites_checkpoint", [True, False])
-@in_memory
-async def test_a_zombie_s_late_snapshot_does_not_hide_its_successor_s(bench, overwrites_checkpoint):
+async def recovers_after_a_zombie_s_late_snapshot(bench, overwrites_checkpoint):
     await (await worked(bench, "a")).stop()
     old_rows, old_closing = dict(bench.rows[0]), bench.records["snapshots", 0][-1]
     await (await worked(bench, "bcde", snapshot_every=4 * SECOND)).stop()
@@ -169,6 +167,16 @@ async def test_a_zombie_s_late_snapshot_does_not_hide_its_successor_s(bench, ove
     successor = await worked(bench, "f")
     assert bench.resets() == []
     bench.check_against_replay(successor)
+
+
+@in_memory
+async def test_a_rebuild_looks_past_a_zombie_s_late_snapshot(bench):
+    await recovers_after_a_zombie_s_late_snapshot(bench, overwrites_checkpoint=False)
+
+
+@in_memory
+async def test_a_zombie_s_late_checkpoint_gives_way_to_its_successor_s_snapshot(bench):
+    await recovers_after_a_zombie_s_late_snapshot(bench, overwrites_checkpoint=True)
 
 
 @in_memory
