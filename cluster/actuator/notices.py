@@ -51,7 +51,7 @@ def subject_of(found: OnPod | ObjectWarning) -> Json:
 
 
 def timestamp(time: int) -> str:
-    return f"{datetime.fromtimestamp(time // SECOND, UTC):%Y-%m-%dT%H:%M:%S}Z"
+    return f"{datetime.fromtimestamp(time // SECOND, UTC).isoformat()[:19]}Z"
 
 
 async def write_notice(calls: Calls, notice: Notice) -> None:

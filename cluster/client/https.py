@@ -24,6 +24,7 @@ from yarl import URL
 from deadreckon.cluster import metrics
 from deadreckon.cluster.client.api import JSON, Body, ConnectionLost, Reply
 from deadreckon.cluster.client.credentials import Credentials, ServerAccess
+from deadreckon.cluster.client.posting import Poster, RawReply
 from deadreckon.cluster.client.proxies import SOCKS_SCHEMES
 from deadreckon.schemas.base import BadInput, Json
 from deadreckon.streams import watchdog
@@ -81,6 +82,10 @@ def retry_after(status: int, header: str) -> int:
     return 0
 
 
+async def _read(response: aiohttp.ClientResponse) -> RawReply:
+    return RawReply(response.status, await response.read(), response.headers.get("Retry-After", ""))
+
+
 class Client:
     def __init__(self, credentials: Credentials, access: ServerAccess) -> None:
         self._credentials = credentials
@@ -92,7 +97,6 @@ class Client:
         self._old_pools: dict[aiohttp.ClientSession, float] = {}
         self._proxy_errors: tuple[type[Exception], ...] = ()
         self._open_pool(access)
-        self._use(access)
 
     def _open_pool(self, access: ServerAccess) -> None:
         try:
@@ -115,11 +119,14 @@ class Client:
         cookies = aiohttp.DummyCookieJar()
         self._session = aiohttp.ClientSession(connector=connector, cookie_jar=cookies, read_bufsize=_READ_BUFFER)
         self._options: dict[str, Any] = {"proxy": proxy, "allow_redirects": False}
+        self._connector = connector
+        self._use(access)
 
     def _use(self, access: ServerAccess) -> None:
         self._access = access
         # The user agent's first word becomes the field manager of what we write.
         self._headers = [("User-Agent", "deadreckon"), ("Accept", JSON), *access.headers]
+        self._poster = Poster(self._connector, URL(self.address, encoded=True), self._headers, _TIMEOUT)
 
     async def close(self) -> None:
         for session in (self._session, *self._old_pools):
@@ -175,21 +182,23 @@ class Client:
         *,
         params: Mapping[str, str] | None = None,
         content_type: str = JSON,
-        timeout: aiohttp.ClientTimeout = _TIMEOUT,
+        timeout: aiohttp.ClientTimeout | None = None,
     ) -> Reply:
-        session = self._session
+        session, content = self._session, None if body is None else orjson.dumps(body)
         try:
             with watchdog.waiting(lambda: f"the API server has not answered {method} {path}"):
+                if method == "POST" and content is not None and not (timeout or params or self._options["proxy"]):
+                    return await self._reply(await self._poster.post(path, content, content_type))
                 async with session.request(
                     method,
                     URL(self.address + path, encoded=True),
                     params=params,
-                    data=None if body is None else orjson.dumps(body),
+                    data=content,
                     headers=[*self._headers, ("Content-Type", content_type)],
-                    timeout=timeout,
+                    timeout=timeout or _TIMEOUT,
                     **self._options,
                 ) as response:
-                    return await self._reply(response)
+                    return await self._reply(await _read(response))
         except _LOST + self._proxy_errors as error:
             raise self._lost(error, session) from None
 
@@ -206,7 +215,7 @@ class Client:
                 **self._options,
             ) as response:
                 if response.status != 200:
-                    refusal = await self._reply(response)
+                    refusal = await self._reply(await _read(response))
                     yield {"type": "ERROR", "object": {**refusal.body, "code": refusal.status}}
                     return
                 self._reached(response.status)
@@ -222,12 +231,12 @@ class Client:
         except _LOST + self._proxy_errors as error:
             raise self._lost(error, session) from None
 
-    async def _reply(self, response: aiohttp.ClientResponse) -> Reply:
-        status, content = response.status, await response.read()
+    async def _reply(self, response: RawReply) -> Reply:
+        status, content = response.status, response.content
         self._reached(status)
         if status == 401:
             self._refused.set()
-        if seconds := retry_after(status, response.headers.get("Retry-After", "")):
+        if seconds := retry_after(status, response.retry_after):
             await asyncio.sleep(seconds)
         try:
             body = orjson.loads(content)

@@ -276,3 +276,41 @@ async def test_a_410_status_reads_like_a_410_event_and_a_proxys_page_is_no_succe
         [event] = [each async for each in api.watch(PODS.path(), {})]
         assert (event["type"], event["object"]["code"]) == ("ERROR", 410)
         assert not (await api.request("POST", PODS.path(), {})).ok
+
+
+async def test_a_post_has_the_headers_of_any_request_and_shares_its_connection(tmp_path):
+    async def answer(request):
+        seen.append((request.path, dict(request.headers), request.transport, await request.json()))
+        return web.json_response({"padding": "x" * 2**20})
+
+    app, seen = web.Application(), []
+    app.router.add_route("*", "/{path:.*}", answer)
+    async with TestServer(app) as server, connect(kubeconfig(tmp_path, str(server.make_url("/k8s/east/")))) as api:
+        replies = [await api.request(method, PODS.path(), {"note": "é"}) for method in ("PUT", "POST", "POST")]
+    assert [len(reply.body["padding"]) for reply in replies] == [2**20] * 3
+    assert seen[0] == seen[1] == seen[2]
+    assert seen[0][0] == "/k8s/east/api/v1/pods"
+
+
+@pytest.mark.parametrize("fault", ["late", "cut short", "no HTTP", "closed"])
+async def test_a_post_that_fails_is_sent_once_and_its_reply_never_answers_the_next(tmp_path, monkeypatch, fault):
+    async def serve(reader, writer):
+        with contextlib.closing(writer):
+            await reader.readuntil(b"\r\n\r\n")
+            bodies.append(body := await reader.readuntil(b"}"))
+            reply = b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 201 Created\r\nContent-Length: 7\r\n\r\n" + body
+            if len(bodies) == 1:
+                await (given_up.wait() if fault == "late" else asyncio.sleep(0))
+                reply = {"late": reply, "cut short": reply[:-2], "no HTTP": b"SSH-2.0\r\n", "closed": b""}[fault]
+            writer.write(reply)
+
+    bodies, given_up = [], asyncio.Event()
+    monkeypatch.setattr(https, "_TIMEOUT", https._timeout(sock_read=2))
+    async with await asyncio.start_server(serve, "127.0.0.1") as server:
+        address = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with connect(kubeconfig(tmp_path, address)) as api:
+            with pytest.raises(ConnectionLost):
+                await api.request("POST", PODS.path(), {"n": 1})
+            given_up.set()
+            assert (await api.request("POST", PODS.path(), {"n": 2})).body == {"n": 2}
+    assert bodies == [b'{"n":1}', b'{"n":2}']
