@@ -73,6 +73,8 @@ class Logic:
     distrusts_restarted_list: bool = False
     # An eviction is taken to have failed only once a stuck watch could no longer hide its effect.
     outwaits_stuck_watch: bool = False
+    # After a gang's hold in vain, other pods get their turn even if a broken gang holds beside the waiting ones.
+    rests_after_all_holds: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -116,7 +118,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "foresees_spreading": True,
         "relists_after_older_worker": True,
     },
-    {"number": 7, "distrusts_restarted_list": True, "outwaits_stuck_watch": True},
+    {"number": 7, "distrusts_restarted_list": True, "outwaits_stuck_watch": True, "rests_after_all_holds": True},
 )
 
 _GATHERED: Iterable[dict[str, Any]] = accumulate(

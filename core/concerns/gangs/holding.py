@@ -56,8 +56,12 @@ class Holding:
     def rest(self) -> None:
         """After a hold in vain, other pods get the space. Gangs that never fit could else hold it by turns for ever."""
         state = self._state
-        until = state.now + span(max(state.policy.gangs.hold_after_seconds, _SHORTEST_REST_SECONDS))
-        for key in sorted(self._keeping.blocked):
+        earmarks = self._keeping.rows.items() if state.logic.rests_after_all_holds else ()
+        # Holds that overlap would otherwise cover each other's rests.
+        ends = {key: row.ends_at for key, row in earmarks if row.purpose == "hold"}
+        rest = span(max(state.policy.gangs.hold_after_seconds, _SHORTEST_REST_SECONDS))
+        until = max([state.now, *ends.values()]) + rest
+        for key in sorted(self._keeping.blocked - ends.keys()):
             if self._rows[key].holds_at < until:
                 self._rows[key].holds_at = until
                 self._rows.touch(key)

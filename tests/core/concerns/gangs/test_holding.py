@@ -1,3 +1,6 @@
+import pytest
+
+from deadreckon.schemas.stored.versions import LOGIC
 from tests.support.gangs import RACK, REQUIRED, gang, group, member, members, racks, warned
 from tests.support.story import Story, gone, node, pod, stamp
 
@@ -107,6 +110,15 @@ def test_a_node_with_kept_space_and_a_native_gangs_node_are_not_drained():
 def test_two_gangs_that_never_fit_do_not_keep_the_space_from_other_pods_by_turns():
     story = Story(node("n1", 2), pod("forever", on="n1"), *gang("a", 2), *gang("b", 2), gangs={"holdSeconds": 100})
     assert story.at(70, pod("small")).at(1000).firsts("pod.bind") == {"small": 160}
+
+
+@pytest.mark.parametrize(("logic", "bound"), [(6, {}), (LOGIC, {"small": 150})])
+def test_nor_do_they_when_a_broken_gang_holds_through_their_rests(logic, bound):
+    nodes = [node("n1", 2), pod("forever", on="n1"), node("n2", 1), member("run", 0, on="n2"), group("run", 2)]
+    lost, timers = member("run", 1, 2, on="n3"), {"holdSeconds": 100, "holdAfterSeconds": 10}
+    story = Story(*nodes, lost, *gang("a", 2), *gang("b", 2), gangs=timers, logic=logic)
+    story.at(50, gone(lost), member("run", 2, 2), pod("small")).at(1000)
+    assert story.firsts("pod.bind") == bound
 
 
 def beside_a_holder(**fields):
