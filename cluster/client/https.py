@@ -11,6 +11,7 @@ after a missed deadline no connection that was open is used again.
 
 import asyncio
 import contextlib
+import http.client
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from functools import partial
@@ -262,6 +263,8 @@ class Client:
         cause = getattr(root, "verify_message", None) or getattr(root, "strerror", None) or type(root).__name__
         if isinstance(error, self._proxy_errors):
             cause = f"the proxy: {error}"
+        elif isinstance(error, aiohttp.ClientHttpProxyError):
+            cause = f"the proxy answers {error.status} {http.client.responses.get(error.status, '')}".rstrip()
         if self.reachable:
             self.reachable = False
             log.warning("cannot reach the API server at %s (%s); retrying", self.address, cause)

@@ -314,3 +314,18 @@ async def test_a_post_that_fails_is_sent_once_and_its_reply_never_answers_the_ne
             given_up.set()
             assert (await api.request("POST", PODS.path(), {"n": 2})).body == {"n": 2}
     assert bodies == [b'{"n":1}', b'{"n":2}']
+
+
+async def test_a_proxy_s_refusal_is_named_without_its_password(tmp_path, caplog):
+    async def refuse(reader, writer):
+        with contextlib.closing(writer):
+            await reader.readuntil(b"\r\n\r\n")
+            writer.write(b"HTTP/1.1 407 No\r\nContent-Length: 0\r\n\r\n")
+
+    async with await asyncio.start_server(refuse, "127.0.0.1") as proxy:
+        through = {"proxy-url": f"http://u:{SECRET}@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"}
+        async with connect(kubeconfig(tmp_path, cluster=through)) as api:
+            with pytest.raises(ConnectionLost, match="the proxy answers 407 Proxy Authentication Required"):
+                await api.request("POST", PODS.path(), {})
+    assert "407" in caplog.text
+    assert SECRET not in caplog.text
