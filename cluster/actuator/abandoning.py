@@ -11,9 +11,11 @@ _REASON = "HostReleased"
 
 async def abandon(calls: Calls, order: PodAbandon) -> Outcome | None:
     pod = await calls.get(PODS, order.namespace, order.name, order.uid)
-    if pod is None:
-        return None
     note = f"An operator released the host {order.node}, so no VM runs for this pod"
+    released = Outcome(notices=[Notice("Pod", subject_of(order), _REASON, "Releasing", note, warning=True)])
+    is_owed = calls.may_have_written
+    if pod is None:
+        return released if is_owed else None
     is_unfinished = pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
     if is_unfinished:
         # A Job's failure policy reads DisruptionTarget, and waits for a final phase before it replaces the pod.
@@ -32,5 +34,4 @@ async def abandon(calls: Calls, order: PodAbandon) -> Outcome | None:
         await calls.patch(PODS, pod, {"status": status}, "status", STRATEGIC_PATCH)
     if pod["metadata"].get("deletionTimestamp"):
         await calls.delete(PODS, order.namespace, order.name, order.uid, at_once=True)
-    notice = Notice("Pod", subject_of(order), _REASON, "Releasing", note, warning=True)
-    return Outcome(notices=[notice]) if is_unfinished else None
+    return released if is_unfinished or is_owed else None

@@ -113,7 +113,12 @@ class Actuator(Dispatcher):
 
     async def _attempt(self, job: Job[P]) -> Outcome | None:
         route = self._route(job)
-        return await route.handler(self._calls(job.command, route.urgent), job.payload)
+        calls = self._calls(job.command, route.urgent)
+        calls.may_have_written = job.may_have_written
+        try:
+            return await route.handler(calls, job.payload)
+        finally:
+            job.may_have_written = calls.may_have_written
 
     def _given_up(self, job: Job[P], failure: CallRefused | Unsettled) -> Outcome | None:
         on_failure = self._route(job).on_failure

@@ -36,7 +36,7 @@ class Overtaken(Exception):
 
 
 class Calls:
-    __slots__ = ("_api", "_now", "_pacing", "_urgent", "command", "is_overtaken", "may_expire")
+    __slots__ = ("_api", "_now", "_pacing", "_urgent", "command", "is_overtaken", "may_expire", "may_have_written")
 
     def __init__(self, api: KubeApi, pacing: Pacing, now: Callable[[], int], command: Command, urgent: bool) -> None:
         self._api = api
@@ -46,6 +46,8 @@ class Calls:
         self.command = command
         self.may_expire = True
         self.is_overtaken = False
+        # In this attempt or an earlier one. If so, a change that is found done is ours, and is owed its Event.
+        self.may_have_written = False
 
     def lasting(self, api: KubeApi | None = None) -> "Calls":
         """For work that outlives the command, on this API server or another."""
@@ -73,9 +75,11 @@ class Calls:
                 check_expiry(self.command, self._now())
             reply = await self._api.request(method, path, body, params=params, content_type=content_type)
         except ConnectionLost as lost:
+            self.may_have_written |= method != "GET"
             raise Unsettled(str(lost)) from None
         finally:
             self._pacing.release(self._urgent)
+        self.may_have_written |= method != "GET" and (reply.ok or reply.status >= 500)
         # A 404 from a proxy, or from a server that is still starting, does not prove that the object is gone.
         unproven = reply.status == 404 and reply.body.get("reason") != "NotFound"
         if reply.ok or (reply.status in expect and not unproven):

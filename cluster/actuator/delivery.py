@@ -57,6 +57,7 @@ class Job(Generic[P]):
     command: Command
     payload: P
     delivery: Delivery[P]
+    may_have_written: bool = False
 
 
 def _pod(pod: OnPod) -> Lane:

@@ -37,20 +37,22 @@ def _noted(node: Json, reason: str, note: str) -> Outcome:
 
 async def cordon(calls: Calls, order: NodeCordon) -> Outcome | None:
     node = await _node(calls, order)
-    if node is None or _plan_of(node) is not None:
+    if node is None or _plan_of(node) not in (None, order.plan):
         return None
-    taint = {"key": names.DISRUPTED, "value": order.plan, "effect": "NoSchedule"}
-    await calls.patch(NODES, node, {"spec": {"taints": [*_taints(node), taint]}})
-    return _noted(node, "Cordoned", order.reason)
+    if _plan_of(node) is None:
+        taint = {"key": names.DISRUPTED, "value": order.plan, "effect": "NoSchedule"}
+        await calls.patch(NODES, node, {"spec": {"taints": [*_taints(node), taint]}})
+    return _noted(node, "Cordoned", order.reason) if calls.may_have_written else None
 
 
 async def uncordon(calls: Calls, order: NodeUncordon) -> Outcome | None:
     node = await _node(calls, order)
-    if node is None or _plan_of(node) != order.plan or _drained(node):
+    if node is None or _plan_of(node) not in (None, order.plan) or _drained(node):
         return None
-    others = [taint for taint in _taints(node) if taint["key"] != names.DISRUPTED]
-    await calls.patch(NODES, node, {"spec": {"taints": others}})
-    return _noted(node, "Uncordoned", order.reason)
+    if _plan_of(node) is not None:
+        others = [taint for taint in _taints(node) if taint["key"] != names.DISRUPTED]
+        await calls.patch(NODES, node, {"spec": {"taints": others}})
+    return _noted(node, "Uncordoned", order.reason) if calls.may_have_written else None
 
 
 async def evict(calls: Calls, order: PodEvict) -> Outcome | None:
@@ -60,7 +62,7 @@ async def evict(calls: Calls, order: PodEvict) -> Outcome | None:
         if node is None or _plan_of(node) != order.plan:
             return None
     if order.force:
-        gone = await _delete_victim(calls, order)
+        await _delete_victim(calls, order)
     else:
         eviction = {
             "apiVersion": "policy/v1",
@@ -74,8 +76,7 @@ async def evict(calls: Calls, order: PodEvict) -> Outcome | None:
             # Usually a budget. The model repeats the command for as long as it still wants the pod gone.
             blocked = Notice("Pod", subject, "EvictionBlocked", "Evicting", reply.message, True, order.plan or "-")
             return Outcome(notices=[blocked])
-        gone = reply.ok
-    if not gone:
+    if not calls.may_have_written:
         return None
     if order.preemptor:
         note = f"Preempted by pod {order.preemptor} on node {order.node}"
@@ -83,10 +84,10 @@ async def evict(calls: Calls, order: PodEvict) -> Outcome | None:
     return Outcome(notices=[Notice("Pod", subject, "Evicted", "Evicting", order.reason, cause="evicted")])
 
 
-async def _delete_victim(calls: Calls, order: PodEvict) -> bool:
+async def _delete_victim(calls: Calls, order: PodEvict) -> None:
     pod = await calls.get(PODS, order.namespace, order.name, order.uid)
     if pod is None or pod["metadata"].get("deletionTimestamp"):
-        return False
+        return
     # The Eviction API would have set this. A Job's failure policy reads it.
     condition = {
         "type": "DisruptionTarget",
@@ -96,11 +97,13 @@ async def _delete_victim(calls: Calls, order: PodEvict) -> bool:
         "lastTransitionTime": timestamp(calls.command.time),
     }
     await calls.patch(PODS, pod, {"status": {"conditions": [condition]}}, "status", STRATEGIC_PATCH)
-    return await calls.delete(PODS, order.namespace, order.name, order.uid)
+    await calls.delete(PODS, order.namespace, order.name, order.uid)
 
 
 async def remove(hook: RemoveHook | None, calls: Calls, order: NodeRemove) -> Outcome | None:
     node = await _node(calls, order)
+    if calls.may_have_written and (node is None or _drained(node) == "true"):
+        return _removed(order, is_gone=hook is not None)
     if node is None or _plan_of(node) != order.plan or _drained(node) not in (None, "removing"):
         return None
     if staying := await first_occupant(calls, order.node):
@@ -109,14 +112,21 @@ async def remove(hook: RemoveHook | None, calls: Calls, order: NodeRemove) -> Ou
     calls.may_expire = _drained(node) is None
     if hook is None:
         await calls.patch(NODES, node, {"metadata": {"annotations": {names.DRAINED: "true"}}})
-        return _noted(node, "Drained", "The node is empty and stays cordoned, for someone else to take away")
+        return _removed(order, is_gone=False)
     if _drained(node) is None:
         # The precondition orders this against an uncordon, which leaves an annotated node alone.
         await calls.patch(NODES, node, {"metadata": {"annotations": {names.DRAINED: "removing"}}})
         calls.may_expire = False
     await hook(node)
     await calls.delete(NODES, "", order.node, order.uid)
-    return _noted(node, "Removed", order.reason)
+    return _removed(order, is_gone=True)
+
+
+def _removed(order: NodeRemove, is_gone: bool) -> Outcome:
+    node = {"metadata": {"name": order.node, "uid": order.uid}}
+    if is_gone:
+        return _noted(node, "Removed", order.reason)
+    return _noted(node, "Drained", "The node is empty and stays cordoned, for someone else to take away")
 
 
 def removal_failed(_: Command, order: NodeRemove, failure: CallRefused | Unsettled) -> Outcome:

@@ -85,8 +85,15 @@ async def _write_condition(
 
 async def ungate(calls: Calls, order: PodUngate) -> Outcome | None:
     pod = await calls.get(PODS, order.namespace, order.name, order.uid)
-    if pod is None or names.CHECKS not in _gates(pod):
+    if pod and names.CHECKS in _gates(pod):
+        await _remove_gate(calls, order, pod)
+    if pod is None or not calls.may_have_written:
         return None
+    note = f"Removed the scheduling gate {names.CHECKS}: {order.reason}"
+    return Outcome(notices=[Notice("Pod", subject_of(order), "ChecksPassed", "Scheduling", note, cause="ungated")])
+
+
+async def _remove_gate(calls: Calls, order: PodUngate, pod: Json) -> None:
     gate = f"/spec/schedulingGates/{_gates(pod).index(names.CHECKS)}"
     # Gates are removed by position, which shifts when another controller removes its own.
     patch: list[Json] = [
@@ -98,8 +105,6 @@ async def ungate(calls: Calls, order: PodUngate) -> Outcome | None:
     reply = await calls.send("PATCH", path, patch, content_type=JSON_PATCH, expect=(404, 422))
     if not reply.ok:
         raise Unsettled(reply.message, reply)
-    note = f"Removed the scheduling gate {names.CHECKS}: {order.reason}"
-    return Outcome(notices=[Notice("Pod", subject_of(order), "ChecksPassed", "Scheduling", note, cause="ungated")])
 
 
 def _gates(pod: Json) -> list[str]:
