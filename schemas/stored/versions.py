@@ -75,6 +75,8 @@ class Logic:
     outwaits_stuck_watch: bool = False
     # After a gang's hold in vain, other pods get their turn even if a broken gang holds beside the waiting ones.
     rests_after_all_holds: bool = False
+    # Nodes are not replaced together if a volume would be left that no node can reach.
+    foresees_stranded_volumes: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -118,7 +120,13 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "foresees_spreading": True,
         "relists_after_older_worker": True,
     },
-    {"number": 7, "distrusts_restarted_list": True, "outwaits_stuck_watch": True, "rests_after_all_holds": True},
+    {
+        "number": 7,
+        "distrusts_restarted_list": True,
+        "outwaits_stuck_watch": True,
+        "rests_after_all_holds": True,
+        "foresees_stranded_volumes": True,
+    },
 )
 
 _GATHERED: Iterable[dict[str, Any]] = accumulate(

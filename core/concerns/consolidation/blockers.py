@@ -1,5 +1,7 @@
 """What forbids emptying a node, wherever its pods might fit."""
 
+from collections.abc import Collection
+
 from deadreckon.core.buying.market import Market
 from deadreckon.core.concerns.consolidation.newcomers import Newcomers
 from deadreckon.core.concerns.consolidation.pacing import EvictionPacing
@@ -45,16 +47,19 @@ class Blockers:
 
     def of(self, node: str) -> list[Reason]:
         state = self._state
-        volume = self.volumes.only_on(node)
         of_node = (
             self._mark_on(state.nodes[node]),
-            _ONLY_PLACE.about(volume=volume) if volume else None,
+            self.stranded_volume(node),
             self._concerns.ask(Concern.drain_blocker, node),
         )
         owners = state.ledger.usage(node).loads
         of_pods = {self._of_pod(owner) if isinstance(owner, PodInfo) else _SPACE_KEPT for owner in owners}
         found = [*filter(None, of_node), *sorted(filter(None, of_pods), key=str)]
         return [*found, young] if (young := self.newcomers.blocker(node)) else found
+
+    def stranded_volume(self, node: str, also_leaving: Collection[str] = ()) -> Reason | None:
+        volume = self.volumes.only_on(node, also_leaving)
+        return _ONLY_PLACE.about(volume=volume) if volume else None
 
     def better_evicted(self, node: str, pods: list[PodInfo]) -> list[PodInfo]:
         """Before their machine goes. The others run to its end, but waiting saves no scratch data or single replica."""

@@ -59,6 +59,11 @@ class Planner:
     def blockers(self, node: str) -> list[Reason]:
         return self._blockers.of(node)
 
+    def stranded_volume(self, nodes: Sequence[str]) -> Reason | None:
+        """If they all went, and so did those that are offered last, such as the old nodes of other replacements."""
+        leaving = [*nodes, *self._state.ledger.offered_last]
+        return next(filter(None, (self._blockers.stranded_volume(node, leaving) for node in nodes)), None)
+
     def may_hurry(self, node: str) -> list[PodInfo]:
         """The pods to evict from a node that is lost anyway."""
         return self._blockers.better_evicted(node, self.movable(node))

@@ -1,5 +1,7 @@
 """The volumes that hold data and can be reached from only some nodes."""
 
+from collections.abc import Iterable
+
 from typing_extensions import override
 
 from deadreckon.core.inventory.pods import PodInfo
@@ -65,13 +67,13 @@ class PinnedVolumes(Listener):
         bound = (volumes.get(claim.fact["volume"]) for claim in found if claim)
         return next((volume.fact["name"] for volume in bound if volume and "onHost" in volume.fact), None)
 
-    def only_on(self, node: str) -> str | None:
+    def only_on(self, node: str, also_leaving: Iterable[str] = ()) -> str | None:
         """The first by name that no other node can reach. Nodes that are closed may be gone soon, and do not count."""
         if not self._volumes:
             return None
         ledger, grid = self._state.ledger, self._state.ledger.grid
         labels: list[Label] = [None, (NODE_NAME, node), *grid.facts[node]["labels"].items()]
-        leaving = [grid.slots[name] for name in (node, *ledger.closed) if name in grid.slots]
+        leaving = [grid.slots[name] for name in (node, *ledger.closed, *also_leaving) if name in grid.slots]
         stranded = []
         for terms in {terms for label in labels for terms in self._by_label.get(label, ())}:
             reached = grid.matching_any(terms)

@@ -173,6 +173,8 @@ class Appraiser:
 
     def verify(self, proposal: Proposal) -> Reason | None:
         """The dearer checks, for a proposal that would otherwise be taken."""
+        if stranded := self._stranded_volume(proposal):
+            return stranded
         state, moves = self._state, proposal.moves
         pods = [state.pods[uid] for uid in moves]
         rules, headroom = state.placer.rules, self._planner.headroom
@@ -189,6 +191,15 @@ class Appraiser:
                 return shortage
             kept = {pod.uid: keep_in_trial(state, trial, pod, moves[pod.uid]) for pod in pods}
             return headroom.worsened(lacking) or self.rehearse(proposal.nodes, moves, kept)
+
+    def _stranded_volume(self, proposal: Proposal) -> Reason | None:
+        """The last of the nodes would have to stay, after its replacement was bought and the others drained."""
+        if not (self._state.logic.foresees_stranded_volumes and self._planner.stranded_volume(proposal.nodes)):
+            return None
+        proposal.work += _TRIAL_NODE_COST
+        with self._state.ledger.trial() as trial:
+            self.add_new_nodes(trial, proposal)
+            return self._planner.stranded_volume(proposal.nodes)
 
     def add_new_nodes(self, trial: Trial, proposal: Proposal) -> None:
         for index, each in enumerate(proposal.quote.nodes if proposal.quote else ()):

@@ -2,9 +2,11 @@
 
 import pytest
 
+from deadreckon.schemas.stored.versions import LOGIC
 from tests.core.concerns.consolidation.played import Played
 from tests.core.concerns.consolidation.test_replacing import OVERSIZED, PROTECTED, priced
 from tests.core.concerns.provisioning.supplying import spread
+from tests.core.concerns.test_blockers import among, volume
 from tests.core.explain.asking import why
 from tests.support.pools import kind, pool, pool_node
 from tests.support.story import Story, budget, event, fleet, ping, pod, room_pod
@@ -164,3 +166,14 @@ def test_no_pod_is_moved_onto_an_empty_node_that_is_about_to_go(cpus):
     played.run(3000, played.end_pod("spare-0"))
     assert played.kinds == ["m" if cpus == (3,) else "s"]
     assert len({each.name for each in played.story.sent("pod.evict")}) == len(cpus)
+
+
+@pytest.mark.parametrize(
+    ("logic", "sold_in", "launches", "left"),
+    [(6, "b", 1, ["m", "s"]), (LOGIC, "b", 0, ["s", "s"]), (LOGIC, "a", 1, ["m"])],
+)
+def test_a_zone_s_last_nodes_are_merged_only_if_its_unused_volume_stays_in_reach(logic, sold_in, launches, left):
+    types = [kind("s", 2, 0.1, zones=["a"]), kind("m", 4, 0.12, zones=[sold_in])]
+    data = volume("data", among("topology.kubernetes.io/zone", "a"))
+    played = Played(pool(zones="ab", types=types), data, nodes={"one": ("s", 2), "two": ("s", 2)}, logic=logic).run(200)
+    assert (len(played.bought), played.kinds) == (launches, left)
