@@ -248,6 +248,7 @@ class Sequencer:
                 raise BadInput("cluster", f"a partition serves at most {tuning.max_clusters} clusters")
             if gap := self._decider.fold.gap:
                 draft = self._reset(cluster, gap)
+                draft.fenced = True
         logic = self._raised(cluster, fact["data"]["logic"]) if fact["type"] == LOGIC_RAISED else 0
         starts_entry = fact["type"] in (HISTORY_LOST, LOGIC_RAISED)
         if draft is None or (draft.facts and (starts_entry or draft.size + size > tuning.entry_bytes)):

@@ -288,8 +288,17 @@ async def test_with_no_trace_of_a_cluster_and_a_cut_journal_it_is_reset_before_i
     bench.rows[0].clear()
     await (await worked(bench, "")).stop()
 
-    await worked(bench, "d")
+    successor = await worked(bench, "d")
     assert len(bench.resets()) == 1
+
+    # The producer may write it twice.
+    model, written = successor.model(), bench.records["journal", 0][bench.first["journal", 0]]
+    assert b"history.lost" in written.value
+    bench.store("journal", 0, Message(written.key, written.value))
+    offset = model.offset
+    await sleep(1)
+    assert successor.model() is model
+    assert model.offset > offset
 
 
 @in_memory
