@@ -77,6 +77,8 @@ class Logic:
     rests_after_all_holds: bool = False
     # Nodes are not replaced together if a volume would be left that no node can reach.
     foresees_stranded_volumes: bool = False
+    # A machine that is kept for its pods counts against its pool's limits until its Node is seen.
+    counts_unseen_nodes: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -126,6 +128,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "outwaits_stuck_watch": True,
         "rests_after_all_holds": True,
         "foresees_stranded_volumes": True,
+        "counts_unseen_nodes": True,
     },
 )
 

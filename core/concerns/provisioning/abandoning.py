@@ -38,6 +38,10 @@ class Abandoning(Listener):
         """Returns when to look again."""
         state = self._state
         if self._is_worth_keeping(launch, purchase):
+            # The watch of pods can be ahead of that of nodes, and till then only the purchase counts against limits.
+            is_seen = purchase.node or purchase.machine in state.nodes or self._nodes.of(launch)
+            if state.logic.counts_unseen_nodes and not is_seen:
+                return state.repeat_at
             self._purchases.end(launch)
             return None
         if state.cluster.shadow:

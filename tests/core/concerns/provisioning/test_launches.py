@@ -84,6 +84,14 @@ def test_pods_keep_a_machine_whose_node_came_without_our_labels():
     assert not story.sent("node.abandon")
 
 
+def test_a_machine_that_is_kept_for_its_pods_counts_against_limits_until_its_node_is_seen():
+    story, create = launched(pool(limits={"nodes": 1}))
+    story.at(2, created(create, machine="i-1"), pod("theirs", on="i-1")).at(1000)
+    assert (left(story, "nodes"), len(story.firsts("node.create", "launch"))) == (0, 1)
+    story.at(1001, node("i-1", 4, labels={"deadreckon.io/launch": create.launch, "deadreckon.io/pool": "main"}))
+    assert (stages(story.at(1040)), left(story, "nodes"), story.sent("node.abandon")) == ({}, 0, [])
+
+
 def test_a_launch_that_is_not_needed_waits_a_little_for_other_pods():
     story, create = launched()
     story.at(5, gone(pod("a"))).at(20, pod("b", 3)).at(100, gone(pod("b"))).at(131)
