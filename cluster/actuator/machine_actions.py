@@ -56,6 +56,8 @@ class _LaunchMemory:
     answer: Json | None = None
     is_unwanted: bool = False
     unknown_outcomes: int = 0
+    # The code and message for which we began to delete it. A create after that could start a second machine.
+    given_up: tuple[str, str] | None = None
 
 
 class MachineActions:
@@ -78,6 +80,8 @@ class MachineActions:
         memory = self._memory(order.launch)
         if memory.answer or memory.is_unwanted:
             return Outcome([memory.answer] if memory.answer else [])
+        if memory.given_up:
+            return await self._give_up(calls, order, *memory.given_up)
         if not self._serves(order.provider):
             check_expiry(calls.command, self._now())
             return await self._answer_without_provider(calls, order)
@@ -174,6 +178,7 @@ class MachineActions:
                 # It did, and pods may be on it already.
                 created = {"launch": order.launch, "machine": nodes[0]["metadata"]["name"]}
                 return Outcome([{"type": "node.created", "data": created}])
+            self._memory(order.launch).given_up = code, message
             await self._delete(calls, UnwantedMachine(order.pool, order.launch, order.provider))
             await self._delete_nodes(calls, order.launch)
         except (CallRefused, Unsettled) as failure:

@@ -114,7 +114,8 @@ async def test_an_unknown_outcome_is_called_a_failure_only_after_a_delete(acting
         "the key has expired",
         "the key has expired; cleaning up, so no delete either",
     ]
-    del cloud.failures["delete"]
+    # A create would now succeed, but none may follow a delete.
+    cloud.failures.clear()
     await feed.apply(create(feed))
     assert sink.of("node.failed") == [{"launch": "l1", "code": "ProviderError", "message": "the key has expired"}]
     assert cloud.machines == []
