@@ -79,6 +79,8 @@ class Logic:
     foresees_stranded_volumes: bool = False
     # A machine that is kept for its pods counts against its pool's limits until its Node is seen.
     counts_unseen_nodes: bool = False
+    # A room that was deleted before its pod was seen is remembered for as long as that deletion can be applied.
+    outwaits_room_deletion: bool = False
 
 
 # A line for each logic, with what it changes. Gates carry over to later lines, and `policy_defaults` do not. Once
@@ -129,6 +131,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
         "rests_after_all_holds": True,
         "foresees_stranded_volumes": True,
         "counts_unseen_nodes": True,
+        "outwaits_room_deletion": True,
     },
 )
 

@@ -213,7 +213,7 @@ class Rollout:
         if room.state == "stray" and state.now >= rooms.forgotten_at(room):
             rooms.drop(key)
             return
-        if rooms.awaits_command(room) and state.now >= room.commanded_at + span(state.policy.commands.repeat_seconds):
+        if rooms.awaits_command(room) and state.now >= rooms.overdue_at(room):
             if not self._repeat(room):
                 if room.report != "occupied":
                     rooms.drop(key)

@@ -324,7 +324,6 @@ class Rooms(Listener):
         return limits if room.unready_at is None else [*limits, room.unready_at + span(timeouts.startup_seconds)]
 
     def _review_times(self, room: RoomRow, pod: PodInfo | None) -> list[int]:
-        policy = self._state.policy
         due = []
         if pod and room.state != "deleting" and room.shielded != (room.state == "busy"):
             due.append(0)
@@ -338,13 +337,20 @@ class Rooms(Listener):
         if room.state in ("starting", "unknown", "ready") or is_reserved:
             due += self._limits(room, pod)
         if self.awaits_command(room):
-            due.append(room.commanded_at + span(policy.commands.repeat_seconds))
+            due.append(self.overdue_at(room))
         return due
 
     def forgotten_at(self, room: RoomRow) -> int:
         """When a report whose pod never came is dropped."""
         patience = span(self.timeouts(room).silence_seconds)
         return room.heard_at + (max(patience, _LONGEST_MATCH) if room.report == "occupied" else patience)
+
+    def overdue_at(self, room: RoomRow) -> int:
+        """When the command that it awaits is repeated, or the room forgotten."""
+        commands = self._state.policy.commands
+        # If its pod came after we forgot, it could get a match, and then the deletion.
+        is_unseen = room.deleted and not room.uid and self._state.logic.outwaits_room_deletion
+        return room.commanded_at + span(max(commands.repeat_seconds, commands.expiry_seconds if is_unseen else 0))
 
     def awaits_command(self, room: RoomRow) -> bool:
         """We have not seen the effect of its `room.create` or `room.delete`."""

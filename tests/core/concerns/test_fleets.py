@@ -1,6 +1,7 @@
 import pytest
 
 from deadreckon.core.concerns.fleets.concern import Fleets
+from deadreckon.schemas.stored.versions import LOGIC
 from tests.support.story import Story, ask, event, fleet, gone, listed, node, ping, pod, room_pod, serving
 
 
@@ -61,6 +62,15 @@ def test_rooms_get_distinct_ports_from_the_range_and_then_share_them_evenly():
 def test_an_unseen_create_is_repeated_with_the_same_name_and_ports():
     first, again = arena(fleet("v1", 1)).at(31).sent("room.create")
     assert (again.second, again.room, again.ports) == (30, first.room, first.ports)
+
+
+@pytest.mark.parametrize(("logic", "allocations"), [(6, 1), (LOGIC, 0)])
+def test_a_room_whose_pod_comes_late_gets_no_match_while_its_deletion_can_still_land(logic, allocations):
+    story = arena(fleet("v1", 1), commands={"repeatSeconds": 4, "expirySeconds": 15}, logic=logic)
+    [create] = story.sent("room.create")
+    assert deleted(story.at(1, fleet("v1", 0))) == {create.room: 1}
+    story.at(9, fleet("v1", 1)).at(10, *serving(create.room), ask("r"))
+    assert len(story.sent("room.allocate")) == allocations
 
 
 def test_allocation_prefers_the_current_version_and_gives_a_reachable_address():
